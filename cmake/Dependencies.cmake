@@ -1,0 +1,21 @@
+# Every dependency is found here; none is vendored or downloaded.
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+if(TENSORSLICE_BUILD_SERVICE)
+  # Current Protobuf must be found through its own package file; Debian's 3.21 has none.
+  find_package(Protobuf CONFIG QUIET)
+  if(NOT Protobuf_FOUND)
+    find_package(Protobuf MODULE REQUIRED)
+  endif()
+  find_package(gRPC CONFIG REQUIRED)
+  find_package(CLI11 CONFIG REQUIRED)
+endif()
+
+if(TENSORSLICE_BUILD_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+endif()

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tensorslice/strided_copy.h"
+
+namespace tensorslice {
+
+// The bytes of its source that a copy reads, as spans of one size. It serves whoever has to fetch
+// bytes before a kernel can see them: read-ahead, pread, a transfer to a device.
+class Footprint {
+ public:
+  // `copy` is not empty. Neighbours that are at most `max_gap_bytes` apart (for a list, on
+  // average) share a span, which then includes the gaps.
+  Footprint(const StridedCopy& copy, int64_t max_gap_bytes);
+
+  int64_t span_bytes() const { return span_bytes_; }
+  int64_t span_count() const { return span_count_; }
+
+  // Where in the source span `i` starts.
+  int64_t SpanOffset(int64_t i) const;
+
+  // The copy that gives the same output from the spans laid back to back.
+  const StridedCopy& packed_copy() const { return packed_copy_; }
+
+ private:
+  int64_t first_offset_;
+  int64_t span_bytes_;
+  int64_t span_count_ = 1;
+  PerAxis<CopyAxis> span_axes_;  // The axes that lead from span to span, fastest first.
+  StridedCopy packed_copy_;
+};
+
+}  // namespace tensorslice

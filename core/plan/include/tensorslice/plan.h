@@ -1,0 +1,56 @@
+// Plan once, run many times:
+//
+//   absl::StatusOr<Plan> plan = Plan::Make(Index{Ellipsis{}, Slice{.step = -1}}, image.layout());
+//   absl::Status status = plan->Run(CpuBackend(), image.bytes(), out);
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "tensorslice/backend.h"
+#include "tensorslice/layout.h"
+#include "tensorslice/operation.h"
+#include "tensorslice/strided_copy.h"
+
+namespace tensorslice {
+
+// An operation reduced to loops. Immutable, so any number of threads may run it at once.
+class Plan {
+ public:
+  // Every complaint about an operation arises here; it is the one that Validate gives.
+  static absl::StatusOr<Plan> Make(const SliceOperation& slice, const Layout& source);
+  static absl::StatusOr<Plan> Make(const Range& range);
+
+  const TensorSpec& result() const { return result_; }
+
+  // The loops of a slice, valid while the plan or a copy of it lives. Null for a range.
+  const StridedCopy* copy() const { return std::get_if<StridedCopy>(&work_); }
+
+  // Writes the elements `range` of the result to `out`, which has room for exactly those and does
+  // not overlap `source`. `source` is all the bytes of the planned layout, or empty for a range.
+  absl::Status Run(const Backend& backend, std::span<const std::byte> source, ElementRange range,
+                   std::span<std::byte> out) const;
+
+  // Writes the whole result.
+  absl::Status Run(const Backend& backend, std::span<const std::byte> source,
+                   std::span<std::byte> out) const {
+    return Run(backend, source, {0, result_.element_count()}, out);
+  }
+
+  std::string ToString() const;
+
+ private:
+  explicit Plan(TensorSpec&& result) : result_(std::move(result)) {}
+
+  TensorSpec result_;
+  int64_t source_bytes_ = 0;
+  std::variant<StridedCopy, Progression> work_;
+  std::shared_ptr<const IndexList> list_;  // What the copy's list axis points into.
+};
+
+}  // namespace tensorslice

@@ -1,0 +1,107 @@
+#include "tensorslice/error.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+
+namespace tensorslice {
+namespace {
+
+using Code = absl::StatusCode;
+using enum ErrorReason;
+
+struct ReasonTraits {
+  ErrorReason reason;
+  std::string_view name;
+  Code code;
+};
+
+constexpr auto kReasons = std::to_array<ReasonTraits>({
+    {kUnknown, "UNKNOWN", Code::kUnknown},
+    {kMalformedMessage, "MALFORMED_MESSAGE", Code::kInvalidArgument},
+    {kUnsupportedType, "UNSUPPORTED_TYPE", Code::kInvalidArgument},
+    {kInvalidShape, "INVALID_SHAPE", Code::kInvalidArgument},
+    {kSizeMismatch, "SIZE_MISMATCH", Code::kInvalidArgument},
+    {kIndexSyntax, "INDEX_SYNTAX", Code::kInvalidArgument},
+    {kInvalidIndex, "INVALID_INDEX", Code::kInvalidArgument},
+    {kZeroStep, "ZERO_STEP", Code::kInvalidArgument},
+    {kIndexOutOfRange, "INDEX_OUT_OF_RANGE", Code::kOutOfRange},
+    {kInvalidRange, "INVALID_RANGE", Code::kInvalidArgument},
+    {kInvalidOffset, "INVALID_OFFSET", Code::kInvalidArgument},
+    {kLimitExceeded, "LIMIT_EXCEEDED", Code::kResourceExhausted},
+    {kResultTooLarge, "RESULT_TOO_LARGE", Code::kResourceExhausted},
+    {kOutOfResources, "OUT_OF_RESOURCES", Code::kResourceExhausted},
+    {kInvalidName, "INVALID_NAME", Code::kInvalidArgument},
+    {kNotFound, "NOT_FOUND", Code::kNotFound},
+    {kNameConflict, "NAME_CONFLICT", Code::kFailedPrecondition},
+    {kLinkOutsideStore, "LINK_OUTSIDE_STORE", Code::kPermissionDenied},
+    {kAccessDenied, "ACCESS_DENIED", Code::kPermissionDenied},
+    {kVersionMismatch, "VERSION_MISMATCH", Code::kFailedPrecondition},
+    {kSourceChanged, "SOURCE_CHANGED", Code::kAborted},
+    {kDamagedFile, "DAMAGED_FILE", Code::kDataLoss},
+    {kAlreadyExists, "ALREADY_EXISTS", Code::kAlreadyExists},
+    {kReadOnly, "READ_ONLY", Code::kPermissionDenied},
+    {kNotAnUpload, "NOT_AN_UPLOAD", Code::kPermissionDenied},
+    {kQuotaExceeded, "QUOTA_EXCEEDED", Code::kResourceExhausted},
+    {kDiskFull, "DISK_FULL", Code::kResourceExhausted},
+    {kIoError, "IO_ERROR", Code::kInternal},
+});
+static_assert(kReasons.size() == static_cast<size_t>(kReasons.back().reason) + 1 &&
+                  std::ranges::is_sorted(kReasons, {}, &ReasonTraits::reason),
+              "kReasons is indexed by ErrorReason");
+
+constexpr const char* kReasonKey = "tensorslice/reason";
+constexpr const char* kOperationKey = "tensorslice/operation";
+constexpr const char* kSourceKey = "tensorslice/source";
+
+std::optional<int64_t> GetPosition(const absl::Status& status, const char* key) {
+  const auto payload = status.GetPayload(key);
+  int64_t position = 0;
+  if (!payload || !absl::SimpleAtoi(std::string(*payload), &position)) return std::nullopt;
+  return position;
+}
+
+void SetPosition(absl::Status& status, const char* key, std::optional<int64_t> position) {
+  if (position) {
+    status.SetPayload(key, absl::Cord(std::to_string(*position)));
+  } else {
+    status.ErasePayload(key);
+  }
+}
+
+}  // namespace
+
+std::string_view NameOf(ErrorReason reason) { return kReasons[static_cast<size_t>(reason)].name; }
+
+ErrorReason ParseErrorReason(std::string_view name) {
+  const auto* found = std::ranges::find(kReasons, name, &ReasonTraits::name);
+  return found == kReasons.end() ? kUnknown : found->reason;
+}
+
+ErrorDetails DetailsOf(const absl::Status& status) {
+  const auto reason = status.GetPayload(kReasonKey);
+  return {.reason = reason ? ParseErrorReason(std::string(*reason)) : kUnknown,
+          .operation = GetPosition(status, kOperationKey),
+          .source = GetPosition(status, kSourceKey)};
+}
+
+absl::Status WithDetails(absl::Status status, const ErrorDetails& details) {
+  status.SetPayload(kReasonKey, absl::Cord(std::string(NameOf(details.reason))));
+  SetPosition(status, kOperationKey, details.operation);
+  SetPosition(status, kSourceKey, details.source);
+  return status;
+}
+
+absl::Status WithContext(const absl::Status& status, std::string_view context) {
+  if (status.ok()) return status;
+  return WithDetails({status.code(), absl::StrFormat("%s: %s", context, status.message())},
+                     DetailsOf(status));
+}
+
+absl::Status MakeError(ErrorReason reason, const std::string& message) {
+  return WithDetails({kReasons[static_cast<size_t>(reason)].code, message}, {.reason = reason});
+}
+
+}  // namespace tensorslice

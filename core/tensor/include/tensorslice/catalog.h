@@ -1,0 +1,51 @@
+// What a server's store says about the tensors it holds, and what it is asked.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tensorslice/layout.h"
+
+namespace tensorslice {
+
+struct TensorInfo {
+  std::string name;
+  TensorSpec spec;
+  std::string version;  // Opaque: compare only for equality.
+
+  bool operator==(const TensorInfo&) const = default;
+};
+
+// A name whose file cannot be served, with the error that fetching it gives.
+struct StoreProblem {
+  std::string name;
+  absl::Status error;
+};
+
+struct ListQuery {
+  std::string prefix;      // Of the name, as text: "scans/a" also matches "scans/ab".
+  int32_t page_size = 0;   // Tensors and problems together. 0, or too many, means the limit.
+  std::string page_token;  // Empty, or the previous page's next_page_token.
+};
+
+// One page, in the byte order of the names.
+struct Listing {
+  std::vector<TensorInfo> tensors;
+  std::vector<StoreProblem> problems;
+  std::string next_page_token;  // Empty on the last page.
+};
+
+// By default an upload fails if its name is taken.
+struct UploadOptions {
+  bool replace = false;    // Replace an earlier upload of that name, if there is one.
+  std::string if_version;  // Replace only this version, and fail if it is not there.
+
+  // Becomes the version. Repeating an upload with the same id is safe: if the first got through,
+  // the second succeeds and changes nothing. Up to 64 letters, digits, '-' and '_'; a random one is
+  // chosen if empty.
+  std::string id;
+};
+
+}  // namespace tensorslice

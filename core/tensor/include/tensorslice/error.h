@@ -1,0 +1,77 @@
+// Errors are absl::Status values that also carry a stable reason and, in a batch, a position.
+// Programs branch on those; the text is for people and may change.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_format.h"
+
+namespace tensorslice {
+
+// Each reason has one status code; docs/api.md has the table. New reasons are added at the end.
+enum class ErrorReason : uint8_t {
+  kUnknown,  // Not raised by tensorslice (a broken connection, say), or by a newer release.
+  kMalformedMessage,
+  kUnsupportedType,
+  kInvalidShape,
+  kSizeMismatch,
+  kIndexSyntax,
+  kInvalidIndex,
+  kZeroStep,
+  kIndexOutOfRange,
+  kInvalidRange,
+  kInvalidOffset,
+  kLimitExceeded,
+  kResultTooLarge,
+  kOutOfResources,
+  kInvalidName,
+  kNotFound,
+  kNameConflict,
+  kLinkOutsideStore,
+  kAccessDenied,
+  kVersionMismatch,
+  kSourceChanged,
+  kDamagedFile,
+  kAlreadyExists,
+  kReadOnly,
+  kNotAnUpload,
+  kQuotaExceeded,
+  kDiskFull,
+  kIoError,
+};
+
+// The reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".
+std::string_view NameOf(ErrorReason reason);
+
+// The inverse of NameOf; kUnknown for any other text.
+ErrorReason ParseErrorReason(std::string_view name);
+
+struct ErrorDetails {
+  ErrorReason reason = ErrorReason::kUnknown;
+  std::optional<int64_t> operation;  // Position in its batch of the operation at fault.
+  std::optional<int64_t> source;     // Position in its batch of the source at fault.
+
+  bool operator==(const ErrorDetails&) const = default;
+};
+
+ErrorDetails DetailsOf(const absl::Status& status);
+
+// Returns `status` with its details replaced.
+absl::Status WithDetails(absl::Status status, const ErrorDetails& details);
+
+// Returns `status` with "`context`: " in front of its text, and the same code and details.
+absl::Status WithContext(const absl::Status& status, std::string_view context);
+
+absl::Status MakeError(ErrorReason reason, const std::string& message);
+
+template <typename... Args>
+absl::Status Error(ErrorReason reason, const absl::FormatSpec<Args...>& format,
+                   const Args&... args) {
+  return MakeError(reason, absl::StrFormat(format, args...));
+}
+
+}  // namespace tensorslice

@@ -1,0 +1,75 @@
+// Descriptions of tensors, apart from their bytes.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "tensorslice/data_type.h"
+
+namespace tensorslice {
+
+static_assert(std::endian::native == std::endian::little, "tensorslice needs a little-endian host");
+
+inline constexpr int kMaxRank = 32;
+
+// One value for each axis, outermost first. Common ranks need no allocation.
+template <typename T>
+using PerAxis = absl::InlinedVector<T, 6>;
+
+using Shape = PerAxis<int64_t>;
+
+// As Python prints a tuple: "()", "(3,)", "(2, 3)".
+std::string FormatShape(std::span<const int64_t> shape);
+
+// A type and a shape that are known to be valid, so that no size or offset within the tensor
+// overflows int64_t.
+class TensorSpec {
+ public:
+  // Fails on a negative length, a rank above kMaxRank, or a byte count that overflows. As in
+  // NumPy, an empty axis does not excuse the others from that last check.
+  static absl::StatusOr<TensorSpec> Make(DataType type, Shape shape);
+
+  DataType type() const { return type_; }
+  const Shape& shape() const { return shape_; }
+  int rank() const { return static_cast<int>(shape_.size()); }
+  int64_t element_count() const { return element_count_; }
+  int64_t byte_count() const { return element_count_ * ByteWidth(type_); }
+
+  // An error unless `bytes` is byte_count().
+  absl::Status CheckByteCount(int64_t bytes) const;
+
+  // "float32 (2, 3)".
+  std::string ToString() const;
+
+  bool operator==(const TensorSpec&) const = default;
+
+ private:
+  TensorSpec(DataType type, Shape&& shape, int64_t element_count)
+      : type_(type), shape_(std::move(shape)), element_count_(element_count) {}
+
+  DataType type_;
+  Shape shape_;
+  int64_t element_count_;
+};
+
+enum class AxisOrder : uint8_t { kRowMajor, kColumnMajor };
+
+// How a tensor's elements lie in its bytes. Results are always row-major and little-endian.
+struct Layout {
+  TensorSpec spec;
+  AxisOrder axis_order = AxisOrder::kRowMajor;
+  std::endian byte_order = std::endian::little;
+
+  // The distance between neighbours along each axis.
+  PerAxis<int64_t> ByteStrides() const;
+
+  // The size of the groups of bytes to reverse to get little-endian elements: 1 if there is
+  // nothing to do, and half an element for a complex type.
+  int SwapBytes() const;
+};
+
+}  // namespace tensorslice

@@ -1,0 +1,89 @@
+#include "tensorslice/tensor.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice {
+namespace {
+
+constexpr size_t kCacheLineBytes = 64;
+constexpr size_t kHugePageBytes = size_t{2} << 20U;
+
+void ReadColumnMajor(const TensorView& view, int64_t byte_offset, std::span<std::byte> out) {
+  const Shape& shape = view.spec().shape();
+  const PerAxis<int64_t> strides = view.layout().ByteStrides();
+  const int width = ByteWidth(view.spec().type());
+  const int innermost = view.spec().rank() - 1;
+
+  PerAxis<int64_t> position(shape.size());
+  int64_t from = 0;
+  int64_t element = byte_offset / width;
+  for (int axis = innermost; axis >= 0; --axis) {
+    position[axis] = element % shape[axis];
+    element /= shape[axis];
+    from += position[axis] * strides[axis];
+  }
+  for (size_t to = 0; to < out.size(); to += width) {
+    std::memcpy(&out[to], &view.bytes()[from], width);
+    for (int axis = innermost; axis >= 0; --axis) {
+      from += strides[axis];
+      if (++position[axis] < shape[axis]) break;
+      from -= shape[axis] * strides[axis];
+      position[axis] = 0;
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Buffer> Buffer::Allocate(int64_t bytes) {
+  Buffer buffer;
+  if (bytes == 0) return buffer;
+  buffer.size_ = static_cast<size_t>(bytes);
+  const bool huge = buffer.size_ >= 2 * kHugePageBytes;
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePageBytes : kCacheLineBytes, buffer.size_) != 0) {
+    return Error(ErrorReason::kOutOfResources, "cannot allocate %s", FormatBytes(bytes));
+  }
+  if (huge) madvise(data, buffer.size_, MADV_HUGEPAGE);  // A hint: failure changes nothing.
+  buffer.data_.reset(static_cast<std::byte*>(data));
+  return buffer;
+}
+
+absl::StatusOr<TensorView> TensorView::Make(Layout layout, std::span<const std::byte> bytes) {
+  TS_RETURN_IF_ERROR(layout.spec.CheckByteCount(std::ssize(bytes)));
+  return TensorView(std::move(layout), bytes);
+}
+
+absl::StatusOr<TensorView> TensorView::Make(DataType type, Shape shape,
+                                            std::span<const std::byte> bytes) {
+  TS_ASSIGN_OR_RETURN(TensorSpec spec, TensorSpec::Make(type, std::move(shape)));
+  return Make(Layout{std::move(spec)}, bytes);
+}
+
+void TensorView::ReadDense(int64_t byte_offset, std::span<std::byte> out) const {
+  if (out.empty()) return;
+  if (layout_.axis_order == AxisOrder::kRowMajor) {
+    std::memcpy(out.data(), &bytes_[byte_offset], out.size());
+  } else {
+    ReadColumnMajor(*this, byte_offset, out);
+  }
+  if (const int swap_bytes = layout_.SwapBytes(); swap_bytes > 1) {
+    for (size_t at = 0; at < out.size(); at += swap_bytes) {
+      std::ranges::reverse(out.subspan(at, swap_bytes));
+    }
+  }
+}
+
+absl::StatusOr<Tensor> Tensor::Allocate(TensorSpec spec) {
+  TS_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(spec.byte_count()));
+  return Tensor(std::move(spec), std::move(buffer));
+}
+
+}  // namespace tensorslice

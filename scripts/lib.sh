@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+CACHE_DIR="${XDG_CACHE_HOME:-$HOME/.cache}/tensorslice"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+# need_packages PACKAGE...: installs those of Debian's packages that are missing. On other systems
+# it names them, and leaves it to the build to say which one it cannot find.
+need_packages() {
+  if ! grep -qsx 'ID=debian' /etc/os-release; then
+    say "Not Debian, so nothing is installed. This needs your system's equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing Debian's packages: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_packages() {
+  need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libgrpc++-dev \
+    libhwy-dev libprotobuf-dev libtbb-dev nlohmann-json3-dev protobuf-compiler \
+    protobuf-compiler-grpc "$@"
+}
+
+# use_python NAME REQUIREMENTS: puts the cached Python environment NAME first on PATH, after
+# bringing it up to date with the requirements file.
+use_python() {
+  local environment="$CACHE_DIR/python-$1" requirements=$2
+  if ! cmp -s "$requirements" "$environment/requirements.txt"; then
+    need_packages python3-venv ca-certificates
+    say "Installing $requirements into $environment"
+    [[ -x $environment/bin/pip ]] || python3 -m venv "$environment"
+    "$environment/bin/pip" install --quiet --requirement "$requirements"
+    cp "$requirements" "$environment/requirements.txt"
+  fi
+  PATH="$environment/bin:$PATH"
+}
+
+# configure PRESET [CMAKE_ARGUMENT...]
+configure() {
+  local launcher=
+  if command -v ccache >/dev/null; then launcher=ccache; fi
+  cmake --preset "$@" --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" >/dev/null
+}
+
+# Lets the build directories share compiled objects.
+export CCACHE_BASEDIR="$PWD" CCACHE_NOHASHDIR=1
+CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+export CMAKE_BUILD_PARALLEL_LEVEL

@@ -1,0 +1,1 @@
+tensorslice_module(source SOURCES memory_source.cc PUBLIC tensorslice::plan)

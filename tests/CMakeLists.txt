@@ -1,0 +1,19 @@
+include(GoogleTest)
+
+add_library(tensorslice_test_support INTERFACE)
+target_include_directories(tensorslice_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tensorslice_test_support INTERFACE tensorslice::types GTest::gmock)
+
+# tensorslice_test(NAME SOURCES ... LIBRARIES ...)
+function(tensorslice_test name)
+  tensorslice_program(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE tensorslice_test_support GTest::gtest_main)
+  # Optimising GoogleTest's macros would take longer than the tests themselves.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_subdirectory(core)
+if(TENSORSLICE_BUILD_SERVICE)
+  add_subdirectory(server)
+endif()
