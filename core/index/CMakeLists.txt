@@ -1,4 +1,4 @@
 tensorslice_module(index
-  SOURCES dialects.cc operation.cc parse_index.cc range.cc selection.cc
+  SOURCES batch.cc dialects.cc operation.cc parse_index.cc range.cc selection.cc
   PUBLIC tensorslice::tensor
   PRIVATE absl::int128)

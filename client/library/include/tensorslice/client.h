@@ -1,0 +1,133 @@
+// The client of a tensorslice server.
+//
+//   Client client("localhost:50051");
+//   absl::StatusOr<Tensor> patch = client.Slice(Stored{"scans/a"}, "10:74, ::2, -1");
+//
+// It picks the call that suits the sizes involved. Errors carry the details of tensorslice/error.h.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "tensorslice/batch.h"
+#include "tensorslice/catalog.h"
+#include "tensorslice/error.h"
+
+namespace tensorslice {
+
+struct ClientOptions {
+  // How long to keep trying to resume a download that broke off, counted from its last new byte.
+  // It resumes on the same versions of its sources or fails, so it is never short or mixed.
+  absl::Duration resume_window = absl::Seconds(10);
+};
+
+// Bytes of tensor data moved so far. `to_receive` is 0 until the server has described the results.
+struct Progress {
+  int64_t sent = 0;
+  int64_t to_send = 0;
+  int64_t received = 0;
+  int64_t to_receive = 0;
+};
+
+struct CallOptions {
+  absl::Duration timeout = absl::InfiniteDuration();  // For the whole call: DEADLINE_EXCEEDED.
+  std::stop_token stop;                               // Ends the call with CANCELLED.
+  std::function<void(const Progress&)> on_progress;
+};
+
+// Whole elements of one result, aligned for their type. The bytes last until the callback returns.
+struct Chunk {
+  int64_t result = 0;       // The operation's position in the batch.
+  int64_t byte_offset = 0;  // Within that result.
+  std::span<const std::byte> bytes;
+};
+
+// Takes results of any size piece by piece, in order. An error that either function returns ends
+// the call with that error. The results are whole only if the call succeeds.
+struct Receiver {
+  std::function<absl::Status(const Manifest&)> on_manifest;  // Once, before any chunk. Optional.
+  std::function<absl::Status(const Chunk&)> on_chunk;
+};
+
+struct Results {
+  std::vector<Tensor> tensors;               // One for each operation.
+  std::vector<std::string> source_versions;  // One for each source; empty unless it is stored.
+};
+
+// Called once, with the outcome of an asynchronous call.
+template <typename T>
+using Done = std::function<void(absl::StatusOr<T>)>;
+
+// Thread-safe. A blocking call runs its callbacks on the caller's thread. Asynchronous calls run
+// theirs on one thread of the client's, so a callback that blocks holds the others up.
+//
+// Memory that a call borrows (a TensorView, `out`) must last until it returns or calls `done`, and
+// is not touched after that.
+class Client {
+ public:
+  // `address` is HOST:PORT or unix:PATH. Nothing is connected until the first call.
+  explicit Client(const std::string& address, const ClientOptions& options = {});
+
+  // Cancels the asynchronous calls that are left and waits for their callbacks, so it must not run
+  // in one.
+  ~Client();
+
+  Client(Client&&) noexcept;
+  Client& operator=(Client&&) noexcept;
+
+  // One operation, into a new tensor.
+  absl::StatusOr<Tensor> Slice(BatchSource source, SliceOperation slice,
+                               const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Slice(BatchSource source, std::string_view index,
+                               const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Generate(const Range& range, const CallOptions& options = {}) const;
+
+  // A batch, into new tensors.
+  absl::StatusOr<Results> Run(const Batch& batch, const CallOptions& options = {}) const;
+  void RunAsync(Batch batch, CallOptions options, Done<Results> done) const;
+
+  // A batch, into the start of `out`, one result after the other with no padding. If `out` is too
+  // small, the call fails before writing to it.
+  absl::StatusOr<Manifest> RunInto(const Batch& batch, std::span<std::byte> out,
+                                   const CallOptions& options = {}) const;
+  void RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
+                    Done<Manifest> done) const;
+
+  // A batch, piece by piece, in bounded memory.
+  absl::StatusOr<Manifest> Stream(const Batch& batch, Receiver receiver,
+                                  const CallOptions& options = {}) const;
+  void StreamAsync(Batch batch, Receiver receiver, CallOptions options, Done<Manifest> done) const;
+
+  // What running the batch would describe, or the error it would give. Sends no tensor's bytes.
+  absl::StatusOr<Manifest> Validate(const Batch& batch, const CallOptions& options = {}) const;
+
+  // Stores a tensor. It is durable once this returns.
+  absl::StatusOr<TensorInfo> Put(std::string_view name, const TensorView& tensor,
+                                 const UploadOptions& upload = {},
+                                 const CallOptions& options = {}) const;
+  absl::StatusOr<TensorInfo> Info(std::string_view name, const CallOptions& options = {}) const;
+  absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;
+
+  // Removes an upload. Fails if `tensor` has a version and that is not the stored one.
+  absl::Status Remove(const Stored& tensor, const CallOptions& options = {}) const;
+
+  absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;
+
+  // OK if the standard health service says that the server is serving.
+  absl::Status CheckHealth(const CallOptions& options = {}) const;
+
+ private:
+  class Connection;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace tensorslice
