@@ -1,6 +1,8 @@
 add_subdirectory(tensor)
 add_subdirectory(index)
 add_subdirectory(plan)
+add_subdirectory(io)
+add_subdirectory(format)
 
 # Tensors and operations, with nothing that runs them. Needs only Abseil.
 add_library(tensorslice_types INTERFACE)

@@ -1,0 +1,21 @@
+// NumPy's .npy files: a magic string, a version, a length, a Python dictionary, then the elements.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "format/header_source.h"
+
+namespace tensorslice::format {
+
+inline constexpr int64_t kMaxNpyHeaderBytes = int64_t{1} << 20U;
+
+// Reads versions 1 to 3, in either byte order and either axis order. Like NumPy, it ignores
+// whatever follows the elements.
+absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file);
+
+// What goes in front of the tensor's row-major, little-endian bytes. Fails on bfloat16 and float8.
+absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec);
+
+}  // namespace tensorslice::format

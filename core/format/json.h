@@ -1,0 +1,33 @@
+// JSON as a stream of values. A header may have 100 MB, and a tree of it could take gigabytes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+
+namespace tensorslice::format {
+
+struct JsonValue {
+  // A count is an integer from 0 to 2^63 - 1.
+  enum class Kind : uint8_t { kObject, kArray, kString, kCount, kOther };
+
+  Kind kind = Kind::kOther;
+  std::string_view text;  // Of a string.
+  int64_t count = 0;
+};
+
+// The keys that lead to a value, outermost first. An array adds an empty one.
+using JsonPath = std::span<const std::string>;
+
+// Visits each value in order, containers before their contents, until `visit` fails.
+absl::Status WalkJson(std::string_view text,
+                      absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)> visit);
+
+// `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+std::string QuoteJson(std::string_view text);
+
+}  // namespace tensorslice::format

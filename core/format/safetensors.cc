@@ -1,0 +1,216 @@
+#include "format/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "json.h"
+#include "little_endian.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::format {
+namespace {
+
+using Kind = JsonValue::Kind;
+
+constexpr int64_t kLengthBytes = 8;
+constexpr std::string_view kMetadataKey = "__metadata__";
+
+struct TypeName {
+  DataType type;
+  std::string_view name;
+};
+
+constexpr auto kTypeNames = std::to_array<TypeName>({
+    {DataType::kBool, "BOOL"},
+    {DataType::kInt8, "I8"},
+    {DataType::kInt16, "I16"},
+    {DataType::kInt32, "I32"},
+    {DataType::kInt64, "I64"},
+    {DataType::kUint8, "U8"},
+    {DataType::kUint16, "U16"},
+    {DataType::kUint32, "U32"},
+    {DataType::kUint64, "U64"},
+    {DataType::kFloat16, "F16"},
+    {DataType::kBfloat16, "BF16"},
+    {DataType::kFloat32, "F32"},
+    {DataType::kFloat64, "F64"},
+    {DataType::kComplex64, "C64"},
+    {DataType::kFloat8E4m3fn, "F8_E4M3"},
+    {DataType::kFloat8E5m2, "F8_E5M2"},
+});
+
+// One tensor's part of the header, gathered value by value.
+class Entry {
+ public:
+  // `path` starts within the entry. Unknown fields are ignored, as the library ignores them.
+  void Add(JsonPath path, const JsonValue& value) {
+    if (path[0] == "dtype" && path.size() == 1 && value.kind == Kind::kString) dtype_ = value.text;
+    if (path[0] == "shape") AddCount(path, value, shape_);
+    if (path[0] == "data_offsets") AddCount(path, value, offsets_);
+  }
+
+  // Where the tensor's bytes end, counted from the end of the header.
+  int64_t end() const { return HasOffsets() ? offsets_->back() : 0; }
+
+  // The file is known to reach end().
+  absl::StatusOr<StoredTensor> Finish(int64_t data_offset) const {
+    if (!dtype_ || !shape_ || !HasOffsets()) {
+      return Error(ErrorReason::kDamagedFile, "its '%s' is missing or malformed",
+                   !dtype_ ? "dtype" : (!shape_ ? "shape" : "data_offsets"));
+    }
+    const auto* known = std::ranges::find(kTypeNames, *dtype_, &TypeName::name);
+    if (known == kTypeNames.end()) {
+      return Error(ErrorReason::kUnsupportedType, "the type %s is not supported", Quote(*dtype_));
+    }
+    if (shape_->size() > kMaxRank) {
+      return Error(ErrorReason::kLimitExceeded, "its rank is above the limit of %d", kMaxRank);
+    }
+    const int64_t bytes = offsets_->back() - offsets_->front();
+    auto spec = TensorSpec::Make(known->type, *shape_);
+    if (!spec.ok() || spec->byte_count() != bytes) {
+      return Error(ErrorReason::kDamagedFile, "its data_offsets span %d bytes, which is not %s %s",
+                   bytes, NameOf(known->type), FormatShape(*shape_));
+    }
+    return StoredTensor{Layout{*std::move(spec)}, data_offset + offsets_->front()};
+  }
+
+ private:
+  static void AddCount(JsonPath path, const JsonValue& value, std::optional<Shape>& list) {
+    if (path.size() == 1 && value.kind == Kind::kArray) {
+      list.emplace();
+    } else if (path.size() != 2 || value.kind != Kind::kCount) {
+      list.reset();
+    } else if (list && list->size() <= kMaxRank) {  // One too many tells as much as all of them.
+      list->push_back(value.count);
+    }
+  }
+
+  bool HasOffsets() const {
+    return offsets_ && offsets_->size() == 2 && offsets_->front() <= offsets_->back();
+  }
+
+  std::optional<std::string> dtype_;
+  std::optional<Shape> shape_;
+  std::optional<Shape> offsets_;
+};
+
+class HeaderParser {
+ public:
+  HeaderParser(const HeaderSource& file, int64_t data_offset)
+      : file_(file), data_offset_(data_offset) {}
+
+  absl::StatusOr<SafetensorsHeader> Parse(std::string_view json) && {
+    TS_RETURN_IF_ERROR(
+        WalkJson(json, [&](JsonPath path, const JsonValue& value) { return Visit(path, value); }));
+    TS_RETURN_IF_ERROR(FinishEntry());
+    return std::move(header_);
+  }
+
+ private:
+  absl::Status Visit(JsonPath path, const JsonValue& value) {
+    if (path.empty()) return absl::OkStatus();
+    if (path[0] == kMetadataKey) {
+      if (path.size() == 2 && value.kind == Kind::kString) header_.metadata[path[1]] = value.text;
+    } else if (path.size() > 1) {
+      entry_->Add(path.subspan(1), value);
+    } else if (value.kind != Kind::kObject) {
+      return Error(ErrorReason::kDamagedFile, "the header's entry %s is not an object",
+                   Quote(path[0]));
+    } else {
+      TS_RETURN_IF_ERROR(FinishEntry());
+      key_ = path[0];
+      entry_.emplace();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status FinishEntry() {
+    if (!entry_) return absl::OkStatus();
+    TS_RETURN_IF_ERROR(file_.Require(data_offset_, entry_->end()));
+    const auto [place, is_new] = header_.tensors.emplace(key_, entry_->Finish(data_offset_));
+    if (!is_new) place->second = Error(ErrorReason::kDamagedFile, "the header has its key twice");
+    return absl::OkStatus();
+  }
+
+  const HeaderSource& file_;
+  int64_t data_offset_;
+  SafetensorsHeader header_;
+  std::string key_;
+  std::optional<Entry> entry_;
+};
+
+}  // namespace
+
+absl::StatusOr<SafetensorsHeader> ParseSafetensors(const HeaderSource& file) {
+  TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
+  TS_RETURN_IF_ERROR(file.Require(kLengthBytes, 1));
+  const char first = start[kLengthBytes];
+  if (first != '{') {
+    return Error(ErrorReason::kDamagedFile, "this is not a .safetensors file: it starts with %s",
+                 Quote(start.substr(0, kLengthBytes + 1)));
+  }
+  const uint64_t length = DecodeLittleEndian(start.substr(0, kLengthBytes));
+  if (length > kMaxSafetensorsHeaderBytes) {
+    return Error(ErrorReason::kDamagedFile, "the header claims %d bytes; the format allows %d",
+                 length, kMaxSafetensorsHeaderBytes);
+  }
+  TS_ASSIGN_OR_RETURN(const std::string json, file.Read(kLengthBytes, length));
+  return HeaderParser(file, kLengthBytes + std::ssize(json)).Parse(json);
+}
+
+absl::StatusOr<ByKey<std::string>> ParseShardIndex(const HeaderSource& file) {
+  TS_RETURN_IF_ERROR(file.ReadStart().status());
+  if (file.size() > kMaxSafetensorsHeaderBytes) {
+    return Error(ErrorReason::kLimitExceeded, "the index has %d bytes; the limit is %d",
+                 file.size(), kMaxSafetensorsHeaderBytes);
+  }
+  TS_ASSIGN_OR_RETURN(const std::string json, file.Read(0, file.size()));
+  std::optional<ByKey<std::string>> shards;
+  TS_RETURN_IF_ERROR(WalkJson(json, [&](JsonPath path, const JsonValue& value) {
+    if (path.empty() || path[0] != "weight_map") return absl::OkStatus();
+    if (path.size() == 1 && value.kind == Kind::kObject) {
+      shards.emplace();
+    } else if (path.size() == 2 && value.kind == Kind::kString) {
+      (*shards)[path[1]] = value.text;
+    } else {
+      return Error(ErrorReason::kDamagedFile, "the weight_map does not map keys to file names");
+    }
+    return absl::OkStatus();
+  }));
+  if (!shards) return Error(ErrorReason::kDamagedFile, "the index has no weight_map");
+  return *std::move(shards);
+}
+
+absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
+                                                    const ByKey<std::string>& metadata) {
+  const auto* known = std::ranges::find(kTypeNames, spec.type(), &TypeName::type);
+  if (known == kTypeNames.end()) {
+    return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s: use .npy",
+                 NameOf(spec.type()));
+  }
+  if (key == kMetadataKey) {
+    return Error(ErrorReason::kInvalidName, ".safetensors reserves the key %s", Quote(key));
+  }
+  std::string json = "{";
+  if (!metadata.empty()) {
+    std::vector<std::string> items;
+    for (const auto& [name, text] : metadata)
+      items.push_back(QuoteJson(name) + ":" + QuoteJson(text));
+    absl::StrAppendFormat(&json, R"("%s":{%s},)", kMetadataKey, absl::StrJoin(items, ","));
+  }
+  absl::StrAppendFormat(&json, R"(%s:{"dtype":"%s","shape":[%s],"data_offsets":[0,%d]}})",
+                        QuoteJson(key), known->name, absl::StrJoin(spec.shape(), ","),
+                        spec.byte_count());
+
+  // The data starts on a cache line.
+  constexpr size_t kAlignment = 64;
+  json.append((kAlignment - (kLengthBytes + json.size()) % kAlignment) % kAlignment, ' ');
+  return EncodeLittleEndian(json.size(), kLengthBytes) + json;
+}
+
+}  // namespace tensorslice::format

@@ -1,0 +1,1 @@
+tensorslice_module(io SOURCES file.cc mapping.cc PUBLIC tensorslice::tensor)

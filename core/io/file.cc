@@ -1,0 +1,133 @@
+#include "io/file.h"
+
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::io {
+namespace {
+
+ErrorReason ReasonOf(int error_number) {
+  switch (error_number) {
+    case ENOENT:
+    case ENOTDIR:
+      return ErrorReason::kNotFound;
+    case EEXIST:
+      return ErrorReason::kAlreadyExists;
+    case ENAMETOOLONG:
+    case ELOOP:
+      return ErrorReason::kInvalidName;
+    case EACCES:
+    case EPERM:
+      return ErrorReason::kAccessDenied;
+    case EROFS:
+      return ErrorReason::kReadOnly;
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+      return ErrorReason::kDiskFull;
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+      return ErrorReason::kOutOfResources;
+    case ESTALE:
+      return ErrorReason::kSourceChanged;
+    default:
+      return ErrorReason::kIoError;
+  }
+}
+
+absl::StatusOr<File> OpenFrom(int directory, const std::string& path, int flags) {
+  const int descriptor =
+      TEMP_FAILURE_RETRY(openat(directory, path.c_str(), flags | O_CLOEXEC, 0666));
+  if (descriptor < 0) return ErrnoError(errno, "open", path);
+  return File(descriptor, path);
+}
+
+}  // namespace
+
+absl::Status ErrnoError(int error_number, std::string_view action, std::string_view name) {
+  return Error(ReasonOf(error_number), "cannot %s %s: %s", action, Quote(name),
+               std::generic_category().message(error_number));
+}
+
+absl::StatusOr<File> File::Open(const std::string& path, int flags) {
+  return OpenFrom(AT_FDCWD, path, flags);
+}
+
+File& File::operator=(File&& other) noexcept {
+  File taken(std::move(other));
+  std::swap(descriptor_, taken.descriptor_);
+  std::swap(name_, taken.name_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+absl::StatusOr<File> File::OpenAt(const std::string& path, int flags) const {
+  return OpenFrom(descriptor_, path, flags);
+}
+
+absl::StatusOr<FileStatus> File::Stat() const {
+  FileStatus status{};
+  if (fstat(descriptor_, &status) != 0) return ErrnoError(errno, "examine", name_);
+  return status;
+}
+
+absl::Status File::ReadAt(int64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t got = TEMP_FAILURE_RETRY(pread(descriptor_, out.data(), out.size(), offset));
+    if (got < 0) return ErrnoError(errno, "read", name_);
+    if (got == 0) {
+      return Error(ErrorReason::kSourceChanged, "%s was truncated while it was being read",
+                   Quote(name_));
+    }
+    out = out.subspan(got);
+    offset += got;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status File::WriteAt(int64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put = TEMP_FAILURE_RETRY(pwrite(descriptor_, bytes.data(), bytes.size(), offset));
+    if (put < 0) return ErrnoError(errno, "write", name_);
+    bytes = bytes.subspan(put);
+    offset += put;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status File::Reserve(int64_t bytes) const {
+  TS_ASSIGN_OR_RETURN(const FileStatus status, Stat());
+  const int64_t growth = bytes - status.st_size;
+  if (growth <= 0) return absl::OkStatus();
+
+  // A hopeless fallocate would first fill the disk, and fail everyone else's writes meanwhile.
+  struct statvfs disk{};
+  if (fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0 &&
+      growth / disk.f_frsize > disk.f_bavail) {
+    return Error(ErrorReason::kDiskFull, "the disk has %s free, and %s are needed",
+                 FormatBytes(static_cast<int64_t>(disk.f_bavail * disk.f_frsize)),
+                 FormatBytes(growth));
+  }
+  if (TEMP_FAILURE_RETRY(fallocate(descriptor_, 0, 0, bytes)) == 0) return absl::OkStatus();
+  if (errno == EOPNOTSUPP && ftruncate(descriptor_, bytes) == 0) return absl::OkStatus();
+  return ErrnoError(errno, "make room for", name_);
+}
+
+absl::Status File::Sync() const {
+  // EINVAL: this kind of file has nothing to flush, as with directories on some file systems.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) return ErrnoError(errno, "flush", name_);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorslice::io

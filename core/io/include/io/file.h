@@ -1,0 +1,62 @@
+// File descriptors that close themselves, transfer all or fail, and say why.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace tensorslice::io {
+
+// "cannot `action` '`name`': No space left on device", with the reason that fits `error_number`.
+absl::Status ErrnoError(int error_number, std::string_view action, std::string_view name);
+
+using FileStatus = struct stat;
+
+// An open file or directory. Move-only. Calls that take an offset are thread-safe.
+class File {
+ public:
+  // `flags` are open(2)'s, to which O_CLOEXEC is added. A new file gets mode 0666, less the umask.
+  static absl::StatusOr<File> Open(const std::string& path, int flags);
+
+  // Takes over `descriptor`. Errors will speak of the file as `name`.
+  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  const std::string& name() const { return name_; }
+
+  // Like Open, for a path that starts at this directory.
+  absl::StatusOr<File> OpenAt(const std::string& path, int flags) const;
+
+  absl::StatusOr<FileStatus> Stat() const;
+
+  // Fills `out`. The caller knows the size, so a file that ends early gives kSourceChanged.
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const;
+
+  absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes) const;
+
+  // Grows the file to `bytes`. Where the file system can, the space is claimed too, so that a full
+  // disk shows now rather than after a long transfer.
+  absl::Status Reserve(int64_t bytes) const;
+
+  // Makes the contents, or a directory's entries, survive a loss of power.
+  absl::Status Sync() const;
+
+ private:
+  int descriptor_;
+  std::string name_;
+};
+
+}  // namespace tensorslice::io
