@@ -13,6 +13,7 @@ struct CpuOptions {
   // Whether a large output may be written past the caches. Turn it off when the output is read
   // again at once.
   bool streaming_stores = true;
+  int64_t min_streaming_bytes = int64_t{8} << 20U;
 };
 
 // SIMD kernels for the best instruction set that the CPU has, chosen at run time. Large work is

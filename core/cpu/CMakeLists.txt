@@ -1,0 +1,7 @@
+tensorslice_module(cpu
+  SOURCES cpu_backend.cc gather.cc kernels.cc row_copy.cc row_cursor.cc shuffle_pattern.cc
+  PUBLIC tensorslice::plan
+  PRIVATE hwy::hwy TBB::tbb)
+
+# Highway includes kernels.cc again for each instruction set, by a path relative to this one.
+target_include_directories(tensorslice_cpu PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,40 @@
+// The SIMD kernels, behind a header that is free of Highway's macros. None reads a byte before the
+// first or after the last that a row needs, and none writes outside its rows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "rows.h"
+#include "shuffle_pattern.h"
+#include "tensorslice/range.h"
+
+namespace tensorslice::cpu {
+
+enum class Stores : uint8_t { kCached, kStreaming };
+
+struct Kernels {
+  const char* instruction_set;
+
+  // Rows that are contiguous in the source.
+  void (*copy_runs)(const Rows& rows, Stores stores);
+
+  // Rows of at least kShuffleBytes. Null if the instruction set has no vectors.
+  void (*shuffle)(const Rows& rows, const ShufflePattern& pattern);
+
+  // Writes each row as a column of the output. A cell is one element.
+  void (*transpose)(const Rows& rows);
+
+  // Reverses each group of `group_bytes` in place.
+  void (*swap_bytes)(std::span<std::byte> bytes, int group_bytes);
+
+  // Writes the elements from position `first` on.
+  void (*fill)(const Progression& progression, int64_t first, std::span<std::byte> out,
+               Stores stores);
+};
+
+// The kernels for the best instruction set that the CPU has.
+const Kernels& BestKernels();
+
+}  // namespace tensorslice::cpu

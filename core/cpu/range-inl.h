@@ -1,0 +1,177 @@
+// Ranges. Terms are computed a block at a time in an aligned buffer, and then copied out.
+#if defined(TENSORSLICE_CPU_RANGE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENSORSLICE_CPU_RANGE_INL_H_
+#undef TENSORSLICE_CPU_RANGE_INL_H_
+#else
+#define TENSORSLICE_CPU_RANGE_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "kernels.h"
+#include "runs-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorslice::cpu::HWY_NAMESPACE {
+
+using DoubleTag = hn::ScalableTag<double>;
+using FloatTag = hn::Rebind<float, DoubleTag>;
+using Doubles = hn::Vec<DoubleTag>;
+using Floats = hn::Vec<FloatTag>;
+
+HWY_INLINE Floats ToFloats(Doubles values) {
+#if HWY_TARGET == HWY_SCALAR  // Where DemoteTo saturates instead of overflowing.
+  return hn::Set(FloatTag(), static_cast<float>(hn::GetLane(values)));
+#else
+  return hn::DemoteTo(FloatTag(), values);
+#endif
+}
+
+// Rounding to a float type and its encoding, for values that are held in doubles. Highway's own
+// conversions to 16 bits truncate on some targets.
+class FloatFormat {
+ public:
+  explicit FloatFormat(DataType type)
+      : fraction_bits_(ByteWidth(type) * 8 - 1 - TraitsOf(type).exponent_bits),
+        bias_((1 << (TraitsOf(type).exponent_bits - 1)) - 1),
+        smallest_normal_(std::ldexp(1.0, 1 - bias_)),
+        overflow_(std::ldexp(1.0, bias_ + 1)),
+        to_rounder_(std::ldexp(1.0, std::numeric_limits<double>::digits - 1 - fraction_bits_)),
+        rebias_(std::ldexp(1.0F, bias_ - (std::numeric_limits<float>::max_exponent - 1))) {}
+
+  // To nearest, ties to even: adding a power of two whose last place is the format's does that.
+  HWY_INLINE Doubles Round(Doubles values) const {
+    const DoubleTag d;
+    const Doubles infinity = hn::Set(d, std::numeric_limits<double>::infinity());
+    const Doubles binade = hn::Min(hn::Max(hn::And(values, infinity), hn::Set(d, smallest_normal_)),
+                                   hn::Set(d, overflow_));
+    const Doubles rounder = hn::Mul(binade, hn::Set(d, to_rounder_));
+    const Doubles rounded = hn::Sub(hn::Add(hn::Abs(values), rounder), rounder);
+    const auto fits = hn::Lt(rounded, hn::Set(d, overflow_));
+    return hn::CopySignToAbs(hn::IfThenElse(fits, rounded, infinity), values);
+  }
+
+  // `values` are exact in the format, which has 16 bits.
+  HWY_INLINE auto Encode16(Doubles values) const {
+    const hn::RebindToSigned<FloatTag> d;
+    const Floats floats = ToFloats(values);
+    const Floats rebiased = hn::Mul(hn::Abs(floats), hn::Set(FloatTag(), rebias_));
+    const int dropped_bits = std::numeric_limits<float>::digits - 1 - fraction_bits_;
+    const auto infinity = hn::Set(d, (2 * bias_ + 1) << fraction_bits_);
+    const auto magnitude =
+        hn::Min(hn::ShiftRightSame(hn::BitCast(d, rebiased), dropped_bits), infinity);
+    const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(d, floats)), hn::Set(d, 0x8000));
+    return hn::DemoteTo(hn::Rebind<uint16_t, FloatTag>(), hn::Or(sign, magnitude));
+  }
+
+ private:
+  int fraction_bits_;
+  int bias_;
+  double smallest_normal_;
+  double overflow_;
+  double to_rounder_;
+  float rebias_;
+};
+
+// Fills `out` with the vectors that successive calls of `next` return.
+template <typename Next>
+void Generate(std::span<std::byte> out, Stores /*stores*/, Next next) {
+  using Tag = hn::DFromV<decltype(next())>;
+  using Lane = hn::TFromD<Tag>;
+  constexpr size_t kBlockBytes = 256;
+  HWY_ALIGN std::array<Lane, kBlockBytes / sizeof(Lane)> block;
+  for (size_t done = 0; done < out.size(); done += kBlockBytes) {
+    for (size_t i = 0; i < block.size(); i += hn::Lanes(Tag())) hn::Store(next(), Tag(), &block[i]);
+    std::memcpy(&out[done], block.data(), std::min(kBlockBytes, out.size() - done));
+  }
+}
+
+template <typename Lane>
+void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte> out,
+                  Stores stores) {
+  const hn::ScalableTag<Lane> d;
+  HWY_ALIGN std::array<Lane, hn::MaxLanes(hn::ScalableTag<Lane>())> lanes;
+  for (size_t i = 0; i < lanes.size(); ++i) {
+    lanes[i] = static_cast<Lane>(terms.start + (first + i) * terms.delta);
+  }
+  const auto step = hn::Set(d, static_cast<Lane>(lanes.size() * terms.delta));
+  auto values = hn::Sub(hn::Load(d, lanes.data()), step);
+  Generate(out, stores,
+           [values, step]() mutable HWY_ATTR { return values = hn::Add(values, step); });
+}
+
+// Positions are counted in doubles, where they are exact. `term` maps them to values, and `encode`
+// those to the lanes of the result.
+template <typename Term, typename Encode>
+void FillFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Stores stores,
+                Term term, Encode encode) {
+  const DoubleTag d;
+  const Doubles step = hn::Set(d, static_cast<double>(hn::Lanes(d)));
+  Doubles positions =
+      hn::Add(hn::Iota(d, 0), hn::Sub(hn::Set(d, static_cast<double>(first)), step));
+  Generate(out, stores, [positions, step, term]() mutable HWY_ATTR {
+    positions = hn::Add(positions, step);
+    return term(positions);
+  });
+  for (size_t at = 0; terms.first_two && first < 2 && at < out.size(); ++first) {
+    const auto lane = hn::GetLane(encode(hn::Set(d, (*terms.first_two)[first])));
+    std::memcpy(&out[at], &lane, sizeof(lane));
+    at += sizeof(lane);
+  }
+}
+
+inline void FillFloats(DataType type, const FloatTerms& terms, int64_t first,
+                       std::span<std::byte> out, Stores stores) {
+  const auto fill = [&](auto term, auto encode)
+                        HWY_ATTR { FillFloats(terms, first, out, stores, term, encode); };
+  const Doubles start = hn::Set(DoubleTag(), terms.start);
+  const Doubles delta = hn::Set(DoubleTag(), terms.delta);
+  const auto in_doubles = [=](Doubles i) HWY_ATTR { return hn::Add(start, hn::Mul(i, delta)); };
+  const auto to_floats = [](Doubles values) HWY_ATTR { return ToFloats(values); };
+
+  if (type == DataType::kFloat64) {
+    fill(in_doubles, [](Doubles values) HWY_ATTR { return values; });
+  } else if (terms.arithmetic == DataType::kFloat64) {
+    fill([=](Doubles i) HWY_ATTR { return ToFloats(in_doubles(i)); }, to_floats);
+  } else if (type == DataType::kFloat32) {
+    fill([start = ToFloats(start), delta = ToFloats(delta)](Doubles i)
+             HWY_ATTR { return hn::Add(start, hn::Mul(ToFloats(i), delta)); },
+         to_floats);
+  } else {
+    // A double has so many more digits that rounding its result equals computing in the format.
+    const FloatFormat arithmetic(terms.arithmetic);
+    const FloatFormat result(type);
+    const auto encode = [=](Doubles values)
+                            HWY_ATTR { return result.Encode16(result.Round(values)); };
+    fill(
+        [=](Doubles i) HWY_ATTR {
+          const Doubles product = arithmetic.Round(hn::Mul(arithmetic.Round(i), delta));
+          return encode(arithmetic.Round(hn::Add(start, product)));
+        },
+        encode);
+  }
+}
+
+inline void Fill(const Progression& progression, int64_t first, std::span<std::byte> out,
+                 Stores stores) {
+  if (const auto* terms = std::get_if<FloatTerms>(&progression.terms)) {
+    FillFloats(progression.type, *terms, first, out, stores);
+    return;
+  }
+  static constexpr std::array kByWidth = {FillIntegers<uint8_t>, FillIntegers<uint16_t>,
+                                          FillIntegers<uint32_t>, FillIntegers<uint64_t>};
+  kByWidth[std::countr_zero(static_cast<unsigned>(ByteWidth(progression.type)))](
+      std::get<IntegerTerms>(progression.terms), first, out, stores);
+}
+
+}  // namespace tensorslice::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

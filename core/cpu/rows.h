@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tensorslice/strided_copy.h"
+
+namespace tensorslice::cpu {
+
+inline constexpr int64_t kCacheLineBytes = 64;
+
+// What a copy kernel is given: a batch of equal rows, each a line of cells. A row is known by its
+// offset alone, so kernels know nothing of ranks, and can prefetch across any axis or list.
+struct Rows {
+  static constexpr int64_t kMaxCount = 256;
+  static constexpr int64_t kLookahead = 32;
+
+  const std::byte* source;
+  const int64_t* offsets;  // Of `count` rows, and then of kLookahead more to prefetch.
+  int64_t count;
+  CopyAxis columns;  // Leads from cell to cell in the source.
+  int64_t cell_bytes;
+
+  std::byte* out;
+  int64_t out_stride;  // From one row of the output to the next.
+
+  const std::byte* From(int64_t row) const { return source + offsets[row]; }
+  std::byte* To(int64_t row) const { return out + row * out_stride; }
+  int64_t RowBytes() const { return columns.count * cell_bytes; }
+};
+
+}  // namespace tensorslice::cpu

@@ -1,0 +1,87 @@
+// Kernels that permute bytes by table look-up.
+#if defined(TENSORSLICE_CPU_SHUFFLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENSORSLICE_CPU_SHUFFLE_INL_H_
+#undef TENSORSLICE_CPU_SHUFFLE_INL_H_
+#else
+#define TENSORSLICE_CPU_SHUFFLE_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+
+#include "kernels.h"
+#include "runs-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorslice::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET != HWY_SCALAR
+
+using ShuffleTag = hn::FixedTag<uint8_t, kShuffleBytes>;
+
+HWY_INLINE void ShuffleVector(const ShuffleTables& tables, int loads, const std::byte* cell,
+                              std::byte* to) {
+  const ShuffleTag d;
+  auto result = hn::Zero(d);
+#pragma GCC unroll 8
+  for (int i = 0; i < loads; ++i) {
+    const auto window = hn::LoadU(d, AsLanes(cell + tables.windows[i]));
+    const auto lookup = hn::LoadU(d, tables.lookups[i].data());
+    result = hn::Or(result, hn::TableLookupBytesOr0(window, lookup));
+  }
+  hn::StoreU(result, d, AsLanes(to));
+}
+
+// The arguments are copies, so that the compiler may keep them in registers across the stores.
+template <int kLoads>
+void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
+  const int64_t from_step = pattern.cells_per_vector * rows.columns.byte_stride;
+  const int64_t to_step = pattern.cells_per_vector * rows.cell_bytes;
+  const int64_t last_cell = (rows.columns.count - 1) * rows.columns.byte_stride;
+  const int64_t last_vector = rows.RowBytes() - kShuffleBytes;
+  const int64_t vectors = last_vector / to_step + 1;
+  const bool has_tail = vectors * to_step < rows.RowBytes();
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const std::byte* from = rows.From(row);
+    std::byte* to = rows.To(row);
+    for (int64_t i = 0; i < vectors; ++i) {
+      ShuffleVector(pattern.body, kLoads, from + i * from_step, to + i * to_step);
+    }
+    if (has_tail) {
+      ShuffleVector(pattern.tail, pattern.tail.loads, from + last_cell, to + last_vector);
+    }
+  }
+}
+
+inline void Shuffle(const Rows& rows, const ShufflePattern& pattern) {
+  static constexpr std::array kByLoads = {ShuffleRows<1>, ShuffleRows<2>, ShuffleRows<3>,
+                                          ShuffleRows<4>, ShuffleRows<5>, ShuffleRows<6>,
+                                          ShuffleRows<7>, ShuffleRows<8>};
+  static_assert(kByLoads.size() == kMaxShuffleLoads);
+  kByLoads[pattern.body.loads - 1](rows, pattern);
+}
+
+#endif
+
+inline void SwapBytes(std::span<std::byte> bytes, int group_bytes) {
+  size_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<uint8_t> d;
+  const auto in_block = hn::And(hn::Iota(d, 0), hn::Set(d, kShuffleBytes - 1));
+  const auto lookup = hn::Xor(in_block, hn::Set(d, static_cast<uint8_t>(group_bytes - 1)));
+  for (; done + hn::Lanes(d) <= bytes.size(); done += hn::Lanes(d)) {
+    uint8_t* at = AsLanes(&bytes[done]);
+    hn::StoreU(hn::TableLookupBytes(hn::LoadU(d, at), lookup), d, at);
+  }
+#endif
+  for (; done < bytes.size(); done += group_bytes) {
+    std::ranges::reverse(bytes.subspan(done, group_bytes));
+  }
+}
+
+}  // namespace tensorslice::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

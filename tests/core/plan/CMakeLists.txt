@@ -1,0 +1,3 @@
+add_library(tensorslice_slice_model STATIC slice_model.cc)
+target_link_libraries(tensorslice_slice_model PUBLIC tensorslice::plan tensorslice_test_support)
+tensorslice_configure(tensorslice_slice_model)
