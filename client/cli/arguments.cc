@@ -1,0 +1,119 @@
+#include "arguments.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "streams.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::cli {
+namespace {
+
+absl::Status IsNot(std::string_view text, std::string_view what) {
+  return absl::InvalidArgumentError(absl::StrFormat("%s is not %s", Quote(text), what));
+}
+
+// All of `text`, or nothing.
+template <typename T, typename... Base>
+std::optional<T> ParseNumber(std::string_view text, Base... base) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  std::vector<int64_t> values;
+  if (text.empty()) return values;
+  for (const auto piece : absl::StrSplit(std::string(text), ',')) {
+    const std::string entry(absl::StripAsciiWhitespace(piece));
+    const std::optional<int64_t> value = ParseNumber<int64_t>(entry);
+    if (!value) return IsNot(entry, "a 64-bit integer");
+    values.push_back(*value);
+  }
+  return values;
+}
+
+absl::StatusOr<uint64_t> ParseMask(std::string_view text) {
+  if (const auto value = ParseNumber<int64_t>(text)) return static_cast<uint64_t>(*value);
+  const int base = text.starts_with("0b") ? 2 : text.starts_with("0x") ? 16 : 10;
+  if (const auto value = ParseNumber<uint64_t>(text.substr(base == 10 ? 0 : 2), base))
+    return *value;
+  return IsNot(text, "a 64-bit mask, such as 5 or 0b101");
+}
+
+absl::StatusOr<Scalar> ParseScalar(std::string_view text) {
+  if (const auto value = ParseNumber<int64_t>(text)) return *value;
+  if (const auto value = ParseNumber<uint64_t>(text)) return *value;
+  const std::optional<double> value = ParseNumber<double>(text);
+  if (!value) return IsNot(text, "a number that fits in 64 bits");
+  if (text.find_first_not_of("+-0123456789") == std::string_view::npos) {
+    return IsNot(text, "a 64-bit integer; end it in .0 to mean a float");
+  }
+  return *value;
+}
+
+absl::StatusOr<Framework> ParseFramework(std::string_view name) {
+  if (name == "numpy") return Framework::kNumpy;
+  if (name == "onnx") return Framework::kOnnx;
+  if (name == "openvino") return Framework::kOpenvino;
+  if (name == "tensorflow") return Framework::kTensorflow;
+  if (name == "pytorch") return Framework::kPytorch;
+  return IsNot(name, "one of numpy, onnx, openvino, tensorflow and pytorch");
+}
+
+absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text) {
+  const std::string with_unit =
+      absl::StrFormat("%s%s", text, !text.empty() && absl::ascii_isdigit(text.back()) ? "s" : "");
+  absl::Duration timeout;
+  if (absl::ParseDuration(with_unit, &timeout) && timeout > absl::ZeroDuration()) return timeout;
+  return IsNot(text, "a positive time, such as 30, 250ms or 5m");
+}
+
+absl::StatusOr<Index> ReadIndex(std::string_view argument) {
+  if (!argument.starts_with('@')) return ParseIndex(argument);
+  // Room for the longest list, of the longest integers, on indented lines.
+  constexpr int64_t kMaxTextBytes = kMaxListEntries * 32;
+  TS_ASSIGN_OR_RETURN(const io::File file, OpenInput(std::string(argument.substr(1))));
+  std::string text;
+  TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
+    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (std::ssize(text) <= kMaxTextBytes) return absl::OkStatus();
+    return Error(ErrorReason::kLimitExceeded, "%s is longer than the limit of %s",
+                 Quote(file.name()), FormatBytes(kMaxTextBytes));
+  }));
+  return ParseIndex(text);
+}
+
+DataType DefaultType(const Range& range) {
+  const auto any = [&range](auto predicate) {
+    return std::ranges::any_of(std::array{range.start, range.limit, range.delta}, predicate);
+  };
+  const bool any_float = any([](Scalar value) { return std::holds_alternative<double>(value); });
+  if (range.like == Framework::kNumpy) {
+    // An integer past int64 is a uint64 to NumPy, and those two have only float64 in common.
+    const bool any_huge = any([](Scalar value) { return std::holds_alternative<uint64_t>(value); });
+    return any_float || any_huge ? DataType::kFloat64 : DataType::kInt64;
+  }
+  if (any_float) return DataType::kFloat32;
+  const bool any_wide = any([](Scalar value) {
+    const auto* integer = std::get_if<int64_t>(&value);
+    return integer == nullptr || !std::in_range<int32_t>(*integer);
+  });
+  return range.like == Framework::kTensorflow && !any_wide ? DataType::kInt32 : DataType::kInt64;
+}
+
+}  // namespace tensorslice::cli

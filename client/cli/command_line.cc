@@ -1,0 +1,245 @@
+#include "command_line.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "arguments.h"
+#include "help.h"
+#include "parser.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::cli {
+namespace {
+
+template <typename T, typename Parse>
+TakeText Into(T& target, Parse parse) {
+  return [&target, parse](const std::string& text) -> absl::Status {
+    TS_ASSIGN_OR_RETURN(target, parse(text));
+    return absl::OkStatus();
+  };
+}
+
+template <typename T>
+TakeText Into(T& target) {
+  return Into(target, [](const std::string& text) { return absl::StatusOr<std::string>(text); });
+}
+
+// An unset shell variable must not turn a conditional request into an unconditional one.
+absl::StatusOr<std::string> NotEmpty(const std::string& text) {
+  if (text.empty()) return absl::InvalidArgumentError("cannot be empty");
+  return text;
+}
+
+Argument Positional(std::string name, std::string help) {
+  return {.name = std::move(name), .help = std::move(help), .required = true};
+}
+
+Argument RequiredList(std::string name, std::string help) {
+  return {std::move(name), std::move(help), "LIST", /*required=*/true};
+}
+
+// Declares each command's arguments, and collects their values.
+class CommandLine {
+ public:
+  CommandLine() {
+    const Syntax program = parser_.program();
+    program.Add({.name = "--server",
+                 .help = "HOST:PORT or unix:PATH; by default " + settings_.server,
+                 .placeholder = "ADDRESS",
+                 .environment_variable = "TENSORSLICE_SERVER"},
+                Into(settings_.server, NotEmpty));
+    program.Add({"--timeout", "Give up after this long: 30, 250ms, 5m", "TIME"},
+                Into(settings_.timeout, ParseTimeout));
+    program.AddFlag("-v,--verbose", "Report the bytes moved and the source's version",
+                    settings_.verbose);
+    AddSlice();
+    AddStridedSlice();
+    AddOnnxSlice();
+    AddArmSlice();
+    AddRange();
+    AddStoreCommands();
+    AddServerCommands();
+  }
+
+  absl::StatusOr<Invocation> Parse(std::span<const char* const> arguments) && {
+    TS_ASSIGN_OR_RETURN(std::optional<std::string> text, parser_.Parse(arguments));
+    if (text) command_ = TextCommand{*std::move(text)};
+    return Invocation{std::move(settings_), std::move(command_)};
+  }
+
+ private:
+  void AddSlice() {
+    const Syntax syntax =
+        AddSliceCommand("slice", "Slice with a NumPy index", help::kSlice, index_);
+    syntax.Add(Positional("INDEX", "Such as '1:3, ::-1', or @FILE to read it from a file"),
+               Into(index_, ReadIndex));
+    AddSliceOptions(syntax);
+  }
+
+  void AddStridedSlice() {
+    const Syntax syntax = AddSliceCommand("strided-slice", "Slice as TensorFlow and MindSpore do",
+                                          help::kStridedSlice, strided_);
+    syntax.Add(RequiredList("--begin", "Where each entry starts"),
+               Into(strided_.begin, ParseIntegers));
+    syntax.Add(RequiredList("--end", "Where each entry stops"), Into(strided_.end, ParseIntegers));
+    syntax.Add({"--strides", "By default all 1", "LIST"}, Into(strided_.strides, ParseIntegers));
+    const auto add_mask = [&syntax](const char* name, const char* help, uint64_t& mask) {
+      syntax.Add({name, help, "MASK"}, Into(mask, ParseMask));
+    };
+    add_mask("--begin-mask", "Entries whose begin is omitted", strided_.begin_mask);
+    add_mask("--end-mask", "Entries whose end is omitted", strided_.end_mask);
+    add_mask("--ellipsis-mask", "The entry that is ...", strided_.ellipsis_mask);
+    add_mask("--new-axis-mask", "Entries that add an axis", strided_.new_axis_mask);
+    add_mask("--shrink-axis-mask", "Entries that pick one position", strided_.shrink_axis_mask);
+    AddSliceOptions(syntax);
+  }
+
+  void AddOnnxSlice() {
+    const Syntax syntax =
+        AddSliceCommand("onnx-slice", "Slice as ONNX and OpenVINO do", help::kOnnxSlice, onnx_);
+    syntax.Add(RequiredList("--starts", "Where each axis starts"),
+               Into(onnx_.starts, ParseIntegers));
+    syntax.Add(RequiredList("--ends", "Where each axis stops"), Into(onnx_.ends, ParseIntegers));
+    syntax.Add({"--axes", "By default 0,1,2,...", "LIST"}, Into(onnx_.axes, ParseIntegers));
+    syntax.Add({"--steps", "By default all 1", "LIST"}, Into(onnx_.steps, ParseIntegers));
+    AddSliceOptions(syntax);
+  }
+
+  void AddArmSlice() {
+    const Syntax syntax =
+        AddSliceCommand("arm-slice", "Slice as Arm Compute Library does", help::kArmSlice, arm_);
+    syntax.Add(RequiredList("--starts", "Where each axis starts"),
+               Into(arm_.starts, ParseIntegers));
+    syntax.Add(RequiredList("--ends", "Where each axis stops"), Into(arm_.ends, ParseIntegers));
+    AddSliceOptions(syntax);
+  }
+
+  void AddRange() {
+    const Syntax syntax =
+        AddCommand("range", "Generate evenly spaced values", help::kRange, [this] {
+          range_.type = range_type_.value_or(DefaultType(range_));
+          return RangeCommand{range_, delivery_};
+        });
+    syntax.Add(Positional("START", "The first value"), Into(range_.start, ParseScalar));
+    syntax.Add(Positional("LIMIT", "Where to stop, exclusive"), Into(range_.limit, ParseScalar));
+    syntax.Add({"DELTA", "The step; by default 1"}, Into(range_.delta, ParseScalar));
+    syntax.Add({"--dtype", "Such as int32; by default the framework's choice", "TYPE"},
+               Into(range_type_, ParseDataType));
+    syntax.Add({"--like", "numpy (default), onnx, openvino, tensorflow, pytorch", "FRAMEWORK"},
+               Into(range_.like, ParseFramework));
+    AddDelivery(syntax);
+  }
+
+  void AddStoreCommands() {
+    const Syntax put = AddCommand("put", "Store a local file's tensor", help::kPut, [this] {
+      return PutCommand{stored_.name, file_, {.replace = replace_, .if_version = stored_.version}};
+    });
+    put.Add(Positional("NAME", "The name to store it under"), Into(stored_.name));
+    put.Add(Positional("FILE", "A .npy or .safetensors file; - is standard input"),
+            Into(file_.path));
+    AddKey(put);
+    put.AddFlag("--replace", "Replace an earlier upload of that name", replace_);
+    AddIfVersion(put, "Replace only this version");
+
+    const Syntax list = AddCommand("ls", "List the stored tensors", help::kList,
+                                   [this] { return ListCommand{stored_.name}; });
+    list.Add({"PREFIX", "List only names that start with this"}, Into(stored_.name));
+
+    const Syntax info = AddCommand("info", "Show a tensor's type, shape and version", help::kInfo,
+                                   [this] { return InfoCommand{stored_.name}; });
+    info.Add(Positional("NAME", "A stored tensor"), Into(stored_.name));
+
+    const Syntax remove = AddCommand("rm", "Remove an uploaded tensor", help::kRemove,
+                                     [this] { return RemoveCommand{stored_}; });
+    remove.Add(Positional("NAME", "An uploaded tensor"), Into(stored_.name));
+    AddIfVersion(remove, "Remove only this version");
+
+    for (const Syntax& syntax : {put, list, info, remove}) AddJson(syntax);
+  }
+
+  void AddServerCommands() {
+    AddCommand("health", "Succeed if the server is serving", help::kHealth,
+               [] { return HealthCommand{}; });
+    AddJson(AddCommand("server-info", "Show the server's version, device and limits",
+                       help::kServerInfo, [] { return ServerInfoCommand{}; }));
+  }
+
+  Syntax AddCommand(const char* name, const char* summary, const char* footer,
+                    std::function<absl::StatusOr<Command>()> make) {
+    return parser_.program().AddCommand(name, summary, footer, [this, make = std::move(make)] {
+      TS_ASSIGN_OR_RETURN(command_, make());
+      return absl::OkStatus();
+    });
+  }
+
+  template <typename Dialect>
+  Syntax AddSliceCommand(const char* name, const char* summary, const char* footer,
+                         Dialect& slice) {
+    const Syntax syntax =
+        AddCommand(name, summary, footer, [this, &slice] { return MakeSlice(std::move(slice)); });
+    syntax.Add(Positional("SOURCE", "A stored name, or @FILE to send a local file"),
+               Into(stored_.name));
+    return syntax;
+  }
+
+  absl::StatusOr<Command> MakeSlice(SliceOperation slice) const {
+    if (!stored_.name.starts_with('@')) {
+      if (file_.key) return absl::InvalidArgumentError("--key needs a SOURCE that is an @FILE");
+      return SliceCommand{stored_, std::move(slice), delivery_};
+    }
+    if (!stored_.version.empty()) {
+      return absl::InvalidArgumentError("--if-version needs a SOURCE that is stored");
+    }
+    return SliceCommand{LocalFile{stored_.name.substr(1), file_.key}, std::move(slice), delivery_};
+  }
+
+  void AddSliceOptions(const Syntax& syntax) {
+    AddKey(syntax);
+    AddIfVersion(syntax, "Fail unless the stored source has this version");
+    AddDelivery(syntax);
+  }
+
+  void AddDelivery(const Syntax& syntax) {
+    syntax.Add({"-o,--output", "Write .npy or .safetensors; - is standard output", "FILE"},
+               Into(delivery_.path, NotEmpty));
+    syntax.Add({"--output-key", "The name in a .safetensors; by default " + delivery_.key, "KEY"},
+               Into(delivery_.key));
+    syntax.AddFlag("--dry-run", "Only print the result's type and shape", delivery_.dry_run);
+  }
+
+  void AddKey(const Syntax& syntax) {
+    syntax.Add({"--key", "Which tensor of a local .safetensors file", "KEY"}, Into(file_.key));
+  }
+
+  void AddIfVersion(const Syntax& syntax, const char* help) {
+    syntax.Add({"--if-version", help, "VERSION"}, Into(stored_.version, NotEmpty));
+  }
+
+  void AddJson(const Syntax& syntax) { syntax.AddFlag("--json", "Print JSON", settings_.json); }
+
+  Parser parser_{"tensorslice", TENSORSLICE_VERSION,
+                 "Slices tensors and generates ranges on a tensorslice server.", help::kProgram};
+  Settings settings_;
+  Command command_;
+
+  // Only one command is chosen, so they share these.
+  Stored stored_;
+  LocalFile file_;
+  Delivery delivery_;
+  Index index_;
+  StridedSlice strided_;
+  OnnxSlice onnx_;
+  ArmSlice arm_;
+  Range range_;
+  std::optional<DataType> range_type_;
+  bool replace_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<Invocation> ParseCommandLine(std::span<const char* const> arguments) {
+  return CommandLine().Parse(arguments);
+}
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,29 @@
+// Carries out each command. Results go to standard output, and remarks to standard error.
+#pragma once
+
+#include "absl/status/status.h"
+#include "invocation.h"
+#include "tensorslice/client.h"
+
+namespace tensorslice::cli {
+
+struct Context {
+  Client client;
+  Settings settings;
+
+  CallOptions Call() const { return {.timeout = settings.timeout}; }
+};
+
+// In transfer_commands.cc.
+absl::Status Run(const SliceCommand& command, const Context& context);
+absl::Status Run(const RangeCommand& command, const Context& context);
+absl::Status Run(const PutCommand& command, const Context& context);
+
+// In query_commands.cc.
+absl::Status Run(const ListCommand& command, const Context& context);
+absl::Status Run(const InfoCommand& command, const Context& context);
+absl::Status Run(const RemoveCommand& command, const Context& context);
+absl::Status Run(const HealthCommand& command, const Context& context);
+absl::Status Run(const ServerInfoCommand& command, const Context& context);
+
+}  // namespace tensorslice::cli

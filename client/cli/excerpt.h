@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorslice/layout.h"
+
+namespace tensorslice::cli {
+
+// The elements of a tensor that NumPy shows when it prints it, picked out as the bytes stream past.
+// Of a tensor with more than 1000 elements, those are the first and last three along each axis.
+class Excerpt {
+ public:
+  static constexpr int64_t kEdgeLength = 3;
+
+  // Only a tensor of rank 9 or more can show this many.
+  static constexpr int64_t kMaxElements = int64_t{1} << 22U;
+
+  static absl::StatusOr<Excerpt> Make(const TensorSpec& whole);
+
+  // Takes the tensor's next whole elements.
+  void Feed(std::span<const std::byte> bytes);
+
+  // What is shown, as a smaller tensor. Its bytes are complete once all of the tensor's were fed.
+  const TensorSpec& spec() const { return shown_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Whether positions were left out after the first kEdgeLength of `axis`.
+  bool HasGap(int axis) const { return shown_.shape()[axis] < whole_.shape()[axis]; }
+
+ private:
+  Excerpt(TensorSpec whole, TensorSpec shown);
+
+  // Where a shown element lies in the whole tensor.
+  int64_t ByteOffsetOf(int64_t shown_element) const;
+
+  TensorSpec whole_;
+  TensorSpec shown_;
+  int64_t fed_bytes_ = 0;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,85 @@
+// What follows the list of options in each command's help.
+#pragma once
+
+namespace tensorslice::cli::help {
+
+inline constexpr const char* kProgram = R"(Examples:
+  tensorslice slice scans/a '[10:20, ::-1, 3]' -o patch.npy
+  tensorslice slice @local.npy '-3:'
+  tensorslice range 0 1 0.25
+  tensorslice --server tensors.internal:50051 ls scans/
+
+'tensorslice COMMAND --help' explains a command.
+)";
+
+inline constexpr const char* kSlice =
+    R"(INDEX is what Python allows in x[...]: integers, slices, None, ... and one list.
+Its outer brackets are optional, so a list on its own needs two pairs.
+
+Examples:
+  tensorslice slice scans/a '10:20, ::-1, 3' -o patch.npy
+  tensorslice slice embeddings '[7, 3, 7], :64'
+  tensorslice slice embeddings '[[7, 3, 7]]'
+  tensorslice slice embeddings @rows.txt -o rows.safetensors
+  tensorslice slice @model.safetensors --key lm_head.weight -1
+)";
+
+inline constexpr const char* kStridedSlice =
+    R"(Bit i of a mask belongs to entry i of --begin. Masks may be written as 5, 0b101
+or 0x5.
+
+Examples:
+  tensorslice strided-slice scans/a --begin 1,0 --end 3,0 --strides 1,-1 \
+      --begin-mask 2 --end-mask 2                                # x[1:3, ::-1]
+  tensorslice strided-slice scans/a --begin 0,-1 --end 0,0 \
+      --ellipsis-mask 0b01 --shrink-axis-mask 0b10               # x[..., -1]
+)";
+
+inline constexpr const char* kOnnxSlice = R"(Example:
+  tensorslice onnx-slice scans/a --starts 1 --ends 9 --axes -1 --steps 2
+)";
+
+inline constexpr const char* kArmSlice =
+    R"(Coordinate 0 is the innermost axis. A negative end means "through the last".
+
+Example:
+  tensorslice arm-slice scans/a --starts 1,0 --ends -1,2      # x[..., 0:2, 1:]
+)";
+
+inline constexpr const char* kRange = R"(Examples:
+  tensorslice range 10 0 -2
+  tensorslice range 0 0.3 0.1 --like onnx
+  tensorslice range 0 1e9 --dtype int32 -o big.npy
+)";
+
+inline constexpr const char* kPut = R"(Examples:
+  tensorslice put scans/a a.npy
+  tensorslice put head model.safetensors --key lm_head.weight --replace
+  gunzip -c b.npy.gz | tensorslice put scans/b -
+)";
+
+inline constexpr const char* kList =
+    R"(Files that cannot be served are named on standard error, or under "problems".
+
+Examples:
+  tensorslice ls scans/
+  tensorslice ls --json | jq -r '.tensors[].name'
+)";
+
+inline constexpr const char* kInfo = R"(Example:
+  tensorslice info scans/a --json
+)";
+
+inline constexpr const char* kRemove = R"(Example:
+  tensorslice rm scans/a
+)";
+
+inline constexpr const char* kHealth = R"(Example:
+  tensorslice health --timeout 2
+)";
+
+inline constexpr const char* kServerInfo = R"(Example:
+  tensorslice server-info --json
+)";
+
+}  // namespace tensorslice::cli::help

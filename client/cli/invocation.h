@@ -1,0 +1,80 @@
+// What a command line asks for.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "absl/time/time.h"
+#include "tensorslice/batch.h"
+#include "tensorslice/catalog.h"
+
+namespace tensorslice::cli {
+
+struct LocalFile {
+  std::string path;                // "-" is standard input.
+  std::optional<std::string> key;  // Which tensor of a .safetensors file.
+};
+
+// Where a result goes. By default it is printed.
+struct Delivery {
+  std::optional<std::string> path;  // "-" is standard output.
+  std::string key = "tensor";       // The result's name in a .safetensors file.
+  bool dry_run = false;
+};
+
+struct SliceCommand {
+  std::variant<Stored, LocalFile> source;
+  SliceOperation slice;
+  Delivery delivery;
+};
+
+struct RangeCommand {
+  Range range;
+  Delivery delivery;
+};
+
+struct PutCommand {
+  std::string name;
+  LocalFile file;
+  UploadOptions upload;
+};
+
+struct ListCommand {
+  std::string prefix;
+};
+
+struct InfoCommand {
+  std::string name;
+};
+
+struct RemoveCommand {
+  Stored tensor;
+};
+
+struct HealthCommand {};
+
+struct ServerInfoCommand {};
+
+// --help or --version. No server is asked.
+struct TextCommand {
+  std::string text;
+};
+
+using Command = std::variant<TextCommand, SliceCommand, RangeCommand, PutCommand, ListCommand,
+                             InfoCommand, RemoveCommand, HealthCommand, ServerInfoCommand>;
+
+// What commands have in common.
+struct Settings {
+  std::string server = "127.0.0.1:50051";
+  absl::Duration timeout = absl::InfiniteDuration();  // For each call to the server.
+  bool verbose = false;
+  bool json = false;
+};
+
+struct Invocation {
+  Settings settings;
+  Command command;
+};
+
+}  // namespace tensorslice::cli

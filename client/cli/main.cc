@@ -1,0 +1,63 @@
+#include <iostream>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "absl/strings/str_format.h"
+#include "command_line.h"
+#include "commands.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/overloaded.h"
+#include "tensorslice/internal/text.h"
+#include "wire/process.h"
+
+namespace tensorslice::cli {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+int Fail(int exit_code, const absl::Status& status) {
+  std::cerr << absl::StrFormat("tensorslice: %s\n", Escape(std::string(status.message())));
+  return exit_code;
+}
+
+// gRPC's own errors do not say which server or which limit was meant.
+absl::Status Explain(const absl::Status& status, const Settings& settings) {
+  if (DetailsOf(status).reason != ErrorReason::kUnknown) return status;
+  if (absl::IsDeadlineExceeded(status)) {
+    return absl::DeadlineExceededError(absl::StrFormat("timed out after %s waiting for %s",
+                                                       absl::FormatDuration(settings.timeout),
+                                                       settings.server));
+  }
+  if (absl::IsUnavailable(status)) return WithContext(status, settings.server + " is unavailable");
+  return status;
+}
+
+absl::Status Execute(const Command& command, const Settings& settings) {
+  const auto show_text = [](const TextCommand& text) {
+    std::cout << text.text;
+    return absl::OkStatus();
+  };
+  const auto ask_server = [&settings](const auto& request) {
+    return Explain(Run(request, Context{Client(settings.server), settings}), settings);
+  };
+  return std::visit(Overloaded{show_text, ask_server}, command);
+}
+
+int Main(std::span<const char* const> arguments) {
+  const absl::StatusOr<Invocation> invocation = ParseCommandLine(arguments);
+  if (!invocation.ok()) return Fail(kExitUsage, invocation.status());
+  absl::Status status = Execute(invocation->command, invocation->settings);
+  if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
+  return status.ok() ? 0 : Fail(kExitFailure, status);
+}
+
+}  // namespace
+}  // namespace tensorslice::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only running out of memory throws this far.
+int main(int argc, char** argv) {
+  tensorslice::wire::PrepareProcess();
+  return tensorslice::cli::Main({argv + 1, argv + argc});
+}

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+
+#include "tensorslice/client.h"
+
+namespace tensorslice::cli {
+
+// One line on standard error, if that is a terminal, once a transfer has lasted long enough to be
+// waited for. It is erased when the bar is destroyed.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ~ProgressBar();
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  void Update(const Progress& progress);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool on_terminal_;
+  bool drawn_ = false;
+  bool receiving_ = false;
+  Clock::time_point next_draw_;
+  Clock::time_point direction_began_;
+};
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,49 @@
+// The commands that move no tensor's bytes.
+#include <algorithm>
+#include <iostream>
+#include <iterator>
+
+#include "commands.h"
+#include "report.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::cli {
+
+absl::Status Run(const ListCommand& command, const Context& context) {
+  Listing all;
+  ListQuery query{.prefix = command.prefix};
+  do {
+    TS_ASSIGN_OR_RETURN(Listing page, context.client.List(query, context.Call()));
+    std::ranges::move(page.tensors, std::back_inserter(all.tensors));
+    std::ranges::move(page.problems, std::back_inserter(all.problems));
+    query.page_token = page.next_page_token;
+  } while (!query.page_token.empty());
+  Report(all, context.settings.json);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const InfoCommand& command, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const TensorInfo tensor, context.client.Info(command.name, context.Call()));
+  Report(tensor, context.settings.json);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const RemoveCommand& command, const Context& context) {
+  TS_RETURN_IF_ERROR(context.client.Remove(command.tensor, context.Call()));
+  ReportRemoval(command.tensor.name, context.settings.json);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const HealthCommand& /*command*/, const Context& context) {
+  TS_RETURN_IF_ERROR(context.client.CheckHealth(context.Call()));
+  std::cout << "serving\n";
+  return absl::OkStatus();
+}
+
+absl::Status Run(const ServerInfoCommand& /*command*/, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const ServerInfo server, context.client.GetServerInfo(context.Call()));
+  Report(server, context.settings.json);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorslice::cli

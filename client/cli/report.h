@@ -1,0 +1,16 @@
+// How the server's answers are shown, to people or as one line of JSON.
+#pragma once
+
+#include <string>
+
+#include "tensorslice/batch.h"
+#include "tensorslice/catalog.h"
+
+namespace tensorslice::cli {
+
+void Report(const TensorInfo& tensor, bool json);
+void Report(const Listing& listing, bool json);
+void Report(const ServerInfo& server, bool json);
+void ReportRemoval(const std::string& name, bool json);
+
+}  // namespace tensorslice::cli

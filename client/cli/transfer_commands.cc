@@ -1,0 +1,103 @@
+// The commands that move a tensor's bytes.
+#include <iostream>
+#include <stop_token>
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "commands.h"
+#include "local_tensor.h"
+#include "progress_bar.h"
+#include "report.h"
+#include "result_sink.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::cli {
+namespace {
+
+// Runs `call` under a progress bar. If the file that it sends changes, the call is stopped before
+// the server can act on what it was sent.
+template <typename T>
+absl::StatusOr<T> Transfer(const Context& context, const LocalTensor* local,
+                           const std::function<absl::StatusOr<T>(const CallOptions&)>& call) {
+  ProgressBar bar;
+  std::stop_source stop;
+  absl::Status unchanged;
+  CallOptions options = context.Call();
+  options.stop = stop.get_token();
+  options.on_progress = [&](const Progress& progress) {
+    bar.Update(progress);
+    if (local != nullptr && progress.received == 0) unchanged.Update(local->CheckUnchanged());
+    if (!unchanged.ok()) stop.request_stop();
+  };
+  absl::StatusOr<T> result = call(options);
+  TS_RETURN_IF_ERROR(unchanged);
+  return result;
+}
+
+void ReportTraffic(const Context& context, int64_t sent, int64_t received,
+                   const std::string& version) {
+  if (!context.settings.verbose) return;
+  std::cerr << absl::StrFormat("sent %s, received %s%s\n", FormatBytes(sent), FormatBytes(received),
+                               version.empty() ? "" : ", version " + Escape(version));
+}
+
+std::string SourceVersion(const Manifest& manifest) {
+  return manifest.source_versions.empty() ? "" : manifest.source_versions.front();
+}
+
+absl::Status DryRun(const Batch& batch, const Delivery& delivery, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const Manifest manifest, context.client.Validate(batch, context.Call()));
+  TS_RETURN_IF_ERROR(CheckFormat(delivery, manifest.results.front()));
+  std::cout << manifest.results.front().ToString() << '\n';
+  ReportTraffic(context, 0, 0, SourceVersion(manifest));
+  return absl::OkStatus();
+}
+
+// `batch` has one operation. `local` is its source, if that is a file.
+absl::Status Deliver(const Batch& batch, const LocalTensor* local, const Delivery& delivery,
+                     const Context& context) {
+  if (delivery.dry_run) return DryRun(batch, delivery, context);
+  TS_ASSIGN_OR_RETURN(const std::unique_ptr<ResultSink> sink, ResultSink::Make(delivery));
+  const Receiver receiver{
+      .on_manifest =
+          [&](const Manifest& manifest) { return sink->Begin(manifest.results.front()); },
+      .on_chunk = [&](const Chunk& chunk) { return sink->Append(chunk.bytes); }};
+  const auto stream = [&](const CallOptions& options) {
+    return context.client.Stream(batch, receiver, options);
+  };
+  TS_ASSIGN_OR_RETURN(const Manifest manifest, Transfer<Manifest>(context, local, stream));
+  if (local != nullptr) TS_RETURN_IF_ERROR(local->CheckUnchanged());
+  TS_RETURN_IF_ERROR(sink->Finish());
+  ReportTraffic(context, local != nullptr ? local->view().spec().byte_count() : 0,
+                manifest.results.front().byte_count(), SourceVersion(manifest));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Run(const SliceCommand& command, const Context& context) {
+  if (const auto* stored = std::get_if<Stored>(&command.source)) {
+    return Deliver(Batch::Of(*stored, command.slice), nullptr, command.delivery, context);
+  }
+  TS_ASSIGN_OR_RETURN(const auto local, LocalTensor::Open(std::get<LocalFile>(command.source)));
+  TS_RETURN_IF_ERROR(CheckFormat(command.delivery, local.view().spec()));  // Before a long send.
+  return Deliver(Batch::Of(local.view(), command.slice), &local, command.delivery, context);
+}
+
+absl::Status Run(const RangeCommand& command, const Context& context) {
+  return Deliver(Batch::Of(command.range), nullptr, command.delivery, context);
+}
+
+absl::Status Run(const PutCommand& command, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const LocalTensor local, LocalTensor::Open(command.file));
+  const auto put = [&](const CallOptions& options) {
+    return context.client.Put(command.name, local.view(), command.upload, options);
+  };
+  TS_ASSIGN_OR_RETURN(const TensorInfo stored, Transfer<TensorInfo>(context, &local, put));
+  Report(stored, context.settings.json);
+  ReportTraffic(context, stored.spec.byte_count(), 0, stored.version);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorslice::cli
