@@ -64,11 +64,12 @@ std::string Quote(std::string_view text) {
 }
 
 std::string FormatBytes(int64_t bytes) {
-  if (bytes < 1024) return absl::StrFormat("%d bytes", bytes);
+  if (bytes < 1024) return absl::StrFormat("%d byte%s", bytes, bytes == 1 ? "" : "s");
   constexpr std::string_view kPrefixes = "KMGTPE";
   auto scaled = static_cast<double>(bytes) / 1024;
   size_t prefix = 0;
-  for (; scaled >= 1024; ++prefix) scaled /= 1024;
+  constexpr double kRoundsTo1024 = 1023.95;
+  for (; scaled >= kRoundsTo1024; ++prefix) scaled /= 1024;
   return absl::StrFormat("%.1f %ciB", scaled, kPrefixes[prefix]);
 }
 
