@@ -1,8 +1,10 @@
 #include "io/file.h"
 
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -96,6 +98,15 @@ absl::Status File::ReadAt(int64_t offset, std::span<std::byte> out) const {
   return absl::OkStatus();
 }
 
+void File::Prefetch(int64_t offset, int64_t bytes) const {
+  // Linux silently cuts each request to the device's read-ahead size, which is this by default.
+  constexpr int64_t kMaxRequestBytes = int64_t{128} << 10U;
+  for (int64_t done = 0; done < bytes; done += kMaxRequestBytes) {
+    posix_fadvise(descriptor_, offset + done, std::min(bytes - done, kMaxRequestBytes),
+                  POSIX_FADV_WILLNEED);
+  }
+}
+
 absl::Status File::WriteAt(int64_t offset, std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t put = TEMP_FAILURE_RETRY(pwrite(descriptor_, bytes.data(), bytes.size(), offset));
@@ -111,6 +122,11 @@ absl::Status File::Reserve(int64_t bytes) const {
   const int64_t growth = bytes - status.st_size;
   if (growth <= 0) return absl::OkStatus();
 
+  // Passing this limit would raise SIGXFSZ, which ends the process.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_greater(bytes, limit.rlim_cur)) {
+    return ErrnoError(EFBIG, "make room for", name_);
+  }
   // A hopeless fallocate would first fill the disk, and fail everyone else's writes meanwhile.
   struct statvfs disk{};
   if (fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0 &&

@@ -45,6 +45,9 @@ class File {
   // Fills `out`. The caller knows the size, so a file that ends early gives kSourceChanged.
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const;
 
+  // Starts bringing these bytes into the page cache, and does not wait for them.
+  void Prefetch(int64_t offset, int64_t bytes) const;
+
   absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes) const;
 
   // Grows the file to `bytes`. Where the file system can, the space is claimed too, so that a full

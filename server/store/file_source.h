@@ -1,0 +1,30 @@
+// Sources whose bytes are in a file.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "catalog.h"
+#include "expiring_cache.h"
+#include "io/file.h"
+#include "server/source.h"
+#include "server/store.h"
+
+namespace tensorslice::server {
+
+// Opens stored tensors. Thread-safe; its sources may outlive it.
+class SourceFactory {
+ public:
+  explicit SourceFactory(ReadMode mode);
+
+  absl::StatusOr<std::shared_ptr<const Source>> Make(const FoundTensor& tensor) const;
+
+ private:
+  ReadMode mode_;
+  std::shared_ptr<ExpiringCache<Buffer>> windows_;
+};
+
+// A row-major, little-endian tensor that fills `file`, which nobody else can change.
+std::shared_ptr<const Source> MakePrivateFileSource(io::File file, const TensorSpec& spec);
+
+}  // namespace tensorslice::server

@@ -1,0 +1,93 @@
+#include "names.h"
+
+#include <algorithm>
+#include <climits>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "server/store.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::server {
+namespace {
+
+std::vector<std::string> PartsOf(std::string_view path) {
+  return absl::StrSplit(std::string(path), '/');
+}
+
+}  // namespace
+
+std::string_view SuffixOf(FileKind kind) {
+  switch (kind) {
+    case FileKind::kUpload:
+      return ".tensor.safetensors";
+    case FileKind::kNpy:
+      return ".npy";
+    case FileKind::kShardIndex:
+      return ".safetensors.index.json";
+    case FileKind::kSafetensors:
+      break;
+  }
+  return ".safetensors";
+}
+
+std::optional<FileKind> KindOf(std::string_view file_name) {
+  using enum FileKind;
+  for (const FileKind kind : {kNpy, kUpload, kSafetensors, kShardIndex}) {
+    const std::string_view suffix = SuffixOf(kind);
+    if (file_name.size() > suffix.size() &&
+        std::ranges::equal(file_name.substr(file_name.size() - suffix.size()), suffix, {},
+                           absl::ascii_tolower)) {
+      return kind;
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsPlainPath(std::string_view path) {
+  while (true) {
+    const std::string_view part = path.substr(0, path.find('/'));
+    if (part.empty() || part == "." || part == ".." || part.find('\0') != std::string_view::npos) {
+      return false;
+    }
+    if (part.size() == path.size()) return true;
+    path.remove_prefix(part.size() + 1);
+  }
+}
+
+absl::Status CheckName(std::string_view name) {
+  if (name.empty()) return Error(ErrorReason::kInvalidName, "the name is empty");
+  if (name.size() > kMaxNameBytes) {
+    return Error(ErrorReason::kInvalidName, "the name %s is longer than the limit of %d bytes",
+                 Quote(name), kMaxNameBytes);
+  }
+  if (!IsUtf8(name)) {
+    return Error(ErrorReason::kInvalidName, "the name %s is not UTF-8", Quote(name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckUploadName(std::string_view name) {
+  TS_RETURN_IF_ERROR(CheckName(name));
+  const auto refuse = [&](std::string_view why) {
+    return Error(ErrorReason::kInvalidName, "%s cannot be an upload's name: %s", Quote(name), why);
+  };
+  if (Escape(name) != name) return refuse("it has a control character");
+  const std::vector<std::string> parts = PartsOf(name);
+  for (const std::string& part : parts) {
+    if (part.empty()) return refuse("it starts or ends with '/', or has two in a row");
+    if (part.starts_with('.')) return refuse("a part of it starts with '.'");
+    const size_t limit =
+        NAME_MAX - (&part == &parts.back() ? SuffixOf(FileKind::kUpload).size() : 0);
+    if (part.size() > limit) {
+      return refuse(absl::StrFormat("a part has %d bytes; the limit is %d", part.size(), limit));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,87 @@
+#include "pieces.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "tensorslice/internal/checked.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/tensor.h"
+
+namespace tensorslice::server {
+namespace {
+
+constexpr int64_t kPageBytes = 4096;
+
+using BoxCopier = absl::FunctionRef<absl::Status(const StridedCopy&, std::span<std::byte>)>;
+
+// Gives each box of `range` its own part of `out`.
+absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<std::byte> out,
+                       BoxCopier copy_box) {
+  absl::Status status;
+  copy.ForEachBox(range, [&](const StridedCopy& box) {
+    const int64_t bytes = box.ElementCount() * box.element_bytes;
+    if (status.ok()) status = copy_box(box, out.first(bytes));
+    out = out.subspan(bytes);
+  });
+  return status;
+}
+
+// The box's outermost axis has the longest stride, so halving that halves the cost.
+absl::Status Halve(const StridedCopy& box, int64_t max_cost, PieceCopier copy_piece,
+                   std::span<std::byte> out) {
+  const Footprint spans = SpansOf(box);
+  if (box.axes.empty() || FetchCost(spans) <= max_cost) return copy_piece(box, spans, out);
+
+  const auto recurse = [&](const StridedCopy& half, std::span<std::byte> half_out) {
+    return Halve(half, max_cost, copy_piece, half_out);
+  };
+  const int64_t elements = box.ElementCount();
+  const int64_t rows = box.axes.front().count;
+  const int64_t middle = elements / rows * (rows / 2);
+  TS_RETURN_IF_ERROR(CopyBoxes(box, {0, middle}, out, recurse));
+  return CopyBoxes(box, {middle, elements}, out.subspan(middle * box.element_bytes), recurse);
+}
+
+absl::Status CopyBox(const StridedCopy& box, const Backend& backend, int64_t max_cost,
+                     PieceCopier copy_piece, std::span<std::byte> out) {
+  PerAxis<size_t> source_order(box.axes.size());
+  std::iota(source_order.begin(), source_order.end(), 0);
+  std::ranges::stable_sort(source_order, std::greater<>(),
+                           [&](size_t axis) { return std::abs(box.axes[axis].byte_stride); });
+  if (std::ranges::is_sorted(source_order) || FetchCost(SpansOf(box)) <= max_cost) {
+    return Halve(box, max_cost, copy_piece, out);
+  }
+
+  StridedCopy gather{box.element_bytes, box.swap_bytes, box.byte_offset};
+  PerAxis<CopyAxis> gathered_axes(box.axes.size());
+  int64_t stride = std::ssize(out);
+  for (const size_t axis : source_order) {
+    gather.AppendAxis(box.axes[axis]);
+    stride /= box.axes[axis].count;
+    gathered_axes[axis] = {box.axes[axis].count, stride};
+  }
+  StridedCopy turn{box.element_bytes};
+  for (const CopyAxis& axis : gathered_axes) turn.AppendAxis(axis);
+
+  TS_ASSIGN_OR_RETURN(Buffer gathered, Buffer::Allocate(std::ssize(out)));
+  TS_RETURN_IF_ERROR(Halve(gather, max_cost, copy_piece, gathered.bytes()));
+  return backend.Copy(turn, gathered.bytes(), out);
+}
+
+}  // namespace
+
+Footprint SpansOf(const StridedCopy& box) { return {box, kPageBytes}; }
+
+int64_t FetchCost(const Footprint& spans) {
+  return CheckedMultiply(spans.span_count(), spans.span_bytes() + kPageBytes).value_or(INT64_MAX);
+}
+
+absl::Status CopyInPieces(const StridedCopy& copy, ElementRange range, const Backend& backend,
+                          int64_t max_cost, PieceCopier copy_piece, std::span<std::byte> out) {
+  return CopyBoxes(copy, range, out, [&](const StridedCopy& box, std::span<std::byte> box_out) {
+    return CopyBox(box, backend, max_cost, copy_piece, box_out);
+  });
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,71 @@
+// Where uploads are written before anyone may see them: a hidden directory in the data directory.
+// Replicas agree through flock alone, which the system releases when its holder dies:
+//
+// - The file "lock" is held to stage, publish or delete an upload. It makes checking a condition
+//   and acting on it one step.
+// - Each staged file is held by its writer, so one that can be locked is a leftover.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "io/file.h"
+#include "tree.h"
+
+namespace tensorslice::server {
+
+// Removes itself unless it was published.
+class StagedFile {
+ public:
+  StagedFile(Directory directory, std::string file_name, io::File file);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  const io::File& file() const { return file_; }
+
+  // Renames it to `child` of `target`, under the lock. Only if `replace` may that exist.
+  absl::Status Publish(const Directory& target, const std::string& child, bool replace);
+
+ private:
+  Directory directory_;
+  std::string file_name_;  // Empty once published.
+  io::File file_;
+};
+
+// Thread-safe.
+class Staging {
+ public:
+  // Excludes all other threads and replicas while it lives.
+  struct Lock {
+    std::unique_lock<std::mutex> in_process;
+    Directory directory;
+    io::File file;
+  };
+
+  Staging(const Tree& tree, std::optional<int64_t> quota_bytes)
+      : tree_(tree), quota_bytes_(quota_bytes) {}
+
+  // Gives up after some seconds, in case the replica that has the lock is frozen.
+  absl::StatusOr<Lock> Acquire();
+
+  // Removes what dead writers left. Returns the size of what live ones have staged.
+  static absl::StatusOr<int64_t> RemoveLeftovers(const Lock& lock);
+
+  // A new file of its final size, which counts against the quota from now on. Errors will speak of
+  // it as `name`.
+  absl::StatusOr<std::unique_ptr<StagedFile>> Stage(std::string name, int64_t bytes);
+
+ private:
+  absl::Status CheckQuota(int64_t staged_bytes, int64_t wanted_bytes) const;
+
+  const Tree& tree_;
+  std::optional<int64_t> quota_bytes_;
+  std::mutex mutex_;  // Spares this process's threads the polling.
+};
+
+}  // namespace tensorslice::server

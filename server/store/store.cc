@@ -1,0 +1,88 @@
+#include "server/store.h"
+
+#include <system_error>
+#include <utility>
+
+#include "catalog.h"
+#include "file_source.h"
+#include "listing.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "uploads.h"
+
+namespace tensorslice::server {
+namespace {
+
+absl::Status ReadOnly() {
+  return Error(ErrorReason::kReadOnly,
+               "the store is read-only; start the server with --writable to upload and delete");
+}
+
+}  // namespace
+
+struct Store::Parts {
+  Parts(std::filesystem::path root, const StoreOptions& options)
+      : tree(std::move(root), options.follow_outside_links),
+        files(tree),
+        catalog(tree, files),
+        sources(options.read_mode) {
+    if (options.writable) uploads.emplace(tree, files, catalog, options.quota_bytes);
+  }
+
+  Tree tree;
+  OpenFiles files;
+  Catalog catalog;
+  SourceFactory sources;
+  std::optional<Uploads> uploads;
+};
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options) {
+  std::error_code error;
+  std::filesystem::path root = std::filesystem::absolute(options.directory, error);
+  if (error) {
+    return io::ErrnoError(error.value(), "open the data directory", options.directory.native());
+  }
+  auto parts = std::make_unique<Parts>(std::move(root), options);
+  TS_RETURN_IF_ERROR(parts->tree.Root().status());
+  if (parts->uploads) {
+    // A server on a full disk can still read, so it starts.
+    const absl::Status prepared = parts->uploads->Prepare();
+    if (!prepared.ok() && !absl::IsResourceExhausted(prepared)) {
+      return WithContext(prepared, "--writable needs a data directory that it can write to");
+    }
+  }
+  return std::unique_ptr<Store>(new Store(std::move(parts)));
+}
+
+Store::Store(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Store::~Store() = default;
+
+absl::StatusOr<std::shared_ptr<const Source>> Store::Open(std::string_view name,
+                                                          std::string_view version) {
+  TS_ASSIGN_OR_RETURN(const FoundTensor tensor, parts_->catalog.Find(name));
+  TS_RETURN_IF_ERROR(CheckVersion(name, tensor.file->version(), version));
+  return parts_->sources.Make(tensor);
+}
+
+absl::StatusOr<TensorInfo> Store::Info(std::string_view name) {
+  TS_ASSIGN_OR_RETURN(const FoundTensor tensor, parts_->catalog.Find(name));
+  return tensor.Describe(name);
+}
+
+absl::StatusOr<Listing> Store::List(const ListQuery& query) {
+  return ListPage(parts_->tree, parts_->files, parts_->catalog, query);
+}
+
+absl::StatusOr<std::unique_ptr<Upload>> Store::BeginUpload(std::string_view name,
+                                                           const TensorSpec& spec,
+                                                           const UploadOptions& options) {
+  if (!parts_->uploads) return ReadOnly();
+  return parts_->uploads->Begin(name, spec, options);
+}
+
+absl::Status Store::Delete(std::string_view name, std::string_view if_version) {
+  if (!parts_->uploads) return ReadOnly();
+  return parts_->uploads->Delete(name, if_version);
+}
+
+}  // namespace tensorslice::server
