@@ -4,6 +4,25 @@
 #include "tensorslice/internal/checked.h"
 
 namespace tensorslice {
+namespace {
+
+absl::Status Blame(const absl::Status& status, std::string_view kind,
+                   std::optional<int64_t> ErrorDetails::* field, int64_t position, int64_t count) {
+  ErrorDetails details = DetailsOf(status);
+  details.*field = position;
+  const std::string context = absl::StrFormat("%s %d", kind, position);
+  return WithDetails(count > 1 ? WithContext(status, context) : status, details);
+}
+
+}  // namespace
+
+absl::Status BlameOperation(const absl::Status& status, int64_t position, int64_t count) {
+  return Blame(status, "operation", &ErrorDetails::operation, position, count);
+}
+
+absl::Status BlameSource(const absl::Status& status, int64_t position, int64_t count) {
+  return Blame(status, "source", &ErrorDetails::source, position, count);
+}
 
 Batch Batch::Of(BatchSource source, SliceOperation slice) {
   Batch batch;

@@ -23,6 +23,9 @@
 #include "tensorslice/error.h"
 
 namespace tensorslice {
+namespace client {
+class Connection;
+}
 
 struct ClientOptions {
   // How long to keep trying to resume a download that broke off, counted from its last new byte.
@@ -126,8 +129,7 @@ class Client {
   absl::Status CheckHealth(const CallOptions& options = {}) const;
 
  private:
-  class Connection;
-  std::unique_ptr<Connection> connection_;
+  std::unique_ptr<client::Connection> connection_;
 };
 
 }  // namespace tensorslice

@@ -32,6 +32,11 @@ struct Batch {
   std::vector<Operation> operations;
 };
 
+// These return `status` with the position in its details, and in its text too if the batch has
+// more than one of the kind (`count`).
+absl::Status BlameOperation(const absl::Status& status, int64_t position, int64_t count);
+absl::Status BlameSource(const absl::Status& status, int64_t position, int64_t count);
+
 // What a batch read and what it yields.
 struct Manifest {
   std::vector<std::string> source_versions;  // One for each source; empty unless it is stored.

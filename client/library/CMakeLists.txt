@@ -1,0 +1,4 @@
+tensorslice_module(client
+  SOURCES batch_conversation.cc call.cc client.cc connection.cc conversation.cc sink.cc
+  PUBLIC tensorslice::types absl::time
+  PRIVATE tensorslice::codec absl::cleanup absl::random_random Threads::Threads)

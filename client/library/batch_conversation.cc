@@ -1,0 +1,178 @@
+#include "batch_conversation.h"
+
+#include <algorithm>
+
+#include "tensorslice/internal/status_macros.h"
+#include "wire/convert.h"
+#include "wire/message.h"
+
+namespace tensorslice::client {
+namespace {
+
+// Above these, copies through the generated code cost more than a streaming call does.
+constexpr int64_t kMaxInlineBytes = int64_t{1} << 20U;
+constexpr int64_t kMaxRunBytes = int64_t{64} << 10U;
+constexpr size_t kMaxRunOperations = 16;
+
+// No value if only the server can tell.
+std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batch) {
+  absl::StatusOr<TensorSpec> result;
+  if (const auto* range = std::get_if<Range>(&operation.kind)) {
+    result = Validate(*range);
+  } else if (operation.source >= 0 && operation.source < std::ssize(batch.sources)) {
+    const auto* view = std::get_if<TensorView>(&batch.sources[operation.source]);
+    if (view == nullptr) return std::nullopt;
+    result = Validate(std::get<SliceOperation>(operation.kind), view->spec());
+  }
+  return result.ok() ? std::optional(result->byte_count()) : std::nullopt;
+}
+
+bool HasSmallResults(const Batch& batch) {
+  if (batch.operations.size() > kMaxRunOperations) return false;
+  int64_t room = kMaxRunBytes;
+  for (const Operation& operation : batch.operations) {
+    const std::optional<int64_t> bytes = ResultBytes(operation, batch);
+    if (!bytes || *bytes > room) return false;
+    room -= *bytes;
+  }
+  return true;
+}
+
+template <typename Request>
+grpc::ByteBuffer RequestFor(v1::Batch batch) {
+  Request request;
+  *request.mutable_batch() = std::move(batch);
+  return wire::Serialize(request);
+}
+
+absl::Status BrokenPromise(std::string_view what) {
+  return Error(ErrorReason::kMalformedMessage, "the server's reply is inconsistent: %s", what);
+}
+
+}  // namespace
+
+absl::Status BatchConversation::Begin() {
+  if (CanResume()) {
+    PinForResuming();
+    Say(method(), wire::Serialize(stream_request_));
+    return absl::OkStatus();
+  }
+
+  for (int64_t i = 0; i < std::ssize(batch_.sources); ++i) {
+    if (!std::holds_alternative<TensorSpec>(batch_.sources[i])) continue;
+    return BlameSource(Error(ErrorReason::kMalformedMessage,
+                             "a source with a spec and no bytes is only for Validate"),
+                       i, std::ssize(batch_.sources));
+  }
+  std::deque<TensorView> streamed;
+  const auto send_inline = [&](const TensorView& view) {
+    const bool fits = view.spec().byte_count() <= kMaxInlineBytes - progress_.sent;
+    if (fits) {
+      progress_.sent += view.spec().byte_count();
+    } else {
+      streamed.push_back(view);
+    }
+    return fits;
+  };
+  TS_ASSIGN_OR_RETURN(v1::Batch batch, wire::ToProto(batch_, send_inline));
+  progress_.to_send = progress_.sent;
+
+  if (!streamed.empty()) {
+    call_ = Method::kExchange;
+    Say("/tensorslice.v1.ComputeService/Exchange",
+        RequestFor<v1::ExchangeRequest>(std::move(batch)), std::move(streamed));
+  } else if (HasSmallResults(batch_)) {
+    call_ = Method::kRun;
+    Say("/tensorslice.v1.ComputeService/Run", RequestFor<v1::RunRequest>(std::move(batch)));
+  } else {
+    *stream_request_.mutable_batch() = std::move(batch);
+    Say("/tensorslice.v1.ComputeService/Stream", wire::Serialize(stream_request_));
+  }
+  return absl::OkStatus();
+}
+
+void BatchConversation::PinForResuming() {
+  stream_request_.set_offset(progress_.received);
+  auto version = manifest_->source_versions.begin();
+  for (v1::Source& source : *stream_request_.mutable_batch()->mutable_sources()) {
+    if (source.has_stored()) source.mutable_stored()->set_version(*version);
+    ++version;
+  }
+  arriving_ = {};
+  described_ = false;
+}
+
+absl::Status BatchConversation::OnReply(const grpc::ByteBuffer& reply) {
+  return call_ == Method::kRun ? OnRunReply(reply) : OnStreamReply(reply);
+}
+
+absl::Status BatchConversation::OnRunReply(const grpc::ByteBuffer& reply) {
+  v1::RunResponse response;
+  TS_RETURN_IF_ERROR(wire::ParseReply(reply, response));
+  arriving_.source_versions.assign(response.source_versions().begin(),
+                                   response.source_versions().end());
+  std::vector<wire::ByteCursor::Piece> pieces;
+  for (const v1::Tensor& result : response.results()) {
+    TS_ASSIGN_OR_RETURN(const TensorView view, wire::FromProto(result));
+    arriving_.results.push_back(view.spec());
+    pieces.push_back(view.bytes());
+  }
+  if (described_ || !HasWholeManifest()) return BrokenPromise("it does not match the batch");
+  TS_RETURN_IF_ERROR(OnWholeManifest());
+  return Deliver(wire::ByteCursor(pieces));
+}
+
+absl::Status BatchConversation::OnStreamReply(const grpc::ByteBuffer& reply) {
+  const wire::ReceivedBytes received(reply);
+  TS_ASSIGN_OR_RETURN(const wire::StreamReply message, wire::DecodeStreamReply(received.cursor()));
+  if (message.manifest && !described_) {
+    TS_RETURN_IF_ERROR(wire::AppendPart(*message.manifest, arriving_));
+    if (HasWholeManifest()) TS_RETURN_IF_ERROR(OnWholeManifest());
+  }
+  if (message.data.empty()) return absl::OkStatus();
+  if (!described_ || message.offset != progress_.received) {
+    return BrokenPromise("a chunk is out of order");
+  }
+  return Deliver(message.data);
+}
+
+bool BatchConversation::HasWholeManifest() const {
+  return arriving_.results.size() == batch_.operations.size() &&
+         arriving_.source_versions.size() == batch_.sources.size();
+}
+
+absl::Status BatchConversation::OnWholeManifest() {
+  described_ = true;
+  if (manifest_) {
+    return arriving_ == *manifest_ ? absl::OkStatus() : BrokenPromise("it changed on resuming");
+  }
+  TS_ASSIGN_OR_RETURN(progress_.to_receive, arriving_.ByteCount());
+  manifest_ = std::move(arriving_);
+  return sink_.Open(*manifest_);
+}
+
+absl::Status BatchConversation::Deliver(wire::ByteCursor bytes) {
+  if (bytes.size() > progress_.to_receive - progress_.received) {
+    return BrokenPromise("it has more bytes than its results take");
+  }
+  while (!bytes.empty()) {
+    const int64_t left = manifest_->results[result_].byte_count() - result_offset_;
+    if (left == 0) {
+      ++result_;
+      result_offset_ = 0;
+      continue;
+    }
+    const int64_t size = std::min(left, bytes.size());
+    TS_RETURN_IF_ERROR(sink_.Take(result_, result_offset_, bytes.Take(size)));
+    result_offset_ += size;
+    progress_.received += size;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchConversation::End() {
+  if (described_ && progress_.received == progress_.to_receive) return absl::OkStatus();
+  return BrokenPromise("it ended early");
+}
+
+}  // namespace tensorslice::client

@@ -1,0 +1,208 @@
+#include "tensorslice/client.h"
+
+#include <utility>
+
+#include "absl/random/random.h"
+#include "batch_conversation.h"
+#include "codec/standard.pb.h"
+#include "connection.h"
+#include "tensorslice/internal/status_macros.h"
+#include "wire/convert.h"
+#include "wire/message.h"
+
+namespace tensorslice {
+namespace {
+
+using client::BatchConversation;
+using client::Connection;
+
+template <typename Sink>
+absl::StatusOr<typename Sink::Outcome> Fetch(Connection& connection, const Batch& batch, Sink sink,
+                                             const CallOptions& options) {
+  BatchConversation conversation(connection.buffers(), batch, sink);
+  TS_RETURN_IF_ERROR(connection.Converse(conversation, options));
+  return sink.Close(conversation.TakeManifest());
+}
+
+template <typename Sink>
+void FetchAsync(Connection& connection, Batch batch, Sink sink, CallOptions options,
+                Done<typename Sink::Outcome> done) {
+  struct State {
+    State(const BufferPool& buffers, Batch&& own_batch, Sink&& own_sink)
+        : batch(std::move(own_batch)),
+          sink(std::move(own_sink)),
+          conversation(buffers, batch, sink) {}
+
+    Batch batch;
+    Sink sink;
+    BatchConversation conversation;
+  };
+  const auto state =
+      std::make_shared<State>(connection.buffers(), std::move(batch), std::move(sink));
+  connection.ConverseAsync(state->conversation, std::move(options),
+                           [state, done = std::move(done)](const absl::Status& status) {
+                             if (!status.ok()) return done(status);
+                             done(state->sink.Close(state->conversation.TakeManifest()));
+                           });
+}
+
+template <typename Reply>
+absl::StatusOr<Reply> Ask(Connection& connection, const char* method,
+                          const google::protobuf::Message& request, const CallOptions& options,
+                          std::deque<TensorView> data = {}) {
+  client::Question question(connection.buffers(), method, wire::Serialize(request),
+                            std::move(data));
+  TS_RETURN_IF_ERROR(connection.Converse(question, options));
+  Reply reply;
+  TS_RETURN_IF_ERROR(wire::ParseReply(question.reply(), reply));
+  return reply;
+}
+
+absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
+  if (!results.ok()) return results.status();
+  return std::move(results->tensors.front());
+}
+
+std::string RandomUploadId() {
+  absl::BitGen random;
+  return absl::StrFormat("%016x%016x", absl::Uniform<uint64_t>(random),
+                         absl::Uniform<uint64_t>(random));
+}
+
+}  // namespace
+
+Client::Client(const std::string& address, const ClientOptions& options)
+    : connection_(std::make_unique<Connection>(address, options)) {}
+Client::~Client() = default;
+Client::Client(Client&&) noexcept = default;
+Client& Client::operator=(Client&&) noexcept = default;
+
+absl::StatusOr<Tensor> Client::Slice(BatchSource source, SliceOperation slice,
+                                     const CallOptions& options) const {
+  return OnlyTensor(Run(Batch::Of(std::move(source), std::move(slice)), options));
+}
+
+absl::StatusOr<Tensor> Client::Slice(BatchSource source, std::string_view index,
+                                     const CallOptions& options) const {
+  TS_ASSIGN_OR_RETURN(Index parsed, ParseIndex(index));
+  return Slice(std::move(source), std::move(parsed), options);
+}
+
+absl::StatusOr<Tensor> Client::Generate(const Range& range, const CallOptions& options) const {
+  return OnlyTensor(Run(Batch::Of(range), options));
+}
+
+absl::StatusOr<Results> Client::Run(const Batch& batch, const CallOptions& options) const {
+  return Fetch(*connection_, batch, client::TensorSink(), options);
+}
+
+void Client::RunAsync(Batch batch, CallOptions options, Done<Results> done) const {
+  FetchAsync(*connection_, std::move(batch), client::TensorSink(), std::move(options),
+             std::move(done));
+}
+
+absl::StatusOr<Manifest> Client::RunInto(const Batch& batch, std::span<std::byte> out,
+                                         const CallOptions& options) const {
+  return Fetch(*connection_, batch, client::BufferSink(out), options);
+}
+
+void Client::RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
+                          Done<Manifest> done) const {
+  FetchAsync(*connection_, std::move(batch), client::BufferSink(out), std::move(options),
+             std::move(done));
+}
+
+absl::StatusOr<Manifest> Client::Stream(const Batch& batch, Receiver receiver,
+                                        const CallOptions& options) const {
+  return Fetch(*connection_, batch, client::ReceiverSink(std::move(receiver)), options);
+}
+
+void Client::StreamAsync(Batch batch, Receiver receiver, CallOptions options,
+                         Done<Manifest> done) const {
+  FetchAsync(*connection_, std::move(batch), client::ReceiverSink(std::move(receiver)),
+             std::move(options), std::move(done));
+}
+
+absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions& options) const {
+  v1::ValidateRequest request;
+  TS_ASSIGN_OR_RETURN(*request.mutable_batch(),
+                      wire::ToProto(batch, [](const TensorView&) { return false; }));
+  TS_ASSIGN_OR_RETURN(const auto reply, Ask<v1::ValidateResponse>(
+                                            *connection_, "/tensorslice.v1.ComputeService/Validate",
+                                            request, options));
+  Manifest manifest;
+  TS_RETURN_IF_ERROR(wire::AppendPart(reply.manifest(), manifest));
+  return manifest;
+}
+
+absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& tensor,
+                                       const UploadOptions& upload,
+                                       const CallOptions& options) const {
+  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
+  TS_RETURN_IF_ERROR(wire::CheckText("version", upload.if_version));
+  TS_RETURN_IF_ERROR(wire::CheckText("id", upload.id));
+  v1::UploadRequest request;
+  v1::UploadHeader& header = *request.mutable_header();
+  header.set_name(std::string(name));
+  *header.mutable_spec() = wire::ToProto(tensor.spec());
+  header.set_replace(upload.replace);
+  header.set_if_version(upload.if_version);
+  header.set_id(upload.id.empty() ? RandomUploadId() : upload.id);
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      Ask<v1::UploadResponse>(*connection_, "/tensorslice.v1.StoreService/Upload",
+                                              request, options, {tensor}));
+  return wire::FromProto(reply.tensor());
+}
+
+absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions& options) const {
+  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
+  v1::GetTensorInfoRequest request;
+  request.set_name(std::string(name));
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      Ask<v1::GetTensorInfoResponse>(*connection_, "/tensorslice.v1.StoreService/GetTensorInfo",
+                                     request, options));
+  return wire::FromProto(reply.tensor());
+}
+
+absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& options) const {
+  TS_RETURN_IF_ERROR(wire::CheckText("prefix", query.prefix));
+  v1::ListTensorsRequest request;
+  request.set_prefix(query.prefix);
+  request.set_page_size(query.page_size);
+  request.set_page_token(query.page_token);
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      Ask<v1::ListTensorsResponse>(*connection_, "/tensorslice.v1.StoreService/ListTensors",
+                                   request, options));
+  return wire::FromProto(reply);
+}
+
+absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) const {
+  TS_RETURN_IF_ERROR(wire::CheckText("name", tensor.name));
+  TS_RETURN_IF_ERROR(wire::CheckText("version", tensor.version));
+  v1::DeleteTensorRequest request;
+  request.set_name(tensor.name);
+  request.set_if_version(tensor.version);
+  return Ask<v1::DeleteTensorResponse>(*connection_, "/tensorslice.v1.StoreService/DeleteTensor",
+                                       request, options)
+      .status();
+}
+
+absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      Ask<v1::GetServerInfoResponse>(*connection_, "/tensorslice.v1.ComputeService/GetServerInfo",
+                                     v1::GetServerInfoRequest(), options));
+  return wire::FromProto(reply);
+}
+
+absl::Status Client::CheckHealth(const CallOptions& options) const {
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      Ask<wire::HealthReply>(*connection_, "/grpc.health.v1.Health/Check",
+                                             wire::HealthRequest(), options));
+  if (reply.status() == wire::HealthReply::SERVING) return absl::OkStatus();
+  return absl::UnavailableError("the server is not serving");
+}
+
+}  // namespace tensorslice

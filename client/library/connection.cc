@@ -1,0 +1,103 @@
+#include "connection.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace tensorslice::client {
+namespace {
+
+constexpr int64_t kDataMessageBytes = int64_t{1} << 20U;
+constexpr size_t kMaxIdleBuffers = 4;
+
+bool IsLoopback(std::string_view address) {
+  constexpr std::array<std::string_view, 3> kHosts = {"localhost:", "127.", "[::1]:"};
+  return std::ranges::any_of(kHosts, [&](auto host) { return address.starts_with(host); });
+}
+
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  // Each client has a connection of its own, so that a bulk read need not delay small calls.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // A restarted server should be found well within the resume window.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  // gRPC would send even loopback traffic to the proxy that http_proxy names.
+  if (IsLoopback(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+// Returns the call that moved on, or null once the queue is shut down and empty.
+Call* ProceedNext(grpc::CompletionQueue& queue) {
+  void* tag = nullptr;
+  bool ok = false;
+  if (!queue.Next(&tag, &ok)) return nullptr;
+  auto* call = static_cast<Call*>(tag);
+  call->Proceed(ok);
+  return call;
+}
+
+void Close(grpc::CompletionQueue& queue) {
+  queue.Shutdown();
+  ProceedNext(queue);  // gRPC wants to see an empty queue drained.
+}
+
+}  // namespace
+
+Connection::Connection(const std::string& address, const ClientOptions& options)
+    : route_{address, options, grpc::GenericStub(MakeChannel(address))},
+      buffers_(kDataMessageBytes, kMaxIdleBuffers) {}
+
+Connection::~Connection() {
+  route_.closing.request_stop();
+  std::unique_lock lock(mutex_);
+  retired_.wait(lock, [this] { return pending_.empty(); });
+  lock.unlock();
+  Close(queue_);
+  if (poller_.joinable()) poller_.join();
+}
+
+absl::Status Connection::Converse(Conversation& conversation, const CallOptions& options) {
+  grpc::CompletionQueue queue;
+  const absl::Cleanup close = [&queue] { Close(queue); };
+  Call call(route_, queue, conversation, options);
+  call.Start();
+  while (!call.outcome()) ProceedNext(queue);
+  return *call.outcome();
+}
+
+void Connection::ConverseAsync(Conversation& conversation, CallOptions options,
+                               std::function<void(absl::Status)> done) {
+  auto owned = std::make_unique<Call>(route_, queue_, conversation, std::move(options));
+  Call& call = *owned;
+  // Held throughout, so that the call cannot be retired while it is still being started.
+  const std::lock_guard lock(mutex_);
+  if (!poller_.joinable()) poller_ = std::thread([this] { Poll(); });
+  pending_.emplace(&call, Pending{std::move(owned), std::move(done)});
+  call.StartFromQueue();
+}
+
+void Connection::Poll() {
+  while (Call* call = ProceedNext(queue_)) {
+    if (call->outcome()) Retire(*call);
+  }
+}
+
+// The call stays pending while `done` runs, because that may start another.
+void Connection::Retire(Call& call) {
+  std::unique_lock lock(mutex_);
+  std::function<void(absl::Status)> done = std::exchange(pending_.at(&call).done, nullptr);
+  lock.unlock();
+  std::exchange(done, nullptr)(*call.outcome());
+  lock.lock();
+  pending_.erase(&call);
+  retired_.notify_all();
+}
+
+}  // namespace tensorslice::client

@@ -1,0 +1,53 @@
+// A channel to a server, and the two ways of driving calls over it.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "call.h"
+
+namespace tensorslice::client {
+
+// Thread-safe.
+class Connection {
+ public:
+  Connection(const std::string& address, const ClientOptions& options);
+
+  // Cancels the calls that are left, and waits for their `done`.
+  ~Connection();
+
+  // For the data that conversations send.
+  const BufferPool& buffers() const { return buffers_; }
+
+  // Runs the call on this thread.
+  absl::Status Converse(Conversation& conversation, const CallOptions& options);
+
+  // Runs the call, and then `done`, on the connection's thread. `conversation` must last until
+  // then.
+  void ConverseAsync(Conversation& conversation, CallOptions options,
+                     std::function<void(absl::Status)> done);
+
+ private:
+  struct Pending {
+    std::unique_ptr<Call> call;
+    std::function<void(absl::Status)> done;
+  };
+
+  void Poll();
+  void Retire(Call& call);
+
+  Route route_;
+  BufferPool buffers_;
+  grpc::CompletionQueue queue_;
+
+  std::mutex mutex_;
+  std::condition_variable retired_;
+  std::unordered_map<Call*, Pending> pending_;
+  std::thread poller_;  // Started by the first asynchronous call.
+};
+
+}  // namespace tensorslice::client

@@ -1,0 +1,49 @@
+#include "sink.h"
+
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::client {
+
+absl::Status TensorSink::Open(const Manifest& manifest) {
+  tensors_.reserve(manifest.results.size());
+  for (const TensorSpec& result : manifest.results) {
+    TS_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(result));
+    tensors_.push_back(std::move(tensor));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TensorSink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) {
+  bytes.CopyTo(tensors_[result].bytes().data() + byte_offset);
+  return absl::OkStatus();
+}
+
+absl::Status BufferSink::Open(const Manifest& manifest) {
+  TS_ASSIGN_OR_RETURN(const int64_t needed, manifest.ByteCount());
+  if (needed <= std::ssize(unused_)) return absl::OkStatus();
+  return Error(ErrorReason::kSizeMismatch, "the results take %d bytes, but the buffer has only %d",
+               needed, unused_.size());
+}
+
+absl::Status BufferSink::Take(int64_t /*result*/, int64_t /*byte_offset*/, wire::ByteCursor bytes) {
+  std::byte* const out = unused_.data();
+  unused_ = unused_.subspan(bytes.size());
+  bytes.CopyTo(out);
+  return absl::OkStatus();
+}
+
+absl::Status ReceiverSink::Open(const Manifest& manifest) {
+  if (!receiver_.on_chunk) return absl::InvalidArgumentError("the receiver has no on_chunk");
+  return receiver_.on_manifest ? receiver_.on_manifest(manifest) : absl::OkStatus();
+}
+
+absl::Status ReceiverSink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) {
+  if (bytes.size() > std::ssize(aligned_.bytes())) {
+    TS_ASSIGN_OR_RETURN(aligned_, Buffer::Allocate(bytes.size()));
+  }
+  const std::span<std::byte> chunk = aligned_.bytes().first(bytes.size());
+  bytes.CopyTo(chunk.data());
+  return receiver_.on_chunk({result, byte_offset, chunk});
+}
+
+}  // namespace tensorslice::client

@@ -1,0 +1,56 @@
+#include "tensorslice/internal/buffer_pool.h"
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/tensor.h"
+
+namespace tensorslice {
+
+struct BufferPool::Shelf {
+  explicit Shelf(size_t capacity) : max_idle(capacity) { idle.reserve(capacity); }
+
+  // The buffer that came back last, whose lines are likeliest to be cached; empty if there is none.
+  Buffer Take() {
+    const std::lock_guard lock(mutex);
+    if (idle.empty()) return {};
+    Buffer buffer = std::move(idle.back());
+    idle.pop_back();
+    return buffer;
+  }
+
+  void Return(Buffer buffer) {
+    const std::lock_guard lock(mutex);
+    if (idle.size() < max_idle) idle.push_back(std::move(buffer));
+  }
+
+  const size_t max_idle;
+  std::mutex mutex;
+  std::vector<Buffer> idle;
+};
+
+BufferPool::BufferPool(int64_t buffer_bytes, size_t max_idle)
+    : buffer_bytes_(buffer_bytes), shelf_(std::make_shared<Shelf>(max_idle)) {}
+
+absl::StatusOr<SharedBytes> BufferPool::Acquire(int64_t bytes) const {
+  struct Loan {
+    ~Loan() {
+      if (shelf) shelf->Return(std::move(buffer));
+    }
+    Buffer buffer;
+    std::shared_ptr<Shelf> shelf;
+  };
+  const bool pooled = bytes > buffer_bytes_ / 16;
+  auto loan = std::make_shared<Loan>();
+  if (pooled) loan->buffer = shelf_->Take();
+  if (loan->buffer.bytes().empty()) {
+    TS_ASSIGN_OR_RETURN(loan->buffer, Buffer::Allocate(pooled ? buffer_bytes_ : bytes));
+  }
+  if (pooled) loan->shelf = shelf_;
+  const std::span<std::byte> lent = loan->buffer.bytes().first(bytes);
+  return SharedBytes{std::move(loan), lent};
+}
+
+}  // namespace tensorslice

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+
+namespace tensorslice {
+
+// Bytes that last as long as any copy of `owner`, which may be dropped on any thread.
+struct SharedBytes {
+  std::shared_ptr<void> owner;
+  std::span<std::byte> bytes;
+};
+
+// Reuses buffers of one size, because faulting in fresh pages costs more than filling them.
+// Thread-safe. Its buffers may outlive it.
+class BufferPool {
+ public:
+  // Keeps at most `max_idle` unused buffers.
+  BufferPool(int64_t buffer_bytes, size_t max_idle);
+
+  int64_t buffer_bytes() const { return buffer_bytes_; }
+
+  // Uninitialised bytes, at most buffer_bytes(). A small request does not tie up a whole buffer.
+  absl::StatusOr<SharedBytes> Acquire(int64_t bytes) const;
+
+ private:
+  struct Shelf;
+
+  int64_t buffer_bytes_;
+  std::shared_ptr<Shelf> shelf_;
+};
+
+}  // namespace tensorslice

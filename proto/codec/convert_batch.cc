@@ -1,0 +1,319 @@
+// Tensors, operations and batches.
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/overloaded.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+#include "wire/convert.h"
+
+namespace tensorslice::wire {
+namespace {
+
+using enum ErrorReason;
+using Integers = google::protobuf::RepeatedField<int64_t>;
+
+// The wire's enums list the same values in the same order, after their "unspecified".
+static_assert(v1::DataType_MAX == kDataTypes.size());
+static_assert(v1::Framework_MAX == static_cast<int>(Framework::kPytorch) + 1);
+
+v1::DataType Encode(DataType type) { return static_cast<v1::DataType>(static_cast<int>(type) + 1); }
+
+absl::StatusOr<DataType> Decode(v1::DataType type) {
+  if (type == v1::DATA_TYPE_UNSPECIFIED) return Error(kUnsupportedType, "data_type is not set");
+  if (!v1::DataType_IsValid(type)) {
+    return Error(kUnsupportedType, "unknown data_type %d", static_cast<int>(type));
+  }
+  return static_cast<DataType>(type - 1);
+}
+
+absl::Status Unset(std::string_view what) {
+  return Error(kMalformedMessage, "%s is not set", what);
+}
+
+template <typename Values>
+void Assign(Integers* field, const Values& values) {
+  field->Add(values.begin(), values.end());
+}
+
+std::vector<int64_t> Decode(const Integers& values) { return {values.begin(), values.end()}; }
+
+// For v1::Tensor and v1::TensorSpec alike.
+template <typename Message>
+void EncodeSpec(const TensorSpec& spec, Message& out) {
+  out.set_data_type(Encode(spec.type()));
+  Assign(out.mutable_shape(), spec.shape());
+}
+
+template <typename Message>
+absl::StatusOr<TensorSpec> DecodeSpec(const Message& spec) {
+  TS_ASSIGN_OR_RETURN(const DataType type, Decode(spec.data_type()));
+  return TensorSpec::Make(type, Shape(spec.shape().begin(), spec.shape().end()));
+}
+
+void Encode(const IndexTerm& term, v1::IndexTerm& out) {
+  std::visit(
+      Overloaded{
+          [&](int64_t position) { out.set_position(position); },
+          [&](const Slice& slice) {
+            v1::Slice& fields = *out.mutable_slice();
+            if (slice.start) fields.set_start(*slice.start);
+            if (slice.stop) fields.set_stop(*slice.stop);
+            if (slice.step != 1) fields.set_step(slice.step);
+          },
+          [&](Ellipsis) { out.mutable_ellipsis(); }, [&](NewAxis) { out.mutable_new_axis(); },
+          [&](const IndexList& list) { Assign(out.mutable_list()->mutable_positions(), list); }},
+      term);
+}
+
+Slice Decode(const v1::Slice& fields) {
+  Slice slice;
+  if (fields.has_start()) slice.start = fields.start();
+  if (fields.has_stop()) slice.stop = fields.stop();
+  if (fields.has_step()) slice.step = fields.step();
+  return slice;
+}
+
+absl::StatusOr<Index> Decode(const v1::Index& fields) {
+  Index index;
+  index.reserve(fields.terms_size());
+  for (const v1::IndexTerm& term : fields.terms()) {
+    switch (term.kind_case()) {
+      case v1::IndexTerm::kPosition:
+        index.emplace_back(term.position());
+        break;
+      case v1::IndexTerm::kSlice:
+        index.emplace_back(Decode(term.slice()));
+        break;
+      case v1::IndexTerm::kEllipsis:
+        index.emplace_back(Ellipsis{});
+        break;
+      case v1::IndexTerm::kNewAxis:
+        index.emplace_back(NewAxis{});
+        break;
+      case v1::IndexTerm::kList:
+        index.emplace_back(Decode(term.list().positions()));
+        break;
+      case v1::IndexTerm::KIND_NOT_SET:
+        return Unset(absl::StrFormat("the kind of index term %d", index.size()));
+    }
+  }
+  return index;
+}
+
+void Encode(const Scalar& scalar, v1::Scalar& out) {
+  std::visit(Overloaded{[&](int64_t value) { out.set_int_value(value); },
+                        [&](uint64_t value) { out.set_uint_value(value); },
+                        [&](double value) { out.set_float_value(value); }},
+             scalar);
+}
+
+absl::StatusOr<Scalar> Decode(const v1::Scalar& scalar, std::string_view name) {
+  switch (scalar.kind_case()) {
+    case v1::Scalar::kIntValue:
+      return scalar.int_value();
+    case v1::Scalar::kUintValue:
+      return scalar.uint_value();
+    case v1::Scalar::kFloatValue:
+      return scalar.float_value();
+    case v1::Scalar::KIND_NOT_SET:
+      break;
+  }
+  return Unset(absl::StrFormat("the range's %s", name));
+}
+
+absl::StatusOr<Range> Decode(const v1::Range& fields) {
+  Range range;
+  TS_ASSIGN_OR_RETURN(range.start, Decode(fields.start(), "start"));
+  TS_ASSIGN_OR_RETURN(range.limit, Decode(fields.limit(), "limit"));
+  TS_ASSIGN_OR_RETURN(range.delta, Decode(fields.delta(), "delta"));
+  TS_ASSIGN_OR_RETURN(range.type, Decode(fields.data_type()));
+  if (!v1::Framework_IsValid(fields.like())) {
+    return Error(kMalformedMessage, "unknown framework %d", static_cast<int>(fields.like()));
+  }
+  if (fields.like() != v1::FRAMEWORK_UNSPECIFIED) {
+    range.like = static_cast<Framework>(fields.like() - 1);
+  }
+  return range;
+}
+
+// Visits an operation's kind.
+struct OperationEncoder {
+  void operator()(const SliceOperation& slice) const { std::visit(*this, slice); }
+
+  void operator()(const Index& index) const {
+    v1::Index& fields = *out.mutable_index();
+    for (const IndexTerm& term : index) Encode(term, *fields.add_terms());
+  }
+
+  void operator()(const StridedSlice& slice) const {
+    v1::StridedSlice& fields = *out.mutable_strided_slice();
+    Assign(fields.mutable_begin(), slice.begin);
+    Assign(fields.mutable_end(), slice.end);
+    Assign(fields.mutable_strides(), slice.strides);
+    fields.set_begin_mask(slice.begin_mask);
+    fields.set_end_mask(slice.end_mask);
+    fields.set_ellipsis_mask(slice.ellipsis_mask);
+    fields.set_new_axis_mask(slice.new_axis_mask);
+    fields.set_shrink_axis_mask(slice.shrink_axis_mask);
+  }
+
+  void operator()(const OnnxSlice& slice) const {
+    v1::OnnxSlice& fields = *out.mutable_onnx_slice();
+    Assign(fields.mutable_starts(), slice.starts);
+    Assign(fields.mutable_ends(), slice.ends);
+    Assign(fields.mutable_axes(), slice.axes);
+    Assign(fields.mutable_steps(), slice.steps);
+  }
+
+  void operator()(const ArmSlice& slice) const {
+    v1::ArmSlice& fields = *out.mutable_arm_slice();
+    Assign(fields.mutable_starts(), slice.starts);
+    Assign(fields.mutable_ends(), slice.ends);
+  }
+
+  void operator()(const Range& range) const {
+    v1::Range& fields = *out.mutable_range();
+    Encode(range.start, *fields.mutable_start());
+    Encode(range.limit, *fields.mutable_limit());
+    Encode(range.delta, *fields.mutable_delta());
+    fields.set_data_type(Encode(range.type));
+    fields.set_like(static_cast<v1::Framework>(static_cast<int>(range.like) + 1));
+  }
+
+  v1::Operation& out;
+};
+
+absl::StatusOr<SliceOperation> DecodeSlice(const v1::Operation& operation) {
+  switch (operation.kind_case()) {
+    case v1::Operation::kIndex:
+      return Decode(operation.index());
+    case v1::Operation::kIndexText:
+      return ParseIndex(operation.index_text());
+    case v1::Operation::kStridedSlice: {
+      const v1::StridedSlice& slice = operation.strided_slice();
+      return StridedSlice{Decode(slice.begin()), Decode(slice.end()),     Decode(slice.strides()),
+                          slice.begin_mask(),    slice.end_mask(),        slice.ellipsis_mask(),
+                          slice.new_axis_mask(), slice.shrink_axis_mask()};
+    }
+    case v1::Operation::kOnnxSlice: {
+      const v1::OnnxSlice& slice = operation.onnx_slice();
+      return OnnxSlice{Decode(slice.starts()), Decode(slice.ends()), Decode(slice.axes()),
+                       Decode(slice.steps())};
+    }
+    case v1::Operation::kArmSlice:
+      return ArmSlice{Decode(operation.arm_slice().starts()), Decode(operation.arm_slice().ends())};
+    case v1::Operation::kRange:
+    case v1::Operation::KIND_NOT_SET:
+      break;
+  }
+  return Unset("the operation's kind");
+}
+
+absl::Status Decode(const v1::Operation& operation, Operation& out) {
+  out.source = operation.source();
+  if (operation.has_range()) {
+    TS_ASSIGN_OR_RETURN(out.kind, Decode(operation.range()));
+  } else {
+    TS_ASSIGN_OR_RETURN(out.kind, DecodeSlice(operation));
+  }
+  return absl::OkStatus();
+}
+
+void Encode(const TensorView& view, v1::Tensor& out) {
+  EncodeSpec(view.spec(), out);
+  std::string& data = *out.mutable_data();
+  data.resize(view.spec().byte_count());
+  view.ReadDense(0, std::as_writable_bytes(std::span(data)));
+}
+
+absl::StatusOr<BatchSource> Decode(const v1::Source& source) {
+  switch (source.kind_case()) {
+    case v1::Source::kTensor:
+      return FromProto(source.tensor());
+    case v1::Source::kStored:
+      return Stored{source.stored().name(), source.stored().version()};
+    case v1::Source::kSpec:
+      return FromProto(source.spec());
+    case v1::Source::KIND_NOT_SET:
+      break;
+  }
+  return Unset("the source's kind");
+}
+
+absl::Status CheckCounts(int64_t sources, int64_t operations) {
+  if (sources <= kMaxSources && operations <= kMaxOperations) return absl::OkStatus();
+  return Error(kLimitExceeded,
+               "a batch may have at most %d operations and %d sources, not %d and %d",
+               kMaxOperations, kMaxSources, operations, sources);
+}
+
+}  // namespace
+
+absl::Status CheckText(std::string_view what, std::string_view text) {
+  if (IsUtf8(text)) return absl::OkStatus();
+  return Error(kInvalidName, "the %s %s is not valid UTF-8", what, Quote(text));
+}
+
+v1::TensorSpec ToProto(const TensorSpec& spec) {
+  v1::TensorSpec out;
+  EncodeSpec(spec, out);
+  return out;
+}
+
+absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& spec) { return DecodeSpec(spec); }
+
+absl::StatusOr<TensorView> FromProto(const v1::Tensor& tensor) {
+  TS_ASSIGN_OR_RETURN(TensorSpec spec, DecodeSpec(tensor));
+  return TensorView::Make(Layout{std::move(spec)}, std::as_bytes(std::span(tensor.data())));
+}
+
+absl::StatusOr<v1::Batch> ToProto(const Batch& batch,
+                                  const std::function<bool(const TensorView&)>& send_inline) {
+  TS_RETURN_IF_ERROR(CheckCounts(std::ssize(batch.sources), std::ssize(batch.operations)));
+  v1::Batch out;
+  for (const BatchSource& source : batch.sources) {
+    v1::Source& fields = *out.add_sources();
+    if (const auto* stored = std::get_if<Stored>(&source)) {
+      TS_RETURN_IF_ERROR(CheckText("name", stored->name));
+      TS_RETURN_IF_ERROR(CheckText("version", stored->version));
+      fields.mutable_stored()->set_name(stored->name);
+      fields.mutable_stored()->set_version(stored->version);
+    } else if (const auto* view = std::get_if<TensorView>(&source); view == nullptr) {
+      EncodeSpec(std::get<TensorSpec>(source), *fields.mutable_spec());
+    } else if (send_inline(*view)) {
+      Encode(*view, *fields.mutable_tensor());
+    } else {
+      EncodeSpec(view->spec(), *fields.mutable_spec());
+    }
+  }
+  for (const Operation& operation : batch.operations) {
+    v1::Operation& fields = *out.add_operations();
+    // A position that the field cannot hold must stay out of range.
+    fields.set_source(std::in_range<uint32_t>(operation.source)
+                          ? static_cast<uint32_t>(operation.source)
+                          : std::numeric_limits<uint32_t>::max());
+    std::visit(OperationEncoder{fields}, operation.kind);
+  }
+  return out;
+}
+
+absl::StatusOr<Batch> FromProto(const v1::Batch& batch) {
+  TS_RETURN_IF_ERROR(CheckCounts(batch.sources_size(), batch.operations_size()));
+  Batch out;
+  for (int i = 0; i < batch.sources_size(); ++i) {
+    absl::StatusOr<BatchSource> source = Decode(batch.sources(i));
+    if (!source.ok()) return BlameSource(source.status(), i, batch.sources_size());
+    out.sources.push_back(*std::move(source));
+  }
+  out.operations.resize(batch.operations_size());
+  for (int i = 0; i < batch.operations_size(); ++i) {
+    const absl::Status status = Decode(batch.operations(i), out.operations[i]);
+    if (!status.ok()) return BlameOperation(status, i, batch.operations_size());
+  }
+  return out;
+}
+
+}  // namespace tensorslice::wire

@@ -1,0 +1,119 @@
+// Manifests, the server's description, and the store's.
+#include <utility>
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "wire/convert.h"
+#include "wire/status.h"
+
+namespace tensorslice::wire {
+
+std::vector<v1::Manifest> ToProto(const Manifest& manifest, int64_t part_bytes) {
+  constexpr int64_t kMaxFieldOverhead = 4;
+  std::vector<v1::Manifest> parts(1);
+  int64_t used = 0;
+  const auto part_for = [&](size_t bytes) -> v1::Manifest& {
+    if (used >= part_bytes) {
+      parts.emplace_back();
+      used = 0;
+    }
+    used += static_cast<int64_t>(bytes) + kMaxFieldOverhead;
+    return parts.back();
+  };
+  for (const std::string& version : manifest.source_versions) {
+    part_for(version.size()).add_source_versions(version);
+  }
+  for (const TensorSpec& result : manifest.results) {
+    v1::TensorSpec spec = ToProto(result);
+    v1::Manifest& part = part_for(spec.ByteSizeLong());
+    *part.add_results() = std::move(spec);
+  }
+  return parts;
+}
+
+absl::Status AppendPart(const v1::Manifest& part, Manifest& manifest) {
+  manifest.source_versions.insert(manifest.source_versions.end(), part.source_versions().begin(),
+                                  part.source_versions().end());
+  for (const v1::TensorSpec& result : part.results()) {
+    TS_ASSIGN_OR_RETURN(TensorSpec spec, FromProto(result));
+    manifest.results.push_back(std::move(spec));
+  }
+  return absl::OkStatus();
+}
+
+v1::GetServerInfoResponse ToProto(const ServerInfo& info) {
+  v1::GetServerInfoResponse out;
+  out.set_version(info.version);
+  out.set_device(info.device);
+  out.set_threads(info.threads);
+  v1::Limits& limits = *out.mutable_limits();
+  limits.set_max_request_bytes(info.limits.max_request_bytes);
+  limits.set_max_reply_bytes(info.limits.max_reply_bytes);
+  limits.set_max_rank(info.limits.max_rank);
+  limits.set_max_operations(info.limits.max_operations);
+  limits.set_max_sources(info.limits.max_sources);
+  limits.set_max_list_entries(info.limits.max_list_entries);
+  limits.set_max_name_bytes(info.limits.max_name_bytes);
+  return out;
+}
+
+ServerInfo FromProto(const v1::GetServerInfoResponse& info) {
+  const v1::Limits& limits = info.limits();
+  return {.version = info.version(),
+          .device = info.device(),
+          .threads = info.threads(),
+          .limits = {.max_request_bytes = limits.max_request_bytes(),
+                     .max_reply_bytes = limits.max_reply_bytes(),
+                     .max_rank = limits.max_rank(),
+                     .max_operations = limits.max_operations(),
+                     .max_sources = limits.max_sources(),
+                     .max_list_entries = limits.max_list_entries(),
+                     .max_name_bytes = limits.max_name_bytes()}};
+}
+
+v1::TensorInfo ToProto(const TensorInfo& info) {
+  v1::TensorInfo out;
+  out.set_name(info.name);
+  *out.mutable_spec() = ToProto(info.spec);
+  out.set_version(info.version);
+  return out;
+}
+
+absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
+  TS_ASSIGN_OR_RETURN(TensorSpec spec, FromProto(info.spec()));
+  return TensorInfo{info.name(), std::move(spec), info.version()};
+}
+
+v1::ListTensorsResponse ToProto(const Listing& listing) {
+  v1::ListTensorsResponse out;
+  for (const TensorInfo& info : listing.tensors) *out.add_tensors() = ToProto(info);
+  for (const StoreProblem& problem : listing.problems) {
+    v1::StoreProblem& fields = *out.add_problems();
+    fields.set_name(problem.name);
+    fields.set_code(static_cast<int32_t>(problem.error.code()));
+    fields.set_reason(std::string(NameOf(DetailsOf(problem.error).reason)));
+    fields.set_message(TextOf(problem.error));
+  }
+  out.set_next_page_token(listing.next_page_token);
+  return out;
+}
+
+Listing FromProto(const v1::ListTensorsResponse& listing) {
+  Listing out{.next_page_token = listing.next_page_token()};
+  for (const v1::TensorInfo& tensor : listing.tensors()) {
+    // A type from a newer release must not hide the other tensors.
+    if (absl::StatusOr<TensorInfo> info = FromProto(tensor); info.ok()) {
+      out.tensors.push_back(*std::move(info));
+    } else {
+      out.problems.push_back({tensor.name(), info.status()});
+    }
+  }
+  for (const v1::StoreProblem& problem : listing.problems()) {
+    const absl::Status error(static_cast<absl::StatusCode>(problem.code()), problem.message());
+    out.problems.push_back(
+        {problem.name(), WithDetails(error, {.reason = ParseErrorReason(problem.reason())})});
+  }
+  return out;
+}
+
+}  // namespace tensorslice::wire

@@ -1,0 +1,18 @@
+// Errors on the wire: the code, the text, and the details as a google.rpc.ErrorInfo.
+#pragma once
+
+#include <grpcpp/support/status.h>
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace tensorslice::wire {
+
+// The error's text as one line of UTF-8, cut so that it fits a client's default limit on trailers.
+std::string TextOf(const absl::Status& status);
+
+grpc::Status ToGrpc(const absl::Status& status);
+absl::Status FromGrpc(const grpc::Status& status);
+
+}  // namespace tensorslice::wire

@@ -1,0 +1,287 @@
+#include "wire/payload.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <string>
+
+#include "tensorslice/error.h"
+#include "wire/convert.h"
+
+namespace tensorslice::wire {
+namespace {
+
+using google::protobuf::io::CodedOutputStream;
+
+static_assert(int{v1::StreamResponse::kManifestFieldNumber} ==
+              int{v1::ExchangeResponse::kManifestFieldNumber});
+static_assert(int{v1::StreamResponse::kChunkFieldNumber} ==
+              int{v1::ExchangeResponse::kChunkFieldNumber});
+static_assert(int{v1::ExchangeRequest::kDataFieldNumber} ==
+              int{v1::UploadRequest::kDataFieldNumber});
+
+enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
+
+constexpr uint64_t Tag(int field, WireType type) {
+  return static_cast<uint64_t>(field) << 3U | type;
+}
+
+// The size of a length-delimited field whose number is below 16.
+int64_t FieldBytes(int64_t length) {
+  return 1 + static_cast<int64_t>(CodedOutputStream::VarintSize64(length)) + length;
+}
+
+int64_t SizeOf(const google::protobuf::MessageLite& message) {
+  return static_cast<int64_t>(message.ByteSizeLong());
+}
+
+class MessageWriter {
+ public:
+  // Starts a length-delimited field; the next `length` bytes appended are its value.
+  void OpenField(int field, int64_t length) {
+    AppendVarint(Tag(field, kBytes));
+    AppendVarint(length);
+  }
+
+  void AppendFieldsOf(const google::protobuf::MessageLite& message) {
+    pending_ += message.SerializeAsString();
+  }
+
+  // `bytes` lie within `buffer`. gRPC may hold on to them after the call has ended, so the slice
+  // shares the buffer's ownership.
+  void AppendData(const SharedBytes& buffer, std::span<std::byte> bytes) {
+    constexpr size_t kCheaperToCopy = 4096;
+    if (bytes.size() < kCheaperToCopy) {
+      pending_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+      return;
+    }
+    Flush();
+    using Owner = std::shared_ptr<void>;
+    slices_.emplace_back(
+        bytes.data(), bytes.size(), [](void* owner) { delete static_cast<Owner*>(owner); },
+        new Owner(buffer.owner));
+  }
+
+  grpc::ByteBuffer Finish() && {
+    Flush();
+    return {slices_.data(), slices_.size()};
+  }
+
+ private:
+  void AppendVarint(uint64_t value) {
+    std::array<uint8_t, 10> bytes{};
+    pending_.append(bytes.data(), CodedOutputStream::WriteVarint64ToArray(value, bytes.data()));
+  }
+
+  void Flush() {
+    if (!pending_.empty()) slices_.emplace_back(pending_);
+    pending_.clear();
+  }
+
+  std::string pending_;
+  std::vector<grpc::Slice> slices_;
+};
+
+std::optional<uint64_t> TakeVarint(ByteCursor& cursor) {
+  uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64 && !cursor.empty(); shift += 7) {
+    const auto byte = static_cast<uint64_t>(cursor.TakePiece(1).front());
+    value |= (byte & 0x7FU) << shift;
+    if (byte < 0x80) return value;
+  }
+  return std::nullopt;
+}
+
+struct Field {
+  uint64_t tag = 0;
+  uint64_t varint = 0;
+  ByteCursor bytes;
+};
+
+// No value if the bytes are malformed.
+std::optional<Field> TakeField(ByteCursor& cursor) {
+  const std::optional<uint64_t> tag = TakeVarint(cursor);
+  if (!tag || *tag < Tag(1, kVarint)) return std::nullopt;
+  std::optional<uint64_t> length;
+  switch (*tag & 7U) {
+    case kVarint:
+      if (const auto value = TakeVarint(cursor)) return Field{.tag = *tag, .varint = *value};
+      break;
+    case kBytes:
+      length = TakeVarint(cursor);
+      break;
+    case kFixed64:
+      length = 8;
+      break;
+    case kFixed32:
+      length = 4;
+      break;
+    default:
+      break;
+  }
+  if (!length || *length > static_cast<uint64_t>(cursor.size())) return std::nullopt;
+  return Field{.tag = *tag, .bytes = cursor.Take(static_cast<int64_t>(*length))};
+}
+
+bool MergeManifest(ByteCursor bytes, StreamReply& reply) {
+  std::string flat(bytes.size(), '\0');
+  bytes.CopyTo(reinterpret_cast<std::byte*>(flat.data()));
+  if (!reply.manifest) reply.manifest.emplace();
+  return reply.manifest->MergeFromString(flat);
+}
+
+bool MergeChunk(ByteCursor bytes, StreamReply& reply) {
+  while (!bytes.empty()) {
+    const std::optional<Field> field = TakeField(bytes);
+    if (!field) return false;
+    if (field->tag == Tag(v1::Chunk::kOffsetFieldNumber, kVarint)) {
+      reply.offset = static_cast<int64_t>(field->varint);
+    } else if (field->tag == Tag(v1::Chunk::kDataFieldNumber, kBytes)) {
+      reply.data = field->bytes;
+    }
+  }
+  return true;
+}
+
+bool MergeStreamReply(ByteCursor bytes, StreamReply& reply) {
+  while (!bytes.empty()) {
+    const std::optional<Field> field = TakeField(bytes);
+    if (!field) return false;
+    if (field->tag == Tag(v1::StreamResponse::kManifestFieldNumber, kBytes)) {
+      if (!MergeManifest(field->bytes, reply)) return false;
+    } else if (field->tag == Tag(v1::StreamResponse::kChunkFieldNumber, kBytes)) {
+      if (!MergeChunk(field->bytes, reply)) return false;
+    }
+  }
+  return true;
+}
+
+v1::RunResponse VersionsOf(const Manifest& manifest) {
+  v1::RunResponse reply;
+  for (const std::string& version : manifest.source_versions) reply.add_source_versions(version);
+  return reply;
+}
+
+// A Tensor is a TensorSpec followed by the data.
+static_assert(int{v1::Tensor::kDataTypeFieldNumber} == int{v1::TensorSpec::kDataTypeFieldNumber});
+static_assert(int{v1::Tensor::kShapeFieldNumber} == int{v1::TensorSpec::kShapeFieldNumber});
+
+}  // namespace
+
+ByteCursor::ByteCursor(std::span<const Piece> pieces) : rest_(pieces) {
+  for (const Piece piece : pieces) size_ += std::ssize(piece);
+}
+
+ByteCursor::Piece ByteCursor::TakePiece(int64_t max_bytes) {
+  while (front_.empty()) {
+    front_ = rest_.front();
+    rest_ = rest_.subspan(1);
+  }
+  const Piece piece = front_.first(std::min({max_bytes, size_, int64_t{std::ssize(front_)}}));
+  front_ = front_.subspan(piece.size());
+  size_ -= std::ssize(piece);
+  return piece;
+}
+
+ByteCursor ByteCursor::Take(int64_t bytes) {
+  ByteCursor taken = *this;
+  taken.size_ = bytes;
+  while (bytes > 0) bytes -= std::ssize(TakePiece(bytes));
+  return taken;
+}
+
+void ByteCursor::CopyTo(std::byte* out) {
+  while (!empty()) {
+    const Piece piece = TakePiece(size_);
+    std::memcpy(out, piece.data(), piece.size());
+    out += piece.size();
+  }
+}
+
+ReceivedBytes::ReceivedBytes(const grpc::ByteBuffer& buffer) {
+  if (!buffer.Dump(&slices_).ok()) return;  // A buffer that was never filled is an empty message.
+  pieces_.reserve(slices_.size());
+  for (const grpc::Slice& slice : slices_) {
+    pieces_.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
+  }
+}
+
+grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,
+                                   const SharedBytes& data) {
+  MessageWriter writer;
+  if (manifest != nullptr) {
+    writer.OpenField(v1::StreamResponse::kManifestFieldNumber, SizeOf(*manifest));
+    writer.AppendFieldsOf(*manifest);
+  }
+  if (const int64_t size = std::ssize(data.bytes); size > 0) {
+    v1::Chunk head;
+    head.set_offset(offset);
+    writer.OpenField(v1::StreamResponse::kChunkFieldNumber, SizeOf(head) + FieldBytes(size));
+    writer.AppendFieldsOf(head);
+    writer.OpenField(v1::Chunk::kDataFieldNumber, size);
+    writer.AppendData(data, data.bytes);
+  }
+  return std::move(writer).Finish();
+}
+
+absl::StatusOr<StreamReply> DecodeStreamReply(ByteCursor message) {
+  StreamReply reply;
+  if (MergeStreamReply(message, reply)) return reply;
+  return Error(ErrorReason::kMalformedMessage, "the %d bytes received do not parse as a reply",
+               message.size());
+}
+
+grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const SharedBytes> chunks) {
+  MessageWriter writer;
+  writer.AppendFieldsOf(VersionsOf(manifest));
+  auto chunk = chunks.begin();
+  int64_t used = 0;  // Of *chunk.
+  for (const TensorSpec& result : manifest.results) {
+    const v1::TensorSpec head = ToProto(result);
+    int64_t left = result.byte_count();
+    writer.OpenField(v1::RunResponse::kResultsFieldNumber, SizeOf(head) + FieldBytes(left));
+    writer.AppendFieldsOf(head);
+    writer.OpenField(v1::Tensor::kDataFieldNumber, left);
+    while (left > 0) {
+      if (used == std::ssize(chunk->bytes)) {
+        ++chunk;
+        used = 0;
+      }
+      const int64_t size = std::min<int64_t>(left, std::ssize(chunk->bytes) - used);
+      writer.AppendData(*chunk, chunk->bytes.subspan(used, size));
+      used += size;
+      left -= size;
+    }
+  }
+  return std::move(writer).Finish();
+}
+
+int64_t RunReplyBytes(const Manifest& manifest) {
+  int64_t total = SizeOf(VersionsOf(manifest));
+  for (const TensorSpec& result : manifest.results) {
+    const int64_t data_bytes = std::min(result.byte_count(), kMaxReplyBytes);
+    total += FieldBytes(SizeOf(ToProto(result)) + FieldBytes(data_bytes));
+  }
+  return total;
+}
+
+grpc::ByteBuffer EncodeDataRequest(const SharedBytes& data) {
+  MessageWriter writer;
+  writer.OpenField(v1::UploadRequest::kDataFieldNumber, std::ssize(data.bytes));
+  writer.AppendData(data, data.bytes);
+  return std::move(writer).Finish();
+}
+
+std::optional<ByteCursor> DecodeDataRequest(ByteCursor message) {
+  const std::optional<Field> field = TakeField(message);
+  if (!field || field->tag != Tag(v1::UploadRequest::kDataFieldNumber, kBytes) ||
+      !message.empty()) {
+    return std::nullopt;
+  }
+  return field->bytes;
+}
+
+}  // namespace tensorslice::wire

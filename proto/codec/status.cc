@@ -1,0 +1,79 @@
+#include "wire/status.h"
+
+#include <optional>
+
+#include "absl/strings/numbers.h"
+#include "codec/standard.pb.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::wire {
+namespace {
+
+// The text travels twice, once percent-encoded, within 8 KiB of trailers.
+constexpr size_t kMaxTextBytes = 1000;
+
+constexpr const char* kErrorInfoUrl = "type.googleapis.com/google.rpc.ErrorInfo";
+constexpr const char* kDomain = "tensorslice";
+constexpr const char* kOperationKey = "operation";
+constexpr const char* kSourceKey = "source";
+
+void SetPosition(RpcErrorInfo& info, const char* key, std::optional<int64_t> position) {
+  if (!position) return;
+  RpcMetadataEntry& entry = *info.add_metadata();
+  entry.set_key(key);
+  entry.set_value(std::to_string(*position));
+}
+
+std::optional<int64_t> GetPosition(const RpcErrorInfo& info, const char* key) {
+  for (const RpcMetadataEntry& entry : info.metadata()) {
+    int64_t position = 0;
+    if (entry.key() == key && absl::SimpleAtoi(entry.value(), &position)) return position;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string TextOf(const absl::Status& status) {
+  return Escape(std::string(status.message()), kMaxTextBytes);
+}
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  if (status.ok()) return grpc::Status::OK;
+  const auto code = static_cast<grpc::StatusCode>(status.code());
+  const ErrorDetails details = DetailsOf(status);
+  if (details.reason == ErrorReason::kUnknown) return {code, TextOf(status)};
+
+  RpcErrorInfo info;
+  info.set_reason(std::string(NameOf(details.reason)));
+  info.set_domain(kDomain);
+  SetPosition(info, kOperationKey, details.operation);
+  SetPosition(info, kSourceKey, details.source);
+
+  RpcStatus rich;
+  rich.set_code(code);
+  rich.set_message(TextOf(status));
+  RpcDetail& detail = *rich.add_details();
+  detail.set_type_url(kErrorInfoUrl);
+  detail.set_value(info.SerializeAsString());
+  return {code, rich.message(), rich.SerializeAsString()};
+}
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  absl::Status plain(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+  RpcStatus rich;
+  if (status.ok() || !rich.ParseFromString(status.error_details())) return plain;
+  for (const RpcDetail& detail : rich.details()) {
+    RpcErrorInfo info;
+    if (detail.type_url() == kErrorInfoUrl && info.ParseFromString(detail.value()) &&
+        info.domain() == kDomain) {
+      return WithDetails(plain, {.reason = ParseErrorReason(info.reason()),
+                                 .operation = GetPosition(info, kOperationKey),
+                                 .source = GetPosition(info, kSourceKey)});
+    }
+  }
+  return plain;
+}
+
+}  // namespace tensorslice::wire

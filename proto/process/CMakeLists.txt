@@ -1,0 +1,1 @@
+tensorslice_module(process SOURCES process.cc PRIVATE absl::synchronization)

@@ -1,0 +1,4 @@
+tensorslice_module(engine
+  SOURCES inputs.cc job.cc result_stream.cc scheduler.cc
+  PUBLIC tensorslice::source tensorslice::store
+  PRIVATE TBB::tbb Threads::Threads)

@@ -1,0 +1,208 @@
+#include <algorithm>
+#include <optional>
+
+#include "batch_call.h"
+#include "server/inputs.h"
+#include "services.h"
+#include "tensorslice/internal/text.h"
+#include "tensorslice/v1/compute.grpc.pb.h"
+
+namespace tensorslice::server {
+namespace {
+
+using grpc::ByteBuffer;
+using grpc::CallbackServerContext;
+using grpc::ServerUnaryReactor;
+using WriteReactor = grpc::ServerWriteReactor<ByteBuffer>;
+using BidiReactor = grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>;
+
+absl::Status RefuseBareSpecs(const Batch& batch) {
+  for (int64_t i = 0; i < std::ssize(batch.sources); ++i) {
+    if (!std::holds_alternative<TensorSpec>(batch.sources[i])) continue;
+    return BlameSource(Error(ErrorReason::kMalformedMessage,
+                             "a source with a spec and no bytes is only for Validate and Exchange"),
+                       i, std::ssize(batch.sources));
+  }
+  return absl::OkStatus();
+}
+
+class RunCall final : public BatchCall<ServerUnaryReactor>, private ChunkWriter {
+ public:
+  RunCall(Resources& resources, const ByteBuffer& request, ByteBuffer& reply)
+      : BatchCall(resources), reply_(reply) {
+    Post(Pool::kCompute, [this, &request] { return Prepare<v1::RunRequest>(request); });
+  }
+
+ private:
+  absl::Status OnPlanned(const Batch& batch) override {
+    TS_RETURN_IF_ERROR(RefuseBareSpecs(batch));
+    if (wire::RunReplyBytes(job().manifest()) > wire::kMaxReplyBytes) {
+      return Error(ErrorReason::kResultTooLarge,
+                   "results of %d bytes and their shapes do not fit Run's reply of at most %d; "
+                   "call Stream instead",
+                   job().byte_count(), wire::kMaxReplyBytes);
+    }
+    return StartResults(*this, 0);
+  }
+
+  void Write(OutputChunk chunk) override {
+    chunks_.push_back(std::move(chunk.data));
+    if (chunk.last) {
+      reply_ = wire::EncodeRunReply(job().manifest(), chunks_);
+      Finish(grpc::Status::OK);
+    } else {
+      results().OnWritten(true);
+    }
+  }
+
+  void Abort(const absl::Status& error) override { Fail(error); }
+
+  ByteBuffer& reply_;
+  std::vector<SharedBytes> chunks_;
+};
+
+class ValidateCall final : public BatchCall<ServerUnaryReactor> {
+ public:
+  ValidateCall(Resources& resources, const ByteBuffer& request, ByteBuffer& reply)
+      : BatchCall(resources), reply_(reply) {
+    Post(Pool::kCompute, [this, &request] { return Prepare<v1::ValidateRequest>(request); });
+  }
+
+ private:
+  absl::Status OnPlanned(const Batch& /*batch*/) override {
+    std::vector<v1::Manifest> parts = wire::ToProto(job().manifest(), wire::kMaxReplyBytes);
+    v1::ValidateResponse reply;
+    *reply.mutable_manifest() = std::move(parts.front());
+    if (parts.size() > 1 || std::cmp_greater(reply.ByteSizeLong(), wire::kMaxReplyBytes)) {
+      return Error(ErrorReason::kResultTooLarge,
+                   "the batch is valid, but describing it takes more than a reply's %s; "
+                   "validate it in parts",
+                   FormatBytes(wire::kMaxReplyBytes));
+    }
+    reply_ = wire::Serialize(reply);
+    Finish(grpc::Status::OK);
+    return absl::OkStatus();
+  }
+
+  ByteBuffer& reply_;
+};
+
+class StreamCall final : public StreamingCall<WriteReactor> {
+ public:
+  StreamCall(Resources& resources, const ByteBuffer& request) : StreamingCall(resources) {
+    Post(Pool::kCompute, [this, &request] {
+      return Prepare<v1::StreamRequest>(
+          request, [this](const v1::StreamRequest& parsed) { offset_ = parsed.offset(); });
+    });
+  }
+
+ private:
+  absl::Status OnPlanned(const Batch& batch) override {
+    TS_RETURN_IF_ERROR(RefuseBareSpecs(batch));
+    for (const BatchSource& source : batch.sources) {
+      const auto* stored = std::get_if<Stored>(&source);
+      if (offset_ != 0 && stored != nullptr && stored->version.empty()) {
+        return Error(ErrorReason::kInvalidOffset,
+                     "resuming at an offset needs the version of the stored source %s",
+                     Quote(stored->name));
+      }
+    }
+    if (offset_ < 0 || offset_ > job().byte_count()) {
+      return Error(ErrorReason::kInvalidOffset, "offset %d is not within the results' %d bytes",
+                   offset_, job().byte_count());
+    }
+    return SendResults(offset_);
+  }
+
+  int64_t offset_ = 0;
+};
+
+// Plans before it takes any data, so that a bad index does not cost a transfer.
+class ExchangeCall final : public Intake<StreamingCall<BidiReactor>, v1::ExchangeRequest> {
+ public:
+  ExchangeCall(Resources& resources, CallbackServerContext& context) : Intake(resources, context) {
+    Do([this] { return ReadNext(); });
+  }
+
+ private:
+  absl::Status OnFirstMessage(const ByteBuffer& message) override {
+    return Prepare<v1::ExchangeRequest>(message);
+  }
+
+  absl::Status OnPlanned(const Batch& batch) override {
+    return Then(Pool::kIo, [this, sources = batch.sources]() -> absl::Status {
+      TS_ASSIGN_OR_RETURN(inputs_, Inputs::Make(sources, resources().spool_directory));
+      return ReadNext();
+    });
+  }
+
+  absl::Status OnData(std::span<const std::byte> bytes) override { return inputs_->Append(bytes); }
+
+  absl::Status OnEndOfData() override {
+    TS_RETURN_IF_ERROR(std::move(*inputs_).SupplyTo(job()));
+    return Then(Pool::kCompute, [this] { return SendResults(0); });
+  }
+
+  std::optional<Inputs> inputs_;
+};
+
+ServerInfo Describe(const Scheduler& scheduler) {
+  return {.version = TENSORSLICE_VERSION,
+          .device = scheduler.backend().Describe(),
+          .threads = scheduler.compute_threads(),
+          .limits = {.max_request_bytes = wire::kMaxRequestBytes,
+                     .max_reply_bytes = wire::kMaxReplyBytes,
+                     .max_rank = kMaxRank,
+                     .max_operations = wire::kMaxOperations,
+                     .max_sources = wire::kMaxSources,
+                     .max_list_entries = kMaxListEntries,
+                     .max_name_bytes = kMaxNameBytes}};
+}
+
+using Generated = v1::ComputeService;
+using RawService = Generated::WithRawCallbackMethod_Run<Generated::WithRawCallbackMethod_Stream<
+    Generated::WithRawCallbackMethod_Exchange<Generated::WithRawCallbackMethod_Validate<
+        Generated::WithRawCallbackMethod_GetServerInfo<Generated::Service>>>>>;
+
+class ComputeService final : public RawService {
+ public:
+  explicit ComputeService(Resources& resources) : resources_(resources) {}
+
+  ServerUnaryReactor* Run(CallbackServerContext* /*context*/, const ByteBuffer* request,
+                          ByteBuffer* reply) override {
+    return new RunCall(resources_, *request, *reply);
+  }
+
+  WriteReactor* Stream(CallbackServerContext* /*context*/, const ByteBuffer* request) override {
+    return new StreamCall(resources_, *request);
+  }
+
+  BidiReactor* Exchange(CallbackServerContext* context) override {
+    return new ExchangeCall(resources_, *context);
+  }
+
+  ServerUnaryReactor* Validate(CallbackServerContext* /*context*/, const ByteBuffer* request,
+                               ByteBuffer* reply) override {
+    return new ValidateCall(resources_, *request, *reply);
+  }
+
+  ServerUnaryReactor* GetServerInfo(CallbackServerContext* /*context*/, const ByteBuffer* request,
+                                    ByteBuffer* reply) override {
+    const auto answer = [this](const v1::GetServerInfoRequest&) {
+      return absl::StatusOr<v1::GetServerInfoResponse>(
+          wire::ToProto(Describe(resources_.scheduler)));
+    };
+    return Answer<v1::GetServerInfoRequest>(resources_, Pool::kCompute, *request, *reply, answer);
+  }
+
+ private:
+  Resources& resources_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeComputeService(Resources& resources) {
+  return std::make_unique<ComputeService>(resources);
+}
+
+}  // namespace tensorslice::server

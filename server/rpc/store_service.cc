@@ -1,0 +1,118 @@
+#include "call.h"
+#include "services.h"
+#include "tensorslice/v1/store.grpc.pb.h"
+#include "wire/convert.h"
+
+namespace tensorslice::server {
+namespace {
+
+using grpc::ByteBuffer;
+using grpc::CallbackServerContext;
+using grpc::ServerUnaryReactor;
+using ReadReactor = grpc::ServerReadReactor<ByteBuffer>;
+
+class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
+ public:
+  UploadCall(Resources& resources, CallbackServerContext& context, ByteBuffer& reply)
+      : Intake(resources, context), reply_(reply) {
+    Do([this] { return ReadNext(); });
+  }
+
+ private:
+  absl::Status OnFirstMessage(const ByteBuffer& message) override {
+    v1::UploadRequest request;
+    TS_RETURN_IF_ERROR(wire::ParseRequest(message, request));
+    if (!request.has_header()) {
+      return Error(ErrorReason::kMalformedMessage, "the first message's header is not set");
+    }
+    return Then(Pool::kIo, [this, header = request.header()] { return Begin(header); });
+  }
+
+  absl::Status Begin(const v1::UploadHeader& header) {
+    TS_ASSIGN_OR_RETURN(const TensorSpec spec, wire::FromProto(header.spec()));
+    const UploadOptions options{header.replace(), header.if_version(), header.id()};
+    TS_ASSIGN_OR_RETURN(upload_, resources().store.BeginUpload(header.name(), spec, options));
+    return ReadNext();
+  }
+
+  absl::Status OnData(std::span<const std::byte> bytes) override { return upload_->Append(bytes); }
+
+  absl::Status OnEndOfData() override {
+    TS_ASSIGN_OR_RETURN(const TensorInfo info, upload_->Commit());
+    v1::UploadResponse reply;
+    *reply.mutable_tensor() = wire::ToProto(info);
+    reply_ = wire::Serialize(reply);
+    Finish(grpc::Status::OK);
+    return absl::OkStatus();
+  }
+
+  ByteBuffer& reply_;
+  std::unique_ptr<Upload> upload_;
+};
+
+absl::StatusOr<v1::GetTensorInfoResponse> Handle(Store& store,
+                                                 const v1::GetTensorInfoRequest& request) {
+  TS_ASSIGN_OR_RETURN(const TensorInfo info, store.Info(request.name()));
+  v1::GetTensorInfoResponse reply;
+  *reply.mutable_tensor() = wire::ToProto(info);
+  return reply;
+}
+
+absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
+                                               const v1::ListTensorsRequest& request) {
+  TS_ASSIGN_OR_RETURN(const Listing listing,
+                      store.List({request.prefix(), request.page_size(), request.page_token()}));
+  return wire::ToProto(listing);
+}
+
+absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,
+                                                const v1::DeleteTensorRequest& request) {
+  TS_RETURN_IF_ERROR(store.Delete(request.name(), request.if_version()));
+  return v1::DeleteTensorResponse();
+}
+
+using Generated = v1::StoreService;
+using RawService = Generated::WithRawCallbackMethod_Upload<
+    Generated::WithRawCallbackMethod_GetTensorInfo<Generated::WithRawCallbackMethod_ListTensors<
+        Generated::WithRawCallbackMethod_DeleteTensor<Generated::Service>>>>;
+
+class StoreService final : public RawService {
+ public:
+  explicit StoreService(Resources& resources) : resources_(resources) {}
+
+  ReadReactor* Upload(CallbackServerContext* context, ByteBuffer* reply) override {
+    return new UploadCall(resources_, *context, *reply);
+  }
+
+  ServerUnaryReactor* GetTensorInfo(CallbackServerContext* /*context*/, const ByteBuffer* request,
+                                    ByteBuffer* reply) override {
+    return AskStore<v1::GetTensorInfoRequest>(*request, *reply);
+  }
+
+  ServerUnaryReactor* ListTensors(CallbackServerContext* /*context*/, const ByteBuffer* request,
+                                  ByteBuffer* reply) override {
+    return AskStore<v1::ListTensorsRequest>(*request, *reply);
+  }
+
+  ServerUnaryReactor* DeleteTensor(CallbackServerContext* /*context*/, const ByteBuffer* request,
+                                   ByteBuffer* reply) override {
+    return AskStore<v1::DeleteTensorRequest>(*request, *reply);
+  }
+
+ private:
+  template <typename Request>
+  ServerUnaryReactor* AskStore(const ByteBuffer& request, ByteBuffer& reply) {
+    const auto answer = [this](const Request& parsed) { return Handle(resources_.store, parsed); };
+    return Answer<Request>(resources_, Pool::kIo, request, reply, answer);
+  }
+
+  Resources& resources_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeStoreService(Resources& resources) {
+  return std::make_unique<StoreService>(resources);
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,27 @@
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("programs", "stock")
+
+import programs  # noqa: E402
+import stock  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A server with default flags, shared by all tests."""
+    with programs.Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    return stock.Client(server.address)
+
+
+@pytest.fixture
+def start_server():
+    """Starts servers for one test; takes programs.Server's arguments."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(programs.Server(*flags, **options))
