@@ -1,2 +1,5 @@
 add_subdirectory(source)
 add_subdirectory(store)
+add_subdirectory(engine)
+add_subdirectory(rpc)
+add_subdirectory(main)

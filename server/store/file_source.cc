@@ -196,18 +196,19 @@ class StoredSource final : public Source {
 
 class PrivateFileSource final : public Source {
  public:
-  PrivateFileSource(io::File file, const TensorSpec& spec)
-      : Source(Layout{spec}, ""), file_(std::move(file)) {}
+  PrivateFileSource(std::shared_ptr<const io::File> file, int64_t offset, const TensorSpec& spec)
+      : Source(Layout{spec}, ""), file_(std::move(file)), offset_(offset) {}
 
   bool Blocks() const override { return true; }
 
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
                    std::span<std::byte> out) const override {
-    return ReadRange(file_, 0, *plan.copy(), range, backend, out);
+    return ReadRange(*file_, offset_, *plan.copy(), range, backend, out);
   }
 
  private:
-  io::File file_;
+  std::shared_ptr<const io::File> file_;
+  int64_t offset_;
 };
 
 }  // namespace
@@ -224,8 +225,9 @@ absl::StatusOr<std::shared_ptr<const Source>> SourceFactory::Make(const FoundTen
   return std::make_shared<const StoredSource>(tensor, mapped, windows_);
 }
 
-std::shared_ptr<const Source> MakePrivateFileSource(io::File file, const TensorSpec& spec) {
-  return std::make_shared<const PrivateFileSource>(std::move(file), spec);
+std::shared_ptr<const Source> MakePrivateFileSource(std::shared_ptr<const io::File> file,
+                                                    int64_t offset, const TensorSpec& spec) {
+  return std::make_shared<const PrivateFileSource>(std::move(file), offset, spec);
 }
 
 }  // namespace tensorslice::server

@@ -24,7 +24,8 @@ class SourceFactory {
   std::shared_ptr<ExpiringCache<Buffer>> windows_;
 };
 
-// A row-major, little-endian tensor that fills `file`, which nobody else can change.
-std::shared_ptr<const Source> MakePrivateFileSource(io::File file, const TensorSpec& spec);
+// A row-major, little-endian tensor at `offset` of `file`, which nobody else can change.
+std::shared_ptr<const Source> MakePrivateFileSource(std::shared_ptr<const io::File> file,
+                                                    int64_t offset, const TensorSpec& spec);
 
 }  // namespace tensorslice::server

@@ -5,9 +5,9 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "byte_counter.h"
 #include "file_source.h"
 #include "io/file.h"
+#include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
@@ -32,32 +32,18 @@ absl::StatusOr<io::File> OpenNameless(const std::filesystem::path& directory) {
 
 }  // namespace
 
-struct Spool::Parts {
-  io::File file;
-  ByteCounter counter;
-};
-
-absl::StatusOr<std::unique_ptr<Spool>> Spool::Make(const std::filesystem::path& directory,
-                                                   const TensorSpec& spec) {
+absl::StatusOr<Spool> Spool::Make(const std::filesystem::path& directory, int64_t bytes) {
   TS_ASSIGN_OR_RETURN(io::File file, OpenNameless(directory));
-  TS_RETURN_IF_ERROR(file.Reserve(spec.byte_count()));
-  return std::unique_ptr<Spool>(
-      new Spool(std::make_unique<Parts>(Parts{std::move(file), ByteCounter(spec)})));
+  TS_RETURN_IF_ERROR(file.Reserve(bytes));
+  return Spool(std::make_shared<const io::File>(std::move(file)));
 }
 
-Spool::Spool(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-Spool::~Spool() = default;
-
-absl::Status Spool::Append(std::span<const std::byte> bytes) {
-  TS_RETURN_IF_ERROR(parts_->counter.CheckRoom(std::ssize(bytes)));
-  TS_RETURN_IF_ERROR(parts_->file.WriteAt(parts_->counter.received(), bytes));
-  parts_->counter.Add(std::ssize(bytes));
-  return absl::OkStatus();
+absl::Status Spool::WriteAt(int64_t offset, std::span<const std::byte> bytes) const {
+  return file_->WriteAt(offset, bytes);
 }
 
-absl::StatusOr<std::shared_ptr<const Source>> Spool::Finish() {
-  TS_RETURN_IF_ERROR(parts_->counter.CheckComplete());
-  return MakePrivateFileSource(std::move(parts_->file), parts_->counter.spec());
+std::shared_ptr<const Source> Spool::SourceAt(int64_t offset, const TensorSpec& spec) const {
+  return MakePrivateFileSource(file_, offset, spec);
 }
 
 }  // namespace tensorslice::server

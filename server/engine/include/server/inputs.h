@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -44,7 +45,7 @@ class Inputs {
   int64_t expected_bytes_ = 0;
   int64_t received_bytes_ = 0;
   std::shared_ptr<Buffer> memory_;  // Either this,
-  std::unique_ptr<Spool> spool_;    // or this.
+  std::optional<Spool> spool_;      // or this.
 };
 
 }  // namespace tensorslice::server

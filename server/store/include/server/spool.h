@@ -1,36 +1,38 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/source.h"
 
+namespace tensorslice::io {
+class File;
+}
+
 namespace tensorslice::server {
 
-// Collects an input that is too large for memory in a file that has no name, so that nothing is
-// left behind however the process ends. One thread at a time. Every call may block.
+// Holds inputs that are too large for memory in a file that has no name, so that nothing is left
+// behind however the process ends. Every call may block.
 class Spool {
  public:
   // Claims the space at once, or fails with kDiskFull.
-  static absl::StatusOr<std::unique_ptr<Spool>> Make(const std::filesystem::path& directory,
-                                                     const TensorSpec& spec);
-  ~Spool();
+  static absl::StatusOr<Spool> Make(const std::filesystem::path& directory, int64_t bytes);
 
-  // The tensor's next row-major, little-endian bytes. Fails on more than its size.
-  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes) const;
 
-  // Fails if bytes are missing. Otherwise the source takes over the file, which it reads with
-  // pread, and the spool is of no further use.
-  absl::StatusOr<std::shared_ptr<const Source>> Finish();
+  // The row-major, little-endian tensor that was written at `offset`. The source shares the file,
+  // and reads it with pread, so that it does not become resident.
+  std::shared_ptr<const Source> SourceAt(int64_t offset, const TensorSpec& spec) const;
 
  private:
-  struct Parts;
-  explicit Spool(std::unique_ptr<Parts> parts);
+  explicit Spool(std::shared_ptr<const io::File> file) : file_(std::move(file)) {}
 
-  std::unique_ptr<Parts> parts_;
+  std::shared_ptr<const io::File> file_;
 };
 
 }  // namespace tensorslice::server
