@@ -14,12 +14,6 @@
 namespace tensorslice {
 namespace {
 
-cpu::Stores StoresFor(const CpuOptions& options, std::span<std::byte> out) {
-  return options.streaming_stores && std::ssize(out) >= options.min_streaming_bytes
-             ? cpu::Stores::kStreaming
-             : cpu::Stores::kCached;
-}
-
 // oneTBB halves a range while it is above its grain, so a grain is two tasks.
 size_t Grain(int64_t min_task_bytes, int64_t item_bytes, int64_t min_items) {
   return 2 * static_cast<size_t>(std::max(min_task_bytes / item_bytes, min_items));
@@ -58,10 +52,8 @@ std::string CpuBackend::Describe() const {
 
 absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte> source,
                               std::span<std::byte> out) const {
-  const bool swaps = copy.swap_bytes > 1;
-  const cpu::Stores stores = swaps ? cpu::Stores::kCached : StoresFor(options_, out);
-  RunBlocks(cpu::RowCopy(copy, source.data(), out, stores), options_.min_task_bytes);
-  if (swaps) {
+  RunBlocks(cpu::RowCopy(copy, source.data(), out), options_.min_task_bytes);
+  if (copy.swap_bytes > 1) {
     ForEachPart(out, copy.swap_bytes, options_.min_task_bytes,
                 [&](int64_t /*first*/, std::span<std::byte> part) {
                   cpu::BestKernels().swap_bytes(part, copy.swap_bytes);
@@ -72,10 +64,9 @@ absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte
 
 absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range,
                               std::span<std::byte> out) const {
-  const cpu::Stores stores = StoresFor(options_, out);
   ForEachPart(out, ByteWidth(progression.type), options_.min_task_bytes,
               [&](int64_t first, std::span<std::byte> part) {
-                cpu::BestKernels().fill(progression, range.begin + first, part, stores);
+                cpu::BestKernels().fill(progression, range.begin + first, part);
               });
   return absl::OkStatus();
 }

@@ -1,28 +1,71 @@
 #include "gather.h"
 
+#include <algorithm>
 #include <cstring>
+
+#include "prefetch.h"
 
 namespace tensorslice::cpu {
 namespace {
 
 // A cell is one move of kMove bytes if kExact, and else two that overlap.
 template <int64_t kMove, bool kExact>
-void GatherCells(const Rows rows) {
-  const int64_t cell_bytes = kExact ? kMove : rows.cell_bytes;
-  const auto move = [cell_bytes](const std::byte* from, std::byte* to) {
+struct Cell {
+  int64_t inexact_bytes;
+
+  int64_t bytes() const { return kExact ? kMove : inexact_bytes; }
+
+  void Move(const std::byte* from, std::byte* to) const {
     std::memcpy(to, from, kMove);
-    if (!kExact) std::memcpy(to + cell_bytes - kMove, from + cell_bytes - kMove, kMove);
-  };
+    if (!kExact) std::memcpy(to + bytes() - kMove, from + bytes() - kMove, kMove);
+  }
+
+  void PrefetchAt(const std::byte* base, int64_t offset) const {
+    Prefetch(base, offset);
+    if (kMove >= 16) Prefetch(base, offset + bytes() - 1);  // It may well straddle two lines.
+  }
+};
+
+template <typename CellType>
+void GatherListed(const Rows rows, const CellType cell) {
+  constexpr int64_t kCellsAhead = kPrefetchBytes / kCacheLineBytes;
   const auto [count, stride, list] = rows.columns;
+  const bool long_list = count > kCellsAhead;
+  const int64_t cells_ahead = long_list ? kCellsAhead : 0;
+  const int64_t rows_ahead = long_list ? 0 : kCellsAhead / count;
   for (int64_t row = 0; row < rows.count; ++row) {
     const std::byte* from = rows.From(row);
+    const std::byte* ahead = rows.From(row + rows_ahead);
     std::byte* to = rows.To(row);
-    if (list != nullptr) {
-      for (int64_t i = 0; i < count; ++i) move(from + list[i] * stride, to + i * cell_bytes);
-    } else {
-      for (int64_t i = 0; i < count; ++i) move(from + i * stride, to + i * cell_bytes);
+    for (int64_t i = 0; i < count; ++i, to += cell.bytes()) {
+      cell.PrefetchAt(ahead, list[std::min(i + cells_ahead, count - 1)] * stride);
+      PrefetchOutput(to);
+      cell.Move(from + list[i] * stride, to);
     }
   }
+}
+
+template <typename CellType>
+void GatherStrided(const Rows rows, const CellType cell) {
+  const int64_t count = rows.columns.count;
+  const int64_t stride = rows.columns.byte_stride;
+  const Lookahead lookahead(count, stride, cell.bytes());
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const Lookahead::Distances distances = lookahead.ForRow(rows, row);
+    const std::byte* from = rows.From(row);
+    std::byte* to = rows.To(row);
+    for (int64_t i = 0; i < count; ++i, to += cell.bytes()) {
+      cell.PrefetchAt(from + i * stride, distances.At(i));
+      PrefetchOutput(to);
+      cell.Move(from + i * stride, to);
+    }
+  }
+}
+
+template <int64_t kMove, bool kExact>
+void GatherCells(const Rows& rows) {
+  const Cell<kMove, kExact> cell{rows.cell_bytes};
+  rows.columns.list != nullptr ? GatherListed(rows, cell) : GatherStrided(rows, cell);
 }
 
 template <int64_t kMove>

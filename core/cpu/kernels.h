@@ -12,13 +12,11 @@
 
 namespace tensorslice::cpu {
 
-enum class Stores : uint8_t { kCached, kStreaming };
-
 struct Kernels {
   const char* instruction_set;
 
-  // Rows that are contiguous in the source.
-  void (*copy_runs)(const Rows& rows, Stores stores);
+  // Rows that are contiguous in the source, and at least a cache line long.
+  void (*copy_runs)(const Rows& rows);
 
   // Rows of at least kShuffleBytes. Null if the instruction set has no vectors.
   void (*shuffle)(const Rows& rows, const ShufflePattern& pattern);
@@ -30,8 +28,7 @@ struct Kernels {
   void (*swap_bytes)(std::span<std::byte> bytes, int group_bytes);
 
   // Writes the elements from position `first` on.
-  void (*fill)(const Progression& progression, int64_t first, std::span<std::byte> out,
-               Stores stores);
+  void (*fill)(const Progression& progression, int64_t first, std::span<std::byte> out);
 };
 
 // The kernels for the best instruction set that the CPU has.

@@ -1,4 +1,4 @@
-// Ranges. Terms are computed a block at a time in an aligned buffer, and then copied out.
+// Ranges.
 #if defined(TENSORSLICE_CPU_RANGE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORSLICE_CPU_RANGE_INL_H_
 #undef TENSORSLICE_CPU_RANGE_INL_H_
@@ -16,6 +16,7 @@
 #include <type_traits>
 
 #include "kernels.h"
+#include "prefetch.h"
 #include "runs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -80,22 +81,37 @@ class FloatFormat {
   float rebias_;
 };
 
+// Stores `vector` at any alignment, and returns its size.
+template <typename Vector>
+HWY_INLINE size_t StoreBytes(Vector vector, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  const auto lane = hn::GetLane(vector);
+  std::memcpy(to, &lane, sizeof(lane));
+  return sizeof(lane);
+#else
+  const hn::Repartition<uint8_t, hn::DFromV<Vector> > d;
+  hn::StoreU(hn::BitCast(d, vector), d, AsLanes(to));
+  return hn::Lanes(d);
+#endif
+}
+
 // Fills `out` with the vectors that successive calls of `next` return.
 template <typename Next>
-void Generate(std::span<std::byte> out, Stores /*stores*/, Next next) {
-  using Tag = hn::DFromV<decltype(next())>;
-  using Lane = hn::TFromD<Tag>;
-  constexpr size_t kBlockBytes = 256;
-  HWY_ALIGN std::array<Lane, kBlockBytes / sizeof(Lane)> block;
-  for (size_t done = 0; done < out.size(); done += kBlockBytes) {
-    for (size_t i = 0; i < block.size(); i += hn::Lanes(Tag())) hn::Store(next(), Tag(), &block[i]);
-    std::memcpy(&out[done], block.data(), std::min(kBlockBytes, out.size() - done));
+void Generate(std::span<std::byte> out, Next next) {
+  std::array<std::byte, kCacheLineBytes> partial_line;
+  for (size_t done = 0; done < out.size(); done += kCacheLineBytes) {
+    const bool whole = out.size() - done >= kCacheLineBytes;
+    std::byte* line = whole ? &out[done] : partial_line.data();
+    PrefetchOutput(line);
+#pragma GCC unroll 2
+    for (size_t at = 0; at < kCacheLineBytes;) at += StoreBytes(next(), line + at);
   }
+  const std::span<std::byte> rest = out.last(out.size() % kCacheLineBytes);
+  std::copy_n(partial_line.begin(), rest.size(), rest.begin());
 }
 
 template <typename Lane>
-void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte> out,
-                  Stores stores) {
+void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte> out) {
   const hn::ScalableTag<Lane> d;
   HWY_ALIGN std::array<Lane, hn::MaxLanes(hn::ScalableTag<Lane>())> lanes;
   for (size_t i = 0; i < lanes.size(); ++i) {
@@ -103,20 +119,19 @@ void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte>
   }
   const auto step = hn::Set(d, static_cast<Lane>(lanes.size() * terms.delta));
   auto values = hn::Sub(hn::Load(d, lanes.data()), step);
-  Generate(out, stores,
-           [values, step]() mutable HWY_ATTR { return values = hn::Add(values, step); });
+  Generate(out, [values, step]() mutable HWY_ATTR { return values = hn::Add(values, step); });
 }
 
 // Positions are counted in doubles, where they are exact. `term` maps them to values, and `encode`
 // those to the lanes of the result.
 template <typename Term, typename Encode>
-void FillFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Stores stores,
-                Term term, Encode encode) {
+void FillFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Term term,
+                Encode encode) {
   const DoubleTag d;
   const Doubles step = hn::Set(d, static_cast<double>(hn::Lanes(d)));
   Doubles positions =
       hn::Add(hn::Iota(d, 0), hn::Sub(hn::Set(d, static_cast<double>(first)), step));
-  Generate(out, stores, [positions, step, term]() mutable HWY_ATTR {
+  Generate(out, [positions, step, term]() mutable HWY_ATTR {
     positions = hn::Add(positions, step);
     return term(positions);
   });
@@ -128,9 +143,9 @@ void FillFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out
 }
 
 inline void FillFloats(DataType type, const FloatTerms& terms, int64_t first,
-                       std::span<std::byte> out, Stores stores) {
+                       std::span<std::byte> out) {
   const auto fill = [&](auto term, auto encode)
-                        HWY_ATTR { FillFloats(terms, first, out, stores, term, encode); };
+                        HWY_ATTR { FillFloats(terms, first, out, term, encode); };
   const Doubles start = hn::Set(DoubleTag(), terms.start);
   const Doubles delta = hn::Set(DoubleTag(), terms.delta);
   const auto in_doubles = [=](Doubles i) HWY_ATTR { return hn::Add(start, hn::Mul(i, delta)); };
@@ -159,16 +174,15 @@ inline void FillFloats(DataType type, const FloatTerms& terms, int64_t first,
   }
 }
 
-inline void Fill(const Progression& progression, int64_t first, std::span<std::byte> out,
-                 Stores stores) {
+inline void Fill(const Progression& progression, int64_t first, std::span<std::byte> out) {
   if (const auto* terms = std::get_if<FloatTerms>(&progression.terms)) {
-    FillFloats(progression.type, *terms, first, out, stores);
+    FillFloats(progression.type, *terms, first, out);
     return;
   }
   static constexpr std::array kByWidth = {FillIntegers<uint8_t>, FillIntegers<uint16_t>,
                                           FillIntegers<uint32_t>, FillIntegers<uint64_t>};
   kByWidth[std::countr_zero(static_cast<unsigned>(ByteWidth(progression.type)))](
-      std::get<IntegerTerms>(progression.terms), first, out, stores);
+      std::get<IntegerTerms>(progression.terms), first, out);
 }
 
 }  // namespace tensorslice::cpu::HWY_NAMESPACE

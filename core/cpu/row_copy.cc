@@ -17,17 +17,19 @@ std::span<const CopyAxis> DropLast(std::span<const CopyAxis> axes) {
   return axes.first(axes.size() - 1);
 }
 
-bool IsTransposed(std::span<const CopyAxis> axes) {
-  if (axes.size() < 2) return false;
+// Fewer output columns than this are as many streams of reads, which need no blocking.
+constexpr int64_t kMinTransposedColumns = 16;
+
+bool IsTransposed(std::span<const CopyAxis> axes, int64_t elements) {
   const int64_t outermost = std::abs(axes.front().byte_stride);
-  return outermost < kCacheLineBytes && outermost < std::abs(axes.back().byte_stride);
+  return outermost < kCacheLineBytes && outermost < std::abs(axes.back().byte_stride) &&
+         elements >= kMinTransposedColumns * axes.front().count;
 }
 
 }  // namespace
 
-RowCopy::RowCopy(const StridedCopy& copy, const std::byte* source, std::span<std::byte> out,
-                 Stores stores)
-    : source_(source + copy.byte_offset), out_(out), stores_(stores) {
+RowCopy::RowCopy(const StridedCopy& copy, const std::byte* source, std::span<std::byte> out)
+    : source_(source + copy.byte_offset), out_(out) {
   const std::span<const CopyAxis> axes(copy.axes.data(), copy.axes.size());
   const int width = copy.element_bytes;
   const bool ends_in_run =
@@ -39,7 +41,7 @@ RowCopy::RowCopy(const StridedCopy& copy, const std::byte* source, std::span<std
     Choose(Kernel::kRuns, run_axes, axes.back(), width);
   } else if (run_axes.empty()) {
     Choose(Kernel::kGather, {}, CopyAxis{}, run_bytes);
-  } else if (IsTransposed(axes) && !ends_in_run) {
+  } else if (IsTransposed(axes, copy.ElementCount())) {
     Choose(Kernel::kTranspose, axes.subspan(1), axes.front(), width);
   } else if (!TryShuffle(axes, width, run_bytes)) {
     Choose(Kernel::kGather, DropLast(run_axes), run_axes.back(), run_bytes);
@@ -111,7 +113,7 @@ void RowCopy::Run(const Block& block) const {
 void RowCopy::RunKernel(const Rows& rows) const {
   switch (kernel_) {
     case Kernel::kRuns:
-      return kernels_.copy_runs(rows, stores_);
+      return kernels_.copy_runs(rows);
     case Kernel::kShuffle:
       return kernels_.shuffle(rows, *pattern_);
     case Kernel::kTranspose:

@@ -28,8 +28,7 @@ struct Block {
 class RowCopy {
  public:
   // Borrows all its arguments.
-  RowCopy(const StridedCopy& copy, const std::byte* source, std::span<std::byte> out,
-          Stores stores);
+  RowCopy(const StridedCopy& copy, const std::byte* source, std::span<std::byte> out);
 
   Block whole() const { return {{0, row_count_}, {0, columns_.count}}; }
 
@@ -38,7 +37,7 @@ class RowCopy {
 
   // The fewest rows and columns that a block may be cut down to.
   int64_t min_rows() const { return kernel_ == Kernel::kTranspose ? Rows::kMaxCount : 1; }
-  int64_t min_columns() const { return kernel_ == Kernel::kTranspose ? 256 : kShuffleBytes; }
+  int64_t min_columns() const { return kernel_ == Kernel::kTranspose ? 256 : kCacheLineBytes; }
 
   void Run(const Block& block) const;
 
@@ -53,7 +52,6 @@ class RowCopy {
   const Kernels& kernels_ = BestKernels();
   const std::byte* source_;
   std::span<std::byte> out_;
-  Stores stores_;
 
   Kernel kernel_ = Kernel::kGather;
   std::span<const CopyAxis> row_axes_;

@@ -6,12 +6,12 @@
 #define TENSORSLICE_CPU_RUNS_INL_H_
 #endif
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <cstring>
 
 #include "kernels.h"
+#include "prefetch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorslice::cpu::HWY_NAMESPACE {
@@ -23,9 +23,44 @@ inline const uint8_t* AsLanes(const std::byte* bytes) {
 }
 inline uint8_t* AsLanes(std::byte* bytes) { return reinterpret_cast<uint8_t*>(bytes); }
 
-inline void CopyRuns(const Rows& rows, Stores /*stores*/) {
+HWY_INLINE void CopyLine(const std::byte* from, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  std::memcpy(to, from, kCacheLineBytes);
+#else
+  const hn::CappedTag<uint8_t, kCacheLineBytes> d;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kCacheLineBytes; i += hn::Lanes(d)) {
+    hn::StoreU(hn::LoadU(d, AsLanes(from + i)), d, AsLanes(to + i));
+  }
+#endif
+}
+
+// Copies a line at a time. The first and the last overlap their neighbours.
+inline void CopyRuns(const Rows& batch) {
+  const Rows rows = batch;  // A copy stays in registers across the stores.
+  const int64_t bytes = rows.RowBytes();
+  const int64_t last_line = bytes - kCacheLineBytes;
+  const Lookahead lookahead(bytes, 1, 1);
+
+  // Aligning the stores costs a line, and a loop count that varies from row to row.
+  const uintptr_t alignment_mask = bytes >= 8 * kCacheLineBytes ? kCacheLineBytes - 1 : 0;
   for (int64_t row = 0; row < rows.count; ++row) {
-    std::memcpy(rows.To(row), rows.From(row), rows.RowBytes());
+    const Lookahead::Distances distances = lookahead.ForRow(rows, row);
+    const std::byte* from = rows.From(row);
+    std::byte* to = rows.To(row);
+    const auto copy_line = [&](int64_t at) HWY_ATTR {
+      Prefetch(from + at, distances.At(at));
+      PrefetchOutput(to + at);
+      CopyLine(from + at, to + at);
+    };
+    copy_line(0);
+    const auto misalignment =
+        static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) & alignment_mask);
+    for (int64_t at = kCacheLineBytes - misalignment; at < last_line; at += kCacheLineBytes) {
+      copy_line(at);
+    }
+    copy_line(last_line);
+    Prefetch(from + bytes - 1, distances.At(bytes - 1));
   }
 }
 

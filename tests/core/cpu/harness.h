@@ -32,9 +32,8 @@ class GuardedPages {
 std::vector<int64_t> InstructionSets();
 
 // Whether `plan` writes exactly `expected` for `range`, and nothing around it, with each
-// instruction set that the CPU has. Buffers lie against the guard page before them, against the one
-// after them, and at random alignments; work is done whole, and in tiny tasks with streaming
-// stores.
+// instruction set. Buffers lie against the guard page before them, against the one after them, and
+// at random alignments. The work is done whole, or cut into tiny tasks.
 testing::AssertionResult Yields(const Plan& plan, const Bytes& source, ElementRange range,
                                 std::span<const std::byte> expected, Random& random);
 

@@ -10,10 +10,8 @@ struct CpuOptions {
   // Work is split over threads only into tasks that move at least this much memory.
   int64_t min_task_bytes = int64_t{128} << 10U;
 
-  // Whether a large output may be written past the caches. Turn it off when the output is read
-  // again at once.
-  bool streaming_stores = true;
-  int64_t min_streaming_bytes = int64_t{8} << 20U;
+  // Has no effect: ordinary stores to prefetched lines measured faster on every kind of copy.
+  bool streaming_stores = false;
 };
 
 // SIMD kernels for the best instruction set that the CPU has, chosen at run time. Large work is
