@@ -1,0 +1,1 @@
+"""The kernel benchmark. `scripts/bench kernels` runs it."""
