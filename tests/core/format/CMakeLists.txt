@@ -1,0 +1,1 @@
+tensorslice_test(format_test SOURCES format_test.cc LIBRARIES tensorslice::format)

@@ -1,0 +1,1 @@
+tensorslice_test(io_test SOURCES io_test.cc LIBRARIES tensorslice::io Threads::Threads)
