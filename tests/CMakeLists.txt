@@ -15,5 +15,7 @@ endfunction()
 
 add_subdirectory(core)
 if(TENSORSLICE_BUILD_SERVICE)
+  add_subdirectory(proto)
   add_subdirectory(server)
+  add_subdirectory(client)
 endif()

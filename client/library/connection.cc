@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "wire/runtime.h"
 
 namespace tensorslice::client {
 namespace {
@@ -22,6 +23,7 @@ bool IsLoopback(std::string_view address) {
 }
 
 std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address) {
+  wire::KeepGrpcRunning();
   grpc::ChannelArguments arguments;
   // Each client has a connection of its own, so that a bulk read need not delay small calls.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);

@@ -3,6 +3,8 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_scheduler_observer.h>
+#include <pthread.h>
 
 #include <condition_variable>
 #include <deque>
@@ -42,6 +44,7 @@ class IoPool {
 
  private:
   void Work() {
+    pthread_setname_np(pthread_self(), "io");
     while (const std::function<void()> task = Take()) task();
   }
 
@@ -57,6 +60,18 @@ class IoPool {
   std::condition_variable posted_;
   std::deque<std::function<void()>> queue_;
   std::vector<std::jthread> threads_;
+};
+
+// Names the arena's threads for top and perf. They would inherit the name of a thread of gRPC's.
+class WorkerNamer final : public tbb::task_scheduler_observer {
+ public:
+  explicit WorkerNamer(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(true); }
+  ~WorkerNamer() override { observe(false); }
+
+  void on_scheduler_entry(bool is_worker) override {
+    thread_local bool named = false;
+    if (is_worker && !std::exchange(named, true)) pthread_setname_np(pthread_self(), "compute");
+  }
 };
 
 // On a thread of the arena, execute() is a plain call. On an I/O thread it waits for a turn.
@@ -125,13 +140,13 @@ class Scheduler::Threads {
   Threads(const Backend& kernels, int compute_threads)
       : parallelism(tbb::global_control::max_allowed_parallelism, compute_threads + 1),
         arena(compute_threads, /*reserved_for_masters=*/0),
-        backend(arena, kernels) {
-    arena.initialize();
-  }
+        namer(arena),
+        backend(arena, kernels) {}
 
   TaskCounter tasks;
   tbb::global_control parallelism;
   tbb::task_arena arena;
+  WorkerNamer namer;
   ArenaBackend backend;
   IoPool io;
 };

@@ -3,14 +3,13 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <cstdlib>
 #include <iostream>
-#include <limits>
 #include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "tensorslice/internal/text.h"
 
@@ -30,6 +29,17 @@ std::string DefaultTemporaryDirectory() {
   const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): no threads yet.
   if (chosen != nullptr && *chosen != '\0') return chosen;
   return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+// CLI11 reads sizes as unsigned, so a negative one comes out above the largest int64_t.
+CLI::Validator SizeWithUnit() {
+  const auto convert = [](std::string& text) -> std::string {
+    const std::string given = text;
+    std::string complaint = CLI::AsSizeValue(/*kb_is_1000=*/true)(text);
+    if (int64_t bytes = 0; !complaint.empty() || absl::SimpleAtoi(text, &bytes)) return complaint;
+    return Quote(given) + " is not a size from 0 to 2^63 - 1 bytes";
+  };
+  return {convert, "SIZE"};
 }
 
 std::string VariableFor(const CLI::Option& option) {
@@ -60,10 +70,9 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   std::string temporary = DefaultTemporaryDirectory();
   std::string read_mode = "map";
   std::string device = "cpu";
-  uint64_t quota = 0;
-  auto chunk_bytes = static_cast<uint64_t>(flags.server.chunk_bytes);
+  int64_t quota = 0;
   double grace_seconds = 5;
-  const CLI::AsSizeValue size(/*kb_is_1000=*/true);
+  const CLI::Validator size = SizeWithUnit();
 
   CLI::App app("Serves slices of tensors, and ranges, over gRPC.", "tensorslice-server");
   app.footer(kFooter);
@@ -91,7 +100,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       app.add_option("--threads", flags.server.threads, "For kernels; 0 uses every allowed core")
           ->check(CLI::Range(0, 1024))
           ->capture_default_str(),
-      app.add_option("--chunk-size", chunk_bytes, "Of each streamed message")
+      app.add_option("--chunk-size", flags.server.chunk_bytes, "Of each streamed message")
           ->transform(size)
           ->capture_default_str(),
       app.add_option("--shutdown-grace", grace_seconds, "Seconds that calls get after SIGTERM")
@@ -109,14 +118,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
     return 2;
   }
 
-  const auto clamped = [](uint64_t bytes) {
-    return static_cast<int64_t>(std::min<uint64_t>(bytes, std::numeric_limits<int64_t>::max()));
-  };
-  flags.server.chunk_bytes = clamped(chunk_bytes);
   flags.server.spool_directory = temporary;
   flags.store.directory = data;
   flags.store.read_mode = read_mode == "pread" ? ReadMode::kPread : ReadMode::kMap;
-  if (quota_option->count() > 0) flags.store.quota_bytes = clamped(quota);
+  if (quota_option->count() > 0) flags.store.quota_bytes = quota;
   flags.shutdown_grace = absl::Seconds(grace_seconds);
   return flags;
 }

@@ -15,6 +15,7 @@
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 #include "wire/convert.h"
+#include "wire/runtime.h"
 
 namespace tensorslice::server {
 namespace {
@@ -53,6 +54,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
                  FormatBytes(options.chunk_bytes));
   }
   TS_RETURN_IF_ERROR(CheckCanListen(options.listen));
+  wire::KeepGrpcRunning();
   auto parts = std::make_unique<Parts>(options, backend, store);
 
   grpc::EnableDefaultHealthCheckService(true);

@@ -62,7 +62,7 @@ bool IsPlainPath(std::string_view path) {
 absl::Status CheckName(std::string_view name) {
   if (name.empty()) return Error(ErrorReason::kInvalidName, "the name is empty");
   if (name.size() > kMaxNameBytes) {
-    return Error(ErrorReason::kInvalidName, "the name %s is longer than the limit of %d bytes",
+    return Error(ErrorReason::kLimitExceeded, "the name %s is longer than the limit of %d bytes",
                  Quote(name), kMaxNameBytes);
   }
   if (!IsUtf8(name)) {

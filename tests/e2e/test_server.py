@@ -17,6 +17,9 @@ from stock import Client, arange, assert_same, batch, compute_pb, described, ind
 
 ENDLESS = [arange(0, 2**55, 1, np.int64)]
 
+# By default grpcio keeps widening its window, and buffers gigabytes that nobody reads.
+FIXED_WINDOW = [("grpc.http2.bdp_probe", 0)]
+
 
 def info_of(server):
     return Client(server.address).compute.GetServerInfo(compute_pb.GetServerInfoRequest())
@@ -97,7 +100,7 @@ def test_variables_stand_in_for_flags_and_flags_win(start_server):
 
 def test_slow_readers_hold_a_few_chunks_and_no_thread(start_server):
     server = start_server("--threads", 1)
-    client = Client(server.address)
+    client = Client(server.address, FIXED_WINDOW)
     stalled = [client.open_stream([], ENDLESS) for _ in range(20)]
     for replies in stalled:
         next(replies)
@@ -130,7 +133,7 @@ def test_cancellation_and_deadlines_stop_the_work(start_server):
 def test_sigterm_lets_a_running_call_finish(start_server):
     server = start_server("--shutdown-grace", 600)
     count = 8 << 20
-    replies = Client(server.address).open_stream([], [arange(0, count, 1, np.int64)])
+    replies = Client(server.address, FIXED_WINDOW).open_stream([], [arange(0, count, 1, np.int64)])
     data = bytearray(next(replies).chunk.data)
     server.process.terminate()
     host, port = server.address.split(":")
@@ -147,7 +150,7 @@ def test_sigterm_lets_a_running_call_finish(start_server):
 
 def test_sigterm_ends_calls_that_would_never_finish(start_server):
     server = start_server("--shutdown-grace", 0.2)
-    client = Client(server.address)
+    client = Client(server.address, FIXED_WINDOW)
     released = threading.Event()
 
     def stalled_input():

@@ -121,8 +121,8 @@ def pieces(data, size):
 
 
 class Client:
-    def __init__(self, address):
-        self.channel = grpc.insecure_channel(address)
+    def __init__(self, address, options=None):
+        self.channel = grpc.insecure_channel(address, options)
         self.compute = _compute_grpc.ComputeServiceStub(self.channel)
         self.store = _store_grpc.StoreServiceStub(self.channel)
 

@@ -140,9 +140,10 @@ TEST_F(Naming, NoNameLeavesTheDirectory) {
   const std::string climb = "../" + outside.path().filename().string() + "/a";
   for (const std::string& name :
        Names{climb, "sub/../" + climb, outside / "a", "", "./sub/b", "sub//b", "sub/b\xff",
-             std::string("sub/b.npy\0", 10), std::string(1025, 'x')}) {
+             std::string("sub/b.npy\0", 10)}) {
     EXPECT_TRUE(Fails(Fetch(name), kInvalidName)) << name;
   }
+  EXPECT_TRUE(Fails(Fetch(std::string(1025, 'x')), kLimitExceeded, "1024"));
 }
 
 TEST_F(Naming, LinksThatLeaveNeedTheFlag) {

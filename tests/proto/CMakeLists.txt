@@ -1,0 +1,1 @@
+tensorslice_test(codec_test SOURCES codec_test.cc LIBRARIES tensorslice::codec)
