@@ -44,6 +44,15 @@ absl::StatusOr<Census> TakeCensus(const Index& index, int64_t rank) {
   return Census{axes_named, lists == 1 && advanced_groups > 1};
 }
 
+// Unsigned, because the lowest int64_t cannot be negated.
+int64_t CountSteps(int64_t start, int64_t stop, int64_t step) {
+  const int64_t distance = step > 0 ? stop - start : start - stop;
+  if (distance <= 0) return 0;
+  const uint64_t size = step > 0 ? step : -static_cast<uint64_t>(step);
+  if (size == 1) return distance;  // Dividing would be a large part of planning's time.
+  return static_cast<int64_t>((distance - 1) / size) + 1;
+}
+
 // Visits the terms from left to right, consuming the source's axes.
 class Resolver {
  public:
@@ -67,11 +76,8 @@ class Resolver {
     const int64_t start = clamp(slice.start, forward ? lowest : highest);
     const int64_t stop = clamp(slice.stop, forward ? highest : lowest);
 
-    // The division keeps the step's sign, because the lowest int64_t cannot be negated.
-    int64_t count = 0;
-    if (forward && start < stop) count = (stop - start - 1) / slice.step + 1;
-    if (!forward && start > stop) count = (stop - start + 1) / slice.step + 1;
-    selection_.axes.push_back({count, count > 1 ? slice.step : 1, axis()});
+    const int64_t count = CountSteps(start, stop, slice.step);
+    selection_.axes.emplace_back(count, count > 1 ? slice.step : 1, axis());
     selection_.origin.push_back(count > 0 ? start : 0);
     return absl::OkStatus();
   }
@@ -121,7 +127,7 @@ class Resolver {
 
   void TakeWholeAxes(int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
-      selection_.axes.push_back({length(), 1, axis()});
+      selection_.axes.emplace_back(length(), 1, axis());
       selection_.origin.push_back(0);
     }
   }

@@ -59,7 +59,7 @@ void StridedCopy::AppendAxis(const CopyAxis& axis) {
              axes.back().byte_stride == CheckedMultiply(axis.count, axis.byte_stride)) {
     axes.back() = {axes.back().count * axis.count, axis.byte_stride};
   } else {
-    axes.push_back(axis);
+    axes.emplace_back(axis.count, axis.byte_stride, axis.list);
   }
 }
 
