@@ -14,34 +14,56 @@
 namespace tensorslice {
 namespace {
 
-// oneTBB halves a range while it is above its grain, so a grain is two tasks.
-size_t Grain(int64_t min_task_bytes, int64_t item_bytes, int64_t min_items) {
-  return 2 * static_cast<size_t>(std::max(min_task_bytes / item_bytes, min_items));
-}
+// Positions along one dimension, for oneTBB to share out in whole units. The last unit takes the
+// remainder.
+class Units {
+ public:
+  Units(int64_t count, int64_t unit, int64_t position_cost, int64_t min_task_bytes)
+      : count_(count),
+        unit_(unit),
+        per_task_(std::max<int64_t>(min_task_bytes / (unit * position_cost), 1)) {}
 
-// Calls `run` with parts of `out` that are whole elements, and with the offset of each.
-void ForEachPart(std::span<std::byte> out, int element_bytes, int64_t min_task_bytes,
+  int64_t size() const { return std::max<int64_t>(count_ / unit_, 1); }
+
+  // oneTBB halves a range for as long as it is larger than this.
+  size_t grain() const { return 2 * static_cast<size_t>(per_task_) - 1; }
+
+  ElementRange Positions(const tbb::blocked_range<int64_t>& units) const {
+    return {units.begin() * unit_, units.end() == size() ? count_ : units.end() * unit_};
+  }
+
+ private:
+  int64_t count_;
+  int64_t unit_;
+  int64_t per_task_;
+};
+
+// Calls `run` with parts of `out` that start at whole elements, and with the offset of each.
+void ForEachPart(std::span<std::byte> out, int64_t min_task_bytes,
                  absl::FunctionRef<void(int64_t, std::span<std::byte>)> run) {
   if (std::ssize(out) / 2 < min_task_bytes) return run(0, out);
-  const tbb::blocked_range<int64_t> elements(0, std::ssize(out) / element_bytes,
-                                             Grain(min_task_bytes, element_bytes, 1));
-  tbb::parallel_for(elements, [&](const tbb::blocked_range<int64_t>& part) {
-    run(part.begin(), out.subspan(part.begin() * element_bytes, part.size() * element_bytes));
-  });
+  const Units lines(std::ssize(out), cpu::kCacheLineBytes, 1, min_task_bytes);
+  tbb::parallel_for(tbb::blocked_range<int64_t>(0, lines.size(), lines.grain()),
+                    [&](const tbb::blocked_range<int64_t>& units) {
+                      const ElementRange part = lines.Positions(units);
+                      run(part.begin, out.subspan(part.begin, part.size()));
+                    });
 }
 
 void RunBlocks(const cpu::RowCopy& copy, int64_t min_task_bytes) {
-  const auto [rows, columns] = copy.whole();
-  const int64_t row_cost = columns.size() * copy.CellCost();
-  if (rows.size() * row_cost / 2 < min_task_bytes) return copy.Run(copy.whole());
-  const tbb::blocked_range2d<int64_t> blocks(
-      0, rows.size(), Grain(min_task_bytes, row_cost, copy.min_rows()),  //
-      0, columns.size(),
-      Grain(min_task_bytes, copy.min_rows() * copy.CellCost(), copy.min_columns()));
-  tbb::parallel_for(blocks, [&](const tbb::blocked_range2d<int64_t>& block) {
-    copy.Run(
-        {{block.rows().begin(), block.rows().end()}, {block.cols().begin(), block.cols().end()}});
-  });
+  const cpu::Block whole = copy.whole();
+  const int64_t row_cost = whole.columns.size() * copy.CellCost();
+  if (whole.rows.size() * row_cost / 2 < min_task_bytes) return copy.Run(whole);
+
+  // Rows are cut only if each is worth several tasks.
+  const int64_t column_cost = std::min(copy.row_unit(), whole.rows.size()) * copy.CellCost();
+  const Units rows(whole.rows.size(), copy.row_unit(), row_cost, min_task_bytes);
+  const Units columns(whole.columns.size(), copy.column_unit(), column_cost, min_task_bytes);
+  tbb::parallel_for(tbb::blocked_range2d<int64_t>(0, rows.size(), rows.grain(), 0, columns.size(),
+                                                  columns.grain()),
+                    [&](const tbb::blocked_range2d<int64_t>& block) {
+                      copy.Run({rows.Positions(block.rows()), columns.Positions(block.cols())});
+                    });
 }
 
 }  // namespace
@@ -54,20 +76,19 @@ absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte
                               std::span<std::byte> out) const {
   RunBlocks(cpu::RowCopy(copy, source.data(), out), options_.min_task_bytes);
   if (copy.swap_bytes > 1) {
-    ForEachPart(out, copy.swap_bytes, options_.min_task_bytes,
-                [&](int64_t /*first*/, std::span<std::byte> part) {
-                  cpu::BestKernels().swap_bytes(part, copy.swap_bytes);
-                });
+    ForEachPart(out, options_.min_task_bytes, [&](int64_t /*offset*/, std::span<std::byte> part) {
+      cpu::BestKernels().swap_bytes(part, copy.swap_bytes);
+    });
   }
   return absl::OkStatus();
 }
 
 absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range,
                               std::span<std::byte> out) const {
-  ForEachPart(out, ByteWidth(progression.type), options_.min_task_bytes,
-              [&](int64_t first, std::span<std::byte> part) {
-                cpu::BestKernels().fill(progression, range.begin + first, part);
-              });
+  ForEachPart(out, options_.min_task_bytes, [&](int64_t offset, std::span<std::byte> part) {
+    const int64_t first = range.begin + offset / ByteWidth(progression.type);
+    cpu::BestKernels().fill(progression, first, part);
+  });
   return absl::OkStatus();
 }
 

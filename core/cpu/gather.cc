@@ -54,10 +54,13 @@ void GatherStrided(const Rows rows, const CellType cell) {
     const Lookahead::Distances distances = lookahead.ForRow(rows, row);
     const std::byte* from = rows.From(row);
     std::byte* to = rows.To(row);
-    for (int64_t i = 0; i < count; ++i, to += cell.bytes()) {
-      cell.PrefetchAt(from + i * stride, distances.At(i));
-      PrefetchOutput(to);
-      cell.Move(from + i * stride, to);
+    for (int64_t i = 0; i < count;) {
+      const int64_t distance = distances.At(i);
+      for (const int64_t end = distances.Until(i, count); i < end; ++i, to += cell.bytes()) {
+        cell.PrefetchAt(from + i * stride, distance);
+        PrefetchOutput(to);
+        cell.Move(from + i * stride, to);
+      }
     }
   }
 }

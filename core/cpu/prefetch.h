@@ -42,6 +42,9 @@ class Lookahead {
     int64_t after_turn;
 
     int64_t At(int64_t step) const { return step < turn ? before_turn : after_turn; }
+
+    // The step, at most `steps`, up to which At(step) holds.
+    int64_t Until(int64_t step, int64_t steps) const { return step < turn ? turn : steps; }
   };
 
   Distances ForRow(const Rows& rows, int64_t row) const {

@@ -63,9 +63,13 @@ bool RowCopy::TryShuffle(std::span<const CopyAxis> axes, int element_bytes, int6
   if (columns.list != nullptr) return false;
 
   pattern_ = ShufflePattern::Make(columns, axes.subspan(column_axis + 1), element_bytes);
-  if (!pattern_ || pattern_->body.loads * run_bytes >= pattern_->cells_per_vector * cell_bytes) {
-    return false;
-  }
+  if (!pattern_) return false;
+
+  // Where there is a load for each piece, joining pieces pays only if they share a cache line.
+  const int64_t cells = pattern_->cells_per_vector;
+  const int64_t pieces = cells * cell_bytes / run_bytes;
+  const bool close = pieces > 1 && cells * std::abs(columns.byte_stride) <= kCacheLineBytes;
+  if (pattern_->body.loads >= pieces + (close ? 1 : 0)) return false;
   Choose(Kernel::kShuffle, axes.first(column_axis), columns, cell_bytes);
   return true;
 }

@@ -35,9 +35,9 @@ class RowCopy {
   // The memory that a cell costs: its output, and its share of the source's cache lines.
   int64_t CellCost() const;
 
-  // The fewest rows and columns that a block may be cut down to.
-  int64_t min_rows() const { return kernel_ == Kernel::kTranspose ? Rows::kMaxCount : 1; }
-  int64_t min_columns() const { return kernel_ == Kernel::kTranspose ? 256 : kCacheLineBytes; }
+  // Blocks start at multiples of these, and are no smaller unless they are the whole.
+  int64_t row_unit() const { return kernel_ == Kernel::kTranspose ? Rows::kMaxCount : 1; }
+  int64_t column_unit() const { return kernel_ == Kernel::kTranspose ? 128 : kCacheLineBytes; }
 
   void Run(const Block& block) const;
 

@@ -44,29 +44,26 @@ void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
   const int64_t last_vector = rows.RowBytes() - kShuffleBytes;
   const int64_t vectors = last_vector / to_step + 1;
   const bool has_tail = vectors * to_step < rows.RowBytes();
-  const Lookahead lookahead(vectors, from_step, kLoads * to_step);
+  const Lookahead lookahead(vectors, from_step,
+                            std::clamp(std::abs(from_step), to_step, kLoads * kCacheLineBytes));
 
-  constexpr int64_t kVectorsPerLine = kCacheLineBytes / kShuffleBytes;
   for (int64_t row = 0; row < rows.count; ++row) {
     const Lookahead::Distances distances = lookahead.ForRow(rows, row);
     const std::byte* from = rows.From(row);
     std::byte* to = rows.To(row);
-    const auto shuffle = [&](int64_t i, int64_t distance) HWY_ATTR {
-      const std::byte* cell = from + i * from_step;
-      for (int load = 0; load < kLoads; load += kVectorsPerLine) {
-        Prefetch(cell + pattern.body.windows[load], distance);
-      }
-      ShuffleVector(pattern.body, kLoads, cell, to + i * to_step);
-    };
-    int64_t i = 0;
-    for (; i + kVectorsPerLine <= vectors; i += kVectorsPerLine) {
+    for (int64_t i = 0; i < vectors;) {
       const int64_t distance = distances.At(i);
-      PrefetchOutput(to + i * to_step);
-#pragma GCC unroll 4
-      for (int64_t j = 0; j < kVectorsPerLine; ++j) shuffle(i + j, distance);
+#pragma GCC unroll 2
+      for (const int64_t end = distances.Until(i, vectors); i < end; ++i) {
+        const std::byte* cell = from + i * from_step;
+#pragma GCC unroll 8
+        for (int load = 0; load < kLoads; ++load) {
+          Prefetch(cell, pattern.body.windows[load] + distance);
+        }
+        PrefetchOutput(to + i * to_step);
+        ShuffleVector(pattern.body, kLoads, cell, to + i * to_step);
+      }
     }
-    PrefetchOutput(to + last_vector);
-    for (; i < vectors; ++i) shuffle(i, distances.At(i));
     if (has_tail) {
       ShuffleVector(pattern.tail, pattern.tail.loads, from + last_cell, to + last_vector);
     }

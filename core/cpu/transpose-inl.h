@@ -22,40 +22,46 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensorslice::cpu::HWY_NAMESPACE {
 
-// The side of a square of elements that is transposed in registers.
-template <int64_t kBytes>
-constexpr int64_t kSquare = HWY_TARGET == HWY_SCALAR ? 1 : 16 / kBytes;
+// Vectors interleave within blocks of this size, so a tile is made of squares one block wide.
+inline constexpr int64_t kBlockBytes = 16;
 
+// Transposes as many squares as a vector has blocks, and returns its size. Row i of each is in the
+// vector at `from + i * from_stride`.
 template <int64_t kBytes>
-HWY_INLINE void TransposeSquare(const std::byte* from, std::byte* to,
-                                [[maybe_unused]] int64_t stride) {
-  constexpr int64_t kSide = kSquare<kBytes>;
-  if constexpr (kSide == 1) {
-    std::memcpy(to, from, kBytes);
-  } else {
-#if HWY_TARGET != HWY_SCALAR
-    using Lane = hwy::UnsignedFromSize<kBytes>;
-    const hn::FixedTag<Lane, kSide> d;
-    std::array<hn::Vec<decltype(d)>, kSide> rows;
-#pragma GCC unroll 16
+HWY_INLINE int64_t TransposeSquares(const std::byte* from, int64_t from_stride, std::byte* to,
+                                    int64_t to_stride) {
+  constexpr int64_t kSide = kBlockBytes / kBytes;
+#if HWY_TARGET == HWY_SCALAR
+  for (int64_t row = 0; row < kSide; ++row) {
     for (int64_t i = 0; i < kSide; ++i) {
-      rows[i] = hn::Load(d, reinterpret_cast<const Lane*>(from + i * stride));
+      std::memcpy(to + i * to_stride + row * kBytes, from + row * from_stride + i * kBytes, kBytes);
     }
-    // Each perfect shuffle rotates the bits of (row, column) by one.
-#pragma GCC unroll 4
-    for (int64_t bit = 1; bit < kSide; bit *= 2) {
-      const auto before = rows;
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < kSide / 2; ++i) {
-        rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
-        rows[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
-      }
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kSide; ++i)
-      hn::Store(rows[i], d, reinterpret_cast<Lane*>(to + i * stride));
-#endif
   }
+  return kBlockBytes;
+#else
+  const hn::ScalableTag<uint8_t> bytes;
+  const hn::ScalableTag<hwy::UnsignedFromSize<std::min<size_t>(kBytes, 8)> > d;
+  std::array<hn::Vec<decltype(d)>, kSide> rows;
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kSide; ++i) {
+    rows[i] = hn::BitCast(d, hn::Load(bytes, AsLanes(from + i * from_stride)));
+  }
+  // Each perfect shuffle rotates the bits of (row, column) by one.
+#pragma GCC unroll 4
+  for (int round = 0; round < std::countr_zero(size_t{kSide}); ++round) {
+    const auto before = rows;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kSide / 2; ++i) {
+      rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
+      rows[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kSide; ++i) {
+    hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, AsLanes(to + i * to_stride));
+  }
+  return hn::Lanes(bytes);
+#endif
 }
 
 template <int64_t kBytes>
@@ -67,58 +73,72 @@ class Tile {
   // Takes `height` rows from `first_row` on, and of each the `columns` from `offset`.
   void Read(const Rows& rows, int64_t first_row, int64_t height, int64_t offset,
             const CopyAxis columns) {
+    const bool contiguous = columns.list == nullptr && columns.byte_stride == kBytes;
     const int64_t width_bytes = columns.count * kBytes;
+    std::array<std::byte, kRowBytes> gathered{};
     for (int64_t row = 0; row < height; ++row) {
       const std::byte* from = rows.From(first_row + row) + offset;
       const std::byte* ahead = rows.From(first_row + row + kRowsAhead) + offset;
-      std::byte* to = &cells_[row * kRowBytes];
-      if (columns.list == nullptr && columns.byte_stride == kBytes) {
-        PrefetchRun(ahead, width_bytes);
-        CopyRun(from, to, width_bytes);
-        continue;
+      if (contiguous) {
+        PrefetchRun(ahead, 0, width_bytes);
+        if (width_bytes < kRowBytes) CopyShortRun(from, gathered.data(), width_bytes);
+      } else {
+        for (int64_t i = 0; i < columns.count; ++i) {
+          Prefetch(ahead, columns.ByteOffset(i));
+          std::memcpy(&gathered[i * kBytes], from + columns.ByteOffset(i), kBytes);
+        }
       }
-      for (int64_t i = 0; i < columns.count; ++i) {
-        Prefetch(ahead, columns.ByteOffset(i));
-        std::memcpy(to + i * kBytes, from + columns.ByteOffset(i), kBytes);
-      }
+      PutRow(row, contiguous && width_bytes == kRowBytes ? from : gathered.data());
     }
   }
 
   void WriteTransposed(int64_t height, int64_t width, std::byte* to, int64_t stride) const {
-    constexpr int64_t kStep = kSquare<kBytes>;
-    alignas(kCacheLineBytes) std::array<std::byte, kStep * kRowBytes> strip;
-    for (int64_t column = 0; column < width; column += kStep) {
-      for (int64_t row = 0; row < height; row += kStep) {
-        TransposeSquare<kBytes>(&cells_[row * kRowBytes + column * kBytes], &strip[row * kBytes],
-                                kRowBytes);
+    std::array<std::byte, kSquare * kRowBytes> edge;
+    for (int64_t column = 0; column < width; column += kSquare) {
+      std::byte* runs = to + column * stride;
+      const int64_t run_count = std::min(kSquare, width - column);
+      for (int64_t i = 0; i < run_count; ++i) {
+        PrefetchRun(runs, (i + kRowsAhead) * stride, height * kBytes);
       }
-      for (int64_t i = 0; i < std::min(kStep, width - column); ++i) {
-        std::byte* run = to + (column + i) * stride;
-        PrefetchRun(run, height * kBytes, kRowsAhead * stride);
-        CopyRun(&strip[i * kRowBytes], run, height * kBytes);
+      const bool whole = height == kSide && run_count == kSquare;
+      const std::byte* strip = &strips_[column / kSquare * kStripPitch];
+      for (int64_t at = 0; at < height * kBytes;) {
+        at += TransposeSquares<kBytes>(strip + at, kRowBytes, (whole ? runs : edge.data()) + at,
+                                       whole ? stride : kRowBytes);
+      }
+      for (int64_t i = 0; !whole && i < run_count; ++i) {
+        CopyShortRun(&edge[i * kRowBytes], runs + i * stride, height * kBytes);
       }
     }
   }
 
  private:
+  static constexpr int64_t kSquare = kBlockBytes / kBytes;
+  static constexpr int64_t kStrips = kRowBytes / kBlockBytes;
+  static constexpr int64_t kStripPitch = kSquare * kRowBytes + kCacheLineBytes;  // No power of two.
   static constexpr int64_t kRowsAhead = kPrefetchBytes / kRowBytes;
 
-  static HWY_INLINE void PrefetchRun(const std::byte* run, int64_t bytes, int64_t distance = 0) {
-    for (int64_t at = 0; at < bytes; at += kCacheLineBytes) Prefetch(run + at, distance);
-    Prefetch(run + bytes - 1, distance);
-  }
-
-  static HWY_INLINE void CopyRun(const std::byte* from, std::byte* to, int64_t bytes) {
-    if (bytes < kRowBytes) {
-      std::memcpy(to, from, bytes);
-      return;
+  HWY_INLINE void PutRow(size_t row, const std::byte* from) {
+    std::byte* to = &strips_[row % kSquare * kRowBytes + row / kSquare * kBlockBytes];
+#pragma GCC unroll 16
+    for (int64_t strip = 0; strip < kStrips; ++strip) {
+      std::memcpy(to + strip * kStripPitch, from + strip * kBlockBytes, kBlockBytes);
     }
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < kRowBytes; at += kCacheLineBytes) CopyLine(from + at, to + at);
   }
 
-  // At the edges, whole squares include cells that were never read and are never written.
-  alignas(kCacheLineBytes) std::array<std::byte, kSide * kRowBytes> cells_;
+  static HWY_INLINE void PrefetchRun(const std::byte* base, int64_t offset, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += kCacheLineBytes) Prefetch(base, offset + at);
+    Prefetch(base, offset + bytes - 1);
+  }
+
+  // Inlined, it would become a string instruction, which is slow to start.
+  static HWY_NOINLINE void CopyShortRun(const std::byte* from, std::byte* to, int64_t bytes) {
+    std::memcpy(to, from, bytes);
+  }
+
+  // A strip is a column of squares, laid side by side: transposed, they are rows of the output. At
+  // an edge, squares include bytes that are never written out.
+  alignas(kCacheLineBytes) std::array<std::byte, kStrips * kStripPitch> strips_;
 };
 
 template <int64_t kBytes>
