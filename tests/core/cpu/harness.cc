@@ -40,10 +40,9 @@ testing::AssertionResult YieldsAt(Place place, const Backend& backend, const Pla
   std::copy(source.begin(), source.end(), in.data());
   std::memset(around.data(), kPaint, around.size());
 
-  // Plain pointers, so that the copies and the comparison are quick in an unoptimised build.
-  const std::span<const std::byte> painted = around;
-  const auto wanted = std::make_unique_for_overwrite<std::byte[]>(painted.size());
-  std::memcpy(wanted.get(), painted.data(), painted.size());
+  // Not a vector, which is slow to fill in an unoptimised build.
+  const auto wanted = std::make_unique_for_overwrite<std::byte[]>(around.size());
+  std::memcpy(wanted.get(), around.data(), around.size());
   std::copy_n(expected.data(), expected.size(), &wanted[out.data() - around.data()]);
 
   if (const absl::Status status = plan.Run(backend, in, range, out); !status.ok()) {
