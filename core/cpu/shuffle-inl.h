@@ -53,7 +53,6 @@ void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
     std::byte* to = rows.To(row);
     for (int64_t i = 0; i < vectors;) {
       const int64_t distance = distances.At(i);
-#pragma GCC unroll 2
       for (const int64_t end = distances.Until(i, vectors); i < end; ++i) {
         const std::byte* cell = from + i * from_step;
 #pragma GCC unroll 8
