@@ -4,19 +4,14 @@
 // 2. Mapped and cold: the system's read-ahead, which knows nothing of strides, is off. The spans
 //    that a piece of the result needs are requested all at once, and then the kernel runs.
 // 3. Not mapped: those spans are read into scratch memory, and the kernel runs on that.
-//
-// A range of a Fortran-order tensor is spread thinly over the whole file, and the next range lies
-// in the same pages. So 2 and 3 compute a large window of such a result at once, and keep it for
-// the ranges that follow.
 #include "file_source.h"
 
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
+#include <optional>
+#include <utility>
 
-#include "absl/strings/str_format.h"
 #include "pieces.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -26,14 +21,6 @@ namespace {
 constexpr int64_t kMiB = int64_t{1} << 20U;
 constexpr int64_t kMaxScratchBytes = 2 * kMiB;
 constexpr int64_t kMaxPrefetchBytes = 16 * kMiB;
-constexpr int64_t kWindowBytes = 16 * kMiB;
-constexpr int64_t kMaxCachedWindowBytes = 4 * kWindowBytes;
-
-int64_t RangeCost(const StridedCopy& copy, ElementRange range) {
-  double cost = 0;
-  copy.ForEachBox(range, [&](const StridedCopy& box) { cost += FetchCost(SpansOf(box)); });
-  return static_cast<int64_t>(std::min(cost, 0x1p62));
-}
 
 // Whether the spans, laid back to back, are the output.
 bool IsVerbatim(const StridedCopy& packed) {
@@ -83,26 +70,16 @@ bool LooksCold(const StridedCopy& copy, ElementRange range, std::span<const std:
   return std::exchange(major_faults, usage.ru_majflt) != usage.ru_majflt;
 }
 
-// The most whole rows, of the highest rank, that fit in a window.
-int64_t WindowElements(const StridedCopy& copy) {
-  const int64_t limit = kWindowBytes / copy.element_bytes;
-  int64_t row = 1;
-  for (size_t i = copy.axes.size(); i-- > 0 && copy.axes[i].count <= limit / row;) {
-    row *= copy.axes[i].count;
-  }
-  return limit / row * row;
-}
-
 class StoredSource final : public Source {
  public:
   // `mapped` is the tensor's bytes, unless they are to be read with pread.
   StoredSource(const FoundTensor& tensor, std::optional<std::span<const std::byte>> mapped,
-               std::shared_ptr<ExpiringCache<Buffer>> windows)
+               std::shared_ptr<WindowCache> windows)
       : Source(tensor.stored.layout, tensor.file->version()),
         file_(tensor.file),
         data_offset_(tensor.stored.byte_offset),
         mapped_(mapped),
-        windows_(std::move(windows)) {}
+        windows_(std::move(windows), /*may_wait=*/!mapped) {}
 
   bool Blocks() const override { return !mapped_; }
   absl::Status Verify() const override { return file_->Verify(); }
@@ -111,10 +88,15 @@ class StoredSource final : public Source {
                    std::span<std::byte> out) const override {
     if (range.size() == 0) return absl::OkStatus();
     const StridedCopy& copy = *plan.copy();
-    if (mapped_ && !LooksCold(copy, range, *mapped_))
-      return plan.Run(backend, *mapped_, range, out);
-    if (WantsWindows(copy, range)) return CopyFromWindows(copy, range, backend, out);
-    return Fetch(copy, range, backend, out);
+    const bool in_memory = mapped_ && !LooksCold(copy, range, *mapped_);
+    const auto compute = [&](ElementRange part, std::span<std::byte> part_out) {
+      return in_memory ? plan.Run(backend, *mapped_, part, part_out)
+                       : Fetch(copy, part, backend, part_out);
+    };
+    if (layout().axis_order == AxisOrder::kColumnMajor && Windows::PayOff(copy, range, in_memory)) {
+      return windows_.Copy(copy, range, compute, out);
+    }
+    return compute(range, out);
   }
 
  private:
@@ -132,7 +114,7 @@ class StoredSource final : public Source {
     constexpr int64_t kRangesAhead = 8;
     ElementRange ahead{range.end, range.end};
     ahead.end += std::min(copy.ElementCount() - range.end, kRangesAhead * range.size());
-    if (RangeCost(copy, ahead) <= kMaxPrefetchBytes) {
+    if (FetchCost(copy, ahead) <= kMaxPrefetchBytes) {
       copy.ForEachBox(ahead, [&](const StridedCopy& box) { Prefetch(SpansOf(box)); });
     }
     return absl::OkStatus();
@@ -144,54 +126,10 @@ class StoredSource final : public Source {
     }
   }
 
-  bool WantsWindows(const StridedCopy& copy, ElementRange range) const {
-    constexpr int64_t kTolerableWaste = 4;
-    const auto has_list = [](const CopyAxis& axis) { return axis.list != nullptr; };
-    return layout().axis_order == AxisOrder::kColumnMajor && copy.axes.size() > 1 &&
-           std::ranges::none_of(copy.axes, has_list) &&  // A window's key could not describe it.
-           range.size() < std::min(copy.ElementCount(), WindowElements(copy)) &&
-           RangeCost(copy, range) > kTolerableWaste * range.size() * copy.element_bytes;
-  }
-
-  absl::Status CopyFromWindows(const StridedCopy& copy, ElementRange range, const Backend& backend,
-                               std::span<std::byte> out) const {
-    const int64_t elements = WindowElements(copy);
-    while (range.size() > 0) {
-      const int64_t begin = range.begin / elements * elements;
-      const ElementRange window{begin, begin + std::min(elements, copy.ElementCount() - begin)};
-      TS_ASSIGN_OR_RETURN(const auto buffer, GetWindow(copy, window, backend));
-      const int64_t taken = std::min(range.end, window.end) - range.begin;
-      const auto bytes = buffer->bytes().subspan((range.begin - begin) * copy.element_bytes,
-                                                 taken * copy.element_bytes);
-      std::memcpy(out.data(), bytes.data(), bytes.size());
-      out = out.subspan(bytes.size());
-      range.begin += taken;
-    }
-    return absl::OkStatus();
-  }
-
-  // Two threads may compute the same window. A lock could deadlock instead: a thread that waits
-  // for a kernel's tasks may run another range meanwhile.
-  absl::StatusOr<std::shared_ptr<const Buffer>> GetWindow(const StridedCopy& copy,
-                                                          ElementRange window,
-                                                          const Backend& backend) const {
-    const std::string key = absl::StrFormat("%d %d %s", serial_, window.begin, copy.ToString());
-    if (auto cached = windows_->Find(key)) return cached;
-    const int64_t bytes = window.size() * copy.element_bytes;
-    TS_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(bytes));
-    TS_RETURN_IF_ERROR(Fetch(copy, window, backend, buffer.bytes()));
-    auto computed = std::make_shared<const Buffer>(std::move(buffer));
-    windows_->Put(key, computed, bytes);
-    return computed;
-  }
-
-  static inline std::atomic<uint64_t> next_serial_ = 0;
-
-  const uint64_t serial_ = next_serial_++;
   std::shared_ptr<const OpenFile> file_;
   int64_t data_offset_;
   std::optional<std::span<const std::byte>> mapped_;
-  std::shared_ptr<ExpiringCache<Buffer>> windows_;
+  Windows windows_;
 };
 
 class PrivateFileSource final : public Source {
@@ -213,8 +151,7 @@ class PrivateFileSource final : public Source {
 
 }  // namespace
 
-SourceFactory::SourceFactory(ReadMode mode)
-    : mode_(mode), windows_(std::make_shared<ExpiringCache<Buffer>>(kMaxCachedWindowBytes)) {}
+SourceFactory::SourceFactory(ReadMode mode) : mode_(mode), windows_(MakeWindowCache()) {}
 
 absl::StatusOr<std::shared_ptr<const Source>> SourceFactory::Make(const FoundTensor& tensor) const {
   std::optional<std::span<const std::byte>> mapped;

@@ -5,10 +5,10 @@
 
 #include "absl/status/statusor.h"
 #include "catalog.h"
-#include "expiring_cache.h"
 #include "io/file.h"
 #include "server/source.h"
 #include "server/store.h"
+#include "windows.h"
 
 namespace tensorslice::server {
 
@@ -21,7 +21,7 @@ class SourceFactory {
 
  private:
   ReadMode mode_;
-  std::shared_ptr<ExpiringCache<Buffer>> windows_;
+  std::shared_ptr<WindowCache> windows_;
 };
 
 // A row-major, little-endian tensor at `offset` of `file`, which nobody else can change.

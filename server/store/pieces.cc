@@ -77,6 +77,14 @@ int64_t FetchCost(const Footprint& spans) {
   return CheckedMultiply(spans.span_count(), spans.span_bytes() + kPageBytes).value_or(INT64_MAX);
 }
 
+int64_t FetchCost(const StridedCopy& copy, ElementRange range) {
+  int64_t cost = 0;
+  copy.ForEachBox(range, [&](const StridedCopy& box) {
+    cost = CheckedAdd(cost, FetchCost(SpansOf(box))).value_or(INT64_MAX);
+  });
+  return cost;
+}
+
 absl::Status CopyInPieces(const StridedCopy& copy, ElementRange range, const Backend& backend,
                           int64_t max_cost, PieceCopier copy_piece, std::span<std::byte> out) {
   return CopyBoxes(copy, range, out, [&](const StridedCopy& box, std::span<std::byte> box_out) {

@@ -17,6 +17,7 @@ Footprint SpansOf(const StridedCopy& box);
 
 // The work of fetching them, in bytes. Each span counts a page more than its size.
 int64_t FetchCost(const Footprint& spans);
+int64_t FetchCost(const StridedCopy& copy, ElementRange range);
 
 // Fetches `spans`, and writes all of `piece` to `out`.
 using PieceCopier = absl::FunctionRef<absl::Status(const StridedCopy& piece, const Footprint& spans,

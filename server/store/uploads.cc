@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "byte_counter.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
@@ -60,19 +59,20 @@ class Uploads::Transfer final : public Upload {
         info_(std::move(info)),
         options_(std::move(options)),
         staged_(std::move(staged)),
-        data_offset_(data_offset),
-        counter_(info_.spec) {}
+        data_offset_(data_offset) {}
 
   absl::Status Append(std::span<const std::byte> bytes) override {
-    TS_RETURN_IF_ERROR(counter_.CheckRoom(std::ssize(bytes)));
-    if (staged_)
-      TS_RETURN_IF_ERROR(staged_->file().WriteAt(data_offset_ + counter_.received(), bytes));
-    counter_.Add(std::ssize(bytes));
+    if (std::ssize(bytes) > info_.spec.byte_count() - received_) {
+      return Error(ErrorReason::kSizeMismatch, "%s takes %d bytes, but more were given",
+                   info_.spec.ToString(), info_.spec.byte_count());
+    }
+    if (staged_) TS_RETURN_IF_ERROR(staged_->file().WriteAt(data_offset_ + received_, bytes));
+    received_ += std::ssize(bytes);
     return absl::OkStatus();
   }
 
   absl::StatusOr<TensorInfo> Commit() override {
-    TS_RETURN_IF_ERROR(counter_.CheckComplete());
+    TS_RETURN_IF_ERROR(info_.spec.CheckByteCount(received_));
     // There is one attempt: after a failed fsync, a second can succeed without the bytes.
     if (!outcome_) {
       outcome_ = staged_ ? staged_->file().Sync() : absl::OkStatus();
@@ -89,7 +89,7 @@ class Uploads::Transfer final : public Upload {
   UploadOptions options_;
   std::unique_ptr<StagedFile> staged_;
   int64_t data_offset_;
-  ByteCounter counter_;
+  int64_t received_ = 0;
   std::optional<absl::Status> outcome_;
 };
 

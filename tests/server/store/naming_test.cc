@@ -138,9 +138,8 @@ TEST_F(Naming, NoNameLeavesTheDirectory) {
   outside.Write("a.npy", TextNpy("outside"));
   data_.Write("sub/b.npy", TextNpy("b"));
   const std::string climb = "../" + outside.path().filename().string() + "/a";
-  for (const std::string& name :
-       Names{climb, "sub/../" + climb, outside / "a", "", "./sub/b", "sub//b", "sub/b\xff",
-             std::string("sub/b.npy\0", 10)}) {
+  for (const std::string& name : Names{climb, "sub/../" + climb, outside / "a", "", "./sub/b",
+                                       "sub//b", "sub/b\xff", std::string("sub/b.npy\0", 10)}) {
     EXPECT_TRUE(Fails(Fetch(name), kInvalidName)) << name;
   }
   EXPECT_TRUE(Fails(Fetch(std::string(1025, 'x')), kLimitExceeded, "1024"));

@@ -150,7 +150,7 @@ TEST_P(Reading, RandomSlicesOfCachedAndColdFilesMatchTheModel) {
 TEST_P(Reading, AFortranResultLargerThanAWindowStreamsRight) {
   const Iota tensor{{210, 130, 160}};  // 16.7 MiB.
   EvictFromPageCache(data_.Write("t.npy", tensor.File(true)));
-  EXPECT_TRUE(Must(Cut(*Open("t"), {}, 100'003)) == tensor.Bytes());
+  EXPECT_TRUE(Must(Cut(*Open("t"), {}, 70'001)) == tensor.Bytes());
 }
 
 TEST_P(Reading, OffsetsPassFourGibibytes) {
@@ -241,13 +241,12 @@ TEST(Spool, GivesBackAnySliceAndLeavesNoFile) {
   const Scratch directory;
   const Iota tensor{{700, 1100}};
   const std::string bytes = tensor.Bytes();
-  const auto spool = Must(server::Spool::Make(
-      directory.path(), Must(TensorSpec::Make(DataType::kUint32, {700, 1100}))));
-  ASSERT_TRUE(IsOk(spool->Append(BytesOf(bytes).first(5))));
-  EXPECT_TRUE(Fails(spool->Finish(), kSizeMismatch, "5 were given"));
-  EXPECT_TRUE(Fails(spool->Append(BytesOf(bytes)), kSizeMismatch, "more were given"));
-  ASSERT_TRUE(IsOk(spool->Append(BytesOf(bytes).subspan(5))));
-  const auto source = Must(spool->Finish());
+  constexpr int64_t kOffset = 5;
+  const auto source = [&] {
+    const auto spool = Must(server::Spool::Make(directory.path(), kOffset + std::ssize(bytes)));
+    EXPECT_TRUE(IsOk(spool.WriteAt(kOffset, BytesOf(bytes))));
+    return spool.SourceAt(kOffset, Must(TensorSpec::Make(DataType::kUint32, {700, 1100})));
+  }();
   EXPECT_TRUE(fs::is_empty(directory.path()));
 
   std::mt19937 random(3);
@@ -259,9 +258,8 @@ TEST(Spool, GivesBackAnySliceAndLeavesNoFile) {
 
 TEST(Spool, RefusesAtOnceWhatCannotBeStored) {
   const Scratch directory;
-  const TensorSpec huge = Must(TensorSpec::Make(DataType::kUint8, {int64_t{1} << 60U}));
-  EXPECT_TRUE(Fails(server::Spool::Make(directory.path(), huge), kDiskFull));
-  EXPECT_TRUE(Fails(server::Spool::Make(directory / "none", huge), kIoError, "none"));
+  EXPECT_TRUE(Fails(server::Spool::Make(directory.path(), int64_t{1} << 60U), kDiskFull));
+  EXPECT_TRUE(Fails(server::Spool::Make(directory / "none", 1), kIoError, "none"));
 }
 
 }  // namespace
