@@ -1,2 +1,3 @@
 add_subdirectory(library)
+add_subdirectory(load)
 add_subdirectory(cli)

@@ -6,6 +6,7 @@
 
 #include "arguments.h"
 #include "help.h"
+#include "load_flags.h"
 #include "parser.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -60,6 +61,7 @@ class CommandLine {
     AddRange();
     AddStoreCommands();
     AddServerCommands();
+    AddLoad();
   }
 
   absl::StatusOr<Invocation> Parse(std::span<const char* const> arguments) && {
@@ -165,6 +167,13 @@ class CommandLine {
                        help::kServerInfo, [] { return ServerInfoCommand{}; }));
   }
 
+  void AddLoad() {
+    const Syntax syntax = AddCommand("load", "Measure throughput and latency under load",
+                                     LoadFlags::kHelp, [this] { return load_.ToCommand(); });
+    load_.Declare(syntax);
+    AddJson(syntax);
+  }
+
   Syntax AddCommand(const char* name, const char* summary, const char* footer,
                     std::function<absl::StatusOr<Command>()> make) {
     return parser_.program().AddCommand(name, summary, footer, [this, make = std::move(make)] {
@@ -222,6 +231,7 @@ class CommandLine {
                  "Slices tensors and generates ranges on a tensorslice server.", help::kProgram};
   Settings settings_;
   Command command_;
+  LoadFlags load_;
 
   // Only one command is chosen, so they share these.
   Stored stored_;

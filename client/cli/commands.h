@@ -26,4 +26,7 @@ absl::Status Run(const RemoveCommand& command, const Context& context);
 absl::Status Run(const HealthCommand& command, const Context& context);
 absl::Status Run(const ServerInfoCommand& command, const Context& context);
 
+// In load_command.cc.
+absl::Status Run(const LoadCommand& command, const Context& context);
+
 }  // namespace tensorslice::cli

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/time/time.h"
+#include "load/options.h"
 #include "tensorslice/batch.h"
 #include "tensorslice/catalog.h"
 
@@ -56,13 +57,19 @@ struct HealthCommand {};
 
 struct ServerInfoCommand {};
 
+struct LoadCommand {
+  load::Options options;  // The servers and the timeout come from the Settings.
+  std::optional<std::string> html_path;
+};
+
 // --help or --version. No server is asked.
 struct TextCommand {
   std::string text;
 };
 
-using Command = std::variant<TextCommand, SliceCommand, RangeCommand, PutCommand, ListCommand,
-                             InfoCommand, RemoveCommand, HealthCommand, ServerInfoCommand>;
+using Command =
+    std::variant<TextCommand, SliceCommand, RangeCommand, PutCommand, ListCommand, InfoCommand,
+                 RemoveCommand, HealthCommand, ServerInfoCommand, LoadCommand>;
 
 // What commands have in common.
 struct Settings {

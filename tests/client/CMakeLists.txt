@@ -1,1 +1,2 @@
 add_subdirectory(library)
+add_subdirectory(load)

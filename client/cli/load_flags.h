@@ -1,0 +1,45 @@
+// The arguments of `tensorslice load`.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "invocation.h"
+#include "load/options.h"
+#include "parser.h"
+
+namespace tensorslice::cli {
+
+class LoadFlags {
+ public:
+  static const char* const kHelp;
+
+  // This must outlive the parsing.
+  void Declare(const Syntax& syntax);
+
+  // Fails if the flags that were given do not go together.
+  absl::StatusOr<LoadCommand> ToCommand() const;
+
+ private:
+  void DeclareWorkload(const Syntax& syntax);
+  void DeclarePace(const Syntax& syntax);
+  void DeclareVerdict(const Syntax& syntax);
+  absl::StatusOr<load::Mix> ChosenMix() const;
+  absl::StatusOr<load::Pace> ChosenPace() const;
+
+  LoadCommand command_;  // Takes the flags that depend on no other.
+  std::optional<load::Mix> presets_;
+  std::optional<load::Mix> mix_;
+  std::optional<std::string> source_;
+  std::optional<load::IndexRead> index_;
+  std::optional<std::vector<int64_t>> window_;
+  std::optional<int64_t> concurrency_;
+  std::optional<double> rate_;
+  std::optional<int64_t> max_in_flight_;
+  bool poisson_ = false;
+};
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,22 @@
+// Puts servers under load and reports how they did. docs/load-testing.md defines the figures.
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "load/options.h"
+#include "load/report.h"
+
+namespace tensorslice::load {
+
+// Takes one line on what is happening now, which replaces the line before.
+using ShowProgress = std::function<void(const std::string&)>;
+
+// Fails only if the test could not begin; what goes wrong later is in the report. `stop` ends it
+// early, with the figures so far. However it ends, it removes what it uploaded, or names it.
+absl::StatusOr<Report> Run(const Options& options, const std::stop_token& stop,
+                           const ShowProgress& show);
+
+}  // namespace tensorslice::load

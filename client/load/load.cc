@@ -1,0 +1,224 @@
+#include "load/load.h"
+
+#include <algorithm>
+#include <ctime>
+#include <thread>
+#include <utility>
+
+#include "stage.h"
+#include "tables.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+#include "traffic.h"
+
+namespace tensorslice::load {
+namespace {
+
+// With fewer, the p99 is just the maximum.
+constexpr int64_t kRequestsForP99 = 100;
+
+std::vector<std::string> Misses(const Measurement& measured, const Thresholds& thresholds) {
+  std::vector<std::string> misses;
+  const Tally& total = measured.total;
+  const int64_t attempts = total.requests + total.errors;
+  if (static_cast<double>(total.errors) >
+      thresholds.max_error_share * static_cast<double>(attempts)) {
+    misses.push_back(absl::StrFormat("%d of %d requests failed", total.errors, attempts));
+  } else if (total.requests == 0) {
+    misses.emplace_back("no request was answered");
+  }
+  const absl::Duration p99 = total.latency.Percentile(99);
+  if (thresholds.max_p99 && p99 > *thresholds.max_p99) {
+    misses.push_back(absl::StrFormat("the p99 of %s is above the limit of %s", FormatTime(p99),
+                                     FormatTime(*thresholds.max_p99)));
+  }
+  return misses;
+}
+
+bool FellBehind(const Measurement& measured) {
+  const absl::Duration lag = measured.send_lag.Percentile(99);
+  return lag > absl::Milliseconds(1) && lag > measured.total.latency.Percentile(99) / 10;
+}
+
+// Signs that the figures say more about the tester than about the servers.
+std::vector<std::string> Doubts(const Report& report) {
+  std::vector<std::string> doubts;
+  const Measurement& measured = report.measurement;
+  if (FellBehind(measured)) {
+    doubts.push_back(absl::StrFormat(
+        "the tester fell behind its schedule by %s at p99, which the latencies include",
+        FormatTime(measured.send_lag.Percentile(99))));
+  }
+  const auto spoiled = [](const Trial& trial) { return trial.tester_behind && !trial.held; };
+  if (std::ranges::any_of(report.trials, spoiled)) {
+    doubts.emplace_back("the tester fell behind in a trial that failed: the servers may hold more");
+  }
+  if (measured.held_back > 0) {
+    doubts.push_back(absl::StrFormat(
+        "%d requests waited for room under --max-in-flight, which the latencies include",
+        measured.held_back));
+  }
+  // Each connection has one thread, and an open loop has its sender.
+  const int64_t threads = report.connections * std::ssize(report.servers) +
+                          (std::holds_alternative<OpenLoop>(report.pace.loop) ? 1 : 0);
+  const int64_t usable = std::min<int64_t>(threads, std::thread::hardware_concurrency());
+  if (report.tester_cores > 0.9 * static_cast<double>(usable)) {
+    doubts.push_back(absl::StrFormat(
+        "the tester kept %.1f cores busy and may be the limit: give it more --connections or cores",
+        report.tester_cores));
+  }
+  if (measured.total.latency.count() < kRequestsForP99) {
+    doubts.push_back(
+        absl::StrFormat("%d latencies are too few for a p99", measured.total.latency.count()));
+  }
+  return doubts;
+}
+
+// The warm-up, and then one round or a search.
+class Experiment {
+ public:
+  Experiment(const Options& options, Traffic& traffic, const std::stop_token& stop,
+             const ShowProgress& show)
+      : options_(options), traffic_(traffic), stop_(stop), show_(show) {}
+
+  Report Run() && {
+    report_.pace = options_.pace;
+    if (options_.search) {
+      Search();
+    } else {
+      WarmUp(options_.pace);
+      Keep(RunRound("measuring", options_.pace));
+    }
+    Judge();
+    return std::move(report_);
+  }
+
+ private:
+  struct Round {
+    Pace pace;
+    Measurement measurement;
+    double tester_cores = 0;
+  };
+
+  // Each round draws other requests, so that none profits from what an earlier one left in a cache.
+  Round RunRound(const std::string& phase, const Pace& pace) {
+    if (stop_.stop_requested()) return {pace};
+    Pace reseeded = pace;
+    reseeded.seed = RandomAt(pace.seed, rounds_++);
+    int64_t errors = 0;
+    const auto show_pulse = [&](const Pulse& pulse) {
+      show_(ProgressLine(phase, pace.duration, pulse, errors += pulse.recent.errors));
+    };
+    show_(phase);
+    const std::clock_t began = std::clock();
+    Round round{pace, Drive(reseeded, traffic_, Clock::Real(), stop_, show_pulse)};
+    round.tester_cores = round.measurement.PerSecond(std::clock() - began) / CLOCKS_PER_SEC;
+    report_.checks = traffic_.AwaitChecks();
+    return round;
+  }
+
+  void WarmUp(Pace pace) {
+    pace.duration = options_.warm_up;
+    if (pace.duration > absl::ZeroDuration()) RunRound("warming up", pace);
+  }
+
+  void Keep(Round round) {
+    report_.pace = round.pace;
+    report_.measurement = std::move(round.measurement);
+    report_.tester_cores = round.tester_cores;
+  }
+
+  void Search() {
+    Pace pace = options_.pace;
+    auto& loop = std::get<OpenLoop>(pace.loop);
+    if (loop.rate > 0) {
+      WarmUp(pace);
+    } else {
+      const Pace probe{ClosedLoop{}, std::max(options_.warm_up, absl::Seconds(1)), pace.seed};
+      const Measurement flat_out = RunRound("warming up", probe).measurement;
+      loop.rate = flat_out.PerSecond(flat_out.total.requests) / 2;
+    }
+    const double lowest = std::min(kRequestsForP99 / absl::ToDoubleSeconds(pace.duration),
+                                   loop.rate > 0 ? loop.rate : kMaxRate);
+    report_.highest_rate = FindHighestRate(loop.rate, lowest, kMaxRate, [&](double rate) {
+      loop.rate = rate;
+      return RunTrial(pace);
+    });
+  }
+
+  // No verdict if the search should end.
+  std::optional<bool> RunTrial(const Pace& pace) {
+    const double rate = std::get<OpenLoop>(pace.loop).rate;
+    Round round = RunRound(absl::StrFormat("trying %s/s", FormatNumber(rate)), pace);
+    const Measurement& measured = round.measurement;
+    std::optional<bool> held;
+    if (!stop_.stop_requested() && report_.checks.wrong == 0) {
+      held = Misses(measured, options_.thresholds).empty();
+      report_.trials.push_back({rate, measured.PerSecond(measured.total.requests),
+                                measured.total.latency.Percentile(99), measured.total.errors,
+                                FellBehind(measured), *held});
+    }
+    // Each trial that holds is faster than the last that did.
+    if (held == true || std::ranges::none_of(report_.trials, &Trial::held)) Keep(std::move(round));
+    return held;
+  }
+
+  void Judge() {
+    report_.interrupted = stop_.stop_requested();
+    std::vector<std::string>& failures = report_.failures;
+    const Measurement& measured = report_.measurement;
+    const Checks& checks = report_.checks;
+    failures = Misses(measured, options_.thresholds);
+    if (options_.search && !report_.highest_rate) failures.emplace_back("no rate held");
+    const double reached = measured.PerSecond(measured.total.requests);
+    if (const auto least = options_.thresholds.min_rate; least && reached < *least) {
+      failures.push_back(absl::StrFormat("%s requests a second are below the minimum of %s",
+                                         FormatNumber(reached), FormatNumber(*least)));
+    }
+    if (checks.wrong > 0) {
+      failures.insert(failures.begin(),
+                      absl::StrFormat("%d of %d checked answers were wrong, the first to %s",
+                                      checks.wrong, checks.checked, checks.first_wrong));
+    }
+  }
+
+  const Options& options_;
+  Traffic& traffic_;
+  const std::stop_token& stop_;
+  const ShowProgress& show_;
+  uint64_t rounds_ = 0;
+  Report report_;
+};
+
+absl::StatusOr<Report> RunOn(Stage& stage, const Options& options, const std::stop_token& stop,
+                             const ShowProgress& show) {
+  TS_ASSIGN_OR_RETURN(const std::vector<WeightedWorkload> mix, stage.Prepare());
+  Traffic traffic(options, mix, stage.clients(), stop);
+  TS_RETURN_IF_ERROR(traffic.Connect());
+  Report report = Experiment(options, traffic, stop, show).Run();
+  report.servers = options.servers;
+  report.connections = options.connections;
+  for (const WeightedWorkload& entry : mix) report.workloads.push_back(entry.workload.name);
+  report.warnings = Doubts(report);
+  if (const Checks& checks = report.checks; checks.undecided > 0) {
+    report.warnings.push_back(
+        absl::StrFormat("%d answers could not be checked, the first because: %s", checks.undecided,
+                        checks.first_undecided));
+  }
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<Report> Run(const Options& options, const std::stop_token& stop,
+                           const ShowProgress& show) {
+  Stage stage(options, stop, show);
+  absl::StatusOr<Report> report = RunOn(stage, options, stop, show);
+  const absl::Status cleared = stage.Clear();
+  if (cleared.ok()) return report;
+  if (!report.ok()) return WithContext(cleared, std::string(report.status().message()));
+  report->failures.emplace_back(cleared.message());
+  return report;
+}
+
+}  // namespace tensorslice::load

@@ -1,0 +1,179 @@
+// Each element of a preset's data follows from a seed and its position. The right answer is worked
+// out from that here, with none of the server's indexing code.
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+#include "workload.h"
+
+namespace tensorslice::load {
+namespace {
+
+// In the order of the enum.
+constexpr std::array<std::string_view, 6> kNames = {"patches", "shards", "embeddings",
+                                                    "windows", "inline", "ranges"};
+
+// The indexes of one request. They have a term for each axis: a list, or a slice with both bounds
+// in range and a step of 1. Their results together stay within kMaxCheckedBytes.
+using PickIndexes = std::vector<Index> (*)(const Shape& shape, Random& random);
+
+std::vector<Index> PickPatch(const Shape& shape, Random& random) {
+  return {RandomWindow(Shape{64, 64, 64}, shape, random)};
+}
+
+std::vector<Index> PickShard(const Shape& shape, Random& random) {
+  constexpr int64_t kRanks = 8;
+  const int64_t axis = random.Below(2);
+  const int64_t length = shape[axis] / kRanks;
+  const int64_t start = random.Below(kRanks) * length;
+  Index index = {Slice{0, shape[0]}, Slice{0, shape[1]}};
+  index[axis] = Slice{start, start + length};
+  return {std::move(index)};
+}
+
+std::vector<Index> PickRows(const Shape& shape, Random& random) {
+  IndexList rows(256);
+  for (int64_t& row : rows) row = random.Below(shape[0]);
+  return {Index{std::move(rows), Slice{0, shape[1]}}};
+}
+
+std::vector<Index> PickWindows(const Shape& shape, Random& random) {
+  std::vector<Index> windows(1000);
+  for (Index& window : windows) window = RandomWindow(Shape{1024}, shape, random);
+  return windows;
+}
+
+std::vector<Index> PickTile(const Shape& shape, Random& random) {
+  return {RandomWindow(Shape{16, 16}, shape, random)};
+}
+
+// Writes an element of up to eight bytes, and returns where the next one goes.
+std::byte* Store(uint64_t bits, int width, std::byte* out) {
+  for (int i = 0; i < width; ++i, bits >>= 8U) *out++ = static_cast<std::byte>(bits);
+  return out;
+}
+
+IndexList PositionsOf(const IndexTerm& term) {
+  if (const auto* list = std::get_if<IndexList>(&term)) return *list;
+  const auto& slice = std::get<Slice>(term);
+  IndexList positions;
+  for (int64_t i = *slice.start; i < *slice.stop; ++i) positions.push_back(i);
+  return positions;
+}
+
+absl::Status AppendExpected(const Index& index, const TensorSpec& source, uint64_t seed,
+                            Excerpt& expected) {
+  Shape shape;
+  IndexList elements = {0};  // Row-major positions within the axes seen so far.
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    const IndexList positions = PositionsOf(index[axis]);
+    shape.push_back(std::ssize(positions));
+    IndexList deeper;
+    deeper.reserve(elements.size() * positions.size());
+    for (const int64_t outer : elements) {
+      for (const int64_t inner : positions) deeper.push_back(outer * source.shape()[axis] + inner);
+    }
+    elements = std::move(deeper);
+  }
+  TS_ASSIGN_OR_RETURN(const TensorSpec result, TensorSpec::Make(source.type(), shape));
+  expected.results.push_back(result);
+  expected.bytes.resize(expected.bytes.size() + result.byte_count());
+  std::byte* out = std::span(expected.bytes).last(result.byte_count()).data();
+  const int width = ByteWidth(source.type());
+  for (const int64_t element : elements) out = Store(RandomAt(seed, element), width, out);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> Generate(const TensorSpec& spec, uint64_t seed) {
+  TS_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(spec));
+  std::byte* out = tensor.bytes().data();
+  const int width = ByteWidth(spec.type());
+  for (int64_t i = 0; i < spec.element_count(); ++i) out = Store(RandomAt(seed, i), width, out);
+  return tensor;
+}
+
+absl::StatusOr<Workload> Slices(Preset preset, DataType type, const Shape& shape, PickIndexes pick,
+                                uint64_t seed, Upload upload) {
+  const std::string name(kNames[static_cast<size_t>(preset)]);
+  TS_ASSIGN_OR_RETURN(const TensorSpec spec, TensorSpec::Make(type, shape));
+  TS_ASSIGN_OR_RETURN(Tensor data, Generate(spec, seed));
+  Stored stored;
+  std::shared_ptr<const Tensor> carried;
+  if (preset == Preset::kInline) {
+    carried = std::make_shared<const Tensor>(std::move(data));
+  } else {
+    TS_ASSIGN_OR_RETURN(stored.name, upload(name, data.view()));
+  }
+  const auto make = [stored, carried, spec, pick](size_t /*server*/, Random random) {
+    Batch batch{.sources = {carried ? BatchSource(carried->view()) : BatchSource(stored)}};
+    for (Index& index : pick(spec.shape(), random)) {
+      batch.operations.emplace_back().kind = SliceOperation(std::move(index));
+    }
+    return batch;
+  };
+  const auto expect = [spec, seed](const Batch& request, const Excerpt&, const Client&,
+                                   const CallOptions&) -> absl::StatusOr<Excerpt> {
+    Excerpt expected;
+    for (const Operation& operation : request.operations) {
+      const auto& index = std::get<Index>(std::get<SliceOperation>(operation.kind));
+      TS_RETURN_IF_ERROR(AppendExpected(index, spec, seed, expected));
+    }
+    return expected;
+  };
+  return Workload{name, make, expect};
+}
+
+Workload Ranges() {
+  static constexpr int64_t kCount = 1024;
+  const auto make = [](size_t /*server*/, Random random) {
+    const int64_t start = random.Below(1'000'000'000);
+    const int64_t delta = 1 + random.Below(1000);
+    return Batch::Of(Range{start, start + kCount * delta, delta});
+  };
+  const auto expect = [](const Batch& request, const Excerpt&, const Client&,
+                         const CallOptions&) -> absl::StatusOr<Excerpt> {
+    const auto& range = std::get<Range>(request.operations.front().kind);
+    TS_ASSIGN_OR_RETURN(const TensorSpec result, TensorSpec::Make(DataType::kInt64, {kCount}));
+    Excerpt expected{.results = {result}, .bytes = std::vector<std::byte>(result.byte_count())};
+    std::byte* out = expected.bytes.data();
+    for (int64_t i = 0; i < kCount; ++i) {
+      const int64_t value = std::get<int64_t>(range.start) + i * std::get<int64_t>(range.delta);
+      out = Store(value, sizeof(value), out);
+    }
+    return expected;
+  };
+  return {std::string(kNames[static_cast<size_t>(Preset::kRanges)]), make, expect};
+}
+
+}  // namespace
+
+absl::StatusOr<Preset> ParsePreset(std::string_view name) {
+  const auto* found = std::ranges::find(kNames, name);
+  if (found != kNames.end()) return static_cast<Preset>(found - kNames.begin());
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s is not one of patches, shards, embeddings, windows, inline and ranges", Quote(name)));
+}
+
+absl::StatusOr<Workload> MakeWorkload(Preset preset, uint64_t seed, Upload upload) {
+  using enum DataType;
+  switch (preset) {
+    case Preset::kPatches:
+      return Slices(preset, kUint16, {256, 256, 256}, PickPatch, seed, upload);
+    case Preset::kShards:
+      return Slices(preset, kBfloat16, {4096, 4096}, PickShard, seed, upload);
+    case Preset::kEmbeddings:
+      return Slices(preset, kFloat32, {32768, 128}, PickRows, seed, upload);
+    case Preset::kWindows:
+      return Slices(preset, kUint16, {int64_t{8} << 20U}, PickWindows, seed, upload);
+    case Preset::kInline:
+      return Slices(preset, kFloat32, {32, 32}, PickTile, seed, upload);
+    case Preset::kRanges:
+      break;
+  }
+  return Ranges();
+}
+
+}  // namespace tensorslice::load

@@ -1,0 +1,142 @@
+#include "stage.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "tensorslice/internal/overloaded.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::load {
+namespace {
+
+// Small calls are the most frequent, so that the large ones do not take all the time.
+Mix EveryPreset() {
+  using enum Preset;
+  return {{kPatches, 10}, {kShards, 1},  {kEmbeddings, 20},
+          {kWindows, 1},  {kInline, 48}, {kRanges, 20}};
+}
+
+// Of up to 256 KiB, and as near to a cube as the shape allows.
+std::vector<int64_t> WindowFor(const TensorSpec& spec) {
+  constexpr int64_t kMaxBytes = int64_t{256} << 10U;
+  std::vector<int64_t> window(spec.shape().begin(), spec.shape().end());
+  for (int64_t bytes = spec.byte_count(); bytes > kMaxBytes;) {
+    int64_t& longest = *std::ranges::max_element(window);
+    bytes = bytes / longest * (longest / 2);
+    longest /= 2;
+  }
+  return window;
+}
+
+std::string RandomId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x", random(), random());
+}
+
+}  // namespace
+
+Stage::Stage(const Options& options, std::stop_token stop, const ShowProgress& show)
+    : options_(options),
+      call_options_{.timeout = options.timeout, .stop = std::move(stop)},
+      show_(show),
+      id_(RandomId()) {
+  for (const std::string& server : options.servers) clients_.emplace_back(server);
+}
+
+absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare() {
+  show_("connecting");
+  for (size_t server = 0; server < clients_.size(); ++server) {
+    TS_RETURN_IF_ERROR(Blame(clients_[server].CheckHealth(call_options_), server));
+  }
+  if (!options_.mix.empty()) return Prepare(options_.mix);
+  auto prepared = Prepare(EveryPreset());
+  if (DetailsOf(prepared.status()).reason != ErrorReason::kReadOnly) return prepared;
+  TS_ASSIGN_OR_RETURN(const Mix mix, MixForReadOnly());
+  return Prepare(mix);
+}
+
+absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare(const Mix& mix) {
+  std::vector<WeightedWorkload> prepared;
+  const auto from_preset = [&](Preset preset) {
+    const auto put = [&](std::string_view label, const TensorView& tensor) {
+      return Put(absl::StrFormat("%d-%s", prepared.size(), label), tensor);
+    };
+    return MakeWorkload(preset, RandomAt(options_.pace.seed, static_cast<uint64_t>(preset)), put);
+  };
+  const auto from_source = [this](const auto& read) -> absl::StatusOr<Workload> {
+    TS_ASSIGN_OR_RETURN(const std::vector<TensorInfo> copies, Describe(read.source));
+    return MakeWorkload(read, copies);
+  };
+  for (const MixEntry& entry : mix) {
+    TS_ASSIGN_OR_RETURN(Workload workload,
+                        std::visit(Overloaded{from_preset, from_source}, entry.workload));
+    prepared.push_back({std::move(workload), entry.weight});
+  }
+  return prepared;
+}
+
+// The presets that upload nothing, and windows of the largest tensor on the listing's first page.
+absl::StatusOr<Mix> Stage::MixForReadOnly() const {
+  Mix mix = {{Preset::kInline}, {Preset::kRanges}};
+  TS_ASSIGN_OR_RETURN(const Listing listing, clients_.front().List({}, call_options_));
+  const auto largest = std::ranges::max_element(
+      listing.tensors, {}, [](const TensorInfo& tensor) { return tensor.spec.byte_count(); });
+  if (largest != listing.tensors.end() && largest->spec.byte_count() > 0) {
+    mix.push_back({WindowRead{largest->name, WindowFor(largest->spec)}, 2});
+  }
+  return mix;
+}
+
+absl::StatusOr<std::vector<TensorInfo>> Stage::Describe(const std::string& source) const {
+  std::vector<TensorInfo> copies;
+  for (size_t server = 0; server < clients_.size(); ++server) {
+    absl::StatusOr<TensorInfo> copy = clients_[server].Info(source, call_options_);
+    TS_RETURN_IF_ERROR(Blame(copy.status(), server));
+    copies.push_back(*std::move(copy));
+  }
+  return copies;
+}
+
+// An upload is never cancelled, since it could still land after Clear had looked for it. Servers
+// that share a directory take the same id as a repeat.
+absl::StatusOr<std::string> Stage::Put(std::string_view label, const TensorView& tensor) {
+  const std::string name = absl::StrFormat("tensorslice-load-%s-%s", id_, label);
+  for (size_t server = 0; server < clients_.size(); ++server) {
+    if (call_options_.stop.stop_requested()) return absl::CancelledError("interrupted");
+    show_(absl::StrFormat("uploading %s (%s)", name, FormatBytes(tensor.spec().byte_count())));
+    const absl::Status status =
+        clients_[server].Put(name, tensor, {.id = id_}, {.timeout = options_.timeout}).status();
+    // Unless the server itself refused, the tensor may be there.
+    if (DetailsOf(status).reason == ErrorReason::kUnknown) uploads_.push_back({server, name});
+    TS_RETURN_IF_ERROR(Blame(WithContext(status, "cannot upload a preset's data"), server));
+  }
+  return name;
+}
+
+absl::Status Stage::Clear() {
+  std::vector<absl::Status> errors(clients_.size());
+  std::vector<std::string> left;
+  for (const auto& [server, name] : std::exchange(uploads_, {})) {
+    show_("removing " + name);
+    // A server that let one call time out is not waited for again.
+    if (!absl::IsDeadlineExceeded(errors[server])) {
+      const absl::Status status =
+          clients_[server].Remove({name, id_}, {.timeout = options_.timeout});
+      if (status.ok() || absl::IsNotFound(status)) continue;
+      errors[server] = status;
+    }
+    left.push_back(absl::StrFormat("%s on %s", name, Quote(options_.servers[server])));
+  }
+  absl::Status first;
+  for (const absl::Status& error : errors) first.Update(error);
+  return WithContext(first, "cannot remove " + absl::StrJoin(left, ", "));
+}
+
+absl::Status Stage::Blame(const absl::Status& status, size_t server) const {
+  return clients_.size() > 1 ? WithContext(status, Quote(options_.servers[server])) : status;
+}
+
+}  // namespace tensorslice::load

@@ -1,0 +1,177 @@
+#include "tables.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::load {
+namespace {
+
+constexpr size_t kMaxNameBytes = 60;
+
+std::string Count(int64_t count, std::string_view noun) {
+  return absl::StrFormat("%d %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+std::string FormatPercentile(const Histogram& histogram, double percent) {
+  return histogram.count() > 0 ? FormatTime(histogram.Percentile(percent)) : "-";
+}
+
+std::string Describe(const Pace& pace) {
+  const auto* open = std::get_if<OpenLoop>(&pace.loop);
+  if (open == nullptr) {
+    return "closed loop, " + Count(std::get<ClosedLoop>(pace.loop).concurrency, "caller");
+  }
+  return absl::StrFormat("open loop, %s requests/s, %s", FormatNumber(open->rate),
+                         open->poisson ? "Poisson" : "evenly spaced");
+}
+
+Table Overview(const Report& report) {
+  const Measurement& measured = report.measurement;
+  const Tally& total = measured.total;
+  Table table{
+      Table::Kind::kProse,
+      {{"servers", absl::StrFormat("%s (%s each)", Escape(absl::StrJoin(report.servers, ", ")),
+                                   Count(report.connections, "connection"))},
+       {"load", absl::StrFormat("%s, for %s", Describe(report.pace), FormatTime(measured.elapsed))},
+       {"throughput",
+        absl::StrFormat("%s requests/s, %s", FormatNumber(measured.PerSecond(total.requests)),
+                        FormatByteRate(measured.PerSecond(total.bytes)))},
+       {"requests", absl::StrFormat("%d answered, %d failed", total.requests, total.errors)},
+       {"checks", absl::StrFormat("%s checked, %d wrong", Count(report.checks.checked, "answer"),
+                                  report.checks.wrong)},
+       {"tester", absl::StrFormat("%.2f cores busy", report.tester_cores)}}};
+  if (report.highest_rate) {
+    table.rows.push_back({"highest rate", FormatNumber(*report.highest_rate) + " requests/s"});
+  }
+  return table;
+}
+
+Table Latencies(const Measurement& measured) {
+  Table table{Table::Kind::kFigures, {{""}}};
+  for (const Level& level : kLevels) table.rows.front().emplace_back(level.name);
+  const auto add = [&table](const char* name, const Histogram& histogram) {
+    auto& row = table.rows.emplace_back(1, name);
+    for (const Level& level : kLevels) row.push_back(FormatPercentile(histogram, level.percent));
+  };
+  add("latency", measured.total.latency);
+  add("first chunk", measured.total.first_chunk);
+  if (measured.send_lag.count() > 0) add("sent late by", measured.send_lag);
+  return table;
+}
+
+Table Breakdown(const char* heading, const std::vector<std::string>& names,
+                const std::map<size_t, Tally>& tallies, const Measurement& measured) {
+  Table table{Table::Kind::kFigures, {{heading, "requests/s", "bytes/s", "p50", "p99", "errors"}}};
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Tally tally = tallies.contains(i) ? tallies.at(i) : Tally();
+    table.rows.push_back(
+        {Escape(names[i], kMaxNameBytes), FormatNumber(measured.PerSecond(tally.requests)),
+         FormatByteRate(measured.PerSecond(tally.bytes)), FormatPercentile(tally.latency, 50),
+         FormatPercentile(tally.latency, 99), std::to_string(tally.errors)});
+  }
+  return table;
+}
+
+Table Trials(const std::vector<Trial>& trials) {
+  Table table{Table::Kind::kFigures,
+              {{"rate tried", "requests/s", "p99", "errors", "tester", "held"}}};
+  for (const Trial& trial : trials) {
+    table.rows.push_back({FormatNumber(trial.rate), FormatNumber(trial.requests_per_second),
+                          FormatTime(trial.p99), std::to_string(trial.errors),
+                          trial.tester_behind ? "behind" : "on time", trial.held ? "yes" : "no"});
+  }
+  return table;
+}
+
+Table Remarks(const Report& report) {
+  Table table{Table::Kind::kProse};
+  for (const auto& [code, group] : report.measurement.errors) {
+    table.rows.push_back({"error", absl::StrFormat("%d x %s, the first: %s", group.count, code,
+                                                   Escape(group.first_message))});
+  }
+  for (const std::string& text : report.warnings) table.rows.push_back({"warning", Escape(text)});
+  for (const std::string& text : report.failures) table.rows.push_back({"failure", Escape(text)});
+  table.rows.push_back({"result", VerdictOf(report)});
+  return table;
+}
+
+size_t CharacterCount(std::string_view text) {
+  return std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0U) != 0x80U; });
+}
+
+std::string ToText(const Table& table) {
+  std::vector<size_t> widths(table.rows.front().size());
+  for (const auto& row : table.rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], CharacterCount(row[i]));
+  }
+  std::string text;
+  for (const auto& row : table.rows) {
+    const auto padding = [&](size_t i) {
+      return std::string(widths[i] - CharacterCount(row[i]), ' ');
+    };
+    text += row.front() + padding(0);
+    for (size_t i = 1; i < row.size(); ++i) {
+      text += "  " + (table.kind == Table::Kind::kFigures ? padding(i) : "") + row[i];
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Table> Tabulate(const Report& report) {
+  const Measurement& measured = report.measurement;
+  std::vector<Table> tables = {
+      Overview(report), Latencies(measured),
+      Breakdown("workload", report.workloads, measured.by_workload, measured)};
+  if (report.servers.size() > 1) {
+    tables.push_back(Breakdown("server", report.servers, measured.by_server, measured));
+  }
+  if (!report.trials.empty()) tables.push_back(Trials(report.trials));
+  tables.push_back(Remarks(report));
+  return tables;
+}
+
+const char* VerdictOf(const Report& report) {
+  if (report.interrupted) return "interrupted";
+  return report.failures.empty() ? "passed" : "failed";
+}
+
+std::string FormatNumber(double value) {
+  if (value <= 0) return "0";
+  const int whole_digits = static_cast<int>(std::floor(std::log10(value))) + 1;
+  return absl::StrFormat("%.*f", std::clamp(3 - whole_digits, 0, 3), value);
+}
+
+std::string FormatTime(absl::Duration time) {
+  if (time >= absl::Seconds(1)) return FormatNumber(absl::ToDoubleSeconds(time)) + " s";
+  return FormatNumber(absl::ToDoubleMilliseconds(time)) + " ms";
+}
+
+std::string FormatByteRate(double bytes_per_second) {
+  return FormatBytes(std::llround(bytes_per_second)) + "/s";
+}
+
+std::string ProgressLine(std::string_view phase, absl::Duration duration, const Pulse& pulse,
+                         int64_t errors) {
+  const double seconds = absl::ToDoubleSeconds(pulse.period);
+  return absl::StrFormat("%s %.0f/%.0f s  %s/s  %s  p99 %s  %s  %d in flight", phase,
+                         absl::ToDoubleSeconds(pulse.elapsed), absl::ToDoubleSeconds(duration),
+                         FormatNumber(static_cast<double>(pulse.recent.requests) / seconds),
+                         FormatByteRate(static_cast<double>(pulse.recent.bytes) / seconds),
+                         FormatPercentile(pulse.recent.latency, 99), Count(errors, "error"),
+                         pulse.in_flight);
+}
+
+std::string ToText(const Report& report) {
+  std::vector<std::string> parts;
+  for (const Table& table : Tabulate(report)) parts.push_back(ToText(table));
+  return absl::StrJoin(parts, "\n");
+}
+
+}  // namespace tensorslice::load

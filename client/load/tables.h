@@ -1,0 +1,50 @@
+// A report's figures as people read them. The terminal and the HTML page show the same tables.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "load/report.h"
+
+namespace tensorslice::load {
+
+struct Level {
+  const char* name;
+  double percent;
+};
+
+inline constexpr auto kLevels = std::to_array<Level>(
+    {{"p50", 50}, {"p90", 90}, {"p99", 99}, {"p99.9", 99.9}, {"p99.99", 99.99}, {"max", 100}});
+
+// Cells hold no control characters. The first column names its row.
+struct Table {
+  enum class Kind : uint8_t {
+    kFigures,  // Under a row of headings.
+    kProse,    // With no headings.
+  };
+
+  Kind kind;
+  std::vector<std::vector<std::string>> rows;
+};
+
+std::vector<Table> Tabulate(const Report& report);
+
+// "passed", "failed" or "interrupted".
+const char* VerdictOf(const Report& report);
+
+// To three significant digits, but never coarser than whole numbers: "0.412", "41.2", "41234".
+std::string FormatNumber(double value);
+
+// "0.412 ms", "1.50 s".
+std::string FormatTime(absl::Duration time);
+
+std::string FormatByteRate(double bytes_per_second);
+
+std::string ProgressLine(std::string_view phase, absl::Duration duration, const Pulse& pulse,
+                         int64_t errors);
+
+}  // namespace tensorslice::load
