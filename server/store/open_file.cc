@@ -1,6 +1,5 @@
 #include "open_file.h"
 
-#include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 
@@ -19,6 +18,9 @@ namespace {
 
 // A file with very many keys counts as several, which bounds the memory of parsed headers.
 constexpr int64_t kKeysPerWeight = 4096;
+
+// FUSE_SUPER_MAGIC, which older kernel headers lack.
+constexpr int kFuseMagic = 0x65735546;
 
 // Most descriptors are left for connections.
 int64_t MaxCachedFiles() {
@@ -62,8 +64,7 @@ absl::StatusOr<FileContents> Parse(const format::HeaderSource& file, FileKind ki
 // of two releases would disagree. FUSE daemons make up inode numbers, each its own.
 std::string VersionOf(const io::File& file, const io::FileStatus& status) {
   struct statfs volume{};
-  const bool on_fuse =
-      fstatfs(file.descriptor(), &volume) == 0 && volume.f_type == FUSE_SUPER_MAGIC;
+  const bool on_fuse = fstatfs(file.descriptor(), &volume) == 0 && volume.f_type == kFuseMagic;
   const std::array<int64_t, 4> attributes = {status.st_size, status.st_mtim.tv_sec,
                                              status.st_mtim.tv_nsec,
                                              on_fuse ? 0 : static_cast<int64_t>(status.st_ino)};
