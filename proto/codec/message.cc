@@ -4,6 +4,7 @@
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <string>
+#include <tuple>
 
 #include "tensorslice/batch.h"
 #include "tensorslice/error.h"
@@ -58,7 +59,7 @@ absl::Status RefuseUnknownFields(const Message& message) {
 
 grpc::ByteBuffer Serialize(const Message& message) {
   grpc_slice bytes = grpc_slice_malloc(message.ByteSizeLong());
-  message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(bytes));
+  std::ignore = message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(bytes));
   const grpc::Slice slice(bytes, grpc::Slice::STEAL_REF);
   return {&slice, 1};
 }
