@@ -41,6 +41,10 @@ need_build_packages() {
     protobuf-compiler-grpc "$@"
 }
 
+need_micromamba() {
+  command -v micromamba >/dev/null || die "this needs micromamba on PATH"
+}
+
 # use_python NAME REQUIREMENTS: puts the cached Python environment NAME first on PATH, after
 # bringing it up to date with the requirements file.
 use_python() {
@@ -60,6 +64,37 @@ configure() {
   local launcher=
   if command -v ccache >/dev/null; then launcher=ccache; fi
   cmake --preset "$@" --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" >/dev/null
+}
+
+# build_current [TARGET...]: builds the targets, or else everything, into build/current/bin on the
+# set that deploy/environment.yml pins. Leaves that set's tools first on PATH.
+build_current() {
+  local pins=deploy/environment.yml prefix="$CACHE_DIR/current"
+  if ! cmp -s "$pins" "$prefix/environment.yml"; then
+    need_micromamba
+    say "Installing $pins into $prefix"
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --file "$pins" >&2
+    cp "$pins" "$prefix/environment.yml"
+  fi
+  PATH="$prefix/bin:$PATH"
+  # Packages keep their files' old dates, so Ninja would not notice that they have changed.
+  cmp -s "$pins" build/current/environment.yml || rm -rf build/current
+  say "Building into build/current"
+  CC=gcc CXX=g++ configure release -B build/current -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' -DTENSORSLICE_WARNINGS_AS_ERRORS=ON \
+    -DTENSORSLICE_BUILD_TESTS=ON -DTENSORSLICE_BUILD_BENCHMARKS=ON
+  cp "$pins" build/current/environment.yml
+  cmake --build build/current --target "${@:-all}" >&2
+}
+
+# run_tests BUILD_DIRECTORY: runs the C++ tests, and the end-to-end tests on its programs.
+run_tests() {
+  use_python test tests/requirements.txt
+  say "Running the C++ tests"
+  ctest --test-dir "$1" --output-on-failure --parallel "$(nproc)" --no-tests=error
+  say "Running the end-to-end tests"
+  TENSORSLICE_TEST_BIN="$1/bin" pytest
 }
 
 # Lets the build directories share compiled objects.

@@ -1,0 +1,23 @@
+# The current set: what the container image and scripts/test-current build with.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Tools
+  - binutils=2.46.1
+  - cmake=4.4.4
+  - gxx=16.2.0
+  - ninja=1.13.2
+  # Libraries
+  - cli11=2.7.2
+  - libabseil=20260526.0
+  - libgrpc=1.83.1
+  - libhwy=1.4.0
+  - libprotobuf=7.35.1
+  - nlohmann_json=3.12.0
+  - tbb-devel=2023.1.0
+  - zlib=1.3.2
+  # For the tests and benchmarks
+  - eigen=5.0.1
+  - gmock=1.17.0
+  - gtest=1.17.0
