@@ -4,6 +4,7 @@ function(tensorslice_configure target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wimplicit-fallthrough
     -Wno-missing-field-initializers
+    $<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<CXX_COMPILER_ID:GNU>>:-Wno-subobject-linkage>
     $<$<BOOL:${TENSORSLICE_WARNINGS_AS_ERRORS}>:-Werror>
     # A fused multiply-add would change the bits of a range.
     -ffp-contract=off)

@@ -5,3 +5,4 @@ tensorslice_module(cpu
 
 # Highway includes kernels.cc again for each instruction set, by a path relative to this one.
 target_include_directories(tensorslice_cpu PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+set_source_files_properties(kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

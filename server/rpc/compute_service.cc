@@ -159,12 +159,14 @@ ServerInfo Describe(const Scheduler& scheduler) {
                      .max_name_bytes = kMaxNameBytes}};
 }
 
-using Generated = v1::ComputeService;
-using RawService = Generated::WithRawCallbackMethod_Run<Generated::WithRawCallbackMethod_Stream<
-    Generated::WithRawCallbackMethod_Exchange<Generated::WithRawCallbackMethod_Validate<
-        Generated::WithRawCallbackMethod_GetServerInfo<Generated::Service>>>>>;
+using RawComputeService =
+    v1::ComputeService::WithRawCallbackMethod_Run<v1::ComputeService::WithRawCallbackMethod_Stream<
+        v1::ComputeService::WithRawCallbackMethod_Exchange<
+            v1::ComputeService::WithRawCallbackMethod_Validate<
+                v1::ComputeService::WithRawCallbackMethod_GetServerInfo<
+                    v1::ComputeService::Service>>>>>;
 
-class ComputeService final : public RawService {
+class ComputeService final : public RawComputeService {
  public:
   explicit ComputeService(Resources& resources) : resources_(resources) {}
 

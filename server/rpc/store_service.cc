@@ -71,12 +71,12 @@ absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,
   return v1::DeleteTensorResponse();
 }
 
-using Generated = v1::StoreService;
-using RawService = Generated::WithRawCallbackMethod_Upload<
-    Generated::WithRawCallbackMethod_GetTensorInfo<Generated::WithRawCallbackMethod_ListTensors<
-        Generated::WithRawCallbackMethod_DeleteTensor<Generated::Service>>>>;
+using RawStoreService = v1::StoreService::WithRawCallbackMethod_Upload<
+    v1::StoreService::WithRawCallbackMethod_GetTensorInfo<
+        v1::StoreService::WithRawCallbackMethod_ListTensors<
+            v1::StoreService::WithRawCallbackMethod_DeleteTensor<v1::StoreService::Service>>>>;
 
-class StoreService final : public RawService {
+class StoreService final : public RawStoreService {
  public:
   explicit StoreService(Resources& resources) : resources_(resources) {}
 
