@@ -14,6 +14,7 @@ function(generate_from_protos out_sources language)
     COMMAND protobuf::protoc --proto_path=. --${language}_out=${generated} ${plugin} ${ARGN}
     DEPENDS ${ARGN}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  add_custom_target(tensorslice_generate_${language} DEPENDS ${sources})
   set(${out_sources} ${sources} PARENT_SCOPE)
 endfunction()
 
