@@ -146,12 +146,12 @@ absl::StatusOr<int64_t> CountFloats(const Range& range, const FloatArguments& ar
 FloatTerms FloatTermsOf(const Range& range, const FloatArguments& arguments) {
   const bool is_16_bit = ByteWidth(range.type) == 2;
   if (range.like == Framework::kPytorch) {
-    const DataType arithmetic = is_16_bit ? DataType::kFloat32 : DataType::kFloat64;
-    return {RoundToType(arguments.start, arithmetic), RoundToType(arguments.delta, arithmetic),
-            arithmetic};
+    const DataType wide = is_16_bit ? DataType::kFloat32 : DataType::kFloat64;
+    return {RoundToType(arguments.start, wide), RoundToType(arguments.delta, wide), wide};
   }
+  const bool widens = range.like == Framework::kNumpy || range.like == Framework::kOpenvino;
+  const DataType arithmetic = is_16_bit && widens ? DataType::kFloat32 : range.type;
   if (range.like == Framework::kNumpy) {
-    const DataType arithmetic = is_16_bit ? DataType::kFloat32 : range.type;
     const double sum = AreIntegers(range.start, range.delta)
                            ? static_cast<double>(ToInteger(range.start) + ToInteger(range.delta))
                            : arguments.start + arguments.delta;
@@ -159,7 +159,7 @@ FloatTerms FloatTermsOf(const Range& range, const FloatArguments& arguments) {
     const double second = RoundToType(sum, range.type);
     return {first, RoundToType(second - first, arithmetic), arithmetic, {{first, second}}};
   }
-  return {arguments.start, arguments.delta, range.type};
+  return {arguments.start, arguments.delta, arithmetic};
 }
 
 absl::StatusOr<Progression> ResolveFloats(const Range& range) {

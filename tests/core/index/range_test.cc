@@ -154,6 +154,13 @@ TEST(FloatRange, OfBfloat16RoundsTiesToEvenAndKeepsThemAll) {
                                         264, 264, 264, 266, 268, 268, 268, 270, 272, 272}));
 }
 
+TEST(FloatRange, OfSixteenBitsIsWorkedInFloat32LikeOpenvinoButNotLikeTensorflow) {
+  // In bfloat16, position 257 itself rounds to 256.
+  constexpr uint16_t kOne = 0x3F80;
+  EXPECT_EQ(Values<uint16_t>({-256, 2, 1, kBfloat16, kOpenvino})[257], kOne);
+  EXPECT_EQ(Values<uint16_t>({-256, 2, 1, kBfloat16, kTensorflow})[257], 0);
+}
+
 TEST(FloatRange, LikeTensorflowMultipliesInTheResultsType) {
   const std::vector<float> values = Values<float>({0.0, 379.0, 4.0319147, kFloat32, kTensorflow});
   ASSERT_EQ(values.size(), 95);
