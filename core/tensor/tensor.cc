@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "tensorslice/error.h"
@@ -15,22 +17,28 @@ namespace {
 constexpr size_t kCacheLineBytes = 64;
 constexpr size_t kHugePageBytes = size_t{2} << 20U;
 
+// Neighbours along the outermost axis are adjacent in the source, so each step takes all of those
+// that `out` needs while their cache line and page are at hand.
+template <int kWidth>
 void ReadColumnMajor(const TensorView& view, int64_t byte_offset, std::span<std::byte> out) {
   const Shape& shape = view.spec().shape();
   const PerAxis<int64_t> strides = view.layout().ByteStrides();
-  const int width = ByteWidth(view.spec().type());
   const int innermost = view.spec().rank() - 1;
 
   PerAxis<int64_t> position(shape.size());
   int64_t from = 0;
-  int64_t element = byte_offset / width;
+  int64_t element = byte_offset / kWidth;
   for (int axis = innermost; axis >= 0; --axis) {
     position[axis] = element % shape[axis];
     element /= shape[axis];
     from += position[axis] * strides[axis];
   }
-  for (size_t to = 0; to < out.size(); to += width) {
-    std::memcpy(&out[to], &view.bytes()[from], width);
+  const size_t outer_stride = view.bytes().size() / shape.front();
+  for (size_t first = 0; first < std::min(outer_stride, out.size()); first += kWidth) {
+    const std::byte* neighbour = &view.bytes()[from];
+    for (size_t to = first; to < out.size(); to += outer_stride, neighbour += kWidth) {
+      std::memcpy(&out[to], neighbour, kWidth);
+    }
     for (int axis = innermost; axis >= 0; --axis) {
       from += strides[axis];
       if (++position[axis] < shape[axis]) break;
@@ -39,6 +47,11 @@ void ReadColumnMajor(const TensorView& view, int64_t byte_offset, std::span<std:
     }
   }
 }
+
+// By the base-2 logarithm of the element's width.
+constexpr std::array kColumnMajorReaders = {ReadColumnMajor<1>, ReadColumnMajor<2>,
+                                            ReadColumnMajor<4>, ReadColumnMajor<8>,
+                                            ReadColumnMajor<16>};
 
 }  // namespace
 
@@ -69,10 +82,11 @@ absl::StatusOr<TensorView> TensorView::Make(DataType type, Shape shape,
 
 void TensorView::ReadDense(int64_t byte_offset, std::span<std::byte> out) const {
   if (out.empty()) return;
-  if (layout_.axis_order == AxisOrder::kRowMajor) {
+  if (layout_.axis_order == AxisOrder::kRowMajor || spec().rank() < 2) {
     std::memcpy(out.data(), &bytes_[byte_offset], out.size());
   } else {
-    ReadColumnMajor(*this, byte_offset, out);
+    const unsigned width = ByteWidth(spec().type());
+    kColumnMajorReaders[std::countr_zero(width)](*this, byte_offset, out);
   }
   if (const int swap_bytes = layout_.SwapBytes(); swap_bytes > 1) {
     for (size_t at = 0; at < out.size(); at += swap_bytes) {
