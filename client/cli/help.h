@@ -9,7 +9,8 @@ inline constexpr const char* kProgram = R"(Examples:
   tensorslice range 0 1 0.25
   tensorslice --server tensors.internal:50051 ls scans/
 
-'tensorslice COMMAND --help' explains a command.
+'tensorslice COMMAND --help' explains a command. The options above may also
+follow the command.
 )";
 
 inline constexpr const char* kSlice =

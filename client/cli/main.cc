@@ -22,7 +22,7 @@ int Fail(int exit_code, const absl::Status& status) {
   return exit_code;
 }
 
-// gRPC's own errors do not say which server or which limit was meant.
+// gRPC does not say which deadline passed.
 absl::Status Explain(const absl::Status& status, const Settings& settings) {
   if (DetailsOf(status).reason != ErrorReason::kUnknown) return status;
   if (absl::IsDeadlineExceeded(status)) {
@@ -30,7 +30,6 @@ absl::Status Explain(const absl::Status& status, const Settings& settings) {
                                                        absl::FormatDuration(settings.timeout),
                                                        settings.server));
   }
-  if (absl::IsUnavailable(status)) return WithContext(status, settings.server + " is unavailable");
   return status;
 }
 

@@ -1,4 +1,5 @@
 // The commands that move a tensor's bytes.
+#include <filesystem>
 #include <iostream>
 #include <stop_token>
 #include <string>
@@ -74,11 +75,24 @@ absl::Status Deliver(const Batch& batch, const LocalTensor* local, const Deliver
   return absl::OkStatus();
 }
 
+// Forgetting the @ is the likeliest cause of an unknown name that is also a file's.
+absl::Status SuggestLocalFile(const absl::Status& status, const std::string& name) {
+  std::error_code ignored;
+  if (!DetailsOf(status).source || !absl::IsNotFound(status) ||
+      !std::filesystem::is_regular_file(name, ignored))
+    return status;
+  return Error(ErrorReason::kNotFound,
+               "the server has no tensor named %s; to send the local file, write %s", Quote(name),
+               Quote("@" + name));
+}
+
 }  // namespace
 
 absl::Status Run(const SliceCommand& command, const Context& context) {
   if (const auto* stored = std::get_if<Stored>(&command.source)) {
-    return Deliver(Batch::Of(*stored, command.slice), nullptr, command.delivery, context);
+    return SuggestLocalFile(
+        Deliver(Batch::Of(*stored, command.slice), nullptr, command.delivery, context),
+        stored->name);
   }
   TS_ASSIGN_OR_RETURN(const auto local, LocalTensor::Open(std::get<LocalFile>(command.source)));
   TS_RETURN_IF_ERROR(CheckFormat(command.delivery, local.view().spec()));  // Before a long send.

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("programs", "stock")
+pytest.register_assert_rewrite("command", "programs", "stock")
 
 import programs  # noqa: E402
 import stock  # noqa: E402
