@@ -194,7 +194,7 @@ absl::StatusOr<Report> RunOn(Stage& stage, const Options& options, const std::st
                              const ShowProgress& show) {
   TS_ASSIGN_OR_RETURN(const std::vector<WeightedWorkload> mix, stage.Prepare());
   Traffic traffic(options, mix, stage.clients(), stop);
-  TS_RETURN_IF_ERROR(traffic.Connect());
+  TS_RETURN_IF_ERROR(traffic.Connect(stage.call_options()));
   Report report = Experiment(options, traffic, stop, show).Run();
   report.servers = options.servers;
   report.connections = options.connections;

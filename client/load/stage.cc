@@ -12,6 +12,9 @@
 namespace tensorslice::load {
 namespace {
 
+// A tight timeout is meant for the load, and must not fail an upload or leave one behind.
+constexpr absl::Duration kShortestTimeout = absl::Seconds(30);
+
 // Small calls are the most frequent, so that the large ones do not take all the time.
 Mix EveryPreset() {
   using enum Preset;
@@ -40,7 +43,8 @@ std::string RandomId() {
 
 Stage::Stage(const Options& options, std::stop_token stop, const ShowProgress& show)
     : options_(options),
-      call_options_{.timeout = options.timeout, .stop = std::move(stop)},
+      call_options_{.timeout = std::max(options.timeout, kShortestTimeout),
+                    .stop = std::move(stop)},
       show_(show),
       id_(RandomId()) {
   for (const std::string& server : options.servers) clients_.emplace_back(server);
@@ -108,7 +112,9 @@ absl::StatusOr<std::string> Stage::Put(std::string_view label, const TensorView&
     if (call_options_.stop.stop_requested()) return absl::CancelledError("interrupted");
     show_(absl::StrFormat("uploading %s (%s)", name, FormatBytes(tensor.spec().byte_count())));
     const absl::Status status =
-        clients_[server].Put(name, tensor, {.id = id_}, {.timeout = options_.timeout}).status();
+        clients_[server]
+            .Put(name, tensor, {.id = id_}, {.timeout = call_options_.timeout})
+            .status();
     // Unless the server itself refused, the tensor may be there.
     if (DetailsOf(status).reason == ErrorReason::kUnknown) uploads_.push_back({server, name});
     TS_RETURN_IF_ERROR(Blame(WithContext(status, "cannot upload a preset's data"), server));
@@ -124,7 +130,7 @@ absl::Status Stage::Clear() {
     // A server that let one call time out is not waited for again.
     if (!absl::IsDeadlineExceeded(errors[server])) {
       const absl::Status status =
-          clients_[server].Remove({name, id_}, {.timeout = options_.timeout});
+          clients_[server].Remove({name, id_}, {.timeout = call_options_.timeout});
       if (status.ok() || absl::IsNotFound(status)) continue;
       errors[server] = status;
     }

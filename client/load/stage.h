@@ -26,7 +26,8 @@ class Stage {
   // Removes the uploads, whether or not Prepare succeeded. An error names those that are left.
   absl::Status Clear();
 
-  // One for each server.
+  // For calls that are not part of the load. There is a client for each server.
+  const CallOptions& call_options() const { return call_options_; }
   std::span<const Client> clients() const { return clients_; }
 
  private:

@@ -55,14 +55,14 @@ Traffic::Traffic(const Options& options, std::vector<WeightedWorkload> mix,
   }
 }
 
-absl::Status Traffic::Connect() const {
+absl::Status Traffic::Connect(const CallOptions& call_options) const {
   for (const Client& connection : connections_) {
-    TS_RETURN_IF_ERROR(connection.CheckHealth(call_options_));
+    TS_RETURN_IF_ERROR(connection.CheckHealth(call_options));
   }
   for (const auto& [workload, weight] : mix_) {
     for (size_t server = 0; server < control_.size(); ++server) {
       const auto manifest =
-          control_[server].Validate(workload.make(server, Random(0)), call_options_);
+          control_[server].Validate(workload.make(server, Random(0)), call_options);
       if (!manifest.ok()) return WithContext(manifest.status(), Quote(workload.name));
     }
   }

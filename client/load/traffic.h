@@ -32,7 +32,7 @@ class Traffic final : public Target {
           std::span<const Client> control, std::stop_token stop);
 
   // Opens every connection, and has every server validate a request of each workload.
-  absl::Status Connect() const;
+  absl::Status Connect(const CallOptions& call_options) const;
 
   void Send(int64_t number, uint64_t seed, std::function<void(const Answer&)> done) override;
 

@@ -234,6 +234,14 @@ def test_a_missed_threshold_fails_the_run(writable, flags, failure):
     assert report["result"] == "failed" and failure in report["failures"][0]
 
 
+def test_timeouts_are_errors_that_spare_the_uploads(writable):
+    flags = ["--preset", "embeddings", "--rate", 10, "--timeout", "1us", *BRIEFLY]
+    report = load(writable.address, *flags, status=1)
+    assert report["errors_by_code"]["DEADLINE_EXCEEDED"]["count"] == 2
+    assert report["failures"] == ["2 of 2 requests failed"] and report["latency_ms"]["max"] > 0
+    assert uploads(writable) == []
+
+
 def test_a_search_reports_its_best_trial(writable):
     allowance = iter(range(10 + 20))
 
