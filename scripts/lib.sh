@@ -66,8 +66,8 @@ configure() {
   cmake --preset "$@" --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" >/dev/null
 }
 
-# build_current [TARGET...]: builds the targets, or else everything, into build/current/bin on the
-# set that deploy/environment.yml pins. Leaves that set's tools first on PATH.
+# build_current TARGET...: builds those targets into build/current/bin, on the compiler and
+# libraries that deploy/environment.yml pins. Leaves that set's tools first on PATH.
 build_current() {
   local pins=deploy/environment.yml prefix="$CACHE_DIR/current"
   if ! cmp -s "$pins" "$prefix/environment.yml"; then
@@ -85,7 +85,7 @@ build_current() {
     -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' -DTENSORSLICE_WARNINGS_AS_ERRORS=ON \
     -DTENSORSLICE_BUILD_TESTS=ON -DTENSORSLICE_BUILD_BENCHMARKS=ON
   cp "$pins" build/current/environment.yml
-  cmake --build build/current --target "${@:-all}" >&2
+  cmake --build build/current --target "$@" >&2
 }
 
 # run_tests BUILD_DIRECTORY: runs the C++ tests, and the end-to-end tests on its programs.
