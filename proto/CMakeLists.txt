@@ -26,6 +26,8 @@ add_library(tensorslice::messages ALIAS tensorslice_messages)
 set_target_properties(tensorslice_messages PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tensorslice_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/cpp)
 target_link_libraries(tensorslice_messages PUBLIC protobuf::libprotobuf)
+# The files that current protoc writes reuse each other's private names.
+set_target_properties(tensorslice_messages PROPERTIES UNITY_BUILD OFF)
 
 # The base classes of the server's services. The client calls by method name and needs none.
 generate_from_protos(service_sources grpc ${services})
