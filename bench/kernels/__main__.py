@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"a case, or one of {', '.join(groups)}"
     )
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each contender (7)")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender (5)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the slices, .svg or .png")
     parser.add_argument("--library", type=Path, required=True, help=argparse.SUPPRESS)

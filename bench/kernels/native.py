@@ -126,7 +126,9 @@ class Library:
         for method, axes in eigen_forms(workload.case):
             fields = int64s(*(x for n, r in axes for x in (n, r.start, r.stop, r.step, len(r))))
             for threads in THREAD_COUNTS:
-                call = EigenCall(*buffers, fields, len(axes), workload.out.itemsize, threads, method)
+                call = EigenCall(
+                    *buffers, fields, len(axes), workload.out.itemsize, threads, method
+                )
                 run = partial(self._c.RunEigen, ctypes.byref(call))
                 yield Way("Eigen", f"{method.name.lower()}, {threads} threads", run)
 

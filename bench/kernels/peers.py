@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 import torch
 
-from .cases import Array, ListCase, RangeCase, SliceCase
+from .cases import Array, ListCase, RangeCase
 from .measure import Way
 from .native import THREAD_COUNTS
 from .workload import Workload

@@ -41,24 +41,26 @@ HWY_INLINE int64_t TransposeSquares(const std::byte* from, int64_t from_stride, 
 #else
   const hn::ScalableTag<uint8_t> bytes;
   const hn::ScalableTag<hwy::UnsignedFromSize<std::min<size_t>(kBytes, 8)> > d;
-  std::array<hn::Vec<decltype(d)>, kSide> rows;
+  // The rows after each round. A std::array's members would be compiled for another target.
+  constexpr int kRounds = std::countr_zero(size_t{kSide});
+  hn::Vec<decltype(d)> rows[kRounds + 1][kSide];
 #pragma GCC unroll 16
   for (int64_t i = 0; i < kSide; ++i) {
-    rows[i] = hn::BitCast(d, hn::Load(bytes, AsLanes(from + i * from_stride)));
+    rows[0][i] = hn::BitCast(d, hn::Load(bytes, AsLanes(from + i * from_stride)));
   }
   // Each perfect shuffle rotates the bits of (row, column) by one.
 #pragma GCC unroll 4
-  for (int round = 0; round < std::countr_zero(size_t{kSide}); ++round) {
-    const auto before = rows;
+  for (int round = 0; round < kRounds; ++round) {
+    const auto* before = rows[round];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kSide / 2; ++i) {
-      rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
-      rows[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
+      rows[round + 1][2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
+      rows[round + 1][2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
     }
   }
 #pragma GCC unroll 16
   for (int64_t i = 0; i < kSide; ++i) {
-    hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, AsLanes(to + i * to_stride));
+    hn::StoreU(hn::BitCast(bytes, rows[kRounds][i]), bytes, AsLanes(to + i * to_stride));
   }
   return hn::Lanes(bytes);
 #endif
