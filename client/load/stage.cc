@@ -107,7 +107,7 @@ absl::StatusOr<std::vector<TensorInfo>> Stage::Describe(const std::string& sourc
 // An upload is never cancelled, since it could still land after Clear had looked for it. Servers
 // that share a directory take the same id as a repeat.
 absl::StatusOr<std::string> Stage::Put(std::string_view label, const TensorView& tensor) {
-  const std::string name = absl::StrFormat("tensorslice-load-%s-%s", id_, label);
+  std::string name = absl::StrFormat("tensorslice-load-%s-%s", id_, label);
   for (size_t server = 0; server < clients_.size(); ++server) {
     if (call_options_.stop.stop_requested()) return absl::CancelledError("interrupted");
     show_(absl::StrFormat("uploading %s (%s)", name, FormatBytes(tensor.spec().byte_count())));

@@ -167,7 +167,7 @@ absl::StatusOr<std::string> Traffic::FaultOf(const Request& request) const {
   TS_ASSIGN_OR_RETURN(const Excerpt expected,
                       workload.expect(workload.make(server, Random(request.contents_seed)),
                                       *request.sample, control_[server], call_options_));
-  const std::string difference = Difference(*request.sample, expected);
+  std::string difference = Difference(*request.sample, expected);
   if (difference.empty()) return difference;
   return absl::StrFormat("%s from %s: %s", Quote(workload.name), Quote(options_.servers[server]),
                          difference);
