@@ -1,4 +1,4 @@
-// Ranges.
+// The terms of ranges, each computed from its position alone.
 #if defined(TENSORSLICE_CPU_RANGE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORSLICE_CPU_RANGE_INL_H_
 #undef TENSORSLICE_CPU_RANGE_INL_H_
@@ -10,10 +10,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <type_traits>
 
 #include "kernels.h"
 #include "prefetch.h"
@@ -89,7 +89,8 @@ HWY_INLINE size_t StoreBytes(Vector vector, std::byte* to) {
   std::memcpy(to, &lane, sizeof(lane));
   return sizeof(lane);
 #else
-  const hn::Repartition<uint8_t, hn::DFromV<Vector> > d;
+  using Tag = hn::DFromV<Vector>;
+  const hn::Repartition<uint8_t, Tag> d;
   hn::StoreU(hn::BitCast(d, vector), d, AsLanes(to));
   return hn::Lanes(d);
 #endif
@@ -125,8 +126,8 @@ void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte>
 // Positions are counted in doubles, where they are exact. `term` maps them to values, and `encode`
 // those to the lanes of the result.
 template <typename Term, typename Encode>
-void FillFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Term term,
-                Encode encode) {
+void GenerateFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Term term,
+                    Encode encode) {
   const DoubleTag d;
   const Doubles step = hn::Set(d, static_cast<double>(hn::Lanes(d)));
   Doubles positions =
@@ -145,7 +146,7 @@ void FillFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out
 inline void FillFloats(DataType type, const FloatTerms& terms, int64_t first,
                        std::span<std::byte> out) {
   const auto fill = [&](auto term, auto encode)
-                        HWY_ATTR { FillFloats(terms, first, out, term, encode); };
+                        HWY_ATTR { GenerateFloats(terms, first, out, term, encode); };
   const Doubles start = hn::Set(DoubleTag(), terms.start);
   const Doubles delta = hn::Set(DoubleTag(), terms.delta);
   const auto in_doubles = [=](Doubles i) HWY_ATTR { return hn::Add(start, hn::Mul(i, delta)); };

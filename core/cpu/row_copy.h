@@ -1,10 +1,10 @@
 // A copy, lowered to rows and columns of cells and to the kernel that suits them:
 //
-//   kernel     when                                      a row is
-//   runs       the innermost axis is long, contiguous    that axis
-//   shuffle    a vector load reaches several pieces      cells made of the innermost axes
-//   transpose  the outermost axis is the source's finest that axis
-//   gather     otherwise                                 elements or short runs
+//   kernel     when                                         a row is
+//   runs       the innermost axis is long and contiguous    that axis
+//   shuffle    a vector load reaches several pieces         cells made of the innermost axes
+//   transpose  the outermost axis is the source's finest    that axis
+//   gather     otherwise                                    elements or short runs
 //
 // All other axes only enumerate rows. Any block of rows and columns can be copied on its own.
 #pragma once

@@ -67,6 +67,9 @@ uint64_t ModelElement(const Range& range, int64_t i) {
   const double start = std::get<double>(range.start);
   const double delta = std::get<double>(range.delta);
   if (range.like == kPytorch) return term(start, delta, is_16_bit ? kFloat32 : kFloat64);
+  if (range.like == kOpenvino && is_16_bit) {
+    return term(Round(start, type), Round(delta, type), kFloat32);
+  }
   if (range.like != kNumpy) return term(start, delta, type);
   const double first = Round(start, type);
   const double second = Round(start + delta, type);
