@@ -35,6 +35,7 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# shellcheck disable=SC2120 # Extra packages are optional.
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libgrpc++-dev \
     libhwy-dev libprotobuf-dev libtbb-dev nlohmann-json3-dev protobuf-compiler \

@@ -28,11 +28,7 @@ void ResultStream::Start() {
   std::unique_lock lock(mutex_);
   Slot& first = *ClaimNextSlot();
   Advance(std::move(lock));
-  if (pool_ == Pool::kCompute) {
-    Compute(first);
-  } else {
-    Post(first);
-  }
+  Compute(first);
 }
 
 void ResultStream::OnWritten(bool ok) {

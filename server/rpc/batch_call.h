@@ -20,10 +20,11 @@ class BatchCall : public Call<Reactor> {
  protected:
   using Call<Reactor>::Call;
 
-  // A step on a compute thread, once job() exists.
+  // A step, once job() exists. It runs on an I/O thread if a source is stored, and otherwise on a
+  // compute thread.
   virtual absl::Status OnPlanned(const Batch& batch) = 0;
 
-  // The first step, on a compute thread. `on_parsed` sees the request before anything else is done.
+  // The first step. `on_parsed` sees the request before anything else is done.
   template <typename Request>
   absl::Status Prepare(
       const grpc::ByteBuffer& message,
@@ -39,21 +40,19 @@ class BatchCall : public Call<Reactor> {
     TS_ASSIGN_OR_RETURN(Batch decoded, wire::FromProto(request.batch()));
     const auto batch = std::make_shared<const Batch>(std::move(decoded));
 
-    Store& store = this->resources().store;
-    if (!HasStoredSource(*batch)) {
-      TS_ASSIGN_OR_RETURN(Sources sources, OpenSources(*batch, arena, store));
-      return MakeJob(*batch, std::move(sources));
-    }
-    return this->Then(Pool::kIo, [this, batch, arena, &store]() -> absl::Status {
-      TS_ASSIGN_OR_RETURN(const Sources sources, OpenSources(*batch, arena, store));
-      return this->Then(Pool::kCompute,
-                        [this, batch, sources] { return MakeJob(*batch, sources); });
+    // A change of thread costs more than a small call's work, so the rest needs no other.
+    const Pool pool = HasStoredSource(*batch) ? Pool::kIo : Pool::kCompute;
+    return this->Then(pool, [this, batch, arena]() -> absl::Status {
+      TS_ASSIGN_OR_RETURN(Sources sources, OpenSources(*batch, arena, this->resources().store));
+      TS_ASSIGN_OR_RETURN(Job job, Job::Make(*batch, std::move(sources)));
+      job_ = std::make_shared<Job>(std::move(job));
+      return OnPlanned(*batch);
     });
   }
 
   Job& job() const { return *job_; }
 
-  // A step on a compute thread.
+  // A step, on an I/O thread if the job blocks.
   absl::Status StartResults(ChunkWriter& writer, int64_t offset) {
     Resources& resources = this->resources();
     results_ = std::make_shared<ResultStream>(job_, offset, resources.scheduler, resources.buffers,
@@ -65,12 +64,6 @@ class BatchCall : public Call<Reactor> {
   ResultStream& results() const { return *results_; }
 
  private:
-  absl::Status MakeJob(const Batch& batch, Sources sources) {
-    TS_ASSIGN_OR_RETURN(Job job, Job::Make(batch, std::move(sources)));
-    job_ = std::make_shared<Job>(std::move(job));
-    return OnPlanned(batch);
-  }
-
   std::shared_ptr<Job> job_;
   std::shared_ptr<ResultStream> results_;
 };
@@ -82,7 +75,7 @@ class StreamingCall : public BatchCall<Reactor>, private ChunkWriter {
  protected:
   using BatchCall<Reactor>::BatchCall;
 
-  // A step on a compute thread.
+  // A step, on an I/O thread if the job blocks.
   absl::Status SendResults(int64_t offset) {
     constexpr int64_t kManifestPartBytes = int64_t{512} << 10U;
     manifest_ = wire::ToProto(this->job().manifest(), kManifestPartBytes);

@@ -55,6 +55,14 @@ class Call : public Reactor {
     Do([&] { return Then(pool, step); });
   }
 
+  // Runs a step that only parses `message` and passes the call on, from a reaction. For a short
+  // message that takes less time than waking another thread would.
+  template <typename Step>
+  void PostParsing(const grpc::ByteBuffer& message, Step step) {
+    constexpr size_t kShortMessageBytes = 2048;
+    message.Length() <= kShortMessageBytes ? Do(step) : Post(Pool::kCompute, step);
+  }
+
  private:
   void OnCancel() override { stop_.request_stop(); }
   void OnDone() override { delete this; }
@@ -92,7 +100,7 @@ class Intake : public Base {
   Intake(Resources& resources, grpc::CallbackServerContext& context)
       : Base(resources), context_(context) {}
 
-  // On a compute thread. Passes the call on, to reach ReadNext in the end.
+  // Only parses. Passes the call on, to reach ReadNext in the end.
   virtual absl::Status OnFirstMessage(const grpc::ByteBuffer& message) = 0;
 
   // On an I/O thread. Does not pass the call on.
@@ -110,7 +118,7 @@ class Intake : public Base {
   void OnReadDone(bool ok) final {
     const bool is_first = !std::exchange(has_begun_, true);
     if (ok && is_first) {
-      this->Post(Pool::kCompute, [this] { return OnFirstMessage(message_); });
+      this->PostParsing(message_, [this] { return OnFirstMessage(message_); });
     } else if (ok) {
       this->Post(Pool::kIo, [this] { return TakeData(); });
     } else if (is_first) {

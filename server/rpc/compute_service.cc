@@ -30,7 +30,7 @@ class RunCall final : public BatchCall<ServerUnaryReactor>, private ChunkWriter 
  public:
   RunCall(Resources& resources, const ByteBuffer& request, ByteBuffer& reply)
       : BatchCall(resources), reply_(reply) {
-    Post(Pool::kCompute, [this, &request] { return Prepare<v1::RunRequest>(request); });
+    PostParsing(request, [this, &request] { return Prepare<v1::RunRequest>(request); });
   }
 
  private:
@@ -65,7 +65,7 @@ class ValidateCall final : public BatchCall<ServerUnaryReactor> {
  public:
   ValidateCall(Resources& resources, const ByteBuffer& request, ByteBuffer& reply)
       : BatchCall(resources), reply_(reply) {
-    Post(Pool::kCompute, [this, &request] { return Prepare<v1::ValidateRequest>(request); });
+    PostParsing(request, [this, &request] { return Prepare<v1::ValidateRequest>(request); });
   }
 
  private:
@@ -90,7 +90,7 @@ class ValidateCall final : public BatchCall<ServerUnaryReactor> {
 class StreamCall final : public StreamingCall<WriteReactor> {
  public:
   StreamCall(Resources& resources, const ByteBuffer& request) : StreamingCall(resources) {
-    Post(Pool::kCompute, [this, &request] {
+    PostParsing(request, [this, &request] {
       return Prepare<v1::StreamRequest>(
           request, [this](const v1::StreamRequest& parsed) { offset_ = parsed.offset(); });
     });
@@ -140,7 +140,7 @@ class ExchangeCall final : public Intake<StreamingCall<BidiReactor>, v1::Exchang
 
   absl::Status OnEndOfData() override {
     TS_RETURN_IF_ERROR(std::move(*inputs_).SupplyTo(job()));
-    return Then(Pool::kCompute, [this] { return SendResults(0); });
+    return SendResults(0);
   }
 
   std::optional<Inputs> inputs_;

@@ -130,7 +130,14 @@ def test_each_dialect_on_the_wire(client):
         ({"strided_slice": masked}, array[None, 1, ..., 4::-2]),
         ({"strided_slice": {"begin": [2], "end": [3], "begin_mask": 1}}, array[:3]),
         (
-            {"onnx_slice": {"starts": [-9, 1], "ends": [-99, 3], "axes": [-1, 0], "steps": [-1, 1]}},
+            {
+                "onnx_slice": {
+                    "starts": [-9, 1],
+                    "ends": [-99, 3],
+                    "axes": [-1, 0],
+                    "steps": [-1, 1],
+                }
+            },
             array[1:3, :, :1],
         ),
         ({"arm_slice": {"starts": [2, 1], "ends": [-2, 3]}}, array[:, 1:3, 2:]),

@@ -11,7 +11,9 @@ def test_5_gib_range_streams_in_bounded_memory(start_server):
     server = start_server()
     start, count = 2**32 - 1000, 5 * 2**30 // 8
     received = 0
-    for reply in Client(server.address).open_stream([], [arange(start, start + count * 7, 7, "i8")]):
+    for reply in Client(server.address).open_stream(
+        [], [arange(start, start + count * 7, 7, "i8")]
+    ):
         assert reply.chunk.offset == received * 8
         values = np.frombuffer(reply.chunk.data, np.int64)
         first = start + received * 7
@@ -45,7 +47,9 @@ def test_exchange_spools_several_inputs_beside_an_inline_one(client):
     sources = [described(a.dtype, a.shape) for a in (odd, empty, large)] + [inline(small)]
     operations = [index("::-2, 7::3", 2), index("::-1", 0), index("1:", 3), index(":", 1)]
     results = client.exchange(sources, operations, odd.tobytes() + large.tobytes(), 3_000_001)
-    for result, wanted in zip(results, [large[::-2, 7::3], odd[::-1], small[1:], empty], strict=True):
+    for result, wanted in zip(
+        results, [large[::-2, 7::3], odd[::-1], small[1:], empty], strict=True
+    ):
         assert_same(result, wanted)
 
 

@@ -39,7 +39,12 @@ def every_call(client):
     [
         (index(":, ::0"), INVALID, "ZERO_STEP", "axis 1"),
         (index((slice(0, 1, 0),)), INVALID, "ZERO_STEP", "axis 0"),
-        (index("0, 4"), RANGE, "INDEX_OUT_OF_RANGE", "index 4 is out of range for axis 1 of length 4"),
+        (
+            index("0, 4"),
+            RANGE,
+            "INDEX_OUT_OF_RANGE",
+            "index 4 is out of range for axis 1 of length 4",
+        ),
         (index((-(2**63),)), RANGE, "INDEX_OUT_OF_RANGE", "-9223372036854775808"),
         (index("[0, 3], :"), RANGE, "INDEX_OUT_OF_RANGE", "list entry 1"),
         (index("0, 0, 0"), INVALID, "INVALID_INDEX", "too many indices"),
@@ -154,7 +159,9 @@ def test_a_spec_has_no_bytes_to_run_on(client):
 @pytest.mark.parametrize("size", [48, 20 << 20], ids=["in memory", "spooled"])
 @pytest.mark.parametrize(("excess", "text"), [(-1, "only"), (1, "more")])
 def test_exchange_with_the_wrong_number_of_bytes(client, size, excess, text):
-    found = refusal(client.exchange, [described(np.int8, [size])], [index("0")], bytes(size + excess))
+    found = refusal(
+        client.exchange, [described(np.int8, [size])], [index("0")], bytes(size + excess)
+    )
     assert (found.code, found.reason) == (INVALID, "SIZE_MISMATCH")
     assert f"take {size} bytes, but {text}" in found.text
 

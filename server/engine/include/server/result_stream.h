@@ -47,7 +47,8 @@ class ResultStream : public std::enable_shared_from_this<ResultStream> {
   ResultStream(std::shared_ptr<const Job> job, int64_t offset, Scheduler& scheduler,
                const BufferPool& buffers, ChunkWriter& writer, std::stop_token stop);
 
-  // Call once, on a compute thread, which then does the first chunk itself.
+  // Call once. The calling thread does the first chunk itself, so it must be one that may block if
+  // the job does.
   void Start();
 
   // `ok` is false if the receiver has gone.

@@ -1,0 +1,169 @@
+"""tensorslice on loopback, beside Arrow Flight, a bare socket and a do-nothing gRPC server."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import numpy as np
+from kernels.cases import SLICES, Array, SliceCase
+
+from .rig import BULK, Rig
+
+Figures = dict[str, float]
+Measure = Callable[[], float]
+
+
+def timed(work: Callable[[], None]) -> Measure:
+    def measure() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return measure
+
+
+def interleave(rounds: int, **contenders: Measure) -> Figures:
+    """Each contender's median. They take turns, and each round another goes first."""
+    names = list(contenders)
+    samples: dict[str, list[float]] = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in np.roll(names, turn):
+            samples[name].append(contenders[name]())
+    return {name: median(values) for name, values in samples.items()}
+
+
+def check(what: str, actual: Array, expected: Array) -> None:
+    wanted = np.ascontiguousarray(expected).reshape(-1).view(np.uint8)
+    if not np.array_equal(actual[: len(wanted)], wanted):
+        raise SystemExit(f"{what} delivered wrong bytes")
+
+
+def race(rig: Rig, rounds: int, expected: Array, **contenders: Measure) -> Figures:
+    """Warms each contender up and checks what it delivers, then interleaves them."""
+    for name, measure in contenders.items():
+        rig.out[: expected.nbytes] = 0
+        measure()
+        check(name, rig.out, expected)
+    return interleave(rounds, **contenders)
+
+
+def readers(rig: Rig, case: SliceCase) -> dict[str, Measure]:
+    return {
+        "tensorslice": lambda: rig.order("read", case.name, case.index)[0],
+        "flight": timed(lambda: rig.flight.read(case.name, case.index, rig.out)),
+    }
+
+
+def read(rig: Rig, rounds: int) -> Figures:
+    socket = timed(lambda: rig.socket.read(rig.out))
+    seconds = race(rig, rounds, rig.bulk, **readers(rig, BULK), socket=socket)
+    return {f"{name}_gb_per_s": rig.bulk.nbytes / s / 1e9 for name, s in seconds.items()} | {
+        "vs_flight": seconds["flight"] / seconds["tensorslice"],
+        "vs_socket": seconds["socket"] / seconds["tensorslice"],
+    }
+
+
+def upload(rig: Rig, rounds: int) -> Figures:
+    size = rig.bulk.nbytes
+    rig.out[:] = rig.bulk.reshape(-1).view(np.uint8)
+
+    def put() -> float:
+        [seconds] = rig.order("upload", size)
+        path = rig.data / "uploaded.tensor.safetensors"
+        check("the upload", np.memmap(path, np.uint8, "r")[-size:], rig.bulk)
+        path.unlink()
+        return seconds
+
+    seconds = interleave(rounds, tensorslice=put, socket=timed(lambda: rig.socket.upload(rig.out)))
+    return {f"{name}_gb_per_s": size / s / 1e9 for name, s in seconds.items()} | {
+        "vs_socket": seconds["socket"] / seconds["tensorslice"]
+    }
+
+
+def slices(rig: Rig, rounds: int) -> Figures:
+    ratios = {}
+    for case in SLICES:
+        seconds = race(rig, rounds // 2 + 1, rig.store(case)[case.terms], **readers(rig, case))
+        rig.path_of(case).unlink()
+        ratios[f"{case.name}_vs_flight"] = seconds["flight"] / seconds["tensorslice"]
+    return ratios | {"geomean_vs_flight": geometric_mean(ratios.values())}
+
+
+def choose_small_call(rig: Rig) -> None:
+    rig.order("small", BULK.name, "77,100:356")
+    check("the small call", rig.out, rig.bulk[77, 100:356])
+
+
+def small(rig: Rig, rounds: int) -> Figures:
+    choose_small_call(rig)
+    p50 = interleave(
+        rounds * 2,
+        tensorslice=lambda: median(rig.order("latencies", "tensorslice", 500)),
+        idle=lambda: median(rig.order("latencies", "idle", 500)),
+    )
+    rate = interleave(
+        rounds,
+        tensorslice=lambda: rig.order("rate", "tensorslice", 16, 200)[0],
+        idle=lambda: rig.order("rate", "idle", 16, 200)[0],
+    )
+    return (
+        {f"{name}_p50_us": seconds * 1e6 for name, seconds in p50.items()}
+        | {f"{name}_calls_per_s": calls for name, calls in rate.items()}
+        | {"p50_vs_idle": p50["tensorslice"] / p50["idle"]}
+        | {"rate_vs_idle": rate["tensorslice"] / rate["idle"]}
+    )
+
+
+def batch(rig: Rig, rounds: int) -> Figures:
+    """1,000 windows of 4 by 128 floats."""
+    corners = np.random.default_rng(1).integers([131068, 384], size=(1000, 2)).tolist()
+    windows = [f"{row}:{row + 4},{column}:{column + 128}" for row, column in corners]
+    expected = np.stack([rig.bulk[row : row + 4, column : column + 128] for row, column in corners])
+    seconds = race(
+        rig,
+        rounds,
+        expected,
+        batched=lambda: rig.order("read", BULK.name, *windows)[0],
+        singly=lambda: rig.order("read-singly", BULK.name, *windows)[0],
+    )
+    return {f"{name}_windows_per_s": 1000 / s for name, s in seconds.items()} | {
+        "vs_singly": seconds["singly"] / seconds["batched"]
+    }
+
+
+def beside(rig: Rig, _rounds: int) -> Figures:
+    """Small calls beside four streams of 1 GiB."""
+    choose_small_call(rig)
+    stream, *latencies = rig.order("beside", BULK.name, *["..."] * 4)
+    p99 = float(np.quantile(latencies, 0.99))
+    return {"stream_s": stream, "small_p99_ms": p99 * 1e3, "stream_over_p99": stream / p99}
+
+
+PARTS = {part.__name__: part for part in (read, upload, slices, small, batch, beside)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench wire", description=__doc__)
+    parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--rounds", type=int, default=11, help="turns of each contender")
+    parser.add_argument("--unix", action="store_true", help="tensorslice uses a Unix socket")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    options = parser.parse_args()
+
+    figures = {}
+    with ExitStack() as stack:
+        rig = Rig(stack, options.programs, options.unix)
+        for name in options.only:
+            figures[name] = PARTS[name](rig, options.rounds)
+            for label, value in figures[name].items():
+                print(f"{name:8}{label:28}{value:12,.2f}", flush=True)
+    if options.json:
+        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+
+
+main()
