@@ -80,7 +80,7 @@ std::string VersionOf(const io::File& file, const io::FileStatus& status) {
 absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFile::Make(io::File file, FileKind kind) {
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   if (!S_ISREG(status.st_mode)) return NotRegular(file.name());
-  const std::shared_ptr<OpenFile> opened(new OpenFile(std::move(file), status));
+  std::shared_ptr<OpenFile> opened(new OpenFile(std::move(file), status));
 
   absl::Status read_status;
   const format::HeaderSource header(status.st_size, [&](int64_t offset, std::span<std::byte> out) {

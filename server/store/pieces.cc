@@ -47,8 +47,8 @@ absl::Status CopyBox(const StridedCopy& box, const Backend& backend, int64_t max
                      PieceCopier copy_piece, std::span<std::byte> out) {
   PerAxis<size_t> source_order(box.axes.size());
   std::iota(source_order.begin(), source_order.end(), 0);
-  std::ranges::stable_sort(source_order, std::greater<>(),
-                           [&](size_t axis) { return std::abs(box.axes[axis].byte_stride); });
+  std::ranges::sort(source_order, std::greater<>(),
+                    [&](size_t axis) { return std::abs(box.axes[axis].byte_stride); });
   if (std::ranges::is_sorted(source_order) || FetchCost(SpansOf(box)) <= max_cost) {
     return Halve(box, max_cost, copy_piece, out);
   }

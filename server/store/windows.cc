@@ -25,7 +25,8 @@ std::atomic<uint64_t> next_serial = 0;
 int64_t WindowElements(const StridedCopy& copy) {
   const int64_t limit = kWindowBytes / copy.element_bytes;
   int64_t row = 1;
-  for (size_t i = copy.axes.size(); i-- > 0 && copy.axes[i].count <= limit / row;) {
+  for (size_t i = copy.axes.size(); i-- > 0;) {
+    if (copy.axes[i].count > limit / row) break;
     row *= copy.axes[i].count;
   }
   return limit / row * row;
