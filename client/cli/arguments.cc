@@ -87,14 +87,8 @@ absl::StatusOr<Index> ReadIndex(std::string_view argument) {
   if (!argument.starts_with('@')) return ParseIndex(argument);
   // Room for the longest list, of the longest integers, on indented lines.
   constexpr int64_t kMaxTextBytes = kMaxListEntries * 32;
-  TS_ASSIGN_OR_RETURN(const io::File file, OpenInput(std::string(argument.substr(1))));
-  std::string text;
-  TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
-    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    if (std::ssize(text) <= kMaxTextBytes) return absl::OkStatus();
-    return Error(ErrorReason::kLimitExceeded, "%s is longer than the limit of %s",
-                 Quote(file.name()), FormatBytes(kMaxTextBytes));
-  }));
+  TS_ASSIGN_OR_RETURN(const std::string text,
+                      ReadText(std::string(argument.substr(1)), kMaxTextBytes));
   return ParseIndex(text);
 }
 

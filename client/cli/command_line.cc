@@ -13,25 +13,6 @@
 namespace tensorslice::cli {
 namespace {
 
-template <typename T, typename Parse>
-TakeText Into(T& target, Parse parse) {
-  return [&target, parse](const std::string& text) -> absl::Status {
-    TS_ASSIGN_OR_RETURN(target, parse(text));
-    return absl::OkStatus();
-  };
-}
-
-template <typename T>
-TakeText Into(T& target) {
-  return Into(target, [](const std::string& text) { return absl::StatusOr<std::string>(text); });
-}
-
-// An unset shell variable must not turn a conditional request into an unconditional one.
-absl::StatusOr<std::string> NotEmpty(const std::string& text) {
-  if (text.empty()) return absl::InvalidArgumentError("cannot be empty");
-  return text;
-}
-
 Argument Positional(std::string name, std::string help) {
   return {.name = std::move(name), .help = std::move(help), .required = true};
 }

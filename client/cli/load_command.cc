@@ -1,4 +1,3 @@
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,6 +16,7 @@
 #include "commands.h"
 #include "load/load.h"
 #include "output_file.h"
+#include "streams.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -65,10 +65,8 @@ class StopOnSignal {
 
 // Draws over the last line, if standard error is a terminal. A line that wrapped could not be.
 void ShowProgress(const std::string& line) {
-  winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return;
-  const int columns = size.ws_col > 0 ? size.ws_col : 80;
-  std::cerr << "\r" + line.substr(0, columns - 1) + "\x1b[K";
+  if (isatty(STDERR_FILENO) == 0) return;
+  std::cerr << "\r" + line.substr(0, TerminalColumns() - 1) + "\x1b[K";
 }
 
 absl::StatusOr<load::Options> WithSettings(load::Options options, const Settings& settings) {

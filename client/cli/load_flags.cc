@@ -24,19 +24,6 @@ absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... arg
   return absl::InvalidArgumentError(absl::StrFormat(format, args...));
 }
 
-template <typename T, typename Parse>
-TakeText Into(T& target, Parse parse) {
-  return [&target, parse](const std::string& text) -> absl::Status {
-    TS_ASSIGN_OR_RETURN(target, parse(text));
-    return absl::OkStatus();
-  };
-}
-
-absl::StatusOr<std::string> NotEmpty(const std::string& text) {
-  if (text.empty()) return Invalid("cannot be empty");
-  return text;
-}
-
 auto IntegerFrom(int64_t least, int64_t most) {
   return [=](const std::string& text) -> absl::StatusOr<int64_t> {
     int64_t value = 0;
@@ -81,14 +68,7 @@ absl::StatusOr<load::Mix> ParsePresets(const std::string& text) {
 }
 
 absl::StatusOr<load::Mix> ReadMix(const std::string& path) {
-  TS_ASSIGN_OR_RETURN(const io::File file, OpenInput(path));
-  std::string text;
-  TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
-    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    if (std::ssize(text) <= kMaxMixBytes) return absl::OkStatus();
-    return Error(ErrorReason::kLimitExceeded, "%s is longer than the limit of %s",
-                 Quote(file.name()), FormatBytes(kMaxMixBytes));
-  }));
+  TS_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxMixBytes));
   return load::ParseMix(text);
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "tensorslice/internal/status_macros.h"
 
 namespace CLI {
 class App;
@@ -17,6 +18,26 @@ namespace tensorslice::cli {
 
 // Takes an argument's text exactly as it was typed.
 using TakeText = std::function<absl::Status(const std::string&)>;
+
+// Stores what `parse` makes of the text.
+template <typename T, typename Parse>
+TakeText Into(T& target, Parse parse) {
+  return [&target, parse](const std::string& text) -> absl::Status {
+    TS_ASSIGN_OR_RETURN(target, parse(text));
+    return absl::OkStatus();
+  };
+}
+
+template <typename T>
+TakeText Into(T& target) {
+  return Into(target, [](const std::string& text) { return absl::StatusOr<std::string>(text); });
+}
+
+// An unset shell variable must not turn a conditional request into an unconditional one.
+inline absl::StatusOr<std::string> NotEmpty(const std::string& text) {
+  if (text.empty()) return absl::InvalidArgumentError("cannot be empty");
+  return text;
+}
 
 // A name that starts with a dash is an option's; any other is a positional argument's.
 struct Argument {

@@ -1,6 +1,5 @@
 #include "progress_bar.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
+#include "streams.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
@@ -17,11 +17,6 @@ namespace {
 constexpr std::chrono::milliseconds kFirstDrawAfter{500};
 constexpr std::chrono::milliseconds kRedrawAfter{100};
 constexpr std::string_view kEraseToEndOfLine = "\x1b[K";
-
-int TerminalColumns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
 
 // The figures have fixed widths, so that the bar keeps its own. A narrow terminal loses the bar,
 // and then the end of the line: a line that wrapped could not be drawn over.

@@ -1,11 +1,15 @@
 #include "streams.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <vector>
 
 #include "tensorslice/internal/status_macros.h"
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 
@@ -32,6 +36,23 @@ absl::Status WriteAll(const io::File& file, std::span<const std::byte> bytes) {
     bytes = bytes.subspan(put);
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes) {
+  TS_ASSIGN_OR_RETURN(const io::File file, OpenInput(path));
+  std::string text;
+  TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
+    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (std::ssize(text) <= max_bytes) return absl::OkStatus();
+    return Error(ErrorReason::kLimitExceeded, "%s is longer than the limit of %s",
+                 Quote(file.name()), FormatBytes(max_bytes));
+  }));
+  return text;
+}
+
+int TerminalColumns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 }  // namespace tensorslice::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
@@ -18,6 +19,12 @@ absl::StatusOr<io::File> OpenInput(const std::string& path);
 absl::Status ReadToEnd(const io::File& file,
                        const std::function<absl::Status(std::span<const std::byte>)>& take);
 
+// All of an input that may have at most `max_bytes`.
+absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes);
+
 absl::Status WriteAll(const io::File& file, std::span<const std::byte> bytes);
+
+// The width of the terminal on standard error.
+int TerminalColumns();
 
 }  // namespace tensorslice::cli

@@ -3,7 +3,6 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_scheduler_observer.h>
 #include <pthread.h>
 
 #include <condition_variable>
@@ -21,6 +20,12 @@ namespace tensorslice::server {
 namespace {
 
 constexpr int kIoThreads = 8;
+
+// For top and perf. oneTBB's workers would inherit the name of whichever thread started them.
+void NameThreadOnce(const char* name) {
+  thread_local bool named = false;
+  if (!std::exchange(named, true)) pthread_setname_np(pthread_self(), name);
+}
 
 // First in, first out. The destructor lets the queue run empty.
 class IoPool {
@@ -44,7 +49,7 @@ class IoPool {
 
  private:
   void Work() {
-    pthread_setname_np(pthread_self(), "io");
+    NameThreadOnce("io");
     while (const std::function<void()> task = Take()) task();
   }
 
@@ -60,18 +65,6 @@ class IoPool {
   std::condition_variable posted_;
   std::deque<std::function<void()>> queue_;
   std::vector<std::jthread> threads_;
-};
-
-// Names the arena's threads for top and perf. They would inherit the name of a thread of gRPC's.
-class WorkerNamer final : public tbb::task_scheduler_observer {
- public:
-  explicit WorkerNamer(tbb::task_arena& arena) : task_scheduler_observer(arena) { observe(true); }
-  ~WorkerNamer() override { observe(false); }
-
-  void on_scheduler_entry(bool is_worker) override {
-    thread_local bool named = false;
-    if (is_worker && !std::exchange(named, true)) pthread_setname_np(pthread_self(), "compute");
-  }
 };
 
 // On a thread of the arena, execute() is a plain call. On an I/O thread it waits for a turn.
@@ -123,6 +116,7 @@ class TaskCounter {
 // Drops what the task holds before it stops counting. oneTBB calls only const functors.
 struct CountedTask {
   void operator()() const {
+    NameThreadOnce("compute");
     std::exchange(task, nullptr)();
     counter->Remove();
   }
@@ -140,13 +134,13 @@ class Scheduler::Threads {
   Threads(const Backend& kernels, int compute_threads)
       : parallelism(tbb::global_control::max_allowed_parallelism, compute_threads + 1),
         arena(compute_threads, /*reserved_for_masters=*/0),
-        namer(arena),
-        backend(arena, kernels) {}
+        backend(arena, kernels) {
+    arena.initialize();
+  }
 
   TaskCounter tasks;
   tbb::global_control parallelism;
   tbb::task_arena arena;
-  WorkerNamer namer;
   ArenaBackend backend;
   IoPool io;
 };

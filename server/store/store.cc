@@ -1,5 +1,8 @@
 #include "server/store.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <system_error>
 #include <utility>
 
@@ -43,7 +46,11 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options) 
     return io::ErrnoError(error.value(), "open the data directory", options.directory.native());
   }
   auto parts = std::make_unique<Parts>(std::move(root), options);
-  TS_RETURN_IF_ERROR(parts->tree.Root().status());
+  // Opening it takes no permission, but a directory that cannot be entered would serve nothing.
+  TS_ASSIGN_OR_RETURN(const Directory directory, parts->tree.Root());
+  if (faccessat(directory.descriptor(), ".", X_OK, AT_EACCESS) != 0) {
+    return io::ErrnoError(errno, "open the data directory", options.directory.native());
+  }
   if (parts->uploads) {
     // A server on a full disk can still read, so it starts.
     const absl::Status prepared = parts->uploads->Prepare();
