@@ -12,8 +12,7 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-# Headers are most of the compile time, so the presets build each module as one file. The test preset
-# does not, which keeps edits quick and shows a missing include.
+# Headers are most of the compile time, so the presets build each module as one file.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

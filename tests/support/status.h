@@ -13,9 +13,9 @@
 
 namespace tensorslice::test {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -37,7 +37,7 @@ testing::AssertionResult IsOk(const Result& result) {
 template <typename Result>
 testing::AssertionResult Fails(const Result& result, ErrorReason reason,
                                std::string_view text = "") {
-  const absl::Status& status = StatusOf(result);
+  const absl::Status status = StatusOf(result);
   if (!status.ok() && DetailsOf(status).reason == reason &&
       std::string(status.message()).find(text) != std::string::npos) {
     return testing::AssertionSuccess();
