@@ -10,9 +10,8 @@ import pytest
 from command import assert_fails, output_of
 
 X = np.arange(120).reshape(4, 5, 6)
-COMMANDS = (
-    ["slice", "strided-slice", "onnx-slice", "arm-slice", "range", "put", "ls", "info", "rm", "health", "server-info"]
-)
+COMMANDS = ["slice", "strided-slice", "onnx-slice", "arm-slice", "range"]
+COMMANDS += ["put", "ls", "info", "rm", "health", "server-info"]
 
 
 @pytest.fixture
