@@ -96,9 +96,10 @@ HWY_INLINE size_t StoreBytes(Vector vector, std::byte* to) {
 #endif
 }
 
-// Fills `out` with the vectors that successive calls of `next` return.
+// Fills `out` with the vectors that successive calls of `next` return. Inlining it lets their
+// state stay in registers.
 template <typename Next>
-void Generate(std::span<std::byte> out, Next next) {
+HWY_INLINE void Generate(std::span<std::byte> out, Next next) {
   std::array<std::byte, kCacheLineBytes> partial_line;
   for (size_t done = 0; done < out.size(); done += kCacheLineBytes) {
     const bool whole = out.size() - done >= kCacheLineBytes;
@@ -120,7 +121,7 @@ void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte>
   }
   const auto step = hn::Set(d, static_cast<Lane>(lanes.size() * terms.delta));
   auto values = hn::Sub(hn::Load(d, lanes.data()), step);
-  Generate(out, [values, step]() mutable HWY_ATTR { return values = hn::Add(values, step); });
+  Generate(out, [&]() HWY_ATTR { return values = hn::Add(values, step); });
 }
 
 // Positions are counted in doubles, where they are exact. `term` maps them to values, and `encode`
@@ -132,7 +133,7 @@ void GenerateFloats(const FloatTerms& terms, int64_t first, std::span<std::byte>
   const Doubles step = hn::Set(d, static_cast<double>(hn::Lanes(d)));
   Doubles positions =
       hn::Add(hn::Iota(d, 0), hn::Sub(hn::Set(d, static_cast<double>(first)), step));
-  Generate(out, [positions, step, term]() mutable HWY_ATTR {
+  Generate(out, [&]() HWY_ATTR {
     positions = hn::Add(positions, step);
     return term(positions);
   });
