@@ -42,10 +42,10 @@ absl::StatusOr<SharedBytes> Conversation::TakeData() {
   return data;
 }
 
-Question::Question(const BufferPool& buffers, std::string method, grpc::ByteBuffer request,
+Question::Question(const BufferPool& buffers, std::string method, const grpc::ByteBuffer& request,
                    std::deque<TensorView> tensors)
     : Conversation(buffers) {
-  Say(std::move(method), std::move(request), std::move(tensors));
+  Say(std::move(method), request, std::move(tensors));
 }
 
 absl::Status Question::OnReply(const grpc::ByteBuffer& reply) {

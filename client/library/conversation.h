@@ -62,7 +62,7 @@ class Conversation {
 // A conversation with exactly one reply.
 class Question final : public Conversation {
  public:
-  Question(const BufferPool& buffers, std::string method, grpc::ByteBuffer request,
+  Question(const BufferPool& buffers, std::string method, const grpc::ByteBuffer& request,
            std::deque<TensorView> tensors);
 
   absl::Status OnReply(const grpc::ByteBuffer& reply) override;
