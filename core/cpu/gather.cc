@@ -20,7 +20,7 @@ struct Cell {
     if (!kExact) std::memcpy(to + bytes() - kMove, from + bytes() - kMove, kMove);
   }
 
-  void PrefetchAt(const std::byte* base, int64_t offset) const {
+  [[gnu::always_inline]] void PrefetchAt(const std::byte* base, int64_t offset) const {
     Prefetch(base, offset);
     if (kMove >= 16) Prefetch(base, offset + bytes() - 1);  // It may well straddle two lines.
   }

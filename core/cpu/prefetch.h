@@ -14,12 +14,15 @@ namespace tensorslice::cpu {
 
 inline constexpr int64_t kPrefetchBytes = 2048;
 
-inline void Prefetch(const std::byte* base, int64_t offset) {
+// Whatever only prefetches must be inlined by force: g++ deletes calls to it as having no effect.
+[[gnu::always_inline]] inline void Prefetch(const std::byte* base, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its buffer.
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
-inline void PrefetchOutput(const std::byte* to) { Prefetch(to, kPrefetchBytes); }
+[[gnu::always_inline]] inline void PrefetchOutput(const std::byte* to) {
+  Prefetch(to, kPrefetchBytes);
+}
 
 // For a kernel that walks each row in equal steps: where it will read kPrefetchBytes later. That is
 // some rows ahead if they are short, and else further along the row or early in the next.
