@@ -26,10 +26,9 @@ RUN deploy/assemble-root /image /opt/tensorslice build/bin/tensorslice build/bin
 
 FROM scratch
 COPY --from=build /image /
-# /data does not exist, so that a forgotten mount stops the server. The dot makes it enter the
-# directory, so that a mount closed to its user stops it too.
+# /data does not exist, so that a forgotten mount stops the server.
 ENV PATH=/opt/tensorslice/bin:/bin \
-    TENSORSLICE_DATA=/data/. \
+    TENSORSLICE_DATA=/data \
     TENSORSLICE_LISTEN=0.0.0.0:50051
 USER 65532:65532
 # Large inputs are spooled here. As a volume it is on disk, and writable under --read-only.

@@ -44,21 +44,21 @@ class Call : public Reactor {
 
   // Runs `step` on `pool`. Returns OK, so that a step can end with `return Then(...)`.
   template <typename Step>
-  absl::Status Then(Pool pool, Step step) {
+  absl::Status Then(Pool pool, const Step& step) {
     resources_.scheduler.Post(pool, [this, step] { Do(step); });
     return absl::OkStatus();
   }
 
   // Like Then, from a reaction.
   template <typename Step>
-  void Post(Pool pool, Step step) {
+  void Post(Pool pool, const Step& step) {
     Do([&] { return Then(pool, step); });
   }
 
   // Runs a step that only parses `message` and passes the call on, from a reaction. For a short
   // message that takes less time than waking another thread would.
   template <typename Step>
-  void PostParsing(const grpc::ByteBuffer& message, Step step) {
+  void PostParsing(const grpc::ByteBuffer& message, const Step& step) {
     constexpr size_t kShortMessageBytes = 2048;
     message.Length() <= kShortMessageBytes ? Do(step) : Post(Pool::kCompute, step);
   }
