@@ -183,12 +183,12 @@ def test_it_stops_cleanly_on_sigterm(mount):
 
 
 def test_a_forgotten_mount_is_named():
-    assert 'data directory "/data/.": No such file or directory' in refusal()
+    assert "data directory '/data': No such file or directory" in refusal()
 
 
 def test_an_unreadable_mount_is_named(data, mount):
     data.chmod(0o700)
-    assert 'data directory "/data/.": Permission denied' in refusal(mount)
+    assert "data directory '/data': Permission denied" in refusal(mount)
 
 
 def test_uploads_to_a_read_only_mount_are_refused_at_the_start(mount):
