@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 ENGINE = os.environ["TENSORSLICE_TEST_ENGINE"]
 IMAGE = os.environ["TENSORSLICE_TEST_IMAGE"]
@@ -155,7 +156,8 @@ def test_it_writes_uploads_as_the_folders_owner(data, mount):
     owner = f"--user={os.getuid()}:{os.getgid()}"
     with serving(f"--volume={data}:/data", owner, flags=["--writable"]) as server:
         server.command("put", "copy", "/data/volume.npy", options=[mount, owner])
-    np.testing.assert_array_equal(np.load(data / "copy.npy"), VOLUME, strict=True)
+    [copy] = load_file(data / "copy.tensor.safetensors").values()
+    np.testing.assert_array_equal(copy, VOLUME, strict=True)
 
 
 def test_by_default_it_is_unprivileged_healthy_and_on_every_interface(mount):
