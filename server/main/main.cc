@@ -25,9 +25,9 @@ namespace {
 // How long past the grace period shutting down may take, should work be stuck in a system call.
 constexpr absl::Duration kWatchdogMargin = absl::Seconds(10);
 
-// Chunks are read again at once, by the socket, so they want ordinary stores. They are also
-// computed side by side already, so only one that gathers from much more memory is split further.
-constexpr CpuOptions kCpuOptions{.min_task_bytes = int64_t{2} << 20U, .streaming_stores = false};
+// Chunks are computed side by side already, so only one that gathers from much more memory is split
+// further.
+constexpr CpuOptions kCpuOptions{.min_task_bytes = int64_t{2} << 20U};
 
 void Log(std::string_view line) { std::cerr << "tensorslice-server: " << Escape(line) << '\n'; }
 
