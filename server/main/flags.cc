@@ -31,12 +31,14 @@ std::string DefaultTemporaryDirectory() {
   return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
-// CLI11 reads sizes as unsigned, so a negative one comes out above the largest int64_t.
+// CLI11 lets a negative size through, and one that int64_t cannot hold.
 CLI::Validator SizeWithUnit() {
   const auto convert = [](std::string& text) -> std::string {
     const std::string given = text;
     std::string complaint = CLI::AsSizeValue(/*kb_is_1000=*/true)(text);
-    if (int64_t bytes = 0; !complaint.empty() || absl::SimpleAtoi(text, &bytes)) return complaint;
+    int64_t bytes = 0;
+    const bool fits = given.find('-') == std::string::npos && absl::SimpleAtoi(text, &bytes);
+    if (fits || !complaint.empty()) return complaint;
     return Quote(given) + " is not a size from 0 to 2^63 - 1 bytes";
   };
   return {convert, "SIZE"};

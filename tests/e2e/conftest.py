@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -6,6 +7,9 @@ pytest.register_assert_rewrite("command", "programs", "stock")
 
 import programs  # noqa: E402
 import stock  # noqa: E402
+
+# A background job ignores SIGINT, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -9,9 +9,6 @@ namespace tensorslice {
 struct CpuOptions {
   // Work is split over threads only into tasks that move at least this much memory.
   int64_t min_task_bytes = int64_t{128} << 10U;
-
-  // Has no effect: ordinary stores to prefetched lines measured faster on every kind of copy.
-  bool streaming_stores = false;
 };
 
 // SIMD kernels for the best instruction set that the CPU has, chosen at run time. Large work is
