@@ -10,7 +10,9 @@ function(tensorslice_test name)
   target_link_libraries(${name} PRIVATE tensorslice_test_support GTest::gtest_main)
   # Optimising GoogleTest's macros would take longer than the tests themselves.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  # An impossible allocation must fail under AddressSanitizer as it does without.
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 endfunction()
 
 add_subdirectory(core)
