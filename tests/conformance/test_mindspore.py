@@ -54,8 +54,9 @@ def as_numpy_index(case):
 
 
 def picks_wrong_elements(case, ours, theirs):
-    """After a new axis it may slice the wrong axis, and it may lose a reversal."""
-    at_risk = case.arguments["new_axis_mask"] or min(case.arguments["strides"]) < 0
+    """After a new axis or an ellipsis it may slice the wrong axis, and it may lose a reversal."""
+    shifts_axes = case.arguments["new_axis_mask"] or case.arguments["ellipsis_mask"]
+    at_risk = shifts_axes or min(case.arguments["strides"]) < 0
     if not at_risk or refused(ours) or refused(theirs) or ours.shape != theirs.shape:
         return False
     return same(ours, case.source[as_numpy_index(case)])
@@ -66,7 +67,8 @@ def test_strided_slice(compare):
         both = entries_with(case, "begin_mask") & entries_with(case, "shrink_axis_mask")
         begin = [0 if entry in both else at for entry, at in enumerate(case.arguments["begin"])]
         as_read = replace(case, arguments=case.arguments | {"begin": begin})
-        return same(theirs, compare.serve(as_read))
+        served = compare.serve(as_read)
+        return same(theirs, served) or (both and picks_wrong_elements(as_read, served, theirs))
 
     def refuses_an_unused_zero_stride(case, ours, theirs):
         return refused(theirs) and 0 in case.arguments["strides"]

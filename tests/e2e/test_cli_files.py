@@ -183,11 +183,11 @@ class TestAFailureLeavesOnlyTheOldFile:
         ]
 
     @staticmethod
-    def start_download(server, *flags):
+    def start_download(server):
         def listen_to_sigint():  # A shell's background jobs inherit it as ignored.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-        process = start(server, *ENDLESS, "-o", "out.npy", *flags, preexec_fn=listen_to_sigint)
+        process = start(server, *ENDLESS, "-o", "out.npy", preexec_fn=listen_to_sigint)
         wait_until(lambda: any(entry.stat().st_size > 1000 for entry in os.scandir()))
         return process
 
@@ -212,7 +212,7 @@ class TestAFailureLeavesOnlyTheOldFile:
 
     def test_server_dies(self, start_server):
         server = start_server()
-        process = self.start_download(server, "--timeout", 3)
+        process = self.start_download(server)
         server.kill()
         assert_fails(finish(process), server.address)
 
