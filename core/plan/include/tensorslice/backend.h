@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -18,6 +19,12 @@ class Backend {
 
   // For people: "cpu (AVX2)".
   virtual std::string Describe() const = 0;
+
+  // Whether a call waits for a device, and so must not take a thread that has other work.
+  virtual bool Blocks() const { return false; }
+
+  // How many calls ran on the CPU instead, because the device lacks something that they need.
+  virtual int64_t fallback_count() const { return 0; }
 
   // `out` has room for exactly the copy's elements, of which there is at least one.
   virtual absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
