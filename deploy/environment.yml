@@ -15,6 +15,10 @@ dependencies:
   - libhwy=1.4.0
   - libprotobuf=7.35.1
   - nlohmann_json=3.12.0
+  - ocl-icd=2.3.4
+  - opencl-headers=2025.06.13
+  - prometheus-cpp=1.3.0
+  - spdlog=1.17.0
   - tbb-devel=2023.1.0
   - zlib=1.3.2
   # For the tests and benchmarks
