@@ -5,6 +5,7 @@ find_package(absl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenCL 1.2)
 
 if(TENSORSLICE_BUILD_SERVICE)
   # Current Protobuf must be found through its own package file; Debian's 3.21 has none.

@@ -4,6 +4,9 @@ add_subdirectory(plan)
 add_subdirectory(io)
 add_subdirectory(format)
 add_subdirectory(cpu)
+if(OpenCL_FOUND)
+  add_subdirectory(opencl)
+endif()
 
 # Tensors and operations, with nothing that runs them. Needs only Abseil.
 add_library(tensorslice_types INTERFACE)

@@ -38,8 +38,8 @@ need_packages() {
 # shellcheck disable=SC2120 # Extra packages are optional.
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libgrpc++-dev \
-    libhwy-dev libprotobuf-dev libtbb-dev nlohmann-json3-dev protobuf-compiler \
-    protobuf-compiler-grpc "$@"
+    libhwy-dev libprotobuf-dev libtbb-dev nlohmann-json3-dev ocl-icd-opencl-dev \
+    protobuf-compiler protobuf-compiler-grpc "$@"
 }
 
 need_micromamba() {
@@ -79,6 +79,7 @@ build_current() {
     cp "$pins" "$prefix/environment.yml"
   fi
   PATH="$prefix/bin:$PATH"
+  export OCL_ICD_VENDORS=${OCL_ICD_VENDORS:-/etc/OpenCL/vendors} # Its loader looks in $prefix.
   # Packages keep their files' old dates, so Ninja would not notice that they have changed.
   cmp -s "$pins" build/current/environment.yml || rm -rf build/current
   say "Building into build/current"

@@ -47,6 +47,7 @@ constexpr auto kReasons = std::to_array<ReasonTraits>({
     {kQuotaExceeded, "QUOTA_EXCEEDED", Code::kResourceExhausted},
     {kDiskFull, "DISK_FULL", Code::kResourceExhausted},
     {kIoError, "IO_ERROR", Code::kInternal},
+    {kDeviceError, "DEVICE_ERROR", Code::kInternal},
 });
 static_assert(kReasons.size() == static_cast<size_t>(kReasons.back().reason) + 1 &&
                   std::ranges::is_sorted(kReasons, {}, &ReasonTraits::reason),

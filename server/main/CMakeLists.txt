@@ -1,7 +1,12 @@
 tensorslice_program(tensorslice-server
-  SOURCES flags.cc main.cc
+  SOURCES device.cc flags.cc main.cc
   LIBRARIES tensorslice::cpu tensorslice::io tensorslice::process tensorslice::rpc tensorslice::version
             absl::cleanup absl::time CLI11::CLI11)
+if(TARGET tensorslice::opencl)
+  target_link_libraries(tensorslice-server PRIVATE tensorslice::opencl)
+  target_compile_definitions(tensorslice-server
+    PRIVATE TENSORSLICE_HAS_OPENCL CL_TARGET_OPENCL_VERSION=120)
+endif()
 
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "device.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
@@ -71,7 +72,6 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   std::string data;
   std::string temporary = DefaultTemporaryDirectory();
   std::string read_mode = "map";
-  std::string device = "cpu";
   int64_t quota = 0;
   double grace_seconds = 5;
   const CLI::Validator size = SizeWithUnit();
@@ -79,6 +79,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   CLI::App app("Serves slices of tensors, and ranges, over gRPC.", "tensorslice-server");
   app.footer(kFooter);
   app.set_version_flag("--version", "tensorslice-server " TENSORSLICE_VERSION);
+  app.add_flag("--list-devices", flags.list_devices, "Print the choices for --device and exit");
   CLI::Option* const quota_option =
       app.add_option("--quota", quota, "The most that all uploads together may take")
           ->transform(size);
@@ -96,8 +97,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
           ->capture_default_str(),
       app.add_option("--temp-dir", temporary, "Where large inputs and a temporary store are kept")
           ->capture_default_str(),
-      app.add_option("--device", device, "What runs the kernels")
-          ->check(CLI::IsMember({"cpu"}))
+      app.add_option("--device", flags.device, "What runs the kernels: cpu, opencl or opencl:N")
+          ->check([](const std::string& name) {
+            return IsDeviceName(name) ? "" : Quote(name) + " is not cpu, opencl or opencl:N";
+          })
           ->capture_default_str(),
       app.add_option("--threads", flags.server.threads, "For kernels; 0 uses every allowed core")
           ->check(CLI::Range(0, 1024))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <variant>
 
 #include "absl/time/time.h"
@@ -12,6 +13,8 @@ struct Flags {
   ServerOptions server;
   StoreOptions store;  // The directory is empty if none was given.
   absl::Duration shutdown_grace;
+  std::string device = "cpu";
+  bool list_devices = false;
 };
 
 // Reads the command line, and TENSORSLICE_* variables for what that leaves out. After help, the

@@ -11,9 +11,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
+#include "device.h"
 #include "flags.h"
 #include "io/file.h"
-#include "tensorslice/cpu_backend.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -24,10 +24,6 @@ namespace {
 
 // How long past the grace period shutting down may take, should work be stuck in a system call.
 constexpr absl::Duration kWatchdogMargin = absl::Seconds(10);
-
-// Chunks are computed side by side already, so only one that gathers from much more memory is split
-// further.
-constexpr CpuOptions kCpuOptions{.min_task_bytes = int64_t{2} << 20U};
 
 void Log(std::string_view line) { std::cerr << "tensorslice-server: " << Escape(line) << '\n'; }
 
@@ -61,9 +57,9 @@ void StartWatchdog(absl::Duration patience) {
 }
 
 absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
+  TS_ASSIGN_OR_RETURN(const auto backend, OpenDevice(flags.device));
   TS_ASSIGN_OR_RETURN(const auto store, Store::Make(flags.store));
-  const CpuBackend backend(kCpuOptions);
-  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(flags.server, backend, *store));
+  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(flags.server, *backend, *store));
   std::cout << "listening on " << server->address() << '\n' << std::flush;
 
   int signal = 0;
@@ -98,6 +94,10 @@ int Main(int argc, const char* const* argv) {
   const std::variant<Flags, int> parsed = ParseFlags(argc, argv);
   const auto* flags = std::get_if<Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
+  if (flags->list_devices) {
+    std::cout << DescribeDevices();
+    return EXIT_SUCCESS;
+  }
   const absl::Status status = flags->store.directory.empty()
                                   ? ServeScratchDirectory(*flags, stop_signals)
                                   : Serve(*flags, stop_signals);

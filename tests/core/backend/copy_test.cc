@@ -1,15 +1,12 @@
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <cstring>
-#include <iostream>
 #include <numeric>
 #include <thread>
 
 #include "core/plan/slice_model.h"
 #include "harness.h"
 #include "support/status.h"
-#include "tensorslice/cpu_backend.h"
 #include "tensorslice/plan.h"
 
 namespace tensorslice::test {
@@ -18,11 +15,6 @@ namespace {
 using enum DataType;
 
 constexpr std::array kEveryWidth = {kUint8, kInt16, kFloat32, kInt64, kComplex128};
-
-SliceCase Case(DataType type, const Shape& shape, std::string_view index,
-               AxisOrder order = AxisOrder::kRowMajor) {
-  return {{Must(TensorSpec::Make(type, shape)), order}, Must(ParseIndex(index))};
-}
 
 // Checks the whole result and a random part of it.
 testing::AssertionResult MatchesModel(const SliceCase& slice, Random& random) {
@@ -52,12 +44,6 @@ TEST_P(RandomSlices, MatchTheModel) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomSlices, testing::Range(0, 4));
-
-TEST(Copy, IsTestedOnTheBestInstructionSet) {
-  EXPECT_EQ(CpuBackend().Describe(),
-            absl::StrFormat("cpu (%s)", hwy::TargetName(InstructionSets().front())));
-  for (const int64_t target : InstructionSets()) std::cout << hwy::TargetName(target) << '\n';
-}
 
 TEST(Copy, RunsOfEveryLength) {
   Random random(1);
@@ -128,7 +114,7 @@ Values SliceIota(const Shape& shape, std::string_view index, int64_t chunk = 100
   Values out(plan.result().element_count(), -1);
   for (int64_t at = 0; at < std::ssize(out); at += chunk) {
     const ElementRange range{at, std::min<int64_t>(at + chunk, std::ssize(out))};
-    EXPECT_TRUE(IsOk(plan.Run(CpuBackend(), std::as_bytes(std::span(source)), range,
+    EXPECT_TRUE(IsOk(plan.Run(SplittingBackend(), std::as_bytes(std::span(source)), range,
                               std::as_writable_bytes(std::span(out).subspan(at, range.size())))));
   }
   return out;
@@ -174,7 +160,7 @@ TEST(Copy, OffsetsPastFourGibibytes) {
     const Bytes expected = ModelSlice(small, ends).bytes;
     Bytes out(expected.size());
     const Plan plan = Must(Plan::Make(whole.index, whole.layout));
-    EXPECT_TRUE(IsOk(plan.Run(CpuBackend({.min_task_bytes = 1000}), sparse.bytes(), out)));
+    EXPECT_TRUE(IsOk(plan.Run(SplittingBackend(), sparse.bytes(), out)));
     EXPECT_TRUE(out == expected) << whole.ToString();
   };
   for (const char* index : {":, -600:", "::-1, -600::2", "::39, -7:", ":, -1",
@@ -191,7 +177,7 @@ TEST(Copy, OnePlanRunsRepeatedlyFromManyThreads) {
   const Bytes source = random.Noise(slice.layout.spec.byte_count());
   const Bytes expected = ModelSlice(slice, source).bytes;
   const Plan plan = Must(Plan::Make(slice.index, slice.layout));
-  const CpuBackend backend({.min_task_bytes = 500});
+  const Backend& backend = SplittingBackend();
   std::vector<std::jthread> threads(8);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {

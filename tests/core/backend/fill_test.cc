@@ -9,7 +9,6 @@
 #include "core/plan/slice_model.h"
 #include "harness.h"
 #include "support/status.h"
-#include "tensorslice/cpu_backend.h"
 #include "tensorslice/plan.h"
 
 namespace tensorslice::test {
@@ -174,7 +173,7 @@ std::vector<T> ValuesOf(const Range& range, int64_t chunk = 1'000'000) {
   std::vector<T> out(plan.result().element_count());
   for (int64_t at = 0; at < std::ssize(out); at += chunk) {
     const ElementRange part{at, std::min<int64_t>(at + chunk, std::ssize(out))};
-    EXPECT_TRUE(IsOk(plan.Run(CpuBackend({.min_task_bytes = 256}), {}, part,
+    EXPECT_TRUE(IsOk(plan.Run(SplittingBackend(), {}, part,
                               std::as_writable_bytes(std::span(out).subspan(at, part.size())))));
   }
   return out;

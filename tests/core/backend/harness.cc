@@ -1,6 +1,5 @@
 #include "harness.h"
 
-#include <hwy/targets.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,9 +8,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "support/status.h"
-#include "tensorslice/cpu_backend.h"
 
 namespace tensorslice::test {
 namespace {
@@ -20,11 +17,30 @@ constexpr int64_t kMaxBufferBytes = int64_t{64} << 20U;
 constexpr int64_t kMarginBytes = 128;
 constexpr int kPaint = 0xA5;
 
-enum class Place : uint8_t { kFirst, kLast, kMisaligned };
-
 std::span<std::byte> Carve(const GuardedPages& pages, int64_t bytes, Place place, Random& random) {
   if (place == Place::kLast) return pages.bytes().last(bytes);
   return pages.bytes().subspan(place == Place::kFirst ? 0 : random.Between(1, 64), bytes);
+}
+
+}  // namespace
+
+GuardedPages::GuardedPages(int64_t min_bytes) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t size = (min_bytes + page - 1) / page * page;
+  void* start =
+      mmap(nullptr, size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  mapping_ = {static_cast<std::byte*>(start), size + 2 * page};
+  bytes_ = mapping_.subspan(page, size);
+  if (mprotect(bytes_.data(), size, PROT_READ | PROT_WRITE) != 0) {
+    throw std::system_error(errno, std::generic_category(), "mprotect");
+  }
+}
+
+GuardedPages::~GuardedPages() { munmap(mapping_.data(), mapping_.size()); }
+
+SliceCase Case(DataType type, const Shape& shape, std::string_view index, AxisOrder order) {
+  return {{Must(TensorSpec::Make(type, shape)), order}, Must(ParseIndex(index))};
 }
 
 testing::AssertionResult YieldsAt(Place place, const Backend& backend, const Plan& plan,
@@ -55,53 +71,6 @@ testing::AssertionResult YieldsAt(Place place, const Backend& backend, const Pla
   return testing::AssertionFailure()
          << backend.Describe() << " wrote a wrong byte at " << std::to_address(wrong) - out.data()
          << " of elements " << range.begin << " to " << range.end << " of " << plan.ToString();
-}
-
-}  // namespace
-
-GuardedPages::GuardedPages(int64_t min_bytes) {
-  const size_t page = sysconf(_SC_PAGESIZE);
-  const size_t size = (min_bytes + page - 1) / page * page;
-  void* start =
-      mmap(nullptr, size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  mapping_ = {static_cast<std::byte*>(start), size + 2 * page};
-  bytes_ = mapping_.subspan(page, size);
-  if (mprotect(bytes_.data(), size, PROT_READ | PROT_WRITE) != 0) {
-    throw std::system_error(errno, std::generic_category(), "mprotect");
-  }
-}
-
-GuardedPages::~GuardedPages() { munmap(mapping_.data(), mapping_.size()); }
-
-testing::AssertionResult Yields(const Plan& plan, const Bytes& source, ElementRange range,
-                                std::span<const std::byte> expected, Random& random) {
-  static const std::vector<int64_t> kTargets = InstructionSets();
-  const absl::Cleanup restore = [] { hwy::SetSupportedTargetsForTest(0); };
-  for (const int64_t target : kTargets) {
-    hwy::SetSupportedTargetsForTest(target);
-    for (const Place place : {Place::kFirst, Place::kLast, Place::kMisaligned}) {
-      CpuOptions options;
-      if (random.OneIn(2)) options.min_task_bytes = random.OneOf({1, 100, 3000});
-      auto result = YieldsAt(place, CpuBackend(options), plan, source, range, expected, random);
-      if (!result) return result;
-    }
-  }
-  return testing::AssertionSuccess();
-}
-
-std::vector<int64_t> InstructionSets() {
-  std::vector<int64_t> targets;
-  for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
-    const int64_t target = left & -left;
-    hwy::SetSupportedTargetsForTest(target);
-    if (CpuBackend().Describe() == absl::StrFormat("cpu (%s)", hwy::TargetName(target))) {
-      targets.push_back(target);
-    }
-  }
-  hwy::SetSupportedTargetsForTest(0);
-  if (targets.empty()) throw std::runtime_error("no instruction set could be selected");
-  return targets;
 }
 
 }  // namespace tensorslice::test

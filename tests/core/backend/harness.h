@@ -1,4 +1,5 @@
-// Runs plans in every way that the back end can, between buffers that tolerate no stray access.
+// What the conformance cases run on. Every back end has a test program that links the cases, and
+// defines the last two functions here.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -6,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <vector>
+#include <string_view>
 
 #include "core/plan/slice_model.h"
 #include "tensorslice/plan.h"
@@ -28,13 +29,23 @@ class GuardedPages {
   std::span<std::byte> bytes_;
 };
 
-// Those of Highway's targets that the CPU has and that the back end was compiled for.
-std::vector<int64_t> InstructionSets();
+SliceCase Case(DataType type, const Shape& shape, std::string_view index,
+               AxisOrder order = AxisOrder::kRowMajor);
 
-// Whether `plan` writes exactly `expected` for `range`, and nothing around it, with each
-// instruction set. Buffers lie against the guard page before them, against the one after them, and
-// at random alignments. The work is done whole, or cut into tiny tasks.
+// Buffers lie against the guard page before them, against the one after them, or at random
+// alignments.
+enum class Place : uint8_t { kFirst, kLast, kMisaligned };
+
+// Whether `plan` writes exactly `expected` for `range` on `backend`, and nothing around it.
+testing::AssertionResult YieldsAt(Place place, const Backend& backend, const Plan& plan,
+                                  const Bytes& source, ElementRange range,
+                                  std::span<const std::byte> expected, Random& random);
+
+// The same, in every way that the back end under test can run a plan.
 testing::AssertionResult Yields(const Plan& plan, const Bytes& source, ElementRange range,
                                 std::span<const std::byte> expected, Random& random);
+
+// The back end under test, set to cut even small work into pieces.
+const Backend& SplittingBackend();
 
 }  // namespace tensorslice::test

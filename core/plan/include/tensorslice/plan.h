@@ -31,6 +31,12 @@ class Plan {
   // The loops of a slice, valid while the plan or a copy of it lives. Null for a range.
   const StridedCopy* copy() const { return std::get_if<StridedCopy>(&work_); }
 
+  // The terms of a range. Null for a slice.
+  const Progression* progression() const { return std::get_if<Progression>(&work_); }
+
+  // The size of the planned layout. Zero for a range.
+  int64_t source_bytes() const { return source_bytes_; }
+
   // Writes the elements `range` of the result to `out`, which has room for exactly those and does
   // not overlap `source`. `source` is all the bytes of the planned layout, or empty for a range.
   absl::Status Run(const Backend& backend, std::span<const std::byte> source, ElementRange range,

@@ -42,6 +42,7 @@ enum class ErrorReason : uint8_t {
   kQuotaExceeded,
   kDiskFull,
   kIoError,
+  kDeviceError,
 };
 
 // The reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".

@@ -1,0 +1,181 @@
+#include "tensorslice/opencl/backend.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "api.h"
+#include "launch.h"
+#include "program.h"
+#include "tensorslice/cpu_backend.h"
+#include "tensorslice/error.h"
+#include "tensorslice/footprint.h"
+#include "tensorslice/opencl/device.h"
+#include "tiling.h"
+
+namespace tensorslice::opencl {
+namespace {
+
+// Sending a gap of this size costs about as much as starting another span.
+constexpr int64_t kMaxGapBytes = 128;
+
+// What one call works with. Calls that overlap have a queue each, so none waits for another.
+struct Lane {
+  Owned<cl_command_queue> queue;
+  Owned<cl_mem> source;
+  Owned<cl_mem> out;
+};
+
+// The driver never sees `source`, which may be a mapped file that shrinks: a fault is survivable
+// only in ordinary code.
+absl::Status Send(const Lane& lane, const Footprint& spans, std::span<const std::byte> source) {
+  cl_int code = CL_SUCCESS;
+  void* const mapped = clEnqueueMapBuffer(
+      lane.queue.get(), lane.source.get(), CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0,
+      spans.span_count() * spans.span_bytes(), 0, nullptr, nullptr, &code);
+  TS_RETURN_IF_ERROR(Check(code, "map a buffer"));
+  for (int64_t i = 0; i < spans.span_count(); ++i) {
+    std::memcpy(static_cast<std::byte*>(mapped) + i * spans.span_bytes(),
+                &source[spans.SpanOffset(i)], spans.span_bytes());
+  }
+  return Check(
+      clEnqueueUnmapMemObject(lane.queue.get(), lane.source.get(), mapped, 0, nullptr, nullptr),
+      "unmap a buffer");
+}
+
+class DeviceBackend final : public Backend {
+ public:
+  DeviceBackend(std::unique_ptr<const Program> program, int64_t buffer_bytes)
+      : program_(std::move(program)), buffer_bytes_(buffer_bytes) {}
+
+  std::string Describe() const override {
+    return absl::StrFormat("opencl (%s)", opencl::Describe(program_->device()));
+  }
+
+  bool Blocks() const override { return true; }
+
+  int64_t fallback_count() const override { return fallback_count_; }
+
+  absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
+                    std::span<std::byte> out) const override {
+    return WithLane([&](const Lane& lane) { return CopyInPieces(lane, copy, source, out); });
+  }
+
+  absl::Status Fill(const Progression& progression, ElementRange range,
+                    std::span<std::byte> out) const override {
+    if (range.size() == 0) return absl::OkStatus();
+    if (!program_->CanFill(progression)) {
+      ++fallback_count_;
+      return CpuBackend().Fill(progression, range, out);
+    }
+    return WithLane([&](const Lane& lane) {
+      const int width = ByteWidth(progression.type);
+      for (ElementRange piece{range.begin, range.begin}; piece.end < range.end;) {
+        piece = {piece.end, piece.end + std::min(range.end - piece.end, buffer_bytes_ / width)};
+        TS_RETURN_IF_ERROR(
+            Run(lane, LaunchFor(progression, piece),
+                out.subspan((piece.begin - range.begin) * width, piece.size() * width)));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  // A lane that has seen an error is dropped, because its queue may be unusable.
+  absl::Status WithLane(absl::FunctionRef<absl::Status(const Lane&)> work) const {
+    TS_ASSIGN_OR_RETURN(Lane lane, TakeLane());
+    if (absl::Status status = work(lane); !status.ok()) {
+      clFinish(lane.queue.get());  // Nothing may write to the caller's memory after this call.
+      return status;
+    }
+    const std::lock_guard lock(mutex_);
+    idle_lanes_.push_back(std::move(lane));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Lane> TakeLane() const {
+    Lane lane;
+    if (const std::lock_guard lock(mutex_); !idle_lanes_.empty()) {
+      lane = std::move(idle_lanes_.back());
+      idle_lanes_.pop_back();
+      return lane;
+    }
+    const auto make_buffer = [&](cl_mem_flags flags) {
+      return Create("make a buffer", clCreateBuffer, program_->context(), flags, buffer_bytes_,
+                    nullptr);
+    };
+    TS_ASSIGN_OR_RETURN(lane.queue, MakeQueue(program_->context(), program_->device()));
+    TS_ASSIGN_OR_RETURN(lane.source, make_buffer(CL_MEM_READ_ONLY));
+    TS_ASSIGN_OR_RETURN(lane.out, make_buffer(CL_MEM_WRITE_ONLY));
+    return lane;
+  }
+
+  // Halves the outermost axis until the spans, the output and any list each fit a buffer.
+  absl::Status CopyInPieces(const Lane& lane, const StridedCopy& copy,
+                            std::span<const std::byte> source, std::span<std::byte> out) const {
+    const bool list_fits = std::ranges::all_of(copy.axes, [&](const CopyAxis& axis) {
+      return axis.list == nullptr || axis.count <= buffer_bytes_ / kMaxUnitBytes;
+    });
+    if (list_fits && std::ssize(out) <= buffer_bytes_) {
+      const Footprint spans(copy, kMaxGapBytes);
+      if (spans.span_count() * spans.span_bytes() <= buffer_bytes_) {
+        TS_ASSIGN_OR_RETURN(const Launch launch,
+                            LaunchFor(program_->context(), spans.packed_copy()));
+        TS_RETURN_IF_ERROR(Send(lane, spans, source));
+        return Run(lane, launch, out);
+      }
+    }
+
+    const int64_t elements = copy.ElementCount();
+    const int64_t rows = copy.axes.front().count;
+    const int64_t middle = elements / rows * (rows / 2);
+    absl::Status status;
+    for (const ElementRange half : {ElementRange{0, middle}, ElementRange{middle, elements}}) {
+      copy.ForEachBox(half, [&](const StridedCopy& box) {
+        const int64_t bytes = box.ElementCount() * box.element_bytes;
+        if (status.ok()) status = CopyInPieces(lane, box, source, out.first(bytes));
+        out = out.subspan(bytes);
+      });
+    }
+    return status;
+  }
+
+  absl::Status Run(const Lane& lane, const Launch& launch, std::span<std::byte> out) const {
+    cl_event computed = nullptr;
+    TS_RETURN_IF_ERROR(program_->Enqueue(lane.queue.get(), launch, lane.source.get(),
+                                         lane.out.get(), {.done = &computed}));
+    const Owned<cl_event> owner(computed);
+    // The queue keeps the order anyway, but only a wait list makes the read fail with the kernel.
+    return Check(clEnqueueReadBuffer(lane.queue.get(), lane.out.get(), CL_TRUE, 0, out.size(),
+                                     out.data(), 1, &computed, nullptr),
+                 "compute a result");
+  }
+
+  std::unique_ptr<const Program> program_;
+  int64_t buffer_bytes_;
+  mutable std::atomic<int64_t> fallback_count_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::vector<Lane> idle_lanes_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> MakeBackend(cl_device_id device,
+                                                     const BackendOptions& options) {
+  if (options.max_buffer_bytes < kMaxUnitBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("max_buffer_bytes is %d, but must be at least %d", options.max_buffer_bytes,
+                        kMaxUnitBytes));
+  }
+  TS_ASSIGN_OR_RETURN(const auto context, Create("open the device", clCreateContext, nullptr, 1,
+                                                 &device, nullptr, nullptr));
+  TS_ASSIGN_OR_RETURN(auto program, Program::Build(context.get(), device));
+  const auto most = Query<cl_ulong>(clGetDeviceInfo, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  return std::make_unique<DeviceBackend>(std::move(program),
+                                         std::min<uint64_t>(options.max_buffer_bytes, most));
+}
+
+}  // namespace tensorslice::opencl
