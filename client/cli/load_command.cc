@@ -76,6 +76,7 @@ absl::StatusOr<load::Options> WithSettings(load::Options options, const Settings
     if (!server.empty()) continue;
     return absl::InvalidArgumentError(Quote(settings.server) + " has an empty address");
   }
+  if (options.failover) options.servers = {absl::StrJoin(options.servers, ",")};
   if (settings.timeout != absl::InfiniteDuration()) options.timeout = settings.timeout;
   return options;
 }

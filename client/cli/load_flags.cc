@@ -130,6 +130,8 @@ void LoadFlags::DeclarePace(const Syntax& syntax) {
              Into(options.warm_up, ParseDurationOrZero));
   syntax.Add({"--connections", "To each server; by default 1", "N"},
              Into(options.connections, IntegerFrom(1, kMaxConnections)));
+  syntax.AddFlag("--failover", "Treat the servers as replicas: balance and retry",
+                 options.failover);
 }
 
 void LoadFlags::DeclareVerdict(const Syntax& syntax) {

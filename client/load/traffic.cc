@@ -47,11 +47,11 @@ Traffic::Traffic(const Options& options, std::vector<WeightedWorkload> mix,
       checker_([this](const std::stop_token& closing) { CheckAnswers(closing); }) {
   double sum = 0;
   for (const WeightedWorkload& entry : mix_) weight_up_to_.push_back(sum += entry.weight);
-  // A broken connection is to be reported, not papered over.
-  const ClientOptions no_resuming{.resume_window = absl::ZeroDuration()};
+  ClientOptions client_options;
+  if (!options.failover) client_options.resume_window = absl::ZeroDuration();
   for (int64_t i = 0; i < options.connections; ++i) {
     for (const std::string& server : options.servers)
-      connections_.emplace_back(server, no_resuming);
+      connections_.emplace_back(server, client_options);
   }
 }
 

@@ -61,6 +61,10 @@ struct Options {
   double checked_share = 0.01;
   Thresholds thresholds;
 
+  // Each of `servers` stands for replicas of one store, and calls fail over between them as an
+  // application's do. Otherwise no call is repeated, so that every failure shows.
+  bool failover = false;
+
   // Looks for the highest rate that meets the thresholds, in open loop. It starts at the pace's
   // rate, or if that is 0, from what a closed loop reaches.
   bool search = false;
