@@ -23,7 +23,12 @@ static_assert(int{v1::StreamResponse::kChunkFieldNumber} ==
 static_assert(int{v1::ExchangeRequest::kDataFieldNumber} ==
               int{v1::UploadRequest::kDataFieldNumber});
 
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
+enum WireType : uint8_t { kVarint, kFixed64, kBytes, kGroupStart, kGroupEnd, kFixed32 };
+
+// The generated parser's limits, so that both accept the same messages.
+constexpr unsigned kMaxVarintBytes = 10;
+constexpr unsigned kMaxTagOrLengthBytes = 5;
+constexpr int kMaxDepth = 100;
 
 constexpr uint64_t Tag(int field, WireType type) {
   return static_cast<uint64_t>(field) << 3U | type;
@@ -72,7 +77,7 @@ class MessageWriter {
 
  private:
   void AppendVarint(uint64_t value) {
-    std::array<uint8_t, 10> bytes{};
+    std::array<uint8_t, kMaxVarintBytes> bytes{};
     pending_.append(bytes.data(), CodedOutputStream::WriteVarint64ToArray(value, bytes.data()));
   }
 
@@ -85,9 +90,9 @@ class MessageWriter {
   std::vector<grpc::Slice> slices_;
 };
 
-std::optional<uint64_t> TakeVarint(ByteCursor& cursor) {
+std::optional<uint64_t> TakeVarint(ByteCursor& cursor, unsigned max_bytes) {
   uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64 && !cursor.empty(); shift += 7) {
+  for (unsigned shift = 0; shift < 7 * max_bytes && !cursor.empty(); shift += 7) {
     const auto byte = static_cast<uint64_t>(cursor.TakePiece(1).front());
     value |= (byte & 0x7FU) << shift;
     if (byte < 0x80) return value;
@@ -101,17 +106,20 @@ struct Field {
   ByteCursor bytes;
 };
 
-// No value if the bytes are malformed.
-std::optional<Field> TakeField(ByteCursor& cursor) {
-  const std::optional<uint64_t> tag = TakeVarint(cursor);
-  if (!tag || *tag < Tag(1, kVarint)) return std::nullopt;
+bool SkipGroup(ByteCursor& cursor, uint64_t start_tag, int depth);
+
+// No value if the bytes are malformed. A group's end counts as a field only within a group.
+std::optional<Field> TakeField(ByteCursor& cursor, int depth, bool in_group = false) {
+  const std::optional<uint64_t> wide_tag = TakeVarint(cursor, kMaxTagOrLengthBytes);
+  const auto tag = static_cast<uint32_t>(wide_tag.value_or(0));
+  if (tag < Tag(1, kVarint)) return std::nullopt;
   std::optional<uint64_t> length;
-  switch (*tag & 7U) {
+  switch (tag & 7U) {
     case kVarint:
-      if (const auto value = TakeVarint(cursor)) return Field{.tag = *tag, .varint = *value};
+      if (const auto value = TakeVarint(cursor, kMaxVarintBytes)) return Field{tag, *value};
       break;
     case kBytes:
-      length = TakeVarint(cursor);
+      length = TakeVarint(cursor, kMaxTagOrLengthBytes);
       break;
     case kFixed64:
       length = 8;
@@ -119,23 +127,40 @@ std::optional<Field> TakeField(ByteCursor& cursor) {
     case kFixed32:
       length = 4;
       break;
+    case kGroupStart:
+      if (SkipGroup(cursor, tag, depth + 1)) return Field{tag};
+      break;
+    case kGroupEnd:
+      if (in_group) return Field{tag};
+      break;
     default:
       break;
   }
   if (!length || *length > static_cast<uint64_t>(cursor.size())) return std::nullopt;
-  return Field{.tag = *tag, .bytes = cursor.Take(static_cast<int64_t>(*length))};
+  return Field{.tag = tag, .bytes = cursor.Take(static_cast<int64_t>(*length))};
+}
+
+// No field of ours is a group, but an unknown one may be.
+bool SkipGroup(ByteCursor& cursor, uint64_t start_tag, int depth) {
+  if (depth > kMaxDepth) return false;
+  while (const std::optional<Field> field = TakeField(cursor, depth, /*in_group=*/true)) {
+    if ((field->tag & 7U) == kGroupEnd) return field->tag >> 3U == start_tag >> 3U;
+  }
+  return false;
 }
 
 bool MergeManifest(ByteCursor bytes, StreamReply& reply) {
-  std::string flat(bytes.size(), '\0');
+  std::vector<uint8_t> flat(bytes.size());
   bytes.CopyTo(reinterpret_cast<std::byte*>(flat.data()));
+  google::protobuf::io::CodedInputStream input(flat.data(), static_cast<int>(flat.size()));
+  input.SetRecursionLimit(kMaxDepth - 1);
   if (!reply.manifest) reply.manifest.emplace();
-  return reply.manifest->MergeFromString(flat);
+  return reply.manifest->MergeFromCodedStream(&input) && input.ConsumedEntireMessage();
 }
 
 bool MergeChunk(ByteCursor bytes, StreamReply& reply) {
   while (!bytes.empty()) {
-    const std::optional<Field> field = TakeField(bytes);
+    const std::optional<Field> field = TakeField(bytes, /*depth=*/1);
     if (!field) return false;
     if (field->tag == Tag(v1::Chunk::kOffsetFieldNumber, kVarint)) {
       reply.offset = static_cast<int64_t>(field->varint);
@@ -148,7 +173,7 @@ bool MergeChunk(ByteCursor bytes, StreamReply& reply) {
 
 bool MergeStreamReply(ByteCursor bytes, StreamReply& reply) {
   while (!bytes.empty()) {
-    const std::optional<Field> field = TakeField(bytes);
+    const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
     if (!field) return false;
     if (field->tag == Tag(v1::StreamResponse::kManifestFieldNumber, kBytes)) {
       if (!MergeManifest(field->bytes, reply)) return false;
@@ -276,7 +301,7 @@ grpc::ByteBuffer EncodeDataRequest(const SharedBytes& data) {
 }
 
 std::optional<ByteCursor> DecodeDataRequest(ByteCursor message) {
-  const std::optional<Field> field = TakeField(message);
+  const std::optional<Field> field = TakeField(message, /*depth=*/0);
   if (!field || field->tag != Tag(v1::UploadRequest::kDataFieldNumber, kBytes) ||
       !message.empty()) {
     return std::nullopt;

@@ -107,6 +107,46 @@ TEST(Payload, DecodingAgreesWithTheGeneratedParserOnDamagedReplies) {
   EXPECT_LT(accepted, 3000);
 }
 
+TEST(Payload, OddEncodingsFareAsWithTheGeneratedParser) {
+  using namespace std::string_literals;
+  const auto groups = [](size_t depth) {
+    return std::string(depth, '\x4b') + std::string(depth, '\x4c');
+  };
+  const std::vector<std::pair<std::string, bool>> cases = {
+      {"\xc8\x80\x80\x80\x00\x01"s, true},       // A tag of five bytes,
+      {"\xc8\x80\x80\x80\x80\x00\x01"s, false},  // and of six.
+      {"\x4a\x80\x80\x80\x80\x00"s, true},       // A length of five bytes,
+      {"\x4a\x80\x80\x80\x80\x80\x00"s, false},  // and of six.
+      {"\x4b\x12\x01x\x4c", true},               // A group, whose fields are not the message's.
+      {"\x4b\x54", false},                       // One that another's end closes.
+      {"\x4b", false},
+      {"\x4c", false},
+      {groups(99), true},
+      {groups(101), false},
+      {groups(1'000'000), false}};
+  const auto accepts = [](const std::string& bytes) {
+    const auto decoded = DecodeStreamReply(ByteCursor(std::as_bytes(std::span(bytes))));
+    EXPECT_EQ(decoded.ok(), v1::StreamResponse().ParseFromString(bytes));
+    EXPECT_TRUE(!decoded.ok() || decoded->data.empty());
+    return decoded.ok();
+  };
+  const auto within = [](int field, const std::string& bytes) {
+    v1::StreamResponse reply;
+    v1::StreamResponse::GetReflection()->MutableUnknownFields(&reply)->AddLengthDelimited(field,
+                                                                                          bytes);
+    return reply.SerializeAsString();
+  };
+  for (const auto& [bytes, valid] : cases) {
+    SCOPED_TRACE(testing::PrintToString(bytes.substr(0, 8)));
+    EXPECT_EQ(accepts(bytes), valid);
+    EXPECT_EQ(accepts(within(v1::StreamResponse::kManifestFieldNumber, bytes)), valid);
+    EXPECT_EQ(accepts(within(v1::StreamResponse::kChunkFieldNumber, bytes)), valid);
+  }
+  EXPECT_TRUE(accepts(groups(100)));
+  EXPECT_FALSE(accepts(within(v1::StreamResponse::kManifestFieldNumber, groups(100))));
+  EXPECT_FALSE(accepts(within(v1::StreamResponse::kChunkFieldNumber, groups(100))));
+}
+
 TEST(Payload, RunReplyJoinsChunksAndKnowsItsSize) {
   std::mt19937 random(3);
   Manifest manifest{.source_versions = {"", "abc"}};
