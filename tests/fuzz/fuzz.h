@@ -1,0 +1,50 @@
+// The fuzz targets. Each checks an answer against an oracle, besides what the sanitizers check.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace tensorslice::fuzz {
+
+struct Target {
+  std::string_view name;
+  void (*check)(std::string_view input);  // Aborts on a fault.
+  std::vector<std::string> (*make_seeds)();
+
+  // If set, makes some of the mutations in place of libFuzzer.
+  std::string (*mutate)(std::string_view input, uint64_t seed) = nullptr;
+};
+
+Target IndexTarget();
+Target NpyTarget();
+Target SafetensorsTarget();
+Target WireTarget();
+Target RequestTarget();
+
+// Aborts, naming `claim`, unless it holds.
+void Require(bool holds, std::string_view claim,
+             std::source_location where = std::source_location::current());
+
+// An error must have a reason of ours, and a short text that is safe to print.
+void RequireClearError(const absl::Status& error,
+                       std::source_location where = std::source_location::current());
+
+// Changes, adds or removes one field at any depth.
+void MutateMessage(google::protobuf::Message& message, uint64_t seed);
+
+inline std::span<const std::byte> BytesOf(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
+
+}  // namespace tensorslice::fuzz
