@@ -97,6 +97,8 @@ run_tests() {
   ctest --test-dir "$1" --output-on-failure --parallel "$(nproc)" --no-tests=error
   say "Running the end-to-end tests"
   TENSORSLICE_TEST_BIN="$1/bin" pytest
+  say "Running the Python client's tests"
+  TENSORSLICE_TEST_BIN="$1/bin" pytest tests/python
 }
 
 # Lets the build directories share compiled objects.

@@ -52,7 +52,9 @@ def names(programs: Path, scratch: Path) -> None:
         for count, folder in folders.items():
             server = stack.enter_context(serve(programs, folder))
             channel = stack.enter_context(grpc.insecure_channel(server.address))
-            get_info = channel.unary_unary("/tensorslice.v1.StoreService/GetTensorInfo")
+            get_info: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
+                "/tensorslice.v1.StoreService/GetTensorInfo"
+            )
             look_ups[f"hit {count}"] = partial(time_look_up, get_info, count, True)
             look_ups[f"miss {count}"] = partial(time_look_up, get_info, count, False)
         times = medians(look_ups, 1000)

@@ -1,0 +1,67 @@
+"""The client of tensorslice, which is NumPy indexing as a network service.
+
+client = tensorslice.connect("localhost:50051")
+scan = client["scans/a"]      # Pins the version, and fetches no data.
+patch = scan[10:74, ::2, -1]  # A numpy.ndarray.
+"""
+
+import pkgutil
+
+from ._async_client import AsyncClient, AsyncRemoteTensor, connect_async
+from ._client import Client, RemoteTensor, connect
+from ._errors import (
+    AlreadyExistsError,
+    ClosedError,
+    DeadlineError,
+    Error,
+    InvalidArgumentError,
+    InvalidIndexError,
+    NotFoundError,
+    PermissionDeniedError,
+    UnavailableError,
+    VersionError,
+)
+from ._operations import ArmSlice, Index, OnnxSlice, Operation, Range, Source, StridedSlice
+from ._options import CallOptions, ClientOptions, Tls
+from ._values import Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo, TensorSpec
+
+__version__ = "0.1.0"
+
+# Code that a user generates from the .proto files is called tensorslice.v1. Let it be found.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+__all__ = [
+    "AlreadyExistsError",
+    "ArmSlice",
+    "AsyncClient",
+    "AsyncRemoteTensor",
+    "CallOptions",
+    "Chunk",
+    "Client",
+    "ClientOptions",
+    "ClosedError",
+    "DeadlineError",
+    "Error",
+    "Index",
+    "InvalidArgumentError",
+    "InvalidIndexError",
+    "Manifest",
+    "NotFoundError",
+    "OnnxSlice",
+    "Operation",
+    "PermissionDeniedError",
+    "Progress",
+    "Range",
+    "RemoteTensor",
+    "ServerInfo",
+    "Source",
+    "Stored",
+    "StridedSlice",
+    "TensorInfo",
+    "TensorSpec",
+    "Tls",
+    "UnavailableError",
+    "VersionError",
+    "connect",
+    "connect_async",
+]

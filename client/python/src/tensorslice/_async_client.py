@@ -1,0 +1,219 @@
+"""The asyncio client. Its methods mean what those of the blocking one do."""
+
+import asyncio
+import builtins
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Self, TypeVar, Unpack
+
+import grpc
+import grpc.aio
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _questions, _sinks
+from ._call import Call
+from ._conversation import Conversation, Style
+from ._errors import Error
+from ._fetch import Fetch
+from ._index import as_numpy_returns, not_text
+from ._operations import Framework, Index, Number, Operation, Range, Source
+from ._options import CallOptions, ClientOptions
+from ._route import Route, Settings
+from ._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
+
+T = TypeVar("T")
+
+
+def connect_async(
+    address: str = "localhost:50051", **options: Unpack[ClientOptions]
+) -> "AsyncClient":
+    """Like `connect`, for asyncio. Nothing is connected until the first call."""
+    return AsyncClient(address, **options)
+
+
+class AsyncClient:
+    """`Client` for asyncio. Cancelling a task cancels its call."""
+
+    def __init__(self, address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> None:
+        self._route = Route(Settings(address, **options))
+
+    async def read(
+        self,
+        source: Source,
+        index: Index = ...,
+        *,
+        out: Array | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Array:
+        return await self._finish(Fetch([(source, index)], _sinks.OneArray(out)), options)
+
+    async def arange(
+        self,
+        start: Number,
+        limit: Number,
+        delta: Number = 1,
+        dtype: DTypeLike | None = None,
+        like: Framework = "numpy",
+        *,
+        out: Array | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Array:
+        values = Range(start, limit, delta, dtype, like)
+        return await self._finish(Fetch([values], _sinks.OneArray(out)), options)
+
+    async def run(
+        self,
+        operations: Iterable[Operation],
+        *,
+        out: Sequence[Array] | None = None,
+        on_manifest: Callable[[Manifest], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> builtins.list[Array]:
+        return await self._finish(Fetch(operations, _sinks.Arrays(out), on_manifest), options)
+
+    async def stack(
+        self,
+        operations: Iterable[Operation],
+        *,
+        out: Array | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Array:
+        return await self._finish(Fetch(operations, _sinks.Stack(out)), options)
+
+    async def stream(
+        self,
+        operations: Iterable[Operation],
+        *,
+        on_manifest: Callable[[Manifest], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> AsyncGenerator[Chunk, None]:
+        fetch = Fetch(operations, _sinks.Chunks(), on_manifest)
+        async with aclosing(self._converse(fetch, options)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+        fetch.end()
+
+    async def validate(
+        self, operations: Iterable[Operation], **options: Unpack[CallOptions]
+    ) -> Manifest:
+        return await self._finish(_questions.Validate(operations), options)
+
+    async def open(
+        self, name: str, version: str = "", **options: Unpack[CallOptions]
+    ) -> "AsyncRemoteTensor":
+        return self._remote(await self._finish(_questions.info(name, version), options))
+
+    async def upload(
+        self,
+        name: str,
+        tensor: ArrayLike,
+        *,
+        replace: bool = False,
+        if_version: str = "",
+        upload_id: str = "",
+        **options: Unpack[CallOptions],
+    ) -> "AsyncRemoteTensor":
+        question = _questions.upload(name, tensor, replace, if_version, upload_id)
+        return self._remote(await self._finish(question, options))
+
+    async def list(
+        self,
+        prefix: str = "",
+        *,
+        on_problem: Callable[[str, Error], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> AsyncIterator["AsyncRemoteTensor"]:
+        pages = _questions.Pages(prefix, on_problem)
+        while pages.more:
+            for info in await self._finish(pages.next(), options):
+                yield self._remote(info)
+
+    async def delete(
+        self, tensor: str | Stored | TensorInfo, **options: Unpack[CallOptions]
+    ) -> None:
+        await self._finish(_questions.delete(tensor), options)
+
+    async def server_info(self, **options: Unpack[CallOptions]) -> ServerInfo:
+        return await self._finish(_questions.server_info(), options)
+
+    async def check_health(self, **options: Unpack[CallOptions]) -> None:
+        await self._finish(_questions.health(), options)
+
+    async def close(self) -> None:
+        for channel in self._route.close(asyncio.get_running_loop()):
+            await channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"AsyncClient({self._route.settings.address!r})"
+
+    def _remote(self, info: TensorInfo) -> "AsyncRemoteTensor":
+        return AsyncRemoteTensor(info.dtype, info.shape, info.name, info.version, self)
+
+    async def _finish(self, conversation: Conversation[T], options: CallOptions) -> T:
+        async for _ in self._converse(conversation, options):
+            pass
+        return conversation.end()
+
+    async def _converse(
+        self, conversation: Conversation[Any], options: CallOptions
+    ) -> AsyncGenerator[Chunk, None]:
+        call = Call(self._route, conversation, options)
+        while True:
+            attempt = call.start(conversation.style, asyncio.get_running_loop(), grpc.aio)
+            try:
+                if conversation.style is Style.UNARY:
+                    for chunk in call.on_reply(await attempt):
+                        yield chunk
+                else:
+                    async for reply in attempt:
+                        for chunk in call.on_reply(reply):
+                            yield chunk
+                return
+            except grpc.RpcError as failure:
+                pause = call.pause_after(failure)
+            except asyncio.CancelledError:  # Also how gRPC ends the calls of a closed channel.
+                if (task := asyncio.current_task()) and not task.cancelling():
+                    self._route.check_open()
+                raise
+            finally:
+                attempt.cancel()
+            await asyncio.sleep(pause)
+
+
+@dataclass(frozen=True)
+class AsyncRemoteTensor(TensorInfo):
+    """`RemoteTensor` for asyncio: `await tensor[10:74, ::2]`."""
+
+    _client: AsyncClient = field(repr=False, compare=False)
+
+    async def __getitem__(self, index: Index) -> Any:
+        return as_numpy_returns(await self._client.read(self, not_text(index)), index)
+
+    async def read(
+        self, index: Index = ..., *, out: Array | None = None, **options: Unpack[CallOptions]
+    ) -> Array:
+        return await self._client.read(self, index, out=out, **options)
+
+    async def stack(
+        self, indexes: Iterable[Index], *, out: Array | None = None, **options: Unpack[CallOptions]
+    ) -> Array:
+        return await self._client.stack(((self, index) for index in indexes), out=out, **options)
+
+    def stream(
+        self, index: Index = ..., **options: Unpack[CallOptions]
+    ) -> AsyncGenerator[Chunk, None]:
+        return self._client.stream([(self, index)], **options)
+
+    def __iter__(self) -> NoReturn:
+        """Python would otherwise index it with 0, 1, 2, ... for ever, and await nothing."""
+        raise TypeError("an AsyncRemoteTensor must be read with await")
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("an AsyncRemoteTensor must be read with await")

@@ -1,0 +1,284 @@
+"""The blocking client."""
+
+import builtins
+import functools
+import os
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar, Unpack
+
+import grpc
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _questions, _sinks
+from ._call import Call
+from ._conversation import Conversation, Style
+from ._errors import Error, InvalidArgumentError, NotFoundError
+from ._fetch import Fetch
+from ._index import as_numpy_returns, not_text
+from ._operations import Framework, Index, Number, Operation, Range, Source
+from ._options import CallOptions, ClientOptions
+from ._route import Route, Settings
+from ._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
+
+T = TypeVar("T")
+
+ITERATION_BYTES = 4 << 20
+
+
+def connect(address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> "Client":
+    """A client of the server at HOST:PORT or unix:PATH, or of several separated by commas.
+
+    Nothing is connected until the first call.
+    """
+    return Client(address, **options)
+
+
+class Client:
+    """Thread-safe. It can be pickled, and used on both sides of a fork."""
+
+    def __init__(self, address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> None:
+        self._route = Route(Settings(address, **options))
+
+    def read(
+        self,
+        source: Source,
+        index: Index = ...,
+        *,
+        out: Array | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Array:
+        """`source[index]`, as a new array, or in `out`, which must have its type and shape."""
+        return self._finish(Fetch([(source, index)], _sinks.OneArray(out)), options)
+
+    def arange(
+        self,
+        start: Number,
+        limit: Number,
+        delta: Number = 1,
+        dtype: DTypeLike | None = None,
+        like: Framework = "numpy",
+        *,
+        out: Array | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Array:
+        """The values of that `Range`."""
+        values = Range(start, limit, delta, dtype, like)
+        return self._finish(Fetch([values], _sinks.OneArray(out)), options)
+
+    def run(
+        self,
+        operations: Iterable[Operation],
+        *,
+        out: Sequence[Array] | None = None,
+        on_manifest: Callable[[Manifest], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> builtins.list[Array]:
+        """A batch in one call, all or nothing. `on_manifest` is called before any data arrives."""
+        return self._finish(Fetch(operations, _sinks.Arrays(out), on_manifest), options)
+
+    def stack(
+        self,
+        operations: Iterable[Operation],
+        *,
+        out: Array | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Array:
+        """`numpy.stack(self.run(operations))`, but each result arrives in its place."""
+        return self._finish(Fetch(operations, _sinks.Stack(out)), options)
+
+    def stream(
+        self,
+        operations: Iterable[Operation],
+        *,
+        on_manifest: Callable[[Manifest], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Generator[Chunk, None, None]:
+        """A batch's results in order and in bounded memory. Closing the generator cancels it."""
+        fetch = Fetch(operations, _sinks.Chunks(), on_manifest)
+        yield from self._converse(fetch, options, may_be_left=True)
+        fetch.end()
+
+    def validate(self, operations: Iterable[Operation], **options: Unpack[CallOptions]) -> Manifest:
+        """What running the batch would describe, or raises what it would. Moves no data."""
+        return self._finish(_questions.Validate(operations), options)
+
+    def open(self, name: str, version: str = "", **options: Unpack[CallOptions]) -> "RemoteTensor":
+        """The tensor as it is now, which must be `version` unless that is empty."""
+        return self._remote(self._finish(_questions.info(name, version), options))
+
+    def upload(
+        self,
+        name: str,
+        tensor: ArrayLike,
+        *,
+        replace: bool = False,
+        if_version: str = "",
+        upload_id: str = "",
+        **options: Unpack[CallOptions],
+    ) -> "RemoteTensor":
+        """Stores a tensor durably.
+
+        The name must be free, unless `replace` is set or `if_version` is the version to replace.
+        `upload_id` becomes the version, and is random by default. Never use one for two contents.
+        """
+        question = _questions.upload(name, tensor, replace, if_version, upload_id)
+        return self._remote(self._finish(question, options))
+
+    def list(
+        self,
+        prefix: str = "",
+        *,
+        on_problem: Callable[[str, Error], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Iterator["RemoteTensor"]:
+        """The tensors whose names start with `prefix`, in order, fetched a page at a time.
+
+        A name that cannot be served goes to `on_problem`, or else into a warning.
+        """
+        pages = _questions.Pages(prefix, on_problem)
+        while pages.more:
+            yield from map(self._remote, self._finish(pages.next(), options))
+
+    def delete(self, tensor: str | Stored | TensorInfo, **options: Unpack[CallOptions]) -> None:
+        """Removes an upload. If `tensor` has a version, only that version."""
+        self._finish(_questions.delete(tensor), options)
+
+    def server_info(self, **options: Unpack[CallOptions]) -> ServerInfo:
+        return self._finish(_questions.server_info(), options)
+
+    def check_health(self, **options: Unpack[CallOptions]) -> None:
+        """Raises unless the standard health service says that the server is serving."""
+        self._finish(_questions.health(), options)
+
+    def close(self) -> None:
+        """Ends this process's calls and connections. So does dropping the last reference."""
+        for channel in self._route.close(os.getpid()):
+            channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getitem__(self, name: str) -> "RemoteTensor":
+        return self.open(name)
+
+    def __delitem__(self, name: str) -> None:
+        self.delete(name)
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self.open(name)
+        except (NotFoundError, InvalidArgumentError) as error:
+            if error.reason in ("NOT_FOUND", "INVALID_NAME"):
+                return False
+            raise
+        return True
+
+    def __iter__(self) -> Iterator[str]:
+        return (tensor.name for tensor in self.list())
+
+    def __repr__(self) -> str:
+        return f"Client({self._route.settings.address!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_client, (self._route.settings, self._route.reached)
+
+    def _remote(self, info: TensorInfo) -> "RemoteTensor":
+        return RemoteTensor(info.dtype, info.shape, info.name, info.version, self)
+
+    def _finish(self, conversation: Conversation[T], options: CallOptions) -> T:
+        for _ in self._converse(conversation, options, may_be_left="on_progress" in options):
+            pass
+        return conversation.end()
+
+    def _converse(
+        self, conversation: Conversation[Any], options: CallOptions, may_be_left: bool
+    ) -> Iterator[Chunk]:
+        call = Call(self._route, conversation, options)
+        style = conversation.style
+        # grpcio frees a cancelled single-threaded download only when its channel is closed. On the
+        # wire the two styles are the same.
+        if may_be_left and style is Style.DOWNLOAD:
+            style = Style.BOTH_WAYS
+        while True:
+            try:
+                attempt = call.start(style, os.getpid(), grpc)
+                if style is Style.UNARY:
+                    yield from call.on_reply(attempt)
+                    return
+                try:
+                    for reply in attempt:
+                        yield from call.on_reply(reply)
+                    return
+                finally:
+                    attempt.cancel()
+            except grpc.RpcError as failure:
+                pause = call.pause_after(failure)
+            time.sleep(pause)
+
+
+@dataclass(frozen=True)
+class RemoteTensor(TensorInfo):
+    """One version of a stored tensor, which is indexed like a read-only array.
+
+    Once the tensor is replaced, reading raises VersionError: data is never a mix of two versions.
+    """
+
+    _client: Client = field(repr=False, compare=False)
+
+    def __getitem__(self, index: Index) -> Any:
+        """A new array, or a scalar where NumPy gives one."""
+        return as_numpy_returns(self._client.read(self, not_text(index)), index)
+
+    def read(
+        self, index: Index = ..., *, out: Array | None = None, **options: Unpack[CallOptions]
+    ) -> Array:
+        return self._client.read(self, index, out=out, **options)
+
+    def stack(
+        self, indexes: Iterable[Index], *, out: Array | None = None, **options: Unpack[CallOptions]
+    ) -> Array:
+        """`numpy.stack([self[index] for index in indexes])`, in one call."""
+        return self._client.stack(((self, index) for index in indexes), out=out, **options)
+
+    def stream(
+        self, index: Index = ..., **options: Unpack[CallOptions]
+    ) -> Generator[Chunk, None, None]:
+        return self._client.stream([(self, index)], **options)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Along the first axis, fetching several entries a call."""
+        length = len(self)
+        step = max(ITERATION_BYTES * length // max(self.nbytes, 1), 1)
+        return (row for start in range(0, length, step) for row in self[start : start + step])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise InvalidArgumentError("a remote tensor cannot become an array without a copy")
+        return np.asarray(self.read(), dtype)
+
+    def __dask_tokenize__(self) -> tuple[str, ...]:
+        return "tensorslice", self._client._route.settings.address, self.name, self.version
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = self.dtype, self.shape, self.name, self.version
+        return _restore_tensor, (self._client._route.settings, *fields)
+
+
+def _restore_client(settings: Settings, reached: bool) -> Client:
+    client = Client(**vars(settings))
+    client._route.reached = reached
+    return client
+
+
+# A worker may unpickle a tensor for each task, and should not connect for each.
+_shared_client = functools.lru_cache(maxsize=16)(_restore_client)
+
+
+def _restore_tensor(settings: Settings, *fields: Any) -> RemoteTensor:
+    return _shared_client(settings, reached=True)._remote(TensorInfo(*fields))

@@ -1,0 +1,122 @@
+"""The conversations that have one reply."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _wire
+from ._batch import Batch, encode_spec
+from ._conversation import COMPUTE, STORE, Question
+from ._errors import Error, UnavailableError, VersionError, make_error
+from ._operations import Operation
+from ._status import code_of
+from ._values import Manifest, ServerInfo, Stored, TensorInfo
+from ._wire import Message, standard, v1
+
+
+def _info_of(message: Message) -> TensorInfo:
+    spec = _wire.spec_of(message.spec)
+    return TensorInfo(spec.dtype, spec.shape, message.name, message.version)
+
+
+def _check_name(name: str) -> str:
+    """Protobuf would take None for "", and bytes for text."""
+    if not isinstance(name, str):
+        raise TypeError(f"a name is a str, not {type(name).__name__}")
+    return name
+
+
+class Validate(Question[Manifest]):
+    def __init__(self, operations: Iterable[Operation]) -> None:
+        request = v1.ValidateRequest()
+        self._batch = Batch(operations, request.batch, send_data=False)
+        super().__init__(COMPUTE + "Validate", request, v1.ValidateResponse, self._manifest_of)
+
+    def first_operation_on(self, source: int) -> int | None:
+        return self._batch.first_operation_on(source)
+
+    def _manifest_of(self, reply: Message) -> Manifest:
+        return self._batch.manifest(reply.manifest.results, reply.manifest.source_versions[:])
+
+
+def info(name: str, version: str) -> Question[TensorInfo]:
+    def answer(reply: Message) -> TensorInfo:
+        if version not in ("", reply.tensor.version):
+            text = f"{name!r} has version {reply.tensor.version!r}, not {version!r}"
+            raise VersionError(text, reason="VERSION_MISMATCH")
+        return _info_of(reply.tensor)
+
+    request = v1.GetTensorInfoRequest(name=_check_name(name))
+    return Question(STORE + "GetTensorInfo", request, v1.GetTensorInfoResponse, answer)
+
+
+def upload(
+    name: str, tensor: ArrayLike, replace: bool, if_version: str, upload_id: str
+) -> Question[TensorInfo]:
+    array = np.asarray(tensor)
+    header = v1.UploadHeader(name=_check_name(name), replace=replace, if_version=if_version)
+    header.id = upload_id or os.urandom(16).hex()
+    encode_spec(array.dtype, array.shape, header.spec)
+    return Question(
+        STORE + "Upload",
+        v1.UploadRequest(header=header),
+        v1.UploadResponse,
+        lambda reply: _info_of(reply.tensor),
+        arrays=[array],
+    )
+
+
+def delete(tensor: str | Stored | TensorInfo) -> Question[None]:
+    """Not repeatable: had the first attempt got through, a second could remove a new upload."""
+    if not isinstance(tensor, Stored | TensorInfo):
+        tensor = Stored(_check_name(tensor))
+    request = v1.DeleteTensorRequest(name=tensor.name, if_version=tensor.version)
+    return Question(
+        STORE + "DeleteTensor", request, v1.DeleteTensorResponse, lambda _: None, repeatable=False
+    )
+
+
+class Pages:
+    """Asks for a listing's pages in turn, until `more` is false."""
+
+    def __init__(self, prefix: str, on_problem: Callable[[str, Error], object] | None) -> None:
+        self.more = True
+        self._request = v1.ListTensorsRequest(prefix=_check_name(prefix))
+        self._on_problem = on_problem or _warn
+
+    def next(self) -> Question[list[TensorInfo]]:
+        return Question(STORE + "ListTensors", self._request, v1.ListTensorsResponse, self._read)
+
+    def _read(self, page: Message) -> list[TensorInfo]:
+        self.more = bool(page.next_page_token)
+        self._request.page_token = page.next_page_token
+        for each in page.problems:
+            self._on_problem(each.name, make_error(code_of(each.code), each.reason, each.message))
+        return [_info_of(tensor) for tensor in page.tensors]
+
+
+def _warn(name: str, error: Error) -> None:
+    warnings.warn(f"{name!r} cannot be served: {error}", RuntimeWarning, stacklevel=1)
+
+
+def server_info() -> Question[ServerInfo]:
+    def answer(reply: Message) -> ServerInfo:
+        limits = {field.name: value for field, value in reply.limits.ListFields()}
+        return ServerInfo(reply.version, reply.device, reply.threads, limits)
+
+    request = v1.GetServerInfoRequest()
+    return Question(COMPUTE + "GetServerInfo", request, v1.GetServerInfoResponse, answer)
+
+
+def health() -> Question[None]:
+    def answer(reply: Message) -> None:
+        if reply.status != standard.HealthReply.SERVING:
+            raise UnavailableError("the server is not serving")
+
+    method = "/grpc.health.v1.Health/Check"
+    return Question(
+        method, standard.HealthRequest(), standard.HealthReply, answer, repeatable=False
+    )

@@ -1,0 +1,174 @@
+"""The way to the servers: their addresses, the credentials, and the channels."""
+
+import itertools
+import os
+import random
+import re
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from ._conversation import Style
+from ._errors import ClosedError, InvalidArgumentError
+from ._options import FilePath, Tls
+
+_LOOPBACK = re.compile(r"(dns:/*)?(localhost\b|127\.|\[::1])")
+_PRINTABLE = re.compile(r"[ -~]+")
+
+_CHANNEL_OPTIONS = (
+    ("grpc.lb_policy_name", "round_robin"),
+    # Each client has connections of its own, so that a bulk read need not delay small calls, and a
+    # forked child never meets its parent's.
+    ("grpc.use_local_subchannel_pool", 1),
+    # A restarted server should be found well within the retry window.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # Left to size its own window, gRPC buffers whatever Python is too slow to take.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 8 << 20),
+    ("grpc.http2.max_frame_size", 4 << 20),
+    # A download is read on the caller's thread, and not through one started for it.
+    ("SingleThreadedUnaryStream", 1),
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An address and ClientOptions. This is all that a pickle holds of a client."""
+
+    address: str
+    tls: Tls | bool = False
+    token: str | None = field(default=None, repr=False)
+    token_file: FilePath | None = None
+    timeout: float | None = None
+    retry_window: float = 10.0
+
+    def with_absolute_paths(self) -> "Settings":
+        """The files are read again later, perhaps from another directory."""
+        tls = self.tls
+        if isinstance(tls, Tls):
+            tls = Tls(_absolute(tls.ca), _absolute(tls.cert), _absolute(tls.key))
+        return replace(self, tls=tls, token_file=_absolute(self.token_file))
+
+
+def _absolute(path: FilePath | None) -> str | None:
+    return None if path is None else os.path.abspath(path)
+
+
+def header_value(what: str, text: str) -> str:
+    """Keeps the text out of the error, since it may be a secret."""
+    if not _PRINTABLE.fullmatch(text):
+        raise InvalidArgumentError(f"{what} must be printable ASCII, and not empty")
+    return text
+
+
+def _read_token(path: FilePath) -> str:
+    """The first word of the first line that is no comment, so a server's own file will do."""
+    for line in Path(path).read_text("utf-8", "replace").splitlines():
+        if (words := line.split()) and not words[0].startswith("#"):
+            return words[0]
+    raise InvalidArgumentError(f"{os.fspath(path)!r} holds no token")
+
+
+def _read_pem(path: FilePath | None, label: str) -> bytes | None:
+    if path is None:
+        return None
+    text = Path(path).read_bytes()
+    if f"{label}-----".encode() not in text:  # gRPC would only fail to connect.
+        raise InvalidArgumentError(f"{os.fspath(path)!r} holds no {label.lower()} in PEM form")
+    return text
+
+
+def _credentials(tls: Tls | bool) -> grpc.ChannelCredentials | None:
+    if not isinstance(tls, Tls | bool):
+        raise TypeError(f"tls must be a Tls or a bool, not {type(tls).__name__}")
+    if isinstance(tls, bool):
+        return grpc.ssl_channel_credentials() if tls else None
+    if (tls.cert is None) != (tls.key is None):
+        raise InvalidArgumentError("a TLS certificate and its key must be given together")
+    return grpc.ssl_channel_credentials(
+        _read_pem(tls.ca, "CERTIFICATE"),
+        _read_pem(tls.key, "PRIVATE KEY"),
+        _read_pem(tls.cert, "CERTIFICATE"),
+    )
+
+
+class Link:
+    """A channel to one address."""
+
+    def __init__(self, channel: Any) -> None:
+        self.channel = channel
+        self._stubs: dict[tuple[str, Style], Callable[..., Any]] = {}
+
+    def stub(self, method: str, style: Style) -> Callable[..., Any]:
+        """It takes and returns bytes."""
+        if (method, style) not in self._stubs:
+            self._stubs[method, style] = getattr(self.channel, style.value)(method)
+        return self._stubs[method, style]
+
+
+class Route:
+    """What a client's calls share. Thread-safe, and without locks, which a fork could orphan."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings.with_absolute_paths()
+        self.addresses = [address.strip() for address in settings.address.split(",")]
+        if not all(self.addresses):
+            raise InvalidArgumentError(
+                "an address is HOST:PORT, unix:PATH, or several separated by commas, "
+                f"not {settings.address!r}"
+            )
+        if settings.token is not None and settings.token_file is not None:
+            raise InvalidArgumentError("give a token or a token_file, not both")
+        if not settings.retry_window >= 0:
+            raise InvalidArgumentError(f"retry_window cannot be {settings.retry_window}")
+        self.authorization()  # A bad token is reported now.
+        self.reached = False  # Whether any server has ever answered.
+        self.closed = False
+        # Clients that start together should not all start at the same server.
+        self.turns = itertools.count(random.SystemRandom().randrange(len(self.addresses)))
+        self._credentials = _credentials(settings.tls)
+        self._links: dict[object, list[Link]] = {}
+
+    def authorization(self) -> list[tuple[str, str]]:
+        file = self.settings.token_file
+        token = self.settings.token if file is None else _read_token(file)
+        if token is None:
+            return []
+        return [("authorization", "Bearer " + header_value("a token", token))]
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise ClosedError("the client is closed")
+
+    def links(self, owner: object, api: Any) -> list[Link]:
+        """A link for each address, made with `grpc` or `grpc.aio` when `owner` first asks.
+
+        A channel belongs to the process, or the event loop, that made it. A forked child holds on
+        to its parent's, but never touches them.
+        """
+        if links := self._links.get(owner):
+            return links
+        for other in list(self._links):
+            if isinstance(other, AbstractEventLoop) and other.is_closed():
+                self._links.pop(other, None)
+        links = [Link(self._connect(address, api)) for address in self.addresses]
+        return self._links.setdefault(owner, links)
+
+    def close(self, owner: object) -> list[Any]:
+        """Refuses further calls. Returns the channels that `owner` should close."""
+        self.closed = True
+        return [link.channel for link in self._links.pop(owner, ())]
+
+    def _connect(self, address: str, api: Any) -> Any:
+        options: list[tuple[str, str | int]] = [*_CHANNEL_OPTIONS]
+        if _LOOPBACK.match(address):  # gRPC would send even this to the proxy in http_proxy.
+            options.append(("grpc.enable_http_proxy", 0))
+        if self._credentials:
+            return api.secure_channel(address, self._credentials, options)
+        return api.insecure_channel(address, options)

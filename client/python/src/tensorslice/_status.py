@@ -1,0 +1,64 @@
+"""Reads what a failed call's trailers say."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf import duration_pb2, wrappers_pb2
+from google.protobuf.message import DecodeError
+from grpc import StatusCode
+
+from ._wire import standard
+
+_CODES = {code.value[0]: code for code in StatusCode}
+_TRANSPORT_CODES = (
+    StatusCode.UNAVAILABLE,
+    StatusCode.CANCELLED,
+    StatusCode.UNKNOWN,
+    StatusCode.INTERNAL,
+)
+
+
+def code_of(number: int) -> StatusCode:
+    return _CODES.get(number, StatusCode.UNKNOWN)
+
+
+@dataclass
+class Status:
+    code: StatusCode
+    text: str
+    reason: str = ""
+    positions: dict[str, int] = field(default_factory=dict)  # Of the "operation" or "source".
+    retry_delay: float = 0  # In seconds.
+
+    @property
+    def is_broken_connection(self) -> bool:
+        """gRPC reports that under several codes, but never with a reason of the server's."""
+        return not self.reason and self.code in _TRANSPORT_CODES
+
+
+def status_of(failure: Any) -> Status:
+    """Takes the grpc.RpcError of a blocking or an asyncio call."""
+    status = Status(failure.code(), failure.details() or failure.code().name)
+    for key, value in failure.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            with suppress(DecodeError):  # A proxy may have written anything there.
+                _read_details(value, status)
+    return status
+
+
+def _read_details(trailer: bytes, status: Status) -> None:
+    for detail in standard.RpcStatus.FromString(trailer).details:
+        if detail.type_url == "type.googleapis.com/google.rpc.ErrorInfo":
+            info = standard.RpcErrorInfo.FromString(detail.value)
+            if info.domain == "tensorslice":
+                status.reason = info.reason
+                status.positions = {
+                    entry.key: int(entry.value)
+                    for entry in info.metadata
+                    if entry.value.isdecimal()
+                }
+        elif detail.type_url == "type.googleapis.com/google.rpc.RetryInfo":
+            # Like BytesValue, it is one field with the number 1 and a length.
+            delay = wrappers_pb2.BytesValue.FromString(detail.value).value
+            status.retry_delay = duration_pb2.Duration.FromString(delay).ToNanoseconds() / 1e9

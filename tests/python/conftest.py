@@ -1,0 +1,90 @@
+import signal
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("harness", "programs")
+
+import harness  # noqa: E402
+import programs  # noqa: E402
+
+import tensorslice  # noqa: E402
+
+# A background job ignores SIGINT, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# `pytest tests/python --hypothesis-profile thorough` tries many more cases, and new ones.
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("repeatable"), derandomize=False, max_examples=3000
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="session")
+def server(data):
+    with programs.Server("--data", data, "--writable") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def blocking(server):
+    with tensorslice.connect(server.address, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def cube(blocking):
+    """harness.CUBE, stored as "cube"."""
+    return blocking.upload("cube", harness.CUBE)
+
+
+@pytest.fixture(scope="session")
+def large(blocking):
+    """harness.LARGE, stored as "large"."""
+    return blocking.upload("large", harness.LARGE)
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as exits:
+        yield exits
+
+
+@pytest.fixture(params=["blocking", "asyncio"])
+def connect(request, stack):
+    """Runs a test with each kind of client."""
+    kind = tensorslice.connect if request.param == "blocking" else harness.connect_and_await
+    return lambda address, **options: stack.enter_context(
+        kind(address, **{"timeout": 60} | options)
+    )
+
+
+@pytest.fixture
+def client(connect, server):
+    return connect(server.address)
+
+
+@pytest.fixture
+def start_server(stack):
+    """Starts servers for one test; takes programs.Server's arguments."""
+    return lambda *flags, **options: stack.enter_context(programs.Server(*flags, **options))
+
+
+@pytest.fixture
+def name(request):
+    """A name that no other test stores anything under."""
+    return "".join(c if c.isalnum() else "-" for c in request.node.nodeid)

@@ -1,0 +1,51 @@
+"""The package agrees with the rest of the repository, and with its users' own generated code."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from google.protobuf import descriptor_pb2
+from harness import SOURCE, output_of, start_python
+from programs import ROOT
+
+import tensorslice
+
+API = "client/python/src/tensorslice/api.binpb"
+PROTOS = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("proto/tensorslice/v1/*.proto"))
+
+
+def protoc(*arguments):
+    command = [sys.executable, "-m", "grpc_tools.protoc", "-Iproto", *arguments]
+    subprocess.run(command, cwd=ROOT, check=True)
+
+
+def test_the_version_is_the_projects():
+    project = re.search(
+        r"project\(tensorslice\s+VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text()
+    )
+    assert tensorslice.__version__ == project[1]
+
+
+def test_the_messages_are_those_of_the_proto_files(tmp_path):
+    def public_files(path):
+        files = descriptor_pb2.FileDescriptorSet.FromString(path.read_bytes()).file
+        return {file.name: file for file in files if file.package == "tensorslice.v1"}
+
+    protoc(f"-o{tmp_path}/api", *PROTOS)
+    assert public_files(ROOT / API) == public_files(tmp_path / "api"), (
+        f"run: protoc -Iproto -o{API} proto/tensorslice/v1/*.proto proto/codec/standard.proto"
+    )
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["generated-first", "generated-last"])
+def test_it_lives_beside_generated_code(server, cube, tmp_path, order):
+    protoc(f"--python_out={tmp_path}", *PROTOS)
+    script = """
+        import sys, tensorslice
+        from tensorslice.v1 import compute_pb2
+        shape = tensorslice.connect(sys.argv[1])["cube"][0].shape
+        print(compute_pb2.Source(spec={"shape": shape}).spec.shape)
+    """
+    env = {"PYTHONPATH": ":".join([str(tmp_path), str(SOURCE)][::order])}
+    assert output_of(start_python(script, server.address, env=env)) == "[5, 6]"

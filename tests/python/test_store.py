@@ -1,0 +1,93 @@
+"""Uploads, versions, listings and deletion."""
+
+import numpy as np
+import pytest
+from harness import CUBE, DTYPES, LARGE, assert_same, noise
+
+import tensorslice
+from tensorslice import Stored
+
+
+def test_every_type_comes_back(client, name):
+    for dtype in DTYPES:
+        array = noise((3, 4), dtype)
+        assert_same(client.upload(f"{name}/{dtype}", array)[...], array)
+
+
+def test_uploads_take_any_layout(client, name):
+    for array in np.float32(7), np.empty((0, 3)), [[1, 2]], LARGE.astype(">u4").T[::-1]:
+        expected = np.asarray(array, np.asarray(array).dtype.newbyteorder("="))
+        tensor = client.upload(name, array, replace=True)
+        assert (tensor.name, tensor.dtype, tensor.shape) == (name, expected.dtype, expected.shape)
+        assert_same(tensor.read(), expected)
+
+
+def test_a_tensor_is_one_version(client, name):
+    first = client.upload(name, CUBE, upload_id="first")
+    assert client.open(name).version == first.version == "first"
+    with pytest.raises(FileExistsError):
+        client.upload(name, LARGE)
+    with pytest.raises(tensorslice.VersionError):
+        client.upload(name, LARGE, if_version="other")
+    second = client.upload(name, -CUBE, if_version="first")
+    for stale in first.read, lambda: client.open(name, "first"):
+        with pytest.raises(tensorslice.VersionError):
+            stale()
+    with pytest.raises(tensorslice.VersionError):
+        client.delete(Stored(name, "first"))
+    assert_same(second[1], -CUBE[1])
+
+    client.delete(name)
+    for gone in second.read, lambda: client.open(name), lambda: client.delete(name):
+        with pytest.raises(KeyError):
+            gone()
+
+
+def test_an_upload_that_its_callback_stops_stores_nothing(client, name):
+    def stop_at_the_end(progress):
+        if progress.sent == progress.to_send:
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        client.upload(name, LARGE, on_progress=stop_at_the_end)
+    assert list(client.list(name)) == []
+
+
+def test_listing_crosses_pages_and_reports_problems(client, data, name):
+    folder = data / name
+    folder.mkdir()
+    np.save(folder / "0000.npy", CUBE)
+    for number in range(1, 1005):
+        (folder / f"{number:04}.npy").hardlink_to(folder / "0000.npy")
+    (folder / "bad.npy").write_bytes(b"not an array")
+
+    problems = {}
+    tensors = list(client.list(name + "/", on_problem=problems.__setitem__))
+    assert [tensor.name for tensor in tensors] == [f"{name}/{i:04}" for i in range(1005)]
+    assert_same(tensors[-1][2], CUBE[2])
+    assert {key: error.reason for key, error in problems.items()} == {f"{name}/bad": "DAMAGED_FILE"}
+    with pytest.warns(RuntimeWarning, match="/bad' cannot be served"):
+        assert list(client.list(name + "/b")) == []
+    with pytest.raises(PermissionError):
+        client.delete(f"{name}/0000")
+
+
+def test_server_info_and_health(client):
+    info = client.server_info()
+    assert info.version == tensorslice.__version__
+    assert info.threads > 0 and info.device and info.limits["max_rank"] == 32
+    client.check_health()
+
+
+def test_a_client_is_like_a_dict(start_server):
+    with tensorslice.connect(start_server().address) as client:
+        client.upload("b", CUBE)
+        client.upload("a/é", CUBE)
+        assert list(client) == ["a/é", "b"]
+        assert "b" in client and "c" not in client and "../b" not in client
+        del client["b"]
+        with pytest.raises(KeyError) as error:
+            client["b"]
+        assert str(error.value) == error.value.args[0]
+        with pytest.raises(TypeError, match="not NoneType"):
+            client[None]
