@@ -11,13 +11,17 @@ from statistics import geometric_mean, median
 import numpy as np
 from kernels.cases import SLICES, Array, SliceCase
 
+import tensorslice
+
+from . import python_client
 from .rig import BULK, Rig
 
 Figures = dict[str, float]
 Measure = Callable[[], float]
+Readers = Callable[[Rig, SliceCase], dict[str, Measure]]
 
 
-def timed(work: Callable[[], None]) -> Measure:
+def timed(work: Callable[[], object]) -> Measure:
     def measure() -> float:
         start = time.perf_counter()
         work()
@@ -84,7 +88,7 @@ def upload(rig: Rig, rounds: int) -> Figures:
     }
 
 
-def slices(rig: Rig, rounds: int) -> Figures:
+def slices(rig: Rig, rounds: int, readers: Readers = readers) -> Figures:
     ratios = {}
     for case in SLICES:
         seconds = race(rig, rounds // 2 + 1, rig.store(case)[case.terms], **readers(rig, case))
@@ -143,7 +147,42 @@ def beside(rig: Rig, _rounds: int) -> Figures:
     return {"stream_s": stream, "small_p99_ms": p99 * 1e3, "stream_over_p99": stream / p99}
 
 
-PARTS = {part.__name__: part for part in (read, upload, slices, small, batch, beside)}
+def python_read(rig: Rig, rounds: int) -> Figures:
+    """The bare stream runs in both of grpcio's ways, and the faster counts."""
+    out = np.asarray(rig.out)
+    with ExitStack() as stack:
+        client = stack.enter_context(tensorslice.connect(rig.address))
+        threaded, inline = (
+            python_client.BareStream(stack, rig.address, BULK.name, one_thread)
+            for one_thread in (False, True)
+        )
+        seconds = race(
+            rig,
+            rounds,
+            rig.bulk,
+            tensorslice=timed(python_client.reader(client, BULK, out)),
+            bare=timed(lambda: threaded.read(out)),
+            bare_one_thread=timed(lambda: inline.read(out)),
+        )
+    return {f"{name}_gb_per_s": rig.bulk.nbytes / s / 1e9 for name, s in seconds.items()} | {
+        "vs_bare": min(seconds["bare"], seconds["bare_one_thread"]) / seconds["tensorslice"]
+    }
+
+
+def python_slices(rig: Rig, rounds: int) -> Figures:
+    with tensorslice.connect(rig.address) as client:
+
+        def contenders(rig: Rig, case: SliceCase) -> dict[str, Measure]:
+            python = timed(python_client.reader(client, case, rig.out))
+            return readers(rig, case) | {"tensorslice": python}
+
+        return slices(rig, rounds, contenders)
+
+
+PARTS: dict[str, Callable[[Rig, int], Figures]] = {
+    part.__name__: part
+    for part in (read, upload, slices, small, batch, beside, python_read, python_slices)
+}
 
 
 def main() -> None:
@@ -161,7 +200,7 @@ def main() -> None:
         for name in options.only:
             figures[name] = PARTS[name](rig, options.rounds)
             for label, value in figures[name].items():
-                print(f"{name:8}{label:28}{value:12,.2f}", flush=True)
+                print(f"{name:14}{label:28}{value:12,.2f}", flush=True)
     if options.json:
         options.json.write_text(json.dumps(figures, indent=2) + "\n")
 

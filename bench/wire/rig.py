@@ -28,6 +28,7 @@ class Rig:
         server = self.serve(
             programs / "tensorslice-server", "--listen", listen, "--data", self.data, "--writable"
         )
+        self.address = server
         idle = self.serve(programs / "wire-driver", "idle")
         self.driver = self.start(programs / "wire-driver", server, idle, self.data / "out")
         python = (sys.executable, "-m")
