@@ -60,6 +60,19 @@ use_python() {
   PATH="$environment/bin:$PATH"
 }
 
+# use_conda NAME ENVIRONMENT_FILE: the same for programs and libraries from conda-forge.
+use_conda() {
+  local prefix="$CACHE_DIR/$1" pins=$2
+  if ! cmp -s "$pins" "$prefix/environment.yml"; then
+    need_micromamba
+    say "Installing $pins into $prefix"
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --file "$pins" >&2
+    cp "$pins" "$prefix/environment.yml"
+  fi
+  PATH="$prefix/bin:$PATH"
+}
+
 # configure PRESET [CMAKE_ARGUMENT...]
 configure() {
   local launcher=
@@ -71,14 +84,7 @@ configure() {
 # libraries that deploy/environment.yml pins. Leaves that set's tools first on PATH.
 build_current() {
   local pins=deploy/environment.yml prefix="$CACHE_DIR/current"
-  if ! cmp -s "$pins" "$prefix/environment.yml"; then
-    need_micromamba
-    say "Installing $pins into $prefix"
-    rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --file "$pins" >&2
-    cp "$pins" "$prefix/environment.yml"
-  fi
-  PATH="$prefix/bin:$PATH"
+  use_conda current "$pins"
   export OCL_ICD_VENDORS=${OCL_ICD_VENDORS:-/etc/OpenCL/vendors} # Its loader looks in $prefix.
   # Packages keep their files' old dates, so Ninja would not notice that they have changed.
   cmp -s "$pins" build/current/environment.yml || rm -rf build/current
