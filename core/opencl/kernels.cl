@@ -15,19 +15,30 @@
 
 #define FOR_EACH_IN_TILE(i, count) for (uint i = get_local_id(0); i < (count); i += GROUP_SIZE)
 
+// Unrolling keeps several loads in flight. On a CPU they must stay plain loads, which beat its
+// gather instructions.
+#pragma clang diagnostic ignored "-Wpass-failed"  // A driver may decline to unroll.
+#if GROUP_SIZE == 1
+#define UNROLLED _Pragma("unroll 8")
+#define SCALAR volatile
+#else
+#define UNROLLED _Pragma("unroll 4")
+#define SCALAR
+#endif
+
 // Moves a tile. If its rows are listed, `i / row_units` tells the row of unit i.
 #define DEFINE_MOVE(name, Unit)                                                                 \
-  void name(global const Unit* restrict source, long from, global Unit* restrict out, ulong to, \
-            uint units, global const int* restrict pattern, bool rows_are_listed,               \
+  void name(global const SCALAR Unit* restrict source, long from, global Unit* restrict out,    \
+            ulong to, uint units, global const int* restrict pattern, bool rows_are_listed,     \
             global const long* restrict row_offsets, uint row_reciprocal) {                     \
     source += from;                                                                             \
     out += to;                                                                                  \
     if (rows_are_listed) {                                                                      \
-      FOR_EACH_IN_TILE(i, units) {                                                              \
+      UNROLLED FOR_EACH_IN_TILE(i, units) {                                                     \
         out[i] = source[row_offsets[mul_hi(2 * i, row_reciprocal)] + pattern[i]];               \
       }                                                                                         \
     } else {                                                                                    \
-      _Pragma("unroll 4") FOR_EACH_IN_TILE(i, units) out[i] = source[pattern[i]];               \
+      UNROLLED FOR_EACH_IN_TILE(i, units) out[i] = source[pattern[i]];                          \
     }                                                                                           \
   }
 
