@@ -30,6 +30,9 @@ COPY --from=build /image /
 ENV PATH=/opt/tensorslice/bin:/bin \
     TENSORSLICE_DATA=/data \
     TENSORSLICE_LISTEN=0.0.0.0:50051
+# Where a mounted OpenCL driver announces itself, and where it may keep compiled kernels.
+ENV OCL_ICD_VENDORS=/etc/OpenCL/vendors \
+    XDG_CACHE_HOME=/var/tmp
 USER 65532:65532
 # Large inputs are spooled here. As a volume it is on disk, and writable under --read-only.
 VOLUME /var/tmp

@@ -8,6 +8,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,6 +183,34 @@ def test_it_stops_cleanly_on_sigterm(mount):
     with started("--network=none", mount) as server:
         engine("stop", "-t", 10, server.id)  # Killing it after that would give 137.
         assert server.state()["ExitCode"] == 0, server.log()
+
+
+def driver_mounts(name):
+    """Mounts Oclgrind as the library `name`, with what it loads other than the C and C++ runtime."""
+    driver = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+    lines = subprocess.check_output(["ldd", driver], text=True).splitlines()
+    needed = [Path(line.split()[2]) for line in lines if "=>" in line]
+    runtime = ("libc.", "libm.", "libgcc_s.", "libstdc++.")
+    files = {path.name: path.resolve() for path in needed if not path.name.startswith(runtime)}
+    folder = needed[0].parent.resolve()
+    return [f"--volume={path}:{folder}/{to}:ro" for to, path in (files | {name: driver}).items()]
+
+
+@pytest.mark.parametrize("announced", [True, False], ids=["with its .icd file", "as NVIDIA's"])
+def test_it_finds_a_mounted_opencl_driver(data, mount, announced):
+    options = driver_mounts("libdriver.so" if announced else "libnvidia-opencl.so.1")
+    if announced:
+        (data / "driver.icd").write_text("libdriver.so\n")
+        (data / "driver.icd").chmod(0o644)
+        options.append(f"--volume={data}/driver.icd:/etc/OpenCL/vendors/driver.icd:ro")
+    assert b"Oclgrind" in engine(*RUN, "--rm", "--network=none", *options, IMAGE, "--list-devices")
+    with serving(mount, *options, flags=["--device=opencl"]) as server:
+        result = server.slice("volume", "3, ::-9, 5::7")
+    np.testing.assert_array_equal(result, VOLUME[3, ::-9, 5::7], strict=True)
+
+
+def test_a_missing_opencl_driver_is_named(mount):
+    assert "no OpenCL device was found" in refusal(mount, flags=["--device=opencl"])
 
 
 def test_a_forgotten_mount_is_named():
