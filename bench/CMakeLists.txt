@@ -1,4 +1,7 @@
 add_subdirectory(kernels)
+if(TARGET tensorslice_opencl_cases)
+  add_subdirectory(device)
+endif()
 if(TENSORSLICE_BUILD_SERVICE)
   add_subdirectory(wire)
 endif()
