@@ -2,8 +2,6 @@
 
 #include <CL/cl_ext.h>
 
-#include <algorithm>
-
 #include "absl/strings/str_format.h"
 #include "api.h"
 
@@ -18,15 +16,16 @@ absl::StatusOr<std::vector<cl_device_id>> ListDevices() {
   std::vector<cl_platform_id> platforms(count);
   TS_RETURN_IF_ERROR(Check(clGetPlatformIDs(count, platforms.data(), nullptr), "list its drivers"));
 
+  std::vector<cl_device_id> cpus;
   // A driver whose hardware is absent or broken must not hide the others.
   for (cl_platform_id platform : platforms) {
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS) continue;
     std::vector<cl_device_id> found(count);
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, found.data(), nullptr) == CL_SUCCESS) {
-      devices.insert(devices.end(), found.begin(), found.end());
+      for (cl_device_id device : found) (IsCpu(device) ? cpus : devices).push_back(device);
     }
   }
-  std::ranges::stable_sort(devices, {}, IsCpu);
+  devices.insert(devices.end(), cpus.begin(), cpus.end());
   return devices;
 }
 

@@ -186,7 +186,7 @@ def test_it_stops_cleanly_on_sigterm(mount):
 
 
 def driver_mounts(name):
-    """Mounts Oclgrind as the library `name`, with what it loads other than the C and C++ runtime."""
+    """Mounts Oclgrind as the library `name`, with what it loads beyond the C++ runtime."""
     driver = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
     lines = subprocess.check_output(["ldd", driver], text=True).splitlines()
     needed = [Path(line.split()[2]) for line in lines if "=>" in line]

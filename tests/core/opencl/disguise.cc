@@ -12,7 +12,8 @@ namespace {
 thread_local Disguise* worn = nullptr;
 
 bool RequestFails() {
-  return worn != nullptr && worn->failing_request > 0 && --worn->failing_request == 0;
+  if (worn == nullptr || worn->failing_request == 0) return false;
+  return --worn->failing_request == 0;
 }
 
 template <typename T>
