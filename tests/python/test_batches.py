@@ -120,6 +120,8 @@ def test_out(client):
     frame = np.full((4, 5, 6), -1, np.int32)
     client.stack([("cube", 3), ("cube", 2)], out=frame[1:3])
     assert_same(frame, np.stack([np.full_like(CUBE[0], -1), CUBE[3], CUBE[2], frame[0]]))
+    client.run([("cube", 0), ("cube", 1)], out=frame[:2])
+    assert_same(frame[:2], CUBE[:2])
     outs = [np.zeros((), np.int32), np.zeros(3, np.int64)]
     client.run([("cube", (1, 1, 1)), Range(0, 3)], out=outs)
     assert [out.tolist() for out in outs] == [37, [0, 1, 2]]
@@ -200,6 +202,8 @@ def test_a_timeout_covers_the_whole_call(client):
         for _ in client.stream([Range(0, 2**50)], timeout=0.05):
             pass
     assert error.value.code == grpc.StatusCode.DEADLINE_EXCEEDED
+    with pytest.raises(TimeoutError):
+        client.read("cube", timeout=0)
     assert_same(client.read("cube", timeout=float("inf")), CUBE)
     with pytest.raises(TypeError, match="'timout'"):
         client.read("cube", timout=1)

@@ -125,9 +125,10 @@ def test_closing_ends_calls_on_other_threads(server):
 
 
 @pytest.mark.parametrize("closing", [False, True], ids=["cancelled", "closed"])
-def test_a_task_can_be_ended(server, closing):
+@pytest.mark.parametrize("sent", [[], [(LARGE, 0)]], ids=["stream", "exchange"])
+def test_a_task_can_be_ended(server, closing, sent):
     async def read(client, started):
-        async for _ in client.stream([Range(0, 2**50)]):
+        async for _ in client.stream([*sent, Range(0, 2**50)]):
             started.set()
 
     async def main():

@@ -89,6 +89,24 @@ def test_an_exchange_starts_over_but_delivers_once(connect, server, stack, side)
     assert cuts == []
 
 
+def test_a_source_that_is_also_out_survives_starting_over(connect, server, stack, under_way):
+    relay = stack.enter_context(
+        Relay(server.address, [3 * MIB], on_cut=lambda _: under_way.wait(60))
+    )
+    array = LARGE.copy()
+    connect(relay.address).read(
+        array, np.s_[::-1], out=array, on_progress=lambda now: now.received and under_way.set()
+    )
+    assert_same(array, LARGE[::-1])
+
+
+def test_an_early_refusal_of_an_upload_is_not_taken_for_a_break(connect, server):
+    client = connect(server.address, retry_window=0)
+    for _ in range(30):
+        with pytest.raises(FileExistsError):
+            client.upload("cube", LARGE)
+
+
 def test_an_upload_is_repeated(connect, server, blocking, stack, name):
     cuts = [2 * MIB, 4 * MIB]
     client = connect(stack.enter_context(Relay(server.address, cuts, "server")).address)

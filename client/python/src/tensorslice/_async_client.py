@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -141,6 +142,8 @@ class AsyncClient:
         await self._finish(_questions.health(), options)
 
     async def close(self) -> None:
+        for channel in self._route.close(os.getpid()):
+            channel.close()
         for channel in self._route.close(asyncio.get_running_loop()):
             await channel.close()
 
@@ -166,13 +169,9 @@ class AsyncClient:
     ) -> AsyncGenerator[Chunk, None]:
         call = Call(self._route, conversation, options)
         while True:
-            attempt = call.start(conversation.style, asyncio.get_running_loop(), grpc.aio)
             try:
-                if conversation.style is Style.UNARY:
-                    for chunk in call.on_reply(await attempt):
-                        yield chunk
-                else:
-                    async for reply in attempt:
+                async with aclosing(_attempt(call, conversation.style)) as replies:
+                    async for reply in replies:
                         for chunk in call.on_reply(reply):
                             yield chunk
                 return
@@ -182,9 +181,30 @@ class AsyncClient:
                 if (task := asyncio.current_task()) and not task.cancelling():
                     self._route.check_open()
                 raise
-            finally:
-                attempt.cancel()
             await asyncio.sleep(pause)
+
+
+async def _attempt(call: Call, style: Style) -> AsyncGenerator[bytes, None]:
+    """Starts an attempt, and yields its replies.
+
+    One that sends data uses a blocking channel and a thread. If a server refuses a call while
+    grpc.aio is writing, that reports an internal error, and the server's is lost.
+    """
+    if style is Style.BOTH_WAYS:
+        attempt = call.start(style, os.getpid(), grpc)
+    else:
+        attempt = call.start(style, asyncio.get_running_loop(), grpc.aio)
+    try:
+        if style is Style.UNARY:
+            yield await attempt
+        elif style is Style.DOWNLOAD:
+            async for reply in attempt:
+                yield reply
+        else:
+            while (reply := await asyncio.to_thread(next, attempt, None)) is not None:
+                yield reply
+    finally:
+        attempt.cancel()
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,8 @@ def _encode_dialect(dialect: Dialect, message: Message) -> None:
     message.SetInParent()
     for name, value in vars(dialect).items():
         if name.endswith("_mask"):
-            setattr(message, name, operator.index(value) % 2**64)  # TensorFlow's are signed.
+            mask = operator.index(value)
+            setattr(message, name, mask + 2**64 if mask < 0 else mask)  # TensorFlow's are signed.
         else:
             getattr(message, name).extend(map(clamped, value))
 

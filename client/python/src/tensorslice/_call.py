@@ -55,11 +55,13 @@ class Call:
         conversation = self._conversation
         first = conversation.begin()
         left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise self._marked(DeadlineError("the timeout has passed"))
         metadata = (*self._metadata, *self._route.authorization())
         try:
             return links[self._turn % len(links)].stub(conversation.method, style)(
                 self._requests(first) if style is Style.BOTH_WAYS else first,
-                timeout=max(left, 0) if left < LONGEST_TIMEOUT else None,
+                timeout=left if left < LONGEST_TIMEOUT else None,
                 metadata=metadata,
             )
         except ValueError:  # So gRPC says that another thread has just closed the channel.

@@ -185,9 +185,6 @@ class Client:
     def __repr__(self) -> str:
         return f"Client({self._route.settings.address!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_client, (self._route.settings, self._route.reached)
-
     def _remote(self, info: TensorInfo) -> "RemoteTensor":
         return RemoteTensor(info.dtype, info.shape, info.name, info.version, self)
 
@@ -270,15 +267,13 @@ class RemoteTensor(TensorInfo):
         return _restore_tensor, (self._client._route.settings, *fields)
 
 
-def _restore_client(settings: Settings, reached: bool) -> Client:
+@functools.lru_cache(maxsize=16)
+def _shared_client(settings: Settings) -> Client:
+    """A worker may unpickle a tensor for each task, and should not connect for each."""
     client = Client(**vars(settings))
-    client._route.reached = reached
+    client._route.reached = True  # A server described the tensor.
     return client
 
 
-# A worker may unpickle a tensor for each task, and should not connect for each.
-_shared_client = functools.lru_cache(maxsize=16)(_restore_client)
-
-
 def _restore_tensor(settings: Settings, *fields: Any) -> RemoteTensor:
-    return _shared_client(settings, reached=True)._remote(TensorInfo(*fields))
+    return _shared_client(settings)._remote(TensorInfo(*fields))

@@ -37,7 +37,9 @@ class Fetch(Conversation[T]):
         batch = self._batch = Batch(operations, self._request.batch, send_data=True)
         small = batch.byte_bound is not None and batch.byte_bound <= MAX_RUN_BYTES
         if batch.streamed:
-            super().__init__(COMPUTE + "Exchange", Style.BOTH_WAYS, batch.streamed)
+            # A later attempt must send the same bytes.
+            arrays = [each.copy() if sink.overwrites(each) else each for each in batch.streamed]
+            super().__init__(COMPUTE + "Exchange", Style.BOTH_WAYS, arrays)
         elif small and len(batch) <= MAX_RUN_OPERATIONS:
             super().__init__(COMPUTE + "Run", Style.UNARY)
         else:

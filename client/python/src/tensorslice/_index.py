@@ -107,7 +107,7 @@ def _axis_lengths(terms: list[Any], shape: tuple[int, ...] | None) -> list[int |
         return [None] * (len(terms) + 1)
     spare = len(shape) - sum(term is not None and term is not Ellipsis for term in terms)
     if spare < 0:
-        raise _refusal(f"{len(shape) - spare} indexes are too many for rank {len(shape)}")
+        raise _refusal(f"too many indexes for rank {len(shape)}: {len(shape) - spare}")
     lengths: list[int | None] = []
     axis = 0
     for term in terms:

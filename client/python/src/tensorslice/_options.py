@@ -22,7 +22,7 @@ class Tls:
 class ClientOptions(TypedDict, total=False):
     """The keyword arguments of `connect` and `connect_async`."""
 
-    tls: Tls | bool  # True is Tls().
+    tls: Tls | bool | None  # True is Tls().
     token: str | None
     token_file: FilePath | None  # Read for each call, so that the token can be rotated.
     timeout: float | None  # In seconds, for each call that names none. By default there is none.
@@ -35,6 +35,6 @@ class CallOptions(TypedDict, total=False):
     timeout: float | None  # In seconds, for all attempts together.
     request_id: str  # For the server's log; random by default.
     traceparent: str  # The W3C trace context to pass on.
-    # Called for each message of tensor data; a blocking client sends from a thread of gRPC's. What
+    # Called for each message of tensor data; while sending, on a thread of gRPC's. What
     # it raises ends the call, and an upload then stores nothing.
     on_progress: Callable[[Progress], object] | None

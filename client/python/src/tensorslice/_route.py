@@ -39,10 +39,10 @@ _CHANNEL_OPTIONS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """An address and ClientOptions. This is all that a pickle holds of a client."""
+    """An address and ClientOptions."""
 
     address: str
-    tls: Tls | bool = False
+    tls: Tls | bool | None = None
     token: str | None = field(default=None, repr=False)
     token_file: FilePath | None = None
     timeout: float | None = None
@@ -58,6 +58,17 @@ class Settings:
 
 def _absolute(path: FilePath | None) -> str | None:
     return None if path is None else os.path.abspath(path)
+
+
+def _split(text: str) -> list[str]:
+    if not isinstance(text, str):
+        raise TypeError(f"an address is a str, not {type(text).__name__}")
+    addresses = [address.strip() for address in text.split(",")]
+    if not all(addresses) or any(each.startswith(("http://", "https://")) for each in addresses):
+        raise InvalidArgumentError(
+            f"an address is HOST:PORT, unix:PATH, or several separated by commas, not {text!r}"
+        )
+    return addresses
 
 
 def header_value(what: str, text: str) -> str:
@@ -84,11 +95,11 @@ def _read_pem(path: FilePath | None, label: str) -> bytes | None:
     return text
 
 
-def _credentials(tls: Tls | bool) -> grpc.ChannelCredentials | None:
-    if not isinstance(tls, Tls | bool):
-        raise TypeError(f"tls must be a Tls or a bool, not {type(tls).__name__}")
-    if isinstance(tls, bool):
+def _credentials(tls: Tls | bool | None) -> grpc.ChannelCredentials | None:
+    if tls is None or isinstance(tls, bool):
         return grpc.ssl_channel_credentials() if tls else None
+    if not isinstance(tls, Tls):
+        raise TypeError(f"tls must be a Tls or a bool, not {type(tls).__name__}")
     if (tls.cert is None) != (tls.key is None):
         raise InvalidArgumentError("a TLS certificate and its key must be given together")
     return grpc.ssl_channel_credentials(
@@ -115,25 +126,23 @@ class Link:
 class Route:
     """What a client's calls share. Thread-safe, and without locks, which a fork could orphan."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, reached: bool = False) -> None:
         self.settings = settings.with_absolute_paths()
-        self.addresses = [address.strip() for address in settings.address.split(",")]
-        if not all(self.addresses):
-            raise InvalidArgumentError(
-                "an address is HOST:PORT, unix:PATH, or several separated by commas, "
-                f"not {settings.address!r}"
-            )
+        self.addresses = _split(settings.address)
         if settings.token is not None and settings.token_file is not None:
             raise InvalidArgumentError("give a token or a token_file, not both")
         if not settings.retry_window >= 0:
             raise InvalidArgumentError(f"retry_window cannot be {settings.retry_window}")
         self.authorization()  # A bad token is reported now.
-        self.reached = False  # Whether any server has ever answered.
+        self.reached = reached  # Whether any server has ever answered.
         self.closed = False
         # Clients that start together should not all start at the same server.
         self.turns = itertools.count(random.SystemRandom().randrange(len(self.addresses)))
         self._credentials = _credentials(settings.tls)
         self._links: dict[object, list[Link]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Route, (self.settings, self.reached)
 
     def authorization(self) -> list[tuple[str, str]]:
         file = self.settings.token_file

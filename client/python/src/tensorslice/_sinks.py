@@ -13,6 +13,9 @@ T = TypeVar("T")
 
 
 class Sink(ABC, Generic[T]):
+    def overwrites(self, array: Array) -> bool:
+        return False
+
     @abstractmethod
     def open(self, results: Sequence[TensorSpec]) -> None:
         """Called once, before any bytes."""
@@ -52,12 +55,15 @@ class _Filling(Sink[T]):
     at the end, from a copy."""
 
     def __init__(self, out: Sequence[Array] | None) -> None:
-        self._out = out
-        for array in out or ():
+        self._out = None if out is None else list(out)
+        for array in self._out or ():
             if not isinstance(array, np.ndarray):
                 raise TypeError(f"out must be a numpy.ndarray, not {type(array).__name__}")
             if not array.flags.writeable:
                 raise InvalidArgumentError("out is read-only")
+
+    def overwrites(self, array: Array) -> bool:
+        return any(np.may_share_memory(array, out) for out in self._out or ())
 
     def open(self, results: Sequence[TensorSpec]) -> None:
         if self._out is None:
@@ -81,7 +87,7 @@ class _Filling(Sink[T]):
         for out, array in zip(self._out, self._arrays, strict=True):
             if out is not array:
                 out[...] = array
-        return list(self._out)
+        return self._out
 
 
 def _landing(out: Array, spec: TensorSpec) -> Array:

@@ -18,6 +18,10 @@ class TensorSpec:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", np.dtype(self.dtype))
+        object.__setattr__(self, "shape", tuple(self.shape))
+
     @property
     def ndim(self) -> int:
         return len(self.shape)

@@ -78,7 +78,7 @@ def spec_of(message: Message) -> TensorSpec:
     if dtype is None:
         text = f"the server's type number {message.data_type} needs a newer client"
         raise Error(text, reason="UNSUPPORTED_TYPE")
-    return TensorSpec(dtype, tuple(message.shape[:]))
+    return TensorSpec(dtype, message.shape[:])
 
 
 def parse(kind: Any, reply: bytes | memoryview) -> Message:
