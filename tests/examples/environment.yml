@@ -1,0 +1,3 @@
+channels: [conda-forge]
+dependencies:
+  - grpcurl>=1.9
