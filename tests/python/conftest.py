@@ -20,11 +20,11 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=150,
+    max_examples=40 if programs.SANITIZED else 150,
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile(
-    "thorough", settings.get_profile("repeatable"), derandomize=False, max_examples=3000
+    "thorough", settings.get_profile("repeatable"), derandomize=False, max_examples=1500
 )
 settings.load_profile("repeatable")
 

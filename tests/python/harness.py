@@ -10,11 +10,14 @@ from contextlib import contextmanager
 
 import ml_dtypes
 import numpy as np
-from programs import ROOT
+import pytest
+from programs import ROOT, SANITIZED
 
 import tensorslice
 
 SOURCE = ROOT / "client/python/src"
+
+about_the_client_alone = pytest.mark.skipif(SANITIZED, reason="the plain server has shown this")
 
 DTYPES = [
     *map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from google.protobuf import descriptor_pb2
-from harness import SOURCE, output_of, start_python
+from harness import SOURCE, about_the_client_alone, output_of, start_python
 from programs import ROOT
 
 import tensorslice
@@ -38,6 +38,7 @@ def test_the_messages_are_those_of_the_proto_files(tmp_path):
     )
 
 
+@about_the_client_alone
 @pytest.mark.parametrize("order", [1, -1], ids=["generated-first", "generated-last"])
 def test_it_lives_beside_generated_code(server, cube, tmp_path, order):
     protoc(f"--python_out={tmp_path}", *PROTOS)
@@ -56,3 +57,14 @@ def test_the_manuals_code_runs(start_server):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks).replace("localhost:50051", address), {})
+
+
+@about_the_client_alone
+def test_ml_dtypes_is_imported_only_when_needed(server, cube):
+    script = """
+        import sys, tensorslice
+        client = tensorslice.connect(sys.argv[1])
+        client["cube"][0]
+        print("ml_dtypes" in sys.modules, client.arange(0, 2, dtype="bfloat16").dtype)
+    """
+    assert output_of(start_python(script, server.address)) == "False bfloat16"

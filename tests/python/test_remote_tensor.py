@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.array
 import numpy as np
 import pytest
-from harness import CUBE, LARGE, assert_same, output_of, start_python
+from harness import CUBE, LARGE, about_the_client_alone, assert_same, output_of, start_python
 from peers import Relay
 
 import tensorslice
@@ -52,6 +52,7 @@ def test_iterating(blocking, large, name):
             operation(scalar)
 
 
+@about_the_client_alone
 def test_dask_takes_it(large, blocking):
     lazy = dask.array.from_array(large, chunks=(400, 300))
     assert_same(lazy[5:, ::-3].max(axis=0).compute(), LARGE[5:, ::-3].max(axis=0))
@@ -153,6 +154,7 @@ def test_dropping_a_client_ends_its_connection(server, cube):
         assert relay.disconnected.wait(60)
 
 
+@about_the_client_alone
 def test_forked_and_spawned_workers(server, large):
     script = """
         import multiprocessing, operator, sys, tensorslice
@@ -173,6 +175,7 @@ def test_forked_and_spawned_workers(server, large):
     assert output_of(start_python(script, server.address)).split() == ["True"] * 5
 
 
+@about_the_client_alone
 def test_ctrl_c_ends_a_call_and_not_the_client(server, cube):
     script = """
         import signal, socket, sys, numpy, tensorslice

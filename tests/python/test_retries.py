@@ -10,7 +10,7 @@ from unittest import mock
 import grpc
 import numpy as np
 import pytest
-from harness import CUBE, LARGE, assert_same, output_of, start_python
+from harness import CUBE, LARGE, about_the_client_alone, assert_same, output_of, start_python
 from peers import Relay, Scripted, dead_address, name_server, refusal
 
 import tensorslice
@@ -235,6 +235,7 @@ def test_calls_take_turns_over_the_addresses_of_a_name(connect, start_server, st
     assert served_by(4) == {2: 4}
 
 
+@about_the_client_alone
 def test_loopback_passes_a_proxy_by(server, stack):
     script = "import sys, tensorslice; print(tensorslice.connect(sys.argv[1])['cube'].shape)"
     env = {"http_proxy": f"http://{stack.enter_context(dead_address())}", "no_proxy": ""}

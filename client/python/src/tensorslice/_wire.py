@@ -4,11 +4,11 @@ The message classes are made at import from api.binpb, in a descriptor pool of t
 work with any release of Protobuf, and beside any code generated from the same .proto files.
 """
 
+import functools
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
@@ -57,28 +57,35 @@ def _enum(name: str, prefix: str) -> dict[str, int]:
 
 
 FRAMEWORKS = _enum("Framework", "FRAMEWORK_")
-_DTYPES: dict[int, np.dtype[Any]] = {
-    number: np.dtype(getattr(ml_dtypes, name, name))
-    for name, number in _enum("DataType", "DATA_TYPE_").items()
-}
-_DATA_TYPES = {dtype: number for number, dtype in _DTYPES.items()}
+_DATA_TYPES = _enum("DataType", "DATA_TYPE_")  # The names are NumPy's.
 
 
 def data_type_of(dtype: DTypeLike) -> int:
     """The wire's number for a type, whatever its byte order."""
-    dtype = np.dtype(dtype)
-    if number := _DATA_TYPES.get(dtype if dtype.isnative else dtype.newbyteorder()):
-        return number
-    raise InvalidArgumentError(f"tensorslice has no type {dtype}", reason="UNSUPPORTED_TYPE")
+    name = dtype if isinstance(dtype, str) and dtype in _DATA_TYPES else np.dtype(dtype).name
+    if name not in _DATA_TYPES:
+        text = f"tensorslice has no type {np.dtype(dtype)}"
+        raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
+    return _DATA_TYPES[name]
+
+
+@functools.cache
+def _dtype_of(data_type: int) -> np.dtype[Any]:
+    name = next((name for name, number in _DATA_TYPES.items() if number == data_type), None)
+    if name is None:
+        text = f"the server's type number {data_type} needs a newer client"
+        raise Error(text, reason="UNSUPPORTED_TYPE")
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    import ml_dtypes  # Only now, since that can take over a second.
+
+    scalar_type: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar_type)
 
 
 def spec_of(message: Message) -> TensorSpec:
     """Of a TensorSpec or a Tensor message."""
-    dtype = _DTYPES.get(message.data_type)
-    if dtype is None:
-        text = f"the server's type number {message.data_type} needs a newer client"
-        raise Error(text, reason="UNSUPPORTED_TYPE")
-    return TensorSpec(dtype, message.shape[:])
+    return TensorSpec(_dtype_of(message.data_type), message.shape[:])
 
 
 def parse(kind: Any, reply: bytes | memoryview) -> Message:
