@@ -1,3 +1,5 @@
 add_subdirectory(library)
-add_subdirectory(load)
-add_subdirectory(cli)
+if(tensorslice_builds_command)
+  add_subdirectory(load)
+  add_subdirectory(cli)
+endif()

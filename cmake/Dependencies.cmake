@@ -2,10 +2,16 @@
 
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(TBB CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(OpenCL 1.2)
+
+if(NOT TENSORSLICE_CLIENT_ONLY)
+  find_package(hwy CONFIG REQUIRED)
+  find_package(TBB CONFIG REQUIRED)
+  find_package(OpenCL 1.2)
+endif()
+
+if(TENSORSLICE_BUILD_PROGRAMS)
+  find_package(nlohmann_json CONFIG REQUIRED)
+endif()
 
 if(TENSORSLICE_BUILD_SERVICE)
   # Current Protobuf must be found through its own package file; Debian's 3.21 has none.
@@ -14,6 +20,9 @@ if(TENSORSLICE_BUILD_SERVICE)
     find_package(Protobuf MODULE REQUIRED)
   endif()
   find_package(gRPC CONFIG REQUIRED)
+endif()
+
+if(tensorslice_builds_command)
   find_package(CLI11 CONFIG REQUIRED)
 endif()
 

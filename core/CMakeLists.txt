@@ -1,19 +1,25 @@
 add_subdirectory(tensor)
 add_subdirectory(index)
-add_subdirectory(plan)
-add_subdirectory(io)
-add_subdirectory(format)
-add_subdirectory(cpu)
-if(OpenCL_FOUND)
-  add_subdirectory(opencl)
-endif()
 
 # Tensors and operations, with nothing that runs them. Needs only Abseil.
 add_library(tensorslice_types INTERFACE)
 add_library(tensorslice::types ALIAS tensorslice_types)
 target_link_libraries(tensorslice_types INTERFACE tensorslice::tensor tensorslice::index)
 
-# All that it takes to slice in-process.
-add_library(tensorslice_core INTERFACE)
-add_library(tensorslice::core ALIAS tensorslice_core)
-target_link_libraries(tensorslice_core INTERFACE tensorslice::plan tensorslice::cpu)
+if(TENSORSLICE_BUILD_PROGRAMS)
+  add_subdirectory(io)
+  add_subdirectory(format)
+endif()
+
+if(NOT TENSORSLICE_CLIENT_ONLY)
+  add_subdirectory(plan)
+  add_subdirectory(cpu)
+  if(OpenCL_FOUND)
+    add_subdirectory(opencl)
+  endif()
+
+  # All that it takes to slice in-process.
+  add_library(tensorslice_core INTERFACE)
+  add_library(tensorslice::core ALIAS tensorslice_core)
+  target_link_libraries(tensorslice_core INTERFACE tensorslice::plan tensorslice::cpu)
+endif()

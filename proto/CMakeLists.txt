@@ -24,14 +24,15 @@ generate_from_protos(message_sources cpp
 add_library(tensorslice_messages STATIC ${message_sources})
 add_library(tensorslice::messages ALIAS tensorslice_messages)
 set_target_properties(tensorslice_messages PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(tensorslice_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/cpp)
+target_include_directories(tensorslice_messages SYSTEM PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/cpp>)
 target_link_libraries(tensorslice_messages PUBLIC protobuf::libprotobuf)
 # The files that current protoc writes reuse each other's private names.
 set_target_properties(tensorslice_messages PROPERTIES UNITY_BUILD OFF)
 
 # The base classes of the server's services. The client calls by method name and needs none.
 generate_from_protos(service_sources grpc ${services})
-add_library(tensorslice_services STATIC ${service_sources})
+add_library(tensorslice_services STATIC EXCLUDE_FROM_ALL ${service_sources})
 add_library(tensorslice::services ALIAS tensorslice_services)
 target_include_directories(tensorslice_services SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/grpc)
 target_link_libraries(tensorslice_services PUBLIC tensorslice::messages gRPC::grpc++)

@@ -1,0 +1,20 @@
+# A user's project. It gets tensorslice from GIT_URL if that is set, and else from find_package.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+enable_testing()
+
+if(GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(tensorslice GIT_REPOSITORY ${GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(tensorslice)
+else()
+  find_package(tensorslice ${VERSION} REQUIRED ${COMPONENTS})
+  message(STATUS "tensorslice ${tensorslice_VERSION}, protos in ${tensorslice_PROTO_DIR}")
+endif()
+
+foreach(component client core opencl)
+  if(TARGET tensorslice::${component})
+    add_executable(use_${component} use_${component}.cc)
+    target_link_libraries(use_${component} PRIVATE tensorslice::${component})
+  endif()
+endforeach()
