@@ -215,6 +215,8 @@ def test_calls_take_turns_and_pass_over_dead_addresses(connect, stack):
     for _ in range(6):
         client.server_info()
     assert sum(len(peer.calls) for peer in peers) == 12
+    for _ in range(3):
+        client.delete("x")
 
 
 def test_calls_take_turns_over_the_addresses_of_a_name(connect, start_server, stack):

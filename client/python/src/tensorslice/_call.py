@@ -42,7 +42,8 @@ class Call:
         self._metadata = [("x-request-id", header_value("request_id", self._request_id))]
         if traceparent := options.get("traceparent"):
             self._metadata.append(("traceparent", header_value("traceparent", traceparent)))
-        self._turn = next(route.turns)
+        # A call with only one attempt should not spend it on a server that is down.
+        self._turn = next(route.turns) if conversation.repeatable else route.last_answered
         self._sending_failed: BaseException | None = None
         self._moved = -1  # Bytes, as of the last failure.
         self._failures = 0  # Since `_moved` grew.
@@ -69,7 +70,7 @@ class Call:
             raise
 
     def on_reply(self, reply: bytes) -> Sequence[Chunk]:
-        self._route.reached = True
+        self._route.reached, self._route.last_answered = True, self._turn
         chunks = self._conversation.on_reply(reply)
         if self._on_progress and self._conversation.received:
             self._on_progress(self._conversation.progress())
@@ -83,6 +84,8 @@ class Call:
         status = status_of(failure)
         self._route.reached |= bool(status.reason)
         pause = self._pause_for(status)
+        if status.is_broken_connection and self._turn == self._route.last_answered:
+            self._route.last_answered += 1
         if pause is None:
             raise self._error_for(status) from None
         if time.monotonic() + pause >= self._deadline:

@@ -12,11 +12,12 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Tls:
-    """Files in PEM form. They are read once, when the client is made or unpickled."""
+    """The files are in PEM form, and are read once, when the client is made or unpickled."""
 
     ca: FilePath | None = None  # Who may vouch for the server; by default, public authorities.
     cert: FilePath | None = None  # With `key`, this client's identity for mutual TLS.
     key: FilePath | None = None
+    server_name: str = ""  # What the server's certificate must name, if not the address's host.
 
 
 class ClientOptions(TypedDict, total=False):

@@ -17,7 +17,7 @@ from ._errors import ClosedError, InvalidArgumentError
 from ._options import FilePath, Tls
 
 _LOOPBACK = re.compile(r"(dns:/*)?(localhost\b|127\.|\[::1])")
-_PRINTABLE = re.compile(r"[ -~]+")
+_PRINTABLE = re.compile(r"[ -~]{1,4096}")
 
 _CHANNEL_OPTIONS = (
     ("grpc.lb_policy_name", "round_robin"),
@@ -28,10 +28,8 @@ _CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
-    # Left to size its own window, gRPC buffers whatever Python is too slow to take.
-    ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 8 << 20),
-    ("grpc.http2.max_frame_size", 4 << 20),
+    # A machine that dies in the middle of a call closes no socket.
+    ("grpc.keepalive_time_ms", 30_000),
     # A download is read on the caller's thread, and not through one started for it.
     ("SingleThreadedUnaryStream", 1),
 )
@@ -52,7 +50,9 @@ class Settings:
         """The files are read again later, perhaps from another directory."""
         tls = self.tls
         if isinstance(tls, Tls):
-            tls = Tls(_absolute(tls.ca), _absolute(tls.cert), _absolute(tls.key))
+            tls = replace(
+                tls, ca=_absolute(tls.ca), cert=_absolute(tls.cert), key=_absolute(tls.key)
+            )
         return replace(self, tls=tls, token_file=_absolute(self.token_file))
 
 
@@ -63,6 +63,8 @@ def _absolute(path: FilePath | None) -> str | None:
 def _split(text: str) -> list[str]:
     if not isinstance(text, str):
         raise TypeError(f"an address is a str, not {type(text).__name__}")
+    if text.startswith(("ipv4:", "ipv6:")):  # gRPC's own lists.
+        return [text]
     addresses = [address.strip() for address in text.split(",")]
     if not all(addresses) or any(each.startswith(("http://", "https://")) for each in addresses):
         raise InvalidArgumentError(
@@ -74,7 +76,7 @@ def _split(text: str) -> list[str]:
 def header_value(what: str, text: str) -> str:
     """Keeps the text out of the error, since it may be a secret."""
     if not _PRINTABLE.fullmatch(text):
-        raise InvalidArgumentError(f"{what} must be printable ASCII, and not empty")
+        raise InvalidArgumentError(f"{what} must be 1 to 4096 printable ASCII characters")
     return text
 
 
@@ -138,6 +140,7 @@ class Route:
         self.closed = False
         # Clients that start together should not all start at the same server.
         self.turns = itertools.count(random.SystemRandom().randrange(len(self.addresses)))
+        self.last_answered = next(self.turns)  # The turn of the latest reply.
         self._credentials = _credentials(settings.tls)
         self._links: dict[object, list[Link]] = {}
 
@@ -178,6 +181,8 @@ class Route:
         options: list[tuple[str, str | int]] = [*_CHANNEL_OPTIONS]
         if _LOOPBACK.match(address):  # gRPC would send even this to the proxy in http_proxy.
             options.append(("grpc.enable_http_proxy", 0))
+        if isinstance(tls := self.settings.tls, Tls) and tls.server_name:
+            options.append(("grpc.ssl_target_name_override", tls.server_name))
         if self._credentials:
             return api.secure_channel(address, self._credentials, options)
         return api.insecure_channel(address, options)
