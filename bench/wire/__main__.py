@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -148,24 +149,21 @@ def beside(rig: Rig, _rounds: int) -> Figures:
 
 
 def python_read(rig: Rig, rounds: int) -> Figures:
-    """The bare stream runs in both of grpcio's ways, and the faster counts."""
+    """The bare stream runs with each tuning, and the fastest counts."""
     out = np.asarray(rig.out)
     with ExitStack() as stack:
-        client = stack.enter_context(tensorslice.connect(rig.address))
-        threaded, inline = (
-            python_client.BareStream(stack, rig.address, BULK.name, one_thread)
-            for one_thread in (False, True)
+        python = python_client.reader(
+            stack.enter_context(tensorslice.connect(rig.address)), BULK, out
         )
-        seconds = race(
-            rig,
-            rounds,
-            rig.bulk,
-            tensorslice=timed(python_client.reader(client, BULK, out)),
-            bare=timed(lambda: threaded.read(out)),
-            bare_one_thread=timed(lambda: inline.read(out)),
-        )
+        bare = {
+            name: timed(
+                partial(python_client.BareStream(stack, rig.address, BULK.name, tuning).read, out)
+            )
+            for name, tuning in python_client.TUNINGS.items()
+        }
+        seconds = race(rig, rounds, rig.bulk, tensorslice=timed(python), **bare)
     return {f"{name}_gb_per_s": rig.bulk.nbytes / s / 1e9 for name, s in seconds.items()} | {
-        "vs_bare": min(seconds["bare"], seconds["bare_one_thread"]) / seconds["tensorslice"]
+        "vs_bare": min(seconds[name] for name in bare) / seconds["tensorslice"]
     }
 
 

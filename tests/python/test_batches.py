@@ -1,11 +1,13 @@
 """Dialects, ranges, batches and where their results go, through both clients."""
 
+import time
 import tracemalloc
 
 import grpc
 import numpy as np
 import pytest
-from harness import CUBE, LARGE, assert_same
+from harness import CUBE, LARGE, about_the_client_alone, assert_same
+from peers import Relay
 
 import tensorslice
 from tensorslice import ArmSlice, OnnxSlice, Progress, Range, Stored, StridedSlice, TensorSpec
@@ -157,6 +159,17 @@ def test_an_endless_stream_can_be_left(client):
     assert next(chunks).values[:3].tolist() == [0, 1, 2]
     chunks.close()
     assert_same(client.read("cube"), CUBE)
+
+
+@about_the_client_alone
+def test_a_stream_that_is_not_read_is_not_buffered(server):
+    with Relay(server.address, []) as relay, tensorslice.connect(relay.address) as client:
+        chunks = client.stream([Range(0, 2**50)])
+        taken = sum(next(chunks).values.nbytes for _ in range(20))
+        passed = 0
+        while passed < (passed := relay.passed):
+            assert passed < taken + (16 << 20)
+            time.sleep(0.3)
 
 
 def test_validating_moves_no_data(client):

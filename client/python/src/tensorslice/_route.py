@@ -30,6 +30,10 @@ _CHANNEL_OPTIONS = (
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     # A machine that dies in the middle of a call closes no socket.
     ("grpc.keepalive_time_ms", 30_000),
+    # Left to size its own window, gRPC buffers ever more of what the caller is slow to take.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 8 << 20),
+    ("grpc.http2.max_frame_size", 4 << 20),
     # A download is read on the caller's thread, and not through one started for it.
     ("SingleThreadedUnaryStream", 1),
 )
