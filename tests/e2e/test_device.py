@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from programs import ROOT, Server, run
+from programs import BIN, ROOT, Server, run
 from stock import (
     DTYPES,
     Client,
@@ -19,12 +19,13 @@ from stock import (
     index,
     inline,
     random_array,
+    refusal,
     stored,
 )
 
 # Under the sanitizers: PoCL's compiler replaces the signal stack, and does not free its state.
 DRIVER = {
-    "ASAN_OPTIONS": "use_sigaltstack=0",
+    "ASAN_OPTIONS": "use_sigaltstack=0:verify_asan_link_order=0",
     "LSAN_OPTIONS": f"print_suppressions=0:suppressions={ROOT}/tests/core/opencl/leaks.txt",
 }
 INDEXES = [np.s_[...,], np.s_[::-1, 1:4], np.s_[2, :, ::3], np.s_[[4, 0, 4], None, -1]]
@@ -54,6 +55,13 @@ def device(device_server):
     client = Client(device_server.address)
     with client.channel:
         yield client
+
+
+@pytest.fixture
+def faulty(start_server, tmp_path):
+    """A server whose driver obeys files in tmp_path; see tests/core/opencl/faulty_driver.cc."""
+    env = {"LD_PRELOAD": str(BIN / "libfaulty_driver.so"), "FAULTY_DRIVER_ORDERS": str(tmp_path)}
+    return start_server("--device=opencl", "--threads=1", env=DRIVER | env)
 
 
 @pytest.fixture
@@ -157,6 +165,17 @@ def test_a_truncated_file_fails_its_call_only(device_server, device, data):
     assert failure.value.code() == grpc.StatusCode.ABORTED
     assert not any(b"\0" in reply.chunk.data for reply in received)
     assert_same(device.run([inline(np.arange(3))], [index("1:")])[0], np.arange(1, 3))
+
+
+def test_a_device_error_fails_its_call_only(faulty, tmp_path):
+    client = Client(faulty.address)
+    call = [inline(np.arange(3))], [index("1:")]
+    (tmp_path / "fail").touch()
+    found = refusal(client.stream, *call)
+    assert (found.code, found.reason) == ("INTERNAL", "DEVICE_ERROR")
+    assert "CL_OUT_OF_RESOURCES" in found.text
+    (tmp_path / "fail").unlink()
+    assert_same(client.stream(*call)[0], np.arange(1, 3))
 
 
 def test_the_driver_keeps_no_signal_handlers(device_server):
