@@ -37,7 +37,9 @@ USER 65532:65532
 # Large inputs are spooled here. As a volume it is on disk, and writable under --read-only.
 VOLUME /var/tmp
 EXPOSE 50051
-# The empty grpc_proxy overrides any proxy that the engine passes in.
+# The probe needs no certificate, so it works with TLS. The empty grpc_proxy overrides any proxy that
+# the engine passes in.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5s \
-    CMD grpc_proxy= tensorslice --server "$TENSORSLICE_LISTEN" --timeout 3 health
+    CMD if [ "$TENSORSLICE_METRICS_LISTEN" ]; then tensorslice-server --probe; \
+        else grpc_proxy= tensorslice --server "$TENSORSLICE_LISTEN" --timeout 3 health; fi
 ENTRYPOINT ["tensorslice-server"]

@@ -26,6 +26,12 @@ if(tensorslice_builds_command)
   find_package(CLI11 CONFIG REQUIRED)
 endif()
 
+if(tensorslice_builds_server)
+  find_package(OpenSSL REQUIRED)
+  find_package(prometheus-cpp CONFIG REQUIRED)
+  find_package(spdlog CONFIG REQUIRED)
+endif()
+
 if(TENSORSLICE_BUILD_TESTS)
   find_package(GTest CONFIG REQUIRED)
 endif()

@@ -38,8 +38,8 @@ need_packages() {
 # shellcheck disable=SC2120 # Extra packages are optional.
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libgrpc++-dev \
-    libhwy-dev libprotobuf-dev libtbb-dev nlohmann-json3-dev ocl-icd-opencl-dev \
-    protobuf-compiler protobuf-compiler-grpc "$@"
+    libhwy-dev libprotobuf-dev libspdlog-dev libssl-dev libtbb-dev nlohmann-json3-dev \
+    ocl-icd-opencl-dev prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc "$@"
 }
 
 need_micromamba() {

@@ -1,5 +1,8 @@
 add_subdirectory(source)
 add_subdirectory(store)
 add_subdirectory(engine)
+add_subdirectory(access)
+add_subdirectory(host)
+add_subdirectory(telemetry)
 add_subdirectory(rpc)
 add_subdirectory(main)

@@ -3,11 +3,11 @@ tensorslice_program(tensorslice
     arguments.cc command_line.cc element_text.cc excerpt.cc float_text.cc local_tensor.cc main.cc
     output_file.cc parser.cc print_tensor.cc progress_bar.cc query_commands.cc report.cc
     result_sink.cc streams.cc transfer_commands.cc
-    load_command.cc load_flags.cc
+    access_flags.cc load_command.cc load_flags.cc
   LIBRARIES
     tensorslice::client tensorslice::format tensorslice::io tensorslice::load tensorslice::process
     tensorslice::version absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # These are slow to optimise, and run once.
-set_source_files_properties(command_line.cc load_command.cc load_flags.cc parser.cc
+set_source_files_properties(access_flags.cc command_line.cc load_command.cc load_flags.cc parser.cc
   PROPERTIES COMPILE_OPTIONS -O0)

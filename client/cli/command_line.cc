@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "access_flags.h"
 #include "arguments.h"
 #include "help.h"
 #include "load_flags.h"
@@ -26,15 +27,17 @@ class CommandLine {
  public:
   CommandLine() {
     const Syntax program = parser_.program();
-    program.Add({.name = "--server",
-                 .help = "HOST:PORT or unix:PATH; by default " + settings_.server,
-                 .placeholder = "ADDRESS",
-                 .environment_variable = "TENSORSLICE_SERVER"},
-                Into(settings_.server, NotEmpty));
+    program.Add(
+        {.name = "--server",
+         .help = "HOST:PORT or unix:PATH, or a list with commas; by default " + settings_.server,
+         .placeholder = "ADDRESS",
+         .environment_variable = "TENSORSLICE_SERVER"},
+        Into(settings_.server, NotEmpty));
     program.Add({"--timeout", "Give up after this long: 30, 250ms, 5m", "TIME"},
                 Into(settings_.timeout, ParseTimeout));
     program.AddFlag("-v,--verbose", "Report the bytes moved and the source's version",
                     settings_.verbose);
+    AddAccessFlags(program, access_);
     AddSlice();
     AddStridedSlice();
     AddOnnxSlice();
@@ -48,6 +51,9 @@ class CommandLine {
   absl::StatusOr<Invocation> Parse(std::span<const char* const> arguments) && {
     TS_ASSIGN_OR_RETURN(std::optional<std::string> text, parser_.Parse(arguments));
     if (text) command_ = TextCommand{*std::move(text)};
+    if (!text) {
+      TS_ASSIGN_OR_RETURN(settings_.client, ClientOptionsFor(access_));
+    }
     return Invocation{std::move(settings_), std::move(command_)};
   }
 
@@ -211,6 +217,7 @@ class CommandLine {
   Parser parser_{"tensorslice", TENSORSLICE_VERSION,
                  "Slices tensors and generates ranges on a tensorslice server.", help::kProgram};
   Settings settings_;
+  AccessFlags access_;
   Command command_;
   LoadFlags load_;
 

@@ -9,6 +9,7 @@
 #include "load/options.h"
 #include "tensorslice/batch.h"
 #include "tensorslice/catalog.h"
+#include "tensorslice/client.h"
 
 namespace tensorslice::cli {
 
@@ -75,6 +76,7 @@ using Command =
 struct Settings {
   std::string server = "127.0.0.1:50051";
   absl::Duration timeout = absl::InfiniteDuration();  // For each call to the server.
+  ClientOptions client;
   bool verbose = false;
   bool json = false;
 };

@@ -70,6 +70,7 @@ void ShowProgress(const std::string& line) {
 }
 
 absl::StatusOr<load::Options> WithSettings(load::Options options, const Settings& settings) {
+  options.client = settings.client;
   options.servers = absl::StrSplit(settings.server, ',');
   for (std::string& server : options.servers) {
     absl::StripAsciiWhitespace(&server);

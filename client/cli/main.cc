@@ -39,7 +39,8 @@ absl::Status Execute(const Command& command, const Settings& settings) {
     return absl::OkStatus();
   };
   const auto ask_server = [&settings](const auto& request) {
-    return Explain(Run(request, Context{Client(settings.server), settings}), settings);
+    return Explain(Run(request, Context{Client(settings.server, settings.client), settings}),
+                   settings);
   };
   return std::visit(Overloaded{show_text, ask_server}, command);
 }

@@ -1,4 +1,5 @@
 tensorslice_module(client
-  SOURCES batch_conversation.cc call.cc client.cc connection.cc conversation.cc sink.cc
+  SOURCES batch_conversation.cc call.cc client.cc connection.cc conversation.cc
+          retry_policy.cc route.cc sink.cc
   PUBLIC tensorslice::types absl::time
   PRIVATE tensorslice::codec absl::cleanup absl::random_random Threads::Threads)

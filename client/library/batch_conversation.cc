@@ -14,6 +14,10 @@ constexpr int64_t kMaxInlineBytes = int64_t{1} << 20U;
 constexpr int64_t kMaxRunBytes = int64_t{64} << 10U;
 constexpr size_t kMaxRunOperations = 16;
 
+constexpr Method kRun{"/tensorslice.v1.ComputeService/Run"};
+constexpr Method kStream{.path = "/tensorslice.v1.ComputeService/Stream", .is_unary = false};
+constexpr Method kExchange{.path = "/tensorslice.v1.ComputeService/Exchange", .is_unary = false};
+
 // No value if only the server can tell.
 std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batch) {
   absl::StatusOr<TensorSpec> result;
@@ -27,20 +31,16 @@ std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batc
   return result.ok() ? std::optional(result->byte_count()) : std::nullopt;
 }
 
-bool HasSmallResults(const Batch& batch) {
-  if (batch.operations.size() > kMaxRunOperations) return false;
-  int64_t room = kMaxRunBytes;
-  for (const Operation& operation : batch.operations) {
-    const std::optional<int64_t> bytes = ResultBytes(operation, batch);
-    if (!bytes || *bytes > room) return false;
-    room -= *bytes;
+const Stored* StoredSourceOf(const Operation& operation, const Batch& batch) {
+  if (std::holds_alternative<Range>(operation.kind) || operation.source < 0 ||
+      operation.source >= std::ssize(batch.sources)) {
+    return nullptr;
   }
-  return true;
+  return std::get_if<Stored>(&batch.sources[operation.source]);
 }
 
 template <typename Request>
-grpc::ByteBuffer RequestFor(v1::Batch batch) {
-  Request request;
+grpc::ByteBuffer RequestFor(v1::Batch batch, Request request = {}) {
   *request.mutable_batch() = std::move(batch);
   return wire::Serialize(request);
 }
@@ -52,19 +52,17 @@ absl::Status BrokenPromise(std::string_view what) {
 }  // namespace
 
 absl::Status BatchConversation::Begin() {
-  if (CanResume()) {
-    PinForResuming();
-    Say(method(), wire::Serialize(stream_request_));
-    return absl::OkStatus();
-  }
-
+  progress_.sent = 0;
+  arriving_ = {};
+  described_ = false;
+  next_offset_ = 0;
   for (int64_t i = 0; i < std::ssize(batch_.sources); ++i) {
     if (!std::holds_alternative<TensorSpec>(batch_.sources[i])) continue;
     return BlameSource(Error(ErrorReason::kMalformedMessage,
                              "a source with a spec and no bytes is only for Validate"),
                        i, std::ssize(batch_.sources));
   }
-  std::deque<TensorView> streamed;
+  std::vector<TensorView> streamed;
   const auto send_inline = [&](const TensorView& view) {
     const bool fits = view.spec().byte_count() <= kMaxInlineBytes - progress_.sent;
     if (fits) {
@@ -75,35 +73,54 @@ absl::Status BatchConversation::Begin() {
     return fits;
   };
   TS_ASSIGN_OR_RETURN(v1::Batch batch, wire::ToProto(batch_, send_inline));
-  progress_.to_send = progress_.sent;
+  if (manifest_) PinVersions(batch);
 
   if (!streamed.empty()) {
-    call_ = Method::kExchange;
-    Say("/tensorslice.v1.ComputeService/Exchange",
-        RequestFor<v1::ExchangeRequest>(std::move(batch)), std::move(streamed));
-  } else if (HasSmallResults(batch_)) {
-    call_ = Method::kRun;
-    Say("/tensorslice.v1.ComputeService/Run", RequestFor<v1::RunRequest>(std::move(batch)));
+    Say(kExchange, RequestFor<v1::ExchangeRequest>(std::move(batch)), std::move(streamed));
+  } else if (SuitsRun()) {
+    Say(kRun, RequestFor<v1::RunRequest>(std::move(batch)));
   } else {
-    *stream_request_.mutable_batch() = std::move(batch);
-    Say("/tensorslice.v1.ComputeService/Stream", wire::Serialize(stream_request_));
+    v1::StreamRequest request;
+    request.set_offset(next_offset_ = progress_.received);
+    Say(kStream, RequestFor(std::move(batch), std::move(request)));
   }
   return absl::OkStatus();
 }
 
-void BatchConversation::PinForResuming() {
-  stream_request_.set_offset(progress_.received);
+bool BatchConversation::SuitsRun() const {
+  if (manifest_ || too_large_for_run_ || batch_.operations.size() > kMaxRunOperations) return false;
+  int64_t room = kMaxRunBytes;
+  return std::ranges::all_of(batch_.operations, [&](const Operation& operation) {
+    if (const Stored* stored = StoredSourceOf(operation, batch_))
+      return sizes_.ExpectsSmall(stored->name);
+    const std::optional<int64_t> bytes = ResultBytes(operation, batch_);
+    return bytes && (room -= *bytes) >= 0;
+  });
+}
+
+bool BatchConversation::HasRemedyFor(const absl::Status& error) {
+  if (!is_unary() || DetailsOf(error).reason != ErrorReason::kResultTooLarge) return false;
+  too_large_for_run_ = true;
+  return true;
+}
+
+void BatchConversation::NoteSize(bool is_small) {
+  if (batch_.operations.size() > kMaxRunOperations) return;
+  for (const BatchSource& source : batch_.sources) {
+    if (const auto* stored = std::get_if<Stored>(&source)) sizes_.Note(stored->name, is_small);
+  }
+}
+
+void BatchConversation::PinVersions(v1::Batch& batch) const {
   auto version = manifest_->source_versions.begin();
-  for (v1::Source& source : *stream_request_.mutable_batch()->mutable_sources()) {
+  for (v1::Source& source : *batch.mutable_sources()) {
     if (source.has_stored()) source.mutable_stored()->set_version(*version);
     ++version;
   }
-  arriving_ = {};
-  described_ = false;
 }
 
 absl::Status BatchConversation::OnReply(const grpc::ByteBuffer& reply) {
-  return call_ == Method::kRun ? OnRunReply(reply) : OnStreamReply(reply);
+  return is_unary() ? OnRunReply(reply) : OnStreamReply(reply);
 }
 
 absl::Status BatchConversation::OnRunReply(const grpc::ByteBuffer& reply) {
@@ -124,15 +141,17 @@ absl::Status BatchConversation::OnRunReply(const grpc::ByteBuffer& reply) {
 
 absl::Status BatchConversation::OnStreamReply(const grpc::ByteBuffer& reply) {
   const wire::ReceivedBytes received(reply);
-  TS_ASSIGN_OR_RETURN(const wire::StreamReply message, wire::DecodeStreamReply(received.cursor()));
+  TS_ASSIGN_OR_RETURN(wire::StreamReply message, wire::DecodeStreamReply(received.cursor()));
   if (message.manifest && !described_) {
     TS_RETURN_IF_ERROR(wire::AppendPart(*message.manifest, arriving_));
     if (HasWholeManifest()) TS_RETURN_IF_ERROR(OnWholeManifest());
   }
   if (message.data.empty()) return absl::OkStatus();
-  if (!described_ || message.offset != progress_.received) {
+  if (!described_ || message.offset != next_offset_) {
     return BrokenPromise("a chunk is out of order");
   }
+  next_offset_ += message.data.size();
+  message.data.Take(std::min(progress_.received - message.offset, message.data.size()));
   return Deliver(message.data);
 }
 
@@ -147,6 +166,7 @@ absl::Status BatchConversation::OnWholeManifest() {
     return arriving_ == *manifest_ ? absl::OkStatus() : BrokenPromise("it changed on resuming");
   }
   TS_ASSIGN_OR_RETURN(progress_.to_receive, arriving_.ByteCount());
+  NoteSize(progress_.to_receive <= kMaxRunBytes);
   manifest_ = std::move(arriving_);
   return sink_.Open(*manifest_);
 }

@@ -3,23 +3,26 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
+#include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 #include "wire/status.h"
 
 namespace tensorslice::client {
 namespace {
 
-// A pause cannot be interrupted, so the longest one bounds how late a cancellation is noticed.
-constexpr absl::Duration kShortestPause = absl::Milliseconds(10);
-constexpr absl::Duration kLongestPause = absl::Milliseconds(200);
-
-// Whether the connection failed, as opposed to the server refusing. gRPC reports that under several
-// codes, but never with a reason of ours.
-bool IsBrokenConnection(const absl::Status& error) {
-  return DetailsOf(error).reason == ErrorReason::kUnknown &&
-         (absl::IsUnavailable(error) || absl::IsCancelled(error) || absl::IsUnknown(error) ||
-          absl::IsInternal(error));
+// gRPC would abort on a value that is not printable. The error must not show a token.
+absl::Status AddHeader(grpc::ClientContext& context, const char* name, const char* prefix,
+                       const std::string& value) {
+  constexpr size_t kMaxBytes = 4096;
+  if (value.empty()) return absl::OkStatus();
+  if (value.size() > kMaxBytes || !std::ranges::all_of(value, absl::ascii_isprint)) {
+    return Error(ErrorReason::kMalformedMessage,
+                 "the header %s takes up to %d printable ASCII characters", name, kMaxBytes);
+  }
+  context.AddMetadata(name, prefix + value);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -31,54 +34,83 @@ Call::Call(Route& route, grpc::CompletionQueue& queue, Conversation& conversatio
       conversation_(conversation),
       options_(std::move(options)),
       deadline_(absl::Now() + options_.timeout),
-      on_stop_(options_.stop, [this] { CancelAttempt(); }),
-      on_closing_(route.closing.get_token(), [this] { CancelAttempt(); }) {}
+      retries_(route.options().resume_window, static_cast<int64_t>(route.server_count()) - 1),
+      on_stop_(options_.stop, [this] { Interrupt(); }),
+      on_closing_(route.closing(), [this] { Interrupt(); }) {}
 
 // A write or a read fails when the call has ended; Finish then tells how.
 void Call::Proceed(bool ok) {
+  if (ok && (awaiting_ == Awaiting::kWrite || awaiting_ == Awaiting::kLastWrite))
+    route_.NoteContact();
   switch (awaiting_) {
     case Awaiting::kPause:
       return Begin();
     case Awaiting::kWrite:
-      return ok ? Write() : Read();
+      return ok ? OnWritten() : Read();
     case Awaiting::kLastWrite:
       return Read();
     case Awaiting::kRead:
-      return ok ? OnReply() : Finish();
+      if (!ok) return Finish();
+      if (absl::Status status = TakeReply(); !status.ok()) return Finish(std::move(status));
+      return Read();
     case Awaiting::kFinish:
       return OnFinished();
   }
 }
 
 void Call::Begin() {
-  if (absl::Status status = conversation_.Begin(); !status.ok()) {
-    outcome_ = std::move(status);
-    return;
-  }
-  stream_.reset();
-  {
-    const std::lock_guard lock(context_mutex_);
-    context_ = std::make_unique<grpc::ClientContext>();
-  }
-  if (deadline_ != absl::InfiniteFuture()) context_->set_deadline(absl::ToChronoTime(deadline_));
-  // The headers leave with the first message, so starting is not an operation to wait for.
-  context_->set_initial_metadata_corked(true);
-  stream_ = route_.stub.PrepareCall(context_.get(), conversation_.method(), &queue_);
-  stream_->StartCall(nullptr);
-  Write();
+  if (absl::Status status = BeginAttempt(); !status.ok()) outcome_ = std::move(status);
 }
 
-void Call::Write() {
-  const absl::StatusOr<Conversation::Request> request = conversation_.NextRequest();
-  if (absl::Status status = request.ok() ? ReportProgress() : request.status(); !status.ok()) {
-    return Abort(std::move(status));
+absl::Status Call::BeginAttempt() {
+  TS_RETURN_IF_ERROR(conversation_.Begin());
+  TS_RETURN_IF_ERROR(MakeContext());
+  TS_ASSIGN_OR_RETURN(const Conversation::Request request, NextRequest());
+  grpc::GenericStub& stub = route_.NextStub();
+  if (conversation_.is_unary()) {
+    awaiting_ = Awaiting::kFinish;
+    const auto call =
+        stub.PrepareUnaryCall(&*context_, conversation_.method(), request.message, &queue_);
+    call->StartCall();
+    call->Finish(&reply_, &status_, this);
+    return absl::OkStatus();
   }
-  awaiting_ = request->last ? Awaiting::kLastWrite : Awaiting::kWrite;
-  if (request->last) {
-    stream_->WriteLast(request->message, grpc::WriteOptions(), this);
+  // The headers leave with the first message, so starting is not an operation to wait for.
+  context_->set_initial_metadata_corked(true);
+  stream_ = stub.PrepareCall(&*context_, conversation_.method(), &queue_);
+  stream_->StartCall(nullptr);
+  Write(request);
+  return absl::OkStatus();
+}
+
+absl::Status Call::MakeContext() {
+  stream_.reset();
+  const std::lock_guard lock(mutex_);
+  grpc::ClientContext& context = context_.emplace();
+  if (deadline_ != absl::InfiniteFuture()) context.set_deadline(absl::ToChronoTime(deadline_));
+  TS_RETURN_IF_ERROR(AddHeader(context, "authorization", "Bearer ", route_.options().token));
+  TS_RETURN_IF_ERROR(AddHeader(context, "x-request-id", "", options_.request_id));
+  return AddHeader(context, "traceparent", "", options_.traceparent);
+}
+
+absl::StatusOr<Conversation::Request> Call::NextRequest() {
+  TS_ASSIGN_OR_RETURN(Conversation::Request request, conversation_.NextRequest());
+  TS_RETURN_IF_ERROR(ReportProgress());
+  return request;
+}
+
+void Call::Write(const Conversation::Request& request) {
+  awaiting_ = request.last ? Awaiting::kLastWrite : Awaiting::kWrite;
+  if (request.last) {
+    stream_->WriteLast(request.message, grpc::WriteOptions(), this);
   } else {
-    stream_->Write(request->message, this);
+    stream_->Write(request.message, this);
   }
+}
+
+void Call::OnWritten() {
+  const absl::StatusOr<Conversation::Request> request = NextRequest();
+  return request.ok() ? Write(*request) : Finish(request.status());
 }
 
 void Call::Read() {
@@ -86,55 +118,50 @@ void Call::Read() {
   stream_->Read(&reply_, this);
 }
 
-void Call::OnReply() {
-  absl::Status status = conversation_.OnReply(reply_);
+absl::Status Call::TakeReply() {
+  route_.NoteContact();
+  const absl::Status status = conversation_.OnReply(reply_);
   reply_.Clear();
-  if (status.ok()) status = ReportProgress();
-  return status.ok() ? Read() : Abort(std::move(status));
+  return status.ok() ? ReportProgress() : status;
 }
 
-void Call::Abort(absl::Status error) {
-  CancelAttempt();
-  if (awaiting_ == Awaiting::kPause) {  // Nothing was sent, so there is nothing to finish.
-    outcome_ = std::move(error);
-    return;
-  }
-  own_error_ = std::move(error);
-  Finish();
-}
-
-void Call::Finish() {
+void Call::Finish(absl::Status own_error) {
+  if (!own_error.ok()) Interrupt();
+  own_error_ = std::move(own_error);
   awaiting_ = Awaiting::kFinish;
   stream_->Finish(&status_, this);
 }
 
 void Call::OnFinished() {
   if (own_error_.ok() && !status_.ok()) own_error_ = CheckNotStopped();
+  if (own_error_.ok() && status_.ok() && reply_.Valid()) own_error_ = TakeReply();
+  reply_.Clear();
   if (!own_error_.ok()) {
     outcome_ = own_error_;
   } else if (status_.ok()) {
     outcome_ = conversation_.End();
-  } else if (const absl::Status error = wire::FromGrpc(status_); !IsBrokenConnection(error)) {
-    outcome_ = error;
-  } else if (const std::optional<absl::Duration> delay = DelayBeforeResuming()) {
-    Pause(*delay);
   } else {
-    outcome_ = WithContext(error, "no answer from " + Quote(route_.address));
+    OnFailure(wire::FromGrpc(status_));
   }
 }
 
-std::optional<absl::Duration> Call::DelayBeforeResuming() {
-  if (!conversation_.CanResume()) return std::nullopt;
-  const absl::Time now = absl::Now();
-  const int64_t received = conversation_.progress().received;
-  if (std::exchange(received_at_break_, received) != received) broke_at_ = now;
-  const absl::Duration broken_for = now - broke_at_;
-  if (broken_for >= route_.options.resume_window) return std::nullopt;
-  return std::clamp(broken_for, kShortestPause, kLongestPause);
+void Call::OnFailure(const absl::Status& error) {
+  if (conversation_.HasRemedyFor(error)) return Begin();
+  const bool broken = IsBrokenConnection(error);
+  if (DetailsOf(error).reason != ErrorReason::kUnknown) route_.NoteContact();
+  if (broken ? conversation_.is_repeatable() : DetailsOf(error).retry_delay.has_value()) {
+    const Progress& progress = conversation_.progress();
+    const std::optional<absl::Duration> delay =
+        retries_.DelayAfter(error, progress.sent + progress.received, route_.has_been_reached());
+    if (delay && absl::Now() + *delay < deadline_) return Pause(*delay);
+  }
+  outcome_ = broken ? WithContext(error, "no answer from " + Quote(route_.address())) : error;
 }
 
 void Call::Pause(absl::Duration delay) {
   awaiting_ = Awaiting::kPause;
+  const std::lock_guard lock(mutex_);
+  if (!CheckNotStopped().ok()) delay = absl::ZeroDuration();
   alarm_.emplace().Set(&queue_, absl::ToChronoTime(absl::Now() + delay), this);
 }
 
@@ -146,12 +173,14 @@ absl::Status Call::ReportProgress() {
 }
 
 absl::Status Call::CheckNotStopped() const {
-  if (!options_.stop.stop_requested() && !route_.closing.stop_requested()) return absl::OkStatus();
+  if (!options_.stop.stop_requested() && !route_.closing().stop_requested())
+    return absl::OkStatus();
   return absl::CancelledError("the call was cancelled");
 }
 
-void Call::CancelAttempt() {
-  const std::lock_guard lock(context_mutex_);
+void Call::Interrupt() {
+  const std::lock_guard lock(mutex_);
+  if (alarm_) alarm_->Cancel();
   if (context_) context_->TryCancel();
 }
 

@@ -2,7 +2,9 @@
 //
 //   begin -> write ... write -> read ... read -> finish -> done
 //     ^                                             |
-//     +------------------ pause <-------------------+   (a broken download)
+//     +------------------ pause <-------------------+   (overload, or a broken connection)
+//
+// A unary call goes from begin to finish in one operation, at half the cost.
 //
 // One operation is outstanding at a time, tagged with the call, and whoever polls the completion
 // queue passes its outcome to Proceed. A blocking call polls a queue of its own, which saves a
@@ -12,7 +14,6 @@
 #include <grpcpp/alarm.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
-#include <grpcpp/generic/generic_stub.h>
 
 #include <functional>
 #include <memory>
@@ -21,16 +22,10 @@
 #include <stop_token>
 
 #include "conversation.h"
+#include "retry_policy.h"
+#include "route.h"
 
 namespace tensorslice::client {
-
-// What a client's calls share.
-struct Route {
-  std::string address;
-  ClientOptions options;
-  grpc::GenericStub stub;
-  std::stop_source closing;  // Cancels every call.
-};
 
 class Call {
  public:
@@ -50,36 +45,37 @@ class Call {
   enum class Awaiting : uint8_t { kPause, kWrite, kLastWrite, kRead, kFinish };
 
   void Begin();
-  void Write();
+  absl::Status BeginAttempt();
+  absl::Status MakeContext();
+  absl::StatusOr<Conversation::Request> NextRequest();
+  void Write(const Conversation::Request& request);
+  void OnWritten();
   void Read();
-  void OnReply();
-  void Finish();
+  absl::Status TakeReply();
+  void Finish(absl::Status own_error = absl::OkStatus());
   void OnFinished();
+  void OnFailure(const absl::Status& error);
   void Pause(absl::Duration delay);
-  void Abort(absl::Status error);
   absl::Status ReportProgress();
   absl::Status CheckNotStopped() const;
-  std::optional<absl::Duration> DelayBeforeResuming();
-  void CancelAttempt();
+  void Interrupt();
 
   Route& route_;
   grpc::CompletionQueue& queue_;
   Conversation& conversation_;
   const CallOptions options_;
   const absl::Time deadline_;
+  RetryPolicy retries_;
 
   Awaiting awaiting_ = Awaiting::kPause;
-  std::mutex context_mutex_;  // Cancellation comes from any thread.
-  std::unique_ptr<grpc::ClientContext> context_;
-  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;  // Lives in the context's memory.
+  std::mutex mutex_;  // Of the next two, since an interruption comes from any thread.
   std::optional<grpc::Alarm> alarm_;
+  std::optional<grpc::ClientContext> context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;  // Lives in the context's memory.
   grpc::ByteBuffer reply_;
   grpc::Status status_;
   absl::Status own_error_;  // Why this side gave up, if it did.
   std::optional<absl::Status> outcome_;
-
-  int64_t received_at_break_ = -1;
-  absl::Time broke_at_;
 
   std::stop_callback<std::function<void()>> on_stop_;
   std::stop_callback<std::function<void()>> on_closing_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/random/random.h"
+#include "absl/time/clock.h"
 #include "batch_conversation.h"
 #include "codec/standard.pb.h"
 #include "connection.h"
@@ -19,7 +20,7 @@ using client::Connection;
 template <typename Sink>
 absl::StatusOr<typename Sink::Outcome> Fetch(Connection& connection, const Batch& batch, Sink sink,
                                              const CallOptions& options) {
-  BatchConversation conversation(connection.buffers(), batch, sink);
+  BatchConversation conversation(connection.buffers(), connection.sizes(), batch, sink);
   TS_RETURN_IF_ERROR(connection.Converse(conversation, options));
   return sink.Close(conversation.TakeManifest());
 }
@@ -28,17 +29,16 @@ template <typename Sink>
 void FetchAsync(Connection& connection, Batch batch, Sink sink, CallOptions options,
                 Done<typename Sink::Outcome> done) {
   struct State {
-    State(const BufferPool& buffers, Batch&& own_batch, Sink&& own_sink)
+    State(Connection& shared, Batch&& own_batch, Sink&& own_sink)
         : batch(std::move(own_batch)),
           sink(std::move(own_sink)),
-          conversation(buffers, batch, sink) {}
+          conversation(shared.buffers(), shared.sizes(), batch, sink) {}
 
     Batch batch;
     Sink sink;
     BatchConversation conversation;
   };
-  const auto state =
-      std::make_shared<State>(connection.buffers(), std::move(batch), std::move(sink));
+  const auto state = std::make_shared<State>(connection, std::move(batch), std::move(sink));
   connection.ConverseAsync(state->conversation, std::move(options),
                            [state, done = std::move(done)](const absl::Status& status) {
                              if (!status.ok()) return done(status);
@@ -47,9 +47,9 @@ void FetchAsync(Connection& connection, Batch batch, Sink sink, CallOptions opti
 }
 
 template <typename Reply>
-absl::StatusOr<Reply> Ask(Connection& connection, const char* method,
+absl::StatusOr<Reply> Ask(Connection& connection, const client::Method& method,
                           const google::protobuf::Message& request, const CallOptions& options,
-                          std::deque<TensorView> data = {}) {
+                          std::vector<TensorView> data = {}) {
   client::Question question(connection.buffers(), method, wire::Serialize(request),
                             std::move(data));
   TS_RETURN_IF_ERROR(connection.Converse(question, options));
@@ -127,9 +127,10 @@ absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions&
   v1::ValidateRequest request;
   TS_ASSIGN_OR_RETURN(*request.mutable_batch(),
                       wire::ToProto(batch, [](const TensorView&) { return false; }));
-  TS_ASSIGN_OR_RETURN(const auto reply, Ask<v1::ValidateResponse>(
-                                            *connection_, "/tensorslice.v1.ComputeService/Validate",
-                                            request, options));
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      Ask<v1::ValidateResponse>(*connection_, {"/tensorslice.v1.ComputeService/Validate"}, request,
+                                options));
   Manifest manifest;
   TS_RETURN_IF_ERROR(wire::AppendPart(reply.manifest(), manifest));
   return manifest;
@@ -148,9 +149,11 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
   header.set_replace(upload.replace);
   header.set_if_version(upload.if_version);
   header.set_id(upload.id.empty() ? RandomUploadId() : upload.id);
-  TS_ASSIGN_OR_RETURN(const auto reply,
-                      Ask<v1::UploadResponse>(*connection_, "/tensorslice.v1.StoreService/Upload",
-                                              request, options, {tensor}));
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      Ask<v1::UploadResponse>(*connection_,
+                              {.path = "/tensorslice.v1.StoreService/Upload", .is_unary = false},
+                              request, options, {tensor}));
   return wire::FromProto(reply.tensor());
 }
 
@@ -160,7 +163,7 @@ absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions
   request.set_name(std::string(name));
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::GetTensorInfoResponse>(*connection_, "/tensorslice.v1.StoreService/GetTensorInfo",
+      Ask<v1::GetTensorInfoResponse>(*connection_, {"/tensorslice.v1.StoreService/GetTensorInfo"},
                                      request, options));
   return wire::FromProto(reply.tensor());
 }
@@ -173,7 +176,7 @@ absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& 
   request.set_page_token(query.page_token);
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::ListTensorsResponse>(*connection_, "/tensorslice.v1.StoreService/ListTensors",
+      Ask<v1::ListTensorsResponse>(*connection_, {"/tensorslice.v1.StoreService/ListTensors"},
                                    request, options));
   return wire::FromProto(reply);
 }
@@ -184,22 +187,33 @@ absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) co
   v1::DeleteTensorRequest request;
   request.set_name(tensor.name);
   request.set_if_version(tensor.version);
-  return Ask<v1::DeleteTensorResponse>(*connection_, "/tensorslice.v1.StoreService/DeleteTensor",
-                                       request, options)
+  // Its one attempt should go to a server that answers, so a call that can be repeated finds one.
+  CallOptions rest = options;
+  if (connection_->has_several_servers()) {
+    const absl::Time start = absl::Now();
+    TS_RETURN_IF_ERROR(GetServerInfo(options).status());
+    rest.timeout -= absl::Now() - start;
+  }
+  return Ask<v1::DeleteTensorResponse>(
+             *connection_,
+             {.path = "/tensorslice.v1.StoreService/DeleteTensor", .is_repeatable = false}, request,
+             rest)
       .status();
 }
 
 absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::GetServerInfoResponse>(*connection_, "/tensorslice.v1.ComputeService/GetServerInfo",
+      Ask<v1::GetServerInfoResponse>(*connection_, {"/tensorslice.v1.ComputeService/GetServerInfo"},
                                      v1::GetServerInfoRequest(), options));
   return wire::FromProto(reply);
 }
 
 absl::Status Client::CheckHealth(const CallOptions& options) const {
   TS_ASSIGN_OR_RETURN(const auto reply,
-                      Ask<wire::HealthReply>(*connection_, "/grpc.health.v1.Health/Check",
+                      Ask<wire::HealthReply>(*connection_,
+                                             {.path = "/grpc.health.v1.Health/Check",
+                                              .is_repeatable = connection_->has_several_servers()},
                                              wire::HealthRequest(), options));
   if (reply.status() == wire::HealthReply::SERVING) return absl::OkStatus();
   return absl::UnavailableError("the server is not serving");

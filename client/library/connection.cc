@@ -1,39 +1,14 @@
 #include "connection.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-
-#include <algorithm>
-#include <array>
-#include <string_view>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "wire/runtime.h"
 
 namespace tensorslice::client {
 namespace {
 
 constexpr int64_t kDataMessageBytes = int64_t{1} << 20U;
 constexpr size_t kMaxIdleBuffers = 4;
-
-bool IsLoopback(std::string_view address) {
-  constexpr std::array<std::string_view, 3> kHosts = {"localhost:", "127.", "[::1]:"};
-  return std::ranges::any_of(kHosts, [&](auto host) { return address.starts_with(host); });
-}
-
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address) {
-  wire::KeepGrpcRunning();
-  grpc::ChannelArguments arguments;
-  // Each client has a connection of its own, so that a bulk read need not delay small calls.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A restarted server should be found well within the resume window.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // gRPC would send even loopback traffic to the proxy that http_proxy names.
-  if (IsLoopback(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-}
 
 // Returns the call that moved on, or null once the queue is shut down and empty.
 Call* ProceedNext(grpc::CompletionQueue& queue) {
@@ -53,11 +28,10 @@ void Close(grpc::CompletionQueue& queue) {
 }  // namespace
 
 Connection::Connection(const std::string& address, const ClientOptions& options)
-    : route_{address, options, grpc::GenericStub(MakeChannel(address))},
-      buffers_(kDataMessageBytes, kMaxIdleBuffers) {}
+    : route_(address, options), buffers_(kDataMessageBytes, kMaxIdleBuffers) {}
 
 Connection::~Connection() {
-  route_.closing.request_stop();
+  route_.Close();
   std::unique_lock lock(mutex_);
   retired_.wait(lock, [this] { return pending_.empty(); });
   lock.unlock();

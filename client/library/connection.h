@@ -1,4 +1,4 @@
-// A channel to a server, and the two ways of driving calls over it.
+// A client's state, and the two ways of driving its calls.
 #pragma once
 
 #include <condition_variable>
@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "call.h"
+#include "size_history.h"
 
 namespace tensorslice::client {
 
@@ -22,6 +23,10 @@ class Connection {
 
   // For the data that conversations send.
   const BufferPool& buffers() const { return buffers_; }
+
+  bool has_several_servers() const { return route_.server_count() > 1; }
+
+  SizeHistory& sizes() { return sizes_; }
 
   // Runs the call on this thread.
   absl::Status Converse(Conversation& conversation, const CallOptions& options);
@@ -42,6 +47,7 @@ class Connection {
 
   Route route_;
   BufferPool buffers_;
+  SizeHistory sizes_;
   grpc::CompletionQueue queue_;
 
   std::mutex mutex_;

@@ -7,8 +7,12 @@
 
 namespace tensorslice::client {
 
-void Conversation::Say(std::string method, grpc::ByteBuffer first, std::deque<TensorView> tensors) {
-  method_ = std::move(method);
+void Conversation::Say(const Method& method, grpc::ByteBuffer first,
+                       std::vector<TensorView> tensors) {
+  method_ = method;
+  next_tensor_ = 0;
+  taken_bytes_ = 0;
+  progress_.to_send = progress_.sent;
   first_.Swap(&first);
   tensors_ = std::move(tensors);
   std::erase_if(tensors_, [](const TensorView& tensor) { return tensor.bytes().empty(); });
@@ -24,28 +28,33 @@ absl::StatusOr<Conversation::Request> Conversation::NextRequest() {
     progress_.sent += std::ssize(data.bytes);
     request.message = wire::EncodeDataRequest(data);
   }
-  request.last = tensors_.empty();
+  request.last = next_tensor_ == tensors_.size();
   return request;
 }
 
 // The bytes are copied, since gRPC may hold a message for longer than the caller lends its memory.
 absl::StatusOr<SharedBytes> Conversation::TakeData() {
-  const TensorView& tensor = tensors_.front();
+  const TensorView& tensor = tensors_[next_tensor_];
   const int64_t left = tensor.spec().byte_count() - taken_bytes_;
   TS_ASSIGN_OR_RETURN(SharedBytes data, buffers_.Acquire(std::min(left, buffers_.buffer_bytes())));
   tensor.ReadDense(taken_bytes_, data.bytes);
   taken_bytes_ += std::ssize(data.bytes);
   if (std::ssize(data.bytes) == left) {
-    tensors_.pop_front();
+    ++next_tensor_;
     taken_bytes_ = 0;
   }
   return data;
 }
 
-Question::Question(const BufferPool& buffers, std::string method, const grpc::ByteBuffer& request,
-                   std::deque<TensorView> tensors)
-    : Conversation(buffers) {
-  Say(std::move(method), request, std::move(tensors));
+Question::Question(const BufferPool& buffers, const Method& method, const grpc::ByteBuffer& request,
+                   std::vector<TensorView> tensors)
+    : Conversation(buffers), asked_(method), request_(request), data_(std::move(tensors)) {}
+
+absl::Status Question::Begin() {
+  progress_.sent = 0;
+  reply_.Clear();
+  Say(asked_, request_, data_);
+  return absl::OkStatus();
 }
 
 absl::Status Question::OnReply(const grpc::ByteBuffer& reply) {

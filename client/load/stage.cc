@@ -47,7 +47,7 @@ Stage::Stage(const Options& options, std::stop_token stop, const ShowProgress& s
                     .stop = std::move(stop)},
       show_(show),
       id_(RandomId()) {
-  for (const std::string& server : options.servers) clients_.emplace_back(server);
+  for (const std::string& server : options.servers) clients_.emplace_back(server, options.client);
 }
 
 absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare() {

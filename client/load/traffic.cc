@@ -47,7 +47,7 @@ Traffic::Traffic(const Options& options, std::vector<WeightedWorkload> mix,
       checker_([this](const std::stop_token& closing) { CheckAnswers(closing); }) {
   double sum = 0;
   for (const WeightedWorkload& entry : mix_) weight_up_to_.push_back(sum += entry.weight);
-  ClientOptions client_options;
+  ClientOptions client_options = options.client;
   if (!options.failover) client_options.resume_window = absl::ZeroDuration();
   for (int64_t i = 0; i < options.connections; ++i) {
     for (const std::string& server : options.servers)

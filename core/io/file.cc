@@ -2,11 +2,16 @@
 
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <system_error>
+#include <vector>
 
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -84,6 +89,26 @@ absl::StatusOr<FileStatus> File::Stat() const {
   return status;
 }
 
+// The numbers are those of statfs(2), some of which no header has.
+VolumeKind File::Volume() const {
+  struct statfs volume{};
+  if (fstatfs(descriptor_, &volume) != 0) return VolumeKind::kOther;
+  switch (static_cast<uint32_t>(volume.f_type)) {
+    case 0x01021994:  // tmpfs
+    case 0xEF53:      // ext4
+    case 0x58465342:  // XFS
+    case 0x9123683E:  // Btrfs
+    case 0x2FC12FC1:  // ZFS
+    case 0xF2F52010:  // F2FS
+    case 0x794C7630:  // OverlayFS
+      return VolumeKind::kLocal;
+    case 0x65735546:
+      return VolumeKind::kFuse;
+    default:
+      return VolumeKind::kOther;
+  }
+}
+
 absl::Status File::ReadAt(int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t got = TEMP_FAILURE_RETRY(pread(descriptor_, out.data(), out.size(), offset));
@@ -108,11 +133,25 @@ void File::Prefetch(int64_t offset, int64_t bytes) const {
 }
 
 absl::Status File::WriteAt(int64_t offset, std::span<const std::byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t put = TEMP_FAILURE_RETRY(pwrite(descriptor_, bytes.data(), bytes.size(), offset));
+  return WriteAt(offset, std::span(&bytes, 1));
+}
+
+absl::Status File::WriteAt(int64_t offset,
+                           std::span<const std::span<const std::byte>> pieces) const {
+  std::vector<iovec> vectors;
+  vectors.reserve(pieces.size());
+  for (const auto piece : pieces) {
+    if (!piece.empty()) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+  }
+  for (std::span<iovec> rest = vectors; !rest.empty();) {
+    const int count = std::min<int64_t>(std::ssize(rest), IOV_MAX);
+    ssize_t put = TEMP_FAILURE_RETRY(pwritev(descriptor_, rest.data(), count, offset));
     if (put < 0) return ErrnoError(errno, "write", name_);
-    bytes = bytes.subspan(put);
     offset += put;
+    for (; !rest.empty() && std::cmp_greater_equal(put, rest[0].iov_len); rest = rest.subspan(1)) {
+      put -= rest[0].iov_len;
+    }
+    if (put > 0) rest[0] = {static_cast<char*>(rest[0].iov_base) + put, rest[0].iov_len - put};
   }
   return absl::OkStatus();
 }
@@ -144,6 +183,23 @@ absl::Status File::Sync() const {
   // EINVAL: this kind of file has nothing to flush, as with directories on some file systems.
   if (fsync(descriptor_) != 0 && errno != EINVAL) return ErrnoError(errno, "flush", name_);
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
+  constexpr size_t kMaxBytes = size_t{4} << 20U;
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  TS_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
+  std::string text;
+  std::array<char, 4096> block{};
+  while (const ssize_t got =
+             TEMP_FAILURE_RETRY(read(file.descriptor(), block.data(), block.size()))) {
+    if (got < 0) return ErrnoError(errno, "read", path);
+    if (text.append(block.data(), got).size() > kMaxBytes) {
+      return Error(ErrorReason::kLimitExceeded, "%s is larger than %s", Quote(path),
+                   FormatBytes(kMaxBytes));
+    }
+  }
+  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
 }  // namespace tensorslice::io

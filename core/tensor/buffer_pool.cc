@@ -34,19 +34,22 @@ struct BufferPool::Shelf {
 BufferPool::BufferPool(int64_t buffer_bytes, size_t max_idle)
     : buffer_bytes_(buffer_bytes), shelf_(std::make_shared<Shelf>(max_idle)) {}
 
-absl::StatusOr<SharedBytes> BufferPool::Acquire(int64_t bytes) const {
+absl::StatusOr<SharedBytes> BufferPool::Acquire(int64_t bytes,
+                                                std::shared_ptr<const void> companion) const {
   struct Loan {
     ~Loan() {
       if (shelf) shelf->Return(std::move(buffer));
     }
+    std::shared_ptr<const void> companion;
     Buffer buffer;
     std::shared_ptr<Shelf> shelf;
   };
-  const bool pooled = bytes > buffer_bytes_ / 16;
+  const bool pooled = IsPooled(bytes);
   auto loan = std::make_shared<Loan>();
+  loan->companion = std::move(companion);
   if (pooled) loan->buffer = shelf_->Take();
   if (loan->buffer.bytes().empty()) {
-    TS_ASSIGN_OR_RETURN(loan->buffer, Buffer::Allocate(pooled ? buffer_bytes_ : bytes));
+    TS_ASSIGN_OR_RETURN(loan->buffer, Buffer::Allocate(Footprint(bytes)));
   }
   if (pooled) loan->shelf = shelf_;
   const std::span<std::byte> lent = loan->buffer.bytes().first(bytes);

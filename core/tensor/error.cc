@@ -48,6 +48,10 @@ constexpr auto kReasons = std::to_array<ReasonTraits>({
     {kDiskFull, "DISK_FULL", Code::kResourceExhausted},
     {kIoError, "IO_ERROR", Code::kInternal},
     {kDeviceError, "DEVICE_ERROR", Code::kInternal},
+    {kOverloaded, "OVERLOADED", Code::kResourceExhausted},
+    {kStalled, "STALLED", Code::kDeadlineExceeded},
+    {kUnauthenticated, "UNAUTHENTICATED", Code::kUnauthenticated},
+    {kReadOnlyToken, "READ_ONLY_TOKEN", Code::kPermissionDenied},
 });
 static_assert(kReasons.size() == static_cast<size_t>(kReasons.back().reason) + 1 &&
                   std::ranges::is_sorted(kReasons, {}, &ReasonTraits::reason),
@@ -56,17 +60,18 @@ static_assert(kReasons.size() == static_cast<size_t>(kReasons.back().reason) + 1
 constexpr const char* kReasonKey = "tensorslice/reason";
 constexpr const char* kOperationKey = "tensorslice/operation";
 constexpr const char* kSourceKey = "tensorslice/source";
+constexpr const char* kRetryKey = "tensorslice/retry-ms";
 
-std::optional<int64_t> GetPosition(const absl::Status& status, const char* key) {
+std::optional<int64_t> GetNumber(const absl::Status& status, const char* key) {
   const auto payload = status.GetPayload(key);
-  int64_t position = 0;
-  if (!payload || !absl::SimpleAtoi(std::string(*payload), &position)) return std::nullopt;
-  return position;
+  int64_t number = 0;
+  if (!payload || !absl::SimpleAtoi(std::string(*payload), &number)) return std::nullopt;
+  return number;
 }
 
-void SetPosition(absl::Status& status, const char* key, std::optional<int64_t> position) {
-  if (position) {
-    status.SetPayload(key, absl::Cord(std::to_string(*position)));
+void SetNumber(absl::Status& status, const char* key, std::optional<int64_t> number) {
+  if (number) {
+    status.SetPayload(key, absl::Cord(std::to_string(*number)));
   } else {
     status.ErasePayload(key);
   }
@@ -84,14 +89,17 @@ ErrorReason ParseErrorReason(std::string_view name) {
 ErrorDetails DetailsOf(const absl::Status& status) {
   const auto reason = status.GetPayload(kReasonKey);
   return {.reason = reason ? ParseErrorReason(std::string(*reason)) : kUnknown,
-          .operation = GetPosition(status, kOperationKey),
-          .source = GetPosition(status, kSourceKey)};
+          .operation = GetNumber(status, kOperationKey),
+          .source = GetNumber(status, kSourceKey),
+          .retry_delay = std::optional<std::chrono::milliseconds>(GetNumber(status, kRetryKey))};
 }
 
 absl::Status WithDetails(absl::Status status, const ErrorDetails& details) {
   status.SetPayload(kReasonKey, absl::Cord(std::string(NameOf(details.reason))));
-  SetPosition(status, kOperationKey, details.operation);
-  SetPosition(status, kSourceKey, details.source);
+  SetNumber(status, kOperationKey, details.operation);
+  SetNumber(status, kSourceKey, details.source);
+  const auto& delay = details.retry_delay;
+  SetNumber(status, kRetryKey, delay ? std::optional(delay->count()) : std::nullopt);
   return status;
 }
 

@@ -184,6 +184,35 @@ bool MergeStreamReply(ByteCursor bytes, StreamReply& reply) {
   return true;
 }
 
+// For each byte of a field's value.
+int64_t GrowthOf(const google::protobuf::FieldDescriptor* field) {
+  constexpr int64_t kCopies = 3;  // In the message, the batch and the plan.
+  if (field == nullptr || field->type() == google::protobuf::FieldDescriptor::TYPE_BYTES) {
+    return 2;  // A string grows by doubling.
+  }
+  if (field->is_repeated()) return kCopies * 8;  // A byte can be a number.
+  const bool is_index = field->containing_type() == v1::Operation::descriptor();
+  return is_index ? kCopies * 4 : kCopies;  // In an index's text, two bytes can.
+}
+
+std::optional<int64_t> SumDecodedBytes(ByteCursor bytes, const google::protobuf::Descriptor& type) {
+  const bool is_planned = &type == v1::Operation::descriptor() || &type == v1::Source::descriptor();
+  int64_t total = is_planned ? 1024 : 64;
+  while (!bytes.empty()) {
+    const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
+    if (!field || (field->tag & 7U) == kGroupStart) return std::nullopt;
+    const auto* known = type.FindFieldByNumber(static_cast<int>(field->tag >> 3U));
+    if (known != nullptr && known->message_type() != nullptr && (field->tag & 7U) == kBytes) {
+      const std::optional<int64_t> inner = SumDecodedBytes(field->bytes, *known->message_type());
+      if (!inner) return std::nullopt;
+      total += *inner;
+    } else {
+      total += 32 + field->bytes.size() * GrowthOf(known);
+    }
+  }
+  return total;
+}
+
 v1::RunResponse VersionsOf(const Manifest& manifest) {
   v1::RunResponse reply;
   for (const std::string& version : manifest.source_versions) reply.add_source_versions(version);
@@ -232,6 +261,12 @@ ReceivedBytes::ReceivedBytes(const grpc::ByteBuffer& buffer) {
   for (const grpc::Slice& slice : slices_) {
     pieces_.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
   }
+}
+
+absl::StatusOr<int64_t> DecodedBytes(ByteCursor message, const google::protobuf::Descriptor& type) {
+  if (const std::optional<int64_t> bytes = SumDecodedBytes(message, type)) return *bytes;
+  return Error(ErrorReason::kMalformedMessage, "the %d bytes received do not parse as a %s",
+               message.size(), std::string(type.full_name()));
 }
 
 grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,

@@ -1,5 +1,7 @@
 #include "wire/status.h"
 
+#include <algorithm>
+#include <chrono>
 #include <optional>
 
 #include "absl/strings/numbers.h"
@@ -14,6 +16,7 @@ namespace {
 constexpr size_t kMaxTextBytes = 1000;
 
 constexpr const char* kErrorInfoUrl = "type.googleapis.com/google.rpc.ErrorInfo";
+constexpr const char* kRetryInfoUrl = "type.googleapis.com/google.rpc.RetryInfo";
 constexpr const char* kDomain = "tensorslice";
 constexpr const char* kOperationKey = "operation";
 constexpr const char* kSourceKey = "source";
@@ -29,6 +32,30 @@ std::optional<int64_t> GetPosition(const RpcErrorInfo& info, const char* key) {
   for (const RpcMetadataEntry& entry : info.metadata()) {
     int64_t position = 0;
     if (entry.key() == key && absl::SimpleAtoi(entry.value(), &position)) return position;
+  }
+  return std::nullopt;
+}
+
+void AddDetail(RpcStatus& status, const char* url, const google::protobuf::Message& message) {
+  RpcDetail& detail = *status.add_details();
+  detail.set_type_url(url);
+  detail.set_value(message.SerializeAsString());
+}
+
+RpcRetryInfo RetryInfoOf(std::chrono::milliseconds delay) {
+  RpcRetryInfo info;
+  info.mutable_retry_delay()->set_seconds(delay.count() / 1000);
+  info.mutable_retry_delay()->set_nanos(static_cast<int32_t>(delay.count() % 1000) * 1'000'000);
+  return info;
+}
+
+std::optional<std::chrono::milliseconds> RetryDelayOf(const RpcStatus& status) {
+  constexpr int64_t kMaxSeconds = 86'400;
+  for (const RpcDetail& detail : status.details()) {
+    RpcRetryInfo info;
+    if (detail.type_url() != kRetryInfoUrl || !info.ParseFromString(detail.value())) continue;
+    const int64_t seconds = std::clamp<int64_t>(info.retry_delay().seconds(), 0, kMaxSeconds);
+    return std::chrono::milliseconds(seconds * 1000 + info.retry_delay().nanos() / 1'000'000);
   }
   return std::nullopt;
 }
@@ -54,9 +81,8 @@ grpc::Status ToGrpc(const absl::Status& status) {
   RpcStatus rich;
   rich.set_code(code);
   rich.set_message(TextOf(status));
-  RpcDetail& detail = *rich.add_details();
-  detail.set_type_url(kErrorInfoUrl);
-  detail.set_value(info.SerializeAsString());
+  AddDetail(rich, kErrorInfoUrl, info);
+  if (details.retry_delay) AddDetail(rich, kRetryInfoUrl, RetryInfoOf(*details.retry_delay));
   return {code, rich.message(), rich.SerializeAsString()};
 }
 
@@ -70,7 +96,8 @@ absl::Status FromGrpc(const grpc::Status& status) {
         info.domain() == kDomain) {
       return WithDetails(plain, {.reason = ParseErrorReason(info.reason()),
                                  .operation = GetPosition(info, kOperationKey),
-                                 .source = GetPosition(info, kSourceKey)});
+                                 .source = GetPosition(info, kSourceKey),
+                                 .retry_delay = RetryDelayOf(rich)});
     }
   }
   return plain;

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <cstdlib>
+
 #include "absl/synchronization/mutex.h"
 
 namespace tensorslice::wire {
@@ -9,6 +11,9 @@ namespace tensorslice::wire {
 void PrepareProcess() {
   // Debian's Abseil aborts on lock orders that gRPC uses, and checking them is slow.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+
+  // gRPC's own lines follow no format of ours, and any stranger's failed handshake adds one.
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
 
 #ifdef __GLIBC__
   // By default glibc hands message-sized blocks back to the kernel, and every message then pays

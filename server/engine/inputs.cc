@@ -9,6 +9,15 @@
 
 namespace tensorslice::server {
 
+int64_t Inputs::MemoryFor(std::span<const BatchSource> sources) {
+  int64_t total = 0;
+  for (const BatchSource& source : sources) {
+    const auto* spec = std::get_if<TensorSpec>(&source);
+    if (spec != nullptr) total += std::min(spec->byte_count(), kMaxBytesInMemory + 1);
+  }
+  return total > kMaxBytesInMemory ? Spool::kMaxScratchBytes : total;
+}
+
 absl::StatusOr<Inputs> Inputs::Make(std::span<const BatchSource> sources,
                                     const std::filesystem::path& spool_directory) {
   Inputs inputs;

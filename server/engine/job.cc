@@ -12,6 +12,8 @@ namespace tensorslice::server {
 namespace {
 
 constexpr size_t kMaxOperationsPerChunk = 4096;
+constexpr size_t kMaxQuickOperations = 16;
+constexpr int64_t kMaxQuickBytes = int64_t{64} << 10U;
 
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
                                    const Sources& sources) {
@@ -27,9 +29,11 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
 
 }  // namespace
 
-bool HasStoredSource(const Batch& batch) {
-  return std::ranges::any_of(batch.sources, [](const BatchSource& source) {
-    return std::holds_alternative<Stored>(source);
+bool OpeningBlocks(const Batch& batch, Store& store) {
+  return std::ranges::any_of(batch.sources, [&](const BatchSource& source) {
+    const auto* stored = std::get_if<Stored>(&source);
+    return stored != nullptr &&
+           (batch.sources.size() > kMaxQuickOperations || !store.IsWarm(stored->name));
   });
 }
 
@@ -83,6 +87,24 @@ void Job::Supply(size_t position, std::shared_ptr<const Source> source) {
 
 bool Job::Blocks() const {
   return std::ranges::any_of(sources_, [](const auto& source) { return source->Blocks(); });
+}
+
+bool Job::IsQuick() const {
+  if (byte_count() > kMaxQuickBytes || steps_.size() > kMaxQuickOperations ||
+      sources_.size() > kMaxQuickOperations || Blocks())
+    return false;
+  return std::ranges::all_of(steps_, [this](const Step& step) {
+    return step.plan.copy() == nullptr || sources_[step.source]->IsQuick(step.plan);
+  });
+}
+
+int64_t Job::ScratchBytes() const {
+  int64_t most = 0;
+  for (const auto& [plan, source] : steps_) {
+    if (plan.copy() == nullptr || sources_[source] == nullptr) continue;
+    most = std::max(most, sources_[source]->ScratchBytes(plan));
+  }
+  return most;
 }
 
 size_t Job::ResultAt(int64_t offset) const {

@@ -10,25 +10,37 @@ namespace {
 
 absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
 
+Pool PoolFor(const Job& job, const Backend& backend) {
+  if (backend.Blocks()) return Pool::kDevice;
+  return job.Blocks() ? Pool::kIo : Pool::kCompute;
+}
+
 }  // namespace
 
 ResultStream::ResultStream(std::shared_ptr<const Job> job, int64_t offset, Scheduler& scheduler,
-                           const BufferPool& buffers, ChunkWriter& writer, std::stop_token stop)
+                           const BufferPool& buffers, std::shared_ptr<const void> ticket,
+                           ChunkWriter& writer, std::stop_token stop)
     : job_(std::move(job)),
       offset_(offset),
-      pool_(job_->Blocks() ? Pool::kIo : Pool::kCompute),
+      pool_(PoolFor(*job_, scheduler.backend())),
       scheduler_(scheduler),
       buffers_(buffers),
+      ticket_(std::move(ticket)),
       writer_(writer),
       stop_(std::move(stop)),
       next_begin_(job_->ElementStart(offset)) {}
 
 void ResultStream::Start() {
   const auto keep_alive = shared_from_this();
+  Advance(std::unique_lock(mutex_));
+}
+
+void ResultStream::StartHere() {
+  const auto keep_alive = shared_from_this();
   std::unique_lock lock(mutex_);
   Slot& first = *ClaimNextSlot();
   Advance(std::move(lock));
-  Compute(first);
+  Compute(first, scheduler_.bare_backend());
 }
 
 void ResultStream::OnWritten(bool ok) {
@@ -49,15 +61,17 @@ ResultStream::Slot* ResultStream::ClaimNextSlot() {
 }
 
 void ResultStream::Post(Slot& slot) {
-  scheduler_.Post(pool_, [self = shared_from_this(), &slot] { self->Compute(slot); });
+  scheduler_.Post(pool_, [self = shared_from_this(), &slot] {
+    self->Compute(slot, self->scheduler_.backend());
+  });
 }
 
-void ResultStream::Compute(Slot& slot) {
+void ResultStream::Compute(Slot& slot, const Backend& backend) {
   SharedBytes data;
   const absl::Status status = CatchExceptions([&]() -> absl::Status {
     if (stop_.stop_requested()) return Cancelled();
-    TS_ASSIGN_OR_RETURN(data, buffers_.Acquire(slot.end - slot.begin));
-    return job_->Write(scheduler_.backend(), slot.begin, data.bytes);
+    TS_ASSIGN_OR_RETURN(data, buffers_.Acquire(slot.end - slot.begin, ticket_));
+    return job_->Write(backend, slot.begin, data.bytes);
   });
   std::unique_lock lock(mutex_);
   error_.Update(status);

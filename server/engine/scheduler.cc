@@ -1,71 +1,22 @@
 #include "server/scheduler.h"
 
 #include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
-#include <pthread.h>
 
-#include <condition_variable>
-#include <deque>
+#include <atomic>
 #include <exception>
-#include <mutex>
 #include <new>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "tensorslice/error.h"
+#include "thread_pool.h"
 
 namespace tensorslice::server {
 namespace {
 
 constexpr int kIoThreads = 8;
-
-// For top and perf. oneTBB's workers would inherit the name of whichever thread started them.
-void NameThreadOnce(const char* name) {
-  thread_local bool named = false;
-  if (!std::exchange(named, true)) pthread_setname_np(pthread_self(), name);
-}
-
-// First in, first out. The destructor lets the queue run empty.
-class IoPool {
- public:
-  IoPool() {
-    for (int i = 0; i < kIoThreads; ++i) threads_.emplace_back([this] { Work(); });
-  }
-
-  ~IoPool() {
-    for (int i = 0; i < kIoThreads; ++i) Post(nullptr);
-  }
-
-  // An empty task ends the thread that takes it.
-  void Post(std::function<void()> task) {
-    {
-      const std::lock_guard lock(mutex_);
-      queue_.push_back(std::move(task));
-    }
-    posted_.notify_one();
-  }
-
- private:
-  void Work() {
-    NameThreadOnce("io");
-    while (const std::function<void()> task = Take()) task();
-  }
-
-  std::function<void()> Take() {
-    std::unique_lock lock(mutex_);
-    posted_.wait(lock, [this] { return !queue_.empty(); });
-    std::function<void()> task = std::move(queue_.front());
-    queue_.pop_front();
-    return task;
-  }
-
-  std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<std::function<void()>> queue_;
-  std::vector<std::jthread> threads_;
-};
+constexpr int kDeviceThreads = 4;  // Enough for transfers and kernels to overlap.
 
 // On a thread of the arena, execute() is a plain call. On an I/O thread it waits for a turn.
 class ArenaBackend final : public Backend {
@@ -89,80 +40,71 @@ class ArenaBackend final : public Backend {
   const Backend& backend_;
 };
 
-// Counts tasks, because an arena cannot wait for those that were enqueued.
-class TaskCounter {
- public:
-  void Add() {
-    const std::lock_guard lock(mutex_);
-    ++count_;
-  }
-
-  void Remove() {
-    const std::lock_guard lock(mutex_);
-    if (--count_ == 0) idle_.notify_all();
-  }
-
-  void WaitForNone() {
-    std::unique_lock lock(mutex_);
-    idle_.wait(lock, [this] { return count_ == 0; });
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable idle_;
-  int64_t count_ = 0;
-};
-
-// Drops what the task holds before it stops counting. oneTBB calls only const functors.
-struct CountedTask {
-  void operator()() const {
-    NameThreadOnce("compute");
-    std::exchange(task, nullptr)();
-    counter->Remove();
-  }
-
-  mutable std::function<void()> task;
-  TaskCounter* counter;
-};
-
 }  // namespace
 
+// The compute threads are ours, and join the arena for each task. oneTBB's own workers spin after a
+// task, which between a stream's chunks takes the cores that the network needs; here they wake only
+// when a kernel splits.
 class Scheduler::Threads {
  public:
-  // oneTBB leaves one thread's worth of room for a caller that joins the arena. Here work is only
-  // enqueued, so the arena reserves no slot and the limit is one higher.
   Threads(const Backend& kernels, int compute_threads)
       : parallelism(tbb::global_control::max_allowed_parallelism, compute_threads + 1),
         arena(compute_threads, /*reserved_for_masters=*/0),
-        backend(arena, kernels) {
+        bare_backend(kernels),
+        arena_backend(arena, kernels),
+        compute("compute", compute_threads,
+                [this](ThreadPool::Task& task) { arena.execute([&] { Run(task); }); }),
+        io("io", kIoThreads, [this](ThreadPool::Task& task) { Run(task); }),
+        device("device", kernels.Blocks() ? kDeviceThreads : 0,
+               [this](ThreadPool::Task& task) { Run(task); }) {
     arena.initialize();
   }
 
-  TaskCounter tasks;
+  ThreadPool& Get(Pool pool) {
+    if (pool == Pool::kCompute) return compute;
+    return pool == Pool::kIo ? io : device;
+  }
+
+  // Drops what the task holds before it stops counting, since that may post another.
+  void Run(ThreadPool::Task& task) {
+    std::exchange(task, nullptr)();
+    --task_count;
+  }
+
+  std::atomic<int64_t> task_count = 0;
   tbb::global_control parallelism;
   tbb::task_arena arena;
-  ArenaBackend backend;
-  IoPool io;
+  const Backend& bare_backend;
+  ArenaBackend arena_backend;
+  ThreadPool compute;
+  ThreadPool io;
+  ThreadPool device;
 };
-
-int Scheduler::AllowedCores() { return tbb::info::default_concurrency(); }
 
 Scheduler::Scheduler(const Backend& backend, int compute_threads)
     : threads_(std::make_unique<Threads>(backend, compute_threads)) {}
 
-Scheduler::~Scheduler() { threads_->tasks.WaitForNone(); }
-
-void Scheduler::Post(Pool pool, std::function<void()> task) {
-  threads_->tasks.Add();
-  CountedTask counted{std::move(task), &threads_->tasks};
-  if (pool == Pool::kCompute) {
-    threads_->arena.enqueue(std::move(counted));
-  } else {
-    threads_->io.Post(std::move(counted));
-  }
+// Tasks post to other pools, so none may close before all are idle.
+Scheduler::~Scheduler() {
+  while (task_count() > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-const Backend& Scheduler::backend() const { return threads_->backend; }
+void Scheduler::Post(Pool pool, std::function<void()> task) {
+  ++threads_->task_count;
+  threads_->Get(pool).Post(std::move(task));
+}
+
+absl::Duration Scheduler::Backlog(Pool pool) const {
+  return absl::FromChrono(threads_->Get(pool).Backlog());
+}
+
+int64_t Scheduler::task_count() const { return threads_->task_count; }
+
+const Backend& Scheduler::backend() const {
+  return bare_backend().Blocks() ? bare_backend() : threads_->arena_backend;
+}
+
+const Backend& Scheduler::bare_backend() const { return threads_->bare_backend; }
 
 int Scheduler::compute_threads() const { return threads_->arena.max_concurrency(); }
 

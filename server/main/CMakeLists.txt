@@ -1,7 +1,7 @@
 tensorslice_program(tensorslice-server
   SOURCES device.cc flags.cc main.cc
-  LIBRARIES tensorslice::cpu tensorslice::io tensorslice::process tensorslice::rpc tensorslice::version
-            absl::cleanup absl::time CLI11::CLI11)
+  LIBRARIES tensorslice::cpu tensorslice::host tensorslice::process tensorslice::rpc
+            tensorslice::version absl::cleanup absl::time CLI11::CLI11)
 if(TARGET tensorslice::opencl)
   target_link_libraries(tensorslice-server PRIVATE tensorslice::opencl)
   target_compile_definitions(tensorslice-server

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "device.h"
 #include "tensorslice/internal/text.h"
@@ -65,57 +67,151 @@ void ApplyVariables(const std::vector<CLI::Option*>& options) {
   }
 }
 
+// Declares flags under a heading, and remembers them for ApplyVariables.
+class FlagGroup {
+ public:
+  FlagGroup(CLI::App& app, const char* heading, std::vector<CLI::Option*>& all)
+      : app_(app), heading_(heading), all_(all) {}
+
+  CLI::Option* Switch(const char* name, bool& value, const char* help) {
+    return Keep(app_.add_flag(name, value, help));
+  }
+
+  template <typename T>
+  CLI::Option* Value(const char* name, T& value, const char* help) {
+    return Keep(app_.add_option(name, value, help)->capture_default_str());
+  }
+
+  // An unset shell variable must not turn protection off.
+  CLI::Option* File(const char* name, std::string& path, const char* help) {
+    return Value(name, path, help)->type_name("FILE")->check([](const std::string& text) {
+      return text.empty() ? "cannot be empty" : "";
+    });
+  }
+
+  template <typename T>
+  void Size(const char* name, T& bytes, const char* help) {
+    Keep(app_.add_option_function<int64_t>(
+             name, [&bytes](int64_t given) { bytes = given; }, help))
+        ->transform(SizeWithUnit());
+  }
+
+  void Seconds(const char* name, absl::Duration& value, double least, const char* help) {
+    const auto set = [=, &value](double given) {
+      if (!(given >= least && given <= 86400)) {
+        throw CLI::ValidationError(
+            name, absl::StrFormat("%g is not from %g to 86400 seconds", given, least));
+      }
+      value = absl::Seconds(given);
+    };
+    Keep(app_.add_option_function<double>(name, set, help))
+        ->type_name("SECONDS")
+        ->default_str(absl::StrFormat("%g", absl::ToDoubleSeconds(value)));
+  }
+
+  // `names` are in the order of the enum's values.
+  template <typename Enum>
+  void Choice(const char* name, Enum& value, const std::vector<std::string>& names,
+              const char* help) {
+    const auto set = [&value, names](const std::string& given) {
+      value = static_cast<Enum>(std::ranges::find(names, given) - names.begin());
+    };
+    Keep(app_.add_option_function<std::string>(name, set, help))
+        ->check(CLI::IsMember(names))
+        ->default_str(names[static_cast<size_t>(value)]);
+  }
+
+ private:
+  CLI::Option* Keep(CLI::Option* option) { return all_.emplace_back(option->group(heading_)); }
+
+  CLI::App& app_;
+  const char* heading_;
+  std::vector<CLI::Option*>& all_;
+};
+
+void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& temporary) {
+  group.Value("--listen", flags.server.listen, "HOST:PORT or unix:PATH; port 0 picks one");
+  group.Value("--data", data, "The directory to serve; without it, a temporary one");
+  group.Switch("--writable", flags.store.writable, "Allow uploads to --data, and deleting them");
+  group.Switch("--follow-outside-links", flags.store.follow_outside_links,
+               "Follow symbolic links that lead out of --data");
+  group.Choice("--read-mode", flags.store.read_mode, {"map", "pread"},
+               "pread maps no file, for network file systems");
+  group.Value("--temp-dir", temporary, "Where large inputs and a temporary store are kept");
+  group.Value("--device", flags.device, "What runs the kernels: cpu, opencl or opencl:N")
+      ->check([](const std::string& name) {
+        return IsDeviceName(name) ? "" : Quote(name) + " is not cpu, opencl or opencl:N";
+      });
+}
+
+void AddLimits(FlagGroup group, Flags& flags) {
+  ServerOptions& server = flags.server;
+  group.Value("--threads", server.threads, "For kernels; 0 uses every allowed core")
+      ->check(CLI::Range(0, 1024));
+  group.Size("--memory-limit", server.memory_limit,
+             "For all calls together; by default half of the allowed memory");
+  group.Size("--quota", flags.store.quota_bytes, "The most that all uploads together may take");
+  group.Size("--chunk-size", server.chunk_bytes, "Of each streamed message; by default 1MiB");
+  group.Seconds("--stall-timeout", server.stall_timeout, 0.1,
+                "For a client to send or take one message");
+  group.Seconds("--max-connection-age", server.max_connection_age, 0,
+                "Before a client is asked to reconnect, and so finds new replicas; 0 is never");
+}
+
+void AddAccess(FlagGroup group, ServerOptions& server) {
+  group.File("--tls-cert", server.tls.certificate, "The server's PEM certificate and its chain");
+  group.File("--tls-key", server.tls.key, "Its PEM key");
+  group.File("--tls-client-ca", server.tls.client_authority,
+             "Ask clients for certificates that this has signed");
+  group.File("--token-file", server.token_file, "Lines of 'TOKEN read-only' or 'TOKEN read-write'");
+}
+
+void AddOperations(FlagGroup group, Flags& flags) {
+  group.Value("--metrics-listen", flags.server.metrics_listen,
+              "HOST:PORT for /metrics, /livez and /readyz, in plain HTTP");
+  group.Choice("--log-level", flags.log_level, {"debug", "info", "warning", "error"},
+               "debug logs every call");
+  group.Choice("--log-format", flags.log_format, {"text", "json"},
+               "Of the lines on standard error");
+  group.Seconds("--shutdown-delay", flags.shutdown_delay, 0,
+                "After SIGTERM, unready but still serving");
+  group.Seconds("--shutdown-grace", flags.shutdown_grace, 0,
+                "After that, for running calls to finish");
+}
+
+// CLI11's own `needs` would not see a variable.
+void CheckCompanions(const Flags& flags) {
+  const TlsFiles& tls = flags.server.tls;
+  if (tls.certificate.empty() != tls.key.empty())
+    throw CLI::ValidationError("--tls-cert and --tls-key need each other");
+  if (tls.key.empty() && !tls.client_authority.empty())
+    throw CLI::ValidationError("--tls-client-ca needs --tls-cert and --tls-key");
+  if (flags.probe && flags.server.metrics_listen.empty())
+    throw CLI::ValidationError("--probe needs --metrics-listen");
+}
+
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   Flags flags;
   std::string data;
   std::string temporary = DefaultTemporaryDirectory();
-  std::string read_mode = "map";
-  int64_t quota = 0;
-  double grace_seconds = 5;
-  const CLI::Validator size = SizeWithUnit();
 
   CLI::App app("Serves slices of tensors, and ranges, over gRPC.", "tensorslice-server");
   app.footer(kFooter);
   app.set_version_flag("--version", "tensorslice-server " TENSORSLICE_VERSION);
   app.add_flag("--list-devices", flags.list_devices, "Print the choices for --device and exit");
-  CLI::Option* const quota_option =
-      app.add_option("--quota", quota, "The most that all uploads together may take")
-          ->transform(size);
-  const std::vector<CLI::Option*> options = {
-      quota_option,
-      app.add_option("--listen", flags.server.listen, "HOST:PORT or unix:PATH; port 0 picks one")
-          ->capture_default_str(),
-      app.add_option("--data", data, "The directory to serve; without it, a temporary one"),
-      app.add_flag("--writable", flags.store.writable,
-                   "Allow uploads to --data, and deleting them"),
-      app.add_flag("--follow-outside-links", flags.store.follow_outside_links,
-                   "Follow symbolic links that lead out of --data"),
-      app.add_option("--read-mode", read_mode, "pread maps no file, for network file systems")
-          ->check(CLI::IsMember({"map", "pread"}))
-          ->capture_default_str(),
-      app.add_option("--temp-dir", temporary, "Where large inputs and a temporary store are kept")
-          ->capture_default_str(),
-      app.add_option("--device", flags.device, "What runs the kernels: cpu, opencl or opencl:N")
-          ->check([](const std::string& name) {
-            return IsDeviceName(name) ? "" : Quote(name) + " is not cpu, opencl or opencl:N";
-          })
-          ->capture_default_str(),
-      app.add_option("--threads", flags.server.threads, "For kernels; 0 uses every allowed core")
-          ->check(CLI::Range(0, 1024))
-          ->capture_default_str(),
-      app.add_option("--chunk-size", flags.server.chunk_bytes, "Of each streamed message")
-          ->transform(size)
-          ->capture_default_str(),
-      app.add_option("--shutdown-grace", grace_seconds, "Seconds that calls get after SIGTERM")
-          ->check(CLI::Range(0.0, 86400.0))
-          ->capture_default_str(),
-  };
+  app.add_flag("--probe", flags.probe, "Exit with 0 if the server at --metrics-listen is ready");
+  std::vector<CLI::Option*> options;
+  AddServing({app, "Serving", options}, flags, data, temporary);
+  AddLimits({app, "Limits", options}, flags);
+  AddAccess({app, "Access (the files are reloaded when they change)", options}, flags.server);
+  AddOperations({app, "Operations", options}, flags);
 
   try {
     app.parse(argc, argv);
     ApplyVariables(options);
+    CheckCompanions(flags);
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
@@ -125,9 +221,6 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
 
   flags.server.spool_directory = temporary;
   flags.store.directory = data;
-  flags.store.read_mode = read_mode == "pread" ? ReadMode::kPread : ReadMode::kMap;
-  if (quota_option->count() > 0) flags.store.quota_bytes = quota;
-  flags.shutdown_grace = absl::Seconds(grace_seconds);
   return flags;
 }
 

@@ -12,9 +12,13 @@ namespace tensorslice::server {
 struct Flags {
   ServerOptions server;
   StoreOptions store;  // The directory is empty if none was given.
-  absl::Duration shutdown_grace;
+  absl::Duration shutdown_delay = absl::Seconds(1);
+  absl::Duration shutdown_grace = absl::Seconds(5);
+  LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
   std::string device = "cpu";
   bool list_devices = false;
+  bool probe = false;
 };
 
 // Reads the command line, and TENSORSLICE_* variables for what that leaves out. After help, the

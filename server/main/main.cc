@@ -14,6 +14,7 @@
 #include "device.h"
 #include "flags.h"
 #include "io/file.h"
+#include "server/http_endpoint.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -25,7 +26,10 @@ namespace {
 // How long past the grace period shutting down may take, should work be stuck in a system call.
 constexpr absl::Duration kWatchdogMargin = absl::Seconds(10);
 
-void Log(std::string_view line) { std::cerr << "tensorslice-server: " << Escape(line) << '\n'; }
+// For what ends the process, and so must not wait for the log.
+void Complain(std::string_view line) {
+  std::cerr << "tensorslice-server: " << Escape(line) << '\n';
+}
 
 // Must precede every thread, so that the signals reach only sigwait.
 sigset_t BlockStopSignals() {
@@ -51,20 +55,34 @@ void PrepareForFiles() {
 void StartWatchdog(absl::Duration patience) {
   std::thread([patience] {
     absl::SleepFor(patience);
-    Log("work is stuck, so exiting without waiting for it");
+    Complain("work is stuck, so exiting without waiting for it");
     std::_Exit(EXIT_FAILURE);
   }).detach();
 }
 
-absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
+absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_signals) {
   TS_ASSIGN_OR_RETURN(const auto backend, OpenDevice(flags.device));
   TS_ASSIGN_OR_RETURN(const auto store, Store::Make(flags.store));
-  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(flags.server, *backend, *store));
-  std::cout << "listening on " << server->address() << '\n' << std::flush;
+  Log log(flags.log_level, flags.log_format);
+  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(flags.server, *backend, *store, log));
+  if (is_temporary) {
+    log.Write(LogLevel::kInfo,
+              "no --data, so uploads are temporary: the directory is removed on exit",
+              {{"directory", flags.store.directory.native()}});
+  }
+  std::cout << "listening on " << server->address() << '\n';
+  if (!flags.server.metrics_listen.empty())
+    std::cout << "metrics on " << server->metrics_address() << '\n';
+  std::cout.flush();
 
   int signal = 0;
   sigwait(&stop_signals, &signal);
-  StartWatchdog(flags.shutdown_grace + kWatchdogMargin);
+  log.Write(LogLevel::kInfo, "shutting down");
+  StartWatchdog(flags.shutdown_delay + flags.shutdown_grace + kWatchdogMargin);
+  // Balancers go on sending calls until they notice. Someone at a terminal is not kept waiting.
+  server->BecomeUnready();
+  const timespec delay = absl::ToTimespec(flags.shutdown_delay);
+  if (signal == SIGTERM) sigtimedwait(&stop_signals, nullptr, &delay);
   server->Shutdown(flags.shutdown_grace);
   return absl::OkStatus();
 }
@@ -80,10 +98,23 @@ absl::Status ServeScratchDirectory(Flags flags, const sigset_t& stop_signals) {
     std::error_code ignored;
     std::filesystem::remove_all(directory, ignored);
   };
-  Log("no --data, so uploads are temporary: " + directory + " is removed on exit");
   flags.store.directory = directory;
   flags.store.writable = true;
-  return Serve(flags, stop_signals);
+  return Serve(flags, /*is_temporary=*/true, stop_signals);
+}
+
+absl::Status Obey(const Flags& flags, const sigset_t& stop_signals) {
+  if (flags.list_devices) {
+    std::cout << DescribeDevices();
+    return absl::OkStatus();
+  }
+  if (flags.probe) {
+    const std::string& address = flags.server.metrics_listen;
+    return WithContext(ProbeHttp(address, "/readyz", absl::Seconds(3)),
+                       Quote(address) + " is not ready");
+  }
+  return flags.store.directory.empty() ? ServeScratchDirectory(flags, stop_signals)
+                                       : Serve(flags, /*is_temporary=*/false, stop_signals);
 }
 
 int Main(int argc, const char* const* argv) {
@@ -94,14 +125,8 @@ int Main(int argc, const char* const* argv) {
   const std::variant<Flags, int> parsed = ParseFlags(argc, argv);
   const auto* flags = std::get_if<Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
-  if (flags->list_devices) {
-    std::cout << DescribeDevices();
-    return EXIT_SUCCESS;
-  }
-  const absl::Status status = flags->store.directory.empty()
-                                  ? ServeScratchDirectory(*flags, stop_signals)
-                                  : Serve(*flags, stop_signals);
-  if (!status.ok()) Log(std::string(status.message()));
+  const absl::Status status = Obey(*flags, stop_signals);
+  if (!status.ok()) Complain(std::string(status.message()));
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

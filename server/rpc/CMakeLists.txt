@@ -1,5 +1,5 @@
 tensorslice_module(rpc
-  SOURCES compute_service.cc listen_check.cc server.cc store_service.cc
-  PUBLIC tensorslice::plan tensorslice::store absl::time
-  PRIVATE tensorslice::codec tensorslice::engine tensorslice::services tensorslice::version
-          gRPC::grpc++_reflection)
+  SOURCES call_record.cc compute_service.cc credentials.cc readings.cc server.cc store_service.cc
+  PUBLIC tensorslice::access tensorslice::plan tensorslice::store tensorslice::telemetry absl::time
+  PRIVATE tensorslice::codec tensorslice::engine tensorslice::host tensorslice::services
+          tensorslice::version gRPC::grpc++_reflection)

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "batch_call.h"
+#include "intake.h"
 #include "server/inputs.h"
 #include "services.h"
 #include "tensorslice/internal/text.h"
@@ -28,9 +29,9 @@ absl::Status RefuseBareSpecs(const Batch& batch) {
 
 class RunCall final : public BatchCall<ServerUnaryReactor>, private ChunkWriter {
  public:
-  RunCall(Resources& resources, const ByteBuffer& request, ByteBuffer& reply)
-      : BatchCall(resources), reply_(reply) {
-    PostParsing(request, [this, &request] { return Prepare<v1::RunRequest>(request); });
+  RunCall(const Arrival& arrival, const ByteBuffer& request, ByteBuffer& reply)
+      : BatchCall(arrival), reply_(reply) {
+    BeginBatch<v1::RunRequest>(request);
   }
 
  private:
@@ -42,14 +43,13 @@ class RunCall final : public BatchCall<ServerUnaryReactor>, private ChunkWriter 
                    "call Stream instead",
                    job().byte_count(), wire::kMaxReplyBytes);
     }
-    return StartResults(*this, 0);
+    return AdmitAndStartResults(*this, 0, /*chunks=*/wire::kMaxReplyBytes);
   }
 
   void Write(OutputChunk chunk) override {
     chunks_.push_back(std::move(chunk.data));
     if (chunk.last) {
-      reply_ = wire::EncodeRunReply(job().manifest(), chunks_);
-      Finish(grpc::Status::OK);
+      Do([this] { return Reply(reply_, wire::EncodeRunReply(job().manifest(), chunks_)); });
     } else {
       results().OnWritten(true);
     }
@@ -63,9 +63,9 @@ class RunCall final : public BatchCall<ServerUnaryReactor>, private ChunkWriter 
 
 class ValidateCall final : public BatchCall<ServerUnaryReactor> {
  public:
-  ValidateCall(Resources& resources, const ByteBuffer& request, ByteBuffer& reply)
-      : BatchCall(resources), reply_(reply) {
-    PostParsing(request, [this, &request] { return Prepare<v1::ValidateRequest>(request); });
+  ValidateCall(const Arrival& arrival, const ByteBuffer& request, ByteBuffer& reply)
+      : BatchCall(arrival), reply_(reply) {
+    BeginBatch<v1::ValidateRequest>(request);
   }
 
  private:
@@ -79,9 +79,7 @@ class ValidateCall final : public BatchCall<ServerUnaryReactor> {
                    "validate it in parts",
                    FormatBytes(wire::kMaxReplyBytes));
     }
-    reply_ = wire::Serialize(reply);
-    Finish(grpc::Status::OK);
-    return absl::OkStatus();
+    return Reply(reply_, wire::Serialize(reply));
   }
 
   ByteBuffer& reply_;
@@ -89,11 +87,9 @@ class ValidateCall final : public BatchCall<ServerUnaryReactor> {
 
 class StreamCall final : public StreamingCall<WriteReactor> {
  public:
-  StreamCall(Resources& resources, const ByteBuffer& request) : StreamingCall(resources) {
-    PostParsing(request, [this, &request] {
-      return Prepare<v1::StreamRequest>(
-          request, [this](const v1::StreamRequest& parsed) { offset_ = parsed.offset(); });
-    });
+  StreamCall(const Arrival& arrival, const ByteBuffer& request) : StreamingCall(arrival) {
+    BeginBatch<v1::StreamRequest>(
+        request, [this](const v1::StreamRequest& parsed) { offset_ = parsed.offset(); });
   }
 
  private:
@@ -111,7 +107,7 @@ class StreamCall final : public StreamingCall<WriteReactor> {
       return Error(ErrorReason::kInvalidOffset, "offset %d is not within the results' %d bytes",
                    offset_, job().byte_count());
     }
-    return SendResults(offset_);
+    return AdmitAndStartResults(MakeWriter(), offset_, ResultStream::kWindow);
   }
 
   int64_t offset_ = 0;
@@ -120,8 +116,8 @@ class StreamCall final : public StreamingCall<WriteReactor> {
 // Plans before it takes any data, so that a bad index does not cost a transfer.
 class ExchangeCall final : public Intake<StreamingCall<BidiReactor>, v1::ExchangeRequest> {
  public:
-  ExchangeCall(Resources& resources, CallbackServerContext& context) : Intake(resources, context) {
-    Do([this] { return ReadNext(); });
+  explicit ExchangeCall(const Arrival& arrival) : Intake(arrival) {
+    Begin([this] { return ReadNext(); });
   }
 
  private:
@@ -130,17 +126,22 @@ class ExchangeCall final : public Intake<StreamingCall<BidiReactor>, v1::Exchang
   }
 
   absl::Status OnPlanned(const Batch& batch) override {
-    return Then(Pool::kIo, [this, sources = batch.sources]() -> absl::Status {
+    TS_RETURN_IF_ERROR(Reserve(kIntakeBytes + Inputs::MemoryFor(batch.sources) +
+                               ResultBytes(ResultStream::kWindow)));
+    return ThenUnlessSwamped(Pool::kIo, [this, sources = batch.sources]() -> absl::Status {
       TS_ASSIGN_OR_RETURN(inputs_, Inputs::Make(sources, resources().spool_directory));
       return ReadNext();
     });
   }
 
-  absl::Status OnData(std::span<const std::byte> bytes) override { return inputs_->Append(bytes); }
+  absl::Status OnData(std::span<const wire::ByteCursor::Piece> pieces) override {
+    for (const auto piece : pieces) TS_RETURN_IF_ERROR(inputs_->Append(piece));
+    return absl::OkStatus();
+  }
 
   absl::Status OnEndOfData() override {
     TS_RETURN_IF_ERROR(std::move(*inputs_).SupplyTo(job()));
-    return SendResults(0);
+    return StartResults(MakeWriter(), 0);
   }
 
   std::optional<Inputs> inputs_;
@@ -170,31 +171,32 @@ class ComputeService final : public RawComputeService {
  public:
   explicit ComputeService(Resources& resources) : resources_(resources) {}
 
-  ServerUnaryReactor* Run(CallbackServerContext* /*context*/, const ByteBuffer* request,
+  ServerUnaryReactor* Run(CallbackServerContext* context, const ByteBuffer* request,
                           ByteBuffer* reply) override {
-    return new RunCall(resources_, *request, *reply);
+    return new RunCall({resources_, *context, Method::kRun}, *request, *reply);
   }
 
-  WriteReactor* Stream(CallbackServerContext* /*context*/, const ByteBuffer* request) override {
-    return new StreamCall(resources_, *request);
+  WriteReactor* Stream(CallbackServerContext* context, const ByteBuffer* request) override {
+    return new StreamCall({resources_, *context, Method::kStream}, *request);
   }
 
   BidiReactor* Exchange(CallbackServerContext* context) override {
-    return new ExchangeCall(resources_, *context);
+    return new ExchangeCall({resources_, *context, Method::kExchange});
   }
 
-  ServerUnaryReactor* Validate(CallbackServerContext* /*context*/, const ByteBuffer* request,
+  ServerUnaryReactor* Validate(CallbackServerContext* context, const ByteBuffer* request,
                                ByteBuffer* reply) override {
-    return new ValidateCall(resources_, *request, *reply);
+    return new ValidateCall({resources_, *context, Method::kValidate}, *request, *reply);
   }
 
-  ServerUnaryReactor* GetServerInfo(CallbackServerContext* /*context*/, const ByteBuffer* request,
+  ServerUnaryReactor* GetServerInfo(CallbackServerContext* context, const ByteBuffer* request,
                                     ByteBuffer* reply) override {
     const auto answer = [this](const v1::GetServerInfoRequest&) {
       return absl::StatusOr<v1::GetServerInfoResponse>(
           wire::ToProto(Describe(resources_.scheduler)));
     };
-    return Answer<v1::GetServerInfoRequest>(resources_, Pool::kCompute, *request, *reply, answer);
+    return Answer<v1::GetServerInfoRequest>({resources_, *context, Method::kGetServerInfo},
+                                            /*blocks=*/false, *request, *reply, answer);
   }
 
  private:

@@ -1,15 +1,25 @@
 #include "server/server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
+#include <grpcpp/resource_quota.h>
 
+#include <algorithm>
+#include <array>
+#include <future>
+#include <optional>
 #include <utility>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "listen_check.h"
+#include "credentials.h"
+#include "readings.h"
+#include "server/acceptor.h"
+#include "server/allowance.h"
+#include "server/http_endpoint.h"
+#include "server/periodic.h"
 #include "services.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -20,63 +30,193 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr size_t kMaxIdleBuffers = 64;
+constexpr absl::Duration kTick = absl::Milliseconds(100);
+constexpr absl::Duration kReloadPeriod = absl::Seconds(1);
 
-void Configure(grpc::ServerBuilder& builder) {
-  // Otherwise a second server would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.SetMaxReceiveMessageSize(wire::kMaxRequestBytes);
-  // gRPC puts no bound on what a compressed message may expand to.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-}
+// Calls are admitted while a new task would wait less than this.
+constexpr absl::Duration kBusyBacklog = absl::Milliseconds(50);
 
-}  // namespace
-
-struct Server::Parts {
-  Parts(const ServerOptions& options, const Backend& backend, Store& store)
-      : resources{store, options.spool_directory, BufferPool(options.chunk_bytes, kMaxIdleBuffers),
-                  Scheduler(backend,
-                            options.threads > 0 ? options.threads : Scheduler::AllowedCores())} {}
-
-  Resources resources;
-  std::unique_ptr<grpc::Service> compute_service = MakeComputeService(resources);
-  std::unique_ptr<grpc::Service> store_service = MakeStoreService(resources);
-  std::unique_ptr<grpc::Server> grpc_server;
-  std::string address;
-};
-
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
-                                                      const Backend& backend, Store& store) {
+absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
+  const Allowance allowance = WithinControlGroups(MachineAllowance());
+  if (options.threads == 0) options.threads = allowance.cores;
+  if (options.memory_limit == 0) {
+    options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
+  }
+  if (options.memory_limit < kMinMemoryLimit) {
+    return Error(ErrorReason::kLimitExceeded, "--memory-limit must be at least %s, not %s",
+                 FormatBytes(kMinMemoryLimit), FormatBytes(options.memory_limit));
+  }
   if (options.chunk_bytes < kMinChunkBytes || options.chunk_bytes > kMaxChunkBytes) {
     return Error(ErrorReason::kLimitExceeded, "a chunk may have from %s to %s, not %s",
                  FormatBytes(kMinChunkBytes), FormatBytes(kMaxChunkBytes),
                  FormatBytes(options.chunk_bytes));
   }
-  TS_RETURN_IF_ERROR(CheckCanListen(options.listen));
-  wire::KeepGrpcRunning();
-  auto parts = std::make_unique<Parts>(options, backend, store);
+  return options;
+}
 
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  Configure(builder);
-  int port = 0;
-  builder.AddListeningPort(options.listen, grpc::InsecureServerCredentials(), &port);
-  builder.RegisterService(parts->compute_service.get());
-  builder.RegisterService(parts->store_service.get());
-  parts->grpc_server = builder.BuildAndStart();
-  if (!parts->grpc_server) {
-    return absl::UnavailableError(absl::StrFormat("cannot listen on %s", Quote(options.listen)));
+size_t MaxIdleBuffers(const ServerOptions& options) {
+  return std::min<int64_t>(64, options.memory_limit / 16 / options.chunk_bytes);
+}
+
+void SetTransportLimits(const ServerOptions& options, grpc::ServerBuilder& builder) {
+  constexpr int kMaxHeaderBytes = 16 << 10;
+  constexpr int kHandshakeMilliseconds = 20'000;
+  constexpr int kPingMilliseconds = 5'000;
+  constexpr int kMaxReflectionThreads = 8;
+
+  // gRPC buffers a whole message before anyone can admit it or see its size. Near this quota it
+  // narrows its windows, and past it, it cancels calls.
+  grpc::ResourceQuota quota;
+  quota.Resize(std::max(options.memory_limit / 2, wire::kMaxRequestBytes * 5 / 4));
+  builder.SetResourceQuota(quota.SetMaxThreads(kMaxReflectionThreads));
+  builder.SetMaxReceiveMessageSize(wire::kMaxRequestBytes);
+  // gRPC puts no bound on what a compressed message may expand to.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, kMaxHeaderBytes);
+  builder.AddChannelArgument("grpc.absolute_max_metadata_size", kMaxHeaderBytes);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kPingMilliseconds);
+  if (options.max_connection_age > absl::ZeroDuration()) {
+    builder.AddChannelArgument(
+        GRPC_ARG_MAX_CONNECTION_AGE_MS,
+        static_cast<int>(absl::ToInt64Milliseconds(options.max_connection_age)));
   }
-  for (const char* service : {"tensorslice.v1.ComputeService", "tensorslice.v1.StoreService"}) {
-    parts->grpc_server->GetHealthCheckService()->SetServingStatus(service, true);
+}
+
+// The last of them, CVE-2024-7246, was mended in 1.65.4.
+bool GrpcHasKnownFaults() {
+  const std::vector<std::string> parts = absl::StrSplit(grpc::Version(), '.');
+  int minor = 0;
+  return parts.size() > 1 && parts[0] == "1" && absl::SimpleAtoi(parts[1], &minor) && minor < 66;
+}
+
+void WarnOfExposure(const Credentials& credentials, Log& log) {
+  const auto warn = [&log](const char* text) { log.Write(LogLevel::kWarning, text); };
+  if (!credentials.has_tls()) warn("listening beyond loopback without TLS; see --tls-cert");
+  if (credentials.tokens() == nullptr)
+    warn("listening beyond loopback without tokens; see --token-file");
+  if (GrpcHasKnownFaults()) {
+    log.Write(
+        LogLevel::kWarning,
+        "listening beyond loopback on a gRPC with known remote faults; use the container image",
+        {{"grpc", grpc::Version()}});
+  }
+}
+
+}  // namespace
+
+class Server::Parts {
+ public:
+  Parts(const ServerOptions& options, const Backend& backend, Store& store, Log& log)
+      : resources{store,
+                  log,
+                  nullptr,
+                  options.spool_directory,
+                  BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
+                  StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
+                  {},
+                  {},
+                  std::make_shared<Admission>(AdmissionLimits{options.memory_limit},
+                                              [this] { return IsBusy(); }),
+                  Scheduler(backend, options.threads)} {}
+
+  absl::Status Start(const ServerOptions& options) {
+    TS_RETURN_IF_ERROR(credentials.Load(options.tls, options.token_file));
+    resources.tokens = credentials.tokens();
+    TS_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.listen));
+    std::optional<Listener> http_listener;
+    if (!options.metrics_listen.empty()) {
+      TS_ASSIGN_OR_RETURN(Listener opened, Listener::Open(options.metrics_listen));
+      http_listener.emplace(std::move(opened));
+    }
+    if (!listener.is_private()) WarnOfExposure(credentials, resources.log);
+    TS_RETURN_IF_ERROR(StartGrpc(options));
+
+    ticker = Periodically(kTick, [this] {
+      resources.stalls.Tick();
+      resources.admission->Review(absl::Now());
+    });
+    reloader = Periodically(kReloadPeriod, [this] { credentials.Reload(resources.log); });
+    // Twice the timeout, so that a stalled call is cancelled before its connection is.
+    acceptor.emplace(std::move(listener), 2 * options.stall_timeout, [this](int descriptor) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.fd = descriptor;
+      entrance->HandleNewConnection(&connection);
+    });
+    readings = ReadingsOf(resources, credentials, *acceptor, ready);
+    if (http_listener) {
+      http.emplace(*std::move(http_listener),
+                   [this](std::string_view path) { return AnswerHttp(path); });
+    }
+    return absl::OkStatus();
   }
 
-  const std::string& listen = options.listen;
-  parts->address = listen.starts_with("unix:")
-                       ? listen
-                       : listen.substr(0, listen.rfind(':') + 1) + std::to_string(port);
+  Credentials credentials;
+  Resources resources;
+  std::atomic<bool> ready = true;
+  std::unique_ptr<grpc::Service> compute_service = MakeComputeService(resources);
+  std::unique_ptr<grpc::Service> store_service = MakeStoreService(resources);
+  std::unique_ptr<grpc::Server> grpc_server;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> entrance;
+  std::jthread ticker;
+  std::jthread reloader;
+  std::optional<Acceptor> acceptor;
+  std::vector<Reading> readings;
+  std::optional<HttpEndpoint> http;
+
+ private:
+  absl::Status StartGrpc(const ServerOptions& options) {
+    wire::KeepGrpcRunning();
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    SetTransportLimits(options, builder);
+    credentials.GuardReflection(builder);
+    entrance = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        credentials.ForConnections());
+    builder.RegisterService(compute_service.get());
+    builder.RegisterService(store_service.get());
+    grpc_server = builder.BuildAndStart();
+    if (!grpc_server)
+      return absl::InternalError("gRPC did not start; GRPC_VERBOSITY=ERROR shows why");
+    for (const char* service : {"tensorslice.v1.ComputeService", "tensorslice.v1.StoreService"}) {
+      grpc_server->GetHealthCheckService()->SetServingStatus(service, true);
+    }
+    return absl::OkStatus();
+  }
+
+  bool IsBusy() const {
+    return std::ranges::any_of(
+        std::array{Pool::kCompute, Pool::kIo, Pool::kDevice},
+        [this](Pool pool) { return resources.scheduler.Backlog(pool) > kBusyBacklog; });
+  }
+
+  HttpReply AnswerHttp(std::string_view path) const {
+    if (path == "/metrics") return {200, resources.metrics.Render(readings)};
+    if (path == "/livez") return {200, "live\n"};
+    if (path == "/readyz")
+      return ready ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
+    return {404, "the paths are /metrics, /livez and /readyz\n"};
+  }
+};
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
+                                                      const Backend& backend, Store& store,
+                                                      Log& log) {
+  TS_ASSIGN_OR_RETURN(const ServerOptions complete, Complete(options));
+  auto parts = std::make_unique<Parts>(complete, backend, store, log);
+  TS_RETURN_IF_ERROR(parts->Start(complete));
+  log.Write(LogLevel::kInfo, "serving",
+            {{"address", parts->acceptor->listener().address()},
+             {"version", TENSORSLICE_VERSION},
+             {"device", backend.Describe()},
+             {"threads", std::to_string(complete.threads)},
+             {"memory_limit", FormatBytes(complete.memory_limit)}});
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 
@@ -84,11 +224,29 @@ Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Server::~Server() { Shutdown(absl::ZeroDuration()); }
 
-const std::string& Server::address() const { return parts_->address; }
+const std::string& Server::address() const { return parts_->acceptor->listener().address(); }
 
-void Server::Shutdown(absl::Duration grace) {
+std::string Server::metrics_address() const { return parts_->http ? parts_->http->address() : ""; }
+
+void Server::BecomeUnready() {
+  parts_->ready = false;
   parts_->grpc_server->GetHealthCheckService()->Shutdown();
-  parts_->grpc_server->Shutdown(absl::ToChronoTime(absl::Now() + grace));
+}
+
+// gRPC waits for health watches, for idle clients to acknowledge a ping and, even past its
+// deadline, for a write to a frozen client. So once the calls are over, or out of time, the sockets
+// are closed.
+void Server::Shutdown(absl::Duration grace) {
+  using std::chrono_literals::operator""ms;
+  BecomeUnready();
+  parts_->acceptor->Stop();
+  const auto deadline = absl::ToChronoTime(absl::Now() + grace);
+  const auto closed =
+      std::async(std::launch::async, [&] { parts_->grpc_server->Shutdown(deadline); });
+  while (parts_->resources.counts.live_calls > 0 && std::chrono::system_clock::now() < deadline) {
+    std::this_thread::sleep_for(10ms);
+  }
+  if (closed.wait_for(1000ms) != std::future_status::ready) parts_->acceptor->Disconnect();
 }
 
 }  // namespace tensorslice::server

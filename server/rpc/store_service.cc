@@ -1,4 +1,4 @@
-#include "call.h"
+#include "intake.h"
 #include "services.h"
 #include "tensorslice/v1/store.grpc.pb.h"
 #include "wire/convert.h"
@@ -13,9 +13,8 @@ using ReadReactor = grpc::ServerReadReactor<ByteBuffer>;
 
 class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
  public:
-  UploadCall(Resources& resources, CallbackServerContext& context, ByteBuffer& reply)
-      : Intake(resources, context), reply_(reply) {
-    Do([this] { return ReadNext(); });
+  UploadCall(const Arrival& arrival, ByteBuffer& reply) : Intake(arrival), reply_(reply) {
+    Begin([this] { return ReadNext(); });
   }
 
  private:
@@ -25,25 +24,26 @@ class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
     if (!request.has_header()) {
       return Error(ErrorReason::kMalformedMessage, "the first message's header is not set");
     }
-    return Then(Pool::kIo, [this, header = request.header()] { return Begin(header); });
+    TS_RETURN_IF_ERROR(Reserve(kIntakeBytes));
+    return ThenUnlessSwamped(Pool::kIo, [this, header = request.header()] { return Open(header); });
   }
 
-  absl::Status Begin(const v1::UploadHeader& header) {
+  absl::Status Open(const v1::UploadHeader& header) {
     TS_ASSIGN_OR_RETURN(const TensorSpec spec, wire::FromProto(header.spec()));
     const UploadOptions options{header.replace(), header.if_version(), header.id()};
     TS_ASSIGN_OR_RETURN(upload_, resources().store.BeginUpload(header.name(), spec, options));
     return ReadNext();
   }
 
-  absl::Status OnData(std::span<const std::byte> bytes) override { return upload_->Append(bytes); }
+  absl::Status OnData(std::span<const wire::ByteCursor::Piece> pieces) override {
+    return upload_->Append(pieces);
+  }
 
   absl::Status OnEndOfData() override {
     TS_ASSIGN_OR_RETURN(const TensorInfo info, upload_->Commit());
     v1::UploadResponse reply;
     *reply.mutable_tensor() = wire::ToProto(info);
-    reply_ = wire::Serialize(reply);
-    Finish(grpc::Status::OK);
-    return absl::OkStatus();
+    return Reply(reply_, wire::Serialize(reply));
   }
 
   ByteBuffer& reply_;
@@ -81,29 +81,33 @@ class StoreService final : public RawStoreService {
   explicit StoreService(Resources& resources) : resources_(resources) {}
 
   ReadReactor* Upload(CallbackServerContext* context, ByteBuffer* reply) override {
-    return new UploadCall(resources_, *context, *reply);
+    return new UploadCall({resources_, *context, Method::kUpload}, *reply);
   }
 
-  ServerUnaryReactor* GetTensorInfo(CallbackServerContext* /*context*/, const ByteBuffer* request,
+  ServerUnaryReactor* GetTensorInfo(CallbackServerContext* context, const ByteBuffer* request,
                                     ByteBuffer* reply) override {
-    return AskStore<v1::GetTensorInfoRequest>(*request, *reply);
+    return AskStore<v1::GetTensorInfoRequest>({resources_, *context, Method::kGetTensorInfo},
+                                              *request, *reply);
   }
 
-  ServerUnaryReactor* ListTensors(CallbackServerContext* /*context*/, const ByteBuffer* request,
+  ServerUnaryReactor* ListTensors(CallbackServerContext* context, const ByteBuffer* request,
                                   ByteBuffer* reply) override {
-    return AskStore<v1::ListTensorsRequest>(*request, *reply);
+    return AskStore<v1::ListTensorsRequest>({resources_, *context, Method::kListTensors}, *request,
+                                            *reply);
   }
 
-  ServerUnaryReactor* DeleteTensor(CallbackServerContext* /*context*/, const ByteBuffer* request,
+  ServerUnaryReactor* DeleteTensor(CallbackServerContext* context, const ByteBuffer* request,
                                    ByteBuffer* reply) override {
-    return AskStore<v1::DeleteTensorRequest>(*request, *reply);
+    return AskStore<v1::DeleteTensorRequest>({resources_, *context, Method::kDeleteTensor},
+                                             *request, *reply);
   }
 
  private:
   template <typename Request>
-  ServerUnaryReactor* AskStore(const ByteBuffer& request, ByteBuffer& reply) {
+  ServerUnaryReactor* AskStore(const Arrival& arrival, const ByteBuffer& request,
+                               ByteBuffer& reply) {
     const auto answer = [this](const Request& parsed) { return Handle(resources_.store, parsed); };
-    return Answer<Request>(resources_, Pool::kIo, request, reply, answer);
+    return Answer<Request>(arrival, /*blocks=*/true, request, reply, answer);
   }
 
   Resources& resources_;

@@ -13,14 +13,16 @@
 #include <utility>
 
 #include "pieces.h"
+#include "server/spool.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
 namespace {
 
 constexpr int64_t kMiB = int64_t{1} << 20U;
-constexpr int64_t kMaxScratchBytes = 2 * kMiB;
+constexpr int64_t kMaxScratchBytes = Spool::kMaxScratchBytes;
 constexpr int64_t kMaxPrefetchBytes = 16 * kMiB;
+constexpr int64_t kMaxQuickFetchCost = kMiB / 2;
 
 // Whether the spans, laid back to back, are the output.
 bool IsVerbatim(const StridedCopy& packed) {
@@ -84,11 +86,23 @@ class StoredSource final : public Source {
   bool Blocks() const override { return !mapped_; }
   absl::Status Verify() const override { return file_->Verify(); }
 
+  bool IsQuick(const Plan& plan) const override {
+    return mapped_ && file_->IsWarm() &&
+           FetchCost(*plan.copy(), {0, plan.result().element_count()}) <= kMaxQuickFetchCost;
+  }
+
+  int64_t ScratchBytes(const Plan& plan) const override {
+    const int64_t fetched = mapped_ ? 0 : std::min(kMaxScratchBytes, layout().spec.byte_count());
+    if (layout().axis_order != AxisOrder::kColumnMajor) return fetched;
+    return fetched + std::min(Windows::kMaxBytes, plan.result().byte_count());
+  }
+
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
                    std::span<std::byte> out) const override {
     if (range.size() == 0) return absl::OkStatus();
     const StridedCopy& copy = *plan.copy();
     const bool in_memory = mapped_ && !LooksCold(copy, range, *mapped_);
+    if (!in_memory) file_->NoteWait();
     const auto compute = [&](ElementRange part, std::span<std::byte> part_out) {
       return in_memory ? plan.Run(backend, *mapped_, part, part_out)
                        : Fetch(copy, part, backend, part_out);

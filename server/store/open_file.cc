@@ -1,7 +1,6 @@
 #include "open_file.h"
 
 #include <sys/resource.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
@@ -19,8 +18,8 @@ namespace {
 // A file with very many keys counts as several, which bounds the memory of parsed headers.
 constexpr int64_t kKeysPerWeight = 4096;
 
-// FUSE_SUPER_MAGIC, which older kernel headers lack.
-constexpr int kFuseMagic = 0x65735546;
+// How long after a reader had to wait for a page its file counts as cold.
+constexpr std::chrono::seconds kColdTime{10};
 
 // Most descriptors are left for connections.
 int64_t MaxCachedFiles() {
@@ -62,9 +61,8 @@ absl::StatusOr<FileContents> Parse(const format::HeaderSource& file, FileKind ki
 
 // A hash of what every machine that mounts the volume sees alike. It must never change, or replicas
 // of two releases would disagree. FUSE daemons make up inode numbers, each its own.
-std::string VersionOf(const io::File& file, const io::FileStatus& status) {
-  struct statfs volume{};
-  const bool on_fuse = fstatfs(file.descriptor(), &volume) == 0 && volume.f_type == kFuseMagic;
+std::string VersionOf(const io::FileStatus& status, io::VolumeKind volume) {
+  const bool on_fuse = volume == io::VolumeKind::kFuse;
   const std::array<int64_t, 4> attributes = {status.st_size, status.st_mtim.tv_sec,
                                              status.st_mtim.tv_nsec,
                                              on_fuse ? 0 : static_cast<int64_t>(status.st_ino)};
@@ -93,7 +91,7 @@ absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFile::Make(io::File file, Fi
   if (!opened->contents_.ok()) {
     opened->contents_ = WithContext(opened->contents_.status(), Quote(opened->file_.name()));
   } else if (opened->contents_->upload_id.empty()) {
-    opened->version_ = VersionOf(opened->file_, status);
+    opened->version_ = VersionOf(status, opened->volume_);
   } else {
     opened->version_ = opened->contents_->upload_id;
   }
@@ -113,6 +111,12 @@ absl::StatusOr<std::span<const std::byte>> OpenFile::Map() const {
   }
   return mapping_->bytes();
 }
+
+bool OpenFile::IsWarm() const {
+  return volume_ == io::VolumeKind::kLocal && Clock::now() >= cold_until_.load();
+}
+
+void OpenFile::NoteWait() const { cold_until_ = Clock::now() + kColdTime; }
 
 bool OpenFile::faulted() const {
   const std::lock_guard lock(mutex_);

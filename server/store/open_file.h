@@ -1,6 +1,8 @@
 // Files of tensors, open and parsed, and the cache that spares each call that work.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -41,6 +43,10 @@ class OpenFile {
   // The whole file, which is mapped by the first call.
   absl::StatusOr<std::span<const std::byte>> Map() const;
 
+  // Whether the file is on this machine, and no reader has had to wait for it of late.
+  bool IsWarm() const;
+  void NoteWait() const;
+
   // Whether a page of the mapping was lost, so that it now holds zeros.
   bool faulted() const;
 
@@ -48,13 +54,18 @@ class OpenFile {
   absl::Status Verify() const;
 
  private:
-  OpenFile(io::File file, const io::FileStatus& status) : file_(std::move(file)), status_(status) {}
+  using Clock = std::chrono::steady_clock;
+
+  OpenFile(io::File file, const io::FileStatus& status)
+      : file_(std::move(file)), status_(status), volume_(file_.Volume()) {}
 
   io::File file_;
   io::FileStatus status_;
+  io::VolumeKind volume_;
   absl::StatusOr<FileContents> contents_;
   std::string version_;
 
+  mutable std::atomic<Clock::time_point> cold_until_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<io::Mapping> mapping_;
 };

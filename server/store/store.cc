@@ -16,6 +16,8 @@
 namespace tensorslice::server {
 namespace {
 
+constexpr int64_t kMaxRecentNames = 4096;
+
 absl::Status ReadOnly() {
   return Error(ErrorReason::kReadOnly,
                "the store is read-only; start the server with --writable to upload and delete");
@@ -37,6 +39,8 @@ struct Store::Parts {
   Catalog catalog;
   SourceFactory sources;
   std::optional<Uploads> uploads;
+  bool is_local = false;
+  ExpiringCache<std::weak_ptr<const OpenFile>> recent_names{kMaxRecentNames};
 };
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options) {
@@ -51,6 +55,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options) 
   if (faccessat(directory.descriptor(), ".", X_OK, AT_EACCESS) != 0) {
     return io::ErrnoError(errno, "open the data directory", options.directory.native());
   }
+  parts->is_local = directory.file().Volume() == io::VolumeKind::kLocal;
   if (parts->uploads) {
     // A server on a full disk can still read, so it starts.
     const absl::Status prepared = parts->uploads->Prepare();
@@ -68,7 +73,23 @@ absl::StatusOr<std::shared_ptr<const Source>> Store::Open(std::string_view name,
                                                           std::string_view version) {
   TS_ASSIGN_OR_RETURN(const FoundTensor tensor, parts_->catalog.Find(name));
   TS_RETURN_IF_ERROR(CheckVersion(name, tensor.file->version(), version));
+  if (parts_->is_local) {
+    const std::string key(name);
+    if (const auto known = parts_->recent_names.Find(key); !known || known->lock() != tensor.file) {
+      parts_->recent_names.Put(key, std::make_shared<std::weak_ptr<const OpenFile>>(tensor.file),
+                               1);
+    }
+  }
   return parts_->sources.Make(tensor);
+}
+
+// Losing its name changes a file's ctime too.
+bool Store::IsWarm(const std::string& name) {
+  const auto known = parts_->recent_names.Find(name);
+  const std::shared_ptr<const OpenFile> file = known ? known->lock() : nullptr;
+  if (file == nullptr || !file->IsWarm()) return false;
+  const absl::StatusOr<io::FileStatus> now = file->file().Stat();
+  return now.ok() && SameState(*now, file->status());
 }
 
 absl::StatusOr<TensorInfo> Store::Info(std::string_view name) {

@@ -61,13 +61,15 @@ class Uploads::Transfer final : public Upload {
         staged_(std::move(staged)),
         data_offset_(data_offset) {}
 
-  absl::Status Append(std::span<const std::byte> bytes) override {
-    if (std::ssize(bytes) > info_.spec.byte_count() - received_) {
+  absl::Status Append(std::span<const std::span<const std::byte>> pieces) override {
+    int64_t bytes = 0;
+    for (const auto piece : pieces) bytes += std::ssize(piece);
+    if (bytes > info_.spec.byte_count() - received_) {
       return Error(ErrorReason::kSizeMismatch, "%s takes %d bytes, but more were given",
                    info_.spec.ToString(), info_.spec.byte_count());
     }
-    if (staged_) TS_RETURN_IF_ERROR(staged_->file().WriteAt(data_offset_ + received_, bytes));
-    received_ += std::ssize(bytes);
+    if (staged_) TS_RETURN_IF_ERROR(staged_->file().WriteAt(data_offset_ + received_, pieces));
+    received_ += bytes;
     return absl::OkStatus();
   }
 

@@ -12,7 +12,6 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr int64_t kWindowBytes = int64_t{16} << 20U;
 constexpr int64_t kMaxCachedWindows = 4;
 constexpr int64_t kCacheLineBytes = 64;
 
@@ -23,7 +22,7 @@ std::atomic<uint64_t> next_serial = 0;
 
 // The most whole rows, of the highest rank, that fit in a window.
 int64_t WindowElements(const StridedCopy& copy) {
-  const int64_t limit = kWindowBytes / copy.element_bytes;
+  const int64_t limit = Windows::kMaxBytes / copy.element_bytes;
   int64_t row = 1;
   for (size_t i = copy.axes.size(); i-- > 0;) {
     if (copy.axes[i].count > limit / row) break;
@@ -35,7 +34,7 @@ int64_t WindowElements(const StridedCopy& copy) {
 }  // namespace
 
 std::shared_ptr<WindowCache> MakeWindowCache() {
-  return std::make_shared<WindowCache>(kMaxCachedWindows * kWindowBytes);
+  return std::make_shared<WindowCache>(kMaxCachedWindows * Windows::kMaxBytes);
 }
 
 Windows::Windows(std::shared_ptr<WindowCache> cache, bool may_wait)

@@ -25,6 +25,8 @@ std::shared_ptr<WindowCache> MakeWindowCache();
 // One source's windows. Thread-safe.
 class Windows {
  public:
+  static constexpr int64_t kMaxBytes = int64_t{16} << 20U;  // Of one window.
+
   using Compute = absl::FunctionRef<absl::Status(ElementRange, std::span<std::byte>)>;
 
   // Neighbouring ranges run side by side, and want the same window. If `may_wait`, one computes it

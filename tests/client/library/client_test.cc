@@ -60,8 +60,9 @@ class ClientTest : public testing::Test {
 
   // The second time, on the same port.
   void StartServer() {
-    server_ = Must(server::Server::Start(
-        {.listen = address_, .threads = 2, .spool_directory = directory_}, backend_, *store_));
+    server_ = Must(
+        server::Server::Start({.listen = address_, .threads = 2, .spool_directory = directory_},
+                              backend_, *store_, log_));
     address_ = server_->address();
   }
 
@@ -87,6 +88,7 @@ class ClientTest : public testing::Test {
   std::string directory_;
   std::string address_ = "127.0.0.1:0";
   CpuBackend backend_;
+  server::Log log_{server::LogLevel::kError, server::LogFormat::kText};
   std::unique_ptr<server::Store> store_;
   std::unique_ptr<server::Server> server_;
   std::optional<Client> client_;
@@ -260,6 +262,55 @@ TEST_F(ClientTest, AStopBeforeTheLastMessageStoresNothing) {
   EXPECT_TRUE(absl::IsCancelled(stored.status()));
   server_.reset();
   EXPECT_TRUE(Fails(store_->Info("a"), ErrorReason::kNotFound));
+}
+
+TEST_F(ClientTest, ALargeResultAfterManySmallOnesOfTheSameTensor) {
+  const std::vector<int32_t> values = Iota(size_t{2} << 20U);
+  ASSERT_TRUE(IsOk(client_->Put("a", View(values))));
+  for (const auto& [index, count] : {std::pair(":100000", 100000), std::pair(":", 2 << 20)}) {
+    for (int32_t i = 0; i < 20; ++i) {
+      EXPECT_THAT(Values(Must(client_->Slice(Stored{"a"}, Index{i}))), ElementsAre(i));
+    }
+    EXPECT_TRUE(Values(Must(client_->Slice(Stored{"a"}, index))) == Iota(count));
+  }
+}
+
+TEST_F(ClientTest, AListOfAddressesNeedsOnlyOneThatAnswers) {
+  const std::string absent = "unix:" + directory_ + "/absent";
+  for (int i = 0; i < 8; ++i) {
+    EXPECT_TRUE(IsOk(Client(absent + ", " + address_ + "," + absent).GetServerInfo()));
+    EXPECT_TRUE(Fails(Client(absent + "," + address_).Remove({"a"}), ErrorReason::kNotFound));
+  }
+  const Client nowhere(absent + "," + absent, {.resume_window = absl::InfiniteDuration()});
+  EXPECT_TRUE(absl::IsUnavailable(nowhere.GetServerInfo().status()));
+}
+
+TEST_F(ClientTest, AnAnsweredClientWaitsForARestartUnlessStoppedOrRemoving) {
+  ASSERT_TRUE(IsOk(client_->Put("a", View(Iota(1)))));
+  server_.reset();
+  EXPECT_TRUE(absl::IsUnavailable(client_->Remove({"a"})));
+
+  std::stop_source stop;
+  int attempts = 0;
+  const auto stop_at_third = [&](const Progress&) {
+    if (++attempts == 3) stop.request_stop();
+  };
+  EXPECT_TRUE(absl::IsCancelled(
+      client_->Info("a", {.stop = stop.get_token(), .on_progress = stop_at_third}).status()));
+
+  attempts = 0;
+  const auto restart_at_third = [&](const Progress&) {
+    if (++attempts == 3) StartServer();
+  };
+  EXPECT_TRUE(IsOk(client_->Info("a", {.on_progress = restart_at_third})));
+}
+
+TEST_F(ClientTest, AHeaderThatIsNotPrintableIsRefusedAndNotShown) {
+  EXPECT_TRUE(
+      Fails(client_->GetServerInfo({.request_id = "a\nb"}), ErrorReason::kMalformedMessage));
+  const absl::Status error = Client(address_, {.token = "secret\n"}).GetServerInfo().status();
+  EXPECT_TRUE(Fails(error, ErrorReason::kMalformedMessage, "authorization"));
+  EXPECT_THAT(error.ToString(), testing::Not(testing::HasSubstr("secret")));
 }
 
 TEST_F(ClientTest, ABrokenDownloadResumes) {

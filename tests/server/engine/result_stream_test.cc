@@ -1,11 +1,13 @@
 // The stream's state machine on real threads, with no gRPC.
 #include "server/result_stream.h"
 
+#include <gmock/gmock.h>
 #include <pthread.h>
 
 #include <array>
 #include <atomic>
 #include <barrier>
+#include <latch>
 #include <new>
 #include <numeric>
 #include <random>
@@ -52,8 +54,9 @@ class Harness final : public ChunkWriter {
   void Start(std::function<absl::Status(ElementRange)> on_run) {
     const auto job = std::make_shared<const Job>(Must(Job::Make(
         Batch::Of(Stored{}, Index{}), {std::make_shared<WatchedSource>(std::move(on_run))})));
-    stream = std::make_shared<ResultStream>(job, 0, *scheduler, buffers_, *this, stop.get_token());
-    scheduler->Post(Pool::kCompute, [this] { stream->Start(); });
+    stream = std::make_shared<ResultStream>(job, 0, *scheduler, buffers_, nullptr, *this,
+                                            stop.get_token());
+    stream->Start();
   }
 
   void Settle() { owned_scheduler.reset(); }
@@ -73,7 +76,7 @@ class Harness final : public ChunkWriter {
 
   const CpuBackend backend;
   std::unique_ptr<Scheduler> owned_scheduler = std::make_unique<Scheduler>(backend, 4);
-  Scheduler* const scheduler = owned_scheduler.get();  // For tasks, while Settle waits for them.
+  Scheduler* scheduler = owned_scheduler.get();  // For tasks, while Settle waits for them.
   std::stop_source stop;
   std::shared_ptr<ResultStream> stream;
   std::vector<uint8_t> received;
@@ -141,6 +144,39 @@ TEST(ResultStream, EndsOnceAndInOrderWhateverGoesWrongWhen) {
     EXPECT_EQ(harness.received.size() == kSourceBytes, fault == kNone) << round;
     for (size_t i = 0; i < harness.received.size(); ++i) ASSERT_EQ(harness.received[i], i);
   }
+}
+
+// Stands for a device that is busy until it is released.
+class StuckBackend final : public Backend {
+ public:
+  std::string Describe() const override { return "stuck"; }
+  bool Blocks() const override { return true; }
+  absl::Status Copy(const StridedCopy&, std::span<const std::byte>,
+                    std::span<std::byte>) const override {
+    released.wait();
+    return absl::OkStatus();
+  }
+  absl::Status Fill(const Progression&, ElementRange, std::span<std::byte>) const override {
+    return absl::OkStatus();
+  }
+
+  std::latch released{1};
+};
+
+TEST(Scheduler, WaitingForADeviceHoldsUpNoOtherWork) {
+  StuckBackend device;
+  std::array<Harness, 8> harnesses;
+  {
+    Scheduler scheduler(device, 1);
+    for (Harness& harness : harnesses) {
+      harness.scheduler = &scheduler;
+      harness.Start([](ElementRange) { return absl::OkStatus(); });
+    }
+    scheduler.Post(Pool::kCompute,
+                   [&] { scheduler.Post(Pool::kIo, [&] { device.released.count_down(); }); });
+  }
+  for (const Harness& harness : harnesses)
+    EXPECT_THAT(harness.endings, testing::ElementsAre(absl::OkStatus()));
 }
 
 TEST(Scheduler, EveryComputeThreadWorksAtOnce) {

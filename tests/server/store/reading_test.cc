@@ -262,5 +262,15 @@ TEST(Spool, RefusesAtOnceWhatCannotBeStored) {
   EXPECT_TRUE(Fails(server::Spool::Make(directory / "none", 1), kIoError, "none"));
 }
 
+TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileIsUnchanged) {
+  data_.Write("a.npy", TextNpy("old"));
+  EXPECT_FALSE(store_->IsWarm("a"));
+  ASSERT_TRUE(IsOk(store_->Open("a", "")));
+  if (!store_->IsWarm("a")) GTEST_SKIP() << "the temporary directory is on no known local volume";
+  data_.Write("a.npy", TextNpy("longer"));
+  EXPECT_FALSE(store_->IsWarm("a"));
+  EXPECT_EQ(Must(Fetch("a")), "longer");
+}
+
 }  // namespace
 }  // namespace tensorslice::test

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -27,10 +28,21 @@ namespace client {
 class Connection;
 }
 
+// PEM text, not paths.
+struct TlsOptions {
+  std::string authority;    // What signed the server's certificate. If empty, the system's roots.
+  std::string certificate;  // With `key`, for a server that asks for one.
+  std::string key;
+  std::string server_name;  // What the server's certificate must say, if not the address's host.
+};
+
 struct ClientOptions {
-  // How long to keep trying to resume a download that broke off, counted from its last new byte.
-  // It resumes on the same versions of its sources or fails, so it is never short or mixed.
+  // How long a call keeps trying, without making headway, after an overloaded server has refused it
+  // or its connection has broken. A download resumes on the same versions of its sources or fails,
+  // so it is never short or mixed. Zero reports every failure.
   absl::Duration resume_window = absl::Seconds(10);
+  std::optional<TlsOptions> tls;
+  std::string token;  // Without TLS, whoever sees the traffic can read it.
 };
 
 // Bytes of tensor data moved so far. `to_receive` is 0 until the server has described the results.
@@ -45,6 +57,8 @@ struct CallOptions {
   absl::Duration timeout = absl::InfiniteDuration();  // For the whole call: DEADLINE_EXCEEDED.
   std::stop_token stop;                               // Ends the call with CANCELLED.
   std::function<void(const Progress&)> on_progress;
+  std::string request_id;  // These two appear in the server's log.
+  std::string traceparent;
 };
 
 // Whole elements of one result, aligned for their type. The bytes last until the callback returns.
@@ -77,7 +91,9 @@ using Done = std::function<void(absl::StatusOr<T>)>;
 // is not touched after that.
 class Client {
  public:
-  // `address` is HOST:PORT or unix:PATH. Nothing is connected until the first call.
+  // `address` is HOST:PORT or unix:PATH, or several with commas between them. Calls take turns over
+  // those, and over the addresses of a name. Nothing is connected until the first call, and until
+  // some server has been reached, a call that reaches none fails at once.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Cancels the asynchronous calls that are left and waits for their callbacks, so it must not run
@@ -120,7 +136,8 @@ class Client {
   absl::StatusOr<TensorInfo> Info(std::string_view name, const CallOptions& options = {}) const;
   absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;
 
-  // Removes an upload. Fails if `tensor` has a version and that is not the stored one.
+  // Removes an upload. Fails if `tensor` has a version and that is not the stored one. It is not
+  // repeated after a broken connection, since it might then remove a later upload.
   absl::Status Remove(const Stored& tensor, const CallOptions& options = {}) const;
 
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;

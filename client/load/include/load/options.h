@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "load/driver.h"
+#include "tensorslice/client.h"
 #include "tensorslice/index.h"
 
 namespace tensorslice::load {
@@ -53,6 +54,7 @@ struct Thresholds {
 
 struct Options {
   std::vector<std::string> servers;
+  ClientOptions client;
   int64_t connections = 1;  // To each server.
   Mix mix;                  // If empty, one is chosen that suits the server.
   Pace pace;

@@ -20,6 +20,12 @@ absl::Status ErrnoError(int error_number, std::string_view action, std::string_v
 
 using FileStatus = struct stat;
 
+enum class VolumeKind : uint8_t {
+  kLocal,
+  kFuse,
+  kOther,  // It may be across a network.
+};
+
 // An open file or directory. Move-only. Calls that take an offset are thread-safe.
 class File {
  public:
@@ -41,6 +47,7 @@ class File {
   absl::StatusOr<File> OpenAt(const std::string& path, int flags) const;
 
   absl::StatusOr<FileStatus> Stat() const;
+  VolumeKind Volume() const;
 
   // Fills `out`. The caller knows the size, so a file that ends early gives kSourceChanged.
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const;
@@ -49,6 +56,9 @@ class File {
   void Prefetch(int64_t offset, int64_t bytes) const;
 
   absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes) const;
+
+  // Writes the pieces back to back, with few system calls.
+  absl::Status WriteAt(int64_t offset, std::span<const std::span<const std::byte>> pieces) const;
 
   // Grows the file to `bytes`. Where the file system can, the space is claimed too, so that a full
   // disk shows now rather than after a long transfer.
@@ -61,5 +71,8 @@ class File {
   int descriptor_;
   std::string name_;
 };
+
+// All of a file of settings or keys, less any byte order mark. Fails on more than 4 MiB.
+absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 
 }  // namespace tensorslice::io

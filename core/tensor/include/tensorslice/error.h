@@ -2,6 +2,7 @@
 // Programs branch on those; the text is for people and may change.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -43,6 +44,10 @@ enum class ErrorReason : uint8_t {
   kDiskFull,
   kIoError,
   kDeviceError,
+  kOverloaded,
+  kStalled,
+  kUnauthenticated,
+  kReadOnlyToken,
 };
 
 // The reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".
@@ -55,6 +60,7 @@ struct ErrorDetails {
   ErrorReason reason = ErrorReason::kUnknown;
   std::optional<int64_t> operation;  // Position in its batch of the operation at fault.
   std::optional<int64_t> source;     // Position in its batch of the source at fault.
+  std::optional<std::chrono::milliseconds> retry_delay;  // If set, try again after this long.
 
   bool operator==(const ErrorDetails&) const = default;
 };

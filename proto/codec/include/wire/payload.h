@@ -59,6 +59,10 @@ class ReceivedBytes {
   std::vector<ByteCursor::Piece> pieces_;
 };
 
+// About the most memory that `message` takes once it is parsed as a `type`, converted and planned.
+// That can be hundreds of times its size, so it is worth knowing first. Fails if it is malformed.
+absl::StatusOr<int64_t> DecodedBytes(ByteCursor message, const google::protobuf::Descriptor& type);
+
 // A StreamResponse or an ExchangeResponse. `manifest` may be null, and `data` empty.
 grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,
                                    const SharedBytes& data);

@@ -1,4 +1,4 @@
-// Errors on the wire: the code, the text, and the details as a google.rpc.ErrorInfo.
+// Errors on the wire: the code, the text, and the details as google.rpc's ErrorInfo and RetryInfo.
 #pragma once
 
 #include <grpcpp/support/status.h>

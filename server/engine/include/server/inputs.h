@@ -22,6 +22,9 @@ class Inputs {
  public:
   static constexpr int64_t kMaxBytesInMemory = int64_t{16} << 20U;
 
+  // The memory that Make would take for them, or need to read them back.
+  static int64_t MemoryFor(std::span<const BatchSource> sources);
+
   // Fails at once if the disk has no room.
   static absl::StatusOr<Inputs> Make(std::span<const BatchSource> sources,
                                      const std::filesystem::path& spool_directory);

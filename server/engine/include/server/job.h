@@ -18,9 +18,10 @@ namespace tensorslice::server {
 // One for each source of a batch. Null stands for a source that was given as a spec alone.
 using Sources = std::vector<std::shared_ptr<const Source>>;
 
-bool HasStoredSource(const Batch& batch);
+// Whether OpenSources may wait for the file system.
+bool OpeningBlocks(const Batch& batch, Store& store);
 
-// Blocks if there is a stored source. `owner` keeps the bytes of the inline ones alive.
+// `owner` keeps the bytes of the inline ones alive.
 absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,
                                     Store& store);
 
@@ -38,6 +39,12 @@ class Job {
 
   // Whether Write belongs on an I/O thread.
   bool Blocks() const;
+
+  // Whether the whole job should take less time than handing it to another thread, and never wait.
+  bool IsQuick() const;
+
+  // The most memory that one Write takes, beside its output.
+  int64_t ScratchBytes() const;
 
   // Where the element that holds the byte at `offset` starts.
   int64_t ElementStart(int64_t offset) const;

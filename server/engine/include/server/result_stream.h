@@ -42,14 +42,16 @@ class ResultStream : public std::enable_shared_from_this<ResultStream> {
   // Chunks in memory at once: one being written, and two on their way.
   static constexpr size_t kWindow = 3;
 
-  // Must be owned by a shared_ptr. Chunks are as large as the pool's buffers, and start at byte
-  // `offset` of the job's output. After `stop`, no more work starts.
+  // Must be owned by a shared_ptr. Chunks are as large as the pool's buffers, start at byte
+  // `offset` of the job's output, and each keep `ticket` alive. After `stop`, no more work starts.
   ResultStream(std::shared_ptr<const Job> job, int64_t offset, Scheduler& scheduler,
-               const BufferPool& buffers, ChunkWriter& writer, std::stop_token stop);
+               const BufferPool& buffers, std::shared_ptr<const void> ticket, ChunkWriter& writer,
+               std::stop_token stop);
 
-  // Call once. The calling thread does the first chunk itself, so it must be one that may block if
-  // the job does.
+  // Call one of these, once. StartHere computes the first chunk on this thread: it is for a quick
+  // job.
   void Start();
+  void StartHere();
 
   // `ok` is false if the receiver has gone.
   void OnWritten(bool ok);
@@ -63,7 +65,7 @@ class ResultStream : public std::enable_shared_from_this<ResultStream> {
 
   Slot* ClaimNextSlot();
   void Post(Slot& slot);
-  void Compute(Slot& slot);
+  void Compute(Slot& slot, const Backend& backend);
   void Advance(std::unique_lock<std::mutex> lock);
 
   const std::shared_ptr<const Job> job_;
@@ -71,6 +73,7 @@ class ResultStream : public std::enable_shared_from_this<ResultStream> {
   const Pool pool_;
   Scheduler& scheduler_;
   const BufferPool& buffers_;
+  const std::shared_ptr<const void> ticket_;
   ChunkWriter& writer_;
   const std::stop_token stop_;
 

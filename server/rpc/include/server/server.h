@@ -7,6 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "server/certificates.h"
+#include "server/log.h"
 #include "server/store.h"
 #include "tensorslice/backend.h"
 
@@ -16,31 +18,46 @@ namespace tensorslice::server {
 inline constexpr int64_t kMinChunkBytes = 16;
 inline constexpr int64_t kMaxChunkBytes = int64_t{3} << 20U;
 
+// Enough for any one stream or upload.
+inline constexpr int64_t kMinMemoryLimit = int64_t{64} << 20U;
+
 struct ServerOptions {
   std::string listen = "127.0.0.1:50051";  // HOST:PORT or unix:PATH. Port 0 picks a free one.
+  std::string metrics_listen;              // The same, for HTTP. May be empty.
   int threads = 0;                         // 0 means every core that the process may use.
+  int64_t memory_limit = 0;                // 0 means half of what the process may use.
   int64_t chunk_bytes = int64_t{1} << 20U;
+  absl::Duration stall_timeout = absl::Seconds(60);
+  absl::Duration max_connection_age;      // Zero means for ever.
   std::filesystem::path spool_directory;  // For Exchange's large inputs.
+  TlsFiles tls;                           // May be empty.
+  std::string token_file;                 // May be empty.
 };
 
-// The gRPC server, with health and reflection.
+// The gRPC server, with health, reflection and metrics.
 class Server {
  public:
-  // Returns once it is listening. `backend` and `store` must outlive the server.
+  // Returns once it is listening. The references must outlive the server.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options,
-                                                       const Backend& backend, Store& store);
+                                                       const Backend& backend, Store& store,
+                                                       Log& log);
 
   // Cancels the calls that are left, and waits for their work to stop.
   ~Server();
 
-  // Where it listens, with the real port.
+  // Where it listens, with the real ports. The second is empty without `metrics_listen`.
   const std::string& address() const;
+  std::string metrics_address() const;
 
-  // Reports NOT_SERVING, refuses new calls, and gives running ones `grace` before cancelling them.
+  // Tells health checks and probes so, and goes on serving.
+  void BecomeUnready();
+
+  // Refuses new calls, and gives running ones `grace` before cancelling them. It returns about a
+  // second after that at the latest, whatever clients do.
   void Shutdown(absl::Duration grace);
 
  private:
-  struct Parts;
+  class Parts;
   explicit Server(std::unique_ptr<Parts> parts);
 
   std::unique_ptr<Parts> parts_;

@@ -25,6 +25,12 @@ class Source {
   // Whether Run waits in system calls, and so belongs on an I/O thread.
   virtual bool Blocks() const { return false; }
 
+  // Whether a small result of `plan` should take microseconds, and wait for nothing.
+  virtual bool IsQuick(const Plan& /*plan*/) const { return !Blocks(); }
+
+  // The most memory that one Run takes, beside its output.
+  virtual int64_t ScratchBytes(const Plan& /*plan*/) const { return 0; }
+
   // Plan::Run on this source's bytes, for a plan that was made for layout().
   virtual absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
                            std::span<std::byte> out) const = 0;

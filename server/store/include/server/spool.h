@@ -20,6 +20,9 @@ namespace tensorslice::server {
 // behind however the process ends. Every call may block.
 class Spool {
  public:
+  // What one read of a source takes, beside its output.
+  static constexpr int64_t kMaxScratchBytes = int64_t{2} << 20U;
+
   // Claims the space at once, or fails with kDiskFull.
   static absl::StatusOr<Spool> Make(const std::filesystem::path& directory, int64_t bytes);
 

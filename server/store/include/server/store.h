@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -36,13 +37,14 @@ class Upload {
   virtual ~Upload() = default;
 
   // The tensor's next row-major, little-endian bytes. Fails on more than its size.
-  virtual absl::Status Append(std::span<const std::byte> bytes) = 0;
+  virtual absl::Status Append(std::span<const std::span<const std::byte>> pieces) = 0;
+  absl::Status Append(std::span<const std::byte> bytes) { return Append(std::span(&bytes, 1)); }
 
   // Makes the tensor durable and then visible, atomically. Fails if bytes are missing.
   virtual absl::StatusOr<TensorInfo> Commit() = 0;
 };
 
-// Thread-safe. Every call may block on the file system.
+// Thread-safe. Every call but IsWarm may block on the file system.
 class Store {
  public:
   static absl::StatusOr<std::unique_ptr<Store>> Make(const StoreOptions& options);
@@ -51,6 +53,11 @@ class Store {
   // Fails if `version` is not empty and is not the tensor's.
   absl::StatusOr<std::shared_ptr<const Source>> Open(std::string_view name,
                                                      std::string_view version);
+
+  // Whether Open should find all it needs in memory: the name was opened moments ago, on a local
+  // file system, and its file has not changed. It only advises, and Open checks everything anew.
+  bool IsWarm(const std::string& name);
+
   absl::StatusOr<TensorInfo> Info(std::string_view name);
   absl::StatusOr<Listing> List(const ListQuery& query);
 

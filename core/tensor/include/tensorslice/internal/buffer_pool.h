@@ -25,10 +25,17 @@ class BufferPool {
   int64_t buffer_bytes() const { return buffer_bytes_; }
 
   // Uninitialised bytes, at most buffer_bytes(). A small request does not tie up a whole buffer.
-  absl::StatusOr<SharedBytes> Acquire(int64_t bytes) const;
+  // `companion` lives for as long as the bytes do.
+  absl::StatusOr<SharedBytes> Acquire(int64_t bytes,
+                                      std::shared_ptr<const void> companion = nullptr) const;
+
+  // The memory that Acquire ties up for `bytes`.
+  int64_t Footprint(int64_t bytes) const { return IsPooled(bytes) ? buffer_bytes_ : bytes; }
 
  private:
   struct Shelf;
+
+  bool IsPooled(int64_t bytes) const { return bytes > buffer_bytes_ / 16; }
 
   int64_t buffer_bytes_;
   std::shared_ptr<Shelf> shelf_;

@@ -1,0 +1,22 @@
+// The flags for TLS and tokens, which every command takes.
+#pragma once
+
+#include <string>
+
+#include "parser.h"
+#include "tensorslice/client.h"
+
+namespace tensorslice::cli {
+
+struct AccessFlags {
+  bool wants_tls = false;
+  TlsOptions tls;
+  std::string token;
+};
+
+// Files are read as their flags are parsed.
+void AddAccessFlags(const Syntax& syntax, AccessFlags& flags);
+
+absl::StatusOr<ClientOptions> ClientOptionsFor(const AccessFlags& flags);
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,52 @@
+// The servers that a client calls, and what its calls to them share.
+#pragma once
+
+#include <grpcpp/channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "tensorslice/client.h"
+
+namespace tensorslice::client {
+
+// Thread-safe.
+class Route {
+ public:
+  Route(const std::string& address, const ClientOptions& options);
+
+  const std::string& address() const { return address_; }
+  const ClientOptions& options() const { return options_; }
+  size_t server_count() const { return servers_.size(); }
+
+  // The servers take turns, and those that are connected go first.
+  grpc::GenericStub& NextStub();
+
+  // Until then, a failure more likely means a wrong address than a restart.
+  bool has_been_reached() const { return has_been_reached_; }
+  void NoteContact() { has_been_reached_.store(true, std::memory_order_relaxed); }
+
+  // Cancels every call.
+  void Close() { closing_.request_stop(); }
+  std::stop_token closing() const { return closing_.get_token(); }
+
+ private:
+  struct Server {
+    std::shared_ptr<grpc::Channel> channel;
+    grpc::GenericStub stub{channel};
+  };
+
+  const std::string address_;
+  const ClientOptions options_;
+  std::vector<Server> servers_;
+  std::atomic<size_t> turn_;
+  std::atomic<bool> has_been_reached_ = false;
+  std::stop_source closing_;
+};
+
+}  // namespace tensorslice::client

@@ -1,0 +1,47 @@
+// Accepts connections on gRPC's behalf. Left to itself, gRPC lets them take every descriptor, 1.51
+// then never accepts again, and no version gives up on a peer that has stopped reading its socket.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "server/listener.h"
+
+namespace tensorslice::server {
+
+class Acceptor {
+ public:
+  // `adopt` takes over each connection's descriptor, on the acceptor's thread. The system ends a
+  // TCP connection whose peer has taken no bytes for `patience`. Connections are turned away while
+  // only the last quarter of the descriptors is left, which is kept for files and probes.
+  Acceptor(Listener listener, absl::Duration patience, std::function<void(int)> adopt);
+  ~Acceptor() { Stop(); }
+
+  const Listener& listener() const { return listener_; }
+  int64_t turned_away() const { return turned_away_; }
+
+  // Refuses connections from now on.
+  void Stop();
+
+  // After Stop: ends the connections that are still open, whatever their peers do.
+  void Disconnect() const;
+
+ private:
+  void Work();
+  void Take(int descriptor);
+
+  const Listener listener_;
+  const absl::Duration patience_;
+  const std::function<void(int)> adopt_;
+  std::vector<ino_t> inodes_;  // By descriptor. Tells a connection from a later use of its number.
+  std::atomic<int64_t> turned_away_ = 0;
+  std::jthread thread_;
+};
+
+}  // namespace tensorslice::server

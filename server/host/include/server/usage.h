@@ -1,0 +1,14 @@
+// What this process is using now. Each is 0 if the system does not say.
+#pragma once
+
+#include <cstdint>
+
+namespace tensorslice::server {
+
+double CpuSeconds();
+int64_t ResidentBytes();
+int64_t AnonymousBytes();  // Resident, less the mapped files that the system can drop.
+int64_t OpenDescriptors();
+int64_t MaxDescriptors();
+
+}  // namespace tensorslice::server

@@ -1,0 +1,46 @@
+#include "server/usage.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <string>
+
+namespace tensorslice::server {
+namespace {
+
+int64_t StatusBytes(std::string_view label) {
+  std::ifstream status("/proc/self/status");
+  int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == label && status >> kibibytes) break;
+  }
+  return kibibytes * 1024;
+}
+
+}  // namespace
+
+double CpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+int64_t ResidentBytes() { return StatusBytes("VmRSS:"); }
+int64_t AnonymousBytes() { return StatusBytes("RssAnon:"); }
+
+int64_t OpenDescriptors() {
+  std::error_code error;
+  int64_t count = 0;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end;
+       !error && entry != end; entry.increment(error)) {
+    ++count;
+  }
+  return count;
+}
+
+int64_t MaxDescriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, std::numeric_limits<int>::max()));
+}
+
+}  // namespace tensorslice::server

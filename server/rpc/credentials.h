@@ -1,0 +1,50 @@
+// Who may connect and call: TLS and tokens, kept up to date with their files.
+#pragma once
+
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_builder.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/certificates.h"
+#include "server/log.h"
+#include "server/tokens.h"
+
+namespace tensorslice::server {
+
+class Credentials {
+ public:
+  // How reloading one kind of file has gone.
+  struct Reloads {
+    std::atomic<int64_t> failures = 0;
+    absl::Status last;
+  };
+
+  // An empty path does without.
+  absl::Status Load(const TlsFiles& tls, const std::string& token_file);
+
+  // Takes up changed files, and logs that. What is wrong with them is logged once, and ignored.
+  void Reload(Log& log);
+
+  bool has_tls() const { return certificates_.has_value(); }
+  const Tokens* tokens() const { return tokens_ ? &*tokens_ : nullptr; }
+  const Reloads& tls_reloads() const { return tls_reloads_; }
+  const Reloads& token_reloads() const { return token_reloads_; }
+
+  std::shared_ptr<grpc::ServerCredentials> ForConnections() const;
+
+  // Makes gRPC's own reflection service ask for a token too.
+  void GuardReflection(grpc::ServerBuilder& builder) const;
+
+ private:
+  std::optional<Certificates> certificates_;
+  std::optional<Tokens> tokens_;
+  Reloads tls_reloads_;
+  Reloads token_reloads_;
+};
+
+}  // namespace tensorslice::server

@@ -1,0 +1,59 @@
+#include "readings.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include "server/usage.h"
+
+namespace tensorslice::server {
+
+std::vector<Reading> ReadingsOf(const Resources& resources, const Credentials& credentials,
+                                const Acceptor& acceptor, const std::atomic<bool>& ready) {
+  const auto of = [](const auto& atomic) { return [&atomic] { return atomic.load(); }; };
+  const Counts& counts = resources.counts;
+  const Admission& admission = *resources.admission;
+  const Scheduler& scheduler = resources.scheduler;
+  const char* const reloads_help = "Attempts, one a second, to reload a file that is unusable";
+  return {
+      {"tensorslice_info",
+       "Always 1",
+       [] { return 1; },
+       {{"version", TENSORSLICE_VERSION},
+        {"device", scheduler.backend().Describe()},
+        {"grpc", grpc::Version()}}},
+      {"tensorslice_ready", "0 once it is shutting down", of(ready)},
+      {"tensorslice_threads", "Threads that run kernels",
+       [&] { return scheduler.compute_threads(); }},
+      {"tensorslice_live_calls", "Calls under way, queued ones included", of(counts.live_calls)},
+      {"tensorslice_queued_calls", "Calls waiting for admission",
+       [&] { return admission.queue_length(); }},
+      {"tensorslice_tasks", "Tasks waiting for a thread or running",
+       [&] { return scheduler.task_count(); }},
+      {"tensorslice_reserved_memory_bytes", "Promised to calls",
+       [&] { return admission.reserved_bytes(); }},
+      {"tensorslice_memory_limit_bytes", "The most that is promised",
+       [&] { return admission.memory_limit(); }},
+      {"tensorslice_anonymous_memory_bytes", "Resident, less mapped files", AnonymousBytes},
+      {"tensorslice_sent_bytes_total", "In replies", of(counts.sent_bytes)},
+      {"tensorslice_received_bytes_total", "In requests", of(counts.received_bytes)},
+      {"tensorslice_overloaded_total", "Calls refused as OVERLOADED", of(counts.overloaded)},
+      {"tensorslice_stalled_total", "Calls ended by --stall-timeout", of(counts.stalled)},
+      {"tensorslice_refused_connections_total", "For lack of descriptors",
+       [&] { return acceptor.turned_away(); }},
+      {"tensorslice_device_fallbacks_total", "Kernels that the device left to the CPU",
+       [&] { return scheduler.bare_backend().fallback_count(); }},
+      {"tensorslice_reload_failures_total",
+       reloads_help,
+       of(credentials.tls_reloads().failures),
+       {{"file", "tls"}}},
+      {"tensorslice_reload_failures_total",
+       reloads_help,
+       of(credentials.token_reloads().failures),
+       {{"file", "tokens"}}},
+      {"process_cpu_seconds_total", "User and system time", CpuSeconds},
+      {"process_resident_memory_bytes", "Mapped files included", ResidentBytes},
+      {"process_open_fds", "Open descriptors", OpenDescriptors},
+      {"process_max_fds", "The limit on them", MaxDescriptors},
+  };
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,58 @@
+// What the server tells Prometheus. Every label's values come from a fixed set, never from a
+// caller.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace tensorslice::server {
+
+enum class Method : uint8_t {
+  kRun,
+  kStream,
+  kExchange,
+  kValidate,
+  kGetServerInfo,
+  kUpload,
+  kGetTensorInfo,
+  kListTensors,
+  kDeleteTensor,
+};
+
+// As in the .proto files.
+const char* NameOf(Method method);
+
+// A number that lives elsewhere, and is read at each scrape. A name that ends in _total makes it a
+// counter, and any other a gauge. Readings that share a name must follow each other.
+struct Reading {
+  std::string name;
+  std::string help;
+  std::function<double()> read;
+  std::vector<std::pair<std::string, std::string>> labels;
+};
+
+// Thread-safe.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void CountCall(Method method, absl::StatusCode code, absl::Duration took);
+  void CountQueueWait(absl::Duration waited);
+
+  // In Prometheus's text format.
+  std::string Render(const std::vector<Reading>& readings) const;
+
+ private:
+  struct Series;
+  std::unique_ptr<Series> series_;
+};
+
+}  // namespace tensorslice::server
