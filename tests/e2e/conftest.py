@@ -3,10 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("command", "programs", "stock")
+pytest.register_assert_rewrite("command", "programs", "stock", "watched")
 
 import programs  # noqa: E402
 import stock  # noqa: E402
+import watched  # noqa: E402
 
 # A background job ignores SIGINT, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -29,3 +30,12 @@ def start_server():
     """Starts servers for one test; takes programs.Server's arguments."""
     with ExitStack() as stack:
         yield lambda *flags, **options: stack.enter_context(programs.Server(*flags, **options))
+
+
+@pytest.fixture
+def watch():
+    """Like start_server, for servers that must have recovered when the test ends."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(
+            watched.WatchedServer(*flags, **options)
+        )

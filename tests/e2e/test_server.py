@@ -2,10 +2,8 @@
 
 import os
 import socket
-import threading
 import time
 
-import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -13,12 +11,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from programs import SANITIZED, run
-from stock import Client, arange, assert_same, batch, compute_pb, described, index, refusal
-
-ENDLESS = [arange(0, 2**55, 1, np.int64)]
-
-# By default grpcio keeps widening its window, and buffers gigabytes that nobody reads.
-FIXED_WINDOW = [("grpc.http2.bdp_probe", 0)]
+from stock import Client, arange, assert_same, compute_pb, refusal
+from watched import ENDLESS, FIXED_WINDOW
 
 
 def info_of(server):
@@ -37,7 +31,7 @@ def wait_until_idle(server):
 def test_server_info(server):
     info = info_of(server)
     assert run("tensorslice-server", "--version").stdout == f"tensorslice-server {info.version}\n"
-    assert info.threads == len(os.sched_getaffinity(0))
+    assert 1 <= info.threads <= len(os.sched_getaffinity(0))
     assert info.device.startswith("cpu")
     assert (info.limits.max_rank, info.limits.max_reply_bytes) == (32, 4 << 20)
 
@@ -77,6 +71,9 @@ def test_an_address_in_use_is_an_error(server, start_server, tmp_path):
         (["--threads", "-1"], {}, "--threads"),
         (["--chunk-size", "5MiB"], {}, "3.0 MiB"),
         (["--quota", "-5"], {}, "--quota"),
+        (["--memory-limit", "1MiB"], {}, "at least 64"),
+        (["--stall-timeout", "nan"], {}, "--stall-timeout"),
+        (["--metrics-listen", "9464"], {}, "HOST:PORT"),
         (["--no-such-flag"], {}, "--no-such-flag"),
         ([], {"TENSORSLICE_THREADS": "many"}, "TENSORSLICE_THREADS"),
         ([], {"TENSORSLICE_READ_MODE": "mmap"}, "TENSORSLICE_READ_MODE"),
@@ -146,24 +143,3 @@ def test_sigterm_lets_a_running_call_finish(start_server):
         data += reply.chunk.data
     assert_same(np.frombuffer(data, np.int64), np.arange(count))
     assert server.process.wait(60) == 0
-
-
-def test_sigterm_ends_calls_that_would_never_finish(start_server):
-    server = start_server("--shutdown-grace", 0.2)
-    client = Client(server.address, FIXED_WINDOW)
-    released = threading.Event()
-
-    def stalled_input():
-        yield compute_pb.ExchangeRequest(batch=batch([described("i1", [1 << 25])], [index("0")]))
-        released.wait(60)
-
-    exchange = client.compute.Exchange(stalled_input())
-    stream = client.open_stream([], ENDLESS)
-    watch = health_pb2_grpc.HealthStub(client.channel).Watch(health_pb2.HealthCheckRequest())
-    next(stream), next(watch)
-
-    assert server.stop() == 0
-    released.set()
-    for call in (exchange, stream):
-        with pytest.raises(grpc.RpcError):
-            list(call)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from certificates import Authority
 from safetensors.numpy import load_file
 
 ENGINE = os.environ["TENSORSLICE_TEST_ENGINE"]
@@ -177,6 +178,32 @@ def test_the_health_check_follows_the_address(mount, listen):
         assert server.is_healthy()
         assert server.is_healthy("--env=http_proxy=http://127.0.0.1:6001")
         assert not server.is_healthy("--env=TENSORSLICE_LISTEN=0.0.0.0:6001")
+
+
+def test_the_health_check_works_with_mutual_tls(data, mount):
+    Authority(data).issue("server").key.chmod(0o644)
+    files = {"CERT": "server.crt", "KEY": "server.key", "CLIENT_CA": "authority.crt"}
+    tls = [f"--env=TENSORSLICE_TLS_{name}=/data/{file}" for name, file in files.items()]
+    probes = "--env=TENSORSLICE_METRICS_LISTEN=0.0.0.0:9464"
+    with started("--network=none", mount, probes, *tls) as server:
+        assert server.is_healthy()
+        assert not server.is_healthy("--env=TENSORSLICE_METRICS_LISTEN=0.0.0.0:6001")
+
+
+def test_it_follows_its_quota_and_outlives_an_overload(data, mount):
+    limits = ["--cpus=0.7", "--memory=256m", "--memory-swap=256m"]
+    with serving(mount, *limits, "--env=TENSORSLICE_LOG_FORMAT=json") as server:
+        events = [json.loads(line) for line in server.log().splitlines() if line.startswith("{")]
+        [start] = [event for event in events if event["message"] == "serving"]
+        assert (start["threads"], start["memory_limit"]) == ("1", "128.0 MiB")
+
+        # 2,000 callers would hold 6 GiB of chunks if they were all let in.
+        flood = ["--source=volume", "--index=::-1", "--concurrency=2000", "--connections=16"]
+        flood += ["--duration=8", "--warm-up=0", "--check=0", "--max-errors=1", "--json"]
+        report = json.loads(server.command("load", *flood))
+        assert report["requests_per_second"] > 0 and "RESOURCE_EXHAUSTED" in str(report)
+        assert server.state()["Running"] and not server.state()["OOMKilled"]
+        np.testing.assert_array_equal(server.slice("volume", "7"), VOLUME[7], strict=True)
 
 
 def test_it_stops_cleanly_on_sigterm(mount):

@@ -38,7 +38,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            env=environment(env),
+            env=environment({"TENSORSLICE_SHUTDOWN_DELAY": "0"} | (env or {})),
             **options,
         )
         ready, _, _ = select.select([self.process.stdout], [], [], 60)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 
 import grpc
 import ml_dtypes
@@ -121,10 +122,18 @@ def pieces(data, size):
 
 
 class Client:
-    def __init__(self, address, options=None):
-        self.channel = grpc.insecure_channel(address, options)
+    def __init__(self, address, options=None, credentials=None, token=None):
+        if credentials:
+            self.channel = grpc.secure_channel(address, credentials, options)
+        else:
+            self.channel = grpc.insecure_channel(address, options)
         self.compute = _compute_grpc.ComputeServiceStub(self.channel)
         self.store = _store_grpc.StoreServiceStub(self.channel)
+        if token:
+            metadata = [("authorization", f"Bearer {token}")]
+            for stub in (self.compute, self.store):
+                for name, method in list(vars(stub).items()):
+                    setattr(stub, name, partial(method, metadata=metadata))
 
     def run(self, sources, operations):
         reply = self.compute.Run(compute_pb.RunRequest(batch=batch(sources, operations)))
@@ -154,6 +163,7 @@ class Refusal:
     reason: str | None = None
     operation: int | None = None
     source: int | None = None
+    retry_seconds: float | None = None
 
 
 def refusal(call, *arguments):
@@ -168,6 +178,9 @@ def refusal(call, *arguments):
             found.reason = info.reason
             for key, position in info.metadata.items():
                 setattr(found, key, int(position))
+            retry = error_details_pb2.RetryInfo()
+            if status.details[-1].Unpack(retry):
+                found.retry_seconds = retry.retry_delay.ToTimedelta().total_seconds()
         return found
     raise AssertionError("the call succeeded")
 
