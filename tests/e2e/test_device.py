@@ -14,14 +14,18 @@ from stock import (
     Client,
     arange,
     assert_same,
+    batch,
+    collect,
     compute_pb,
     described,
     index,
     inline,
     random_array,
     refusal,
+    store_pb,
     stored,
 )
+from watched import eventually, health_of
 
 # Under the sanitizers: PoCL's compiler replaces the signal stack, and does not free its state.
 DRIVER = {
@@ -58,10 +62,10 @@ def device(device_server):
 
 
 @pytest.fixture
-def faulty(start_server, tmp_path):
+def faulty(watch, tmp_path):
     """A server whose driver obeys files in tmp_path; see tests/core/opencl/faulty_driver.cc."""
     env = {"LD_PRELOAD": str(BIN / "libfaulty_driver.so"), "FAULTY_DRIVER_ORDERS": str(tmp_path)}
-    return start_server("--device=opencl", "--threads=1", env=DRIVER | env)
+    return watch("--device=opencl", "--threads=1", env=DRIVER | env)
 
 
 @pytest.fixture
@@ -168,7 +172,7 @@ def test_a_truncated_file_fails_its_call_only(device_server, device, data):
 
 
 def test_a_device_error_fails_its_call_only(faulty, tmp_path):
-    client = Client(faulty.address)
+    client = faulty.client()
     call = [inline(np.arange(3))], [index("1:")]
     (tmp_path / "fail").touch()
     found = refusal(client.stream, *call)
@@ -176,6 +180,34 @@ def test_a_device_error_fails_its_call_only(faulty, tmp_path):
     assert "CL_OUT_OF_RESOURCES" in found.text
     (tmp_path / "fail").unlink()
     assert_same(client.stream(*call)[0], np.arange(1, 3))
+
+
+def test_a_range_that_needs_doubles_runs_on_the_cpu_and_is_counted(faulty):
+    client = faulty.client()
+    for dtype, count in [("f4", 0), ("f8", 1)]:
+        assert_same(client.run([], [arange(0, 9, 0.1, dtype)])[0], np.arange(0, 9, 0.1, dtype))
+        assert faulty.metric("tensorslice_device_fallbacks_total") == count
+
+
+def test_waiting_for_the_device_holds_up_nothing_else(faulty, tmp_path):
+    client = faulty.client()
+    (tmp_path / "stall").touch()
+    try:
+        # More calls than there are threads of any kind.
+        waiting = [client.open_stream([], [arange(0, 1000, 1, np.int64)]) for _ in range(20)]
+        eventually((tmp_path / "stalled").exists)
+        eventually(lambda: faulty.metric("tensorslice_live_calls") == len(waiting))
+
+        assert health_of(client.channel, timeout=60) == "SERVING"
+        assert not client.store.ListTensors(store_pb.ListTensorsRequest(), timeout=60).tensors
+        # A request of this size is parsed on the one compute thread.
+        large = batch([described("f4", [9])], [index("1:")] * 2000)
+        reply = client.compute.Validate(compute_pb.ValidateRequest(batch=large), timeout=60)
+        assert len(reply.manifest.results) == 2000
+    finally:
+        (tmp_path / "stall").unlink()
+    for replies in waiting:
+        assert_same(collect(replies)[0], np.arange(1000))
 
 
 def test_the_driver_keeps_no_signal_handlers(device_server):
