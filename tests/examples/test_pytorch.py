@@ -16,7 +16,7 @@ import tensorslice
 
 @pytest.fixture
 def client(server):
-    with tensorslice.connect(server.address, timeout=60) as connected:
+    with tensorslice.connect(server.address, timeout=60, retry_window=0) as connected:
         yield connected
 
 

@@ -6,6 +6,7 @@ import gc
 import os
 import pickle
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -125,6 +126,16 @@ def test_closing_ends_calls_on_other_threads(server):
     client.close()
 
 
+def test_closing_ends_a_read_that_waits(stack):
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    client = tensorslice.connect(f"127.0.0.1:{listener.getsockname()[1]}")
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(client.read, "x")
+        stack.enter_context(listener.accept()[0])
+        client.close()
+        assert isinstance(reading.exception(60), tensorslice.ClosedError)
+
+
 @pytest.mark.parametrize("closing", [False, True], ids=["cancelled", "closed"])
 @pytest.mark.parametrize("sent", [[], [(LARGE, 0)]], ids=["stream", "exchange"])
 def test_a_task_can_be_ended(server, closing, sent):
@@ -158,7 +169,7 @@ def test_dropping_a_client_ends_its_connection(server, cube):
 def test_forked_and_spawned_workers(server, large):
     script = """
         import multiprocessing, operator, sys, tensorslice
-        remote = tensorslice.connect(sys.argv[1], timeout=60)["large"]
+        remote = tensorslice.connect(sys.argv[1], timeout=60, retry_window=0)["large"]
         windows = [slice(0, 1), slice(0, 1000)] * 2
 
         def inherited(window):

@@ -19,9 +19,8 @@ from ._values import Chunk
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5  # In seconds.
 LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows on much more.
 
-_JITTER = (
-    random.SystemRandom()
-)  # Leaves the user's seeded sequence alone, and differs after a fork.
+# Leaves the user's seeded sequence alone, and differs after a fork.
+_JITTER = random.SystemRandom()
 
 
 class Call:
