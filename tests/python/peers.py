@@ -5,7 +5,6 @@ import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 
 import grpc
 from google.protobuf import any_pb2
@@ -122,7 +121,8 @@ def refusal(code, reason, delay=None):
     """A status as the server makes them, from Google's own messages."""
     details = [error_details_pb2.ErrorInfo(reason=reason, domain="tensorslice")]
     if delay is not None:
-        details.append(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=delay)))
+        details.append(error_details_pb2.RetryInfo())
+        details[-1].retry_delay.FromMilliseconds(round(delay * 1000))
     packed = [any_pb2.Any() for _ in details]
     for envelope, detail in zip(packed, details, strict=True):
         envelope.Pack(detail)

@@ -150,7 +150,7 @@ def test_a_task_can_be_ended(server, closing, sent):
             await started.wait()
             await client.close() if closing else task.cancel()
             with pytest.raises(tensorslice.ClosedError if closing else asyncio.CancelledError):
-                await task
+                await asyncio.wait_for(task, 60)
 
     asyncio.run(main())
 

@@ -38,6 +38,7 @@ class AsyncClient:
 
     def __init__(self, address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> None:
         self._route = Route(Settings(address, **options))
+        self._attempts: set[Any] = set()
 
     async def read(
         self,
@@ -144,6 +145,8 @@ class AsyncClient:
     async def close(self) -> None:
         for channel in self._route.close(os.getpid()):
             channel.close()
+        for attempt in self._attempts:  # Closing a channel of grpc.aio can leave streams running.
+            attempt.cancel()
         for channel in self._route.close(asyncio.get_running_loop()):
             await channel.close()
 
@@ -170,22 +173,22 @@ class AsyncClient:
         call = Call(self._route, conversation, options)
         while True:
             try:
-                async with aclosing(_attempt(call, conversation.style)) as replies:
+                async with aclosing(_attempt(call, conversation.style, self._attempts)) as replies:
                     async for reply in replies:
                         for chunk in call.on_reply(reply):
                             yield chunk
                 return
             except grpc.RpcError as failure:
                 pause = call.pause_after(failure)
-            except asyncio.CancelledError:  # Also how gRPC ends the calls of a closed channel.
+            except asyncio.CancelledError:  # Also how an attempt ends that close() cancels.
                 if (task := asyncio.current_task()) and not task.cancelling():
                     self._route.check_open()
                 raise
             await asyncio.sleep(pause)
 
 
-async def _attempt(call: Call, style: Style) -> AsyncGenerator[bytes, None]:
-    """Starts an attempt, and yields its replies.
+async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[bytes, None]:
+    """Starts an attempt, and yields its replies. It is in `live` meanwhile.
 
     One that sends data uses a blocking channel and a thread. If a server refuses a call while
     grpc.aio is writing, that reports an internal error, and the server's is lost.
@@ -194,6 +197,7 @@ async def _attempt(call: Call, style: Style) -> AsyncGenerator[bytes, None]:
         attempt = call.start(style, os.getpid(), grpc)
     else:
         attempt = call.start(style, asyncio.get_running_loop(), grpc.aio)
+    live.add(attempt)
     try:
         if style is Style.UNARY:
             yield await attempt
@@ -204,6 +208,7 @@ async def _attempt(call: Call, style: Style) -> AsyncGenerator[bytes, None]:
             while (reply := await asyncio.to_thread(next, attempt, None)) is not None:
                 yield reply
     finally:
+        live.discard(attempt)
         attempt.cancel()
 
 
