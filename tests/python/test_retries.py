@@ -107,12 +107,10 @@ def test_an_early_refusal_of_an_upload_is_not_taken_for_a_break(connect, server)
             client.upload("cube", LARGE)
 
 
-def test_an_upload_is_repeated(connect, server, blocking, stack, name):
-    cuts = [2 * MIB, 4 * MIB]
-    client = connect(stack.enter_context(Relay(server.address, cuts, "server")).address)
-    client.check_health()
-    client.upload(name, LARGE)
-    assert_same(blocking.read(name), LARGE)
+def test_an_upload_is_repeated_even_as_a_first_call(connect, server, blocking, stack, name):
+    cuts, array = [9 * MIB, 2 * MIB], np.stack([LARGE, ~LARGE])
+    connect(stack.enter_context(Relay(server.address, cuts, "server")).address).upload(name, array)
+    assert_same(blocking.read(name), array)
     assert cuts == []
 
 
@@ -145,6 +143,22 @@ def test_overload_is_waited_out(connect, stack):
     started = time.monotonic()
     connect(peer.address).delete("x")
     assert len(peer.calls) == 3 and time.monotonic() - started >= 0.2
+
+
+def test_a_real_overload_is_waited_out(connect, start_server, stack):
+    server = start_server("--memory-limit", "64MiB")
+    hog = stack.enter_context(tensorslice.connect(server.address, retry_window=0))
+    impatient, held = connect(server.address, retry_window=0), []
+    with pytest.raises(tensorslice.UnavailableError) as error:
+        for _ in range(100):  # Each stream that is not read holds on to its buffers.
+            held.append(hog.stream([tensorslice.Range(0, 2**50)], timeout=60))
+            impatient.upload("x", CUBE, replace=True)
+            next(held[-1])
+    assert error.value.reason == "OVERLOADED"
+
+    patient = connect(server.address, retry_window=60)
+    threading.Timer(0.2, hog.close).start()
+    assert_same(patient.upload("y", LARGE)[...], LARGE)
 
 
 @pytest.mark.parametrize(

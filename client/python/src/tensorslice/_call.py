@@ -18,6 +18,7 @@ from ._values import Chunk
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5  # In seconds.
 LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows on much more.
+PROOF_BYTES = 8 << 20  # gRPC takes a message or two even if it cannot connect, but not this much.
 
 # Leaves the user's seeded sequence alone, and differs after a fork.
 _JITTER = random.SystemRandom()
@@ -81,7 +82,7 @@ class Call:
             raise self._sending_failed from None
         self._route.check_open()
         status = status_of(failure)
-        self._route.reached |= bool(status.reason)
+        self._route.reached |= bool(status.reason) or self._conversation.sent > PROOF_BYTES
         pause = self._pause_for(status)
         if status.is_broken_connection and self._turn == self._route.last_answered:
             self._route.last_answered += 1

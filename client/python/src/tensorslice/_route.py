@@ -140,7 +140,7 @@ class Route:
         if not settings.retry_window >= 0:
             raise InvalidArgumentError(f"retry_window cannot be {settings.retry_window}")
         self.authorization()  # A bad token is reported now.
-        self.reached = reached  # Whether any server has ever answered.
+        self.reached = reached  # Whether any server has ever answered, or taken data.
         self.closed = False
         # Clients that start together should not all start at the same server.
         self.turns = itertools.count(random.SystemRandom().randrange(len(self.addresses)))

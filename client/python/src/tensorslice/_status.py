@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from google.protobuf import duration_pb2, wrappers_pb2
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
@@ -59,6 +58,5 @@ def _read_details(trailer: bytes, status: Status) -> None:
                     if entry.value.isdecimal()
                 }
         elif detail.type_url == "type.googleapis.com/google.rpc.RetryInfo":
-            # Like BytesValue, it is one field with the number 1 and a length.
-            delay = wrappers_pb2.BytesValue.FromString(detail.value).value
-            status.retry_delay = duration_pb2.Duration.FromString(delay).ToNanoseconds() / 1e9
+            delay = standard.RpcRetryInfo.FromString(detail.value).retry_delay
+            status.retry_delay = max(delay.seconds + delay.nanos / 1e9, 0)
