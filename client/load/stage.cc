@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -129,8 +130,7 @@ absl::Status Stage::Clear() {
     show_("removing " + name);
     // A server that let one call time out is not waited for again.
     if (!absl::IsDeadlineExceeded(errors[server])) {
-      const absl::Status status =
-          clients_[server].Remove({name, id_}, {.timeout = call_options_.timeout});
+      const absl::Status status = Remove({server, name});
       if (status.ok() || absl::IsNotFound(status)) continue;
       errors[server] = status;
     }
@@ -139,6 +139,19 @@ absl::Status Stage::Clear() {
   absl::Status first;
   for (const absl::Status& error : errors) first.Update(error);
   return WithContext(first, "cannot remove " + absl::StrJoin(left, ", "));
+}
+
+// A client never repeats a removal, but one that names our own version is safe to repeat, and
+// another replica may take it.
+absl::Status Stage::Remove(const Placed& upload) const {
+  constexpr int kRetries = 20;
+  constexpr absl::Duration kPause = absl::Milliseconds(100);
+  for (int retries = options_.failover ? kRetries : 0;; --retries) {
+    absl::Status status =
+        clients_[upload.server].Remove({upload.name, id_}, {.timeout = call_options_.timeout});
+    if (retries == 0 || !absl::IsUnavailable(status)) return status;
+    absl::SleepFor(kPause);
+  }
 }
 
 absl::Status Stage::Blame(const absl::Status& status, size_t server) const {

@@ -40,6 +40,7 @@ class Stage {
   absl::StatusOr<Mix> MixForReadOnly() const;
   absl::StatusOr<std::vector<TensorInfo>> Describe(const std::string& source) const;
   absl::StatusOr<std::string> Put(std::string_view label, const TensorView& tensor);
+  absl::Status Remove(const Placed& upload) const;
   absl::Status Blame(const absl::Status& status, size_t server) const;
 
   const Options& options_;
