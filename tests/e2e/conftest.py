@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("command", "programs", "stock", "watched")
+pytest.register_assert_rewrite("command", "programs", "replicas", "stock", "watched")
 
 import programs  # noqa: E402
 import stock  # noqa: E402

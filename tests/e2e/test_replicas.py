@@ -1,0 +1,49 @@
+"""Three servers on one directory, for a client that has the list of their addresses."""
+
+from contextlib import ExitStack
+
+import numpy as np
+import programs
+import pytest
+import replicas
+from command import assert_fails
+from replicas import Replica, addresses, download, run
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def three(data):
+    with ExitStack() as stack:
+        flags = ["--writable", "--chunk-size=64KiB"]
+        yield [stack.enter_context(Replica(number, data, *flags)) for number in (1, 2, 3)]
+
+
+def test_what_is_written_through_one_is_seen_through_the_others(three, tmp_path):
+    for turn, writer in enumerate(three):
+        np.save(tmp_path / "new.npy", np.arange(1000) + turn)
+        run(writer.address, "put", "--replace", "shared", tmp_path / "new.npy")
+        for reader in three:
+            assert np.array_equal(download(reader.address, "shared"), np.arange(1000) + turn)
+    run(three[0].address, "rm", "shared")
+    gone = programs.run("tensorslice", "--server", three[1].address, "info", "shared")
+    assert_fails(gone, "shared")
+
+
+def test_restarts_and_a_kill_fail_no_call(three):
+    replicas.check_restarts_and_a_kill_go_unnoticed(addresses(three), three, presets="patches")
+
+
+def test_without_failover_the_load_tester_reports_a_kill(three):
+    with replicas.under_load(addresses(three), three, "inline", failover=False) as report:
+        replicas.kill_with_calls_under_way(three[0])
+        three[1].await_calls()
+    assert [part["errors"] > 0 for part in report["servers"]] == [True, False, False]
+
+
+def test_a_download_resumes_on_another_replica(three, data):
+    replicas.check_a_download_resumes_on_another(addresses(three), three, data)
