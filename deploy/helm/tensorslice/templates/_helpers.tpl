@@ -1,0 +1,48 @@
+{{/* Short enough for "-headless" to follow within a DNS label. */}}
+{{- define "tensorslice.name" -}}
+{{- $name := printf "%s-tensorslice" .Release.Name }}
+{{- if contains "tensorslice" .Release.Name }}{{ $name = .Release.Name }}{{ end }}
+{{- $name | trunc 54 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tensorslice.selector" -}}
+app.kubernetes.io/name: tensorslice
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "tensorslice.labels" -}}
+{{ include "tensorslice.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The server's settings, as variables so that server.extraArgs can override any of them. */}}
+{{- define "tensorslice.settings" -}}
+LISTEN: 0.0.0.0:50051
+METRICS_LISTEN: 0.0.0.0:9090
+DATA: /data
+TEMP_DIR: /var/tmp
+READ_MODE: {{ .Values.data.readMode }}
+LOG_LEVEL: {{ .Values.server.logLevel }}
+LOG_FORMAT: {{ .Values.server.logFormat }}
+MAX_CONNECTION_AGE: "{{ int .Values.server.maxConnectionAgeSeconds }}"
+SHUTDOWN_DELAY: "{{ int .Values.server.shutdownDelaySeconds }}"
+SHUTDOWN_GRACE: "{{ int .Values.server.shutdownGraceSeconds }}"
+{{- if .Values.data.writable }}
+WRITABLE: "1"
+{{- end }}
+{{- with .Values.data.quota }}
+QUOTA: {{ quote . }}
+{{- end }}
+{{- if .Values.tls.secretName }}
+TLS_CERT: /etc/tensorslice/tls/tls.crt
+TLS_KEY: /etc/tensorslice/tls/tls.key
+{{- end }}
+{{- if .Values.tls.requireClientCertificate }}
+{{- $_ := required "tls.requireClientCertificate needs tls.secretName" .Values.tls.secretName }}
+TLS_CLIENT_CA: /etc/tensorslice/tls/ca.crt
+{{- end }}
+{{- if .Values.tokens.secretName }}
+TOKEN_FILE: /etc/tensorslice/tokens/tokens
+{{- end }}
+{{- end }}
