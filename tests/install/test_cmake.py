@@ -236,4 +236,9 @@ def test_the_programs_package_depends_on_just_what_they_load(prefix):
     for program in (prefix / "bin").iterdir():
         needed |= set(re.findall(r"NEEDED +(\S+)", output("objdump", "-p", program)))
     owners = output("dpkg-query", "--search", *(f"*-linux-gnu/{name}" for name in needed))
-    assert depends == {line.split(":")[0] for line in owners.splitlines()}
+    # A package may be depended on under a name that it provides.
+    query = ["dpkg-query", "--show", "--showformat=${Package},${Provides}\\n"]
+    listing = output(*query, *(line.split(":")[0] for line in owners.splitlines()))
+    aliases = [set(re.findall(r"(?:^|, ?)([^\s,]+)", line)) for line in listing.splitlines()]
+    assert [names for names in aliases if not names & depends] == []
+    assert depends <= set().union(*aliases)
