@@ -51,7 +51,7 @@ def endless_download(server):
 
 
 def every_kind_of_call(client):
-    """Functions that each start a call, given its options: those that stream replies, and others."""
+    """Functions that each start a call, given its options: streaming ones, and others."""
     compute, store = client.compute, client.store
     small = batch([stored("a")], [index("5:9")])
     large = batch([stored("a")], [index("::-1")])
