@@ -15,7 +15,7 @@ from kernels.cases import SLICES, Array, SliceCase
 import tensorslice
 
 from . import python_client
-from .rig import BULK, Rig
+from .rig import BULK, Order, Rig
 
 Figures = dict[str, float]
 Measure = Callable[[], float]
@@ -98,13 +98,14 @@ def slices(rig: Rig, rounds: int, readers: Readers = readers) -> Figures:
     return ratios | {"geomean_vs_flight": geometric_mean(ratios.values())}
 
 
-def choose_small_call(rig: Rig) -> None:
-    rig.order("small", BULK.name, "77,100:356")
+def choose_small_call(rig: Rig, order: Order) -> None:
+    rig.out[:1024] = 0
+    order("small", BULK.name, "77,100:356")
     check("the small call", rig.out, rig.bulk[77, 100:356])
 
 
 def small(rig: Rig, rounds: int) -> Figures:
-    choose_small_call(rig)
+    choose_small_call(rig, rig.order)
     p50 = interleave(
         rounds * 2,
         tensorslice=lambda: median(rig.order("latencies", "tensorslice", 500)),
@@ -142,10 +143,33 @@ def batch(rig: Rig, rounds: int) -> Figures:
 
 def beside(rig: Rig, _rounds: int) -> Figures:
     """Small calls beside four streams of 1 GiB."""
-    choose_small_call(rig)
+    choose_small_call(rig, rig.order)
     stream, *latencies = rig.order("beside", BULK.name, *["..."] * 4)
     p99 = float(np.quantile(latencies, 0.99))
     return {"stream_s": stream, "small_p99_ms": p99 * 1e3, "stream_over_p99": stream / p99}
+
+
+def tls(rig: Rig, rounds: int) -> Figures:
+    """With TLS and a token, beside without."""
+    secured = rig.drive_secured()
+    seconds = race(
+        rig,
+        rounds,
+        rig.bulk,
+        plain=lambda: rig.order("read", BULK.name, "...")[0],
+        secured=lambda: secured("read", BULK.name, "...")[0],
+    )
+    for order in (rig.order, secured):
+        choose_small_call(rig, order)
+    p50 = interleave(
+        rounds * 2,
+        plain=lambda: median(rig.order("latencies", "tensorslice", 500)),
+        secured=lambda: median(secured("latencies", "tensorslice", 500)),
+    )
+    return {
+        "read_vs_plain": seconds["plain"] / seconds["secured"],
+        "p50_vs_plain": p50["secured"] / p50["plain"],
+    }
 
 
 def python_read(rig: Rig, rounds: int) -> Figures:
@@ -179,7 +203,7 @@ def python_slices(rig: Rig, rounds: int) -> Figures:
 
 PARTS: dict[str, Callable[[Rig, int], Figures]] = {
     part.__name__: part
-    for part in (read, upload, slices, small, batch, beside, python_read, python_slices)
+    for part in (read, upload, slices, small, batch, beside, tls, python_read, python_slices)
 }
 
 

@@ -1,8 +1,10 @@
 // The C++ side of the wire benchmark.
 //
-//   wire-driver idle                       serves as the do-nothing peer
-//   wire-driver SERVER IDLE_PEER BUFFER    takes one order a line, and answers each with a line of
-//                                          numbers; results land in the file BUFFER, for checking
+//   wire-driver idle
+//     serves as the do-nothing peer
+//   wire-driver SERVER IDLE_PEER BUFFER [AUTHORITY_PEM TOKEN]
+//     takes one order a line, and answers each with a line of numbers; results land in the file
+//     BUFFER, for checking
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -62,9 +64,10 @@ Batch NextBatch(std::istream& order) {
 
 class Driver {
  public:
-  Driver(const std::string& server, const std::string& idle_peer, std::span<std::byte> buffer)
+  Driver(const std::string& server, const std::string& idle_peer, std::span<std::byte> buffer,
+         const ClientOptions& options)
       : server_(server),
-        client_(server),
+        client_(server, options),
         call_idle_(ConnectToIdlePeer(idle_peer)),
         buffer_(buffer) {}
 
@@ -166,8 +169,10 @@ class Driver {
 
 void Main(std::span<char*> arguments) {
   if (arguments.size() == 1) return ServeIdly();
-  if (arguments.size() != 3) throw std::runtime_error("run this through scripts/bench wire");
-  Driver driver(arguments[0], arguments[1], MapShared(arguments[2]));
+  ClientOptions options;
+  if (arguments.size() == 5) options = {.tls = TlsOptions{arguments[3]}, .token = arguments[4]};
+  if (arguments.size() < 3) throw std::runtime_error("run this through scripts/bench wire");
+  Driver driver(arguments[0], arguments[1], MapShared(arguments[2]), options);
   for (std::string line; std::getline(std::cin, line);) {
     std::istringstream order(line);
     std::cout << absl::StrJoin(driver.Obey(order), " ") << '\n' << std::flush;

@@ -1,8 +1,10 @@
 """The servers, their clients and their data, all on loopback and in memory."""
 
+import secrets
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +14,9 @@ from kernels.cases import Array, SliceCase
 from . import flight_peer, socket_peer
 
 BULK = SliceCase("bulk", "float32", (131072, 512), "...")
+
+# Gives a C++ driver an order, and returns its answer: see driver.cc.
+Order = Callable[..., list[float]]
 
 
 class Rig:
@@ -25,12 +30,10 @@ class Rig:
         self.out: Array = np.memmap(self.data / "out", np.uint8, "w+", shape=BULK.source_bytes)
 
         listen = f"unix:{self.data}/socket" if unix else "127.0.0.1:0"
-        server = self.serve(
-            programs / "tensorslice-server", "--listen", listen, "--data", self.data, "--writable"
-        )
-        self.address = server
-        idle = self.serve(programs / "wire-driver", "idle")
-        self.driver = self.start(programs / "wire-driver", server, idle, self.data / "out")
+        self.programs = programs
+        self.address = self.serve_tensors(listen)
+        self.idle = self.serve(programs / "wire-driver", "idle")
+        self.order = self.drive(self.address)
         python = (sys.executable, "-m")
         self.flight = flight_peer.Client(self.serve(*python, flight_peer.__name__, self.data))
         self.socket = socket_peer.Client(
@@ -49,10 +52,34 @@ class Rig:
         """Starts a server, and returns its address."""
         return read_line(self.start(*command)).removeprefix("listening on ")
 
-    def order(self, *words: str | int) -> list[float]:
-        """Gives the C++ driver an order: see driver.cc."""
-        print(*words, file=self.driver.stdin, flush=True)
-        return [float(number) for number in read_line(self.driver).split()]
+    def serve_tensors(self, listen: str, *flags: str | Path) -> str:
+        addresses = ("--listen", listen, "--metrics-listen", "127.0.0.1:0")
+        settings = ("--data", self.data, "--writable", "--log-level=warning", "--shutdown-delay=0")
+        return self.serve(self.programs / "tensorslice-server", *addresses, *settings, *flags)
+
+    def drive(self, server: str, *access: str) -> Order:
+        driver = self.start(
+            self.programs / "wire-driver", server, self.idle, self.data / "out", *access
+        )
+
+        def order(*words: str | int) -> list[float]:
+            print(*words, file=driver.stdin, flush=True)
+            return [float(number) for number in read_line(driver).split()]
+
+        return order
+
+    def drive_secured(self) -> Order:
+        """Starts a second server, with TLS and a token, and a driver for it."""
+        certificate, key, tokens = (self.data / name for name in ("crt", "key", "tokens"))
+        make = ["openssl", "req", "-x509", "-noenc", "-subj", "/CN=bench"]
+        make += ["-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run(
+            [*make, "-out", certificate, "-keyout", key], check=True, capture_output=True
+        )
+        token = secrets.token_hex()
+        tokens.write_text(f"{token} read-only")
+        flags = ("--tls-cert", certificate, "--tls-key", key, "--token-file", tokens)
+        return self.drive(self.serve_tensors("127.0.0.1:0", *flags), certificate.read_text(), token)
 
     def path_of(self, case: SliceCase) -> Path:
         return self.data / f"{case.name}.npy"

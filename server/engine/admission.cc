@@ -18,9 +18,6 @@ absl::Status Overload(std::string_view cause) {
       {.reason = ErrorReason::kOverloaded, .retry_delay = kRetryDelay});
 }
 
-Admission::Admission(const AdmissionLimits& limits, std::function<bool()> is_busy)
-    : limits_(limits), is_busy_(std::move(is_busy)) {}
-
 absl::Status Admission::Reserve(Ticket& ticket, int64_t bytes) {
   const std::lock_guard lock(mutex_);
   TS_RETURN_IF_ERROR(CheckCouldFit(ticket, bytes));
@@ -30,7 +27,7 @@ absl::Status Admission::Reserve(Ticket& ticket, int64_t bytes) {
 
 void Admission::Await(Waiter waiter) {
   const absl::Time now = absl::Now();
-  waiter.deadline = now + std::min(limits_.wait, (waiter.deadline - now) / 2);
+  const absl::Time until = now + std::min(limits_.wait, (waiter.deadline - now) / 2);
   std::unique_lock lock(mutex_);
   absl::Status refusal = CheckCouldFit(*waiter.ticket, waiter.bytes);
   if (refusal.ok() && queue_.size() >= limits_.queue_length)
@@ -39,23 +36,29 @@ void Admission::Await(Waiter waiter) {
     lock.unlock();
     return waiter.done(refusal);
   }
-  queue_.push_back(std::move(waiter));
+  queue_.push_back({std::move(waiter), until});
   AdmitWaiters(std::move(lock));
 }
 
 void Admission::Review(absl::Time now) {
-  std::vector<Waiter> dismissed;
+  std::vector<Queued> dismissed;
   std::unique_lock lock(mutex_);
-  const auto leaving = std::ranges::stable_partition(queue_, [now](const Waiter& waiter) {
-    return now < waiter.deadline && !waiter.stop.stop_requested();
+  const auto leaving = std::ranges::stable_partition(queue_, [now](const Queued& waiter) {
+    return now < waiter.until && !waiter.stop.stop_requested();
   });
   std::ranges::move(leaving, std::back_inserter(dismissed));
   queue_.erase(leaving.begin(), leaving.end());
   AdmitWaiters(std::move(lock));
-  for (const Waiter& waiter : dismissed) {
-    waiter.done(waiter.stop.stop_requested() ? absl::CancelledError()
-                                             : Overload("the call waited, and got no turn"));
+  for (const Queued& waiter : dismissed) waiter.done(LastChance(waiter));
+}
+
+absl::Status Admission::LastChance(const Queued& waiter) {
+  if (waiter.stop.stop_requested()) return absl::CancelledError();
+  if (waiter.deadline - waiter.until > limits_.wait &&
+      waiter.backlog() < limits_.last_chance_backlog) {
+    return Reserve(*waiter.ticket, waiter.bytes);
   }
+  return Overload("the call waited, and got no turn");
 }
 
 int64_t Admission::reserved_bytes() const {
@@ -94,10 +97,10 @@ void Admission::Release(const Ticket& ticket) {
   AdmitWaiters(std::move(lock));
 }
 
-// One at a time, since each one's work may make the server busy. A small waiter may pass those
+// One at a time, since each one's work adds to the backlog. A small waiter may pass those
 // that lack memory, because it can use the part that they cannot.
 void Admission::AdmitWaiters(std::unique_lock<std::mutex> lock) {
-  while (!queue_.empty() && !is_busy_()) {
+  while (!queue_.empty() && queue_.front().backlog() <= limits_.backlog) {
     auto next = queue_.begin();
     if (!TryAdd(*next->ticket, next->bytes)) {
       next = std::ranges::find_if(queue_, [](const Waiter& waiter) {
@@ -106,7 +109,7 @@ void Admission::AdmitWaiters(std::unique_lock<std::mutex> lock) {
       if (next == queue_.end() || !TryAdd(*next->ticket, next->bytes)) return;
     }
     {
-      const Waiter admitted = std::move(*next);
+      const Queued admitted = std::move(*next);
       queue_.erase(next);
       lock.unlock();
       admitted.done(absl::OkStatus());

@@ -10,12 +10,12 @@ namespace {
 
 absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
 
+}  // namespace
+
 Pool PoolFor(const Job& job, const Backend& backend) {
   if (backend.Blocks()) return Pool::kDevice;
   return job.Blocks() ? Pool::kIo : Pool::kCompute;
 }
-
-}  // namespace
 
 ResultStream::ResultStream(std::shared_ptr<const Job> job, int64_t offset, Scheduler& scheduler,
                            const BufferPool& buffers, std::shared_ptr<const void> ticket,

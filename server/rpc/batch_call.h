@@ -75,8 +75,9 @@ class BatchCall : public Call<Reactor> {
 
   // A step. A change of thread costs more than a quick job's work, so that is done here and now.
   absl::Status AdmitAndStartResults(ChunkWriter& writer, int64_t offset, int64_t chunks) {
-    if (!job_->IsQuick() || this->resources().scheduler.backend().Blocks()) {
-      return this->ThenInTurn(ResultBytes(chunks),
+    const Pool pool = PoolFor(*job_, this->resources().scheduler.backend());
+    if (pool != Pool::kCompute || !job_->IsQuick()) {
+      return this->ThenInTurn(pool, ResultBytes(chunks),
                               [this, &writer, offset] { return StartResults(writer, offset); });
     }
     TS_RETURN_IF_ERROR(this->Reserve(ResultBytes(chunks)));

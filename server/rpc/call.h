@@ -90,15 +90,17 @@ class Call : public Reactor {
                             : ThenUnlessSwamped(Pool::kCompute, reserve_and_parse);
   }
 
-  // Runs `step`, which only posts tasks, once the call has had its turn and has `bytes` more.
+  // Runs `step`, which only posts tasks to `pool`, once the call has had its turn and has `bytes`
+  // more.
   template <typename Step>
-  absl::Status ThenInTurn(int64_t bytes, const Step& step) {
+  absl::Status ThenInTurn(Pool pool, int64_t bytes, const Step& step) {
     const auto done = [this, step, since = absl::Now()](const absl::Status& status) {
       resources_.metrics.CountQueueWait(absl::Now() - since);
       status.ok() ? Do(step) : Fail(status);
     };
+    const auto backlog = [this, pool] { return resources_.scheduler.Backlog(pool); };
     resources_.admission->Await(
-        {ticket_, bytes, absl::FromChrono(context_.deadline()), stop_token(), done});
+        {ticket_, bytes, absl::FromChrono(context_.deadline()), stop_token(), backlog, done});
     return absl::OkStatus();
   }
 

@@ -6,7 +6,6 @@
 #include <grpcpp/resource_quota.h>
 
 #include <algorithm>
-#include <array>
 #include <future>
 #include <optional>
 #include <utility>
@@ -32,9 +31,6 @@ namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(100);
 constexpr absl::Duration kReloadPeriod = absl::Seconds(1);
-
-// Calls are admitted while a new task would wait less than this.
-constexpr absl::Duration kBusyBacklog = absl::Milliseconds(50);
 
 absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
   const Allowance allowance = WithinControlGroups(MachineAllowance());
@@ -120,8 +116,7 @@ class Server::Parts {
                   StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
                   {},
                   {},
-                  std::make_shared<Admission>(AdmissionLimits{options.memory_limit},
-                                              [this] { return IsBusy(); }),
+                  std::make_shared<Admission>(AdmissionLimits{options.memory_limit}),
                   Scheduler(backend, options.threads)} {}
 
   absl::Status Start(const ServerOptions& options) {
@@ -188,12 +183,6 @@ class Server::Parts {
       grpc_server->GetHealthCheckService()->SetServingStatus(service, true);
     }
     return absl::OkStatus();
-  }
-
-  bool IsBusy() const {
-    return std::ranges::any_of(
-        std::array{Pool::kCompute, Pool::kIo, Pool::kDevice},
-        [this](Pool pool) { return resources.scheduler.Backlog(pool) > kBusyBacklog; });
   }
 
   HttpReply AnswerHttp(std::string_view path) const {

@@ -31,15 +31,16 @@ class AdmissionTest : public testing::Test {
   Caller& Ask(int64_t bytes, absl::Time deadline = absl::InfiniteFuture()) {
     Caller& caller = callers_.emplace_back(Caller{admission_->Issue()});
     admission_->Await({caller.ticket, bytes, deadline, caller.stop.get_token(),
+                       [this] { return backlog_; },
                        [&caller](const absl::Status& answer) { caller.answer = answer; }});
     return caller;
   }
 
   void TearDown() override { admission_->Review(absl::InfiniteFuture()); }
 
-  std::atomic<bool> busy_ = false;
-  const std::shared_ptr<Admission> admission_ = std::make_shared<Admission>(
-      AdmissionLimits{8 * kMebibyte, 3, absl::Hours(1)}, [this] { return busy_.load(); });
+  absl::Duration backlog_;
+  const std::shared_ptr<Admission> admission_ =
+      std::make_shared<Admission>(AdmissionLimits{8 * kMebibyte, 3, absl::Hours(1)});
   std::deque<Caller> callers_;
 };
 
@@ -64,7 +65,7 @@ TEST_F(AdmissionTest, TheLastEighthIsForSmallTickets) {
 }
 
 TEST_F(AdmissionTest, TheQueueIsBoundedInLengthAndInTime) {
-  busy_ = true;
+  backlog_ = absl::Milliseconds(100);
   const absl::Time now = absl::Now();
   const Caller& hurried = Ask(1, now + absl::Minutes(10));
   Caller& cancelled = Ask(1);
@@ -78,9 +79,19 @@ TEST_F(AdmissionTest, TheQueueIsBoundedInLengthAndInTime) {
   admission_->Review(now + absl::Minutes(6));
   EXPECT_TRUE(Fails(hurried.answer.value(), ErrorReason::kOverloaded));
   EXPECT_FALSE(patient.answer);
-  busy_ = false;
+  backlog_ = absl::ZeroDuration();
   admission_->Review(now);
   EXPECT_TRUE(IsOk(patient.answer.value()));
+}
+
+TEST_F(AdmissionTest, APatientCallJoinsAModerateBacklogInTheEnd) {
+  for (const int milliseconds : {100, 1000}) {
+    backlog_ = absl::Milliseconds(milliseconds);
+    const Caller& caller = Ask(1);
+    EXPECT_FALSE(caller.answer);
+    admission_->Review(absl::Now() + absl::Hours(2));
+    EXPECT_EQ(caller.answer.value().ok(), milliseconds == 100);
+  }
 }
 
 TEST_F(AdmissionTest, ThreadsNeverHoldMoreThanTheLimitAndEachGetsOneAnswer) {
@@ -90,9 +101,10 @@ TEST_F(AdmissionTest, ThreadsNeverHoldMoreThanTheLimitAndEachGetsOneAnswer) {
     const auto ticket = admission_->Issue();
     const auto answers = std::make_shared<std::atomic<int>>(0);
     admission_->Await(
-        {.ticket = ticket, .bytes = bytes, .done = [answers](const absl::Status& answer) {
-           *answers += answer.ok() ? 1 : 10;
-         }});
+        {.ticket = ticket,
+         .bytes = bytes,
+         .backlog = absl::ZeroDuration,
+         .done = [answers](const absl::Status& answer) { *answers += answer.ok() ? 1 : 10; }});
     while (*answers == 0) std::this_thread::yield();
     ASSERT_THAT(answers->load(), testing::AnyOf(1, 10));
     if (*answers == 10) return;

@@ -23,6 +23,10 @@ struct AdmissionLimits {
   int64_t memory_bytes = 0;
   size_t queue_length = 1024;
   absl::Duration wait = absl::Seconds(5);
+  absl::Duration backlog = absl::Milliseconds(50);
+  // For a call that has waited all of `wait`. A few slow streams can keep the usual backlog filled
+  // for minutes, and must not shut out all others.
+  absl::Duration last_chance_backlog = absl::Milliseconds(500);
 };
 
 // "The server is overloaded: `cause`", with a delay after which to try again.
@@ -56,13 +60,13 @@ class Admission : public std::enable_shared_from_this<Admission> {
     int64_t bytes = 0;  // To add to the ticket.
     absl::Time deadline = absl::InfiniteFuture();
     std::stop_token stop;
+    std::function<absl::Duration()> backlog;  // Of the threads that it needs. Called under a lock.
     // Called once. With OK, that is wherever a ticket was dropped, so it should only post a task.
     // With an error, it is from Await or Review.
     std::function<void(const absl::Status&)> done;
   };
 
-  // Nobody leaves the queue while `is_busy`, which is called under a lock, and only for a waiter.
-  Admission(const AdmissionLimits& limits, std::function<bool()> is_busy);
+  explicit Admission(const AdmissionLimits& limits) : limits_(limits) {}
 
   // A ticket for no bytes yet.
   std::shared_ptr<Ticket> Issue() { return std::make_shared<Ticket>(shared_from_this()); }
@@ -83,6 +87,11 @@ class Admission : public std::enable_shared_from_this<Admission> {
   size_t queue_length() const;
 
  private:
+  struct Queued : Waiter {
+    absl::Time until;
+  };
+
+  absl::Status LastChance(const Queued& waiter);
   int64_t CeilingFor(int64_t ticket_bytes) const;
   absl::Status CheckCouldFit(const Ticket& ticket, int64_t bytes) const;
   bool TryAdd(Ticket& ticket, int64_t bytes);
@@ -90,10 +99,9 @@ class Admission : public std::enable_shared_from_this<Admission> {
   void AdmitWaiters(std::unique_lock<std::mutex> lock);
 
   const AdmissionLimits limits_;
-  const std::function<bool()> is_busy_;
   mutable std::mutex mutex_;
   int64_t reserved_bytes_ = 0;
-  std::deque<Waiter> queue_;  // Their deadlines are those for waiting.
+  std::deque<Queued> queue_;
 };
 
 }  // namespace tensorslice::server

@@ -37,6 +37,9 @@ class ChunkWriter {
   ~ChunkWriter() = default;
 };
 
+// Where a job's chunks are computed.
+Pool PoolFor(const Job& job, const Backend& backend);
+
 class ResultStream : public std::enable_shared_from_this<ResultStream> {
  public:
   // Chunks in memory at once: one being written, and two on their way.
