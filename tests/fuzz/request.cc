@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "core/plan/slice_model.h"
 #include "fuzz.h"
@@ -12,6 +13,7 @@
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
 #include "wire/message.h"
+#include "wire/payload.h"
 
 namespace tensorslice::fuzz {
 namespace {
@@ -94,9 +96,14 @@ void CheckSlices(const Job& job, const Batch& batch, std::span<const Input> inpu
 absl::Status Serve(std::string_view message) {
   const grpc::Slice slice(message.data(), message.size());
   v1::StreamRequest request;
+  const absl::StatusOr<int64_t> estimate =
+      wire::DecodedBytes(wire::ByteCursor(BytesOf(message)), *v1::StreamRequest::descriptor());
   TS_RETURN_IF_ERROR(wire::ParseRequest(grpc::ByteBuffer(&slice, 1), request));
+  Require(estimate.ok(), "a request that parses can be sized");
+  Require(std::cmp_less_equal(request.SpaceUsedLong() / 2, *estimate), "its size is about right");
   TS_ASSIGN_OR_RETURN(const Batch batch, wire::FromProto(request.batch()));
-  if (server::HasStoredSource(batch)) return absl::OkStatus();
+  const auto is_stored = [](const auto& source) { return std::holds_alternative<Stored>(source); };
+  if (std::ranges::any_of(batch.sources, is_stored)) return absl::OkStatus();
 
   const auto choice = static_cast<uint64_t>(request.offset());
   std::vector<Input> inputs;
