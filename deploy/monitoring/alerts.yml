@@ -44,8 +44,9 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot load its new {{ $labels.file }} file, and uses the old."
 
+      # At three quarters, it turns connections away.
       - alert: TensorsliceDescriptorsLow
-        expr: process_open_fds{job="tensorslice"} / process_max_fds{job="tensorslice"} > 0.8
+        expr: process_open_fds{job="tensorslice"} / process_max_fds{job="tensorslice"} > 0.7
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -17,7 +17,7 @@ namespace {
 
 namespace experimental = grpc::experimental;
 
-// The one place that depends on gRPC's version: current releases deprecate 1.51's calls.
+// Current releases deprecate 1.51's calls.
 template <typename Options>
 Options TlsOptionsFor(const std::shared_ptr<experimental::CertificateProviderInterface>& provider,
                       bool has_authority) {

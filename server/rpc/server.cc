@@ -10,8 +10,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "credentials.h"
 #include "readings.h"
@@ -83,19 +81,12 @@ void SetTransportLimits(const ServerOptions& options, grpc::ServerBuilder& build
   }
 }
 
-// The last of them, CVE-2024-7246, was mended in 1.65.4.
-bool GrpcHasKnownFaults() {
-  const std::vector<std::string> parts = absl::StrSplit(grpc::Version(), '.');
-  int minor = 0;
-  return parts.size() > 1 && parts[0] == "1" && absl::SimpleAtoi(parts[1], &minor) && minor < 66;
-}
-
 void WarnOfExposure(const Credentials& credentials, Log& log) {
   const auto warn = [&log](const char* text) { log.Write(LogLevel::kWarning, text); };
   if (!credentials.has_tls()) warn("listening beyond loopback without TLS; see --tls-cert");
   if (credentials.tokens() == nullptr)
     warn("listening beyond loopback without tokens; see --token-file");
-  if (GrpcHasKnownFaults()) {
+  if (wire::GrpcHasKnownFaults()) {
     log.Write(
         LogLevel::kWarning,
         "listening beyond loopback on a gRPC with known remote faults; use the container image",

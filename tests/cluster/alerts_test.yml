@@ -58,7 +58,7 @@ tests:
     input_series:
       - series: 'tensorslice_reload_failures_total{job="tensorslice", instance="a", file="tls"}'
         values: 0 0 2x7 62+60x20 1262x70
-      - {series: 'process_open_fds{job="tensorslice", instance="a"}', values: 700x9 900x90}
+      - {series: 'process_open_fds{job="tensorslice", instance="a"}', values: 600x9 750x90}
       - {series: 'process_max_fds{job="tensorslice", instance="a"}', values: 1000x100}
     alert_rule_test:
       - {eval_time: 7m, alertname: TensorsliceReloadFailing}
@@ -73,4 +73,4 @@ tests:
         alertname: TensorsliceDescriptorsLow
         exp_alerts:
           - exp_labels: {severity: warning, job: tensorslice, instance: a}
-            exp_annotations: {summary: a uses 90% of its file descriptors.}
+            exp_annotations: {summary: a uses 75% of its file descriptors.}

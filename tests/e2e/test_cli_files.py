@@ -121,16 +121,15 @@ def test_a_300_mib_file(server):
 
 @pytest.mark.skipif(programs.SANITIZED, reason="measures memory")
 @pytest.mark.parametrize("output", [[], ["-o", "/dev/null"]])
-def test_a_large_result_is_never_held_whole(server, output):
-    """Of 4 GiB, it holds what gRPC reads ahead, which current releases let grow to 1 GiB."""
-    process = start(server, "range", 0, 2**29, *output)
+def test_a_gibibyte_passes_through_little_memory(server, output):
+    process = start(server, "range", 0, 2**27, *output)
     peak_kib = 0
     while process.poll() is None:
         with open(f"/proc/{process.pid}/status") as status:
             peak_kib = next((int(x.split()[1]) for x in status if x.startswith("VmHWM")), peak_kib)
         time.sleep(0.005)
-    assert output_of(finish(process)).endswith("" if output else f" {2**29 - 1}]\n")
-    assert 0 < peak_kib < 1200 << 10
+    assert output_of(finish(process)).endswith("" if output else f" {2**27 - 1}]\n")
+    assert 0 < peak_kib < 200 << 10
 
 
 @pytest.mark.parametrize(

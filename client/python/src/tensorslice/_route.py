@@ -86,7 +86,7 @@ def header_value(what: str, text: str) -> str:
 
 def _read_token(path: FilePath) -> str:
     """The first word of the first line that is no comment, so a server's own file will do."""
-    for line in Path(path).read_text("utf-8", "replace").splitlines():
+    for line in Path(path).read_text("utf-8-sig", "replace").splitlines():
         if (words := line.split()) and not words[0].startswith("#"):
             return words[0]
     raise InvalidArgumentError(f"{os.fspath(path)!r} holds no token")

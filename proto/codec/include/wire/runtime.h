@@ -1,8 +1,12 @@
+// What depends on the gRPC library that is loaded.
 #pragma once
 
 #include <grpc/grpc.h>
+#include <grpcpp/grpcpp.h>
 
 #include <mutex>
+#include <sstream>
+#include <utility>
 
 namespace tensorslice::wire {
 
@@ -12,5 +16,19 @@ inline void KeepGrpcRunning() {
   static std::once_flag once;
   std::call_once(once, grpc_init);
 }
+
+inline bool GrpcIsAtLeast(int major, int minor) {
+  std::pair<int, int> version;
+  char dot = 0;
+  std::istringstream(grpc::Version()) >> version.first >> dot >> version.second;
+  return version >= std::pair(major, minor);
+}
+
+// The last of them, CVE-2024-7246, was mended in 1.65.4.
+inline bool GrpcHasKnownFaults() { return !GrpcIsAtLeast(1, 66); }
+
+// Current releases widen a slow reader's window to hundreds of megabytes, but can be given a fixed
+// one. 1.51 keeps it small, and with a fixed one would move only a megabyte for each round trip.
+inline bool GrpcNeedsFixedWindow() { return GrpcIsAtLeast(1, 83); }
 
 }  // namespace tensorslice::wire
