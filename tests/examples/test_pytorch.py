@@ -1,5 +1,6 @@
 """The Python client under PyTorch itself, through the example dataset."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -12,6 +13,13 @@ from torch.utils.data import DataLoader
 from volume_patches import VolumePatches
 
 import tensorslice
+
+
+@pytest.fixture(autouse=True)
+def no_leftover_loaders():
+    """A forked worker must not inherit an earlier test's loader as garbage. On Python 3.11, a
+    finalizer that runs during an import can fail that import, and the worker then loses a batch."""
+    gc.collect()
 
 
 @pytest.fixture
