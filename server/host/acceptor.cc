@@ -32,7 +32,7 @@ void SetTcpOptions(int descriptor, absl::Duration patience) {
 
 }  // namespace
 
-Acceptor::Acceptor(Listener listener, absl::Duration patience, std::function<void(int)> adopt)
+Acceptor::Acceptor(Listener listener, absl::Duration patience, Adopt adopt)
     : listener_(std::move(listener)),
       patience_(patience),
       adopt_(std::move(adopt)),
@@ -53,12 +53,12 @@ void Acceptor::Disconnect() const {
 void Acceptor::Work() {
   std::vector<pollfd> sockets = listener_.PollSet();
   while (poll(sockets.data(), sockets.size(), -1) < 0 || (sockets[0].revents & POLLHUP) == 0) {
-    if (const int descriptor = listener_.Accept(); descriptor >= 0) Take(descriptor);
+    if (const int descriptor = listener_.Accept(); descriptor >= 0) Take(sockets[0].fd, descriptor);
   }
 }
 
 // The system hands out the lowest free number, so a high one means that few are left.
-void Acceptor::Take(int descriptor) {
+void Acceptor::Take(int listening, int descriptor) {
   if (descriptor >= MaxDescriptors() / 4 * 3) {
     close(descriptor);
     ++turned_away_;
@@ -67,7 +67,7 @@ void Acceptor::Take(int descriptor) {
   if (descriptor >= std::ssize(inodes_)) inodes_.resize(descriptor + 1);
   inodes_[descriptor] = SocketInode(descriptor);
   SetTcpOptions(descriptor, patience_);
-  adopt_(descriptor);
+  adopt_(listening, descriptor);
 }
 
 }  // namespace tensorslice::server

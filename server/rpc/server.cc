@@ -128,11 +128,13 @@ class Server::Parts {
     });
     reloader = Periodically(kReloadPeriod, [this] { credentials.Reload(resources.log); });
     // Twice the timeout, so that a stalled call is cancelled before its connection is.
-    acceptor.emplace(std::move(listener), 2 * options.stall_timeout, [this](int descriptor) {
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-      connection.fd = descriptor;
-      entrance->HandleNewConnection(&connection);
-    });
+    acceptor.emplace(
+        std::move(listener), 2 * options.stall_timeout, [this](int listening, int descriptor) {
+          grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+          connection.listener_fd = listening;
+          connection.fd = descriptor;
+          entrance->HandleNewConnection(&connection);
+        });
     readings = ReadingsOf(resources, credentials, *acceptor, ready);
     if (http_listener) {
       http.emplace(*std::move(http_listener),

@@ -17,10 +17,13 @@ namespace tensorslice::server {
 
 class Acceptor {
  public:
+  // gRPC wants to be told of a listening socket too.
+  using Adopt = std::function<void(int listening, int descriptor)>;
+
   // `adopt` takes over each connection's descriptor, on the acceptor's thread. The system ends a
   // TCP connection whose peer has taken no bytes for `patience`. Connections are turned away while
   // only the last quarter of the descriptors is left, which is kept for files and probes.
-  Acceptor(Listener listener, absl::Duration patience, std::function<void(int)> adopt);
+  Acceptor(Listener listener, absl::Duration patience, Adopt adopt);
   ~Acceptor() { Stop(); }
 
   const Listener& listener() const { return listener_; }
@@ -34,11 +37,11 @@ class Acceptor {
 
  private:
   void Work();
-  void Take(int descriptor);
+  void Take(int listening, int descriptor);
 
   const Listener listener_;
   const absl::Duration patience_;
-  const std::function<void(int)> adopt_;
+  const Adopt adopt_;
   std::vector<ino_t> inodes_;  // By descriptor. Tells a connection from a later use of its number.
   std::atomic<int64_t> turned_away_ = 0;
   std::jthread thread_;
