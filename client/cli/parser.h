@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "tensorslice/internal/status_macros.h"
@@ -22,7 +23,7 @@ using TakeText = std::function<absl::Status(const std::string&)>;
 // Stores what `parse` makes of the text.
 template <typename T, typename Parse>
 TakeText Into(T& target, Parse parse) {
-  return [&target, parse](const std::string& text) -> absl::Status {
+  return [&target, parse = std::move(parse)](const std::string& text) -> absl::Status {
     TS_ASSIGN_OR_RETURN(target, parse(text));
     return absl::OkStatus();
   };

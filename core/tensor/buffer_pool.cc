@@ -1,5 +1,8 @@
 #include "tensorslice/internal/buffer_pool.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -8,6 +11,19 @@
 #include "tensorslice/tensor.h"
 
 namespace tensorslice {
+
+namespace {
+
+// The allocator would keep them for the one thread that asked, while others take new ones.
+void GivePagesBack(std::span<std::byte> bytes) {
+  const auto page = static_cast<size_t>(getpagesize());
+  void* start = bytes.data();
+  size_t size = bytes.size();
+  if (std::align(page, page, start, size) != nullptr)
+    madvise(start, size / page * page, MADV_DONTNEED);
+}
+
+}  // namespace
 
 struct BufferPool::Shelf {
   explicit Shelf(size_t capacity) : max_idle(capacity) { idle.reserve(capacity); }
@@ -22,8 +38,9 @@ struct BufferPool::Shelf {
   }
 
   void Return(Buffer buffer) {
-    const std::lock_guard lock(mutex);
-    if (idle.size() < max_idle) idle.push_back(std::move(buffer));
+    if (const std::lock_guard lock(mutex); idle.size() < max_idle)
+      return idle.push_back(std::move(buffer));
+    GivePagesBack(buffer.bytes());
   }
 
   const size_t max_idle;

@@ -69,9 +69,14 @@ std::optional<int64_t> GetNumber(const absl::Status& status, const char* key) {
   return number;
 }
 
+// Cord's constructor from a string is a template, which clang 18 and later cannot link to Debian's.
+void SetText(absl::Status& status, const char* key, std::string_view text) {
+  status.SetPayload(key, absl::Cord(absl::string_view(text.data(), text.size())));
+}
+
 void SetNumber(absl::Status& status, const char* key, std::optional<int64_t> number) {
   if (number) {
-    status.SetPayload(key, absl::Cord(std::to_string(*number)));
+    SetText(status, key, std::to_string(*number));
   } else {
     status.ErasePayload(key);
   }
@@ -95,7 +100,7 @@ ErrorDetails DetailsOf(const absl::Status& status) {
 }
 
 absl::Status WithDetails(absl::Status status, const ErrorDetails& details) {
-  status.SetPayload(kReasonKey, absl::Cord(std::string(NameOf(details.reason))));
+  SetText(status, kReasonKey, NameOf(details.reason));
   SetNumber(status, kOperationKey, details.operation);
   SetNumber(status, kSourceKey, details.source);
   const auto& delay = details.retry_delay;

@@ -186,7 +186,7 @@ bool MergeStreamReply(ByteCursor bytes, StreamReply& reply) {
 
 // For each byte of a field's value.
 int64_t GrowthOf(const google::protobuf::FieldDescriptor* field) {
-  constexpr int64_t kCopies = 3;  // In the message, the batch and the plan.
+  constexpr int64_t kCopies = 5;  // The batch, the plan, and the message as it grows by doubling.
   if (field == nullptr || field->type() == google::protobuf::FieldDescriptor::TYPE_BYTES) {
     return 2;  // A string grows by doubling.
   }

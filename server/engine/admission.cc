@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "absl/time/clock.h"
 #include "tensorslice/error.h"
@@ -41,13 +40,12 @@ void Admission::Await(Waiter waiter) {
 }
 
 void Admission::Review(absl::Time now) {
-  std::vector<Queued> dismissed;
+  std::deque<Queued> dismissed;
   std::unique_lock lock(mutex_);
-  const auto leaving = std::ranges::stable_partition(queue_, [now](const Queued& waiter) {
-    return now < waiter.until && !waiter.stop.stop_requested();
-  });
-  std::ranges::move(leaving, std::back_inserter(dismissed));
-  queue_.erase(leaving.begin(), leaving.end());
+  for (Queued& waiter : std::exchange(queue_, {})) {
+    const bool stays = now < waiter.until && !waiter.stop.stop_requested();
+    (stays ? queue_ : dismissed).push_back(std::move(waiter));
+  }
   AdmitWaiters(std::move(lock));
   for (const Queued& waiter : dismissed) waiter.done(LastChance(waiter));
 }

@@ -1,5 +1,6 @@
 #include "server/usage.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -41,6 +42,12 @@ int64_t MaxDescriptors() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, std::numeric_limits<int>::max()));
+}
+
+void TrimMemoryAbove([[maybe_unused]] int64_t limit) {
+#ifdef __GLIBC__
+  if (AnonymousBytes() > limit) malloc_trim(0);
+#endif
 }
 
 }  // namespace tensorslice::server

@@ -17,6 +17,7 @@
 #include "server/allowance.h"
 #include "server/http_endpoint.h"
 #include "server/periodic.h"
+#include "server/usage.h"
 #include "services.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -28,7 +29,7 @@ namespace tensorslice::server {
 namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(100);
-constexpr absl::Duration kReloadPeriod = absl::Seconds(1);
+constexpr absl::Duration kHousekeepingPeriod = absl::Seconds(1);
 
 absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
   const Allowance allowance = WithinControlGroups(MachineAllowance());
@@ -126,7 +127,10 @@ class Server::Parts {
       resources.stalls.Tick();
       resources.admission->Review(absl::Now());
     });
-    reloader = Periodically(kReloadPeriod, [this] { credentials.Reload(resources.log); });
+    housekeeper = Periodically(kHousekeepingPeriod, [this] {
+      credentials.Reload(resources.log);
+      TrimMemoryAbove(resources.admission->memory_limit());
+    });
     // Twice the timeout, so that a stalled call is cancelled before its connection is.
     acceptor.emplace(
         std::move(listener), 2 * options.stall_timeout, [this](int listening, int descriptor) {
@@ -151,7 +155,7 @@ class Server::Parts {
   std::unique_ptr<grpc::Server> grpc_server;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> entrance;
   std::jthread ticker;
-  std::jthread reloader;
+  std::jthread housekeeper;
   std::optional<Acceptor> acceptor;
   std::vector<Reading> readings;
   std::optional<HttpEndpoint> http;

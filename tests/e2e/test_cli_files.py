@@ -3,7 +3,6 @@
 import io
 import os
 import pty
-import resource
 import signal
 import subprocess
 import time
@@ -184,10 +183,7 @@ class TestAFailureLeavesOnlyTheOldFile:
 
     @staticmethod
     def start_download(server):
-        def listen_to_sigint():  # A shell's background jobs inherit it as ignored.
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-        process = start(server, *ENDLESS, "-o", "out.npy", preexec_fn=listen_to_sigint)
+        process = start(server, *ENDLESS, "-o", "out.npy")
         wait_until(lambda: any(entry.stat().st_size > 1000 for entry in os.scandir()))
         return process
 
@@ -198,10 +194,7 @@ class TestAFailureLeavesOnlyTheOldFile:
         assert_fails(server.command(*ENDLESS, "-o", "out.npy", "--timeout", "100ms"), "timed out")
 
     def test_no_room(self, server):
-        def limit_file_size():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-
-        done = server.command(*ENDLESS, "-o", "out.npy", preexec_fn=limit_file_size)
+        done = server.command(*ENDLESS, "-o", "out.npy", limit="--fsize=4096")
         assert_fails(done, "cannot write 'out.npy': File too large")
 
     @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=signal.strsignal)

@@ -147,11 +147,7 @@ def test_ten_times_the_capacity(watch, tmp_path):
 def test_more_connections_than_descriptors(watch, tmp_path):
     np.save(tmp_path / "a.npy", np.arange(5))
     limit = 1024 if LONG else 128
-
-    def restrict():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-
-    server = watch("--data", tmp_path, preexec_fn=restrict)
+    server = watch("--data", tmp_path, limit=f"--nofile={limit}")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     early = server.client()
     assert health_of(early.channel) == "SERVING"

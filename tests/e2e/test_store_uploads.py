@@ -2,7 +2,6 @@
 
 import itertools
 import queue
-import resource
 import time
 
 import grpc
@@ -171,15 +170,11 @@ def test_two_replicas_act_as_one(start_replica, tmp_path):
     assert refusal(fetch, one, "a").code == "NOT_FOUND"
 
 
-def limit_file_size():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (3 * MIB, 3 * MIB))
-
-
 @pytest.mark.parametrize(
     ("flags", "options", "reason"),
     [
         (["--quota", "3MiB"], {}, "QUOTA_EXCEEDED"),
-        ([], {"preexec_fn": limit_file_size}, "DISK_FULL"),
+        ([], {"limit": f"--fsize={3 * MIB}"}, "DISK_FULL"),
     ],
 )
 def test_running_out_of_room_loses_nothing(start_replica, tmp_path, flags, options, reason):

@@ -20,21 +20,26 @@ def environment(extra=None):
     return kept | (extra or {})
 
 
-def run(program, *arguments, env=None, **options):
+def command_line(program, arguments, limit):
+    """`limit` is an option of prlimit. A preexec_fn would fork, which grpcio may not survive."""
+    return [*(["prlimit", limit] if limit else []), BIN / program, *map(str, arguments)]
+
+
+def run(program, *arguments, env=None, limit=None, **options):
     """Runs a program to its end. Output is captured, as text unless text=False."""
     options = {"text": True, "timeout": 120, "capture_output": True} | options
-    return subprocess.run([BIN / program, *map(str, arguments)], env=environment(env), **options)
+    return subprocess.run(command_line(program, arguments, limit), env=environment(env), **options)
 
 
 class Server:
     """A server on a free loopback port. Leaving the context checks that it exits cleanly."""
 
-    def __init__(self, *flags, listen="127.0.0.1:0", env=None, **options):
+    def __init__(self, *flags, listen="127.0.0.1:0", env=None, limit=None, **options):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._killed = False
         listen_flags = ["--listen", listen] if listen else []
         self.process = subprocess.Popen(
-            [BIN / "tensorslice-server", *listen_flags, *map(str, flags)],
+            command_line("tensorslice-server", [*listen_flags, *flags], limit),
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,

@@ -11,4 +11,7 @@ int64_t AnonymousBytes();  // Resident, less the mapped files that the system ca
 int64_t OpenDescriptors();
 int64_t MaxDescriptors();
 
+// If AnonymousBytes is above `limit`, has the allocator give the system back what is free.
+void TrimMemoryAbove(int64_t limit);
+
 }  // namespace tensorslice::server
