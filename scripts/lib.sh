@@ -30,9 +30,13 @@ need_packages() {
     as_root=(sudo)
   fi
   say "Installing Debian's packages: ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  mkdir -p "$CACHE_DIR"
+  (
+    flock 9 # Another script may be installing, and apt would not wait for it.
+    "${as_root[@]}" apt-get update -qq 9>&-
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null 9>&-
+  ) 9>"$CACHE_DIR/apt.lock"
 }
 
 # shellcheck disable=SC2120 # Extra packages are optional.
