@@ -35,3 +35,13 @@ function(tensorslice_program name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
   tensorslice_configure(${name})
 endfunction()
+
+# tensorslice_unoptimised(SOURCE...)
+#
+# An option of its own takes a file out of its module's unity build. That would only cost the linter
+# time, so scripts/lint leaves it in.
+function(tensorslice_unoptimised)
+  if(NOT TENSORSLICE_LINTING)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+  endif()
+endfunction()

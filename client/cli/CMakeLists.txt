@@ -9,5 +9,4 @@ tensorslice_program(tensorslice
     tensorslice::version absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # These are slow to optimise, and run once.
-set_source_files_properties(access_flags.cc command_line.cc load_command.cc load_flags.cc parser.cc
-  PROPERTIES COMPILE_OPTIONS -O0)
+tensorslice_unoptimised(access_flags.cc command_line.cc load_command.cc load_flags.cc parser.cc)

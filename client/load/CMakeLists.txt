@@ -4,5 +4,4 @@ tensorslice_module(load
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 
 # These do their work before or after the measurement, and are not worth the time to optimise.
-set_source_files_properties(html.cc json.cc load.cc stage.cc tables.cc
-  PROPERTIES COMPILE_OPTIONS -O0)
+tensorslice_unoptimised(html.cc json.cc load.cc stage.cc tables.cc)

@@ -9,4 +9,4 @@ if(TARGET tensorslice::opencl)
 endif()
 
 # CLI11 is slow to optimise, and runs once.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+tensorslice_unoptimised(flags.cc)
