@@ -50,8 +50,9 @@ class CommandLine {
 
   absl::StatusOr<Invocation> Parse(std::span<const char* const> arguments) && {
     TS_ASSIGN_OR_RETURN(std::optional<std::string> text, parser_.Parse(arguments));
-    if (text) command_ = TextCommand{*std::move(text)};
-    if (!text) {
+    if (text) {
+      command_ = TextCommand{*std::move(text)};
+    } else {
       TS_ASSIGN_OR_RETURN(settings_.client, ClientOptionsFor(access_));
     }
     return Invocation{std::move(settings_), std::move(command_)};

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -98,7 +99,7 @@ class FlagGroup {
 
   void Seconds(const char* name, absl::Duration& value, double least, const char* help) {
     const auto set = [=, &value](double given) {
-      if (!(given >= least && given <= 86400)) {
+      if (std::isnan(given) || given < least || given > 86400) {
         throw CLI::ValidationError(
             name, absl::StrFormat("%g is not from %g to 86400 seconds", given, least));
       }

@@ -278,8 +278,10 @@ TEST_F(ClientTest, ALargeResultAfterManySmallOnesOfTheSameTensor) {
 TEST_F(ClientTest, AListOfAddressesNeedsOnlyOneThatAnswers) {
   const std::string absent = "unix:" + directory_ + "/absent";
   for (int i = 0; i < 8; ++i) {
-    EXPECT_TRUE(IsOk(Client(absent + ", " + address_ + "," + absent).GetServerInfo()));
-    EXPECT_TRUE(Fails(Client(absent + "," + address_).Remove({"a"}), ErrorReason::kNotFound));
+    EXPECT_TRUE(
+        IsOk(Client(absl::StrFormat("%s, %s,%s", absent, address_, absent)).GetServerInfo()));
+    EXPECT_TRUE(Fails(Client(absl::StrFormat("%s,%s", absent, address_)).Remove({"a"}),
+                      ErrorReason::kNotFound));
   }
   const Client nowhere(absent + "," + absent, {.resume_window = absl::InfiniteDuration()});
   EXPECT_TRUE(absl::IsUnavailable(nowhere.GetServerInfo().status()));
