@@ -133,4 +133,5 @@ int Main(int argc, const char* const* argv) {
 }  // namespace
 }  // namespace tensorslice::server
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only running out of memory throws this far.
 int main(int argc, char** argv) { return tensorslice::server::Main(argc, argv); }
