@@ -13,6 +13,7 @@
 #include "tensorslice/cpu_backend.h"
 #include "tensorslice/error.h"
 #include "tensorslice/footprint.h"
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/opencl/device.h"
 #include "tiling.h"
 
@@ -129,18 +130,9 @@ class DeviceBackend final : public Backend {
       }
     }
 
-    const int64_t elements = copy.ElementCount();
-    const int64_t rows = copy.axes.front().count;
-    const int64_t middle = elements / rows * (rows / 2);
-    absl::Status status;
-    for (const ElementRange half : {ElementRange{0, middle}, ElementRange{middle, elements}}) {
-      copy.ForEachBox(half, [&](const StridedCopy& box) {
-        const int64_t bytes = box.ElementCount() * box.element_bytes;
-        if (status.ok()) status = CopyInPieces(lane, box, source, out.first(bytes));
-        out = out.subspan(bytes);
-      });
-    }
-    return status;
+    return CopyHalves(copy, out, [&](const StridedCopy& half, std::span<std::byte> half_out) {
+      return CopyInPieces(lane, half, source, half_out);
+    });
   }
 
   absl::Status Run(const Lane& lane, const Launch& launch, std::span<std::byte> out) const {

@@ -1,6 +1,7 @@
 #include "tensorslice/plan.h"
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice {
@@ -56,13 +57,9 @@ absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source
   }
   if (copy() == nullptr) return backend.Fill(std::get<Progression>(work_), range, out);
 
-  absl::Status status;
-  copy()->ForEachBox(range, [&](const StridedCopy& box) {
-    const int64_t bytes = box.ElementCount() * width;
-    if (status.ok()) status = backend.Copy(box, source, out.first(bytes));
-    out = out.subspan(bytes);
+  return CopyBoxes(*copy(), range, out, [&](const StridedCopy& box, std::span<std::byte> box_out) {
+    return backend.Copy(box, source, box_out);
   });
-  return status;
 }
 
 std::string Plan::ToString() const {

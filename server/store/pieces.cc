@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/tensor.h"
@@ -13,34 +14,15 @@ namespace {
 
 constexpr int64_t kPageBytes = 4096;
 
-using BoxCopier = absl::FunctionRef<absl::Status(const StridedCopy&, std::span<std::byte>)>;
-
-// Gives each box of `range` its own part of `out`.
-absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<std::byte> out,
-                       BoxCopier copy_box) {
-  absl::Status status;
-  copy.ForEachBox(range, [&](const StridedCopy& box) {
-    const int64_t bytes = box.ElementCount() * box.element_bytes;
-    if (status.ok()) status = copy_box(box, out.first(bytes));
-    out = out.subspan(bytes);
-  });
-  return status;
-}
-
 // The box's outermost axis has the longest stride, so halving that halves the cost.
 absl::Status Halve(const StridedCopy& box, int64_t max_cost, PieceCopier copy_piece,
                    std::span<std::byte> out) {
   const Footprint spans = SpansOf(box);
   if (box.axes.empty() || FetchCost(spans) <= max_cost) return copy_piece(box, spans, out);
 
-  const auto recurse = [&](const StridedCopy& half, std::span<std::byte> half_out) {
+  return CopyHalves(box, out, [&](const StridedCopy& half, std::span<std::byte> half_out) {
     return Halve(half, max_cost, copy_piece, half_out);
-  };
-  const int64_t elements = box.ElementCount();
-  const int64_t rows = box.axes.front().count;
-  const int64_t middle = elements / rows * (rows / 2);
-  TS_RETURN_IF_ERROR(CopyBoxes(box, {0, middle}, out, recurse));
-  return CopyBoxes(box, {middle, elements}, out.subspan(middle * box.element_bytes), recurse);
+  });
 }
 
 absl::Status CopyBox(const StridedCopy& box, const Backend& backend, int64_t max_cost,

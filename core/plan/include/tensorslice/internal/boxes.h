@@ -1,0 +1,22 @@
+// Cuts a copy and its output into matching parts. The first error ends the walk.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "tensorslice/strided_copy.h"
+
+namespace tensorslice {
+
+using BoxCopier = absl::FunctionRef<absl::Status(const StridedCopy&, std::span<std::byte>)>;
+
+// Gives each box of `range` its own part of `out`.
+absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<std::byte> out,
+                       BoxCopier copy_box);
+
+// The same for each half of the outermost axis, which `copy` must have.
+absl::Status CopyHalves(const StridedCopy& copy, std::span<std::byte> out, BoxCopier copy_box);
+
+}  // namespace tensorslice
