@@ -15,10 +15,6 @@
 namespace tensorslice::server {
 namespace {
 
-std::string PathOf(const io::File& file) {
-  return "/proc/self/fd/" + std::to_string(file.descriptor());
-}
-
 absl::StatusOr<io::File> CopyToMemory(const std::string& text) {
   const int descriptor = memfd_create("tls", MFD_CLOEXEC);
   if (descriptor < 0) return io::ErrnoError(errno, "copy", "the TLS files");
@@ -42,7 +38,7 @@ absl::Status CheckUsable(const TlsFiles& names, const io::File& identity,
   if (context == nullptr) return absl::InternalError("OpenSSL cannot start");
   // By default it would ask the terminal for a pass phrase.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
-  const std::string path = PathOf(identity);
+  const std::string path = identity.ProcPath();
   if (SSL_CTX_use_certificate_chain_file(context, path.c_str()) != 1) {
     return Unusable(names.certificate, "a usable PEM certificate");
   }
@@ -55,7 +51,7 @@ absl::Status CheckUsable(const TlsFiles& names, const io::File& identity,
     return Unusable(names.key, "the unencrypted PEM key of " + Quote(names.certificate));
   }
   if (!names.client_authority.empty() &&
-      SSL_CTX_load_verify_locations(context, PathOf(authority).c_str(), nullptr) != 1) {
+      SSL_CTX_load_verify_locations(context, authority.ProcPath().c_str(), nullptr) != 1) {
     return Unusable(names.client_authority, "a bundle of PEM certificates");
   }
   return absl::OkStatus();
@@ -93,10 +89,10 @@ absl::Status Certificates::Replace(std::optional<Copy>& copy, std::string text, 
   return absl::OkStatus();
 }
 
-std::string Certificates::identity_path() const { return PathOf(identity_->file); }
+std::string Certificates::identity_path() const { return identity_->file.ProcPath(); }
 
 std::string Certificates::authority_path() const {
-  return files_.client_authority.empty() ? "" : PathOf(authority_->file);
+  return files_.client_authority.empty() ? "" : authority_->file.ProcPath();
 }
 
 }  // namespace tensorslice::server

@@ -37,14 +37,10 @@ bool HasSettled(const io::FileStatus& status, absl::Time now) {
   return now - absl::TimeFromTimespec(status.st_ctim) > tick;
 }
 
-std::string ProcPath(const io::File& file) {
-  return "/proc/self/fd/" + std::to_string(file.descriptor());
-}
-
 // Where the open file really is, ending in '/'.
 absl::StatusOr<std::string> RealPath(const io::File& file) {
   std::error_code error;
-  std::string path = std::filesystem::read_symlink(ProcPath(file), error);
+  std::string path = std::filesystem::read_symlink(file.ProcPath(), error);
   if (error) {
     return Error(ErrorReason::kIoError, "cannot tell from /proc where %s is: %s",
                  Quote(file.name()), error.message());
@@ -162,7 +158,7 @@ absl::StatusOr<io::File> Tree::Open(const Directory& parent, const std::string& 
   if (descriptor < 0 && errno != ELOOP) return io::ErrnoError(errno, "open", path);
   if (descriptor < 0) {
     TS_ASSIGN_OR_RETURN(const io::File target, Follow(parent, child));
-    descriptor = open(ProcPath(target).c_str(), kFlags);
+    descriptor = open(target.ProcPath().c_str(), kFlags);
     if (descriptor < 0) return io::ErrnoError(errno, "open", path);
   }
   return io::File(descriptor, std::move(path));

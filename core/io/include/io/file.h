@@ -43,6 +43,9 @@ class File {
   int descriptor() const { return descriptor_; }
   const std::string& name() const { return name_; }
 
+  // A path that leads to this very file for as long as it is open, even if it has no name.
+  std::string ProcPath() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
+
   // Like Open, for a path that starts at this directory.
   absl::StatusOr<File> OpenAt(const std::string& path, int flags) const;
 
