@@ -2,8 +2,11 @@
 
 import os
 import socket
+import threading
 import time
+from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -11,7 +14,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from programs import SANITIZED, run
-from stock import Client, arange, assert_same, compute_pb, refusal
+from stock import Client, arange, assert_same, batch, compute_pb, described, index, refusal
 from watched import ENDLESS, FIXED_WINDOW
 
 
@@ -28,10 +31,17 @@ def wait_until_idle(server):
     raise AssertionError("the server is still working")
 
 
+def has_cpu_quota():
+    groups = Path("/sys/fs/cgroup")
+    files = [*groups.rglob("cpu.max"), *groups.rglob("cpu.cfs_quota_us")]
+    return any(file.read_text().split()[0] not in ("max", "-1") for file in files)
+
+
 def test_server_info(server):
     info = info_of(server)
     assert run("tensorslice-server", "--version").stdout == f"tensorslice-server {info.version}\n"
-    assert 1 <= info.threads <= len(os.sched_getaffinity(0))
+    cores = len(os.sched_getaffinity(0))
+    assert info.threads == cores or (1 <= info.threads < cores and has_cpu_quota())
     assert info.device.startswith("cpu")
     assert (info.limits.max_rank, info.limits.max_reply_bytes) == (32, 4 << 20)
 
@@ -143,3 +153,24 @@ def test_sigterm_lets_a_running_call_finish(start_server):
         data += reply.chunk.data
     assert_same(np.frombuffer(data, np.int64), np.arange(count))
     assert server.process.wait(60) == 0
+
+
+def test_sigterm_ends_calls_that_would_never_finish(start_server):
+    server = start_server("--shutdown-grace", 0.2)
+    client = Client(server.address, FIXED_WINDOW)
+    released = threading.Event()
+
+    def stalled_input():
+        yield compute_pb.ExchangeRequest(batch=batch([described("i1", [1 << 25])], [index("0")]))
+        released.wait(60)
+
+    exchange = client.compute.Exchange(stalled_input())
+    stream = client.open_stream([], ENDLESS)
+    watch = health_pb2_grpc.HealthStub(client.channel).Watch(health_pb2.HealthCheckRequest())
+    next(stream), next(watch)
+
+    assert server.stop() == 0
+    released.set()
+    for call in (exchange, stream):
+        with pytest.raises(grpc.RpcError):
+            list(call)
