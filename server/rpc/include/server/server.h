@@ -18,7 +18,7 @@ namespace tensorslice::server {
 inline constexpr int64_t kMinChunkBytes = 16;
 inline constexpr int64_t kMaxChunkBytes = int64_t{3} << 20U;
 
-// Enough for any one stream or upload.
+// Enough for an upload or a stream, unless that reads a Fortran-order file with pread.
 inline constexpr int64_t kMinMemoryLimit = int64_t{64} << 20U;
 
 struct ServerOptions {
