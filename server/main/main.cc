@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -60,11 +61,18 @@ void StartWatchdog(absl::Duration patience) {
   }).detach();
 }
 
+// A stream reserves six windows, and the store keeps four.
+StoreOptions Within(int64_t memory_limit, StoreOptions store) {
+  store.window_bytes = std::min(store.window_bytes, memory_limit / 16);
+  return store;
+}
+
 absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_signals) {
+  TS_ASSIGN_OR_RETURN(const ServerOptions options, Complete(flags.server));
   TS_ASSIGN_OR_RETURN(const auto backend, OpenDevice(flags.device));
-  TS_ASSIGN_OR_RETURN(const auto store, Store::Make(flags.store));
+  TS_ASSIGN_OR_RETURN(const auto store, Store::Make(Within(options.memory_limit, flags.store)));
   Log log(flags.log_level, flags.log_format);
-  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(flags.server, *backend, *store, log));
+  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(options, *backend, *store, log));
   if (is_temporary) {
     log.Write(LogLevel::kInfo,
               "no --data, so uploads are temporary: the directory is removed on exit",

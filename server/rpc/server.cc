@@ -31,24 +31,6 @@ namespace {
 constexpr absl::Duration kTick = absl::Milliseconds(100);
 constexpr absl::Duration kHousekeepingPeriod = absl::Seconds(1);
 
-absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
-  const Allowance allowance = WithinControlGroups(MachineAllowance());
-  if (options.threads == 0) options.threads = allowance.cores;
-  if (options.memory_limit == 0) {
-    options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
-  }
-  if (options.memory_limit < kMinMemoryLimit) {
-    return Error(ErrorReason::kLimitExceeded, "--memory-limit must be at least %s, not %s",
-                 FormatBytes(kMinMemoryLimit), FormatBytes(options.memory_limit));
-  }
-  if (options.chunk_bytes < kMinChunkBytes || options.chunk_bytes > kMaxChunkBytes) {
-    return Error(ErrorReason::kLimitExceeded, "a chunk may have from %s to %s, not %s",
-                 FormatBytes(kMinChunkBytes), FormatBytes(kMaxChunkBytes),
-                 FormatBytes(options.chunk_bytes));
-  }
-  return options;
-}
-
 size_t MaxIdleBuffers(const ServerOptions& options) {
   return std::min<int64_t>(64, options.memory_limit / 16 / options.chunk_bytes);
 }
@@ -96,6 +78,24 @@ void WarnOfExposure(const Credentials& credentials, Log& log) {
 }
 
 }  // namespace
+
+absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
+  const Allowance allowance = WithinControlGroups(MachineAllowance());
+  if (options.threads == 0) options.threads = allowance.cores;
+  if (options.memory_limit == 0) {
+    options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
+  }
+  if (options.memory_limit < kMinMemoryLimit) {
+    return Error(ErrorReason::kLimitExceeded, "--memory-limit must be at least %s, not %s",
+                 FormatBytes(kMinMemoryLimit), FormatBytes(options.memory_limit));
+  }
+  if (options.chunk_bytes < kMinChunkBytes || options.chunk_bytes > kMaxChunkBytes) {
+    return Error(ErrorReason::kLimitExceeded, "a chunk may have from %s to %s, not %s",
+                 FormatBytes(kMinChunkBytes), FormatBytes(kMaxChunkBytes),
+                 FormatBytes(options.chunk_bytes));
+  }
+  return options;
+}
 
 class Server::Parts {
  public:

@@ -94,7 +94,8 @@ class StoredSource final : public Source {
   int64_t ScratchBytes(const Plan& plan) const override {
     const int64_t fetched = mapped_ ? 0 : std::min(kMaxScratchBytes, layout().spec.byte_count());
     if (layout().axis_order != AxisOrder::kColumnMajor) return fetched;
-    return fetched + std::min(Windows::kMaxBytes, plan.result().byte_count());
+    // A window, and as much again in which to gather it before it is turned.
+    return fetched + 2 * std::min(windows_.max_bytes(), plan.result().byte_count());
   }
 
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
@@ -107,7 +108,7 @@ class StoredSource final : public Source {
       return in_memory ? plan.Run(backend, *mapped_, part, part_out)
                        : Fetch(copy, part, backend, part_out);
     };
-    if (layout().axis_order == AxisOrder::kColumnMajor && Windows::PayOff(copy, range, in_memory)) {
+    if (layout().axis_order == AxisOrder::kColumnMajor && windows_.PayOff(copy, range, in_memory)) {
       return windows_.Copy(copy, range, compute, out);
     }
     return compute(range, out);
@@ -165,7 +166,8 @@ class PrivateFileSource final : public Source {
 
 }  // namespace
 
-SourceFactory::SourceFactory(ReadMode mode) : mode_(mode), windows_(MakeWindowCache()) {}
+SourceFactory::SourceFactory(const StoreOptions& options)
+    : mode_(options.read_mode), windows_(std::make_shared<WindowCache>(options.window_bytes)) {}
 
 absl::StatusOr<std::shared_ptr<const Source>> SourceFactory::Make(const FoundTensor& tensor) const {
   std::optional<std::span<const std::byte>> mapped;

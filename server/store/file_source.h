@@ -15,7 +15,7 @@ namespace tensorslice::server {
 // Opens stored tensors. Thread-safe; its sources may outlive it.
 class SourceFactory {
  public:
-  explicit SourceFactory(ReadMode mode);
+  explicit SourceFactory(const StoreOptions& options);
 
   absl::StatusOr<std::shared_ptr<const Source>> Make(const FoundTensor& tensor) const;
 

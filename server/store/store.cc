@@ -30,7 +30,7 @@ struct Store::Parts {
       : tree(std::move(root), options.follow_outside_links),
         files(tree),
         catalog(tree, files),
-        sources(options.read_mode) {
+        sources(options) {
     if (options.writable) uploads.emplace(tree, files, catalog, options.quota_bytes);
   }
 

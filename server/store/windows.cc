@@ -21,8 +21,8 @@ constexpr int64_t kTolerableWaste = 4;
 std::atomic<uint64_t> next_serial = 0;
 
 // The most whole rows, of the highest rank, that fit in a window.
-int64_t WindowElements(const StridedCopy& copy) {
-  const int64_t limit = Windows::kMaxBytes / copy.element_bytes;
+int64_t WindowElements(const StridedCopy& copy, int64_t window_bytes) {
+  const int64_t limit = window_bytes / copy.element_bytes;
   int64_t row = 1;
   for (size_t i = copy.axes.size(); i-- > 0;) {
     if (copy.axes[i].count > limit / row) break;
@@ -33,19 +33,18 @@ int64_t WindowElements(const StridedCopy& copy) {
 
 }  // namespace
 
-std::shared_ptr<WindowCache> MakeWindowCache() {
-  return std::make_shared<WindowCache>(kMaxCachedWindows * Windows::kMaxBytes);
-}
+WindowCache::WindowCache(int64_t window_bytes)
+    : ExpiringCache(kMaxCachedWindows * window_bytes), window_bytes_(window_bytes) {}
 
 Windows::Windows(std::shared_ptr<WindowCache> cache, bool may_wait)
     : cache_(std::move(cache)), may_wait_(may_wait), serial_(next_serial++) {}
 
-bool Windows::PayOff(const StridedCopy& copy, ElementRange range, bool in_memory) {
+bool Windows::PayOff(const StridedCopy& copy, ElementRange range, bool in_memory) const {
   const auto has_list = [](const CopyAxis& axis) { return axis.list != nullptr; };
   if (copy.axes.size() < 2 || std::ranges::any_of(copy.axes, has_list)) {
     return false;  // A window's key could not describe a list.
   }
-  const int64_t window = std::min(copy.ElementCount(), WindowElements(copy));
+  const int64_t window = std::min(copy.ElementCount(), WindowElements(copy, max_bytes()));
   if (range.size() > window / 2) return false;
   if (!in_memory)
     return FetchCost(copy, range) > kTolerableWaste * range.size() * copy.element_bytes;
@@ -60,7 +59,7 @@ bool Windows::PayOff(const StridedCopy& copy, ElementRange range, bool in_memory
 
 absl::Status Windows::Copy(const StridedCopy& copy, ElementRange range, Compute compute,
                            std::span<std::byte> out) const {
-  const int64_t elements = WindowElements(copy);
+  const int64_t elements = WindowElements(copy, max_bytes());
   while (range.size() > 0) {
     const int64_t begin = range.begin / elements * elements;
     const ElementRange window{begin, begin + std::min(elements, copy.ElementCount() - begin)};

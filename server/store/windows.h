@@ -17,24 +17,31 @@
 
 namespace tensorslice::server {
 
-using WindowCache = ExpiringCache<Buffer>;
-
 // Room for a few windows, to be shared by all sources.
-std::shared_ptr<WindowCache> MakeWindowCache();
+class WindowCache : public ExpiringCache<Buffer> {
+ public:
+  explicit WindowCache(int64_t window_bytes);
+
+  int64_t window_bytes() const { return window_bytes_; }
+
+ private:
+  int64_t window_bytes_;
+};
 
 // One source's windows. Thread-safe.
 class Windows {
  public:
-  static constexpr int64_t kMaxBytes = int64_t{16} << 20U;  // Of one window.
-
   using Compute = absl::FunctionRef<absl::Status(ElementRange, std::span<std::byte>)>;
 
   // Neighbouring ranges run side by side, and want the same window. If `may_wait`, one computes it
   // for all. A compute thread must not wait: it can pick up a range in the middle of another.
   Windows(std::shared_ptr<WindowCache> cache, bool may_wait);
 
+  // The size of the largest window.
+  int64_t max_bytes() const { return cache_->window_bytes(); }
+
   // Whether windows would save much on `range`, of a source that is `in_memory` or must be fetched.
-  static bool PayOff(const StridedCopy& copy, ElementRange range, bool in_memory);
+  bool PayOff(const StridedCopy& copy, ElementRange range, bool in_memory) const;
 
   // Writes `range` of `copy` to `out`, from windows that are cached or else made by `compute`.
   absl::Status Copy(const StridedCopy& copy, ElementRange range, Compute compute,

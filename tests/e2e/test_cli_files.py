@@ -14,6 +14,7 @@ import pytest
 import safetensors.numpy
 from command import assert_fails, finish, output_of, start
 from stock import DTYPES, assert_same, random_array
+from watched import eventually
 
 RNG = np.random.default_rng(0)
 X = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
@@ -37,13 +38,6 @@ def handwritten_npy(header):
 def sliced(server, *arguments, **options):
     output = output_of(server.command("slice", *arguments, "-o", "-", text=False, **options))
     return np.load(io.BytesIO(output))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.isbuiltin == 1], ids=str)
@@ -142,7 +136,7 @@ def test_a_file_that_shrinks_while_it_is_sent(start_server, line, lost_bytes):
     try:
         process = start(server, *line)
         with open(f"/proc/{process.pid}/maps") as maps:
-            wait_until(lambda: maps.seek(0) or "in.npy" in maps.read())
+            eventually(lambda: maps.seek(0) or "in.npy" in maps.read())
         os.truncate("in.npy", os.path.getsize("in.npy") - lost_bytes)
     finally:
         server.process.send_signal(signal.SIGCONT)
@@ -184,7 +178,7 @@ class TestAFailureLeavesOnlyTheOldFile:
     @staticmethod
     def start_download(server):
         process = start(server, *ENDLESS, "-o", "out.npy")
-        wait_until(lambda: any(entry.stat().st_size > 1000 for entry in os.scandir()))
+        eventually(lambda: any(entry.stat().st_size > 1000 for entry in os.scandir()))
         return process
 
     def test_refusal(self, server):

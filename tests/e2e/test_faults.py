@@ -4,6 +4,7 @@ import random
 import signal
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -100,11 +101,20 @@ def test_cancellations_and_deadlines_at_every_stage_of_every_call(watch, tmp_pat
         canceller.cancel()
         return code
 
+    def cut_short():
+        """By the server's count, since the client gives up on some before they are sent."""
+        names = ("CANCELLED", "DEADLINE_EXCEEDED")
+        return sum(server.metric("tensorslice_calls_total", code=name) for name in names)
+
+    codes = []
     with ThreadPoolExecutor(8) as pool:
-        codes = list(pool.map(interrupt, range(14_000 if LONG else 400)))
-    cut_short = codes.count("CANCELLED") + codes.count("DEADLINE_EXCEEDED")
-    print(f"{cut_short} of {len(codes)} were cut short")
-    assert cut_short >= (10_000 if LONG else 100)
+        while cut_short() < (10_000 if LONG else 150):
+            assert len(codes) < 200_000
+            codes += pool.map(interrupt, range(len(codes), len(codes) + 200))
+            # Giving up takes a client no time. Unchecked, it can outrun a slow server, whose calls
+            # then all end at their first stage.
+            eventually(lambda: server.metric("tensorslice_live_calls") < 8)
+    print(f"the server saw {cut_short():.0f} cut short, of {Counter(codes)}")
     assert set(codes) <= {"OK", "CANCELLED", "DEADLINE_EXCEEDED", "NOT_FOUND", "RESOURCE_EXHAUSTED"}
     server.assert_recovered()
     assert not list(tmp_path.rglob("*.partial"))

@@ -16,6 +16,7 @@ import numpy as np
 import programs
 import pytest
 import stock
+from watched import eventually
 
 ANSWER_BYTES = {
     "patches": 64**3 * 2,
@@ -62,13 +63,6 @@ def start_load(address, *flags, **options):
     command = [programs.BIN / "tensorslice", "--server", address, "load", *flags]
     options = {"stdout": subprocess.PIPE, "text": True, "env": programs.environment()} | options
     return subprocess.Popen(command, **options)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @contextmanager
@@ -274,7 +268,7 @@ def test_it_warns_when_it_falls_behind(writable):
     with relay(writable, lambda *_: seen.append(1)) as watched:
         flags = ["--preset", "ranges", "--rate", "20", "--duration", "1.5", "--warm-up", "0"]
         tester = start_load(watched, *flags)
-        wait_until(lambda: seen)
+        eventually(lambda: seen)
         tester.send_signal(signal.SIGSTOP)
         time.sleep(0.5)
         tester.send_signal(signal.SIGCONT)
@@ -287,7 +281,7 @@ def test_a_signal_ends_it_with_a_report_and_no_uploads(writable, tmp_path, numbe
     flags = ["--preset", "embeddings", "--duration", "60", "--warm-up", "0", "--concurrency", "1"]
     with relay(writable, lambda reply, _: seen.append(reply.HasField("chunk"))) as watched:
         tester = start_load(watched, *flags, "--json", "--html", tmp_path / "load.html")
-        wait_until(lambda: sum(seen) >= 3)
+        eventually(lambda: sum(seen) >= 3)
         assert len(uploads(writable)) == 1
         tester.send_signal(number)
         report = json.loads(tester.communicate(timeout=30)[0])
@@ -307,7 +301,7 @@ def test_a_failed_upload_removes_the_earlier_ones(start_server):
 def test_it_names_the_uploads_that_a_dead_server_keeps(start_server, tmp_path):
     server = start_server("--data", tmp_path, "--writable")
     tester = start_load(server.address, "--preset", "embeddings", stderr=subprocess.PIPE)
-    wait_until(lambda: uploads(server))
+    eventually(lambda: uploads(server))
     (name,) = uploads(server)
     server.kill()
     tester.send_signal(signal.SIGINT)

@@ -66,6 +66,15 @@ def test_overload_is_told_apart_from_what_can_never_fit(watch):
     del held
 
 
+@pytest.mark.parametrize("mode", ["map", "pread"])
+def test_the_least_memory_holds_the_costliest_stream(watch, tmp_path, mode):
+    array = np.arange(5 << 20, dtype="u4").reshape(2048, -1)
+    np.save(tmp_path / "a.npy", np.asfortranarray(array))
+    flags = ["--read-mode", mode, "--memory-limit", "64MiB", "--chunk-size", "3MiB"]
+    client = watch("--data", tmp_path, *flags).client()
+    assert_same(client.stream([stored("a")], [index("...")])[0], array)
+
+
 def test_a_queued_call_runs_once_there_is_room(watch):
     server = watch("--memory-limit", "64MiB")
     client = server.client(FIXED_WINDOW)

@@ -2,7 +2,6 @@
 
 import itertools
 import queue
-import time
 
 import grpc
 import numpy as np
@@ -21,6 +20,7 @@ from stock import (
     store_pb,
     stored,
 )
+from watched import eventually
 
 MIB = 1 << 20
 
@@ -66,13 +66,6 @@ def staged(directory):
     return set(directory.glob(".tensorslice/*.partial"))
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 class PausedUpload:
     """An upload whose last message is held back."""
 
@@ -83,7 +76,7 @@ class PausedUpload:
         for message in first:
             self._queue.put(message)
         self.future = client.store.Upload.future(iter(self._queue.get, None))
-        wait_until(lambda: staged(directory) - before)
+        eventually(lambda: staged(directory) - before)
         (self.file,) = staged(directory) - before
 
     def finish(self):
@@ -144,12 +137,12 @@ def test_broken_uploads_leave_nothing(start_replica, tmp_path):
     whole = messages("a", array)
     for wrong in (whole[:-1], whole + whole[-1:]):
         assert refusal(client.store.Upload, iter(wrong)).reason == "SIZE_MISMATCH"
-    wait_until(lambda: not staged(tmp_path))
+    eventually(lambda: not staged(tmp_path))
     cancelled = PausedUpload(client, tmp_path, "a", array)
     cancelled.future.cancel()
     with pytest.raises(grpc.FutureCancelledError):
         cancelled.finish()
-    wait_until(lambda: not staged(tmp_path))
+    eventually(lambda: not staged(tmp_path))
     assert names(client) == []
 
 

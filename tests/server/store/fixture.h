@@ -22,6 +22,9 @@ inline std::string TextNpy(std::string_view text) {
   return Npy("|u1", "(" + std::to_string(text.size()) + ",)", text);
 }
 
+// ThreadSanitizer cannot see how oneTBB's workers synchronise, so these tests do without them.
+inline CpuBackend OneThread() { return CpuBackend({.min_task_bytes = int64_t{1} << 40U}); }
+
 // The result's bytes, computed `chunk` elements at a time, as a stream would.
 inline absl::StatusOr<std::string> Cut(const server::Source& source, const Index& index = {},
                                        int64_t chunk = INT32_MAX) {
@@ -32,7 +35,7 @@ inline absl::StatusOr<std::string> Cut(const server::Source& source, const Index
   for (int64_t begin = 0; begin == 0 || begin < count; begin += chunk) {
     const ElementRange range{begin, std::min(begin + chunk, count)};
     const auto out = std::as_writable_bytes(std::span(bytes)).subspan(begin * width);
-    absl::Status status = source.Run(plan, CpuBackend(), range, out.first(range.size() * width));
+    absl::Status status = source.Run(plan, OneThread(), range, out.first(range.size() * width));
     status.Update(source.Verify());
     if (!status.ok()) return status;
   }

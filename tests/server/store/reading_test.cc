@@ -153,6 +153,18 @@ TEST_P(Reading, AFortranResultLargerThanAWindowStreamsRight) {
   EXPECT_TRUE(Must(Cut(*Open("t"), {}, 70'001)) == tensor.Bytes());
 }
 
+TEST_P(Reading, ReadersOfOneSourceShareAndEvictItsWindows) {
+  const Iota tensor{{300, 70, 11}};
+  data_.Write("t.npy", tensor.File(true));
+  store_ = Replica({.read_mode = GetParam(), .window_bytes = 64 << 10});
+  const auto source = Open("t");
+  const std::string expected = tensor.Bytes();
+  std::vector<std::jthread> readers;
+  for (const int64_t chunk : {700, 1001, 1540}) {
+    readers.emplace_back([&, chunk] { EXPECT_TRUE(Must(Cut(*source, {}, chunk)) == expected); });
+  }
+}
+
 TEST_P(Reading, OffsetsPassFourGibibytes) {
   const std::string header = Npy("|u1", "(6, 1073741824)", "");
   const fs::path path = data_.Write("huge.npy", header);
@@ -181,7 +193,7 @@ TEST_P(Reading, ZerosNeverPassEvenIfSizeAndTimeAreRestored) {
   std::vector<std::byte> out(plan.result().byte_count());
 
   fs::resize_file(path, 100);
-  absl::Status status = source->Run(plan, CpuBackend(), {0, 512 * 512}, out);
+  absl::Status status = source->Run(plan, OneThread(), {0, 512 * 512}, out);
   data_.Write("t.npy", tensor.File());
   fs::last_write_time(path, time);
   status.Update(source->Verify());

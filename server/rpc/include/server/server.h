@@ -18,7 +18,7 @@ namespace tensorslice::server {
 inline constexpr int64_t kMinChunkBytes = 16;
 inline constexpr int64_t kMaxChunkBytes = int64_t{3} << 20U;
 
-// Enough for an upload or a stream, unless that reads a Fortran-order file with pread.
+// Enough for an upload or a stream of any size.
 inline constexpr int64_t kMinMemoryLimit = int64_t{64} << 20U;
 
 struct ServerOptions {
@@ -33,6 +33,9 @@ struct ServerOptions {
   TlsFiles tls;                           // May be empty.
   std::string token_file;                 // May be empty.
 };
+
+// Checks `options`, and fills in those that follow from what the process may use.
+absl::StatusOr<ServerOptions> Complete(ServerOptions options);
 
 // The gRPC server, with health, reflection and metrics.
 class Server {

@@ -27,7 +27,8 @@ struct StoreOptions {
   bool writable = false;
   bool follow_outside_links = false;
   ReadMode read_mode = ReadMode::kMap;
-  std::optional<int64_t> quota_bytes;  // For all uploads together, finished or not.
+  std::optional<int64_t> quota_bytes;         // For all uploads together, finished or not.
+  int64_t window_bytes = int64_t{16} << 20U;  // Of a Fortran-order result, computed at a time.
 };
 
 // An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
