@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "absl/random/random.h"
 #include "absl/time/clock.h"
 #include "batch_conversation.h"
 #include "codec/standard.pb.h"
 #include "connection.h"
+#include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
 #include "wire/message.h"
@@ -61,12 +61,6 @@ absl::StatusOr<Reply> Ask(Connection& connection, const client::Method& method,
 absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
   if (!results.ok()) return results.status();
   return std::move(results->tensors.front());
-}
-
-std::string RandomUploadId() {
-  absl::BitGen random;
-  return absl::StrFormat("%016x%016x", absl::Uniform<uint64_t>(random),
-                         absl::Uniform<uint64_t>(random));
 }
 
 }  // namespace
@@ -148,7 +142,7 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
   *header.mutable_spec() = wire::ToProto(tensor.spec());
   header.set_replace(upload.replace);
   header.set_if_version(upload.if_version);
-  header.set_id(upload.id.empty() ? RandomUploadId() : upload.id);
+  header.set_id(upload.id.empty() ? RandomId() : upload.id);
   TS_ASSIGN_OR_RETURN(
       const auto reply,
       Ask<v1::UploadResponse>(*connection_,

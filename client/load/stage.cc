@@ -1,12 +1,12 @@
 #include "stage.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "tensorslice/internal/overloaded.h"
+#include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -33,11 +33,6 @@ std::vector<int64_t> WindowFor(const TensorSpec& spec) {
     longest /= 2;
   }
   return window;
-}
-
-std::string RandomId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x", random(), random());
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 #include "upload_format.h"

@@ -1,7 +1,6 @@
 #include "upload_format.h"
 
 #include <algorithm>
-#include <random>
 
 #include "absl/strings/ascii.h"
 #include "tensorslice/error.h"
@@ -49,11 +48,6 @@ absl::Status CheckUploadId(std::string_view id) {
   return Error(ErrorReason::kInvalidName,
                "the upload id %s is not 1 to %d letters, digits, '-' and '_'", Quote(id),
                kMaxIdBytes);
-}
-
-std::string RandomId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
 }
 
 absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id) {

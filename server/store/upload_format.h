@@ -16,9 +16,6 @@ struct UploadHeader {
 
 absl::Status CheckUploadId(std::string_view id);
 
-// 128 random bits in hexadecimal.
-std::string RandomId();
-
 // What goes in front of the tensor's bytes.
 absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id);
 

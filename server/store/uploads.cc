@@ -7,6 +7,7 @@
 
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
+#include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 #include "upload_format.h"

@@ -57,6 +57,10 @@ def test_restarts_and_a_kill_fail_no_call(nginx, three):
     replicas.check_restarts_and_a_kill_go_unnoticed(nginx, three)
 
 
+def test_restarts_and_a_kill_spoil_no_byte(nginx, three):
+    replicas.check_every_byte_through_restarts_and_a_kill(nginx, three)
+
+
 def test_a_download_resumes_on_another_replica(nginx, three, data):
     replicas.check_a_download_resumes_on_another(nginx, three, data)
 

@@ -10,6 +10,10 @@ def test_restarts_and_a_kill_fail_no_call(three):
     replicas.check_restarts_and_a_kill_go_unnoticed(NAME, three)
 
 
+def test_restarts_and_a_kill_spoil_no_byte(three):
+    replicas.check_every_byte_through_restarts_and_a_kill(NAME, three)
+
+
 def test_a_download_resumes_on_another_replica(three, data):
     replicas.check_a_download_resumes_on_another(NAME, three, data)
 

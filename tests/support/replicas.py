@@ -15,6 +15,10 @@ from watched import eventually
 
 _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
+# The tester skips checks while it is behind with them, as it may be when flat out.
+FLAT_OUT = ["--concurrency", 6]
+GENTLY = ["--rate", 60, "--max-in-flight", 12]
+
 
 def fetch(url):
     with _HTTP.open(url, timeout=30) as reply:
@@ -92,10 +96,10 @@ def running(address, *arguments):
 
 
 @contextmanager
-def under_load(address, replicas, presets="shards,patches,inline", failover=True):
+def under_load(address, replicas, presets="shards,patches,inline", failover=True, pace=FLAT_OUT):
     """Enters once every replica is taking calls. The dictionary is the report, on leaving."""
     report = {}
-    flags = ["--preset", presets, "--concurrency", 6, "--check", 1]
+    flags = ["--preset", presets, *pace, "--check", 1]
     flags += ["--duration", "10m", "--warm-up", 0, "--json", *(["--failover"] * failover)]
     with running(address, "load", *flags) as load:
         for replica in replicas:
@@ -132,6 +136,13 @@ def check_restarts_and_a_kill_go_unnoticed(address, replicas, **load):
         for replica in others:
             replica.await_calls()
     assert_unharmed(report)
+    return report
+
+
+def check_every_byte_through_restarts_and_a_kill(address, replicas):
+    load = {"presets": "shards,patches", "pace": GENTLY}
+    report = check_restarts_and_a_kill_go_unnoticed(address, replicas, **load)
+    assert report["checked"] == report["requests"]
 
 
 def check_a_download_resumes_on_another(address, replicas, data):

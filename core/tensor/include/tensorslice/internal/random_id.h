@@ -1,0 +1,16 @@
+#pragma once
+
+#include <random>
+#include <string>
+
+#include "absl/strings/str_format.h"
+
+namespace tensorslice {
+
+// 128 bits in hexadecimal. They come from the system, so no two processes draw the same.
+inline std::string RandomId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
+}
+
+}  // namespace tensorslice
