@@ -1,4 +1,7 @@
 // The floor: a loop that touches the cache lines that an operation must, and computes nothing.
+
+// Built for this CPU alone. Highway 1.0 otherwise refuses a baseline as new as Sapphire Rapids.
+#define HWY_COMPILE_ONLY_STATIC
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 #include <oneapi/tbb/parallel_for.h>
