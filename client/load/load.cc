@@ -200,7 +200,13 @@ absl::StatusOr<Report> RunOn(Stage& stage, const Options& options, const std::st
   report.connections = options.connections;
   for (const WeightedWorkload& entry : mix) report.workloads.push_back(entry.workload.name);
   report.warnings = Doubts(report);
-  if (const Checks& checks = report.checks; checks.undecided > 0) {
+  const Checks& checks = report.checks;
+  if (checks.skipped > 0) {
+    report.warnings.push_back(absl::StrFormat(
+        "%d checks were skipped, because too many were under way: lower --check or the pace",
+        checks.skipped));
+  }
+  if (checks.undecided > 0) {
     report.warnings.push_back(
         absl::StrFormat("%d answers could not be checked, the first because: %s", checks.undecided,
                         checks.first_undecided));

@@ -67,23 +67,29 @@ IndexList PositionsOf(const IndexTerm& term) {
 absl::Status AppendExpected(const Index& index, const TensorSpec& source, uint64_t seed,
                             Excerpt& expected) {
   Shape shape;
-  IndexList elements = {0};  // Row-major positions within the axes seen so far.
-  for (int axis = 0; axis < source.rank(); ++axis) {
+  IndexList rows = {0};  // Where each begins, in elements of the source.
+  const int last = source.rank() - 1;
+  for (int axis = 0; axis < last; ++axis) {
     const IndexList positions = PositionsOf(index[axis]);
     shape.push_back(std::ssize(positions));
     IndexList deeper;
-    deeper.reserve(elements.size() * positions.size());
-    for (const int64_t outer : elements) {
-      for (const int64_t inner : positions) deeper.push_back(outer * source.shape()[axis] + inner);
+    for (const int64_t outer : rows) {
+      for (const int64_t inner : positions) {
+        deeper.push_back((outer + inner) * source.shape()[axis + 1]);
+      }
     }
-    elements = std::move(deeper);
+    rows = std::move(deeper);
   }
+  const IndexList columns = PositionsOf(index[last]);
+  shape.push_back(std::ssize(columns));
   TS_ASSIGN_OR_RETURN(const TensorSpec result, TensorSpec::Make(source.type(), shape));
   expected.results.push_back(result);
   expected.bytes.resize(expected.bytes.size() + result.byte_count());
   std::byte* out = std::span(expected.bytes).last(result.byte_count()).data();
   const int width = ByteWidth(source.type());
-  for (const int64_t element : elements) out = Store(RandomAt(seed, element), width, out);
+  for (const int64_t row : rows) {
+    for (const int64_t column : columns) out = Store(RandomAt(seed, row + column), width, out);
+  }
   return absl::OkStatus();
 }
 

@@ -106,7 +106,11 @@ bool Traffic::ClaimCheck(size_t workload, Random& random) {
   if (options_.checked_share == 0) return false;
   const bool drawn = random.Fraction() < options_.checked_share;
   const std::lock_guard lock(mutex_);
-  if (open_checks_ == kMaxOpenChecks || (!drawn && sampled_[workload])) return false;
+  if (!drawn && sampled_[workload]) return false;
+  if (open_checks_ == kMaxOpenChecks) {
+    checks_.skipped += drawn ? 1 : 0;
+    return false;
+  }
   sampled_[workload] = true;
   ++open_checks_;
   return true;

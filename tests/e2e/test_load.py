@@ -192,6 +192,13 @@ def test_a_failed_second_fetch_is_a_warning(read_only):
     assert "could not be checked, the first because: only once" in report["warnings"][-1]
 
 
+def test_skipped_checks_are_counted_in_a_warning(read_only):
+    flags = ["--source", "cube", "--index", "0", "--concurrency", 200, "--check", 1, *BRIEFLY]
+    report = load(read_only.address, *flags)
+    skipped = report["requests"] - report["checked"]
+    assert report["warnings"][-1].startswith(f"{skipped} checks were skipped")
+
+
 def test_a_large_answer_is_checked_in_stretches(read_only):
     flags = ["--source", "large", "--index", "...", "--rate", 25, "--check", 1, *BRIEFLY]
     report = load(read_only.address, *flags)

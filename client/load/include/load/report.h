@@ -17,6 +17,7 @@ struct Checks {
   std::string first_wrong;  // Which answer, and how.
   int64_t undecided = 0;    // Answers for which the right one could not be fetched.
   std::string first_undecided;
+  int64_t skipped = 0;  // Requests that were drawn while too many checks were open.
 };
 
 // One step of a search.
