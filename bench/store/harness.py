@@ -36,6 +36,7 @@ class Server:
 @contextmanager
 def serve(programs: Path, data: Path, mode: str = "map") -> Iterator[Server]:
     flags = ["--listen", "127.0.0.1:0", "--data", str(data), "--read-mode", mode]
+    flags += ["--log-level=warning", "--shutdown-delay=0"]
     command = [str(programs / "tensorslice-server"), *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
