@@ -71,6 +71,16 @@ std::vector<std::string> Doubts(const Report& report) {
     doubts.push_back(
         absl::StrFormat("%d latencies are too few for a p99", measured.total.latency.count()));
   }
+  const Checks& checks = report.checks;
+  if (checks.skipped > 0) {
+    doubts.push_back(absl::StrFormat(
+        "%d checks were skipped, because too many were under way: lower --check or the pace",
+        checks.skipped));
+  }
+  if (checks.undecided > 0) {
+    doubts.push_back(absl::StrFormat("%d answers could not be checked, the first because: %s",
+                                     checks.undecided, checks.first_undecided));
+  }
   return doubts;
 }
 
@@ -200,17 +210,6 @@ absl::StatusOr<Report> RunOn(Stage& stage, const Options& options, const std::st
   report.connections = options.connections;
   for (const WeightedWorkload& entry : mix) report.workloads.push_back(entry.workload.name);
   report.warnings = Doubts(report);
-  const Checks& checks = report.checks;
-  if (checks.skipped > 0) {
-    report.warnings.push_back(absl::StrFormat(
-        "%d checks were skipped, because too many were under way: lower --check or the pace",
-        checks.skipped));
-  }
-  if (checks.undecided > 0) {
-    report.warnings.push_back(
-        absl::StrFormat("%d answers could not be checked, the first because: %s", checks.undecided,
-                        checks.first_undecided));
-  }
   return report;
 }
 
