@@ -17,7 +17,7 @@ _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 # The tester skips checks while it is behind with them, as it may be when flat out.
 FLAT_OUT = ["--concurrency", 6]
-GENTLY = ["--rate", 30, "--max-in-flight", 12]
+GENTLY = ["--rate", 60, "--max-in-flight", 12]
 
 
 def fetch(url):
