@@ -32,7 +32,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.keepalive_time_ms", 30_000),
     # Left to size its own window, gRPC buffers ever more of what the caller is slow to take.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 8 << 20),
+    ("grpc.http2.lookahead_bytes", 6 << 20),  # It holds up to twice this, and a message.
     ("grpc.http2.max_frame_size", 4 << 20),
     # A download is read on the caller's thread, and not through one started for it.
     ("SingleThreadedUnaryStream", 1),
