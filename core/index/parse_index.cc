@@ -1,11 +1,19 @@
-// The grammar, with spaces allowed between any two tokens:
+// Reads an index as it is typed between brackets, or as Python prints one. Spaces are allowed
+// between any two tokens, and a name may have "np." or "numpy." in front.
 //
-//   text  = "[" terms "]" | "(" terms ")" | terms
-//   terms = [ term { "," term } [ "," ] ]
-//   term  = "..." | "Ellipsis" | list | [ bound ] ":" [ bound ] [ ":" [ bound ] ] | bound
-//   list  = "[" [ integer { "," integer } [ "," ] ] "]"
-//   bound = integer | "None" | "newaxis" | "np.newaxis" | "numpy.newaxis"
+//   text    = "[" tuple "]" | tuple
+//   tuple   = "(" tuple ")" | "s_[" tuple "]" | "index_exp[" tuple "]" | terms
+//   terms   = [ term { "," term } [ "," ] ]
+//   term    = "..." | "Ellipsis" | list | "slice(" bound [ "," bound [ "," bound ] ] ")"
+//           | [ bound ] ":" [ bound ] [ ":" [ bound ] ] | bound
+//   list    = "[" entries "]" | "(" entries ")" | "array([" entries "]" [ ", dtype=" type ] ")"
+//   entries = [ integer { "," integer } [ "," ] ]
+//   bound   = integer | "None" | "newaxis"
+//   integer = digits | type "(" digits ")"
+//
+// As in Python, one integer in parentheses without a comma is that integer.
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
@@ -25,27 +33,54 @@ constexpr std::string_view kSpaces = " \t\r\n";
 // An integer and a new axis for every axis, and an ellipsis.
 constexpr size_t kMaxTerms = 2 * kMaxRank + 1;
 
-// Whether the bracket that opens `text` is the one that its last character closes.
-bool IsEnclosed(std::string_view text, char open, char close) {
-  if (!text.starts_with(open)) return false;
-  int64_t depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == open) ++depth;
-    if (text[i] == close && --depth == 0) return i + 1 == text.size();
-  }
-  return false;
+// Nobody nests deeper, and each level takes a pass over the text.
+constexpr int kMaxEnclosures = 4;
+
+constexpr std::array kIntegerTypes = {"int64",  "int32",  "int16",  "int8", "intp",
+                                      "uint64", "uint32", "uint16", "uint8"};
+
+std::string_view Trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
-std::string_view WithoutOuterBrackets(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
-  const bool enclosed = IsEnclosed(text, '[', ']') || IsEnclosed(text, '(', ')');
-  return enclosed ? text.substr(1, text.size() - 2) : text;
+std::string_view WithoutModule(std::string_view text) {
+  for (const std::string_view module : {"np.", "numpy."}) {
+    if (text.starts_with(module)) return text.substr(module.size());
+  }
+  return text;
+}
+
+// What `text` encloses, if it starts with `opening` and ends with the bracket that closes it.
+std::optional<std::string_view> Enclosed(std::string_view text, std::string_view opening,
+                                         char close) {
+  if (!text.starts_with(opening)) return std::nullopt;
+  text.remove_prefix(opening.size());
+  int64_t depth = 1;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == opening.back()) ++depth;
+    if (text[i] != close || --depth > 0) continue;
+    return i + 1 == text.size() ? std::optional(Trimmed(text.substr(0, i))) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+std::string_view WithoutEnclosures(std::string_view text) {
+  text = Trimmed(text);
+  text = Enclosed(text, "[", ']').value_or(text);
+  for (int level = 0; level < kMaxEnclosures; ++level) {
+    std::optional<std::string_view> inner = Enclosed(text, "(", ')');
+    if (!inner) inner = Enclosed(WithoutModule(text), "s_[", ']');
+    if (!inner) inner = Enclosed(WithoutModule(text), "index_exp[", ']');
+    if (!inner) break;
+    text = *inner;
+  }
+  return text;
 }
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : text_(text), rest_(WithoutOuterBrackets(text)) {}
+  explicit Parser(std::string_view text) : text_(text), rest_(WithoutEnclosures(text)) {}
 
   absl::StatusOr<Index> Terms() {
     Index index;
@@ -62,7 +97,10 @@ class Parser {
  private:
   absl::StatusOr<IndexTerm> Term() {
     if (Take("...") || Take("Ellipsis")) return Ellipsis{};
-    if (Take("[")) return List();
+    if (Take("[")) return List("]");
+    if (Take("(")) return Tuple();
+    if (TakeName("array(")) return Array();
+    if (Take("slice(")) return SliceCall();
     const bool none = TakeNone();
     const std::optional<int64_t> start = none ? std::nullopt : TakeInteger();
     if (Take(":")) {
@@ -75,29 +113,72 @@ class Parser {
     return Expected("an integer, a slice, a list, None or ...");
   }
 
-  absl::StatusOr<IndexTerm> List() {
+  absl::StatusOr<IndexList> List(std::string_view close) {
     IndexList list;
-    while (!Take("]")) {
+    while (!Take(close)) {
       const std::optional<int64_t> entry = TakeInteger();
-      if (!entry) return Expected("an integer or ]");
+      if (!entry) return Expected(absl::StrFormat("an integer or %s", close));
       if (std::ssize(list) == kMaxListEntries) {
         return Error(ErrorReason::kLimitExceeded, "an index list may have at most %d entries",
                      kMaxListEntries);
       }
       list.push_back(*entry);
-      if (!Take(",") && !rest_.starts_with(']')) return Expected("a comma or ]");
+      if (!Take(",") && !rest_.starts_with(close)) {
+        return Expected(absl::StrFormat("a comma or %s", close));
+      }
     }
     return list;
   }
 
+  // NumPy takes a tuple among other terms for a list.
+  absl::StatusOr<IndexTerm> Tuple() {
+    const std::string_view start = rest_;
+    if (const std::optional<int64_t> alone = TakeInteger(); alone && Take(")")) return *alone;
+    rest_ = start;
+    return List(")");
+  }
+
+  absl::StatusOr<IndexTerm> Array() {
+    if (!Take("[")) return Expected("[");
+    TS_ASSIGN_OR_RETURN(IndexList list, List("]"));
+    if (Take(",") && !(Take("dtype") && Take("=") && TakeIntegerType())) {
+      return Expected("dtype= and an integer type");
+    }
+    if (!Take(")")) return Expected(")");
+    return list;
+  }
+
+  absl::StatusOr<IndexTerm> SliceCall() {
+    std::array<std::optional<int64_t>, 3> bounds;
+    size_t count = 0;
+    do {
+      if (!TakeNone() && !(bounds[count] = TakeInteger())) return Expected("an integer or None");
+    } while (++count < bounds.size() && Take(","));
+    if (!Take(")")) return Expected(")");
+    if (count == 1) return Slice{.stop = bounds[0]};
+    return Slice{bounds[0], bounds[1], bounds[2].value_or(1)};
+  }
+
   std::optional<int64_t> TakeBound() { return TakeNone() ? std::nullopt : TakeInteger(); }
 
-  bool TakeNone() {
-    return Take("None") || Take("newaxis") || Take("np.newaxis") || Take("numpy.newaxis");
+  bool TakeNone() { return Take("None") || TakeName("newaxis"); }
+
+  bool TakeIntegerType() {
+    return std::ranges::any_of(kIntegerTypes, [this](const char* type) { return TakeName(type); });
+  }
+
+  std::optional<int64_t> TakeInteger() {
+    if (const std::optional<int64_t> plain = TakeDigits()) return plain;
+    const std::string_view before = rest_;
+    if (TakeIntegerType() && Take("(")) {
+      if (const std::optional<int64_t> typed = TakeDigits(); typed && Take(")")) return typed;
+    }
+    rest_ = before;
+    return std::nullopt;
   }
 
   // Python's integers have no bounds. Saturating keeps their meaning: no axis is that long.
-  std::optional<int64_t> TakeInteger() {
+  std::optional<int64_t> TakeDigits() {
     using Limits = std::numeric_limits<int64_t>;
     const std::string_view before = rest_;
     const bool negative = Take("-");
@@ -130,6 +211,13 @@ class Parser {
     return true;
   }
 
+  // Takes one of NumPy's names, with or without the module's.
+  bool TakeName(std::string_view name) {
+    if (AtEnd() || !WithoutModule(rest_).starts_with(name)) return false;
+    rest_ = WithoutModule(rest_).substr(name.size());
+    return true;
+  }
+
   absl::Status Expected(std::string_view what) {
     constexpr size_t kShownBytes = 12;
     const std::string found =
@@ -145,6 +233,8 @@ class Parser {
 
 }  // namespace
 
-absl::StatusOr<Index> ParseIndex(std::string_view text) { return Parser(text).Terms(); }
+absl::StatusOr<Index> ParseIndex(std::string_view text) {
+  return Parser(WithoutByteOrderMark(text)).Terms();
+}
 
 }  // namespace tensorslice

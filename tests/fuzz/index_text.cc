@@ -43,7 +43,9 @@ void CheckIndexText(std::string_view text) {
 
 std::vector<std::string> IndexSeeds() {
   std::vector<std::string> seeds = {"[1:3, ::-1, None, ..., [2, 0,]]", "(Ellipsis, np.newaxis)",
-                                    "-1_000 : +9223372036854775808 : numpy.newaxis, newaxis"};
+                                    "-1_000 : +9223372036854775808 : numpy.newaxis, newaxis",
+                                    "[(slice(np.int64(1), None, 2), array([0], dtype=int8))]",
+                                    "np.s_[(1, 2), (0)]"};
   for (test::Random random(1); seeds.size() < 50;) {
     seeds.push_back(Print(test::RandomSlice(random, 256).index));
   }

@@ -43,6 +43,33 @@ TEST(IndexText, TakesOuterBracketsForThoseOfTheSubscript) {
   EXPECT_TRUE(Parses("[1], [2]", {IndexList{1}, IndexList{2}}));
 }
 
+TEST(IndexText, ReadsWhatPythonPrints) {
+  EXPECT_TRUE(Parses("[np.int64(3), np.int64(0)], :", {IndexList{3, 0}, Slice{}}));
+  EXPECT_TRUE(Parses("(slice(1, None, None), 2)", {Slice{1}, 2}));
+  EXPECT_TRUE(Parses("slice(np.int32(-1), 0, -2), slice(4), slice(None)",
+                     {Slice{-1, 0, -2}, Slice{.stop = 4}, Slice{}}));
+  EXPECT_TRUE(Parses("(array([3,\n 0]), Ellipsis)", {IndexList{3, 0}, Ellipsis{}}));
+  EXPECT_TRUE(Parses("array([3], dtype=uint8)", {IndexList{3}}));
+  EXPECT_TRUE(Parses("numpy.array([], dtype=np.int64)", {IndexList{}}));
+  EXPECT_TRUE(Parses("\xEF\xBB\xBF[1:,\r\n 2]\r\n", {Slice{1}, 2}));
+  for (const char* text : {"np.s_[1:, 2]", "s_[1:, 2]", "[numpy.index_exp[1:, 2]]"}) {
+    EXPECT_TRUE(Parses(text, {Slice{1}, 2})) << text;
+  }
+  EXPECT_TRUE(Parses("np.s_[[1, 2]]", {IndexList{1, 2}}));
+  for (const char* text : {"array([0, 1, ..., 9])", "array([1, 0], dtype=bool)", "np.float64(1)",
+                           "np.int64(1", "slice()", "slice(1, 2, 3, 4)", "np.s_[1], 2", "np.1"}) {
+    EXPECT_TRUE(Fails(ParseIndex(text), kIndexSyntax)) << text;
+  }
+}
+
+TEST(IndexText, ATupleIsTheWholeIndexOrElseAList) {
+  EXPECT_TRUE(Parses("[(1, 2)]", {1, 2}));
+  EXPECT_TRUE(Parses("[(slice(1, None), 2)]", {Slice{1}, 2}));
+  EXPECT_TRUE(Parses("[(0, 2), :]", {IndexList{0, 2}, Slice{}}));
+  EXPECT_TRUE(Parses("((0, 2),)", {IndexList{0, 2}}));
+  EXPECT_TRUE(Parses("(1), (2,), ()", {1, IndexList{2}, IndexList{}}));
+}
+
 TEST(IndexText, KeepsLongIntegersExactAndSaturatesLongerOnes) {
   EXPECT_TRUE(Parses("9007199254740993", {9007199254740993}));
   EXPECT_TRUE(Parses("-9223372036854775808:9223372036854775807", {Slice{kMin, kMax}}));
