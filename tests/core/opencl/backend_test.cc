@@ -82,7 +82,8 @@ TEST(DeviceBackend, CountsTheRangesThatItLeavesToTheCpu) {
 }
 
 TEST(DeviceBackend, AnErrorAtAnyStepFailsOneCall) {
-  const Backend& backend = *Rig::PlainGpu().backend;
+  const auto own = Must(opencl::MakeBackend(TestDevice(), {.max_buffer_bytes = 4096}));
+  const Backend& backend = *own;
   const SliceCase slice = Case(kInt32, {4, 400}, ":, ::-1");
   const Bytes source(slice.layout.spec.byte_count());
   for (const Plan& plan :
@@ -100,6 +101,16 @@ TEST(DeviceBackend, AnErrorAtAnyStepFailsOneCall) {
     }
     EXPECT_GE(failures, 4);
   }
+}
+
+TEST(DeviceBackend, ALostContextFailsOneCall) {
+  const auto backend = Must(opencl::MakeBackend(TestDevice()));
+  const Plan plan = Must(Plan::Make(Range{0, 4, 1, kInt8}));
+  Bytes out(4);
+  Disguise disguise;
+  disguise.loses_context = true;
+  EXPECT_TRUE(Fails(plan.Run(*backend, {}, out), ErrorReason::kDeviceError));
+  EXPECT_TRUE(SlicesLikeTheModel(*backend, Case(kInt32, {4, 400}, ":, ::-1")));
 }
 
 TEST(DeviceBackend, NamesWhyADeviceCannotBeUsed) {

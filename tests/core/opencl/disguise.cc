@@ -2,9 +2,11 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace tensorslice::test {
 namespace {
@@ -14,6 +16,18 @@ thread_local Disguise* worn = nullptr;
 bool RequestFails() {
   if (worn == nullptr || worn->failing_request == 0) return false;
   return --worn->failing_request == 0;
+}
+
+bool IsLost(cl_command_queue queue) {
+  static std::atomic<cl_context> lost = nullptr;
+  cl_context context = nullptr;
+  clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), static_cast<void*>(&context),
+                        nullptr);
+  if (worn != nullptr && std::exchange(worn->loses_context, false)) {
+    clRetainContext(context);  // No later context may get its address.
+    lost = context;
+  }
+  return context == lost;
 }
 
 template <typename T>
@@ -97,7 +111,7 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
                            size_t size, void* to, cl_uint count, const cl_event* events,
                            cl_event* done) {
   TS_REAL(clEnqueueReadBuffer);
-  if (RequestFails()) return CL_OUT_OF_RESOURCES;
+  if (RequestFails() || IsLost(queue)) return CL_OUT_OF_RESOURCES;
   return real(queue, buffer, blocking, offset, size, to, count, events, done);
 }
 

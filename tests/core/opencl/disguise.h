@@ -22,6 +22,9 @@ struct Disguise {
 
   // If set, the request that fails, counting from 1 those for a buffer, a map, a kernel or a read.
   int failing_request = 0;
+
+  // If set, the context of the next read fails that and all later reads, as after a GPU's reset.
+  bool loses_context = false;
 };
 
 }  // namespace tensorslice::test
