@@ -138,6 +138,8 @@ void LoadFlags::DeclareVerdict(const Syntax& syntax) {
   load::Options& options = command_.options;
   syntax.Add({"--check", "The share of answers to check; by default 0.01", "SHARE"},
              Into(options.checked_share, NumberFrom(0, 1)));
+  syntax.AddFlag("--await-checks", "Count a request as in flight until its answer is checked",
+                 options.await_checks);
   syntax.Add({"--max-p99", "Fail above this latency, such as 5ms", "TIME"},
              Into(options.thresholds.max_p99, ParseLatency));
   syntax.Add({"--min-rate", "Fail below this many answers a second", "RATE"},

@@ -35,6 +35,7 @@ struct Traffic::Request {
   uint64_t stretch_seed = 0;
   Answer answer;
   std::optional<Excerpt> sample;
+  std::function<void(const Answer&)> after_check;  // Set if the answer waits for its check.
 };
 
 Traffic::Traffic(const Options& options, std::vector<WeightedWorkload> mix,
@@ -82,12 +83,16 @@ void Traffic::Send(int64_t number, uint64_t seed, std::function<void(const Answe
     request->answer.status = outcome.status();
     if (request->sample) {
       const std::lock_guard lock(mutex_);
+      changed_.notify_all();
       if (outcome.ok()) {
         to_check_.push_back(request);
       } else {
         --open_checks_;
       }
-      changed_.notify_all();
+      if (outcome.ok() && options_.await_checks) {
+        request->after_check = done;
+        return;
+      }
     }
     done(request->answer);
   };
@@ -146,22 +151,25 @@ void Traffic::CheckAnswers(const std::stop_token& closing) {
     to_check_.pop_front();
     lock.unlock();
     const absl::StatusOr<std::string> fault = FaultOf(*request);
-    request.reset();
     lock.lock();
+    std::deque<std::shared_ptr<const Request>> finished;
     if (fault.ok()) {
       ++checks_.checked;
       if (!fault->empty() && checks_.wrong++ == 0) checks_.first_wrong = *fault;
     } else if (!call_options_.stop.stop_requested() && checks_.undecided++ == 0) {
       checks_.first_undecided = std::string(fault.status().message());
     }
-    --open_checks_;
     // Against a server that hangs, the checks that wait would each take a timeout in turn.
-    if (absl::IsDeadlineExceeded(fault.status())) {
-      const int64_t dropped = std::ssize(std::exchange(to_check_, {}));
-      open_checks_ -= dropped;
-      checks_.undecided += dropped;
-    }
+    if (absl::IsDeadlineExceeded(fault.status())) finished.swap(to_check_);
+    checks_.undecided += std::ssize(finished);
+    finished.push_front(std::move(request));
+    open_checks_ -= std::ssize(finished);
     changed_.notify_all();
+    lock.unlock();
+    for (; !finished.empty(); finished.pop_front()) {
+      if (const Request& one = *finished.front(); one.after_check) one.after_check(one.answer);
+    }
+    lock.lock();
   }
 }
 

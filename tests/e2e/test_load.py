@@ -199,6 +199,12 @@ def test_skipped_checks_are_counted_in_a_warning(read_only):
     assert report["warnings"][-1].startswith(f"{skipped} checks were skipped")
 
 
+def test_awaited_checks_are_never_skipped(read_only):
+    flags = ["--source", "cube", "--index", "0", "--concurrency", 32, "--check", 1, *BRIEFLY]
+    report = load(read_only.address, *flags, "--await-checks")
+    assert report["checked"] == report["requests"] > 32
+
+
 def test_a_large_answer_is_checked_in_stretches(read_only):
     flags = ["--source", "large", "--index", "...", "--rate", 25, "--check", 1, *BRIEFLY]
     report = load(read_only.address, *flags)

@@ -61,6 +61,7 @@ struct Options {
   absl::Duration warm_up = absl::Seconds(1);
   absl::Duration timeout = absl::Seconds(30);  // For each call.
   double checked_share = 0.01;
+  bool await_checks = false;
   Thresholds thresholds;
 
   // Each of `servers` stands for replicas of one store, and calls fail over between them as an
