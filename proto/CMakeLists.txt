@@ -20,7 +20,9 @@ endfunction()
 
 set(services tensorslice/v1/compute.proto tensorslice/v1/store.proto)
 generate_from_protos(message_sources cpp
-  ${services} tensorslice/v1/operation.proto tensorslice/v1/tensor.proto codec/standard.proto)
+  ${services} tensorslice/v1/operation.proto tensorslice/v1/tensor.proto codec/standard.proto
+  codec/reflection.proto)
+list(POP_BACK message_sources reflection_source)
 add_library(tensorslice_messages STATIC ${message_sources})
 add_library(tensorslice::messages ALIAS tensorslice_messages)
 set_target_properties(tensorslice_messages PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -32,7 +34,7 @@ set_target_properties(tensorslice_messages PROPERTIES UNITY_BUILD OFF)
 
 # The base classes of the server's services. The client calls by method name and needs none.
 generate_from_protos(service_sources grpc ${services})
-add_library(tensorslice_services STATIC EXCLUDE_FROM_ALL ${service_sources})
+add_library(tensorslice_services STATIC EXCLUDE_FROM_ALL ${service_sources} ${reflection_source})
 add_library(tensorslice::services ALIAS tensorslice_services)
 target_include_directories(tensorslice_services SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/grpc)
 target_link_libraries(tensorslice_services PUBLIC tensorslice::messages gRPC::grpc++)

@@ -84,6 +84,14 @@ configure() {
   cmake --preset "$@" --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" >/dev/null
 }
 
+# build_tests PRESET: builds the programs and the tests into build/PRESET.
+build_tests() {
+  need_build_packages bindfs libgmock-dev libgtest-dev openssl pocl-opencl-icd
+  say "Building into build/$1"
+  configure "$1"
+  cmake --build --preset "$1"
+}
+
 # build_current TARGET...: builds those targets into build/current/bin, on the compiler and
 # libraries that deploy/environment.yml pins. Leaves that set's tools first on PATH.
 build_current() {

@@ -15,6 +15,18 @@ function(tensorslice_test name)
     PROPERTIES TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 endfunction()
 
+# tensorslice_preload(NAME SOURCE): a library for LD_PRELOAD. The server's own children inherit it,
+# so it must not bring a sanitizer along.
+function(tensorslice_preload name source)
+  add_library(${name} MODULE ${source})
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  tensorslice_configure(${name})
+endfunction()
+
 add_subdirectory(core)
 if(TENSORSLICE_BUILD_SERVICE)
   add_subdirectory(proto)

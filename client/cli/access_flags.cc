@@ -1,9 +1,8 @@
 #include "access_flags.h"
 
-#include <sstream>
-
 #include "io/file.h"
 #include "tensorslice/internal/text.h"
+#include "token_file.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -15,16 +14,6 @@ auto PemReader(const std::string& label) {
     if (text.find(label + "-----") != std::string::npos) return text;
     return absl::InvalidArgumentError(Quote(path) + " holds no PEM " + label);
   };
-}
-
-// The first word that is no comment, so that the server's own file will do.
-absl::StatusOr<std::string> ReadToken(const std::string& path) {
-  TS_ASSIGN_OR_RETURN(const std::string text, io::ReadTextFile(path));
-  std::istringstream lines(text);
-  for (std::string word, rest; lines >> word; std::getline(lines, rest)) {
-    if (!word.starts_with('#')) return word;
-  }
-  return absl::InvalidArgumentError(Quote(path) + " holds no token");
 }
 
 }  // namespace

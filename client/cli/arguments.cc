@@ -34,15 +34,18 @@ std::optional<T> ParseNumber(std::string_view text, Base... base) {
 
 }  // namespace
 
+absl::StatusOr<int64_t> ParseInteger(std::string_view text) {
+  if (const auto value = ParseNumber<int64_t>(text)) return *value;
+  return IsNot(text, "a 64-bit integer");
+}
+
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   std::vector<int64_t> values;
   if (text.empty()) return values;
   for (const auto piece : absl::StrSplit(std::string(text), ',')) {
-    const std::string entry(absl::StripAsciiWhitespace(piece));
-    const std::optional<int64_t> value = ParseNumber<int64_t>(entry);
-    if (!value) return IsNot(entry, "a 64-bit integer");
-    values.push_back(*value);
+    TS_ASSIGN_OR_RETURN(values.emplace_back(),
+                        ParseInteger(std::string(absl::StripAsciiWhitespace(piece))));
   }
   return values;
 }
@@ -85,11 +88,14 @@ absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text) {
 
 absl::StatusOr<Index> ReadIndex(std::string_view argument) {
   if (!argument.starts_with('@')) return ParseIndex(argument);
-  // Room for the longest list, of the longest integers, on indented lines.
-  constexpr int64_t kMaxTextBytes = kMaxListEntries * 32;
-  TS_ASSIGN_OR_RETURN(const std::string text,
-                      ReadText(std::string(argument.substr(1)), kMaxTextBytes));
-  return ParseIndex(text);
+  const std::string path(argument.substr(1));
+  TS_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxIndexFileBytes));
+  absl::StatusOr<Index> index = ParseIndex(text);
+  if (!index.ok() || !index->empty()) return index;
+  // A program that found nothing to write must not get the whole tensor.
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s holds no index; write ... for the whole tensor, or use 'take' for a list of ids",
+      Quote(path)));
 }
 
 DataType DefaultType(const Range& range) {

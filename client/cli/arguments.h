@@ -12,6 +12,11 @@
 
 namespace tensorslice::cli {
 
+// The size of a file with the longest list, of the longest integers, on indented lines.
+inline constexpr int64_t kMaxIndexFileBytes = kMaxListEntries * 32;
+
+absl::StatusOr<int64_t> ParseInteger(std::string_view text);
+
 // "1,-2,3" or "[1, -2, 3]". May be empty.
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text);
 
@@ -26,7 +31,7 @@ absl::StatusOr<Framework> ParseFramework(std::string_view name);
 // Seconds, or a number with a unit: "2.5", "300ms", "1h".
 absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text);
 
-// Index text, or "@FILE" for the text in that file.
+// Index text, or "@FILE" for the text in that file, which must have at least one term.
 absl::StatusOr<Index> ReadIndex(std::string_view argument);
 
 // The type that the range's framework gives when Python passes it these arguments and no type.

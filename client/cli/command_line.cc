@@ -7,6 +7,7 @@
 #include "access_flags.h"
 #include "arguments.h"
 #include "help.h"
+#include "ids.h"
 #include "load_flags.h"
 #include "parser.h"
 #include "tensorslice/internal/status_macros.h"
@@ -29,7 +30,7 @@ class CommandLine {
     const Syntax program = parser_.program();
     program.Add(
         {.name = "--server",
-         .help = "HOST:PORT or unix:PATH, or a list with commas; by default " + settings_.server,
+         .help = "HOST:PORT, a URL or unix:PATH, or a list of them; by default " + settings_.server,
          .placeholder = "ADDRESS",
          .environment_variable = "TENSORSLICE_SERVER"},
         Into(settings_.server, NotEmpty));
@@ -39,6 +40,7 @@ class CommandLine {
                     settings_.verbose);
     AddAccessFlags(program, access_);
     AddSlice();
+    AddTake();
     AddStridedSlice();
     AddOnnxSlice();
     AddArmSlice();
@@ -64,6 +66,19 @@ class CommandLine {
         AddSliceCommand("slice", "Slice with a NumPy index", help::kSlice, index_);
     syntax.Add(Positional("INDEX", "Such as '1:3, ::-1', or @FILE to read it from a file"),
                Into(index_, ReadIndex));
+    AddSliceOptions(syntax);
+  }
+
+  void AddTake() {
+    const Syntax syntax = AddCommand(
+        "take", "Pick rows by a list of ids", help::kTake, [this]() -> absl::StatusOr<Command> {
+          TS_ASSIGN_OR_RETURN(Index index, TakeAlong(std::move(ids_), axis_));
+          return MakeSlice(std::move(index));
+        });
+    AddSource(syntax);
+    syntax.Add(Positional("IDS", "A text file, a JSON list or a .npy file; - is standard input"),
+               Into(ids_, ReadIds));
+    syntax.Add({"--axis", "The axis to pick along; by default 0", "N"}, Into(axis_, ParseInteger));
     AddSliceOptions(syntax);
   }
 
@@ -133,8 +148,9 @@ class CommandLine {
     AddIfVersion(put, "Replace only this version");
 
     const Syntax list = AddCommand("ls", "List the stored tensors", help::kList,
-                                   [this] { return ListCommand{stored_.name}; });
+                                   [this] { return ListCommand{stored_.name, skipped_}; });
     list.Add({"PREFIX", "List only names that start with this"}, Into(stored_.name));
+    list.AddFlag("--skipped", "List what cannot be served instead, with the reasons", skipped_);
 
     const Syntax info = AddCommand("info", "Show a tensor's type, shape and version", help::kInfo,
                                    [this] { return InfoCommand{stored_.name}; });
@@ -175,9 +191,13 @@ class CommandLine {
                          Dialect& slice) {
     const Syntax syntax =
         AddCommand(name, summary, footer, [this, &slice] { return MakeSlice(std::move(slice)); });
+    AddSource(syntax);
+    return syntax;
+  }
+
+  void AddSource(const Syntax& syntax) {
     syntax.Add(Positional("SOURCE", "A stored name, or @FILE to send a local file"),
                Into(stored_.name));
-    return syntax;
   }
 
   absl::StatusOr<Command> MakeSlice(SliceOperation slice) const {
@@ -227,12 +247,15 @@ class CommandLine {
   LocalFile file_;
   Delivery delivery_;
   Index index_;
+  IndexList ids_;
+  int64_t axis_ = 0;
   StridedSlice strided_;
   OnnxSlice onnx_;
   ArmSlice arm_;
   Range range_;
   std::optional<DataType> range_type_;
   bool replace_ = false;
+  bool skipped_ = false;
 };
 
 }  // namespace

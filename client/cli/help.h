@@ -25,6 +25,15 @@ Examples:
   tensorslice slice @model.safetensors --key lm_head.weight -1
 )";
 
+inline constexpr const char* kTake =
+    R"(The result is numpy.take(SOURCE, IDS, axis): order and repeats are kept, and so is
+the axis. In text, ids stand one on a line, or with commas between them.
+
+Examples:
+  tensorslice take embeddings ids.txt -o rows.npy
+  echo 4,0,2 | tensorslice take scans/a - --axis -1
+)";
+
 inline constexpr const char* kStridedSlice =
     R"(Bit i of a mask belongs to entry i of --begin. Masks may be written as 5, 0b101
 or 0x5.
@@ -60,10 +69,11 @@ inline constexpr const char* kPut = R"(Examples:
 )";
 
 inline constexpr const char* kList =
-    R"(Files that cannot be served are named on standard error, or under "problems".
+    R"(The listing ends with a count, on standard error, of what cannot be served.
 
 Examples:
   tensorslice ls scans/
+  tensorslice ls --skipped
   tensorslice ls --json | jq -r '.tensors[].name'
 )";
 

@@ -44,6 +44,7 @@ struct PutCommand {
 
 struct ListCommand {
   std::string prefix;
+  bool skipped = false;  // Show only what cannot be served.
 };
 
 struct InfoCommand {

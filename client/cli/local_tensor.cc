@@ -71,9 +71,8 @@ absl::StatusOr<StoredTensor> FindInSafetensors(const HeaderSource& file,
 // parser explains what is wrong with a file that is neither.
 absl::StatusOr<StoredTensor> Find(const HeaderSource& file, const LocalFile& local) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
-  constexpr size_t kJsonOffset = 8;
-  const bool has_json = start.size() > kJsonOffset && start[kJsonOffset] == '{';
-  if (!start.starts_with("\x93NUMPY") && (has_json || IsSafetensorsPath(local.path))) {
+  if (!format::LooksLikeNpy(start) &&
+      (format::LooksLikeSafetensors(start) || IsSafetensorsPath(local.path))) {
     return FindInSafetensors(file, local.key);
   }
   if (local.key) return Error(ErrorReason::kInvalidName, "--key needs a .safetensors file");

@@ -13,12 +13,16 @@ absl::Status Run(const ListCommand& command, const Context& context) {
   Listing all;
   ListQuery query{.prefix = command.prefix};
   do {
-    TS_ASSIGN_OR_RETURN(Listing page, context.client.List(query, context.Call()));
+    TS_ASSIGN_OR_RETURN(Listing page, context.client.ListWithSkipped(query, context.Call()));
     std::ranges::move(page.tensors, std::back_inserter(all.tensors));
     std::ranges::move(page.problems, std::back_inserter(all.problems));
     query.page_token = page.next_page_token;
   } while (!query.page_token.empty());
-  Report(all, context.settings.json);
+  if (command.skipped) {
+    ReportSkipped(all.problems, context.settings.json);
+  } else {
+    Report(all, context.settings.json);
+  }
   return absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
@@ -74,16 +75,36 @@ void Report(const TensorInfo& tensor, bool json) {
 }
 
 void Report(const Listing& listing, bool json) {
+  // A folder may hold any number of other files, so those are only counted.
+  std::vector<StoreProblem> faults;
+  std::ranges::copy_if(listing.problems, std::back_inserter(faults), [](const auto& problem) {
+    return DetailsOf(problem.error).reason != ErrorReason::kUnsupportedFormat;
+  });
   if (json) {
-    std::cout << Dump(
-                     {{"tensors", ToJson(listing.tensors)}, {"problems", ToJson(listing.problems)}})
+    std::cout << Dump({{"tensors", ToJson(listing.tensors)},
+                       {"problems", ToJson(faults)},
+                       {"skipped", listing.problems.size()}})
               << '\n';
     return;
   }
   PrintTable(listing.tensors);
-  for (const auto& [name, error] : listing.problems) {
+  for (const auto& [name, error] : faults) {
     std::cerr << absl::StrFormat("tensorslice: %s cannot be served: %s\n", Quote(name),
                                  Escape(std::string(error.message())));
+  }
+  if (listing.problems.empty()) return;
+  std::cerr << absl::StrFormat(
+      "tensorslice: skipped %d that cannot be served; see 'ls --skipped'\n",
+      listing.problems.size());
+}
+
+void ReportSkipped(const std::vector<StoreProblem>& problems, bool json) {
+  if (json) {
+    std::cout << Dump({{"problems", ToJson(problems)}}) << '\n';
+    return;
+  }
+  for (const auto& [name, error] : problems) {
+    std::cout << Escape(absl::StrFormat("%s: %s", name, error.message())) << '\n';
   }
 }
 

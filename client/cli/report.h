@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tensorslice/batch.h"
 #include "tensorslice/catalog.h"
@@ -10,6 +11,7 @@ namespace tensorslice::cli {
 
 void Report(const TensorInfo& tensor, bool json);
 void Report(const Listing& listing, bool json);
+void ReportSkipped(const std::vector<StoreProblem>& problems, bool json);
 void Report(const ServerInfo& server, bool json);
 void ReportRemoval(const std::string& name, bool json);
 

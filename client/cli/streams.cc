@@ -6,9 +6,8 @@
 #include <cerrno>
 #include <vector>
 
-#include "tensorslice/internal/status_macros.h"
-
 #include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
@@ -47,6 +46,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes)
     return Error(ErrorReason::kLimitExceeded, "%s is longer than the limit of %s",
                  Quote(file.name()), FormatBytes(max_bytes));
   }));
+  text.erase(0, text.size() - WithoutByteOrderMark(text).size());
   return text;
 }
 

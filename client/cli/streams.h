@@ -19,7 +19,7 @@ absl::StatusOr<io::File> OpenInput(const std::string& path);
 absl::Status ReadToEnd(const io::File& file,
                        const std::function<absl::Status(std::span<const std::byte>)>& take);
 
-// All of an input that may have at most `max_bytes`.
+// All of an input that may have at most `max_bytes`, less any byte order mark.
 absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes);
 
 absl::Status WriteAll(const io::File& file, std::span<const std::byte> bytes);

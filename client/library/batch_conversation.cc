@@ -56,12 +56,13 @@ absl::Status BatchConversation::Begin() {
   arriving_ = {};
   described_ = false;
   next_offset_ = 0;
-  for (int64_t i = 0; i < std::ssize(batch_.sources); ++i) {
-    if (!std::holds_alternative<TensorSpec>(batch_.sources[i])) continue;
+  for (int64_t i = 0; i < std::ssize(batch_->sources); ++i) {
+    if (!std::holds_alternative<TensorSpec>(batch_->sources[i])) continue;
     return BlameSource(Error(ErrorReason::kMalformedMessage,
                              "a source with a spec and no bytes is only for Validate"),
-                       i, std::ssize(batch_.sources));
+                       i, std::ssize(batch_->sources));
   }
+  TS_RETURN_IF_ERROR(CopySourcesThatTheSinkOverwrites());
   std::vector<TensorView> streamed;
   const auto send_inline = [&](const TensorView& view) {
     const bool fits = view.spec().byte_count() <= kMaxInlineBytes - progress_.sent;
@@ -72,7 +73,7 @@ absl::Status BatchConversation::Begin() {
     }
     return fits;
   };
-  TS_ASSIGN_OR_RETURN(v1::Batch batch, wire::ToProto(batch_, send_inline));
+  TS_ASSIGN_OR_RETURN(v1::Batch batch, wire::ToProto(*batch_, send_inline));
   if (manifest_) PinVersions(batch);
 
   if (!streamed.empty()) {
@@ -87,13 +88,29 @@ absl::Status BatchConversation::Begin() {
   return absl::OkStatus();
 }
 
+// A later attempt must send the bytes that the first one did.
+absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
+  for (size_t i = 0; i < batch_->sources.size(); ++i) {
+    const auto* view = std::get_if<TensorView>(&batch_->sources[i]);
+    if (view == nullptr || !sink_.Overwrites(view->bytes())) continue;
+    TS_ASSIGN_OR_RETURN(Buffer copy, Buffer::Allocate(std::ssize(view->bytes())));
+    std::ranges::copy(view->bytes(), copy.bytes().begin());
+    if (!protected_batch_) batch_ = &protected_batch_.emplace(*batch_);
+    TS_ASSIGN_OR_RETURN(protected_batch_->sources[i],
+                        TensorView::Make(view->layout(), copy.bytes()));
+    source_copies_.push_back(std::move(copy));
+  }
+  return absl::OkStatus();
+}
+
 bool BatchConversation::SuitsRun() const {
-  if (manifest_ || too_large_for_run_ || batch_.operations.size() > kMaxRunOperations) return false;
+  if (manifest_ || too_large_for_run_ || batch_->operations.size() > kMaxRunOperations)
+    return false;
   int64_t room = kMaxRunBytes;
-  return std::ranges::all_of(batch_.operations, [&](const Operation& operation) {
-    if (const Stored* stored = StoredSourceOf(operation, batch_))
+  return std::ranges::all_of(batch_->operations, [&](const Operation& operation) {
+    if (const Stored* stored = StoredSourceOf(operation, *batch_))
       return sizes_.ExpectsSmall(stored->name);
-    const std::optional<int64_t> bytes = ResultBytes(operation, batch_);
+    const std::optional<int64_t> bytes = ResultBytes(operation, *batch_);
     return bytes && (room -= *bytes) >= 0;
   });
 }
@@ -105,8 +122,8 @@ bool BatchConversation::HasRemedyFor(const absl::Status& error) {
 }
 
 void BatchConversation::NoteSize(bool is_small) {
-  if (batch_.operations.size() > kMaxRunOperations) return;
-  for (const BatchSource& source : batch_.sources) {
+  if (batch_->operations.size() > kMaxRunOperations) return;
+  for (const BatchSource& source : batch_->sources) {
     if (const auto* stored = std::get_if<Stored>(&source)) sizes_.Note(stored->name, is_small);
   }
 }
@@ -156,8 +173,8 @@ absl::Status BatchConversation::OnStreamReply(const grpc::ByteBuffer& reply) {
 }
 
 bool BatchConversation::HasWholeManifest() const {
-  return arriving_.results.size() == batch_.operations.size() &&
-         arriving_.source_versions.size() == batch_.sources.size();
+  return arriving_.results.size() == batch_->operations.size() &&
+         arriving_.source_versions.size() == batch_->sources.size();
 }
 
 absl::Status BatchConversation::OnWholeManifest() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "conversation.h"
 #include "sink.h"
@@ -18,7 +19,7 @@ class BatchConversation final : public Conversation {
  public:
   // All four must outlive the conversation.
   BatchConversation(const BufferPool& buffers, SizeHistory& sizes, const Batch& batch, Sink& sink)
-      : Conversation(buffers), sizes_(sizes), batch_(batch), sink_(sink) {}
+      : Conversation(buffers), sizes_(sizes), batch_(&batch), sink_(sink) {}
 
   absl::Status Begin() override;
   absl::Status OnReply(const grpc::ByteBuffer& reply) override;
@@ -29,6 +30,7 @@ class BatchConversation final : public Conversation {
   Manifest TakeManifest() { return *std::move(manifest_); }
 
  private:
+  absl::Status CopySourcesThatTheSinkOverwrites();
   bool SuitsRun() const;
   void NoteSize(bool is_small);
   void PinVersions(v1::Batch& batch) const;
@@ -39,7 +41,9 @@ class BatchConversation final : public Conversation {
   absl::Status Deliver(wire::ByteCursor bytes);
 
   SizeHistory& sizes_;
-  const Batch& batch_;
+  const Batch* batch_;  // The caller's, or else `protected_batch_`.
+  std::optional<Batch> protected_batch_;
+  std::vector<Buffer> source_copies_;
   Sink& sink_;
   bool too_large_for_run_ = false;
 

@@ -1,12 +1,12 @@
 #include "call.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "tensorslice/internal/status_macros.h"
-#include "tensorslice/internal/text.h"
 #include "wire/status.h"
 
 namespace tensorslice::client {
@@ -23,6 +23,13 @@ absl::Status AddHeader(grpc::ClientContext& context, const char* name, const cha
   }
   context.AddMetadata(name, prefix + value);
   return absl::OkStatus();
+}
+
+// gRPC reports a failed connection under several codes, but never with details. A refusal of the
+// server's has details, even if its reason is too new to be known here.
+bool IsBrokenConnection(const grpc::Status& status) {
+  constexpr std::array kCodes = {grpc::UNAVAILABLE, grpc::CANCELLED, grpc::UNKNOWN, grpc::INTERNAL};
+  return status.error_details().empty() && std::ranges::count(kCodes, status.error_code()) > 0;
 }
 
 }  // namespace
@@ -63,6 +70,7 @@ void Call::Begin() {
 }
 
 absl::Status Call::BeginAttempt() {
+  TS_RETURN_IF_ERROR(route_.status());
   TS_RETURN_IF_ERROR(conversation_.Begin());
   TS_RETURN_IF_ERROR(MakeContext());
   TS_ASSIGN_OR_RETURN(const Conversation::Request request, NextRequest());
@@ -141,21 +149,28 @@ void Call::OnFinished() {
   } else if (status_.ok()) {
     outcome_ = conversation_.End();
   } else {
-    OnFailure(wire::FromGrpc(status_));
+    OnFailure();
   }
 }
 
-void Call::OnFailure(const absl::Status& error) {
+void Call::OnFailure() {
+  absl::Status error = wire::FromGrpc(status_);
   if (conversation_.HasRemedyFor(error)) return Begin();
-  const bool broken = IsBrokenConnection(error);
-  if (DetailsOf(error).reason != ErrorReason::kUnknown) route_.NoteContact();
-  if (broken ? conversation_.is_repeatable() : DetailsOf(error).retry_delay.has_value()) {
+  if (!status_.error_details().empty()) route_.NoteContact();
+  const bool broken = IsBrokenConnection(status_);
+  if (broken) error = WithContext(error, "no answer from " + route_.description());
+  const ErrorDetails details = DetailsOf(error);
+  std::optional<absl::Duration> delay;
+  if (broken ? conversation_.is_repeatable()
+             : details.retry_delay || details.reason == ErrorReason::kOverloaded) {
     const Progress& progress = conversation_.progress();
-    const std::optional<absl::Duration> delay =
+    delay =
         retries_.DelayAfter(error, progress.sent + progress.received, route_.has_been_reached());
-    if (delay && absl::Now() + *delay < deadline_) return Pause(*delay);
   }
-  outcome_ = broken ? WithContext(error, "no answer from " + Quote(route_.address())) : error;
+  if (delay && absl::Now() + *delay < deadline_) return Pause(*delay);
+  outcome_ = !delay ? error
+                    : absl::DeadlineExceededError(absl::StrFormat(
+                          "the timeout leaves no time to try again: %s", error.message()));
 }
 
 void Call::Pause(absl::Duration delay) {

@@ -54,7 +54,7 @@ class Call {
   absl::Status TakeReply();
   void Finish(absl::Status own_error = absl::OkStatus());
   void OnFinished();
-  void OnFailure(const absl::Status& error);
+  void OnFailure();
   void Pause(absl::Duration delay);
   absl::Status ReportProgress();
   absl::Status CheckNotStopped() const;

@@ -58,6 +58,21 @@ absl::StatusOr<Reply> Ask(Connection& connection, const client::Method& method,
   return reply;
 }
 
+absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
+                                 bool include_skipped, const CallOptions& options) {
+  TS_RETURN_IF_ERROR(wire::CheckText("prefix", query.prefix));
+  v1::ListTensorsRequest request;
+  request.set_prefix(query.prefix);
+  request.set_page_size(query.page_size);
+  request.set_page_token(query.page_token);
+  request.set_include_skipped(include_skipped);
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      Ask<v1::ListTensorsResponse>(connection, {"/tensorslice.v1.StoreService/ListTensors"},
+                                   request, options));
+  return wire::FromProto(reply);
+}
+
 absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
   if (!results.ok()) return results.status();
   return std::move(results->tensors.front());
@@ -163,16 +178,15 @@ absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions
 }
 
 absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& options) const {
-  TS_RETURN_IF_ERROR(wire::CheckText("prefix", query.prefix));
-  v1::ListTensorsRequest request;
-  request.set_prefix(query.prefix);
-  request.set_page_size(query.page_size);
-  request.set_page_token(query.page_token);
-  TS_ASSIGN_OR_RETURN(
-      const auto reply,
-      Ask<v1::ListTensorsResponse>(*connection_, {"/tensorslice.v1.StoreService/ListTensors"},
-                                   request, options));
-  return wire::FromProto(reply);
+  return ListPage(*connection_, query, /*include_skipped=*/false, options);
+}
+
+absl::StatusOr<Listing> Client::ListWithSkipped(const ListQuery& query,
+                                                const CallOptions& options) const {
+  absl::StatusOr<Listing> page = ListPage(*connection_, query, /*include_skipped=*/true, options);
+  // A server of the first release refuses the field.
+  if (DetailsOf(page.status()).reason != ErrorReason::kMalformedMessage) return page;
+  return List(query, options);
 }
 
 absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) const {

@@ -9,13 +9,6 @@
 
 namespace tensorslice::client {
 
-// gRPC reports that under several codes, but never with a reason of ours.
-bool IsBrokenConnection(const absl::Status& error) {
-  return DetailsOf(error).reason == ErrorReason::kUnknown &&
-         (absl::IsUnavailable(error) || absl::IsCancelled(error) || absl::IsUnknown(error) ||
-          absl::IsInternal(error));
-}
-
 std::optional<absl::Duration> RetryPolicy::DelayAfter(const absl::Status& error, int64_t bytes,
                                                       bool has_been_reached) {
   constexpr absl::Duration kFirstBackoff = absl::Milliseconds(20);
@@ -28,9 +21,10 @@ std::optional<absl::Duration> RetryPolicy::DelayAfter(const absl::Status& error,
     first_failure_ = now;
   }
   const absl::Duration left = window_ - (now - first_failure_);
-  if (left <= absl::ZeroDuration()) return std::nullopt;
-
   const auto hint = DetailsOf(error).retry_delay;
+  const absl::Duration asked = hint ? absl::FromChrono(*hint) : absl::ZeroDuration();
+  if (left <= asked) return std::nullopt;
+
   const int64_t earlier_failures = failures_++;
   if (!hint && earlier_failures < other_servers_) return absl::ZeroDuration();
   if (!has_been_reached) return std::nullopt;
@@ -38,7 +32,7 @@ std::optional<absl::Duration> RetryPolicy::DelayAfter(const absl::Status& error,
       std::clamp<int64_t>(earlier_failures - other_servers_, 0, kMaxDoublings);
   const absl::Duration backoff =
       kFirstBackoff * (int64_t{1} << doublings) * absl::Uniform(absl::BitGen(), 0.5, 1.0);
-  return std::min(left, backoff + (hint ? absl::FromChrono(*hint) : absl::ZeroDuration()));
+  return std::min(left, backoff + asked);
 }
 
 }  // namespace tensorslice::client

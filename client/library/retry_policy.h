@@ -8,9 +8,6 @@
 
 namespace tensorslice::client {
 
-// Whether the connection failed, as opposed to the server refusing.
-bool IsBrokenConnection(const absl::Status& error);
-
 // Says when one call tries again: after delays that double, with jitter, until it has made no
 // headway for `window`.
 class RetryPolicy {

@@ -8,8 +8,8 @@
 #include <random>
 #include <string_view>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
+#include "address.h"
+#include "tensorslice/internal/text.h"
 #include "wire/runtime.h"
 
 namespace tensorslice::client {
@@ -20,16 +20,20 @@ bool IsLoopback(std::string_view address) {
   return std::ranges::any_of(kHosts, [&](auto host) { return address.starts_with(host); });
 }
 
-// gRPC's own forms of list stay whole.
-std::vector<std::string> SplitAddresses(const std::string& list) {
-  if (list.starts_with("ipv4:") || list.starts_with("ipv6:")) return {list};
-  std::vector<std::string> addresses = absl::StrSplit(list, ',');
-  for (std::string& address : addresses) absl::StripAsciiWhitespace(&address);
-  return addresses;
+// A server that is frozen, or whose machine has died, closes no socket. A client that may try again
+// gives up on it within 9 s, and one that may not is more patient.
+void SetKeepalive(const ClientOptions& options, grpc::ChannelArguments& arguments) {
+  const bool retries = options.resume_window > absl::ZeroDuration();
+  const int answer_milliseconds = retries ? 3'000 : 20'000;
+  // The server takes a ping every 5 s at most.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, retries ? 5'250 : 30'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, answer_milliseconds);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", answer_milliseconds);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
 }
 
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
-                                           const ClientOptions& options) {
+std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const ClientOptions& options,
+                                           bool has_alternatives) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   if (wire::GrpcNeedsFixedWindow()) {
@@ -43,31 +47,40 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
-  // A machine that dies in the middle of a call closes no socket.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
-  if (IsLoopback(address)) {
+  SetKeepalive(options, arguments);
+  // Despite its name, this is how long connecting may take. By default it is 20 s.
+  if (has_alternatives) arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 4'000);
+  if (IsLoopback(address.target)) {
     // gRPC would send even this to the proxy that http_proxy names.
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   } else {
     arguments.SetLoadBalancingPolicyName("round_robin");
   }
 
-  const std::optional<TlsOptions>& tls = options.tls;
-  if (!tls)
-    return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-  if (!tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  if (!address.uses_tls) {
+    return grpc::CreateCustomChannel(address.target, grpc::InsecureChannelCredentials(), arguments);
+  }
+  const TlsOptions tls = options.tls.value_or(TlsOptions());
+  if (!tls.server_name.empty()) arguments.SetSslTargetNameOverride(tls.server_name);
   return grpc::CreateCustomChannel(
-      address, grpc::SslCredentials({tls->authority, tls->key, tls->certificate}), arguments);
+      address.target, grpc::SslCredentials({tls.authority, tls.key, tls.certificate}), arguments);
 }
 
 }  // namespace
 
 // Clients start at different servers, since many make only one call.
 Route::Route(const std::string& address, const ClientOptions& options)
-    : address_(address), options_(options), turn_(std::random_device()()) {
+    : description_(Quote(address)), options_(options), turn_(std::random_device()()) {
   wire::KeepGrpcRunning();
-  for (const std::string& one : SplitAddresses(address))
-    servers_.push_back({MakeChannel(one, options)});
+  const auto addresses = ParseAddresses(address, options.tls.has_value());
+  status_ = addresses.status();
+  if (!addresses.ok()) return;
+  for (const Address& one : *addresses) {
+    servers_.push_back({MakeChannel(one, options, addresses->size() > 1)});
+    if (!one.port_is_assumed) continue;
+    absl::StrAppendFormat(&description_, " (no port was given, so %s was tried)",
+                          Escape(one.target));
+  }
 }
 
 grpc::GenericStub& Route::NextStub() {

@@ -20,7 +20,11 @@ class Route {
  public:
   Route(const std::string& address, const ClientOptions& options);
 
-  const std::string& address() const { return address_; }
+  // What is wrong with the address. Unless this is OK, there is no server to call.
+  const absl::Status& status() const { return status_; }
+
+  // The address as an error should name it.
+  const std::string& description() const { return description_; }
   const ClientOptions& options() const { return options_; }
   size_t server_count() const { return servers_.size(); }
 
@@ -41,7 +45,8 @@ class Route {
     grpc::GenericStub stub{channel};
   };
 
-  const std::string address_;
+  std::string description_;
+  absl::Status status_;
   const ClientOptions options_;
   std::vector<Server> servers_;
   std::atomic<size_t> turn_;

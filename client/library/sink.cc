@@ -1,5 +1,7 @@
 #include "sink.h"
 
+#include <functional>
+
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::client {
@@ -16,6 +18,12 @@ absl::Status TensorSink::Open(const Manifest& manifest) {
 absl::Status TensorSink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) {
   bytes.CopyTo(tensors_[result].bytes().data() + byte_offset);
   return absl::OkStatus();
+}
+
+bool BufferSink::Overwrites(std::span<const std::byte> bytes) const {
+  constexpr std::less<const std::byte*> kIsBefore;
+  return kIsBefore(bytes.data(), unused_.data() + unused_.size()) &&
+         kIsBefore(unused_.data(), bytes.data() + bytes.size());
 }
 
 absl::Status BufferSink::Open(const Manifest& manifest) {

@@ -16,6 +16,9 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
+  // Whether taking results may change any of `bytes`.
+  virtual bool Overwrites(std::span<const std::byte> /*bytes*/) const { return false; }
+
   // Once, before any bytes. The manifest's total size does not overflow.
   virtual absl::Status Open(const Manifest& manifest) = 0;
 
@@ -45,6 +48,7 @@ class BufferSink final : public Sink {
 
   explicit BufferSink(std::span<std::byte> out) : unused_(out) {}
 
+  bool Overwrites(std::span<const std::byte> bytes) const override;
   absl::Status Open(const Manifest& manifest) override;
   absl::Status Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) override;
   static Manifest Close(Manifest manifest) { return manifest; }

@@ -155,6 +155,8 @@ class DictionaryParser {
 
 }  // namespace
 
+bool LooksLikeNpy(std::string_view start) { return start.starts_with(kMagic); }
+
 absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
   if (!kMagic.starts_with(start.substr(0, kMagic.size()))) {

@@ -113,7 +113,10 @@ class HeaderParser {
 
  private:
   absl::Status Visit(JsonPath path, const JsonValue& value) {
-    if (path.empty()) return absl::OkStatus();
+    if (path.empty()) {
+      if (value.kind == Kind::kObject) return absl::OkStatus();
+      return Error(ErrorReason::kDamagedFile, "the header is not a JSON object");
+    }
     if (path[0] == kMetadataKey) {
       if (path.size() == 2 && value.kind == Kind::kString) header_.metadata[path[1]] = value.text;
     } else if (path.size() > 1) {
@@ -146,11 +149,14 @@ class HeaderParser {
 
 }  // namespace
 
+bool LooksLikeSafetensors(std::string_view start) {
+  return start.find_first_of("{ \t\r\n", kLengthBytes) == kLengthBytes;
+}
+
 absl::StatusOr<SafetensorsHeader> ParseSafetensors(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
   TS_RETURN_IF_ERROR(file.Require(kLengthBytes, 1));
-  const char first = start[kLengthBytes];
-  if (first != '{') {
+  if (!LooksLikeSafetensors(start)) {
     return Error(ErrorReason::kDamagedFile, "this is not a .safetensors file: it starts with %s",
                  Quote(start.substr(0, kLengthBytes + 1)));
   }

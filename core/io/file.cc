@@ -13,6 +13,7 @@
 #include <system_error>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -156,7 +157,7 @@ absl::Status File::WriteAt(int64_t offset,
   return absl::OkStatus();
 }
 
-absl::Status File::Reserve(int64_t bytes) const {
+absl::Status File::CheckRoomFor(int64_t bytes) const {
   TS_ASSIGN_OR_RETURN(const FileStatus status, Stat());
   const int64_t growth = bytes - status.st_size;
   if (growth <= 0) return absl::OkStatus();
@@ -166,7 +167,6 @@ absl::Status File::Reserve(int64_t bytes) const {
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_greater(bytes, limit.rlim_cur)) {
     return ErrnoError(EFBIG, "make room for", name_);
   }
-  // A hopeless fallocate would first fill the disk, and fail everyone else's writes meanwhile.
   struct statvfs disk{};
   if (fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 && disk.f_frsize > 0 &&
       growth / disk.f_frsize > disk.f_bavail) {
@@ -174,6 +174,14 @@ absl::Status File::Reserve(int64_t bytes) const {
                  FormatBytes(static_cast<int64_t>(disk.f_bavail * disk.f_frsize)),
                  FormatBytes(growth));
   }
+  return absl::OkStatus();
+}
+
+absl::Status File::Reserve(int64_t bytes) const {
+  TS_ASSIGN_OR_RETURN(const FileStatus status, Stat());
+  if (bytes <= status.st_size) return absl::OkStatus();
+  // A hopeless fallocate would first fill the disk, and fail everyone else's writes meanwhile.
+  TS_RETURN_IF_ERROR(CheckRoomFor(bytes));
   if (TEMP_FAILURE_RETRY(fallocate(descriptor_, 0, 0, bytes)) == 0) return absl::OkStatus();
   if (errno == EOPNOTSUPP && ftruncate(descriptor_, bytes) == 0) return absl::OkStatus();
   return ErrnoError(errno, "make room for", name_);
@@ -187,7 +195,6 @@ absl::Status File::Sync() const {
 
 absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
   constexpr size_t kMaxBytes = size_t{4} << 20U;
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   TS_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
   std::string text;
   std::array<char, 4096> block{};
@@ -199,7 +206,8 @@ absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
                    FormatBytes(kMaxBytes));
     }
   }
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+  return absl::StrReplaceAll(std::string(WithoutByteOrderMark(text)),
+                             {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 }  // namespace tensorslice::io

@@ -52,6 +52,7 @@ constexpr auto kReasons = std::to_array<ReasonTraits>({
     {kStalled, "STALLED", Code::kDeadlineExceeded},
     {kUnauthenticated, "UNAUTHENTICATED", Code::kUnauthenticated},
     {kReadOnlyToken, "READ_ONLY_TOKEN", Code::kPermissionDenied},
+    {kUnsupportedFormat, "UNSUPPORTED_FORMAT", Code::kNotFound},
 });
 static_assert(kReasons.size() == static_cast<size_t>(kReasons.back().reason) + 1 &&
                   std::ranges::is_sorted(kReasons, {}, &ReasonTraits::reason),

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <memory>
 
@@ -30,8 +31,21 @@ absl::Status Unusable(const std::string& path, std::string_view what) {
                                                     reason != nullptr ? reason : "it is empty"));
 }
 
-absl::Status CheckUsable(const TlsFiles& names, const io::File& identity,
-                         const io::File& authority) {
+// The type of `key`, unless it is one that BoringSSL offers to verify, and so grpcio.
+std::string UnusualType(const EVP_PKEY* key) {
+  std::array<char, 64> group{};
+  if (EVP_PKEY_is_a(key, "RSA") == 1) return "";
+  if (EVP_PKEY_get_group_name(key, group.data(), group.size(), nullptr) != 1) {
+    return EVP_PKEY_get0_type_name(key);
+  }
+  const char* nist_name = EC_curve_nid2nist(OBJ_sn2nid(group.data()));
+  const std::string curve = nist_name != nullptr ? nist_name : group.data();
+  return curve == "P-256" || curve == "P-384" ? "" : curve;
+}
+
+// Returns the key's UnusualType.
+absl::StatusOr<std::string> CheckUsable(const TlsFiles& names, const io::File& identity,
+                                        const io::File& authority) {
   const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> owner(SSL_CTX_new(TLS_server_method()),
                                                            SSL_CTX_free);
   SSL_CTX* const context = owner.get();
@@ -54,7 +68,7 @@ absl::Status CheckUsable(const TlsFiles& names, const io::File& identity,
       SSL_CTX_load_verify_locations(context, authority.ProcPath().c_str(), nullptr) != 1) {
     return Unusable(names.client_authority, "a bundle of PEM certificates");
   }
-  return absl::OkStatus();
+  return UnusualType(SSL_CTX_get0_privatekey(context));
 }
 
 }  // namespace
@@ -71,7 +85,7 @@ absl::StatusOr<bool> Certificates::Load() {
 
   TS_ASSIGN_OR_RETURN(io::File identity_file, CopyToMemory(identity));
   TS_ASSIGN_OR_RETURN(io::File authority_file, CopyToMemory(authority));
-  TS_RETURN_IF_ERROR(CheckUsable(files_, identity_file, authority_file));
+  TS_ASSIGN_OR_RETURN(unusual_key_, CheckUsable(files_, identity_file, authority_file));
   TS_RETURN_IF_ERROR(Replace(authority_, std::move(authority), std::move(authority_file)));
   TS_RETURN_IF_ERROR(Replace(identity_, std::move(identity), std::move(identity_file)));
   return true;

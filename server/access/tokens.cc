@@ -43,7 +43,7 @@ absl::StatusOr<bool> Tokens::Load() {
   for (const auto line : absl::StrSplit(text, '\n')) {
     ++line_number;
     const std::vector<std::string> words =
-        absl::StrSplit(line, absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+        absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
     if (words.empty() || words[0].starts_with('#')) continue;
     if (const char* complaint = ComplaintAbout(words)) {
       return absl::InvalidArgumentError(

@@ -24,6 +24,22 @@ absl::Status Admission::Reserve(Ticket& ticket, int64_t bytes) {
   return Overload("other calls hold all the memory that --memory-limit allows");
 }
 
+absl::Status Admission::ReserveSpool(Ticket& ticket, int64_t bytes) {
+  if (bytes > limits_.spool_bytes) {
+    return Error(
+        ErrorReason::kLimitExceeded,
+        "the inputs take %s, and --spool-limit allows %s; upload them, or send them in parts",
+        FormatBytes(bytes), FormatBytes(limits_.spool_bytes));
+  }
+  const std::lock_guard lock(mutex_);
+  if (bytes > limits_.spool_bytes - spooled_bytes_) {
+    return Overload("other calls hold all the disk that --spool-limit allows");
+  }
+  spooled_bytes_ += bytes;
+  ticket.spool_bytes_ += bytes;
+  return absl::OkStatus();
+}
+
 void Admission::Await(Waiter waiter) {
   const absl::Time now = absl::Now();
   const absl::Time until = now + std::min(limits_.wait, (waiter.deadline - now) / 2);
@@ -64,6 +80,11 @@ int64_t Admission::reserved_bytes() const {
   return reserved_bytes_;
 }
 
+int64_t Admission::spooled_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return spooled_bytes_;
+}
+
 size_t Admission::queue_length() const {
   const std::lock_guard lock(mutex_);
   return queue_.size();
@@ -92,6 +113,7 @@ bool Admission::TryAdd(Ticket& ticket, int64_t bytes) {
 void Admission::Release(const Ticket& ticket) {
   std::unique_lock lock(mutex_);
   reserved_bytes_ -= ticket.bytes_;
+  spooled_bytes_ -= ticket.spool_bytes_;
   AdmitWaiters(std::move(lock));
 }
 

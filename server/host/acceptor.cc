@@ -5,8 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <span>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "server/usage.h"
 
 namespace tensorslice::server {
@@ -18,7 +21,6 @@ ino_t SocketInode(int descriptor) {
   return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-// A Unix socket has no use for these, and refuses them.
 void SetTcpOptions(int descriptor, absl::Duration patience) {
   constexpr int kIdleSecondsBeforeProbing = 300;
   const auto set = [descriptor](int level, int option, int value) {
@@ -44,17 +46,54 @@ void Acceptor::Stop() {
 }
 
 void Acceptor::Disconnect() const {
-  for (int descriptor = 0; descriptor < std::ssize(inodes_); ++descriptor) {
-    const ino_t inode = inodes_[descriptor];
-    if (inode != 0 && SocketInode(descriptor) == inode) shutdown(descriptor, SHUT_RDWR);
+  for (int descriptor = 0; descriptor < std::ssize(inodes_); ++descriptor) Disconnect(descriptor);
+}
+
+// gRPC may close the descriptor at any moment, so it is a copy that is checked and used.
+void Acceptor::Disconnect(int descriptor) const {
+  if (inodes_[descriptor] == 0) return;
+  const io::File copy(dup(descriptor), "a connection");
+  if (SocketInode(copy.descriptor()) == inodes_[descriptor]) shutdown(copy.descriptor(), SHUT_RDWR);
+}
+
+// A busy connection is full at almost any moment too, so a full one is polled until it has room.
+void Acceptor::Work() {
+  const absl::Duration period = std::min(patience_ / 4, absl::Seconds(1));
+  absl::Time next_check = absl::Now();
+  const std::vector<pollfd> listening = listener_.PollSet();
+  std::vector<pollfd> sockets = listening;
+  while (true) {
+    poll(sockets.data(), sockets.size(),
+         last_had_room_.empty() ? -1 : static_cast<int>(absl::ToInt64Milliseconds(period)));
+    if ((sockets[0].revents & POLLHUP) != 0) return;
+    for (pollfd& full : std::span(sockets).subspan(listening.size())) {
+      if (full.revents != 0) last_had_room_[std::exchange(full.fd, -1)] = absl::Now();
+    }
+    if (const int descriptor = listener_.Accept(); descriptor >= 0) Take(sockets[0].fd, descriptor);
+    if (absl::Now() < next_check) continue;
+    next_check = absl::Now() + period;
+    sockets = DisconnectStuckPeers();
+    sockets.insert(sockets.begin(), listening.begin(), listening.end());
   }
 }
 
-void Acceptor::Work() {
-  std::vector<pollfd> sockets = listener_.PollSet();
-  while (poll(sockets.data(), sockets.size(), -1) < 0 || (sockets[0].revents & POLLHUP) == 0) {
-    if (const int descriptor = listener_.Accept(); descriptor >= 0) Take(sockets[0].fd, descriptor);
+// Returns what to poll for the connections that are full.
+std::vector<pollfd> Acceptor::DisconnectStuckPeers() {
+  std::erase_if(last_had_room_, [this](const auto& entry) {
+    return SocketInode(entry.first) != inodes_[entry.first];
+  });
+  std::vector<pollfd> full;
+  for (auto& [descriptor, time] : last_had_room_) {
+    pollfd socket{descriptor, POLLOUT, 0};
+    if (poll(&socket, 1, 0) != 0) {
+      time = absl::Now();
+    } else if (absl::Now() - time > patience_) {
+      Disconnect(descriptor);
+    } else {
+      full.push_back(socket);
+    }
   }
+  return full;
 }
 
 // The system hands out the lowest free number, so a high one means that few are left.
@@ -66,7 +105,11 @@ void Acceptor::Take(int listening, int descriptor) {
   }
   if (descriptor >= std::ssize(inodes_)) inodes_.resize(descriptor + 1);
   inodes_[descriptor] = SocketInode(descriptor);
-  SetTcpOptions(descriptor, patience_);
+  if (listener_.address().starts_with("unix:")) {
+    last_had_room_[descriptor] = absl::Now();
+  } else {
+    SetTcpOptions(descriptor, patience_);
+  }
   adopt_(listening, descriptor);
 }
 

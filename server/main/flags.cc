@@ -134,6 +134,8 @@ void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& t
   group.Value("--listen", flags.server.listen, "HOST:PORT or unix:PATH; port 0 picks one");
   group.Value("--data", data, "The directory to serve; without it, a temporary one");
   group.Switch("--writable", flags.store.writable, "Allow uploads to --data, and deleting them");
+  group.Switch("--immutable", flags.store.immutable,
+               "Promise that served files never change, so that copies agree on versions");
   group.Switch("--follow-outside-links", flags.store.follow_outside_links,
                "Follow symbolic links that lead out of --data");
   group.Choice("--read-mode", flags.store.read_mode, {"map", "pread"},
@@ -152,6 +154,8 @@ void AddLimits(FlagGroup group, Flags& flags) {
   group.Size("--memory-limit", server.memory_limit,
              "For all calls together; by default half of the allowed memory");
   group.Size("--quota", flags.store.quota_bytes, "The most that all uploads together may take");
+  group.Size("--spool-limit", server.spool_limit,
+             "For all inputs in --temp-dir together; by default half of its free space");
   group.Size("--chunk-size", server.chunk_bytes, "Of each streamed message; by default 1MiB");
   group.Seconds("--stall-timeout", server.stall_timeout, 0.1,
                 "For a client to send or take one message");

@@ -46,6 +46,7 @@ class Call : public Reactor {
   // From the constructor: runs the first step, if the caller may call and there is room for it.
   void Begin(absl::FunctionRef<absl::Status()> step) {
     constexpr int64_t kBytesOfAnyCall = 16 << 10;
+    heartbeat_->Start();
     Do([&]() -> absl::Status {
       TS_RETURN_IF_ERROR(record_.CheckToken());
       TS_RETURN_IF_ERROR(Reserve(kBytesOfAnyCall));
@@ -110,6 +111,7 @@ class Call : public Reactor {
   // Bracket each write. A client that does not take it in time has its call cancelled.
   void BeforeWrite(const grpc::ByteBuffer& message) {
     resources_.counts.sent_bytes += static_cast<int64_t>(message.Length());
+    heartbeat_.reset();
     write_timer_->Start();
   }
   void AfterWrite() { write_timer_->Stop(); }
@@ -124,6 +126,7 @@ class Call : public Reactor {
 
   void Fail(const absl::Status& error) {
     record_.SetOutcome(error);
+    heartbeat_.reset();
     write_timer_->Start();
     this->Finish(wire::ToGrpc(error));
   }
@@ -154,6 +157,9 @@ class Call : public Reactor {
                                                   record_.NoteStalledReader();
                                                   context_.TryCancel();
                                                 }};
+  // Sends the headers of a call that is slow to answer. It must end before the first write does.
+  std::optional<StallWatch::Timer> heartbeat_{std::in_place, resources_.heartbeats,
+                                              [this] { this->StartSendInitialMetadata(); }};
 };
 
 // A unary call of one step, on an I/O thread if `blocks`. `answer` takes the parsed Request to a

@@ -126,10 +126,11 @@ class ExchangeCall final : public Intake<StreamingCall<BidiReactor>, v1::Exchang
   }
 
   absl::Status OnPlanned(const Batch& batch) override {
-    TS_RETURN_IF_ERROR(Reserve(kIntakeBytes + Inputs::MemoryFor(batch.sources) +
+    TS_RETURN_IF_ERROR(Reserve(resources().intake_bytes + Inputs::MemoryFor(batch.sources) +
                                ResultBytes(ResultStream::kWindow)));
     return ThenUnlessSwamped(Pool::kIo, [this, sources = batch.sources]() -> absl::Status {
       TS_ASSIGN_OR_RETURN(inputs_, Inputs::Make(sources, resources().spool_directory));
+      TS_RETURN_IF_ERROR(resources().admission->ReserveSpool(*ticket(), inputs_->spool_bytes()));
       return ReadNext();
     });
   }

@@ -1,15 +1,10 @@
 #include "credentials.h"
 
 #include <grpcpp/security/tls_credentials_options.h>
-#include <grpcpp/support/server_interceptor.h>
 
 #include <utility>
-#include <vector>
 
-#include "call_record.h"
-#include "codec/standard.pb.h"
 #include "tensorslice/internal/status_macros.h"
-#include "wire/message.h"
 #include "wire/status.h"
 
 namespace tensorslice::server {
@@ -33,47 +28,13 @@ Options TlsOptionsFor(const std::shared_ptr<experimental::CertificateProviderInt
   }
 }
 
-// An interceptor cannot refuse a call, so it replaces each answer with the refusal.
-class ReflectionGuard final : public experimental::Interceptor {
- public:
-  ReflectionGuard(const Tokens& tokens, const grpc::ServerContextBase& context)
-      : tokens_(tokens), context_(context) {}
-
-  void Intercept(experimental::InterceptorBatchMethods* batch) override {
-    using enum experimental::InterceptionHookPoints;
-    const bool sends_message = batch->QueryInterceptionHookPoint(PRE_SEND_MESSAGE);
-    const bool sends_status = batch->QueryInterceptionHookPoint(PRE_SEND_STATUS);
-    const absl::Status refusal =
-        sends_message || sends_status
-            ? tokens_.Check(HeaderOf(context_, "authorization"), Access::kRead)
-            : absl::OkStatus();
-    if (!refusal.ok() && sends_message) {
-      wire::ReflectionReply reply;
-      reply.mutable_error_response()->set_code(static_cast<int>(refusal.code()));
-      reply.mutable_error_response()->set_message(wire::TextOf(refusal));
-      *batch->GetSerializedSendMessage() = wire::Serialize(reply);
-    }
-    if (!refusal.ok() && sends_status) batch->ModifySendStatus(wire::ToGrpc(refusal));
-    batch->Proceed();
-  }
-
- private:
-  const Tokens& tokens_;
-  const grpc::ServerContextBase& context_;
-};
-
-class ReflectionGuards final : public experimental::ServerInterceptorFactoryInterface {
- public:
-  explicit ReflectionGuards(const Tokens& tokens) : tokens_(tokens) {}
-
-  experimental::Interceptor* CreateServerInterceptor(experimental::ServerRpcInfo* call) override {
-    if (!std::string_view(call->method()).starts_with("/grpc.reflection.")) return nullptr;
-    return new ReflectionGuard(tokens_, *call->server_context());
-  }
-
- private:
-  const Tokens& tokens_;
-};
+void WarnOfKey(const Certificates& certificates, Log& log) {
+  if (certificates.unusual_key().empty()) return;
+  log.Write(LogLevel::kWarning,
+            "grpcio's clients, the Python client among them, cannot connect with this type of key; "
+            "use P-256, P-384 or RSA",
+            {{"key", certificates.unusual_key()}});
+}
 
 void NoteReload(const char* what, const absl::StatusOr<bool>& changed,
                 Credentials::Reloads& reloads, Log& log) {
@@ -90,13 +51,20 @@ void NoteReload(const char* what, const absl::StatusOr<bool>& changed,
 
 }  // namespace
 
-absl::Status Credentials::Load(const TlsFiles& tls, const std::string& token_file) {
-  if (!tls.certificate.empty()) TS_RETURN_IF_ERROR(certificates_.emplace(tls).Load().status());
+absl::Status Credentials::Load(const TlsFiles& tls, const std::string& token_file, Log& log) {
+  if (!tls.certificate.empty()) {
+    TS_RETURN_IF_ERROR(certificates_.emplace(tls).Load().status());
+    WarnOfKey(*certificates_, log);
+  }
   return token_file.empty() ? absl::OkStatus() : tokens_.emplace(token_file).Load().status();
 }
 
 void Credentials::Reload(Log& log) {
-  if (certificates_) NoteReload("tls", certificates_->Load(), tls_reloads_, log);
+  if (certificates_) {
+    const absl::StatusOr<bool> changed = certificates_->Load();
+    NoteReload("tls", changed, tls_reloads_, log);
+    if (changed.value_or(false)) WarnOfKey(*certificates_, log);
+  }
   if (tokens_) NoteReload("tokens", tokens_->Load(), token_reloads_, log);
 }
 
@@ -112,13 +80,6 @@ std::shared_ptr<grpc::ServerCredentials> Credentials::ForConnections() const {
                                     ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
                                     : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   return experimental::TlsServerCredentials(options);
-}
-
-void Credentials::GuardReflection(grpc::ServerBuilder& builder) const {
-  if (!tokens_) return;
-  std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> factories;
-  factories.push_back(std::make_unique<ReflectionGuards>(*tokens_));
-  builder.experimental().SetInterceptorCreators(std::move(factories));
 }
 
 }  // namespace tensorslice::server

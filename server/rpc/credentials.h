@@ -2,7 +2,6 @@
 #pragma once
 
 #include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server_builder.h>
 
 #include <atomic>
 #include <memory>
@@ -25,7 +24,7 @@ class Credentials {
   };
 
   // An empty path does without.
-  absl::Status Load(const TlsFiles& tls, const std::string& token_file);
+  absl::Status Load(const TlsFiles& tls, const std::string& token_file, Log& log);
 
   // Takes up changed files, and logs that. What is wrong with them is logged once, and ignored.
   void Reload(Log& log);
@@ -36,9 +35,6 @@ class Credentials {
   const Reloads& token_reloads() const { return token_reloads_; }
 
   std::shared_ptr<grpc::ServerCredentials> ForConnections() const;
-
-  // Makes gRPC's own reflection service ask for a token too.
-  void GuardReflection(grpc::ServerBuilder& builder) const;
 
  private:
   std::optional<Certificates> certificates_;

@@ -14,10 +14,6 @@ namespace tensorslice::server {
 template <typename Base, typename Request>
 class Intake : public Base {
  protected:
-  // What to reserve before reading data, for what gRPC buffers of it. These calls do not queue,
-  // since their data would pile up meanwhile.
-  static constexpr int64_t kIntakeBytes = int64_t{8} << 20U;
-
   explicit Intake(const Arrival& arrival) : Base(arrival) {}
 
   // Only parses. Passes the call on, to reach ReadNext in the end.

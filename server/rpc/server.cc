@@ -1,6 +1,5 @@
 #include "server/server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -29,23 +28,46 @@ namespace tensorslice::server {
 namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(100);
+constexpr absl::Duration kHeartbeat = absl::Seconds(1);
 constexpr absl::Duration kHousekeepingPeriod = absl::Seconds(1);
 
 size_t MaxIdleBuffers(const ServerOptions& options) {
   return std::min<int64_t>(64, options.memory_limit / 16 / options.chunk_bytes);
 }
 
+// What a client may send ahead on one call. Left to size this itself, gRPC takes a busy machine for
+// a long link, and then buffers tens of megabytes whenever the disk pauses.
+int64_t ReceiveWindow(const ServerOptions& options) {
+  return std::clamp<int64_t>(options.memory_limit / 256, 4 << 20, 16 << 20);
+}
+
+// A proxy such as nginx cannot ping, so it can tell a frozen server from a slow call only if a slow
+// call is never silent. Call::heartbeat_ does the rest.
+void SetHeartbeat(const ServerOptions& options, grpc::ServerBuilder& builder) {
+  const auto milliseconds = [](absl::Duration time) {
+    return static_cast<int>(absl::ToInt64Milliseconds(time));
+  };
+  const int patience = milliseconds(std::max(2 * options.stall_timeout, absl::Seconds(20)));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(kHeartbeat));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+}
+
 void SetTransportLimits(const ServerOptions& options, grpc::ServerBuilder& builder) {
   constexpr int kMaxHeaderBytes = 16 << 10;
   constexpr int kHandshakeMilliseconds = 20'000;
   constexpr int kPingMilliseconds = 5'000;
-  constexpr int kMaxReflectionThreads = 8;
 
   // gRPC buffers a whole message before anyone can admit it or see its size. Near this quota it
   // narrows its windows, and past it, it cancels calls.
   grpc::ResourceQuota quota;
   quota.Resize(std::max(options.memory_limit / 2, wire::kMaxRequestBytes * 5 / 4));
-  builder.SetResourceQuota(quota.SetMaxThreads(kMaxReflectionThreads));
+  builder.SetResourceQuota(quota);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                             static_cast<int>(ReceiveWindow(options)));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   builder.SetMaxReceiveMessageSize(wire::kMaxRequestBytes);
   // gRPC puts no bound on what a compressed message may expand to.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
@@ -85,6 +107,12 @@ absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
   if (options.memory_limit == 0) {
     options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
   }
+  if (!options.spool_limit) {
+    // Without the directory there is no limit to set, and the first spool will say what is wrong.
+    std::error_code error;
+    const auto disk = std::filesystem::space(options.spool_directory, error);
+    options.spool_limit = error ? 0 : static_cast<int64_t>(disk.available / 2);
+  }
   if (options.memory_limit < kMinMemoryLimit) {
     return Error(ErrorReason::kLimitExceeded, "--memory-limit must be at least %s, not %s",
                  FormatBytes(kMinMemoryLimit), FormatBytes(options.memory_limit));
@@ -106,13 +134,16 @@ class Server::Parts {
                   options.spool_directory,
                   BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
                   StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
+                  StallWatch(kHeartbeat / kTick),
+                  2 * ReceiveWindow(options),
                   {},
                   {},
-                  std::make_shared<Admission>(AdmissionLimits{options.memory_limit}),
+                  std::make_shared<Admission>(AdmissionLimits{.memory_bytes = options.memory_limit,
+                                                              .spool_bytes = *options.spool_limit}),
                   Scheduler(backend, options.threads)} {}
 
   absl::Status Start(const ServerOptions& options) {
-    TS_RETURN_IF_ERROR(credentials.Load(options.tls, options.token_file));
+    TS_RETURN_IF_ERROR(credentials.Load(options.tls, options.token_file, resources.log));
     resources.tokens = credentials.tokens();
     TS_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.listen));
     std::optional<Listener> http_listener;
@@ -125,6 +156,7 @@ class Server::Parts {
 
     ticker = Periodically(kTick, [this] {
       resources.stalls.Tick();
+      resources.heartbeats.Tick();
       resources.admission->Review(absl::Now());
     });
     housekeeper = Periodically(kHousekeepingPeriod, [this] {
@@ -152,6 +184,8 @@ class Server::Parts {
   std::atomic<bool> ready = true;
   std::unique_ptr<grpc::Service> compute_service = MakeComputeService(resources);
   std::unique_ptr<grpc::Service> store_service = MakeStoreService(resources);
+  std::unique_ptr<grpc::CallbackGenericService> reflection_service =
+      MakeReflectionService(resources);
   std::unique_ptr<grpc::Server> grpc_server;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> entrance;
   std::jthread ticker;
@@ -164,19 +198,19 @@ class Server::Parts {
   absl::Status StartGrpc(const ServerOptions& options) {
     wire::KeepGrpcRunning();
     grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     SetTransportLimits(options, builder);
-    credentials.GuardReflection(builder);
+    SetHeartbeat(options, builder);
     entrance = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         credentials.ForConnections());
     builder.RegisterService(compute_service.get());
     builder.RegisterService(store_service.get());
+    builder.RegisterCallbackGenericService(reflection_service.get());
     grpc_server = builder.BuildAndStart();
     if (!grpc_server)
       return absl::InternalError("gRPC did not start; GRPC_VERBOSITY=ERROR shows why");
-    for (const char* service : {"tensorslice.v1.ComputeService", "tensorslice.v1.StoreService"}) {
+    for (const char* service : kServiceNames) {
       grpc_server->GetHealthCheckService()->SetServingStatus(service, true);
     }
     return absl::OkStatus();

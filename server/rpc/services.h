@@ -1,7 +1,9 @@
 #pragma once
 
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/impl/service_type.h>
 
+#include <array>
 #include <atomic>
 #include <filesystem>
 #include <memory>
@@ -33,13 +35,21 @@ struct Resources {
   std::filesystem::path spool_directory;
   BufferPool buffers;
   StallWatch stalls;
+  StallWatch heartbeats;  // Times how long calls have been silent.
+  int64_t intake_bytes;   // What gRPC may buffer of one call's data.
   Metrics metrics;
   Counts counts;
   std::shared_ptr<Admission> admission;
   Scheduler scheduler;  // Last, so that its tasks end before the rest goes.
 };
 
+inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
+                                             "tensorslice.v1.StoreService"};
+
 std::unique_ptr<grpc::Service> MakeComputeService(Resources& resources);
 std::unique_ptr<grpc::Service> MakeStoreService(Resources& resources);
+
+// It also gets, and refuses, every call that no other service has.
+std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Resources& resources);
 
 }  // namespace tensorslice::server

@@ -24,7 +24,7 @@ class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
     if (!request.has_header()) {
       return Error(ErrorReason::kMalformedMessage, "the first message's header is not set");
     }
-    TS_RETURN_IF_ERROR(Reserve(kIntakeBytes));
+    TS_RETURN_IF_ERROR(Reserve(resources().intake_bytes));
     return ThenUnlessSwamped(Pool::kIo, [this, header = request.header()] { return Open(header); });
   }
 
@@ -60,8 +60,10 @@ absl::StatusOr<v1::GetTensorInfoResponse> Handle(Store& store,
 
 absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
                                                const v1::ListTensorsRequest& request) {
-  TS_ASSIGN_OR_RETURN(const Listing listing,
-                      store.List({request.prefix(), request.page_size(), request.page_token()}));
+  TS_ASSIGN_OR_RETURN(
+      const Listing listing,
+      store.List({request.prefix(), request.page_size(), request.page_token()},
+                 request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut));
   return wire::ToProto(listing);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -30,6 +29,7 @@ class Searcher {
 
   Findings Search(std::string_view name) && {
     findings_.obstacle.Update(Walk(name));
+    if (findings_.claims.empty()) findings_.claims = std::move(stale_claims_);
     return std::move(findings_);
   }
 
@@ -45,6 +45,7 @@ class Searcher {
     while (directory) {
       const std::string stem(rest.substr(0, rest.find('/')));
       if (!IsPlainPath(stem)) break;
+      if (spellings_ == Spellings::kAll) NoteSkippedFile(*directory, stem);
       if (stem.size() == rest.size()) {
         SearchFiles(*directory, stem);
         break;
@@ -77,7 +78,7 @@ class Searcher {
         const FileContents& contents = *file->contents();
         if (const auto shard = contents.shard_of.find(key); shard != contents.shard_of.end()) {
           deciding_index = file;
-          AddClaim(directory, candidate, FindInShard(directory, *file, shard->second, key));
+          ClaimThroughIndex(directory, candidate, shard->second, key);
         } else if (!contents.tensors.contains(key)) {
           Hint(directory.path() + stem, *file);
         } else if (!deciding_index ||
@@ -88,18 +89,42 @@ class Searcher {
     }
   }
 
-  absl::StatusOr<FoundTensor> FindInShard(const Directory& directory, const OpenFile& index,
-                                          const std::string& shard, std::string_view key) {
+  void ClaimThroughIndex(const Directory& directory, const Candidate& index,
+                         const std::string& shard, std::string_view key) {
     const auto damaged = [&](std::string_view problem) {
       return Error(ErrorReason::kDamagedFile, "%s puts key %s in the shard %s, which %s",
-                   Quote(index.file().name()), Quote(key), Quote(shard), problem);
+                   Quote((*index.file)->file().name()), Quote(key), Quote(shard), problem);
     };
-    if (!IsPlainPath(shard)) return damaged("is not within the index's directory");
-    TS_ASSIGN_OR_RETURN(const FilePointer file, OpenShard(directory, shard));
-    if (file == nullptr) return damaged("is missing");
-    TS_RETURN_IF_ERROR(file->contents().status());
-    if (!file->contents()->tensors.contains(key)) return damaged("lacks it");
-    return TensorOf(file, key);
+    const absl::StatusOr<FilePointer> file = IsPlainPath(shard)
+                                                 ? OpenShard(directory, shard)
+                                                 : damaged("is not within the index's directory");
+    if (!file.ok()) return AddClaim(directory, index, file.status());
+    if (*file == nullptr) {
+      return stale_claims_.push_back(
+          {directory.path() + index.file_name, index.entry, damaged("is missing")});
+    }
+    const absl::StatusOr<FileContents>& contents = (*file)->contents();
+    if (!contents.ok()) return AddClaim(directory, index, contents.status());
+    AddClaim(directory, index,
+             contents->tensors.contains(key) ? TensorOf(*file, key) : damaged("lacks it"));
+  }
+
+  // Looks for a file of no kind that `stem` names, with its extension or without.
+  void NoteSkippedFile(const Directory& directory, const std::string& stem) {
+    const auto contents = tree_.ContentsOf(directory);
+    if (!contents.ok()) return;
+    for (const std::string& start : {stem, stem + '.'}) {
+      const std::vector<DirectoryEntry>& entries = (*contents)->entries;
+      for (auto entry = std::ranges::lower_bound(entries, start, {}, &DirectoryEntry::label);
+           entry != entries.end() && entry->label.starts_with(start); ++entry) {
+        const bool is_named = entry->file_name == stem || start != stem;
+        if (!is_named) break;
+        if (IsSkipped(tree_, directory, *entry)) {
+          findings_.skipped = WhySkipped(directory.path() + entry->label);
+          return;
+        }
+      }
+    }
   }
 
   // Null if there is no such file.
@@ -120,11 +145,7 @@ class Searcher {
 
   std::vector<std::string> FileNames(const Directory& directory, const std::string& stem,
                                      FileKind kind) const {
-    if (spellings_ == Spellings::kLowerAndUpper) {
-      const std::string suffix(SuffixOf(kind));
-      if (KindOf(stem + suffix) != kind) return {};  // The stem makes it an upload's suffix.
-      return {stem + suffix, stem + absl::AsciiStrToUpper(suffix)};
-    }
+    if (spellings_ == Spellings::kLowerAndUpper) return FileNamesFor(stem, kind);
     // A directory may allow look-ups and no scan. The probes have then had the last word.
     std::vector<std::string> names;
     if (const auto contents = tree_.ContentsOf(directory); contents.ok()) {
@@ -172,6 +193,7 @@ class Searcher {
   OpenFiles& files_;
   Spellings spellings_;
   Findings findings_;
+  std::vector<Claim> stale_claims_;  // Of indexes whose shard is gone. Any other claim wins.
 };
 
 // Why nothing claims `name`. `as_stem` is what a search with a '/' after it found.
@@ -185,7 +207,8 @@ absl::Status ExplainMiss(std::string_view name, const Findings& findings, const 
                  "or '..', or has a NUL",
                  Quote(name));
   }
-  if (hint.empty() && KindOf(name)) hint = "names leave out the file's extension";
+  if (hint.empty() && SplitFileName(name)) hint = "names leave out the file's extension";
+  if (hint.empty()) hint = std::string(findings.skipped.message());
   return Error(ErrorReason::kNotFound, "no tensor is named %s%s%s", Quote(name),
                hint.empty() ? "" : "; ", hint);
 }
@@ -214,10 +237,21 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
   return std::move(findings.claims.front().tensor);
 }
 
-absl::Status CheckVersion(std::string_view name, std::string_view actual, std::string_view wanted) {
-  if (wanted.empty() || wanted == actual) return absl::OkStatus();
-  return Error(ErrorReason::kVersionMismatch, "%s has version %s, not %s", Quote(name),
-               Quote(actual), Quote(wanted));
+bool IsSkipped(const Tree& tree, const Directory& directory, const DirectoryEntry& entry) {
+  if (entry.kind) return false;
+  if (entry.label.ends_with('/')) return IsForeignDirectory(entry.label);
+  if (!entry.may_be_link) return true;
+  const auto entered = tree.Enter(directory, entry.file_name);
+  return entered.ok() && !*entered;
+}
+
+absl::Status CheckVersion(std::string_view name, const OpenFile& file, std::string_view wanted) {
+  if (wanted.empty() || wanted == file.version()) return absl::OkStatus();
+  return Error(ErrorReason::kVersionMismatch, "%s has version %s, not %s%s", Quote(name),
+               Quote(file.version()), Quote(wanted),
+               file.contents()->upload_id.empty()
+                   ? "; if replicas hold copies of its file, start each with --immutable"
+                   : "");
 }
 
 }  // namespace tensorslice::server

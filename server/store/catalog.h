@@ -37,6 +37,7 @@ struct Findings {
   std::vector<Claim> claims;
   absl::Status obstacle;  // Why some place that might hold the name could not be searched.
   std::string hint;       // About a file that would hold the name, if it had the key.
+  absl::Status skipped;   // Why a file that seems to be meant is not served.
 };
 
 // Thread-safe.
@@ -58,6 +59,9 @@ class Catalog {
   OpenFiles& files_;
 };
 
-absl::Status CheckVersion(std::string_view name, std::string_view actual, std::string_view wanted);
+// Whether `entry` of `directory` is something that holds no tensors in a format of ours.
+bool IsSkipped(const Tree& tree, const Directory& directory, const DirectoryEntry& entry);
+
+absl::Status CheckVersion(std::string_view name, const OpenFile& file, std::string_view wanted);
 
 }  // namespace tensorslice::server

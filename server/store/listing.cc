@@ -21,10 +21,12 @@ class NameCollector {
   // For each name, what is already known to be wrong with it.
   using Names = std::map<std::string, absl::Status>;
 
-  NameCollector(const Tree& tree, OpenFiles& files, const ListQuery& query, size_t limit)
+  NameCollector(const Tree& tree, OpenFiles& files, const ListQuery& query, Skipped skipped,
+                size_t limit)
       : tree_(tree),
         files_(files),
         query_(query),
+        skipped_(skipped),
         start_(std::max(query.prefix, query.page_token)),
         limit_(limit) {}
 
@@ -41,6 +43,7 @@ class NameCollector {
     const Directory& directory;
     io::FileStatus status;
     std::shared_ptr<const DirectoryContents> contents;
+    bool names_skipped;
     mutable std::optional<std::set<std::string>> shards;  // Paths. Read when first needed.
   };
 
@@ -59,7 +62,14 @@ class NameCollector {
     // One byte over the limit gets a name refused as well as any more would, and bounds the token.
     const std::string kept = name.substr(0, kMaxNameBytes + 1);
     if (kept <= query_.page_token) return;
-    names_[kept].Update(problem);
+    // A tensor or a fault matters more than a file of no kind that has the same name.
+    const auto is_skip = [](const absl::Status& status) {
+      return DetailsOf(status).reason == ErrorReason::kUnsupportedFormat;
+    };
+    const auto [place, is_new] = names_.emplace(kept, problem);
+    if (!is_new && !is_skip(problem) && (place->second.ok() || is_skip(place->second))) {
+      place->second = problem;
+    }
     if (names_.size() > limit_) names_.erase(std::prev(names_.end()));
   }
 
@@ -69,7 +79,10 @@ class NameCollector {
       if (SameFile(above->status, status)) return absl::OkStatus();  // A cycle of links.
     }
     TS_ASSIGN_OR_RETURN(auto contents, tree_.ContentsOf(directory));
-    const Level level{parent, directory, status, std::move(contents)};
+    const bool names_skipped =
+        (parent != nullptr ? parent->names_skipped : skipped_ == Skipped::kInclude) &&
+        !IsForeignDirectory(directory.path());
+    const Level level{parent, directory, status, std::move(contents), names_skipped};
 
     // A start of "a/b" lies within the entries labelled "a/".
     std::string_view start = StartWithin(directory.path());
@@ -83,6 +96,8 @@ class NameCollector {
       const std::string name = directory.path() + entry->label;
       if (IsPastPage(name)) break;
       if (entry->label.starts_with('.')) continue;
+      if (names_skipped && IsSkipped(tree_, directory, *entry)) Add(name, WhySkipped(name));
+      if (!entry->kind && !name.ends_with('/')) continue;
       if (!name.ends_with('/') || name.size() > kMaxNameBytes) {
         Add(name);
       } else if (const absl::Status problem =
@@ -104,6 +119,11 @@ class NameCollector {
     TS_ASSIGN_OR_RETURN(const auto file, Open(level, entry.file_name, *entry.kind));
     if (file == nullptr) return absl::OkStatus();
     TS_RETURN_IF_ERROR(file->contents().status());
+    if (level.names_skipped && file->contents()->tensors.empty() &&
+        file->contents()->shard_of.empty()) {
+      return Error(ErrorReason::kUnsupportedFormat, "%s holds no tensors",
+                   Quote(file->file().name()));
+    }
     AddKeys(path, file->contents()->tensors);
     AddKeys(path, file->contents()->shard_of);
     return absl::OkStatus();
@@ -155,6 +175,7 @@ class NameCollector {
   const Tree& tree_;
   OpenFiles& files_;
   const ListQuery& query_;
+  Skipped skipped_;
   std::string start_;
   size_t limit_;
   Names names_;
@@ -163,7 +184,7 @@ class NameCollector {
 }  // namespace
 
 absl::StatusOr<Listing> ListPage(const Tree& tree, OpenFiles& files, const Catalog& catalog,
-                                 const ListQuery& query) {
+                                 const ListQuery& query, Skipped skipped) {
   if (query.page_size < 0) {
     return Error(ErrorReason::kMalformedMessage, "the page size %d is negative", query.page_size);
   }
@@ -171,7 +192,7 @@ absl::StatusOr<Listing> ListPage(const Tree& tree, OpenFiles& files, const Catal
       query.page_size == 0 ? kMaxPageSize : std::min(query.page_size, kMaxPageSize);
   // One more than fits shows whether there is a next page.
   TS_ASSIGN_OR_RETURN(const NameCollector::Names names,
-                      NameCollector(tree, files, query, page_size + 1).Collect());
+                      NameCollector(tree, files, query, skipped, page_size + 1).Collect());
 
   Listing listing;
   size_t count = 0;

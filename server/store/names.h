@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 
@@ -19,8 +21,23 @@ constexpr bool HasKeys(FileKind kind) {
   return kind == FileKind::kShardIndex || kind == FileKind::kSafetensors;
 }
 
-// The kind that the suffix, in any case, stands for.
-std::optional<FileKind> KindOf(std::string_view file_name);
+// A file's name, taken apart.
+struct NameParts {
+  FileKind kind;
+  std::string stem;  // Its part of its tensors' names.
+};
+
+// None unless the suffix, in any case, is that of some kind.
+std::optional<NameParts> SplitFileName(std::string_view file_name);
+
+// The inverse: the usual names, in lower and in upper case, of such a file.
+std::vector<std::string> FileNamesFor(const std::string& stem, FileKind kind);
+
+// Whether the directory is one array or group, whose files are not worth naming one by one.
+bool IsForeignDirectory(std::string_view path);
+
+// The error that says why the file at `path`, which is of no kind, is not served.
+absl::Status WhySkipped(std::string_view path);
 
 // Whether `path` is relative, and each of its parts leads one level down.
 bool IsPlainPath(std::string_view path);

@@ -59,23 +59,41 @@ absl::StatusOr<FileContents> Parse(const format::HeaderSource& file, FileKind ki
   return contents;
 }
 
-// A hash of what every machine that mounts the volume sees alike. It must never change, or replicas
-// of two releases would disagree. FUSE daemons make up inode numbers, each its own.
-std::string VersionOf(const io::FileStatus& status, io::VolumeKind volume) {
+// The two kinds of version below must never change, or replicas of two releases would disagree.
+std::string Digest(std::span<const std::byte> bytes) {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
+  for (const std::byte byte : bytes)
+    hash = (hash ^ std::to_integer<uint64_t>(byte)) * 0x100000001b3;
+  return absl::StrFormat("%016x", hash);
+}
+
+// What every machine that mounts the volume sees alike. FUSE daemons make up inode numbers, each
+// its own.
+std::string VersionOnVolume(const io::FileStatus& status, io::VolumeKind volume) {
   const bool on_fuse = volume == io::VolumeKind::kFuse;
   const std::array<int64_t, 4> attributes = {status.st_size, status.st_mtim.tv_sec,
                                              status.st_mtim.tv_nsec,
                                              on_fuse ? 0 : static_cast<int64_t>(status.st_ino)};
-  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
-  for (const std::byte byte : std::as_bytes(std::span(attributes))) {
-    hash = (hash ^ std::to_integer<uint64_t>(byte)) * 0x100000001b3;
+  return Digest(std::as_bytes(std::span(attributes)));
+}
+
+// What every copy has alike. The samples tell most releases of a data set apart, even if their
+// shapes agree.
+absl::StatusOr<std::string> VersionOfCopies(const format::HeaderSource& file) {
+  const int64_t sample_bytes = std::min<int64_t>(file.size(), 4096);
+  const int64_t last = file.size() - sample_bytes;
+  std::string facts = std::to_string(file.size());
+  for (const int64_t offset : {int64_t{0}, last / 2, last}) {
+    TS_ASSIGN_OR_RETURN(const std::string sample, file.Read(offset, sample_bytes));
+    facts += sample;
   }
-  return absl::StrFormat("%016x", hash);
+  return Digest(std::as_bytes(std::span(facts)));
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFile::Make(io::File file, FileKind kind) {
+absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFile::Make(io::File file, FileKind kind,
+                                                               bool immutable) {
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   if (!S_ISREG(status.st_mode)) return NotRegular(file.name());
   std::shared_ptr<OpenFile> opened(new OpenFile(std::move(file), status));
@@ -90,10 +108,12 @@ absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFile::Make(io::File file, Fi
 
   if (!opened->contents_.ok()) {
     opened->contents_ = WithContext(opened->contents_.status(), Quote(opened->file_.name()));
-  } else if (opened->contents_->upload_id.empty()) {
-    opened->version_ = VersionOf(status, opened->volume_);
-  } else {
+  } else if (!opened->contents_->upload_id.empty()) {
     opened->version_ = opened->contents_->upload_id;
+  } else if (immutable) {
+    TS_ASSIGN_OR_RETURN(opened->version_, VersionOfCopies(header));
+  } else {
+    opened->version_ = VersionOnVolume(status, opened->volume_);
   }
   return opened;
 }
@@ -141,7 +161,8 @@ absl::Status OpenFile::Verify() const {
                Quote(file_.name()), change);
 }
 
-OpenFiles::OpenFiles(const Tree& tree) : tree_(tree), cache_(MaxCachedFiles()) {}
+OpenFiles::OpenFiles(const Tree& tree, bool immutable)
+    : tree_(tree), immutable_(immutable), cache_(MaxCachedFiles()) {}
 
 absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFiles::Get(const Directory& parent,
                                                                const std::string& child,
@@ -159,7 +180,7 @@ absl::StatusOr<std::shared_ptr<const OpenFile>> OpenFiles::Get(const Directory& 
   if (opened != nullptr && SameState(opened->status(), entry) && !opened->faulted()) return opened;
 
   TS_ASSIGN_OR_RETURN(io::File file, tree_.Open(parent, child));
-  TS_ASSIGN_OR_RETURN(opened, OpenFile::Make(std::move(file), kind));
+  TS_ASSIGN_OR_RETURN(opened, OpenFile::Make(std::move(file), kind, immutable_));
   const auto& contents = opened->contents();
   const int64_t keys = contents.ok() ? contents->tensors.size() + contents->shard_of.size() : 0;
   cache_.Put(key, opened, 1 + keys / kKeysPerWeight);

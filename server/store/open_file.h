@@ -33,7 +33,8 @@ struct FileContents {
 class OpenFile {
  public:
   // Fails only if the file cannot be read. What is wrong within it shows in contents().
-  static absl::StatusOr<std::shared_ptr<const OpenFile>> Make(io::File file, FileKind kind);
+  static absl::StatusOr<std::shared_ptr<const OpenFile>> Make(io::File file, FileKind kind,
+                                                              bool immutable);
 
   const io::File& file() const { return file_; }
   const io::FileStatus& status() const { return status_; }
@@ -73,7 +74,7 @@ class OpenFile {
 // Thread-safe.
 class OpenFiles {
  public:
-  explicit OpenFiles(const Tree& tree);
+  OpenFiles(const Tree& tree, bool immutable);
 
   // The present state of the entry `child`, which Examine has just described as `entry`. Null if it
   // is a directory.
@@ -86,6 +87,7 @@ class OpenFiles {
 
  private:
   const Tree& tree_;
+  const bool immutable_;
   ExpiringCache<OpenFile> cache_;
 };
 

@@ -34,7 +34,7 @@ absl::StatusOr<io::File> OpenNameless(const std::filesystem::path& directory) {
 
 absl::StatusOr<Spool> Spool::Make(const std::filesystem::path& directory, int64_t bytes) {
   TS_ASSIGN_OR_RETURN(io::File file, OpenNameless(directory));
-  TS_RETURN_IF_ERROR(file.Reserve(bytes));
+  TS_RETURN_IF_ERROR(file.CheckRoomFor(bytes));
   return Spool(std::make_shared<const io::File>(std::move(file)));
 }
 

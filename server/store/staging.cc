@@ -31,13 +31,29 @@ absl::StatusOr<bool> TryLock(const io::File& file) {
   return io::ErrnoError(errno, "lock", file.name());
 }
 
-// The size of the finished uploads in and below `directory`. Links are not followed: what they lead
-// to is either counted where it is, or outside.
-absl::StatusOr<int64_t> UploadBytes(const Tree& tree, const Directory& directory) {
-  const std::string_view suffix = SuffixOf(FileKind::kUpload);
+// The highest directory that is on the mount of `start`, and not above `root`.
+absl::StatusOr<Directory> TopOfMount(const Directory& start, const Directory& root) {
+  const auto open = [](const Directory& from, const char* path) -> absl::StatusOr<Directory> {
+    const int descriptor = openat(from.descriptor(), path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) return io::ErrnoError(errno, "open", from.path() + path);
+    return Directory(descriptor, from.path());
+  };
+  TS_ASSIGN_OR_RETURN(Directory top, open(start, "."));
+  while (!top.IsSameAs(root)) {
+    TS_ASSIGN_OR_RETURN(Directory parent, open(top, ".."));
+    if (!parent.SharesMountWith(top) || parent.IsSameAs(top)) break;
+    top = std::move(parent);
+  }
+  return top;
+}
+
+// The size of the uploads in and below `directory`, finished or not. Links are not followed: what
+// they lead to is either counted where it is, or outside.
+absl::StatusOr<int64_t> UploadBytes(const Tree& tree, const Directory& directory,
+                                    std::string_view suffix = SuffixOf(FileKind::kUpload)) {
   std::vector<std::string> children;
   const absl::Status scanned = directory.Scan([&](std::string_view child, unsigned type) {
-    if (!child.starts_with('.') &&
+    if ((!child.starts_with('.') || child == kStagingDirectory) &&
         (type == DT_DIR || type == DT_UNKNOWN || child.ends_with(suffix))) {
       children.emplace_back(child);
     }
@@ -52,7 +68,9 @@ absl::StatusOr<int64_t> UploadBytes(const Tree& tree, const Directory& directory
     if (!entry || !S_ISDIR(entry->st_mode)) continue;
     TS_ASSIGN_OR_RETURN(const auto below, tree.Enter(directory, child, Tree::Purpose::kWrite));
     if (!below) continue;
-    TS_ASSIGN_OR_RETURN(const int64_t bytes, UploadBytes(tree, *below));
+    TS_ASSIGN_OR_RETURN(
+        const int64_t bytes,
+        UploadBytes(tree, *below, child == kStagingDirectory ? kStagedSuffix : suffix));
     total += bytes;
   }
   return total;
@@ -72,63 +90,73 @@ absl::Status StagedFile::Publish(const Directory& target, const std::string& chi
     return renameat2(directory_.descriptor(), file_name_.c_str(), target.descriptor(),
                      child.c_str(), flags) == 0;
   };
-  // The flag guards against writers that do not take the lock. NFS lacks it.
-  if (!rename(replace ? 0 : RENAME_NOREPLACE) && (errno != EINVAL || !rename(0))) {
-    return io::ErrnoError(errno, "publish", file_.name());
+  bool published = rename(replace ? 0 : RENAME_NOREPLACE);
+  // That flag guards against writers that do not take the lock. NFS lacks it, but a link is as
+  // exclusive. Some FUSE file systems lack both.
+  if (!published && errno == EINVAL) {
+    if (linkat(directory_.descriptor(), file_name_.c_str(), target.descriptor(), child.c_str(),
+               0) == 0) {
+      return absl::OkStatus();
+    }
+    published = errno != EEXIST && rename(0);
   }
+  if (!published) return io::ErrnoError(errno, "publish", file_.name());
   file_name_.clear();
   return absl::OkStatus();
 }
 
-absl::StatusOr<Staging::Lock> Staging::Acquire() {
-  const auto deadline = std::chrono::steady_clock::now() + kLockTimeout;
-  std::unique_lock in_process(mutex_);
+// The root's lock covers the quota. A mount's covers servers that share only that mount.
+absl::StatusOr<Staging::Lock> Staging::Acquire(const Directory& target) {
+  Lock lock{std::unique_lock(mutex_)};
   TS_ASSIGN_OR_RETURN(const Directory root, tree_.Root());
-  if (mkdirat(root.descriptor(), kStagingDirectory, 0777) != 0 && errno != EEXIST) {
+  TS_RETURN_IF_ERROR(LockAt(root, lock));
+  TS_ASSIGN_OR_RETURN(const Directory top, TopOfMount(target, root));
+  if (!top.IsSameAs(root)) TS_RETURN_IF_ERROR(LockAt(top, lock));
+  return lock;
+}
+
+absl::Status Staging::LockAt(const Directory& top, Lock& lock) const {
+  const auto deadline = std::chrono::steady_clock::now() + kLockTimeout;
+  if (mkdirat(top.descriptor(), kStagingDirectory, 0777) != 0 && errno != EEXIST) {
     return io::ErrnoError(errno, "create the directory", kStagingDirectory);
   }
-  TS_ASSIGN_OR_RETURN(auto directory, tree_.Enter(root, kStagingDirectory, Tree::Purpose::kWrite));
-  if (!directory) {
+  TS_ASSIGN_OR_RETURN(lock.directory, tree_.Enter(top, kStagingDirectory, Tree::Purpose::kWrite));
+  if (!lock.directory) {
     return Error(ErrorReason::kIoError, "%s is in the way: uploads need a directory of that name",
                  Quote(kStagingDirectory));
   }
   TS_ASSIGN_OR_RETURN(io::File file,
-                      directory->file().OpenAt(kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW));
+                      lock.directory->file().OpenAt(kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW));
   while (true) {
     TS_ASSIGN_OR_RETURN(const bool locked, TryLock(file));
-    if (locked) return Lock{std::move(in_process), *std::move(directory), std::move(file)};
+    if (locked) break;
     if (std::chrono::steady_clock::now() > deadline) {
       return Error(ErrorReason::kOutOfResources, "another server has held %s/%s for over %d s",
                    kStagingDirectory, kLockFile, kLockTimeout.count());
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  lock.files.push_back(std::move(file));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> Staging::RemoveLeftovers(const Lock& lock) {
-  const Directory& directory = lock.directory;
-  std::vector<std::string> staged;
-  TS_RETURN_IF_ERROR(directory.Scan([&](std::string_view child, unsigned) {
-    if (child.ends_with(kStagedSuffix)) staged.emplace_back(child);
-  }));
-  int64_t live_bytes = 0;
-  for (const std::string& child : staged) {
+absl::Status Staging::RemoveLeftovers(const Lock& lock) {
+  const Directory& directory = *lock.directory;
+  return directory.Scan([&](std::string_view name, unsigned) {
+    if (!name.ends_with(kStagedSuffix)) return;
     // What cannot be proved dead, such as another user's file, stays.
+    const std::string child(name);
     const auto file = directory.file().OpenAt(child, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
     if (file.ok() && TryLock(*file).value_or(false)) {
       unlinkat(directory.descriptor(), child.c_str(), 0);
     }
-    TS_ASSIGN_OR_RETURN(const auto entry, directory.Examine(child));
-    if (entry) live_bytes += entry->st_size;
-  }
-  return live_bytes;
+  });
 }
 
-absl::Status Staging::CheckQuota(int64_t staged_bytes, int64_t wanted_bytes) const {
+absl::Status Staging::CheckQuota(int64_t wanted_bytes) const {
   if (!quota_bytes_) return absl::OkStatus();
   TS_ASSIGN_OR_RETURN(const Directory root, tree_.Root());
-  TS_ASSIGN_OR_RETURN(const int64_t finished_bytes, UploadBytes(tree_, root));
-  const int64_t used = finished_bytes + staged_bytes;
+  TS_ASSIGN_OR_RETURN(const int64_t used, UploadBytes(tree_, root));
   if (wanted_bytes <= *quota_bytes_ - used) return absl::OkStatus();
   return Error(ErrorReason::kQuotaExceeded,
                "the upload needs %s with its header, and uploads already take %s of the %s that "
@@ -136,16 +164,17 @@ absl::Status Staging::CheckQuota(int64_t staged_bytes, int64_t wanted_bytes) con
                FormatBytes(wanted_bytes), FormatBytes(used), FormatBytes(*quota_bytes_));
 }
 
-absl::StatusOr<std::unique_ptr<StagedFile>> Staging::Stage(std::string name, int64_t bytes) {
-  TS_ASSIGN_OR_RETURN(Lock lock, Acquire());
-  TS_ASSIGN_OR_RETURN(const int64_t staged_bytes, RemoveLeftovers(lock));
-  TS_RETURN_IF_ERROR(CheckQuota(staged_bytes, bytes));
+absl::StatusOr<std::unique_ptr<StagedFile>> Staging::Stage(const Directory& target,
+                                                           std::string name, int64_t bytes) {
+  TS_ASSIGN_OR_RETURN(Lock lock, Acquire(target));
+  TS_RETURN_IF_ERROR(RemoveLeftovers(lock));
+  TS_RETURN_IF_ERROR(CheckQuota(bytes));
 
   std::string file_name = RandomId() + kStagedSuffix;
-  const int descriptor = openat(lock.directory.descriptor(), file_name.c_str(),
+  const int descriptor = openat(lock.directory->descriptor(), file_name.c_str(),
                                 O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) return io::ErrnoError(errno, "create", name);
-  auto staged = std::make_unique<StagedFile>(std::move(lock.directory), std::move(file_name),
+  auto staged = std::make_unique<StagedFile>(*std::move(lock.directory), std::move(file_name),
                                              io::File(descriptor, std::move(name)));
   TS_RETURN_IF_ERROR(TryLock(staged->file()).status());  // Nobody else can have it yet.
   TS_RETURN_IF_ERROR(staged->file().Reserve(bytes));

@@ -1,4 +1,5 @@
-// Where uploads are written before anyone may see them: a hidden directory in the data directory.
+// Where uploads are written before anyone may see them: a hidden directory at the top of the data
+// directory, and of each mount within it, since no file can be renamed from one mount to another.
 // Replicas agree through flock alone, which the system releases when its holder dies:
 //
 // - The file "lock" is held to stage, publish or delete an upload. It makes checking a condition
@@ -11,6 +12,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "io/file.h"
@@ -43,25 +45,28 @@ class Staging {
   // Excludes all other threads and replicas while it lives.
   struct Lock {
     std::unique_lock<std::mutex> in_process;
-    Directory directory;
-    io::File file;
+    std::vector<io::File> files;
+    std::optional<Directory> directory;  // Where to stage.
   };
 
   Staging(const Tree& tree, std::optional<int64_t> quota_bytes)
       : tree_(tree), quota_bytes_(quota_bytes) {}
 
-  // Gives up after some seconds, in case the replica that has the lock is frozen.
-  absl::StatusOr<Lock> Acquire();
+  // Takes the lock for changing the directory `target`. Gives up after some seconds, in case
+  // the replica that has the lock is frozen.
+  absl::StatusOr<Lock> Acquire(const Directory& target);
 
-  // Removes what dead writers left. Returns the size of what live ones have staged.
-  static absl::StatusOr<int64_t> RemoveLeftovers(const Lock& lock);
+  // Removes what dead writers left.
+  static absl::Status RemoveLeftovers(const Lock& lock);
 
-  // A new file of its final size, which counts against the quota from now on. Errors will speak of
-  // it as `name`.
-  absl::StatusOr<std::unique_ptr<StagedFile>> Stage(std::string name, int64_t bytes);
+  // A new file of its final size, which can be published in or below `target`, and counts against
+  // the quota from now on. Errors will speak of it as `name`.
+  absl::StatusOr<std::unique_ptr<StagedFile>> Stage(const Directory& target, std::string name,
+                                                    int64_t bytes);
 
  private:
-  absl::Status CheckQuota(int64_t staged_bytes, int64_t wanted_bytes) const;
+  absl::Status LockAt(const Directory& top, Lock& lock) const;
+  absl::Status CheckQuota(int64_t wanted_bytes) const;
 
   const Tree& tree_;
   std::optional<int64_t> quota_bytes_;

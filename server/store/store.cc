@@ -28,7 +28,7 @@ absl::Status ReadOnly() {
 struct Store::Parts {
   Parts(std::filesystem::path root, const StoreOptions& options)
       : tree(std::move(root), options.follow_outside_links),
-        files(tree),
+        files(tree, options.immutable),
         catalog(tree, files),
         sources(options) {
     if (options.writable) uploads.emplace(tree, files, catalog, options.quota_bytes);
@@ -72,7 +72,7 @@ Store::~Store() = default;
 absl::StatusOr<std::shared_ptr<const Source>> Store::Open(std::string_view name,
                                                           std::string_view version) {
   TS_ASSIGN_OR_RETURN(const FoundTensor tensor, parts_->catalog.Find(name));
-  TS_RETURN_IF_ERROR(CheckVersion(name, tensor.file->version(), version));
+  TS_RETURN_IF_ERROR(CheckVersion(name, *tensor.file, version));
   if (parts_->is_local) {
     const std::string key(name);
     if (const auto known = parts_->recent_names.Find(key); !known || known->lock() != tensor.file) {
@@ -97,8 +97,8 @@ absl::StatusOr<TensorInfo> Store::Info(std::string_view name) {
   return tensor.Describe(name);
 }
 
-absl::StatusOr<Listing> Store::List(const ListQuery& query) {
-  return ListPage(parts_->tree, parts_->files, parts_->catalog, query);
+absl::StatusOr<Listing> Store::List(const ListQuery& query, Skipped skipped) {
+  return ListPage(parts_->tree, parts_->files, parts_->catalog, query, skipped);
 }
 
 absl::StatusOr<std::unique_ptr<Upload>> Store::BeginUpload(std::string_view name,

@@ -1,10 +1,13 @@
 #include "tree.h"
 
 #include <dirent.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <system_error>
+#include <tuple>
 
 #include "absl/time/clock.h"
 #include "tensorslice/error.h"
@@ -51,13 +54,15 @@ absl::StatusOr<std::string> RealPath(const io::File& file) {
 
 void AddEntries(std::string_view child, unsigned type, DirectoryContents& contents) {
   const std::string name(child);
-  if (type == DT_DIR || type == DT_LNK || type == DT_UNKNOWN) {
+  const bool may_be_link = type == DT_LNK || type == DT_UNKNOWN;
+  if (type == DT_DIR || may_be_link) {
     contents.entries.push_back({name + '/', name, std::nullopt});
   }
-  const std::optional<FileKind> kind = KindOf(child);
-  if (!kind || type == DT_DIR) return;
-  const std::string stem = name.substr(0, name.size() - SuffixOf(*kind).size());
-  contents.entries.push_back({HasKeys(*kind) ? stem + '/' : stem, name, kind});
+  if (type == DT_DIR) return;
+  const std::optional<NameParts> parts = SplitFileName(child);
+  if (!parts) return contents.entries.push_back({name, name, std::nullopt, may_be_link});
+  const auto& [kind, stem] = *parts;
+  contents.entries.push_back({HasKeys(kind) ? stem + '/' : stem, name, kind});
   if (kind == FileKind::kShardIndex) contents.shard_indexes.push_back(name);
 }
 
@@ -107,6 +112,30 @@ absl::Status Directory::Scan(absl::FunctionRef<void(std::string_view, unsigned)>
 absl::Status Directory::Sync() const {
   TS_ASSIGN_OR_RETURN(const io::File readable, file_.OpenAt(".", O_RDONLY | O_DIRECTORY));
   return readable.Sync();
+}
+
+void Directory::Revalidate(const std::string& child) const {
+  // NFS trusts what it knows of the entries, and of their absence, until the directory changes.
+  struct statx ignored{};
+  statx(descriptor(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_CTIME, &ignored);
+  // The kernel must ask the volume about the target of an exclusive creation. This one then fails
+  // and changes nothing, since a directory cannot be linked.
+  std::ignore = linkat(descriptor(), ".", descriptor(), child.c_str(), 0);
+}
+
+bool Directory::IsSameAs(const Directory& other) const {
+  const absl::StatusOr<io::FileStatus> mine = file_.Stat();
+  const absl::StatusOr<io::FileStatus> theirs = other.file_.Stat();
+  return mine.ok() && theirs.ok() && SameFile(*mine, *theirs);
+}
+
+bool Directory::SharesMountWith(const Directory& other) const {
+  // Two mounts of one volume have the same device number. Renaming "." always fails, but the mounts
+  // are compared first.
+  if (renameat(descriptor(), ".", other.descriptor(), ".") != 0 && errno == EXDEV) return false;
+  const absl::StatusOr<io::FileStatus> mine = file_.Stat();
+  const absl::StatusOr<io::FileStatus> theirs = other.file_.Stat();
+  return mine.ok() && theirs.ok() && mine->st_dev == theirs->st_dev;
 }
 
 struct Tree::Snapshot {

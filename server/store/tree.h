@@ -20,12 +20,14 @@
 
 namespace tensorslice::server {
 
-// What a directory has that may lead to tensors.
 struct DirectoryEntry {
   // Its part of those tensors' names: "a" for a.npy, but "a/" for a.safetensors or a directory a.
   std::string label;
   std::string file_name;
-  std::optional<FileKind> kind;  // None for a directory, or a link that may lead to one.
+  // None for a directory, for a link that may lead to one, and for a file of no kind, whose label
+  // is its name.
+  std::optional<FileKind> kind;
+  bool may_be_link = false;
 };
 
 struct DirectoryContents {
@@ -53,6 +55,15 @@ class Directory {
   absl::Status Scan(absl::FunctionRef<void(std::string_view child, unsigned type)> visit) const;
 
   absl::Status Sync() const;
+
+  // Makes the next look-up of `child` see what other machines have done to it, whatever the file
+  // system has cached.
+  void Revalidate(const std::string& child) const;
+
+  bool IsSameAs(const Directory& other) const;
+
+  // Whether a file can be renamed from here to `other`.
+  bool SharesMountWith(const Directory& other) const;
 
  private:
   io::File file_;

@@ -43,6 +43,22 @@ absl::Status NotAnUpload(const Claim& claim, std::string_view name) {
                Quote(name), Quote(claim.path));
 }
 
+// Fails if a file for `name` could not be put in its place. `directories` lead there, as far as
+// they exist.
+absl::Status CheckPlace(std::string_view name, const std::vector<Directory>& directories) {
+  const Directory& deepest = directories.back();
+  if (faccessat(deepest.descriptor(), ".", W_OK, AT_EACCESS) != 0) {
+    return io::ErrnoError(errno, "write to", deepest.file().name());
+  }
+  if (directories.size() < DirectoryCount(name)) return absl::OkStatus();
+  TS_ASSIGN_OR_RETURN(const auto entry, deepest.Examine(FileNameOf(name)));
+  if (entry && S_ISDIR(entry->st_mode)) {
+    return Error(ErrorReason::kNameConflict, "%s is a directory, where the name needs a file",
+                 Quote(PathOf(name)));
+  }
+  return absl::OkStatus();
+}
+
 // Innermost first: an entry should be durable before the entry that leads to it.
 absl::Status SyncAll(const std::vector<Directory>& directories) {
   for (size_t i = directories.size(); i-- > 0;) TS_RETURN_IF_ERROR(directories[i].Sync());
@@ -97,8 +113,9 @@ class Uploads::Transfer final : public Upload {
 };
 
 absl::Status Uploads::Prepare() {
-  TS_ASSIGN_OR_RETURN(const Staging::Lock lock, staging_.Acquire());
-  return Staging::RemoveLeftovers(lock).status();
+  TS_ASSIGN_OR_RETURN(const Directory root, tree_.Root());
+  TS_ASSIGN_OR_RETURN(const Staging::Lock lock, staging_.Acquire(root));
+  return Staging::RemoveLeftovers(lock);
 }
 
 absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view name,
@@ -108,14 +125,15 @@ absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view name,
   if (options.id.empty()) options.id = RandomId();
   TS_RETURN_IF_ERROR(CheckUploadId(options.id));
   TensorInfo info{std::string(name), spec, options.id};
-  TS_RETURN_IF_ERROR(CheckPlace(name));
+  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, Descend(name, false));
+  TS_RETURN_IF_ERROR(CheckPlace(name, directories));
   TS_ASSIGN_OR_RETURN(const Action action, Decide(info, options));
 
   TS_ASSIGN_OR_RETURN(const std::string header, EncodeUploadHeader(spec, options.id));
   std::unique_ptr<StagedFile> staged;
   if (action != Action::kAlreadyDone) {
     const int64_t bytes = CheckedAdd(std::ssize(header), spec.byte_count()).value_or(INT64_MAX);
-    TS_ASSIGN_OR_RETURN(staged, staging_.Stage(PathOf(name), bytes));
+    TS_ASSIGN_OR_RETURN(staged, staging_.Stage(directories.back(), PathOf(name), bytes));
     TS_RETURN_IF_ERROR(staged->file().WriteAt(0, std::as_bytes(std::span(header))));
   }
   return std::make_unique<Transfer>(*this, std::move(info), std::move(options), std::move(staged),
@@ -125,7 +143,7 @@ absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view name,
 absl::StatusOr<Uploads::Action> Uploads::Decide(const TensorInfo& info,
                                                 const UploadOptions& options) const {
   const std::string& name = info.name;
-  const Findings findings = catalog_.Search(name, Catalog::Spellings::kLowerAndUpper);
+  const Findings findings = SearchAfresh(name);
   if (absl::IsResourceExhausted(findings.obstacle)) return findings.obstacle;
   if (findings.claims.empty()) {
     if (options.if_version.empty()) return Action::kCreate;
@@ -146,7 +164,7 @@ absl::StatusOr<Uploads::Action> Uploads::Decide(const TensorInfo& info,
   for (const Claim& claim : findings.claims) {
     if (!IsUpload(claim, name)) return NotAnUpload(claim, name);
   }
-  TS_RETURN_IF_ERROR(CheckVersion(name, first.tensor->file->version(), options.if_version));
+  TS_RETURN_IF_ERROR(CheckVersion(name, *first.tensor->file, options.if_version));
   return Action::kReplace;
 }
 
@@ -159,6 +177,8 @@ absl::StatusOr<std::vector<Directory>> Uploads::Descend(std::string_view name, b
     const std::string child(name.substr(0, slash));
     const std::string path = parent.path() + child;
     name.remove_prefix(slash + 1);
+    if (!IsPlainPath(child)) break;  // The name of a key in a file may have any parts.
+    parent.Revalidate(child);
     TS_ASSIGN_OR_RETURN(const auto entry, parent.Examine(child));
     if (!entry && !create) break;
     if (!entry && mkdirat(parent.descriptor(), child.c_str(), 0777) != 0 && errno != EEXIST) {
@@ -174,26 +194,22 @@ absl::StatusOr<std::vector<Directory>> Uploads::Descend(std::string_view name, b
   return directories;
 }
 
-absl::Status Uploads::CheckPlace(std::string_view name) const {
-  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, Descend(name, false));
-  const Directory& deepest = directories.back();
-  if (faccessat(deepest.descriptor(), ".", W_OK, AT_EACCESS) != 0) {
-    return io::ErrnoError(errno, "write to", deepest.file().name());
+Findings Uploads::SearchAfresh(std::string_view name) const {
+  // If the way is blocked, the name is no upload's, and the search finds what else it may be.
+  if (const auto directories = Descend(name, false);
+      directories.ok() && directories->size() == DirectoryCount(name)) {
+    directories->back().Revalidate(FileNameOf(name));
   }
-  TS_ASSIGN_OR_RETURN(const io::FileStatus root_status, directories.front().file().Stat());
-  TS_ASSIGN_OR_RETURN(const io::FileStatus deepest_status, deepest.file().Stat());
-  if (deepest_status.st_dev != root_status.st_dev) {
-    return Error(ErrorReason::kReadOnly,
-                 "%s is a volume of its own; uploads go only to the data directory's volume",
-                 Quote(deepest.path()));
+  files_.Forget(PathOf(name), FileKind::kUpload);
+  return catalog_.Search(name, Catalog::Spellings::kLowerAndUpper);
+}
+
+absl::StatusOr<Staging::Lock> Uploads::LockFor(std::string_view name) {
+  if (const auto directories = Descend(name, false); directories.ok()) {
+    return staging_.Acquire(directories->back());
   }
-  if (directories.size() < DirectoryCount(name)) return absl::OkStatus();
-  TS_ASSIGN_OR_RETURN(const auto entry, deepest.Examine(FileNameOf(name)));
-  if (entry && S_ISDIR(entry->st_mode)) {
-    return Error(ErrorReason::kNameConflict, "%s is a directory, where the name needs a file",
-                 Quote(PathOf(name)));
-  }
-  return absl::OkStatus();
+  TS_ASSIGN_OR_RETURN(const Directory root, tree_.Root());
+  return staging_.Acquire(root);
 }
 
 absl::Status Uploads::Publish(const TensorInfo& info, const UploadOptions& options,
@@ -201,7 +217,7 @@ absl::Status Uploads::Publish(const TensorInfo& info, const UploadOptions& optio
   std::optional<Staging::Lock> lock;
   Action action = Action::kAlreadyDone;
   if (staged != nullptr) {
-    TS_ASSIGN_OR_RETURN(lock, staging_.Acquire());
+    TS_ASSIGN_OR_RETURN(lock, LockFor(info.name));
     TS_ASSIGN_OR_RETURN(action, Decide(info, options));
   }
   const bool renames = action != Action::kAlreadyDone;
@@ -218,9 +234,9 @@ absl::Status Uploads::Publish(const TensorInfo& info, const UploadOptions& optio
 
 absl::Status Uploads::Delete(std::string_view name, std::string_view if_version) {
   TS_RETURN_IF_ERROR(CheckName(name));
-  TS_ASSIGN_OR_RETURN(std::optional<Staging::Lock> lock, staging_.Acquire());
+  TS_ASSIGN_OR_RETURN(std::optional<Staging::Lock> lock, LockFor(name));
   // Even if other files claim the name too: deleting the upload is one way to end a conflict.
-  const Findings findings = catalog_.Search(name, Catalog::Spellings::kLowerAndUpper);
+  const Findings findings = SearchAfresh(name);
   const auto upload = std::ranges::find_if(
       findings.claims, [&](const Claim& claim) { return IsUpload(claim, name); });
   if (upload == findings.claims.end()) {
@@ -231,7 +247,7 @@ absl::Status Uploads::Delete(std::string_view name, std::string_view if_version)
     if (!IsUpload(claim, name)) return NotAnUpload(claim, name);
     return Error(ErrorReason::kNotFound, "no tensor is named %s", Quote(name));  // It came later.
   }
-  TS_RETURN_IF_ERROR(CheckVersion(name, upload->tensor->file->version(), if_version));
+  TS_RETURN_IF_ERROR(CheckVersion(name, *upload->tensor->file, if_version));
 
   TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, Descend(name, false));
   if (directories.size() < DirectoryCount(name)) {

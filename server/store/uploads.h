@@ -38,8 +38,10 @@ class Uploads {
   // The directories from the root to the one for `name`: as many as exist or, if `create`, all.
   absl::StatusOr<std::vector<Directory>> Descend(std::string_view name, bool create) const;
 
-  // Fails if a file for `name` could not be put in its place.
-  absl::Status CheckPlace(std::string_view name) const;
+  // The claims to `name`, with its upload as the volume has it now and not as any cache does.
+  Findings SearchAfresh(std::string_view name) const;
+
+  absl::StatusOr<Staging::Lock> LockFor(std::string_view name);
 
   // `staged` is null for the repeat of an upload that got through.
   absl::Status Publish(const TensorInfo& info, const UploadOptions& options, StagedFile* staged);

@@ -2,12 +2,14 @@
 
 import filecmp
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
 import programs
 import pytest
 import replicas
+import stock
 import tools
 from command import assert_fails
 from replicas import Replica, assert_unharmed, download, run, running, under_load
@@ -59,6 +61,19 @@ def test_restarts_and_a_kill_fail_no_call(nginx, three):
 
 def test_restarts_and_a_kill_spoil_no_byte(nginx, three):
     replicas.check_every_byte_through_restarts_and_a_kill(nginx, three)
+
+
+def test_a_frozen_replica_is_passed_over(nginx, three):
+    replicas.check_a_frozen_replica_delays_no_call_for_long(nginx, three)
+
+
+def test_a_slow_call_is_not_taken_for_a_frozen_replica(nginx):
+    def messages():
+        yield stock.store_pb.UploadRequest(header={"name": "a", "spec": stock.spec("u1", [1])})
+        time.sleep(10)
+        yield stock.store_pb.UploadRequest(data=b"a")
+
+    assert stock.Client(nginx).store.Upload(messages(), timeout=60).tensor.name == "a"
 
 
 def test_a_download_resumes_on_another_replica(nginx, three, data):

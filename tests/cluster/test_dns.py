@@ -14,6 +14,10 @@ def test_restarts_and_a_kill_spoil_no_byte(three):
     replicas.check_every_byte_through_restarts_and_a_kill(NAME, three)
 
 
+def test_a_frozen_replica_is_passed_over(three):
+    replicas.check_a_frozen_replica_delays_no_call_for_long(NAME, three)
+
+
 def test_a_download_resumes_on_another_replica(three, data):
     replicas.check_a_download_resumes_on_another(NAME, three, data)
 

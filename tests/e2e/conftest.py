@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("command", "programs", "replicas", "stock", "watc
 import programs  # noqa: E402
 import stock  # noqa: E402
 import watched  # noqa: E402
+from slow_disk import SlowDisk  # noqa: E402
 
 # A background job ignores SIGINT, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -39,3 +40,9 @@ def watch():
         yield lambda *flags, **options: stack.enter_context(
             watched.WatchedServer(*flags, **options)
         )
+
+
+@pytest.fixture
+def disk(tmp_path_factory):
+    """Servers that are started with its `env` use it."""
+    return SlowDisk(tmp_path_factory.mktemp("orders"))

@@ -1,6 +1,7 @@
 """TLS, client certificates and tokens, and changing them while the server runs."""
 
 import json
+import re
 import shutil
 
 import command
@@ -176,3 +177,25 @@ def test_unusable_files_stop_it_with_one_line(authority, tmp_path):
         done = run("tensorslice-server", "--listen", "127.0.0.1:0", *flags, timeout=20)
         assert done.returncode != 0 and done.stderr.count("\n") == 1, done.stderr
         assert text in done.stderr and "Secret" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "warning"),
+    [
+        ("ed25519", "ED25519"),
+        ("ec -pkeyopt ec_paramgen_curve:P-521", "P-521"),
+        ("ec -pkeyopt ec_paramgen_curve:P-384", None),
+        ("rsa:2048", None),
+    ],
+)
+def test_a_key_that_locks_grpcio_out_gets_a_warning(start_server, authority, key, warning):
+    pair = authority.issue("server", key=key)
+    server = start_server("--tls-cert", pair.certificate, "--tls-key", pair.key)
+    credentials = grpc.ssl_channel_credentials(authority.certificate.read_bytes())
+    with grpc.secure_channel(server.address, credentials) as channel:
+        if warning:
+            assert refusal(health_of, channel).code == "UNAVAILABLE"
+        else:
+            assert health_of(channel) == "SERVING"
+    server.stop()
+    assert re.findall(r'cannot connect.* key="(.*)"', server.log()) == [warning] * bool(warning)

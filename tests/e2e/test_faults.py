@@ -1,12 +1,15 @@
 """Clients that cancel, stall, freeze and die, and a server that is killed or told to stop."""
 
+import os
 import random
+import shutil
 import signal
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import command
 import numpy as np
@@ -121,12 +124,62 @@ def test_cancellations_and_deadlines_at_every_stage_of_every_call(watch, tmp_pat
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_client_is_killed_or_frozen_in_mid_stream(watch, fate):
-    server = watch("--stall-timeout", 1)
+@pytest.mark.parametrize("listen", ["127.0.0.1:0", "unix:{}/socket"])
+def test_a_client_is_killed_or_frozen_in_mid_stream(tmp_path, watch, fate, listen):
+    server = watch("--stall-timeout", 1, listen=listen.format(tmp_path))
     for _ in range(10 if LONG else 1):
         with endless_download(server) as process:
             process.send_signal(fate)
             eventually(lambda: server.metric("tensorslice_reserved_memory_bytes") == 0)
+
+
+def test_a_busy_or_idle_client_keeps_its_unix_socket(tmp_path, watch):
+    server = watch("--stall-timeout", 0.5, listen=f"unix:{tmp_path}/socket")
+    idle, states = server.client(), []
+    assert health_of(idle.channel) == "SERVING"
+    idle.channel.subscribe(states.append)
+    with endless_download(server):
+        time.sleep(2)
+        assert server.metric("tensorslice_calls_total") == 0
+    assert [state.name for state in states] == ["READY"]
+
+
+def test_inputs_share_the_spool_limit_and_claim_no_disk_unsent(watch, tmp_path):
+    def exchange(mebibytes):
+        sources = [described("u1", [mebibytes * MIB])]
+        return client.exchange(sources, [index("-1")], bytes(mebibytes * MIB))
+
+    server = watch("--temp-dir", tmp_path, "--spool-limit", "100MiB")
+    client, released = server.client(), threading.Event()
+    found = refusal(exchange, 101)
+    assert found.reason == "LIMIT_EXCEEDED" and "--spool-limit" in found.text
+
+    first = compute_pb.ExchangeRequest(batch=batch([described("u1", [90 * MIB])], [index("0")]))
+    silent = client.compute.Exchange(then_stall([first], released))
+    eventually(lambda: server.metric("tensorslice_reserved_spool_bytes") == 90 * MIB)
+    descriptors = Path(f"/proc/{server.process.pid}/fd").iterdir()
+    spools = [each for each in descriptors if os.path.realpath(each).startswith(str(tmp_path))]
+    assert [spool.stat().st_blocks for spool in spools] == [0]
+    assert refusal(exchange, 20).reason == "OVERLOADED"
+    silent.cancel()
+    released.set()
+    eventually(lambda: server.metric("tensorslice_reserved_spool_bytes") == 0)
+    assert exchange(20) == [0]
+
+
+def test_by_default_the_spool_leaves_half_the_disk(watch, tmp_path):
+    limit = watch("--temp-dir", tmp_path).metric("tensorslice_spool_limit_bytes")
+    assert limit == pytest.approx(shutil.disk_usage(tmp_path).free / 2, rel=0.2)
+
+
+def test_a_slow_call_sends_its_headers_ahead(watch):
+    client, released = watch().client(), threading.Event()
+    messages = then_stall(upload_messages("a", 1, b"a"), released)
+    upload = client.store.Upload.future(messages, timeout=60)
+    upload.initial_metadata()
+    assert not upload.done()
+    released.set()
+    assert upload.result().tensor.name == "a"
 
 
 def test_a_client_that_the_server_gave_up_on_resumes(watch):

@@ -1,5 +1,6 @@
 """Three servers on one directory, for a client that has the list of their addresses."""
 
+import json
 from contextlib import ExitStack
 
 import numpy as np
@@ -47,3 +48,18 @@ def test_without_failover_the_load_tester_reports_a_kill(three):
 
 def test_a_download_resumes_on_another_replica(three, data):
     replicas.check_a_download_resumes_on_another(addresses(three), three, data)
+
+
+def test_copies_agree_on_versions_if_they_are_immutable(start_server, tmp_path):
+    def version_in(folder, array, *flags):
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / "a.npy", array)
+        server = start_server("--data", tmp_path / folder, *flags)
+        return server, json.loads(run(server.address, "info", "a", "--json"))["version"]
+
+    array = np.arange(100_000)
+    _, version = version_in("first", array, "--immutable")
+    assert version_in("copy", array, "--immutable")[1] == version
+    assert version_in("other", array + 1, "--immutable")[1] != version
+    mutable, _ = version_in("mutable", array)
+    assert_fails(mutable.command("slice", "a", "0", "--if-version", version), "--immutable")

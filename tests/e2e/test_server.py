@@ -10,12 +10,13 @@ import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 from programs import SANITIZED, run
 from stock import Client, arange, assert_same, batch, compute_pb, described, index, refusal
-from watched import ENDLESS, FIXED_WINDOW
+from watched import ENDLESS, FIXED_WINDOW, code_of
 
 
 def info_of(server):
@@ -57,6 +58,29 @@ def test_health_and_reflection(client):
     assert set(services) <= set(reflection.get_services())
     [service] = reflection.FindFileContainingSymbol(services[0]).service
     assert "Exchange" in [method.name for method in service.method]
+
+
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_many_reflection_streams_stay_open(watch, version):
+    client, done = watch().client(), threading.Event()
+    ask = client.channel.stream_stream(
+        f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo",
+        reflection_pb2.ServerReflectionRequest.SerializeToString,
+        reflection_pb2.ServerReflectionResponse.FromString,
+    )
+
+    def questions():
+        yield reflection_pb2.ServerReflectionRequest(file_containing_symbol="no.Such")
+        yield reflection_pb2.ServerReflectionRequest(file_containing_symbol="tensorslice.v1.Batch")
+        done.wait(60)
+
+    streams = [ask(questions()) for _ in range(40)]
+    for stream in streams:
+        assert next(stream).error_response.error_code == 5
+        assert len(next(stream).file_descriptor_response.file_descriptor_proto) == 3
+    done.set()
+    assert {code_of(stream) for stream in streams} == {"OK"}
+    assert refusal(client.channel.unary_unary("/no.Such/Method"), b"").code == "UNIMPLEMENTED"
 
 
 def test_listens_on_loopback_by_default():

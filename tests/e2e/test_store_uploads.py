@@ -2,6 +2,9 @@
 
 import itertools
 import queue
+import signal
+import threading
+import time
 
 import grpc
 import numpy as np
@@ -111,6 +114,32 @@ def test_a_large_upload_takes_little_memory(start_replica):
     client.store.Upload(itertools.chain([header("a", np.uint8, (256, 2 * MIB))], rows))
     assert SANITIZED or server.status("VmHWM") - before < 128 * 1024
     assert_same(client.run([stored("a")], [index(":, -1")])[0], np.arange(256, dtype=np.uint8))
+
+
+def test_a_disk_that_pauses_holds_the_sender_back(start_replica, disk):
+    """A busy machine answers pings late, and gRPC would widen its window for that."""
+    server, client = start_replica("--memory-limit", "1GiB", env=disk.env)
+    taken, go_on = [], threading.Event()
+
+    def rows():
+        yield header("a", np.uint8, (160, MIB))
+        for row in range(160):
+            if row < 96:
+                server.process.send_signal(signal.SIGSTOP)
+                threading.Timer(0.01, server.process.send_signal, [signal.SIGCONT]).start()
+            elif row == 96:
+                go_on.wait(60)
+            taken.append(row)
+            yield store_pb.UploadRequest(data=bytes(MIB))
+
+    upload = client.store.Upload.future(rows())
+    eventually(lambda: len(taken) == 96)
+    with disk.holding_up("writes"):
+        go_on.set()
+        disk.await_waiter()
+        time.sleep(1)
+        assert len(taken) - 96 <= 8
+    upload.result()
 
 
 def test_kill_keeps_what_was_acknowledged_and_only_that(start_replica, tmp_path):

@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -66,6 +67,13 @@ def test_tensors_serve_as_indexes_and_sources(client, volumes):
     assert np.array_equal(remote[torch.tensor(3), torch.tensor([7])], local[3, [7]])
     assert np.array_equal(remote[torch.arange(48) % 5 == 0], local[::5])
     assert client.read(torch.arange(6).reshape(2, 3).T, 1).tolist() == [1, 4]
+
+
+def test_a_remote_tensor_becomes_a_tensor_in_one_call(client, volumes):
+    remote = client["scans/a"]
+    with mock.patch.object(client, "read", wraps=client.read) as read:
+        assert np.array_equal(torch.tensor(remote), volumes["scans/a"])
+    assert read.call_count == 1
 
 
 def test_the_example_runs(server):

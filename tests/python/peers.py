@@ -23,11 +23,11 @@ def _shut(*sockets):
 
 
 @contextmanager
-def dead_address():
+def dead_address(host="127.0.0.1", port=0):
     """Refuses connections, and keeps others from taking its port."""
     with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
+        held.bind((host, port))
+        yield f"{host}:{held.getsockname()[1]}"
 
 
 class Relay:
@@ -115,6 +115,18 @@ def name_server(hosts):
         finally:
             udp.sendto(b"", udp.getsockname())
             thread.join()
+
+
+def message_field(number, content):
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
+# A reply of Stream for one source, and one result that is uint8 (4,).
+MANIFEST = message_field(1, message_field(1, b"v") + message_field(2, b"\x08\x06\x12\x01\x04"))
+
+
+def chunk(offset, data):
+    return message_field(2, bytes([8, offset]) + message_field(2, data))
 
 
 def refusal(code, reason, delay=None):

@@ -117,7 +117,7 @@ def test_bad_options_are_reported_at_once(tmp_path):
     (empty := tmp_path / "empty").write_text("# Nothing.\n")
     for options, kind, cause in [
         ({"address": "a:1,,b:1"}, ValueError, "HOST:PORT"),
-        ({"address": "http://localhost:1"}, ValueError, "HOST:PORT"),
+        ({"address": "http://localhost:1/path"}, ValueError, "nothing else"),
         ({"address": ["localhost:1"]}, TypeError, "not list"),
         (
             {"token": "secret\n"},

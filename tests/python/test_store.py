@@ -1,5 +1,7 @@
 """Uploads, versions, listings and deletion."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from harness import CUBE, DTYPES, LARGE, assert_same, noise
@@ -91,3 +93,24 @@ def test_a_client_is_like_a_dict(start_server):
         assert str(error.value) == error.value.args[0]
         with pytest.raises(TypeError, match="not NoneType"):
             client[None]
+
+
+def test_a_mask_is_never_dropped(client, name):
+    masked = np.ma.masked_equal([[1, 2], [3, 4]], 3)
+    for array in masked, list(masked), [masked, masked], np.ma.masked:
+        for call in partial(client.upload, name, array), partial(client.read, array):
+            with pytest.raises(ValueError, match=r"masked.*filled"):
+                call()
+    with pytest.raises(ValueError, match="out has masked"):
+        client.read(masked.data, out=masked)
+    assert client.upload(name, masked[:1])[...].tolist() == [[1, 2]]
+
+
+def test_what_is_skipped_has_a_reason(connect, start_server, tmp_path):
+    (tmp_path / "c.pt").touch()
+    (tmp_path / "cut.npy").touch()
+    client = connect(start_server("--data", tmp_path).address)
+    reasons = {name: error.reason for name, error in client.skipped().items()}
+    assert reasons == {"c.pt": "UNSUPPORTED_FORMAT", "cut": "DAMAGED_FILE"}
+    with pytest.raises(KeyError, match="PyTorch checkpoint"):
+        client.open("c")

@@ -34,12 +34,20 @@ def run(program, *arguments, env=None, limit=None, **options):
 class Server:
     """A server on a free loopback port. Leaving the context checks that it exits cleanly."""
 
-    def __init__(self, *flags, listen="127.0.0.1:0", env=None, limit=None, **options):
+    def __init__(
+        self,
+        *flags,
+        listen="127.0.0.1:0",
+        env=None,
+        limit=None,
+        program="tensorslice-server",
+        **options,
+    ):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._killed = False
         listen_flags = ["--listen", listen] if listen else []
         self.process = subprocess.Popen(
-            command_line("tensorslice-server", [*listen_flags, *flags], limit),
+            command_line(program, [*listen_flags, *flags], limit),
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,

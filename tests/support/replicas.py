@@ -17,7 +17,7 @@ _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 # The tester skips checks while it is behind with them, as it may be when flat out.
 FLAT_OUT = ["--concurrency", 6]
-GENTLY = ["--rate", 60, "--max-in-flight", 12]
+AT_THE_CHECKERS_PACE = [*FLAT_OUT, "--await-checks"]
 
 
 def fetch(url):
@@ -140,7 +140,7 @@ def check_restarts_and_a_kill_go_unnoticed(address, replicas, **load):
 
 
 def check_every_byte_through_restarts_and_a_kill(address, replicas):
-    load = {"presets": "shards,patches", "pace": GENTLY}
+    load = {"presets": "shards,patches", "pace": AT_THE_CHECKERS_PACE}
     report = check_restarts_and_a_kill_go_unnoticed(address, replicas, **load)
     assert report["checked"] == report["requests"]
 
@@ -161,3 +161,15 @@ def check_a_download_resumes_on_another(address, replicas, data):
     assert np.array_equal(np.load(io.BytesIO(start + rest)), expected[::-1])
     others = [one for one in replicas if one is not carrier]
     assert 0 < sum(one.metric("tensorslice_sent_bytes_total") for one in others) < expected.nbytes
+
+
+def check_a_frozen_replica_delays_no_call_for_long(address, replicas):
+    """Without a remedy, calls wait for 20 s or for ever."""
+    frozen, *others = replicas
+    with under_load(address, replicas) as report:
+        frozen.server.process.send_signal(signal.SIGSTOP)
+        time.sleep(22)
+        for replica in others:
+            replica.await_calls()
+    assert_unharmed(report)
+    assert report["latency_ms"]["max"] > 3000, "no call met the frozen replica"

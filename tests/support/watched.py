@@ -27,6 +27,7 @@ GAUGES = [
     "tensorslice_queued_calls",
     "tensorslice_tasks",
     "tensorslice_reserved_memory_bytes",
+    "tensorslice_reserved_spool_bytes",
     "process_open_fds",
 ]
 

@@ -22,6 +22,8 @@ data:
   subPath: ""
   # Accept uploads. Otherwise the volume is mounted read-only.
   writable: false
+  # Promise that the served files never change, so that copies of them agree on versions.
+  immutable: false
   # The most that all uploads together may take, such as 80GiB.
   quota: ""
   # pread suits network file systems, and map suits a local disk.
@@ -48,7 +50,7 @@ server:
   shutdownDelaySeconds: 5
   # How long running calls get after that.
   shutdownGraceSeconds: 20
-  # Room for spooled inputs, on the node's disk.
+  # Room for spooled inputs, on the node's disk. A whole number of units also sets --spool-limit.
   tempSize: 10Gi
   # Further flags, which win over the settings above: ["--stall-timeout=120"].
   extraArgs: []

@@ -15,13 +15,6 @@ add_test(NAME OpenCl COMMAND opencl_test)
 set_tests_properties(OpenCl PROPERTIES TIMEOUT 600 ENVIRONMENT
   "ASAN_OPTIONS=use_sigaltstack=0;LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt")
 
-# The driver's linker inherits it, so it must not bring a sanitizer along.
-add_library(faulty_driver MODULE faulty_driver.cc)
+tensorslice_preload(faulty_driver faulty_driver.cc)
 target_include_directories(faulty_driver SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 target_compile_definitions(faulty_driver PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_compile_options(faulty_driver PRIVATE -fno-sanitize=all)
-target_link_options(faulty_driver PRIVATE -fno-sanitize=all)
-target_link_libraries(faulty_driver PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(faulty_driver PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-tensorslice_configure(faulty_driver)

@@ -20,11 +20,12 @@ using Names = std::vector<std::string>;
 class Naming : public StoreTest {
  protected:
   // All pages. Problems come after each page's tensors, marked with '!'.
-  Names List(const std::string& prefix = "", int32_t page_size = 0) const {
+  Names List(const std::string& prefix = "", int32_t page_size = 0,
+             server::Skipped skipped = server::Skipped::kLeaveOut) const {
     Names names;
     ListQuery query{prefix, page_size};
     do {
-      const Listing page = Must(store_->List(query));
+      const Listing page = Must(store_->List(query, skipped));
       for (const TensorInfo& info : page.tensors) names.push_back(info.name);
       for (const StoreProblem& problem : page.problems) names.push_back("!" + problem.name);
       query.page_token = page.next_page_token;
@@ -80,6 +81,47 @@ TEST_F(Naming, AnIndexAndItsOnlyShardAreNoConflict) {
   data_.Write("model.safetensors", Safetensors({"unmapped", "w"}));
   EXPECT_EQ(List(), (Names{"model/unmapped", "model/w"}));
   EXPECT_EQ(Must(Fetch("model/w")), "w");
+}
+
+TEST_F(Naming, AFileWinsOverAnIndexWhoseShardsAreGone) {
+  data_.Write("model.safetensors.index.json",
+              R"({"weight_map":{"w":"1-of-2.safetensors","old":"2-of-2.safetensors"}})");
+  data_.Write("model.safetensors", Safetensors({"w"}));
+  EXPECT_EQ(Must(Fetch("model/w")), "w");
+  EXPECT_EQ(List(), (Names{"model/w", "!model/old"}));
+}
+
+TEST_F(Naming, TheIndexOfAVariantHasNamesOfItsOwn) {
+  for (const auto& [index, shard] : {std::pair("model.safetensors.index.json", "a"),
+                                     std::pair("model.safetensors.index.fp16.json", "b"),
+                                     std::pair("model.safetensors.bf16.index.json", "c"),
+                                     std::pair("model.Safetensors.index.EMA.json", "d")}) {
+    data_.Write(index, absl::StrFormat(R"({"weight_map":{"w":"%s.safetensors"}})", shard));
+    data_.Write(std::string(shard) + ".safetensors",
+                RawSafetensors(" \n\t"
+                               R"({"w":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})",
+                               shard));
+  }
+  EXPECT_EQ(List(), (Names{"model.EMA/w", "model.bf16/w", "model.fp16/w", "model/w"}));
+  EXPECT_EQ(Must(Fetch("model/w")), "a");
+  EXPECT_EQ(Must(Fetch("model.fp16/w")), "b");
+  EXPECT_EQ(Must(Fetch("model.bf16/w")), "c");
+  EXPECT_EQ(Must(Fetch("model.EMA/w")), "d");
+}
+
+TEST_F(Naming, OtherFilesAreListedOnRequestAndHideNoTensor) {
+  data_.Write("a", "a file that has a tensor's name");
+  data_.Write("a.npy", TextNpy("a"));
+  data_.Write("b/c.txt", "");
+  data_.Write("empty.safetensors", Safetensors({}));
+  data_.Write("z.zarr/0", "");
+  data_.Write("z.zarr/kept.npy", TextNpy("kept"));
+  fs::create_symlink("b", data_ / "folder");
+  fs::create_symlink("nowhere", data_ / "lost");
+  EXPECT_EQ(List(), (Names{"a", "z.zarr/kept"}));
+  EXPECT_EQ(
+      List("", 1, server::Skipped::kInclude),
+      (Names{"a", "!b/c.txt", "!empty/", "!folder/c.txt", "!lost", "!z.zarr/", "z.zarr/kept"}));
 }
 
 TEST_F(Naming, TwoClaimsConflictAndNameBothFiles) {

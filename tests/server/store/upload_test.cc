@@ -280,9 +280,27 @@ TEST_F(SmallVolume, AFullDiskRefusesAtOnceAndLosesNothing) {
   EXPECT_TRUE(IsOk(Put(*store, "c", first))) << "the deleted file's space is still in use";
 }
 
-TEST_F(SmallVolume, UploadsStayOnTheDataDirectorysVolume) {
-  const auto store = Must(Store::Make({scratch_.path(), true}));
-  EXPECT_TRUE(Fails(store->BeginUpload("volume/a", Bytes(1), {}), kReadOnly, "volume of its own"));
+TEST_F(SmallVolume, UploadsGoIntoAnyMountWithinTheDirectory) {
+  const Scratch elsewhere;
+  fs::create_directory(scratch_ / "bound");
+  ASSERT_EQ(
+      mount(elsewhere.path().c_str(), (scratch_ / "bound").c_str(), nullptr, MS_BIND, nullptr), 0);
+  fs::create_directory(scratch_ / "bound/inner");
+  fs::create_symlink("bound/inner", scratch_ / "link");
+  const auto store =
+      Must(Store::Make({.directory = scratch_.path(), .writable = true, .quota_bytes = 100'000}));
+  for (const char* name : {"volume/a", "bound/a", "bound/new/a", "link/a"}) {
+    const TensorInfo first = Must(Put(*store, name, "first"));
+    EXPECT_TRUE(IsOk(Put(*store, name, name, {.if_version = first.version})));
+    EXPECT_EQ(Must(Cut(*Must(store->Open(name, "")))), name);
+    EXPECT_TRUE(IsOk(store->Delete(name, "")));
+  }
+  EXPECT_FALSE(fs::exists(elsewhere / "inner/.tensorslice"));
+  {
+    const auto unfinished = Must(store->BeginUpload("bound/b", Bytes(60'000), {}));
+    EXPECT_TRUE(Fails(store->BeginUpload("c", Bytes(60'000), {}), kQuotaExceeded));
+  }
+  umount2((scratch_ / "bound").c_str(), MNT_DETACH);
 }
 
 }  // namespace

@@ -91,9 +91,10 @@ using Done = std::function<void(absl::StatusOr<T>)>;
 // is not touched after that.
 class Client {
  public:
-  // `address` is HOST:PORT or unix:PATH, or several with commas between them. Calls take turns over
-  // those, and over the addresses of a name. Nothing is connected until the first call, and until
-  // some server has been reached, a call that reaches none fails at once.
+  // `address` is HOST:PORT, unix:PATH or a URL, or several with commas between them. The schemes
+  // are http and grpc, and for TLS https and grpcs. Calls take turns over the addresses, and over
+  // those of a name. Nothing is connected until the first call, and until some server has been
+  // reached, a call that reaches none fails at once. A malformed address fails every call.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Cancels the asynchronous calls that are left and waits for their callbacks, so it must not run
@@ -115,7 +116,7 @@ class Client {
   void RunAsync(Batch batch, CallOptions options, Done<Results> done) const;
 
   // A batch, into the start of `out`, one result after the other with no padding. If `out` is too
-  // small, the call fails before writing to it.
+  // small, the call fails before writing to it. A source that overlaps `out` is copied first.
   absl::StatusOr<Manifest> RunInto(const Batch& batch, std::span<std::byte> out,
                                    const CallOptions& options = {}) const;
   void RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
@@ -135,6 +136,11 @@ class Client {
                                  const CallOptions& options = {}) const;
   absl::StatusOr<TensorInfo> Info(std::string_view name, const CallOptions& options = {}) const;
   absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;
+
+  // Like List, with a problem of the reason kUnsupportedFormat for each file that holds no tensors
+  // in a format that the server reads. A server of the first release reports none of those.
+  absl::StatusOr<Listing> ListWithSkipped(const ListQuery& query,
+                                          const CallOptions& options = {}) const;
 
   // Removes an upload. Fails if `tensor` has a version and that is not the stored one. It is not
   // repeated after a broken connection, since it might then remove a later upload.

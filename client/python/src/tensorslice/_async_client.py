@@ -13,7 +13,8 @@ import grpc.aio
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _questions, _sinks
-from ._call import Call
+from ._call import Call, share_timeout
+from ._comparisons import Comparable
 from ._conversation import Conversation, Style
 from ._errors import Error
 from ._fetch import Fetch
@@ -131,16 +132,26 @@ class AsyncClient:
             for info in await self._finish(pages.next(), options):
                 yield self._remote(info)
 
+    async def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
+        reasons: dict[str, Error] = {}
+        pages = _questions.Pages(prefix, reasons.__setitem__, include_skipped=True)
+        while pages.more:
+            await self._finish(pages.next(), options)
+        return reasons
+
     async def delete(
         self, tensor: str | Stored | TensorInfo, **options: Unpack[CallOptions]
     ) -> None:
-        await self._finish(_questions.delete(tensor), options)
+        question, shares = _questions.delete(tensor), share_timeout(self._route, options)
+        if len(self._route.addresses) > 1:  # Its one attempt should go to a server that answers.
+            await self.server_info(**next(shares))
+        await self._finish(question, next(shares))
 
     async def server_info(self, **options: Unpack[CallOptions]) -> ServerInfo:
         return await self._finish(_questions.server_info(), options)
 
     async def check_health(self, **options: Unpack[CallOptions]) -> None:
-        await self._finish(_questions.health(), options)
+        await self._finish(_questions.health(len(self._route.addresses) > 1), options)
 
     async def close(self) -> None:
         for channel in self._route.close(os.getpid()):
@@ -212,8 +223,8 @@ async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[b
         attempt.cancel()
 
 
-@dataclass(frozen=True)
-class AsyncRemoteTensor(TensorInfo):
+@dataclass(frozen=True, eq=False)
+class AsyncRemoteTensor(Comparable):
     """`RemoteTensor` for asyncio: `await tensor[10:74, ::2]`."""
 
     _client: AsyncClient = field(repr=False, compare=False)

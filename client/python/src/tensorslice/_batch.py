@@ -112,7 +112,7 @@ class Batch:
             if self._send_data:
                 raise InvalidArgumentError("a type and shape without data is only for validate()")
             return encode_spec(source.dtype, source.shape, message.spec)
-        array = np.asarray(source)
+        array = _wire.array_of(source)
         if self._send_data and self.inline_bytes + array.nbytes <= MAX_INLINE_BYTES:
             spec = encode_spec(array.dtype, array.shape, message.tensor)
             message.tensor.data = _wire.bytes_of(array).tobytes()

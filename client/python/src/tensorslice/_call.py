@@ -24,6 +24,14 @@ PROOF_BYTES = 8 << 20  # gRPC takes a message or two even if it cannot connect, 
 _JITTER = random.SystemRandom()
 
 
+def share_timeout(route: Route, options: CallOptions) -> Iterator[CallOptions]:
+    """The options of each of several calls that `options` covers together."""
+    timeout, start = options.get("timeout", route.settings.timeout), time.monotonic()
+    while True:
+        spent = time.monotonic() - start
+        yield options | {"timeout": None if timeout is None else timeout - spent}
+
+
 class Call:
     """A client starts an attempt and passes its replies to `on_reply`. If gRPC raises an error, it
     sleeps for as long as `pause_after` says, and starts again."""
@@ -43,7 +51,7 @@ class Call:
         if traceparent := options.get("traceparent"):
             self._metadata.append(("traceparent", header_value("traceparent", traceparent)))
         # A call with only one attempt should not spend it on a server that is down.
-        self._turn = next(route.turns) if conversation.repeatable else route.last_answered
+        self._turn = route.next_turn() if conversation.repeatable else route.last_answered
         self._sending_failed: BaseException | None = None
         self._moved = -1  # Bytes, as of the last failure.
         self._failures = 0  # Since `_moved` grew.
@@ -84,8 +92,8 @@ class Call:
         status = status_of(failure)
         self._route.reached |= bool(status.reason) or self._conversation.sent > PROOF_BYTES
         pause = self._pause_for(status)
-        if status.is_broken_connection and self._turn == self._route.last_answered:
-            self._route.last_answered += 1
+        if status.is_broken_connection:
+            self._route.note_broken(self._turn)
         if pause is None:
             raise self._error_for(status) from None
         if time.monotonic() + pause >= self._deadline:
@@ -110,7 +118,7 @@ class Call:
     def _pause_for(self, status: Status) -> float | None:
         broken = status.is_broken_connection and self._conversation.repeatable
         window = self._route.settings.retry_window
-        if not window or not (broken or status.reason == "OVERLOADED"):
+        if not window or not (broken or status.retry_delay or status.reason == "OVERLOADED"):
             return None
         now = time.monotonic()
         moved = self._conversation.sent + self._conversation.received
@@ -127,7 +135,7 @@ class Call:
 
     def _error_for(self, status: Status) -> Error:
         if status.is_broken_connection:
-            text = f"no answer from {self._route.settings.address!r}: {status.text}"
+            text = f"no answer from {self._route.describe()}: {status.text}"
             return self._marked(UnavailableError(text, code=status.code))
         error = make_error(status.code, status.reason, status.text)
         error.operation = status.positions.get("operation")

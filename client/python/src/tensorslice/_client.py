@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _questions, _sinks
-from ._call import Call
+from ._call import Call, share_timeout
+from ._comparisons import Comparable
 from ._conversation import Conversation, Style
 from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._fetch import Fetch
@@ -29,7 +30,7 @@ ITERATION_BYTES = 4 << 20
 
 
 def connect(address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> "Client":
-    """A client of the server at HOST:PORT or unix:PATH, or of several separated by commas.
+    """A client of the server at HOST:PORT, a URL or unix:PATH, or of several with commas.
 
     Nothing is connected until the first call.
     """
@@ -142,16 +143,27 @@ class Client:
         while pages.more:
             yield from map(self._remote, self._finish(pages.next(), options))
 
+    def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
+        """For each name or file under `prefix` that cannot be served, the reason."""
+        reasons: dict[str, Error] = {}
+        pages = _questions.Pages(prefix, reasons.__setitem__, include_skipped=True)
+        while pages.more:
+            self._finish(pages.next(), options)
+        return reasons
+
     def delete(self, tensor: str | Stored | TensorInfo, **options: Unpack[CallOptions]) -> None:
         """Removes an upload. If `tensor` has a version, only that version."""
-        self._finish(_questions.delete(tensor), options)
+        question, shares = _questions.delete(tensor), share_timeout(self._route, options)
+        if len(self._route.addresses) > 1:  # Its one attempt should go to a server that answers.
+            self.server_info(**next(shares))
+        self._finish(question, next(shares))
 
     def server_info(self, **options: Unpack[CallOptions]) -> ServerInfo:
         return self._finish(_questions.server_info(), options)
 
     def check_health(self, **options: Unpack[CallOptions]) -> None:
         """Raises unless the standard health service says that the server is serving."""
-        self._finish(_questions.health(), options)
+        self._finish(_questions.health(len(self._route.addresses) > 1), options)
 
     def close(self) -> None:
         """Ends this process's calls and connections. So does dropping the last reference."""
@@ -219,8 +231,8 @@ class Client:
             time.sleep(pause)
 
 
-@dataclass(frozen=True)
-class RemoteTensor(TensorInfo):
+@dataclass(frozen=True, eq=False)
+class RemoteTensor(Comparable):
     """One version of a stored tensor, which is indexed like a read-only array.
 
     Once the tensor is replaced, reading raises VersionError: data is never a mix of two versions.
@@ -258,6 +270,13 @@ class RemoteTensor(TensorInfo):
         if copy is False:
             raise InvalidArgumentError("a remote tensor cannot become an array without a copy")
         return np.asarray(self.read(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Reads all of it in one call. Without this, PyTorch would ask for it a row at a time."""
+        return self.read().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
         return "tensorslice", self._client._route.settings.address, self.name, self.version

@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _wire
@@ -46,6 +45,7 @@ def info(name: str, version: str) -> Question[TensorInfo]:
     def answer(reply: Message) -> TensorInfo:
         if version not in ("", reply.tensor.version):
             text = f"{name!r} has version {reply.tensor.version!r}, not {version!r}"
+            text += "; if replicas hold copies of its file, start each with --immutable"
             raise VersionError(text, reason="VERSION_MISMATCH")
         return _info_of(reply.tensor)
 
@@ -56,7 +56,7 @@ def info(name: str, version: str) -> Question[TensorInfo]:
 def upload(
     name: str, tensor: ArrayLike, replace: bool, if_version: str, upload_id: str
 ) -> Question[TensorInfo]:
-    array = np.asarray(tensor)
+    array = _wire.array_of(tensor)
     header = v1.UploadHeader(name=_check_name(name), replace=replace, if_version=if_version)
     header.id = upload_id or os.urandom(16).hex()
     encode_spec(array.dtype, array.shape, header.spec)
@@ -82,9 +82,16 @@ def delete(tensor: str | Stored | TensorInfo) -> Question[None]:
 class Pages:
     """Asks for a listing's pages in turn, until `more` is false."""
 
-    def __init__(self, prefix: str, on_problem: Callable[[str, Error], object] | None) -> None:
+    def __init__(
+        self,
+        prefix: str,
+        on_problem: Callable[[str, Error], object] | None,
+        include_skipped: bool = False,
+    ) -> None:
         self.more = True
-        self._request = v1.ListTensorsRequest(prefix=_check_name(prefix))
+        self._request = v1.ListTensorsRequest(
+            prefix=_check_name(prefix), include_skipped=include_skipped
+        )
         self._on_problem = on_problem or _warn
 
     def next(self) -> Question[list[TensorInfo]]:
@@ -95,7 +102,13 @@ class Pages:
         self._request.page_token = page.next_page_token
         for each in page.problems:
             self._on_problem(each.name, make_error(code_of(each.code), each.reason, each.message))
-        return [_info_of(tensor) for tensor in page.tensors]
+        tensors = []
+        for tensor in page.tensors:
+            try:
+                tensors.append(_info_of(tensor))
+            except Error as error:  # A type from a newer release must not hide the other tensors.
+                self._on_problem(tensor.name, error)
+        return tensors
 
 
 def _warn(name: str, error: Error) -> None:
@@ -111,12 +124,14 @@ def server_info() -> Question[ServerInfo]:
     return Question(COMPUTE + "GetServerInfo", request, v1.GetServerInfoResponse, answer)
 
 
-def health() -> Question[None]:
+def health(repeatable: bool) -> Question[None]:
+    """One server's silence is an answer. Of several, another may answer."""
+
     def answer(reply: Message) -> None:
         if reply.status != standard.HealthReply.SERVING:
             raise UnavailableError("the server is not serving")
 
     method = "/grpc.health.v1.Health/Check"
     return Question(
-        method, standard.HealthRequest(), standard.HealthReply, answer, repeatable=False
+        method, standard.HealthRequest(), standard.HealthReply, answer, repeatable=repeatable
     )

@@ -1,23 +1,29 @@
 """The way to the servers: their addresses, the credentials, and the channels."""
 
+import codecs
 import itertools
 import os
 import random
 import re
+import time
 from asyncio import AbstractEventLoop
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import grpc
 
+from ._address import Address, parse_addresses
 from ._conversation import Style
 from ._errors import ClosedError, InvalidArgumentError
 from ._options import FilePath, Tls
 
 _LOOPBACK = re.compile(r"(dns:/*)?(localhost\b|127\.|\[::1])")
 _PRINTABLE = re.compile(r"[ -~]{1,4096}")
+
+# How long connecting may take if there is another address to try, in seconds.
+_CONNECT_TIMEOUT = 4
 
 _CHANNEL_OPTIONS = (
     ("grpc.lb_policy_name", "round_robin"),
@@ -28,8 +34,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
-    # A machine that dies in the middle of a call closes no socket.
-    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
     # Left to size its own window, gRPC buffers ever more of what the caller is slow to take.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 6 << 20),  # It holds up to twice this, and a message.
@@ -64,19 +69,6 @@ def _absolute(path: FilePath | None) -> str | None:
     return None if path is None else os.path.abspath(path)
 
 
-def _split(text: str) -> list[str]:
-    if not isinstance(text, str):
-        raise TypeError(f"an address is a str, not {type(text).__name__}")
-    if text.startswith(("ipv4:", "ipv6:")):  # gRPC's own lists.
-        return [text]
-    addresses = [address.strip() for address in text.split(",")]
-    if not all(addresses) or any(each.startswith(("http://", "https://")) for each in addresses):
-        raise InvalidArgumentError(
-            f"an address is HOST:PORT, unix:PATH, or several separated by commas, not {text!r}"
-        )
-    return addresses
-
-
 def header_value(what: str, text: str) -> str:
     """Keeps the text out of the error, since it may be a secret."""
     if not _PRINTABLE.fullmatch(text):
@@ -86,9 +78,9 @@ def header_value(what: str, text: str) -> str:
 
 def _read_token(path: FilePath) -> str:
     """The first word of the first line that is no comment, so a server's own file will do."""
-    for line in Path(path).read_text("utf-8-sig", "replace").splitlines():
-        if (words := line.split()) and not words[0].startswith("#"):
-            return words[0]
+    for line in Path(path).read_bytes().removeprefix(codecs.BOM_UTF8).splitlines():
+        if (words := line.split()) and not words[0].startswith(b"#"):
+            return words[0].decode("latin-1")
     raise InvalidArgumentError(f"{os.fspath(path)!r} holds no token")
 
 
@@ -101,9 +93,9 @@ def _read_pem(path: FilePath | None, label: str) -> bytes | None:
     return text
 
 
-def _credentials(tls: Tls | bool | None) -> grpc.ChannelCredentials | None:
+def _credentials(tls: Tls | bool | None) -> grpc.ChannelCredentials:
     if tls is None or isinstance(tls, bool):
-        return grpc.ssl_channel_credentials() if tls else None
+        return grpc.ssl_channel_credentials()
     if not isinstance(tls, Tls):
         raise TypeError(f"tls must be a Tls or a bool, not {type(tls).__name__}")
     if (tls.cert is None) != (tls.key is None):
@@ -134,7 +126,7 @@ class Route:
 
     def __init__(self, settings: Settings, reached: bool = False) -> None:
         self.settings = settings.with_absolute_paths()
-        self.addresses = _split(settings.address)
+        self.addresses = parse_addresses(settings.address, bool(settings.tls))
         if settings.token is not None and settings.token_file is not None:
             raise InvalidArgumentError("give a token or a token_file, not both")
         if not settings.retry_window >= 0:
@@ -143,13 +135,36 @@ class Route:
         self.reached = reached  # Whether any server has ever answered, or taken data.
         self.closed = False
         # Clients that start together should not all start at the same server.
-        self.turns = itertools.count(random.SystemRandom().randrange(len(self.addresses)))
-        self.last_answered = next(self.turns)  # The turn of the latest reply.
-        self._credentials = _credentials(settings.tls)
+        self._turns = itertools.count(random.SystemRandom().randrange(len(self.addresses)))
+        self._avoided_until = [0.0] * len(self.addresses)
+        self.last_answered = 0  # The turn of the latest reply.
+        uses_tls = any(address.uses_tls for address in self.addresses)
+        self._credentials = _credentials(settings.tls) if uses_tls else None
         self._links: dict[object, list[Link]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Route, (self.settings, self.reached)
+
+    def describe(self) -> str:
+        """The address as an error should name it."""
+        return repr(self.settings.address) + "".join(
+            f" (no port was given, so {address.target} was tried)"
+            for address in self.addresses
+            if address.port_is_assumed
+        )
+
+    def next_turn(self) -> int:
+        """Addresses take turns, but those whose connection broke just now are passed over."""
+        now, count = time.monotonic(), len(self.addresses)
+        for _ in range(count):
+            if self._avoided_until[(turn := next(self._turns)) % count] <= now:
+                return turn
+        return next(self._turns)
+
+    def note_broken(self, turn: int) -> None:
+        """Avoids an address while gRPC connects again, which a frozen server makes slow."""
+        position, now = turn % len(self.addresses), time.monotonic()
+        self._avoided_until[position] = now + _CONNECT_TIMEOUT + 1
 
     def authorization(self) -> list[tuple[str, str]]:
         file = self.settings.token_file
@@ -181,12 +196,23 @@ class Route:
         self.closed = True
         return [link.channel for link in self._links.pop(owner, ())]
 
-    def _connect(self, address: str, api: Any) -> Any:
-        options: list[tuple[str, str | int]] = [*_CHANNEL_OPTIONS]
-        if _LOOPBACK.match(address):  # gRPC would send even this to the proxy in http_proxy.
+    def _connect(self, address: Address, api: Any) -> Any:
+        options: list[tuple[str, str | int]] = [*_CHANNEL_OPTIONS, *self._patience()]
+        if _LOOPBACK.match(address.target):  # gRPC would send even this to the proxy in http_proxy.
             options.append(("grpc.enable_http_proxy", 0))
         if isinstance(tls := self.settings.tls, Tls) and tls.server_name:
             options.append(("grpc.ssl_target_name_override", tls.server_name))
-        if self._credentials:
-            return api.secure_channel(address, self._credentials, options)
-        return api.insecure_channel(address, options)
+        if address.uses_tls:
+            return api.secure_channel(address.target, self._credentials, options)
+        return api.insecure_channel(address.target, options)
+
+    def _patience(self) -> Iterator[tuple[str, int]]:
+        """A server that is frozen, or whose machine has died, closes no socket. A client that may
+        try again gives up on it within 9 s, and one that may not is more patient."""
+        # The server takes a ping every 5 s at most.
+        silence, answer = (5_250, 3_000) if self.settings.retry_window else (30_000, 20_000)
+        yield "grpc.keepalive_time_ms", silence
+        yield "grpc.keepalive_timeout_ms", answer
+        yield "grpc.http2.ping_timeout_ms", answer
+        if len(self.addresses) > 1:  # Despite its name, this is how long connecting may take.
+            yield "grpc.min_reconnect_backoff_ms", _CONNECT_TIMEOUT * 1000

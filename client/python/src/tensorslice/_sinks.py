@@ -8,6 +8,7 @@ import numpy as np
 
 from ._errors import InvalidArgumentError
 from ._values import Array, Chunk, TensorSpec
+from ._wire import is_masked
 
 T = TypeVar("T")
 
@@ -61,6 +62,8 @@ class _Filling(Sink[T]):
                 raise TypeError(f"out must be a numpy.ndarray, not {type(array).__name__}")
             if not array.flags.writeable:
                 raise InvalidArgumentError("out is read-only")
+            if is_masked(array):
+                raise InvalidArgumentError("out has masked elements, which would hide the result")
 
     def overwrites(self, array: Array) -> bool:
         return any(np.may_share_memory(array, out) for out in self._out or ())

@@ -146,6 +146,28 @@ def data_request(piece: Array) -> bytes:
     return b"".join((header, piece.data))
 
 
+def array_of(tensor: Any) -> Array:
+    """`numpy.asarray`, except that it does not drop a mask."""
+    array = np.asanyarray(tensor)
+    if is_masked(array) or (isinstance(tensor, list | tuple) and _holds_masked(tensor, array.ndim)):
+        raise InvalidArgumentError(
+            "the array has masked elements, and a tensor has no mask: pass array.filled(value), "
+            "and numpy.ma.getmaskarray(array) as a tensor of its own if you need it"
+        )
+    return np.asarray(array)
+
+
+def is_masked(array: Any) -> bool:
+    """Spares a plain array the import of numpy.ma."""
+    return type(array) is not np.ndarray and bool(np.ma.is_masked(array))
+
+
+def _holds_masked(rows: Any, rank: int) -> bool:
+    if isinstance(rows, list | tuple):
+        return rank > 1 and any(_holds_masked(row, rank - 1) for row in rows)
+    return is_masked(rows)
+
+
 def bytes_of(array: Array) -> Array:
     """The dense, row-major, little-endian bytes; a view if the array is laid out like that."""
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "format/header_source.h"
@@ -10,6 +11,9 @@
 namespace tensorslice::format {
 
 inline constexpr int64_t kMaxNpyHeaderBytes = int64_t{1} << 20U;
+
+// Whether a file that starts so has the format's magic string.
+bool LooksLikeNpy(std::string_view start);
 
 // Reads versions 1 to 3, in either byte order and either axis order. Like NumPy, it ignores
 // whatever follows the elements.

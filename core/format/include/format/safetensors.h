@@ -24,6 +24,9 @@ struct SafetensorsHeader {
   ByKey<std::string> metadata;
 };
 
+// Whether a file that starts so has JSON after the length, which white space may precede.
+bool LooksLikeSafetensors(std::string_view start);
+
 // Fails if the header as a whole is damaged, or the file ends before its last tensor does.
 absl::StatusOr<SafetensorsHeader> ParseSafetensors(const HeaderSource& file);
 

@@ -63,6 +63,9 @@ class File {
   // Writes the pieces back to back, with few system calls.
   absl::Status WriteAt(int64_t offset, std::span<const std::span<const std::byte>> pieces) const;
 
+  // Fails with kDiskFull if the file could not now grow to `bytes`.
+  absl::Status CheckRoomFor(int64_t bytes) const;
+
   // Grows the file to `bytes`. Where the file system can, the space is claimed too, so that a full
   // disk shows now rather than after a long transfer.
   absl::Status Reserve(int64_t bytes) const;
@@ -75,7 +78,8 @@ class File {
   std::string name_;
 };
 
-// All of a file of settings or keys, less any byte order mark. Fails on more than 4 MiB.
+// All of a file of settings or keys, less any byte order mark, with "\n" at the ends of its lines
+// whichever system wrote it. Fails on more than 4 MiB.
 absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 
 }  // namespace tensorslice::io

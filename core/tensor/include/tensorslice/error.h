@@ -48,6 +48,7 @@ enum class ErrorReason : uint8_t {
   kStalled,
   kUnauthenticated,
   kReadOnlyToken,
+  kUnsupportedFormat,
 };
 
 // The reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".

@@ -22,6 +22,9 @@ LISTEN: 0.0.0.0:50051
 METRICS_LISTEN: 0.0.0.0:9090
 DATA: /data
 TEMP_DIR: /var/tmp
+{{- if regexMatch "^[0-9]+([kMGT]|[KMGT]i)?$" .Values.server.tempSize }}
+SPOOL_LIMIT: {{ .Values.server.tempSize }}B
+{{- end }}
 READ_MODE: {{ .Values.data.readMode }}
 LOG_LEVEL: {{ .Values.server.logLevel }}
 LOG_FORMAT: {{ .Values.server.logFormat }}
@@ -30,6 +33,9 @@ SHUTDOWN_DELAY: "{{ int .Values.server.shutdownDelaySeconds }}"
 SHUTDOWN_GRACE: "{{ int .Values.server.shutdownGraceSeconds }}"
 {{- if .Values.data.writable }}
 WRITABLE: "1"
+{{- end }}
+{{- if .Values.data.immutable }}
+IMMUTABLE: "1"
 {{- end }}
 {{- with .Values.data.quota }}
 QUOTA: {{ quote . }}

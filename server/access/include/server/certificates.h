@@ -34,6 +34,9 @@ class Certificates {
   std::string identity_path() const;
   std::string authority_path() const;
 
+  // The type of the key, such as "P-521", if it locks common clients out. Otherwise empty.
+  const std::string& unusual_key() const { return unusual_key_; }
+
  private:
   struct Copy {
     std::string text;
@@ -45,6 +48,7 @@ class Certificates {
   const TlsFiles files_;
   std::optional<Copy> identity_;
   std::optional<Copy> authority_;
+  std::string unusual_key_;
 };
 
 }  // namespace tensorslice::server

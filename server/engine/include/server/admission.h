@@ -27,6 +27,7 @@ struct AdmissionLimits {
   // For a call that has waited all of `wait`. A few slow streams can keep the usual backlog filled
   // for minutes, and must not shut out all others.
   absl::Duration last_chance_backlog = absl::Milliseconds(500);
+  int64_t spool_bytes = 0;
 };
 
 // "The server is overloaded: `cause`", with a delay after which to try again.
@@ -52,7 +53,8 @@ class Admission : public std::enable_shared_from_this<Admission> {
    private:
     friend Admission;
     const std::shared_ptr<Admission> issuer_;
-    int64_t bytes_ = 0;  // Guarded by the issuer's mutex.
+    int64_t bytes_ = 0;  // Guarded by the issuer's mutex, like the next.
+    int64_t spool_bytes_ = 0;
   };
 
   struct Waiter {
@@ -74,6 +76,9 @@ class Admission : public std::enable_shared_from_this<Admission> {
   // Adds bytes to the ticket now, ahead of the queue, or fails.
   absl::Status Reserve(Ticket& ticket, int64_t bytes);
 
+  // The same for room on the disk that holds large inputs.
+  absl::Status ReserveSpool(Ticket& ticket, int64_t bytes);
+
   // Adds them in turn. A waiter gives up after half the time to its deadline, so that what is
   // admitted can still finish, and what is refused can try elsewhere.
   void Await(Waiter waiter);
@@ -84,6 +89,8 @@ class Admission : public std::enable_shared_from_this<Admission> {
 
   int64_t memory_limit() const { return limits_.memory_bytes; }
   int64_t reserved_bytes() const;
+  int64_t spool_limit() const { return limits_.spool_bytes; }
+  int64_t spooled_bytes() const;
   size_t queue_length() const;
 
  private:
@@ -101,6 +108,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
   const AdmissionLimits limits_;
   mutable std::mutex mutex_;
   int64_t reserved_bytes_ = 0;
+  int64_t spooled_bytes_ = 0;
   std::deque<Queued> queue_;
 };
 

@@ -29,6 +29,9 @@ class Inputs {
   static absl::StatusOr<Inputs> Make(std::span<const BatchSource> sources,
                                      const std::filesystem::path& spool_directory);
 
+  // The room that they take on the disk.
+  int64_t spool_bytes() const { return spool_ ? expected_bytes_ : 0; }
+
   // Fails on more bytes than the sources take.
   absl::Status Append(std::span<const std::byte> bytes);
 

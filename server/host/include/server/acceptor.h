@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <thread>
 #include <vector>
 
@@ -20,9 +21,9 @@ class Acceptor {
   // gRPC wants to be told of a listening socket too.
   using Adopt = std::function<void(int listening, int descriptor)>;
 
-  // `adopt` takes over each connection's descriptor, on the acceptor's thread. The system ends a
-  // TCP connection whose peer has taken no bytes for `patience`. Connections are turned away while
-  // only the last quarter of the descriptors is left, which is kept for files and probes.
+  // `adopt` takes over each connection's descriptor, on the acceptor's thread. A connection is
+  // ended once its peer has taken no bytes for `patience`. Connections are turned away while only
+  // the last quarter of the descriptors is left, which is kept for files and probes.
   Acceptor(Listener listener, absl::Duration patience, Adopt adopt);
   ~Acceptor() { Stop(); }
 
@@ -38,11 +39,18 @@ class Acceptor {
  private:
   void Work();
   void Take(int listening, int descriptor);
+  std::vector<pollfd> DisconnectStuckPeers();
+  void Disconnect(int descriptor) const;
 
   const Listener listener_;
   const absl::Duration patience_;
   const Adopt adopt_;
   std::vector<ino_t> inodes_;  // By descriptor. Tells a connection from a later use of its number.
+
+  // TCP times its peers itself. For each Unix connection, this has when it was last seen to have
+  // room for more.
+  std::map<int, absl::Time> last_had_room_;
+
   std::atomic<int64_t> turned_away_ = 0;
   std::jthread thread_;
 };

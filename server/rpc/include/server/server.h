@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -32,6 +33,7 @@ struct ServerOptions {
   std::filesystem::path spool_directory;  // For Exchange's large inputs.
   TlsFiles tls;                           // May be empty.
   std::string token_file;                 // May be empty.
+  std::optional<int64_t> spool_limit;     // None means half of the space that is free there.
 };
 
 // Checks `options`, and fills in those that follow from what the process may use.

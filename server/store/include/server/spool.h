@@ -23,7 +23,8 @@ class Spool {
   // What one read of a source takes, beside its output.
   static constexpr int64_t kMaxScratchBytes = int64_t{2} << 20U;
 
-  // Claims the space at once, or fails with kDiskFull.
+  // Fails with kDiskFull if the disk has no room now. It claims space only as bytes are written, so
+  // that a request which sends none takes none.
   static absl::StatusOr<Spool> Make(const std::filesystem::path& directory, int64_t bytes);
 
   absl::Status WriteAt(int64_t offset, std::span<const std::byte> bytes) const;

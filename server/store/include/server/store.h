@@ -22,6 +22,9 @@ inline constexpr int32_t kMaxPageSize = 1000;
 
 enum class ReadMode : uint8_t { kMap, kPread };
 
+// Whether a listing reports the files that are in no format of ours.
+enum class Skipped : uint8_t { kLeaveOut, kInclude };
+
 struct StoreOptions {
   std::filesystem::path directory;
   bool writable = false;
@@ -29,6 +32,7 @@ struct StoreOptions {
   ReadMode read_mode = ReadMode::kMap;
   std::optional<int64_t> quota_bytes;         // For all uploads together, finished or not.
   int64_t window_bytes = int64_t{16} << 20U;  // Of a Fortran-order result, computed at a time.
+  bool immutable = false;  // The operator's word that only uploads ever change a file.
 };
 
 // An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
@@ -60,7 +64,7 @@ class Store {
   bool IsWarm(const std::string& name);
 
   absl::StatusOr<TensorInfo> Info(std::string_view name);
-  absl::StatusOr<Listing> List(const ListQuery& query);
+  absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped = Skipped::kLeaveOut);
 
   // Refuses at once whatever it can already tell will fail. The store must outlive the upload.
   absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,

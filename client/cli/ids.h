@@ -1,0 +1,19 @@
+// Lists of ids, as people and other programs write them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tensorslice/index.h"
+
+namespace tensorslice::cli {
+
+// Reads the ids in a text file, a JSON list or a .npy file. The path "-" is standard input.
+// docs/command.md lists the forms, and those that are refused as ambiguous.
+absl::StatusOr<IndexList> ReadIds(const std::string& path);
+
+// The index that picks `ids` along `axis`, which counts from the end if it is negative.
+absl::StatusOr<Index> TakeAlong(IndexList ids, int64_t axis);
+
+}  // namespace tensorslice::cli
