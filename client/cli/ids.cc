@@ -92,7 +92,11 @@ class IdLines {
   absl::Status Add(int64_t number, std::string_view line) {
     line = Strip(line.substr(0, line.find('#')), kBlanks);
     const std::string_view content = Strip(Strip(line, kSeparators), "\"'");
-    if (content.empty() || (!in_brackets_ && ids_.empty() && IsTitle(content))) {
+    if (content.empty()) return absl::OkStatus();
+    const bool may_be_title = !in_brackets_ && ids_.empty();
+    if (may_be_title && IsTitle(content)) {
+      titled_columns_ =
+          1 + std::ranges::count_if(line, [](char c) { return c == ',' || c == ';' || c == '\t'; });
       return absl::OkStatus();
     }
     const size_t before = ids_.size();
@@ -116,7 +120,7 @@ class IdLines {
   }
 
   absl::StatusOr<IndexList> Finish() && {
-    if (in_brackets_ || line_count_ < 2) return std::move(ids_);
+    if (in_brackets_ || (line_count_ < 2 && columns_ != titled_columns_)) return std::move(ids_);
     if (grouped_) {
       return Refusal(
           "line %d: %s may be one id or several; write an id a line, without thousands separators",
@@ -136,6 +140,7 @@ class IdLines {
   IndexList ids_;
   int64_t line_count_ = 0;  // Of those with ids.
   size_t columns_ = 0;      // The number of ids on each of them, if they are like a table's rows.
+  size_t titled_columns_ = 0;  // How many the last title line names.
   std::optional<std::pair<int64_t, std::string_view>> grouped_;
 };
 

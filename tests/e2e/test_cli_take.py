@@ -89,6 +89,8 @@ def test_from_standard_input(run):
         (b"NaN\n4\n", "line 1: 'NaN'"),
         (b"ids: 4, 0\n", "start it with #"),
         (b",id\n0,4\n1,0\n", "table of 2 columns"),
+        (b"id,label\n4,1\n", "table of 2 columns"),
+        (b"id,label\n4,cat\n", "'cat' is not an integer; keep only the column of ids"),
         (b"4\n1,002\n", "line 2: '1,002' may be one id or several"),
         (b"[true, false]", "'true'"),
         (b"[[4], [0]]", "'[4]'"),
