@@ -1,3 +1,4 @@
+add_subdirectory(budget)
 add_subdirectory(source)
 add_subdirectory(store)
 add_subdirectory(engine)

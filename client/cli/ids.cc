@@ -105,9 +105,10 @@ class IdLines {
       if (word.empty()) continue;
       const std::optional<int64_t> id = ParseId(word);
       if (!id) {
-        return Refusal(
-            "line %d: %s is not an integer%s", number, Quote(word),
-            before == 0 && !in_brackets_ ? "; if the line is a title, start it with #" : "");
+        const char* advice = ids_.size() > before ? "; keep only the column of ids"
+                             : may_be_title       ? "; if the line is a title, start it with #"
+                                                  : "";
+        return Refusal("line %d: %s is not an integer%s", number, Quote(word), advice);
       }
       ids_.push_back(*id);
       TS_RETURN_IF_ERROR(CheckCount(std::ssize(ids_)));

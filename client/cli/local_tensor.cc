@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "format/npy.h"
 #include "format/safetensors.h"
+#include "io/file_state.h"
 #include "streams.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -43,28 +44,27 @@ absl::StatusOr<io::File> OpenMappable(const std::string& path) {
   return Error(ErrorReason::kInvalidName, "%s is neither a file nor a pipe", Quote(file.name()));
 }
 
-std::string DescribeKeys(const format::SafetensorsHeader& header) {
+std::string DescribeKeys(format::Contents::Entries entries) {
   constexpr int kMaxShown = 5;
-  std::string text = header.tensors.empty() ? "it has no tensors" : "its keys are";
+  std::string text = entries.empty() ? "it has no tensors" : "its keys are";
   int shown = 0;
-  for (const auto& [key, tensor] : header.tensors) {
-    if (shown == kMaxShown) {
-      return absl::StrFormat("%s and %d more", text, header.tensors.size() - shown);
-    }
-    text += (shown++ == 0 ? " " : ", ") + Quote(key);
+  for (const auto& entry : entries) {
+    if (shown == kMaxShown) return absl::StrFormat("%s and %d more", text, entries.size() - shown);
+    text += (shown++ == 0 ? " " : ", ") + Quote(entry.key());
   }
   return text;
 }
 
 absl::StatusOr<StoredTensor> FindInSafetensors(const HeaderSource& file,
                                                const std::optional<std::string>& key) {
-  TS_ASSIGN_OR_RETURN(const format::SafetensorsHeader header, format::ParseSafetensors(file));
-  if (!key && header.tensors.size() != 1) {
-    return Error(ErrorReason::kInvalidName, "choose a tensor with --key; %s", DescribeKeys(header));
+  TS_ASSIGN_OR_RETURN(const format::Contents contents, format::ReadSafetensors(file));
+  const format::Contents::Entries all = contents.From();
+  if (!key && all.size() != 1) {
+    return Error(ErrorReason::kInvalidName, "choose a tensor with --key; %s", DescribeKeys(all));
   }
-  const auto found = key ? header.tensors.find(*key) : header.tensors.begin();
-  if (found != header.tensors.end()) return found->second;
-  return Error(ErrorReason::kNotFound, "no key %s; %s", Quote(*key), DescribeKeys(header));
+  if (const auto* found = key ? contents.Find(*key) : &all.front())
+    return contents.TensorOf(*found);
+  return Error(ErrorReason::kNotFound, "no key %s; %s", Quote(*key), DescribeKeys(all));
 }
 
 // The contents decide the format, since a pipe has no telling name. The name decides only which
@@ -100,8 +100,7 @@ absl::StatusOr<LocalTensor> LocalTensor::Open(const LocalFile& local) {
 
 absl::Status LocalTensor::CheckUnchanged() const {
   TS_ASSIGN_OR_RETURN(const io::FileStatus now, file_.Stat());
-  if (now.st_size != opened_.st_size || now.st_mtim.tv_sec != opened_.st_mtim.tv_sec ||
-      now.st_mtim.tv_nsec != opened_.st_mtim.tv_nsec) {
+  if (!io::SameSizeAndTime(now, opened_)) {
     return Error(ErrorReason::kSourceChanged, "%s changed while it was being sent",
                  Quote(file_.name()));
   }

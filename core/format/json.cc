@@ -1,10 +1,14 @@
 #include "json.h"
 
+#include <algorithm>
+#include <istream>
 #include <nlohmann/json.hpp>
+#include <streambuf>
 #include <utility>
 #include <vector>
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::format {
@@ -15,10 +19,50 @@ using Kind = JsonValue::Kind;
 using Visitor = absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)>;
 
 constexpr size_t kMaxDepth = 128;
+constexpr size_t kLongKeyBytes = 1024;
+
+// Hands the text to the parser, and reserves memory for the longest stretch without a value. An
+// error ends the text.
+class TextBlocks final : public std::streambuf {
+ public:
+  TextBlocks(const HeaderSource& file, int64_t offset, int64_t bytes)
+      : file_(file), next_(offset), end_(offset + bytes) {}
+
+  const absl::Status& status() const { return status_; }
+  void NoteValue() { stretch_ = std::ssize(block_); }
+
+ private:
+  int_type underflow() override {
+    if (status_.ok() && next_ < end_) status_ = ReadBlock();
+    return gptr() < egptr() ? traits_type::to_int_type(*gptr()) : traits_type::eof();
+  }
+
+  absl::Status ReadBlock() {
+    constexpr int64_t kBlockBytes = 16 << 10;
+    constexpr int64_t kCopies = 6;  // The parser has two that grow by doubling, and so may we.
+    const int64_t bytes = std::min(kBlockBytes, end_ - next_);
+    if ((stretch_ += bytes) > longest_) {
+      TS_RETURN_IF_ERROR(file_.Reserve(kCopies * (stretch_ - longest_)));
+      longest_ = stretch_;
+    }
+    TS_ASSIGN_OR_RETURN(block_, file_.Read(std::exchange(next_, next_ + bytes), bytes));
+    setg(block_.data(), block_.data(), block_.data() + bytes);
+    return absl::OkStatus();
+  }
+
+  const HeaderSource& file_;
+  int64_t next_;
+  const int64_t end_;
+  std::string block_;
+  int64_t stretch_ = 0;
+  int64_t longest_ = 0;
+  absl::Status status_;
+};
 
 class Walker final : public Json::json_sax_t {
  public:
-  explicit Walker(Visitor visit) : visit_(visit) {}
+  Walker(const HeaderSource& file, TextBlocks& text, Visitor visit)
+      : file_(file), text_(text), visit_(visit) {}
 
   const absl::Status& status() const { return status_; }
 
@@ -38,8 +82,10 @@ class Walker final : public Json::json_sax_t {
   bool end_object() override { return Leave(); }
   bool end_array() override { return Leave(); }
   bool key(string_t& text) override {
+    // The keys on the way to a value are all kept, so the longest stretch does not cover them.
+    status_ = text.size() > kLongKeyBytes ? file_.Reserve(std::ssize(text)) : absl::OkStatus();
     path_.back() = text;
-    return true;
+    return status_.ok();
   }
 
   bool parse_error(size_t position, const std::string& token, const Json::exception&) override {
@@ -51,6 +97,7 @@ class Walker final : public Json::json_sax_t {
 
  private:
   bool Visit(const JsonValue& value) {
+    text_.NoteValue();
     status_ = visit_(path_, value);
     return status_.ok();
   }
@@ -70,6 +117,8 @@ class Walker final : public Json::json_sax_t {
     return true;
   }
 
+  const HeaderSource& file_;
+  TextBlocks& text_;
   Visitor visit_;
   std::vector<std::string> path_;
   absl::Status status_;
@@ -77,10 +126,12 @@ class Walker final : public Json::json_sax_t {
 
 }  // namespace
 
-absl::Status WalkJson(std::string_view text, Visitor visit) {
-  Walker walker(visit);
-  Json::sax_parse(text, &walker);
-  return walker.status();
+absl::Status WalkJson(const HeaderSource& file, int64_t offset, int64_t bytes, Visitor visit) {
+  TextBlocks text(file, offset, bytes);
+  Walker walker(file, text, visit);
+  std::istream stream(&text);
+  Json::sax_parse(stream, &walker);
+  return text.status().ok() ? walker.status() : text.status();
 }
 
 std::string QuoteJson(std::string_view text) {

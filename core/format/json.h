@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "format/header_source.h"
 
 namespace tensorslice::format {
 
@@ -16,18 +17,19 @@ struct JsonValue {
   enum class Kind : uint8_t { kObject, kArray, kString, kCount, kOther };
 
   Kind kind = Kind::kOther;
-  std::string_view text;  // Of a string.
+  std::string_view text;  // A string has this, until the visit returns.
   int64_t count = 0;
 };
 
 // The keys that lead to a value, outermost first. An array adds an empty one.
 using JsonPath = std::span<const std::string>;
 
-// Visits each value in order, containers before their contents, until `visit` fails.
-absl::Status WalkJson(std::string_view text,
+// Visits each value in order, containers before their contents, until `visit` fails. The text is
+// `bytes` of `file` from `offset`, and is read a block at a time.
+absl::Status WalkJson(const HeaderSource& file, int64_t offset, int64_t bytes,
                       absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)> visit);
 
-// `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+// Returns `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 std::string QuoteJson(std::string_view text);
 
 }  // namespace tensorslice::format

@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kLengthOffset = kMagic.size() + 2;  // After the major and minor version.
 
-// NumPy's code without its byte order, such as "f4". None for the types that NumPy lacks.
+// Returns NumPy's code without its byte order, such as "f4", or no value if NumPy lacks the type.
 std::optional<std::string> TypeCode(const TypeTraits& traits) {
   const auto code = [&](char letter) { return letter + std::to_string(traits.bytes); };
   switch (traits.kind) {
@@ -179,10 +179,17 @@ absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file) {
     return Error(ErrorReason::kLimitExceeded, "the .npy header has %d bytes; the limit is %d",
                  header_bytes, kMaxNpyHeaderBytes);
   }
+  constexpr int64_t kMaxGrowth = 16;  // Two bytes can be an axis, in a vector that doubles.
+  TS_RETURN_IF_ERROR(file.Reserve(kMaxGrowth * header_bytes));
   TS_ASSIGN_OR_RETURN(const std::string header, file.Read(header_offset, header_bytes));
   TS_ASSIGN_OR_RETURN(Layout layout, DictionaryParser(header).Parse());
   TS_RETURN_IF_ERROR(file.Require(header_offset + header_bytes, layout.spec.byte_count()));
   return StoredTensor{std::move(layout), header_offset + header_bytes};
+}
+
+absl::StatusOr<Contents> ReadNpy(const HeaderSource& file) {
+  TS_ASSIGN_OR_RETURN(const StoredTensor tensor, ParseNpy(file));
+  return Contents::Of(tensor);
 }
 
 absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec) {

@@ -54,7 +54,7 @@ class Entry {
     if (path[0] == "data_offsets") AddCount(path, value, offsets_);
   }
 
-  // Where the tensor's bytes end, counted from the end of the header.
+  // Returns where the tensor's bytes end, counted from the end of the header.
   int64_t end() const { return HasOffsets() ? offsets_->back() : 0; }
 
   // The file is known to reach end().
@@ -101,14 +101,15 @@ class Entry {
 
 class HeaderParser {
  public:
-  HeaderParser(const HeaderSource& file, int64_t data_offset)
-      : file_(file), data_offset_(data_offset) {}
+  // `metadata` may be null.
+  HeaderParser(const HeaderSource& file, int64_t json_bytes, Metadata* metadata)
+      : file_(file), data_offset_(kLengthBytes + json_bytes), metadata_(metadata), builder_(file) {}
 
-  absl::StatusOr<SafetensorsHeader> Parse(std::string_view json) && {
-    TS_RETURN_IF_ERROR(
-        WalkJson(json, [&](JsonPath path, const JsonValue& value) { return Visit(path, value); }));
+  absl::StatusOr<Contents> Parse() && {
+    const auto visit = [this](JsonPath path, const JsonValue& value) { return Visit(path, value); };
+    TS_RETURN_IF_ERROR(WalkJson(file_, kLengthBytes, data_offset_ - kLengthBytes, visit));
     TS_RETURN_IF_ERROR(FinishEntry());
-    return std::move(header_);
+    return std::move(builder_).Finish();
   }
 
  private:
@@ -118,7 +119,12 @@ class HeaderParser {
       return Error(ErrorReason::kDamagedFile, "the header is not a JSON object");
     }
     if (path[0] == kMetadataKey) {
-      if (path.size() == 2 && value.kind == Kind::kString) header_.metadata[path[1]] = value.text;
+      if (metadata_ != nullptr && path.size() == 2 && value.kind == Kind::kString) {
+        constexpr int64_t kBytesOfAnItem = 128;
+        TS_RETURN_IF_ERROR(
+            file_.Reserve(kBytesOfAnItem + std::ssize(path[1]) + std::ssize(value.text)));
+        (*metadata_)[path[1]] = value.text;
+      }
     } else if (path.size() > 1) {
       entry_->Add(path.subspan(1), value);
     } else if (value.kind != Kind::kObject) {
@@ -135,25 +141,18 @@ class HeaderParser {
   absl::Status FinishEntry() {
     if (!entry_) return absl::OkStatus();
     TS_RETURN_IF_ERROR(file_.Require(data_offset_, entry_->end()));
-    const auto [place, is_new] = header_.tensors.emplace(key_, entry_->Finish(data_offset_));
-    if (!is_new) place->second = Error(ErrorReason::kDamagedFile, "the header has its key twice");
-    return absl::OkStatus();
+    return builder_.AddTensor(key_, entry_->Finish(data_offset_));
   }
 
   const HeaderSource& file_;
   int64_t data_offset_;
-  SafetensorsHeader header_;
+  Metadata* metadata_;
+  Contents::Builder builder_;
   std::string key_;
   std::optional<Entry> entry_;
 };
 
-}  // namespace
-
-bool LooksLikeSafetensors(std::string_view start) {
-  return start.find_first_of("{ \t\r\n", kLengthBytes) == kLengthBytes;
-}
-
-absl::StatusOr<SafetensorsHeader> ParseSafetensors(const HeaderSource& file) {
+absl::StatusOr<Contents> ParseSafetensors(const HeaderSource& file, Metadata* metadata) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
   TS_RETURN_IF_ERROR(file.Require(kLengthBytes, 1));
   if (!LooksLikeSafetensors(start)) {
@@ -165,35 +164,26 @@ absl::StatusOr<SafetensorsHeader> ParseSafetensors(const HeaderSource& file) {
     return Error(ErrorReason::kDamagedFile, "the header claims %d bytes; the format allows %d",
                  length, kMaxSafetensorsHeaderBytes);
   }
-  TS_ASSIGN_OR_RETURN(const std::string json, file.Read(kLengthBytes, length));
-  return HeaderParser(file, kLengthBytes + std::ssize(json)).Parse(json);
+  TS_RETURN_IF_ERROR(file.Require(kLengthBytes, length));
+  return HeaderParser(file, length, metadata).Parse();
 }
 
-absl::StatusOr<ByKey<std::string>> ParseShardIndex(const HeaderSource& file) {
-  TS_RETURN_IF_ERROR(file.ReadStart().status());
-  if (file.size() > kMaxSafetensorsHeaderBytes) {
-    return Error(ErrorReason::kLimitExceeded, "the index has %d bytes; the limit is %d",
-                 file.size(), kMaxSafetensorsHeaderBytes);
-  }
-  TS_ASSIGN_OR_RETURN(const std::string json, file.Read(0, file.size()));
-  std::optional<ByKey<std::string>> shards;
-  TS_RETURN_IF_ERROR(WalkJson(json, [&](JsonPath path, const JsonValue& value) {
-    if (path.empty() || path[0] != "weight_map") return absl::OkStatus();
-    if (path.size() == 1 && value.kind == Kind::kObject) {
-      shards.emplace();
-    } else if (path.size() == 2 && value.kind == Kind::kString) {
-      (*shards)[path[1]] = value.text;
-    } else {
-      return Error(ErrorReason::kDamagedFile, "the weight_map does not map keys to file names");
-    }
-    return absl::OkStatus();
-  }));
-  if (!shards) return Error(ErrorReason::kDamagedFile, "the index has no weight_map");
-  return *std::move(shards);
+}  // namespace
+
+bool LooksLikeSafetensors(std::string_view start) {
+  return start.find_first_of("{ \t\r\n", kLengthBytes) == kLengthBytes;
+}
+
+absl::StatusOr<Contents> ReadSafetensors(const HeaderSource& file) {
+  return ParseSafetensors(file, nullptr);
+}
+
+absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Metadata& metadata) {
+  return ParseSafetensors(file, &metadata);
 }
 
 absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
-                                                    const ByKey<std::string>& metadata) {
+                                                    const Metadata& metadata) {
   const auto* known = std::ranges::find(kTypeNames, spec.type(), &TypeName::type);
   if (known == kTypeNames.end()) {
     return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s: use .npy",

@@ -186,7 +186,7 @@ bool MergeStreamReply(ByteCursor bytes, StreamReply& reply) {
 
 // For each byte of a field's value.
 int64_t GrowthOf(const google::protobuf::FieldDescriptor* field) {
-  constexpr int64_t kCopies = 5;  // The batch, the plan, and the message as it grows by doubling.
+  constexpr int64_t kCopies = 4;  // The batch has one, and the message grows by doubling.
   if (field == nullptr || field->type() == google::protobuf::FieldDescriptor::TYPE_BYTES) {
     return 2;  // A string grows by doubling.
   }
@@ -196,8 +196,10 @@ int64_t GrowthOf(const google::protobuf::FieldDescriptor* field) {
 }
 
 std::optional<int64_t> SumDecodedBytes(ByteCursor bytes, const google::protobuf::Descriptor& type) {
-  const bool is_planned = &type == v1::Operation::descriptor() || &type == v1::Source::descriptor();
-  int64_t total = is_planned ? 1024 : 64;
+  // A source is also opened, and an operation's index may have been text, of up to 65 terms.
+  int64_t total = &type == v1::Source::descriptor() ? 1024 : 64;
+  if (&type == v1::Operation::descriptor())
+    total = 256 + std::min<int64_t>(bytes.size(), 130) * sizeof(IndexTerm);
   while (!bytes.empty()) {
     const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
     if (!field || (field->tag & 7U) == kGroupStart) return std::nullopt;

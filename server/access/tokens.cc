@@ -54,7 +54,7 @@ absl::StatusOr<bool> Tokens::Load() {
   }
   // A file that is being rewritten is empty for a moment.
   if (grants.empty()) return absl::InvalidArgumentError(Quote(path_) + " holds no token");
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(grants_, grants) != grants;
 }
 
@@ -68,7 +68,7 @@ absl::Status Tokens::Check(std::string_view authorization, Access wanted) const 
   bool known = false;
   bool allowed = false;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [digest, access] : grants_) {
       const bool same = CRYPTO_memcmp(digest.data(), offered.data(), digest.size()) == 0;
       known = known || same;

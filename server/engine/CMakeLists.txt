@@ -1,4 +1,5 @@
 tensorslice_module(engine
-  SOURCES admission.cc inputs.cc job.cc result_stream.cc scheduler.cc stall_watch.cc thread_pool.cc
-  PUBLIC tensorslice::source tensorslice::store absl::time
+  SOURCES inputs.cc job.cc open_sources.cc request.cc result_stream.cc scheduler.cc stall_watch.cc
+          step_chain.cc thread_pool.cc
+  PUBLIC tensorslice::source absl::time
   PRIVATE TBB::tbb Threads::Threads)

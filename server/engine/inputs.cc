@@ -1,25 +1,43 @@
 #include "server/inputs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
 #include <utility>
 
+#include "server/file_blob.h"
+#include "server/result_stream.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
+namespace {
 
-int64_t Inputs::MemoryFor(std::span<const BatchSource> sources) {
-  int64_t total = 0;
-  for (const BatchSource& source : sources) {
-    const auto* spec = std::get_if<TensorSpec>(&source);
-    if (spec != nullptr) total += std::min(spec->byte_count(), kMaxBytesInMemory + 1);
+constexpr int64_t kMaxBytesInMemory = int64_t{16} << 20U;
+
+absl::StatusOr<io::File> OpenNameless(const std::filesystem::path& directory) {
+  int descriptor = open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (descriptor < 0) {  // Not every file system has O_TMPFILE.
+    std::string path = directory / ".tensorslice-spool-XXXXXX";
+    descriptor = mkostemp(path.data(), O_CLOEXEC);
+    if (descriptor < 0) {
+      // Whatever else it is, it is the server's trouble, and no missing or forbidden tensor.
+      const absl::Status error = io::ErrnoError(errno, "spool the input in", directory.native());
+      return absl::IsResourceExhausted(error)
+                 ? error
+                 : MakeError(ErrorReason::kIoError, std::string(error.message()));
+    }
+    unlink(path.c_str());
   }
-  return total > kMaxBytesInMemory ? Spool::kMaxScratchBytes : total;
+  return io::File(descriptor, "the spooled input");
 }
 
-absl::StatusOr<Inputs> Inputs::Make(std::span<const BatchSource> sources,
-                                    const std::filesystem::path& spool_directory) {
+}  // namespace
+
+absl::StatusOr<Inputs> Inputs::For(std::span<const BatchSource> sources) {
   Inputs inputs;
   for (size_t position = 0; position < sources.size(); ++position) {
     const auto* spec = std::get_if<TensorSpec>(&sources[position]);
@@ -28,13 +46,25 @@ absl::StatusOr<Inputs> Inputs::Make(std::span<const BatchSource> sources,
     if (!end) return Error(ErrorReason::kLimitExceeded, "the inputs together pass 2^63 - 1 bytes");
     inputs.parts_.push_back({position, *spec, std::exchange(inputs.expected_bytes_, *end)});
   }
-  if (inputs.expected_bytes_ > kMaxBytesInMemory) {
-    TS_ASSIGN_OR_RETURN(inputs.spool_, Spool::Make(spool_directory, inputs.expected_bytes_));
-  } else {
-    TS_ASSIGN_OR_RETURN(Buffer memory, Buffer::Allocate(inputs.expected_bytes_));
-    inputs.memory_ = std::make_shared<Buffer>(std::move(memory));
-  }
   return inputs;
+}
+
+int64_t Inputs::memory_bytes() const {
+  return spool_bytes() > 0 ? ResultStream::kMaxSlots * kMaxReadScratchBytes : expected_bytes_;
+}
+
+int64_t Inputs::spool_bytes() const {
+  return expected_bytes_ > kMaxBytesInMemory ? expected_bytes_ : 0;
+}
+
+absl::Status Inputs::Allocate(const std::filesystem::path& spool_directory) {
+  if (spool_bytes() > 0) {
+    TS_ASSIGN_OR_RETURN(spool_, OpenNameless(spool_directory));
+    return spool_->CheckRoomFor(expected_bytes_);
+  }
+  TS_ASSIGN_OR_RETURN(Buffer memory, Buffer::Allocate(expected_bytes_));
+  memory_ = std::make_shared<Buffer>(std::move(memory));
+  return absl::OkStatus();
 }
 
 absl::Status Inputs::Append(std::span<const std::byte> bytes) {
@@ -53,12 +83,20 @@ absl::Status Inputs::SupplyTo(Job& job) && {
     return Error(ErrorReason::kSizeMismatch, "the inputs take %d bytes, but only %d were sent",
                  expected_bytes_, received_bytes_);
   }
+  BlobPointer spooled;
+  if (spool_) {  // It is read with pread, so that it does not become resident.
+    TS_ASSIGN_OR_RETURN(spooled,
+                        FileBlob::Make(*std::move(spool_), ReadMode::kPread, /*immutable=*/false));
+  }
   for (const auto& [position, spec, offset] : parts_) {
-    if (spool_) {
-      job.Supply(position, spool_->SourceAt(offset, spec));
+    if (spooled) {
+      TS_ASSIGN_OR_RETURN(SourcePointer source,
+                          MakeBlobSource(spooled, {{spec}, offset}, "", /*band_bytes=*/0));
+      job.Supply(position, std::move(source));
     } else {
-      const auto bytes = memory_->bytes().subspan(offset, spec.byte_count());
-      TS_ASSIGN_OR_RETURN(const TensorView view, TensorView::Make(Layout{spec}, bytes));
+      TS_ASSIGN_OR_RETURN(
+          const TensorView view,
+          TensorView::Make(Layout{spec}, memory_->bytes().subspan(offset, spec.byte_count())));
       job.Supply(position, std::make_shared<MemorySource>(view, memory_));
     }
   }

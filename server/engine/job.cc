@@ -1,19 +1,20 @@
 #include "server/job.h"
 
 #include <algorithm>
+#include <bit>
+#include <cassert>
 #include <numeric>
 #include <utility>
 
 #include "tensorslice/error.h"
-#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
 namespace {
 
 constexpr size_t kMaxOperationsPerChunk = 4096;
-constexpr size_t kMaxQuickOperations = 16;
-constexpr int64_t kMaxQuickBytes = int64_t{64} << 10U;
+constexpr size_t kMaxBriefOperations = 16;
+constexpr int64_t kMaxBriefBytes = int64_t{64} << 10U;
 
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
                                    const Sources& sources) {
@@ -27,49 +28,55 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
   return Plan::Make(slice, Layout{std::get<TensorSpec>(batch.sources[operation.source])});
 }
 
-}  // namespace
-
-bool OpeningBlocks(const Batch& batch, Store& store) {
-  return std::ranges::any_of(batch.sources, [&](const BatchSource& source) {
-    const auto* stored = std::get_if<Stored>(&source);
-    return stored != nullptr &&
-           (batch.sources.size() > kMaxQuickOperations || !store.IsWarm(stored->name));
-  });
+// Returns what a slice's plan and description keep beside their fixed parts.
+int64_t VariableBytes(const SliceOperation& slice, int64_t rank) {
+  int64_t list_bytes = 0;
+  if (const auto* index = std::get_if<Index>(&slice)) {
+    for (const IndexTerm& term : *index) {
+      rank += std::holds_alternative<NewAxis>(term) ? 1 : 0;
+      if (const auto* list = std::get_if<IndexList>(&term))
+        list_bytes += 96 + 8 * std::ssize(*list);
+    }
+  } else if (const auto* strided = std::get_if<StridedSlice>(&slice)) {
+    rank += std::popcount(strided->new_axis_mask);
+  }
+  // Up to six axes fit the fixed parts. More take a loop and three shapes, in vectors that double.
+  return list_bytes +
+         rank * (rank > 6 ? 2 * (sizeof(CopyAxis) + 3 * sizeof(int64_t)) : 2 * sizeof(int64_t));
 }
 
-absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,
-                                    Store& store) {
-  using Opened = absl::StatusOr<std::shared_ptr<const Source>>;
-  const Overloaded open{
-      [&](const TensorView& view) -> Opened { return std::make_shared<MemorySource>(view, owner); },
-      [&](const Stored& stored) -> Opened { return store.Open(stored.name, stored.version); },
-      [](const TensorSpec&) -> Opened { return nullptr; }};
-  Sources sources;
-  for (const BatchSource& source : batch.sources) {
-    Opened opened = std::visit(open, source);
-    if (!opened.ok()) {
-      return BlameSource(opened.status(), std::ssize(sources), std::ssize(batch.sources));
-    }
-    sources.push_back(*std::move(opened));
+}  // namespace
+
+int64_t Job::PlanningBytes(const Batch& batch, const Sources& sources) {
+  constexpr int64_t kBytesOfADescription = sizeof(TensorSpec) + 128;
+  int64_t total = std::ssize(batch.operations) * (sizeof(PlannedOperation) + kBytesOfADescription);
+  for (const auto& [kind, position] : batch.operations) {
+    const auto* slice = std::get_if<SliceOperation>(&kind);
+    if (slice == nullptr || position < 0 || position >= std::ssize(sources)) continue;
+    const SourcePointer& source = sources[position];
+    total += VariableBytes(
+        *slice,
+        (source ? source->layout().spec : std::get<TensorSpec>(batch.sources[position])).rank());
   }
-  return sources;
+  return total;
 }
 
 absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources) {
   Job job;
-  job.steps_.reserve(batch.operations.size());
+  job.operations_.reserve(batch.operations.size());
   job.manifest_.results.reserve(batch.operations.size());
   for (const Operation& operation : batch.operations) {
     absl::StatusOr<Plan> plan = PlanOperation(operation, batch, sources);
     if (!plan.ok()) {
-      return BlameOperation(plan.status(), std::ssize(job.steps_), std::ssize(batch.operations));
+      return BlameOperation(plan.status(), std::ssize(job.operations_),
+                            std::ssize(batch.operations));
     }
     job.manifest_.results.push_back(plan->result());
-    job.steps_.push_back({*std::move(plan), operation.source});
+    job.operations_.push_back({*std::move(plan), operation.source});
   }
   TS_RETURN_IF_ERROR(job.manifest_.ByteCount().status());
 
-  job.starts_.reserve(job.steps_.size() + 1);
+  job.starts_.reserve(job.operations_.size() + 1);
   job.starts_.push_back(0);
   for (const TensorSpec& result : job.manifest_.results) {
     job.starts_.push_back(job.starts_.back() + result.byte_count());
@@ -81,28 +88,15 @@ absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources) {
   return job;
 }
 
-void Job::Supply(size_t position, std::shared_ptr<const Source> source) {
-  sources_[position] = std::move(source);
-}
-
-bool Job::Blocks() const {
-  return std::ranges::any_of(sources_, [](const auto& source) { return source->Blocks(); });
-}
-
-bool Job::IsQuick() const {
-  if (byte_count() > kMaxQuickBytes || steps_.size() > kMaxQuickOperations ||
-      sources_.size() > kMaxQuickOperations || Blocks())
-    return false;
-  return std::ranges::all_of(steps_, [this](const Step& step) {
-    return step.plan.copy() == nullptr || sources_[step.source]->IsQuick(step.plan);
-  });
-}
-
-int64_t Job::ScratchBytes() const {
-  int64_t most = 0;
-  for (const auto& [plan, source] : steps_) {
+Demand Job::DemandOfWrite(const Backend& backend) const {
+  const bool is_small = byte_count() <= kMaxBriefBytes &&
+                        std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations;
+  Demand most{is_small ? Work::kBrief : Work::kCompute};
+  if (backend.Blocks()) most.work = Work::kDevice;
+  for (const auto& [plan, source] : operations_) {
     if (plan.copy() == nullptr || sources_[source] == nullptr) continue;
-    most = std::max(most, sources_[source]->ScratchBytes(plan));
+    const Demand demand = sources_[source]->DemandOf(plan);
+    most = {std::max(most.work, demand.work), std::max(most.memory_bytes, demand.memory_bytes)};
   }
   return most;
 }
@@ -118,44 +112,56 @@ int64_t Job::ElementStart(int64_t offset) const {
 }
 
 int64_t Job::ChunkEnd(int64_t begin, int64_t max_bytes) const {
-  const size_t end_result = std::min(ResultAt(begin) + kMaxOperationsPerChunk, steps_.size());
+  const size_t end_result = std::min(ResultAt(begin) + kMaxOperationsPerChunk, operations_.size());
   return ElementStart(begin + std::min(max_bytes, starts_[end_result] - begin));
 }
 
-absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::byte> out) const {
-  std::vector<int64_t> sources_read;
-  for (size_t result = ResultAt(begin); !out.empty(); ++result) {
-    const auto& [plan, source] = steps_[result];
-    const int64_t bytes = std::min<int64_t>(std::ssize(out), starts_[result + 1] - begin);
-    const int width = ByteWidth(plan.result().type());
-    const int64_t first = (begin - starts_[result]) / width;
-    const ElementRange range{first, first + bytes / width};
+ElementRange Job::ElementsOf(size_t result, int64_t begin, int64_t end) const {
+  const int width = ByteWidth(manifest_.results[result].type());
+  return {(begin - starts_[result]) / width,
+          (std::min(end, starts_[result + 1]) - starts_[result]) / width};
+}
 
+int64_t Job::BandEnd(int64_t begin, int64_t max_chunk_bytes) const {
+  const int64_t end = ChunkEnd(begin, max_chunk_bytes);
+  const size_t result = ResultAt(begin);
+  if (end == byte_count() || end >= starts_[result + 1]) return end;
+  const auto& [plan, source] = operations_[result];
+  if (plan.copy() == nullptr) return end;
+  return starts_[result] + ByteWidth(plan.result().type()) *
+                               sources_[source]->BandEnd(plan, ElementsOf(result, begin, end));
+}
+
+absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::byte> out,
+                        const std::stop_token& stop) const {
+  const int64_t end = begin + std::ssize(out);
+  assert(begin == ElementStart(begin) && end == ElementStart(end));
+  std::vector<int64_t> sources_read;
+  for (size_t result = ResultAt(begin); begin < end; ++result) {
+    const auto& [plan, source] = operations_[result];
+    const ElementRange range = ElementsOf(result, begin, end);
+    const std::span<std::byte> part =
+        out.last(end - begin).first(range.size() * ByteWidth(plan.result().type()));
     absl::Status status;
     if (plan.copy() == nullptr) {
-      status = plan.Run(backend, {}, range, out.first(bytes));
-    } else if (bytes > 0) {
-      status = sources_[source]->Run(plan, backend, range, out.first(bytes));
+      status = plan.Run(backend, {}, range, part);
+    } else if (!part.empty()) {
+      status = sources_[source]->Run(plan, backend, range, part, stop);
       if (sources_read.empty() || sources_read.back() != source) sources_read.push_back(source);
     }
-    if (!status.ok()) {
-      return BlameOperation(status, static_cast<int64_t>(result), std::ssize(steps_));
-    }
-    begin += bytes;
-    out = out.subspan(bytes);
+    if (!status.ok())
+      return BlameOperation(status, static_cast<int64_t>(result), std::ssize(operations_));
+    begin += std::ssize(part);
   }
 
   // The last chunk vouches for the whole call.
-  if (begin == byte_count()) {
+  if (end == byte_count()) {
     sources_read.resize(sources_.size());
     std::iota(sources_read.begin(), sources_read.end(), 0);
   }
   std::ranges::sort(sources_read);
-  return Verify({sources_read.begin(), std::unique(sources_read.begin(), sources_read.end())});
-}
-
-absl::Status Job::Verify(std::span<const int64_t> positions) const {
-  for (const int64_t position : positions) {
+  sources_read.erase(std::ranges::unique(sources_read).begin(), sources_read.end());
+  for (const int64_t position : sources_read) {
     const absl::Status status = sources_[position]->Verify();
     if (!status.ok()) return BlameSource(status, position, std::ssize(sources_));
   }

@@ -1,104 +1,99 @@
 #include "server/result_stream.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
-namespace {
 
-absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
-
-}  // namespace
-
-Pool PoolFor(const Job& job, const Backend& backend) {
-  if (backend.Blocks()) return Pool::kDevice;
-  return job.Blocks() ? Pool::kIo : Pool::kCompute;
-}
-
-ResultStream::ResultStream(std::shared_ptr<const Job> job, int64_t offset, Scheduler& scheduler,
-                           const BufferPool& buffers, std::shared_ptr<const void> ticket,
-                           ChunkWriter& writer, std::stop_token stop)
-    : job_(std::move(job)),
-      offset_(offset),
-      pool_(PoolFor(*job_, scheduler.backend())),
-      scheduler_(scheduler),
-      buffers_(buffers),
-      ticket_(std::move(ticket)),
-      writer_(writer),
-      stop_(std::move(stop)),
-      next_begin_(job_->ElementStart(offset)) {}
+// A stream that resumes inside an element computes all of it, and sends the rest.
+ResultStream::ResultStream(const CallContext& call, const Job& job, Work work, int64_t offset,
+                           bool cuts_bands, ResultSink& sink)
+    : call_(call),
+      job_(job),
+      work_(work),
+      cuts_bands_(cuts_bands),
+      sink_(sink),
+      slotted_bytes_(job.ElementStart(offset)),
+      delivered_bytes_(offset) {}
 
 void ResultStream::Start() {
-  const auto keep_alive = shared_from_this();
-  Advance(std::unique_lock(mutex_));
+  MutexLock lock(mutex_);
+  assert(slots_.empty());
+  Slot& first = AddSlot();
+  PostMoreSlots();
+  lock.Unlock();
+  Compute(first);
 }
 
-void ResultStream::StartHere() {
-  const auto keep_alive = shared_from_this();
-  std::unique_lock lock(mutex_);
-  Slot& first = *ClaimNextSlot();
-  Advance(std::move(lock));
-  Compute(first, scheduler_.bare_backend());
+void ResultStream::OnDelivered(bool ok) {
+  MutexLock lock(mutex_);
+  assert(delivering_);
+  delivering_ = false;
+  if (delivered_bytes_ == slots_.front().end) slots_.pop_front();
+  if (!ok || call_.stop.stop_requested()) error_.Update(absl::CancelledError());
+  if (error_.ok()) PostMoreSlots();
+  Advance(lock);
 }
 
-void ResultStream::OnWritten(bool ok) {
-  const auto keep_alive = shared_from_this();
-  std::unique_lock lock(mutex_);
-  writing_ = false;
-  window_.pop_front();
-  if (!ok) error_.Update(Cancelled());
-  Advance(std::move(lock));
+ResultStream::Slot& ResultStream::AddSlot() {
+  const int64_t end = job_.BandEnd(slotted_bytes_, call_.engine.buffers.buffer_bytes());
+  ++tasks_;
+  return slots_.emplace_back(Slot{std::exchange(slotted_bytes_, end), end});
 }
 
-// Needs the lock. Null if the window is full or the output has run out.
-ResultStream::Slot* ResultStream::ClaimNextSlot() {
-  if (all_claimed_ || window_.size() == kWindow) return nullptr;
-  const int64_t end = job_->ChunkEnd(next_begin_, buffers_.buffer_bytes());
-  all_claimed_ = end == job_->byte_count();
-  return &window_.emplace_back(Slot{std::exchange(next_begin_, end), end});
+void ResultStream::PostMoreSlots() {
+  while (slotted_bytes_ < job_.byte_count() && std::ssize(slots_) < kMaxSlots) {
+    call_.engine.scheduler.Post(std::max(work_, Work::kCompute),
+                                [this, &slot = AddSlot()] { Compute(slot); });
+  }
 }
 
-void ResultStream::Post(Slot& slot) {
-  scheduler_.Post(pool_, [self = shared_from_this(), &slot] {
-    self->Compute(slot, self->scheduler_.backend());
-  });
+absl::StatusOr<SharedBytes> ResultStream::Allocate(int64_t bytes) const {
+  const BufferPool& chunks = call_.engine.buffers;
+  return (bytes <= chunks.buffer_bytes() ? chunks : BufferPool(bytes, /*max_idle=*/0))
+      .Acquire(bytes, call_.ticket);
 }
 
-void ResultStream::Compute(Slot& slot, const Backend& backend) {
+void ResultStream::Compute(Slot& slot) {
   SharedBytes data;
   const absl::Status status = CatchExceptions([&]() -> absl::Status {
-    if (stop_.stop_requested()) return Cancelled();
-    TS_ASSIGN_OR_RETURN(data, buffers_.Acquire(slot.end - slot.begin, ticket_));
-    return job_->Write(backend, slot.begin, data.bytes);
+    if (call_.stop.stop_requested()) return absl::CancelledError();
+    TS_ASSIGN_OR_RETURN(data, Allocate(slot.end - slot.begin));
+    return job_.Write(call_.engine.scheduler.BackendFor(work_), slot.begin, data.bytes,
+                      call_.stop.get_token());
   });
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
+  --tasks_;
   error_.Update(status);
   slot.data = std::move(data);
-  Advance(std::move(lock));
+  Advance(lock);
 }
 
-// The writer is called without the lock, because it may answer at once.
-void ResultStream::Advance(std::unique_lock<std::mutex> lock) {
+// The sink is called without the lock, because it may answer at once. Nothing may follow that call.
+void ResultStream::Advance(MutexLock& lock) {
+  if (delivering_ || (error_.ok() ? !slots_.front().data.owner : tasks_ > 0)) return;
+  delivering_ = true;
+  ResultSink& sink = sink_;
   if (!error_.ok()) {
-    if (std::exchange(writing_, true)) return;
     const absl::Status error = error_;
-    lock.unlock();
-    writer_.Abort(error);
-    return;
+    lock.Unlock();
+    return sink.OnEnd(error);
   }
-
-  while (Slot* slot = ClaimNextSlot()) Post(*slot);
-  if (writing_ || !window_.front().data) return;
-  writing_ = true;
-  Slot& slot = window_.front();
-  OutputChunk chunk{std::max(slot.begin, offset_), *std::move(slot.data),
-                    slot.end == job_->byte_count()};
-  // A stream that resumes inside an element computes all of it, and sends the rest.
-  chunk.data.bytes = chunk.data.bytes.subspan(chunk.offset - slot.begin);
-  lock.unlock();
-  writer_.Write(std::move(chunk));
+  const Slot& slot = slots_.front();
+  const int64_t begin = delivered_bytes_;
+  const int64_t chunk_end = job_.ChunkEnd(std::max(slot.begin, job_.ElementStart(begin)),
+                                          call_.engine.buffers.buffer_bytes());
+  delivered_bytes_ = cuts_bands_ ? std::min(slot.end, chunk_end) : slot.end;
+  OutputChunk chunk{
+      begin,
+      {slot.data.owner, slot.data.bytes.subspan(begin - slot.begin, delivered_bytes_ - begin)}};
+  const bool is_last = delivered_bytes_ == job_.byte_count();
+  assert(!is_last || tasks_ == 0);
+  lock.Unlock();
+  is_last ? sink.OnEnd(std::move(chunk)) : sink.OnChunk(std::move(chunk));
 }
 
 }  // namespace tensorslice::server

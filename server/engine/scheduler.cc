@@ -3,7 +3,9 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include <array>
 #include <atomic>
+#include <cassert>
 #include <exception>
 #include <new>
 #include <thread>
@@ -15,10 +17,10 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr int kIoThreads = 8;
-constexpr int kDeviceThreads = 4;  // Enough for transfers and kernels to overlap.
+constexpr int kStorageThreads = 8;  // There are as many for reads as for writes.
+constexpr int kDeviceThreads = 4;   // This is enough for transfers and kernels to overlap.
 
-// On a thread of the arena, execute() is a plain call. On an I/O thread it waits for a turn.
+// On a thread of the arena, execute() is a plain call. On any other it waits for a turn.
 class ArenaBackend final : public Backend {
  public:
   ArenaBackend(tbb::task_arena& arena, const Backend& backend) : arena_(arena), backend_(backend) {}
@@ -52,23 +54,16 @@ class Scheduler::Threads {
         arena(compute_threads, /*reserved_for_masters=*/0),
         bare_backend(kernels),
         arena_backend(arena, kernels),
-        compute("compute", compute_threads,
-                [this](ThreadPool::Task& task) { arena.execute([&] { Run(task); }); }),
-        io("io", kIoThreads, [this](ThreadPool::Task& task) { Run(task); }),
-        device("device", kernels.Blocks() ? kDeviceThreads : 0,
-               [this](ThreadPool::Task& task) { Run(task); }) {
+        pools{{{"compute", compute_threads},
+               {"read", kStorageThreads},
+               {"write", kStorageThreads},
+               {"device", kernels.Blocks() ? kDeviceThreads : 0}}} {
     arena.initialize();
   }
 
-  ThreadPool& Get(Pool pool) {
-    if (pool == Pool::kCompute) return compute;
-    return pool == Pool::kIo ? io : device;
-  }
-
-  // Drops what the task holds before it stops counting, since that may post another.
-  void Run(ThreadPool::Task& task) {
-    std::exchange(task, nullptr)();
-    --task_count;
+  ThreadPool& PoolFor(Work work) {
+    assert(work != Work::kBrief);
+    return pools[static_cast<size_t>(work) - static_cast<size_t>(Work::kCompute)];
   }
 
   std::atomic<int64_t> task_count = 0;
@@ -76,9 +71,7 @@ class Scheduler::Threads {
   tbb::task_arena arena;
   const Backend& bare_backend;
   ArenaBackend arena_backend;
-  ThreadPool compute;
-  ThreadPool io;
-  ThreadPool device;
+  std::array<ThreadPool, 4> pools;
 };
 
 Scheduler::Scheduler(const Backend& backend, int compute_threads)
@@ -89,22 +82,30 @@ Scheduler::~Scheduler() {
   while (task_count() > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-void Scheduler::Post(Pool pool, std::function<void()> task) {
+void Scheduler::Post(Work work, std::function<void()> task) {
   ++threads_->task_count;
-  threads_->Get(pool).Post(std::move(task));
+  threads_->PoolFor(work).Post([&threads = *threads_, work, task = std::move(task)]() mutable {
+    // What the task holds is dropped before it stops counting, since that may post another.
+    const auto run = [&task] { std::exchange(task, nullptr)(); };
+    work == Work::kCompute ? threads.arena.execute(run) : run();
+    --threads.task_count;
+  });
 }
 
-absl::Duration Scheduler::Backlog(Pool pool) const {
-  return absl::FromChrono(threads_->Get(pool).Backlog());
+absl::Duration Scheduler::Backlog(Work work) const {
+  return absl::FromChrono(threads_->PoolFor(work).Backlog());
+}
+
+void Scheduler::ReplaceStuckThreads() {
+  for (const Work work : {Work::kRead, Work::kWrite}) threads_->PoolFor(work).AddThreadsIfStuck();
+}
+
+const Backend& Scheduler::BackendFor(Work work) const {
+  const Backend& bare = threads_->bare_backend;
+  return work == Work::kBrief || bare.Blocks() ? bare : threads_->arena_backend;
 }
 
 int64_t Scheduler::task_count() const { return threads_->task_count; }
-
-const Backend& Scheduler::backend() const {
-  return bare_backend().Blocks() ? bare_backend() : threads_->arena_backend;
-}
-
-const Backend& Scheduler::bare_backend() const { return threads_->bare_backend; }
 
 int Scheduler::compute_threads() const { return threads_->arena.max_concurrency(); }
 

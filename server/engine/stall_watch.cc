@@ -6,17 +6,17 @@ namespace tensorslice::server {
 
 StallWatch::Timer::Timer(StallWatch& watch, std::function<void()> on_stall)
     : watch_(watch), on_stall_(std::move(on_stall)) {
-  const std::lock_guard lock(watch_.mutex_);
+  const MutexLock lock(watch_.mutex_);
   place_ = watch_.timers_.insert(watch_.timers_.end(), this);
 }
 
 StallWatch::Timer::~Timer() {
-  const std::lock_guard lock(watch_.mutex_);
+  const MutexLock lock(watch_.mutex_);
   watch_.timers_.erase(place_);
 }
 
 void StallWatch::Tick() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Timer* timer : timers_) {
     int64_t ticks = timer->ticks_;
     if (ticks == Timer::kStopped) continue;

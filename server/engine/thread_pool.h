@@ -4,44 +4,54 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <future>
+#include <list>
+
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::server {
 
-// Threads that take tasks first in, first out, and sleep as soon as there is none. Thread-safe.
+// Threads that take tasks first in, first out, and sleep as soon as there is none. It is
+// thread-safe.
 class ThreadPool {
  public:
   using Clock = std::chrono::steady_clock;
-  using Task = std::function<void()>;
 
-  // Each task is passed to `run`. `name` is for top and perf.
-  ThreadPool(const char* name, int threads, std::function<void(Task&)> run);
+  // `name` is for top and perf.
+  ThreadPool(const char* name, int threads);
 
   // Lets the queue run empty.
   ~ThreadPool();
 
-  void Post(Task task);
+  void Post(std::function<void()> task);
 
-  // The longer of what the queue should take, going by recent tasks, and what its head has waited.
+  // Returns the longer of what the queue should take, going by recent tasks, and what its head has
+  // waited.
   Clock::duration Backlog() const;
+
+  // If tasks wait and none has started of late, adds threads that last until the queue is empty, up
+  // to eight times the usual number.
+  void AddThreadsIfStuck();
 
  private:
   struct Entry {
-    Task task;
+    std::function<void()> task;
     Clock::time_point posted;
   };
 
-  void Work();
+  void AddThread(bool is_temporary) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RunTasks(bool is_temporary);
 
-  const std::function<void(Task&)> run_;
-  mutable std::mutex mutex_;
+  const char* const name_;
+  const int usual_threads_;
+  mutable Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Entry> queue_;
-  Clock::duration usual_task_time_{};
-  bool closing_ = false;
-  std::vector<std::jthread> threads_;
+  std::deque<Entry> queue_ ABSL_GUARDED_BY(mutex_);
+  Clock::duration usual_task_time_ ABSL_GUARDED_BY(mutex_){};
+  Clock::time_point last_start_ ABSL_GUARDED_BY(mutex_);
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  std::list<std::future<void>> threads_
+      ABSL_GUARDED_BY(mutex_);  // Each joins when it is destroyed.
 };
 
 }  // namespace tensorslice::server

@@ -44,6 +44,13 @@ int64_t MaxDescriptors() {
   return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, std::numeric_limits<int>::max()));
 }
 
+void FitAllocatorTo([[maybe_unused]] int64_t limit) {
+#ifdef __GLIBC__
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread exists yet.
+  mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<int64_t>(limit >> 28U, 1, 64)));
+#endif
+}
+
 void TrimMemoryAbove([[maybe_unused]] int64_t limit) {
 #ifdef __GLIBC__
   if (AnonymousBytes() > limit) malloc_trim(0);

@@ -133,12 +133,13 @@ class FlagGroup {
 void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& temporary) {
   group.Value("--listen", flags.server.listen, "HOST:PORT or unix:PATH; port 0 picks one");
   group.Value("--data", data, "The directory to serve; without it, a temporary one");
-  group.Switch("--writable", flags.store.writable, "Allow uploads to --data, and deleting them");
-  group.Switch("--immutable", flags.store.immutable,
+  group.Switch("--writable", flags.server.store.writable,
+               "Allow uploads to --data, and deleting them");
+  group.Switch("--immutable", flags.server.store.immutable,
                "Promise that served files never change, so that copies agree on versions");
-  group.Switch("--follow-outside-links", flags.store.follow_outside_links,
+  group.Switch("--follow-outside-links", flags.server.store.follow_outside_links,
                "Follow symbolic links that lead out of --data");
-  group.Choice("--read-mode", flags.store.read_mode, {"map", "pread"},
+  group.Choice("--read-mode", flags.server.store.read_mode, {"map", "pread"},
                "pread maps no file, for network file systems");
   group.Value("--temp-dir", temporary, "Where large inputs and a temporary store are kept");
   group.Value("--device", flags.device, "What runs the kernels: cpu, opencl or opencl:N")
@@ -153,7 +154,8 @@ void AddLimits(FlagGroup group, Flags& flags) {
       ->check(CLI::Range(0, 1024));
   group.Size("--memory-limit", server.memory_limit,
              "For all calls together; by default half of the allowed memory");
-  group.Size("--quota", flags.store.quota_bytes, "The most that all uploads together may take");
+  group.Size("--quota", flags.server.store.quota_bytes,
+             "The most that all uploads together may take");
   group.Size("--spool-limit", server.spool_limit,
              "For all inputs in --temp-dir together; by default half of its free space");
   group.Size("--chunk-size", server.chunk_bytes, "Of each streamed message; by default 1MiB");
@@ -225,7 +227,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   }
 
   flags.server.spool_directory = temporary;
-  flags.store.directory = data;
+  flags.server.store.directory = data;
   return flags;
 }
 

@@ -5,13 +5,11 @@
 
 #include "absl/time/time.h"
 #include "server/server.h"
-#include "server/store.h"
 
 namespace tensorslice::server {
 
 struct Flags {
-  ServerOptions server;
-  StoreOptions store;  // The directory is empty if none was given.
+  ServerOptions server;  // Its store's directory is empty if none was given.
   absl::Duration shutdown_delay = absl::Seconds(1);
   absl::Duration shutdown_grace = absl::Seconds(5);
   LogLevel log_level = LogLevel::kInfo;

@@ -1,7 +1,6 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -16,6 +15,7 @@
 #include "flags.h"
 #include "io/file.h"
 #include "server/http_endpoint.h"
+#include "server/usage.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -24,15 +24,15 @@
 namespace tensorslice::server {
 namespace {
 
-// How long past the grace period shutting down may take, should work be stuck in a system call.
+// Shutting down may take this long past the grace period, should work be stuck in a system call.
 constexpr absl::Duration kWatchdogMargin = absl::Seconds(10);
 
-// For what ends the process, and so must not wait for the log.
-void Complain(std::string_view line) {
+// This is for what ends the process, and so must not wait for the log.
+void PrintError(std::string_view line) {
   std::cerr << "tensorslice-server: " << Escape(line) << '\n';
 }
 
-// Must precede every thread, so that the signals reach only sigwait.
+// This must precede every thread, so that the signals reach only sigwait.
 sigset_t BlockStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -56,27 +56,21 @@ void PrepareForFiles() {
 void StartWatchdog(absl::Duration patience) {
   std::thread([patience] {
     absl::SleepFor(patience);
-    Complain("work is stuck, so exiting without waiting for it");
+    PrintError("work is stuck, so exiting without waiting for it");
     std::_Exit(EXIT_FAILURE);
   }).detach();
 }
 
-// A stream reserves six windows, and the store keeps four.
-StoreOptions Within(int64_t memory_limit, StoreOptions store) {
-  store.window_bytes = std::min(store.window_bytes, memory_limit / 16);
-  return store;
-}
-
 absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_signals) {
-  TS_ASSIGN_OR_RETURN(const ServerOptions options, Complete(flags.server));
+  TS_ASSIGN_OR_RETURN(const ServerOptions options, WithDefaults(flags.server));
+  FitAllocatorTo(options.memory_limit);
   TS_ASSIGN_OR_RETURN(const auto backend, OpenDevice(flags.device));
-  TS_ASSIGN_OR_RETURN(const auto store, Store::Make(Within(options.memory_limit, flags.store)));
   Log log(flags.log_level, flags.log_format);
-  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(options, *backend, *store, log));
+  TS_ASSIGN_OR_RETURN(const auto server, Server::Start(options, *backend, log));
   if (is_temporary) {
     log.Write(LogLevel::kInfo,
               "no --data, so uploads are temporary: the directory is removed on exit",
-              {{"directory", flags.store.directory.native()}});
+              {{"directory", flags.server.store.directory.native()}});
   }
   std::cout << "listening on " << server->address() << '\n';
   if (!flags.server.metrics_listen.empty())
@@ -106,12 +100,12 @@ absl::Status ServeScratchDirectory(Flags flags, const sigset_t& stop_signals) {
     std::error_code ignored;
     std::filesystem::remove_all(directory, ignored);
   };
-  flags.store.directory = directory;
-  flags.store.writable = true;
+  flags.server.store.directory = directory;
+  flags.server.store.writable = true;
   return Serve(flags, /*is_temporary=*/true, stop_signals);
 }
 
-absl::Status Obey(const Flags& flags, const sigset_t& stop_signals) {
+absl::Status Execute(const Flags& flags, const sigset_t& stop_signals) {
   if (flags.list_devices) {
     std::cout << DescribeDevices();
     return absl::OkStatus();
@@ -121,8 +115,8 @@ absl::Status Obey(const Flags& flags, const sigset_t& stop_signals) {
     return WithContext(ProbeHttp(address, "/readyz", absl::Seconds(3)),
                        Quote(address) + " is not ready");
   }
-  return flags.store.directory.empty() ? ServeScratchDirectory(flags, stop_signals)
-                                       : Serve(flags, /*is_temporary=*/false, stop_signals);
+  return flags.server.store.directory.empty() ? ServeScratchDirectory(flags, stop_signals)
+                                              : Serve(flags, /*is_temporary=*/false, stop_signals);
 }
 
 int Main(int argc, const char* const* argv) {
@@ -133,8 +127,8 @@ int Main(int argc, const char* const* argv) {
   const std::variant<Flags, int> parsed = ParseFlags(argc, argv);
   const auto* flags = std::get_if<Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
-  const absl::Status status = Obey(*flags, stop_signals);
-  if (!status.ok()) Complain(std::string(status.message()));
+  const absl::Status status = Execute(*flags, stop_signals);
+  if (!status.ok()) PrintError(std::string(status.message()));
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -62,15 +62,14 @@ absl::Status Reflect(const Inquiry& question, Response& reply) {
 class ReflectionCall final : public grpc::ServerGenericBidiReactor {
  public:
   ReflectionCall(Resources& resources, const grpc::ServerContextBase& context)
-      : tokens_(resources.tokens), context_(context), ticket_(resources.admission->Issue()) {
-    refusal_ = resources.admission->Reserve(*ticket_, kBytesOfAStream);
+      : resources_(resources), context_(context), ticket_(resources.engine.admission->Issue()) {
+    refusal_ = ticket_->Reserve({.memory_bytes = kBytesOfAStream});
     OnWriteDone(true);
   }
 
  private:
   void OnReadDone(bool ok) override {
-    if (tokens_ != nullptr)
-      refusal_ = tokens_->Check(HeaderOf(context_, "authorization"), Access::kRead);
+    refusal_ = CheckToken(resources_, context_, Access::kRead);
     if (!ok) return Finish(wire::ToGrpc(refusal_));
     Response reply;
     if (refusal_.ok() && message_.Length() > kMaxQuestionBytes) {
@@ -96,9 +95,9 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
 
   void OnDone() override { delete this; }
 
-  const Tokens* const tokens_;
+  const Resources& resources_;
   const grpc::ServerContextBase& context_;
-  const std::shared_ptr<Admission::Ticket> ticket_;
+  const std::shared_ptr<Ticket> ticket_;
   absl::Status refusal_;
   grpc::ByteBuffer message_;
 };

@@ -2,7 +2,6 @@
 
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/resource_quota.h>
 
 #include <algorithm>
 #include <future>
@@ -10,9 +9,6 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "credentials.h"
-#include "readings.h"
-#include "server/acceptor.h"
 #include "server/allowance.h"
 #include "server/http_endpoint.h"
 #include "server/periodic.h"
@@ -21,69 +17,18 @@
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "wire/convert.h"
+#include "transport.h"
 #include "wire/runtime.h"
 
 namespace tensorslice::server {
 namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(100);
-constexpr absl::Duration kHeartbeat = absl::Seconds(1);
 constexpr absl::Duration kHousekeepingPeriod = absl::Seconds(1);
+constexpr absl::Duration kFileIdleTime = absl::Seconds(3);
 
 size_t MaxIdleBuffers(const ServerOptions& options) {
   return std::min<int64_t>(64, options.memory_limit / 16 / options.chunk_bytes);
-}
-
-// What a client may send ahead on one call. Left to size this itself, gRPC takes a busy machine for
-// a long link, and then buffers tens of megabytes whenever the disk pauses.
-int64_t ReceiveWindow(const ServerOptions& options) {
-  return std::clamp<int64_t>(options.memory_limit / 256, 4 << 20, 16 << 20);
-}
-
-// A proxy such as nginx cannot ping, so it can tell a frozen server from a slow call only if a slow
-// call is never silent. Call::heartbeat_ does the rest.
-void SetHeartbeat(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  const auto milliseconds = [](absl::Duration time) {
-    return static_cast<int>(absl::ToInt64Milliseconds(time));
-  };
-  const int patience = milliseconds(std::max(2 * options.stall_timeout, absl::Seconds(20)));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(kHeartbeat));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
-  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-}
-
-void SetTransportLimits(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  constexpr int kMaxHeaderBytes = 16 << 10;
-  constexpr int kHandshakeMilliseconds = 20'000;
-  constexpr int kPingMilliseconds = 5'000;
-
-  // gRPC buffers a whole message before anyone can admit it or see its size. Near this quota it
-  // narrows its windows, and past it, it cancels calls.
-  grpc::ResourceQuota quota;
-  quota.Resize(std::max(options.memory_limit / 2, wire::kMaxRequestBytes * 5 / 4));
-  builder.SetResourceQuota(quota);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
-                             static_cast<int>(ReceiveWindow(options)));
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
-  builder.SetMaxReceiveMessageSize(wire::kMaxRequestBytes);
-  // gRPC puts no bound on what a compressed message may expand to.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, kMaxHeaderBytes);
-  builder.AddChannelArgument("grpc.absolute_max_metadata_size", kMaxHeaderBytes);
-  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                             kPingMilliseconds);
-  if (options.max_connection_age > absl::ZeroDuration()) {
-    builder.AddChannelArgument(
-        GRPC_ARG_MAX_CONNECTION_AGE_MS,
-        static_cast<int>(absl::ToInt64Milliseconds(options.max_connection_age)));
-  }
 }
 
 void WarnOfExposure(const Credentials& credentials, Log& log) {
@@ -101,12 +46,13 @@ void WarnOfExposure(const Credentials& credentials, Log& log) {
 
 }  // namespace
 
-absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
+absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options) {
   const Allowance allowance = WithinControlGroups(MachineAllowance());
   if (options.threads == 0) options.threads = allowance.cores;
   if (options.memory_limit == 0) {
     options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
   }
+  options.store.idle_files = std::clamp<int64_t>(MaxDescriptors() / 8, 1, options.store.idle_files);
   if (!options.spool_limit) {
     // Without the directory there is no limit to set, and the first spool will say what is wrong.
     std::error_code error;
@@ -127,24 +73,24 @@ absl::StatusOr<ServerOptions> Complete(ServerOptions options) {
 
 class Server::Parts {
  public:
-  Parts(const ServerOptions& options, const Backend& backend, Store& store, Log& log)
-      : resources{store,
-                  log,
-                  nullptr,
-                  options.spool_directory,
-                  BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
-                  StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
-                  StallWatch(kHeartbeat / kTick),
-                  2 * ReceiveWindow(options),
-                  {},
-                  {},
-                  std::make_shared<Admission>(AdmissionLimits{.memory_bytes = options.memory_limit,
-                                                              .spool_bytes = *options.spool_limit}),
-                  Scheduler(backend, options.threads)} {}
+  Parts(const ServerOptions& options, const Backend& backend, std::shared_ptr<Admission> admission,
+        std::unique_ptr<Store> own_store, Log& log)
+      : store(std::move(own_store)),
+        resources{
+            .store = *store,
+            .log = log,
+            .credentials = credentials,
+            .stalls = StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
+            .heartbeats = StallWatch(kHeartbeat / kTick),
+            .receive_window = ReceiveWindow(options),
+            .engine = {*store, options.spool_directory,
+                       BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
+                       std::move(admission),
+                       [this](absl::Duration wait) { resources.metrics.CountQueueWait(wait); },
+                       Scheduler(backend, options.threads)}} {}
 
   absl::Status Start(const ServerOptions& options) {
     TS_RETURN_IF_ERROR(credentials.Load(options.tls, options.token_file, resources.log));
-    resources.tokens = credentials.tokens();
     TS_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.listen));
     std::optional<Listener> http_listener;
     if (!options.metrics_listen.empty()) {
@@ -157,21 +103,23 @@ class Server::Parts {
     ticker = Periodically(kTick, [this] {
       resources.stalls.Tick();
       resources.heartbeats.Tick();
-      resources.admission->Review(absl::Now());
+      resources.engine.admission->ReviewQueue(absl::Now());
+      resources.engine.scheduler.ReplaceStuckThreads();
     });
     housekeeper = Periodically(kHousekeepingPeriod, [this] {
       credentials.Reload(resources.log);
-      TrimMemoryAbove(resources.admission->memory_limit());
+      store->CloseFilesUnusedSince(absl::Now() - kFileIdleTime);
+      TrimMemoryAbove(resources.engine.admission->limits().memory_bytes);
     });
-    // Twice the timeout, so that a stalled call is cancelled before its connection is.
+    // It gets twice the timeout, so that a stalled call is cancelled before its connection is.
     acceptor.emplace(
         std::move(listener), 2 * options.stall_timeout, [this](int listening, int descriptor) {
           grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
           connection.listener_fd = listening;
           connection.fd = descriptor;
-          entrance->HandleNewConnection(&connection);
+          grpc_acceptor->HandleNewConnection(&connection);
         });
-    readings = ReadingsOf(resources, credentials, *acceptor, ready);
+    sampled_metrics = SampledMetricsOf(resources, *acceptor, ready);
     if (http_listener) {
       http.emplace(*std::move(http_listener),
                    [this](std::string_view path) { return AnswerHttp(path); });
@@ -179,6 +127,7 @@ class Server::Parts {
     return absl::OkStatus();
   }
 
+  std::unique_ptr<Store> store;
   Credentials credentials;
   Resources resources;
   std::atomic<bool> ready = true;
@@ -187,11 +136,11 @@ class Server::Parts {
   std::unique_ptr<grpc::CallbackGenericService> reflection_service =
       MakeReflectionService(resources);
   std::unique_ptr<grpc::Server> grpc_server;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> entrance;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor;
   std::jthread ticker;
   std::jthread housekeeper;
   std::optional<Acceptor> acceptor;
-  std::vector<Reading> readings;
+  std::vector<SampledMetric> sampled_metrics;
   std::optional<HttpEndpoint> http;
 
  private:
@@ -199,9 +148,8 @@ class Server::Parts {
     wire::KeepGrpcRunning();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
-    SetTransportLimits(options, builder);
-    SetHeartbeat(options, builder);
-    entrance = builder.experimental().AddExternalConnectionAcceptor(
+    ConfigureTransport(options, builder);
+    grpc_acceptor = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         credentials.ForConnections());
     builder.RegisterService(compute_service.get());
@@ -217,7 +165,7 @@ class Server::Parts {
   }
 
   HttpReply AnswerHttp(std::string_view path) const {
-    if (path == "/metrics") return {200, resources.metrics.Render(readings)};
+    if (path == "/metrics") return {200, resources.metrics.Render(sampled_metrics)};
     if (path == "/livez") return {200, "live\n"};
     if (path == "/readyz")
       return ready ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
@@ -226,10 +174,15 @@ class Server::Parts {
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
-                                                      const Backend& backend, Store& store,
-                                                      Log& log) {
-  TS_ASSIGN_OR_RETURN(const ServerOptions complete, Complete(options));
-  auto parts = std::make_unique<Parts>(complete, backend, store, log);
+                                                      const Backend& backend, Log& log) {
+  TS_ASSIGN_OR_RETURN(const ServerOptions complete, WithDefaults(options));
+  // Connections may take three quarters of the descriptors, and each open file may be a mapping.
+  const auto admission = std::make_shared<Admission>(
+      AdmissionLimits{.memory_bytes = complete.memory_limit,
+                      .spool_bytes = *complete.spool_limit,
+                      .open_files = std::min<int64_t>(MaxDescriptors() / 8, 16'384)});
+  TS_ASSIGN_OR_RETURN(auto store, Store::Make(complete.store, admission));
+  auto parts = std::make_unique<Parts>(complete, backend, admission, std::move(store), log);
   TS_RETURN_IF_ERROR(parts->Start(complete));
   log.Write(LogLevel::kInfo, "serving",
             {{"address", parts->acceptor->listener().address()},

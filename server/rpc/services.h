@@ -1,3 +1,4 @@
+// The parts of the gRPC server, and what they share.
 #pragma once
 
 #include <grpcpp/generic/async_generic_service.h>
@@ -5,17 +6,15 @@
 
 #include <array>
 #include <atomic>
-#include <filesystem>
 #include <memory>
+#include <vector>
 
-#include "server/admission.h"
-#include "server/log.h"
+#include "credentials.h"
+#include "server/acceptor.h"
 #include "server/metrics.h"
-#include "server/scheduler.h"
 #include "server/stall_watch.h"
+#include "server/step_chain.h"
 #include "server/store.h"
-#include "server/tokens.h"
-#include "tensorslice/internal/buffer_pool.h"
 
 namespace tensorslice::server {
 
@@ -31,16 +30,13 @@ struct Counts {
 struct Resources {
   Store& store;
   Log& log;
-  const Tokens* tokens;  // Null if calls need none.
-  std::filesystem::path spool_directory;
-  BufferPool buffers;
-  StallWatch stalls;
-  StallWatch heartbeats;  // Times how long calls have been silent.
-  int64_t intake_bytes;   // What gRPC may buffer of one call's data.
+  const Credentials& credentials;
+  StallWatch stalls;           // It times each read and write.
+  StallWatch heartbeats;       // It times how long calls have been silent.
+  int64_t receive_window = 0;  // A client may send this much ahead on one call.
   Metrics metrics;
   Counts counts;
-  std::shared_ptr<Admission> admission;
-  Scheduler scheduler;  // Last, so that its tasks end before the rest goes.
+  Engine engine;  // It comes last, so that its tasks end before the rest goes.
 };
 
 inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
@@ -51,5 +47,9 @@ std::unique_ptr<grpc::Service> MakeStoreService(Resources& resources);
 
 // It also gets, and refuses, every call that no other service has.
 std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Resources& resources);
+
+// The arguments must outlive the result.
+std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor,
+                                            const std::atomic<bool>& ready);
 
 }  // namespace tensorslice::server

@@ -1,5 +1,4 @@
-#include "intake.h"
-#include "services.h"
+#include "receiving_call.h"
 #include "tensorslice/v1/store.grpc.pb.h"
 #include "wire/convert.h"
 
@@ -11,9 +10,10 @@ using grpc::CallbackServerContext;
 using grpc::ServerUnaryReactor;
 using ReadReactor = grpc::ServerReadReactor<ByteBuffer>;
 
-class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
+class UploadCall final : public ReceivingCall<Call<ReadReactor>, v1::UploadRequest> {
  public:
-  UploadCall(const Arrival& arrival, ByteBuffer& reply) : Intake(arrival), reply_(reply) {
+  UploadCall(const IncomingCall& incoming, ByteBuffer& reply)
+      : ReceivingCall(incoming), reply_(reply) {
     Begin([this] { return ReadNext(); });
   }
 
@@ -24,8 +24,8 @@ class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
     if (!request.has_header()) {
       return Error(ErrorReason::kMalformedMessage, "the first message's header is not set");
     }
-    TS_RETURN_IF_ERROR(Reserve(resources().intake_bytes));
-    return ThenUnlessSwamped(Pool::kIo, [this, header = request.header()] { return Open(header); });
+    return Then({Work::kWrite, ReceiveBytes()},
+                [this, header = request.header()] { return Open(header); });
   }
 
   absl::Status Open(const v1::UploadHeader& header) {
@@ -43,7 +43,7 @@ class UploadCall final : public Intake<Call<ReadReactor>, v1::UploadRequest> {
     TS_ASSIGN_OR_RETURN(const TensorInfo info, upload_->Commit());
     v1::UploadResponse reply;
     *reply.mutable_tensor() = wire::ToProto(info);
-    return Reply(reply_, wire::Serialize(reply));
+    return FinishWith(reply_, wire::Serialize(reply));
   }
 
   ByteBuffer& reply_;
@@ -83,33 +83,33 @@ class StoreService final : public RawStoreService {
   explicit StoreService(Resources& resources) : resources_(resources) {}
 
   ReadReactor* Upload(CallbackServerContext* context, ByteBuffer* reply) override {
-    return new UploadCall({resources_, *context, Method::kUpload}, *reply);
+    return new UploadCall({resources_, context, Method::kUpload, Access::kWrite}, *reply);
   }
 
   ServerUnaryReactor* GetTensorInfo(CallbackServerContext* context, const ByteBuffer* request,
                                     ByteBuffer* reply) override {
-    return AskStore<v1::GetTensorInfoRequest>({resources_, *context, Method::kGetTensorInfo},
-                                              *request, *reply);
+    return Serve<v1::GetTensorInfoRequest>(
+        {resources_, context, Method::kGetTensorInfo, Access::kRead}, Work::kRead, request, reply);
   }
 
   ServerUnaryReactor* ListTensors(CallbackServerContext* context, const ByteBuffer* request,
                                   ByteBuffer* reply) override {
-    return AskStore<v1::ListTensorsRequest>({resources_, *context, Method::kListTensors}, *request,
-                                            *reply);
+    return Serve<v1::ListTensorsRequest>({resources_, context, Method::kListTensors, Access::kRead},
+                                         Work::kRead, request, reply);
   }
 
   ServerUnaryReactor* DeleteTensor(CallbackServerContext* context, const ByteBuffer* request,
                                    ByteBuffer* reply) override {
-    return AskStore<v1::DeleteTensorRequest>({resources_, *context, Method::kDeleteTensor},
-                                             *request, *reply);
+    return Serve<v1::DeleteTensorRequest>(
+        {resources_, context, Method::kDeleteTensor, Access::kWrite}, Work::kWrite, request, reply);
   }
 
  private:
-  template <typename Request>
-  ServerUnaryReactor* AskStore(const Arrival& arrival, const ByteBuffer& request,
-                               ByteBuffer& reply) {
-    const auto answer = [this](const Request& parsed) { return Handle(resources_.store, parsed); };
-    return Answer<Request>(arrival, /*blocks=*/true, request, reply, answer);
+  template <typename Message>
+  ServerUnaryReactor* Serve(const IncomingCall& incoming, Work work, const ByteBuffer* request,
+                            ByteBuffer* reply) {
+    const auto answer = [this](const Message& parsed) { return Handle(resources_.store, parsed); };
+    return new OneStepCall<Message>(incoming, work, request, reply, answer);
   }
 
   Resources& resources_;

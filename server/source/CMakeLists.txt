@@ -1,1 +1,3 @@
-tensorslice_module(source SOURCES memory_source.cc PUBLIC tensorslice::plan)
+tensorslice_module(source
+  SOURCES blob_source.cc file_blob.cc pieces.cc
+  PUBLIC tensorslice::budget tensorslice::format tensorslice::io tensorslice::plan)

@@ -1,5 +1,5 @@
 tensorslice_module(store
-  SOURCES catalog.cc file_source.cc listing.cc names.cc open_file.cc pieces.cc spool.cc staging.cc
-          store.cc tree.cc upload_format.cc uploads.cc windows.cc
+  SOURCES catalog.cc directory.cc directory_mount.cc listing.cc mount.cc names.cc staging.cc store.cc
+          uploads.cc
   PUBLIC tensorslice::source
-  PRIVATE tensorslice::format tensorslice::io absl::time Threads::Threads)
+  PRIVATE absl::time Threads::Threads)

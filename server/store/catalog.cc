@@ -1,8 +1,9 @@
 #include "catalog.h"
 
-#include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "names.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -10,248 +11,240 @@
 namespace tensorslice::server {
 namespace {
 
-using Spellings = Catalog::Spellings;
-using FilePointer = std::shared_ptr<const OpenFile>;
+using format::Contents;
+using format::Format;
 
-// The tensor `key` of a file whose contents are sound and have that key.
-absl::StatusOr<FoundTensor> TensorOf(const FilePointer& file, std::string_view key) {
-  const absl::StatusOr<format::StoredTensor>& stored = file->contents()->tensors.find(key)->second;
-  if (stored.ok()) return FoundTensor{file, *stored};
-  return WithContext(stored.status(),
-                     absl::StrFormat("key %s of %s", Quote(key), Quote(file->file().name())));
+// Any file can be named as a shard, so one path may be parsed in two ways.
+std::string CacheKeyOf(const std::string& path, const Format& format) {
+  return absl::StrFormat("%d %s", &format - format::Formats().data(), path);
+}
+
+absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const Contents::Entry& entry,
+                                     ContentsPointer index = nullptr) {
+  const absl::StatusOr<format::StoredTensor> stored = file.contents->TensorOf(entry);
+  if (stored.ok()) return FoundTensor{file, *stored, std::move(index)};
+  return WithContext(stored.status(), absl::StrFormat("key %s of %s", Quote(entry.key()),
+                                                      Quote(file.blob->description().path)));
+}
+
+// Returns no value if there is no such file.
+absl::StatusOr<std::optional<Folder::File>> OpenBelow(const Folder& folder,
+                                                      const std::string& path) {
+  const size_t slash = path.find('/');
+  if (slash == std::string::npos) return folder.Open(path);
+  TS_ASSIGN_OR_RETURN(const auto child, folder.Enter(path.substr(0, slash)));
+  return child != nullptr ? OpenBelow(*child, path.substr(slash + 1)) : std::nullopt;
 }
 
 // One walk down the parts of a name. At each part but the last, the rest of the name may be a key.
 class Searcher {
  public:
-  Searcher(const Tree& tree, OpenFiles& files, Spellings spellings)
-      : tree_(tree), files_(files), spellings_(spellings) {}
+  Searcher(const Catalog& catalog, bool in_any_spelling)
+      : catalog_(catalog), in_any_spelling_(in_any_spelling) {}
 
-  Findings Search(std::string_view name) && {
-    findings_.obstacle.Update(Walk(name));
-    if (findings_.claims.empty()) findings_.claims = std::move(stale_claims_);
-    return std::move(findings_);
+  SearchResult Search(std::string_view name) && {
+    result_.obstacle.Update(Walk(name));
+    if (result_.claims.empty()) result_.claims = std::move(stale_claims_);
+    return std::move(result_);
   }
 
  private:
-  struct Candidate {
-    std::string file_name;
-    io::FileStatus entry;
-    absl::StatusOr<FilePointer> file;  // If there is one, its contents are sound.
-  };
-
   absl::Status Walk(std::string_view rest) {
-    TS_ASSIGN_OR_RETURN(std::optional<Directory> directory, tree_.Root());
-    while (directory) {
+    TS_ASSIGN_OR_RETURN(std::unique_ptr<Folder> folder, catalog_.mount().Root());
+    while (folder != nullptr) {
       const std::string stem(rest.substr(0, rest.find('/')));
       if (!IsPlainPath(stem)) break;
-      if (spellings_ == Spellings::kAll) NoteSkippedFile(*directory, stem);
-      if (stem.size() == rest.size()) {
-        SearchFiles(*directory, stem);
-        break;
-      }
-      rest.remove_prefix(stem.size() + 1);
-      SearchKeys(*directory, stem, rest);
-      TS_ASSIGN_OR_RETURN(directory, tree_.Enter(*directory, stem));
+      const bool has_key = stem.size() < rest.size();
+      rest.remove_prefix(stem.size() + (has_key ? 1 : 0));
+      SearchFolder(*folder, stem, has_key, rest);
+      if (!has_key) break;
+      TS_ASSIGN_OR_RETURN(folder, folder->Enter(stem));
     }
     return absl::OkStatus();
   }
 
-  void SearchFiles(const Directory& directory, const std::string& stem) {
-    for (const FileKind kind : {FileKind::kUpload, FileKind::kNpy}) {
-      for (const Candidate& candidate : Candidates(directory, stem, kind)) {
-        AddClaim(directory, candidate,
-                 candidate.file.ok() ? TensorOf(*candidate.file, "") : candidate.file.status());
+  void SearchFolder(const Folder& folder, const std::string& stem, bool has_key,
+                    std::string_view key) {
+    deciding_index_ = nullptr;
+    std::shared_ptr<const FolderContents> listed;
+    if (in_any_spelling_) {
+      // A folder may allow look-ups and no listing. The probes have then had the last word.
+      listed = folder.List(Folder::Purpose::kLookUp).value_or(nullptr);
+      if (listed == nullptr) return;
+      NoteSkippedFile(folder, *listed, stem);
+    }
+    for (const Format& format : format::Formats()) {
+      if (format.has_keys != has_key) continue;
+      std::optional<FileId> previous;
+      for (const std::string& name :
+           listed ? NamesIn(*listed, stem, format) : format::FileNamesFor(stem, format)) {
+        const auto file = folder.Open(name);
+        result_.obstacle.Update(file.status());
+        // Where the file system ignores case, both spellings find the same file.
+        if (!file.ok() || !*file || std::exchange(previous, (*file)->id) == (*file)->id) continue;
+        const absl::StatusOr<ParsedFile> parsed = catalog_.Parse((*file)->blob, format);
+        if (parsed.ok()) {
+          SearchFile(folder, stem, name, format, *parsed, key);
+        } else if (has_key) {
+          result_.obstacle.Update(parsed.status());
+        } else {
+          result_.claims.push_back({folder.path() + name, parsed.status()});
+        }
       }
     }
   }
 
-  void SearchKeys(const Directory& directory, const std::string& stem, std::string_view key) {
-    FilePointer deciding_index;
-    for (const FileKind kind : {FileKind::kShardIndex, FileKind::kSafetensors}) {
-      for (const Candidate& candidate : Candidates(directory, stem, kind)) {
-        if (!candidate.file.ok()) {
-          findings_.obstacle.Update(candidate.file.status());
-          continue;
-        }
-        const FilePointer& file = *candidate.file;
-        const FileContents& contents = *file->contents();
-        if (const auto shard = contents.shard_of.find(key); shard != contents.shard_of.end()) {
-          deciding_index = file;
-          ClaimThroughIndex(directory, candidate, shard->second, key);
-        } else if (!contents.tensors.contains(key)) {
-          Hint(directory.path() + stem, *file);
-        } else if (!deciding_index ||
-                   !deciding_index->contents()->shards.contains(candidate.file_name)) {
-          AddClaim(directory, candidate, TensorOf(file, key));
-        }
-      }
+  void SearchFile(const Folder& folder, const std::string& stem, const std::string& name,
+                  const Format& format, const ParsedFile& file, std::string_view key) {
+    const Contents& contents = *file.contents;
+    const Contents::Entry* entry = contents.Find(key);
+    if (entry == nullptr) {
+      if (contents.From().empty()) return;
+      result_.hint = absl::StrFormat(
+          "%s has names such as %s", Quote(folder.path() + name),
+          Quote((folder.path() + stem + '/').append(contents.From().front().key())));
+    } else if (const std::string* shard = contents.ShardOf(*entry)) {
+      deciding_index_ = file.contents;
+      ClaimThroughIndex(folder, folder.path() + name, *shard,
+                        format::FormatWithSuffix(format.shard_suffix), key);
+    } else if (deciding_index_ == nullptr || !deciding_index_->shards().contains(name)) {
+      result_.claims.push_back({folder.path() + name, TensorOf(file, *entry)});
     }
   }
 
-  void ClaimThroughIndex(const Directory& directory, const Candidate& index,
-                         const std::string& shard, std::string_view key) {
+  void ClaimThroughIndex(const Folder& folder, const std::string& index_path,
+                         const std::string& shard, const Format& shard_format,
+                         std::string_view key) {
     const auto damaged = [&](std::string_view problem) {
       return Error(ErrorReason::kDamagedFile, "%s puts key %s in the shard %s, which %s",
-                   Quote((*index.file)->file().name()), Quote(key), Quote(shard), problem);
+                   Quote(index_path), Quote(key), Quote(shard), problem);
     };
-    const absl::StatusOr<FilePointer> file = IsPlainPath(shard)
-                                                 ? OpenShard(directory, shard)
-                                                 : damaged("is not within the index's directory");
-    if (!file.ok()) return AddClaim(directory, index, file.status());
-    if (*file == nullptr) {
-      return stale_claims_.push_back(
-          {directory.path() + index.file_name, index.entry, damaged("is missing")});
-    }
-    const absl::StatusOr<FileContents>& contents = (*file)->contents();
-    if (!contents.ok()) return AddClaim(directory, index, contents.status());
-    AddClaim(directory, index,
-             contents->tensors.contains(key) ? TensorOf(*file, key) : damaged("lacks it"));
+    const auto file = IsPlainPath(shard) ? OpenBelow(folder, shard)
+                                         : damaged("is not within the index's directory");
+    if (file.ok() && !*file) return stale_claims_.push_back({index_path, damaged("is missing")});
+    const auto parsed = file.ok() ? catalog_.Parse((*file)->blob, shard_format) : file.status();
+    if (!parsed.ok()) return result_.claims.push_back({index_path, parsed.status()});
+    const Contents::Entry* entry = parsed->contents->Find(key);
+    result_.claims.push_back({index_path, entry != nullptr
+                                              ? TensorOf(*parsed, *entry, deciding_index_)
+                                              : damaged("lacks it")});
   }
 
-  // Looks for a file of no kind that `stem` names, with its extension or without.
-  void NoteSkippedFile(const Directory& directory, const std::string& stem) {
-    const auto contents = tree_.ContentsOf(directory);
-    if (!contents.ok()) return;
-    for (const std::string& start : {stem, stem + '.'}) {
-      const std::vector<DirectoryEntry>& entries = (*contents)->entries;
-      for (auto entry = std::ranges::lower_bound(entries, start, {}, &DirectoryEntry::label);
-           entry != entries.end() && entry->label.starts_with(start); ++entry) {
-        const bool is_named = entry->file_name == stem || start != stem;
-        if (!is_named) break;
-        if (IsSkipped(tree_, directory, *entry)) {
-          findings_.skipped = WhySkipped(directory.path() + entry->label);
-          return;
-        }
-      }
-    }
-  }
-
-  // Null if there is no such file.
-  absl::StatusOr<FilePointer> OpenShard(const Directory& start, std::string_view path) {
-    std::optional<Directory> entered;
-    const Directory* directory = &start;
-    for (size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/')) {
-      TS_ASSIGN_OR_RETURN(entered, tree_.Enter(*directory, std::string(path.substr(0, slash))));
-      if (!entered) return nullptr;
-      directory = &*entered;
-      path.remove_prefix(slash + 1);
-    }
-    const std::string file_name(path);
-    TS_ASSIGN_OR_RETURN(const auto entry, directory->Examine(file_name));
-    if (!entry) return nullptr;
-    return files_.Get(*directory, file_name, *entry, FileKind::kSafetensors);
-  }
-
-  std::vector<std::string> FileNames(const Directory& directory, const std::string& stem,
-                                     FileKind kind) const {
-    if (spellings_ == Spellings::kLowerAndUpper) return FileNamesFor(stem, kind);
-    // A directory may allow look-ups and no scan. The probes have then had the last word.
+  static std::vector<std::string> NamesIn(const FolderContents& listed, const std::string& stem,
+                                          const Format& format) {
+    const std::string label = format.has_keys ? stem + '/' : stem;
     std::vector<std::string> names;
-    if (const auto contents = tree_.ContentsOf(directory); contents.ok()) {
-      for (const DirectoryEntry& entry : (*contents)->Labelled(HasKeys(kind) ? stem + '/' : stem)) {
-        if (entry.kind == kind) names.push_back(entry.file_name);
-      }
+    for (const FolderEntry& entry : listed.From(label)) {
+      if (entry.label != label) break;
+      if (entry.format == &format) names.push_back(entry.file_name);
     }
     return names;
   }
 
-  std::vector<Candidate> Candidates(const Directory& directory, const std::string& stem,
-                                    FileKind kind) {
-    std::vector<Candidate> candidates;
-    for (std::string& file_name : FileNames(directory, stem, kind)) {
-      const auto entry = directory.Examine(file_name);
-      findings_.obstacle.Update(entry.status());
-      if (!entry.ok() || !*entry) continue;
-      // Where the file system ignores case, both spellings find the same file.
-      if (!candidates.empty() && SameFile(candidates.back().entry, **entry)) continue;
-
-      absl::StatusOr<FilePointer> file = files_.Get(directory, file_name, **entry, kind);
-      if (file.ok() ? *file == nullptr : absl::IsNotFound(file.status())) continue;
-      if (file.ok() && !(*file)->contents().ok()) file = absl::Status((*file)->contents().status());
-      candidates.push_back({std::move(file_name), **entry, std::move(file)});
+  // Looks for a file in no format that `stem` names, with its extension or without.
+  void NoteSkippedFile(const Folder& folder, const FolderContents& listed,
+                       const std::string& stem) {
+    for (const std::string& start : {stem, stem + '.', stem + '/'}) {
+      for (const FolderEntry& entry : listed.From(start)) {
+        if (start == stem ? entry.label != stem : !entry.label.starts_with(start)) break;
+        if (!folder.IsSkipped(entry)) continue;
+        result_.skipped = format::WhyNotRead(folder.path() + entry.label);
+        return;
+      }
     }
-    return candidates;
   }
 
-  void AddClaim(const Directory& directory, const Candidate& candidate,
-                absl::StatusOr<FoundTensor> tensor) {
-    findings_.claims.push_back(
-        {directory.path() + candidate.file_name, candidate.entry, std::move(tensor)});
-  }
-
-  void Hint(const std::string& stem_path, const OpenFile& file) {
-    const FileContents& contents = *file.contents();
-    if (contents.tensors.empty() && contents.shard_of.empty()) return;
-    const std::string& key = contents.tensors.empty() ? contents.shard_of.begin()->first
-                                                      : contents.tensors.begin()->first;
-    findings_.hint = absl::StrFormat("%s has names such as %s", Quote(file.file().name()),
-                                     Quote(stem_path + '/' + key));
-  }
-
-  const Tree& tree_;
-  OpenFiles& files_;
-  Spellings spellings_;
-  Findings findings_;
-  std::vector<Claim> stale_claims_;  // Of indexes whose shard is gone. Any other claim wins.
+  const Catalog& catalog_;
+  const bool in_any_spelling_;
+  SearchResult result_;
+  ContentsPointer
+      deciding_index_;  // This folder's index has the key, so its shards do not claim it.
+  std::vector<Claim> stale_claims_;  // These indexes' shards are gone, so any other claim wins.
 };
 
-// Why nothing claims `name`. `as_stem` is what a search with a '/' after it found.
-absl::Status ExplainMiss(std::string_view name, const Findings& findings, const Findings& as_stem) {
-  TS_RETURN_IF_ERROR(findings.obstacle);
+// Says why nothing claims `name`. `as_stem` is what a search with a '/' after it found.
+absl::Status ExplainMiss(std::string_view name, const SearchResult& result,
+                         const SearchResult& as_stem) {
+  TS_RETURN_IF_ERROR(result.obstacle);
   TS_RETURN_IF_ERROR(as_stem.obstacle);
-  std::string hint = as_stem.hint.empty() ? findings.hint : as_stem.hint;
+  std::string hint = as_stem.hint.empty() ? result.hint : as_stem.hint;
   if (hint.empty() && !IsPlainPath(name)) {
     return Error(ErrorReason::kInvalidName,
                  "the name %s is not a path within the data directory: a part of it is empty, '.' "
                  "or '..', or has a NUL",
                  Quote(name));
   }
-  if (hint.empty() && SplitFileName(name)) hint = "names leave out the file's extension";
-  if (hint.empty()) hint = std::string(findings.skipped.message());
+  if (hint.empty() && format::SplitFileName(name)) hint = "names leave out the file's extension";
+  if (hint.empty()) hint = std::string(result.skipped.message());
   return Error(ErrorReason::kNotFound, "no tensor is named %s%s%s", Quote(name),
                hint.empty() ? "" : "; ", hint);
 }
 
 }  // namespace
 
-Findings Catalog::Search(std::string_view name, Spellings spellings) const {
-  return Searcher(tree_, files_, spellings).Search(name);
+SearchResult Catalog::Search(std::string_view name, bool in_any_spelling) const {
+  return Searcher(*this, in_any_spelling).Search(name);
 }
 
 absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
   TS_RETURN_IF_ERROR(CheckName(name));
-  Findings findings = Search(name, Spellings::kLowerAndUpper);
-  if (findings.claims.empty()) {
-    const absl::Status first_obstacle = findings.obstacle;
-    findings = Search(name, Spellings::kAll);
-    findings.obstacle.Update(first_obstacle);
-  }
-  if (findings.claims.empty()) {
-    return ExplainMiss(name, findings, Search(std::string(name) + '/', Spellings::kLowerAndUpper));
-  }
-  if (findings.claims.size() > 1) {
+  SearchResult result = Search(name);
+  const absl::Status obstacle = result.obstacle;
+  // Searching again would only parse the same header again.
+  if (result.claims.empty() && absl::IsResourceExhausted(obstacle)) return obstacle;
+  if (result.claims.empty()) result = Search(name, /*in_any_spelling=*/true);
+  result.obstacle.Update(obstacle);
+  if (result.claims.empty()) return ExplainMiss(name, result, Search(std::string(name) + '/'));
+  if (result.claims.size() > 1) {
     return Error(ErrorReason::kNameConflict, "both %s and %s claim the name %s: rename one",
-                 Quote(findings.claims[0].path), Quote(findings.claims[1].path), Quote(name));
+                 Quote(result.claims[0].path), Quote(result.claims[1].path), Quote(name));
   }
-  return std::move(findings.claims.front().tensor);
+  return std::move(result.claims.front().tensor);
 }
 
-bool IsSkipped(const Tree& tree, const Directory& directory, const DirectoryEntry& entry) {
-  if (entry.kind) return false;
-  if (entry.label.ends_with('/')) return IsForeignDirectory(entry.label);
-  if (!entry.may_be_link) return true;
-  const auto entered = tree.Enter(directory, entry.file_name);
-  return entered.ok() && !*entered;
+// What is wrong within the file is cached too. A failure to read it, or to get memory, is not.
+absl::StatusOr<ParsedFile> Catalog::Parse(const absl::StatusOr<BlobPointer>& blob,
+                                          const Format& format) const {
+  struct Header {
+    std::string fingerprint;
+    absl::StatusOr<Contents> contents;
+  };
+  TS_RETURN_IF_ERROR(blob.status());
+  const Blob::Description& file = (*blob)->description();
+  const auto parse = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Header> {
+    const std::string quoted = Quote(file.path);
+    absl::Status failure;
+    const auto note = [&](absl::Status status) {
+      failure.Update(status);
+      return status;
+    };
+    absl::StatusOr<Contents> contents =
+        format.read({file.size,
+                     [&](int64_t offset, std::span<std::byte> out) {
+                       return note((*blob)->ReadAt(offset, out));
+                     },
+                     [&](int64_t bytes) { return note(WithContext(reserve(bytes), quoted)); }});
+    TS_RETURN_IF_ERROR(failure);
+    TS_RETURN_IF_ERROR((*blob)->Verify());
+    return Header{file.fingerprint, std::move(contents)};
+  };
+  const auto is_current = [&](const Header& kept) { return kept.fingerprint == file.fingerprint; };
+  TS_ASSIGN_OR_RETURN(const auto header,
+                      cache_.Get<Header>(CacheKeyOf(file.path, format), is_current, parse));
+  if (!header->contents.ok()) return WithContext(header->contents.status(), Quote(file.path));
+  return ParsedFile{*blob, ContentsPointer(header, &*header->contents)};
 }
 
-absl::Status CheckVersion(std::string_view name, const OpenFile& file, std::string_view wanted) {
+void Catalog::Forget(const std::string& path, const Format& format) const {
+  cache_.Erase(CacheKeyOf(path, format));
+}
+
+absl::Status CheckVersion(std::string_view name, const ParsedFile& file, std::string_view wanted) {
   if (wanted.empty() || wanted == file.version()) return absl::OkStatus();
-  return Error(ErrorReason::kVersionMismatch, "%s has version %s, not %s%s", Quote(name),
-               Quote(file.version()), Quote(wanted),
-               file.contents()->upload_id.empty()
-                   ? "; if replicas hold copies of its file, start each with --immutable"
-                   : "");
+  return Error(
+      ErrorReason::kVersionMismatch, "%s has version %s, not %s%s", Quote(name),
+      Quote(file.version()), Quote(wanted),
+      file.is_upload() ? "" : "; if replicas hold copies of its file, start each with --immutable");
 }
 
 }  // namespace tensorslice::server

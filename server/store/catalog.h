@@ -3,65 +3,81 @@
 // on disk shows at once.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "open_file.h"
+#include "mount.h"
+#include "server/cache.h"
 #include "tensorslice/catalog.h"
-#include "tree.h"
 
 namespace tensorslice::server {
 
-// A tensor that can be served.
-struct FoundTensor {
-  std::shared_ptr<const OpenFile> file;
-  format::StoredTensor stored;
+using ContentsPointer = std::shared_ptr<const format::Contents>;
 
-  TensorInfo Describe(std::string_view name) const {
-    return {std::string(name), stored.layout.spec, file->version()};
+// A file whose header is sound.
+struct ParsedFile {
+  BlobPointer blob;
+  ContentsPointer contents;
+
+  bool is_upload() const { return !contents->upload_id().empty(); }
+  const std::string& version() const {
+    return is_upload() ? contents->upload_id() : blob->description().version;
   }
 };
 
-// A file that says it holds a name.
+// A tensor that can be served.
+struct FoundTensor {
+  ParsedFile file;
+  format::StoredTensor stored;
+  ContentsPointer index;  // It is null unless an index led to the file.
+
+  TensorInfo Describe(std::string_view name) const {
+    return {std::string(name), stored.layout.spec, file.version()};
+  }
+};
+
+// A file that says that it holds a name.
 struct Claim {
   std::string path;
-  io::FileStatus entry;  // Of the link, if it is one.
   absl::StatusOr<FoundTensor> tensor;
 };
 
-struct Findings {
+struct SearchResult {
   std::vector<Claim> claims;
-  absl::Status obstacle;  // Why some place that might hold the name could not be searched.
-  std::string hint;       // About a file that would hold the name, if it had the key.
-  absl::Status skipped;   // Why a file that seems to be meant is not served.
+  absl::Status obstacle;  // It says why some place that might hold the name could not be searched.
+  std::string hint;       // It names a file that would hold the name, if it had the key.
+  absl::Status skipped;   // It says why a file that seems to be meant is not served.
 };
 
-// Thread-safe.
+// It is thread-safe, and its calls may block.
 class Catalog {
  public:
-  // Which spellings of a suffix to look for. All of them takes a scan of each directory on the way.
-  enum class Spellings : uint8_t { kLowerAndUpper, kAll };
+  // Both must outlive it.
+  Catalog(Mount& mount, Cache& cache) : mount_(mount), cache_(cache) {}
 
-  Catalog(const Tree& tree, OpenFiles& files) : tree_(tree), files_(files) {}
+  Mount& mount() const { return mount_; }
 
-  // The one tensor of that name.
+  // Returns the one tensor of that name.
   absl::StatusOr<FoundTensor> Find(std::string_view name) const;
 
-  // Every claim to `name`, which has passed CheckName.
-  Findings Search(std::string_view name, Spellings spellings) const;
+  // Finds the claims to `name`, which has passed CheckName, of files whose suffixes are all in
+  // lower or all in upper case. Other spellings take a listing of each folder on the way.
+  SearchResult Search(std::string_view name, bool in_any_spelling = false) const;
+
+  // Parses the header once, however many callers ask, and keeps it in the cache.
+  absl::StatusOr<ParsedFile> Parse(const absl::StatusOr<BlobPointer>& blob,
+                                   const format::Format& format) const;
+  void Forget(const std::string& path, const format::Format& format) const;
 
  private:
-  const Tree& tree_;
-  OpenFiles& files_;
+  Mount& mount_;
+  Cache& cache_;
 };
 
-// Whether `entry` of `directory` is something that holds no tensors in a format of ours.
-bool IsSkipped(const Tree& tree, const Directory& directory, const DirectoryEntry& entry);
-
-absl::Status CheckVersion(std::string_view name, const OpenFile& file, std::string_view wanted);
+// Fails unless `wanted` is empty or the file's version.
+absl::Status CheckVersion(std::string_view name, const ParsedFile& file, std::string_view wanted);
 
 }  // namespace tensorslice::server

@@ -10,11 +10,12 @@
 #include <thread>
 #include <vector>
 
+#include "format/upload.h"
+#include "io/file_state.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "upload_format.h"
 
 namespace tensorslice::server {
 namespace {
@@ -24,41 +25,47 @@ constexpr const char* kLockFile = "lock";
 constexpr const char* kStagedSuffix = ".partial";
 constexpr std::chrono::seconds kLockTimeout{30};
 
-// False if someone else has the lock.
+// Returns false if someone else has the lock.
 absl::StatusOr<bool> TryLock(const io::File& file) {
   if (flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) return true;
   if (errno == EWOULDBLOCK) return false;
   return io::ErrnoError(errno, "lock", file.name());
 }
 
-// The highest directory that is on the mount of `start`, and not above `root`.
-absl::StatusOr<Directory> TopOfMount(const Directory& start, const Directory& root) {
-  const auto open = [](const Directory& from, const char* path) -> absl::StatusOr<Directory> {
-    const int descriptor = openat(from.descriptor(), path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor < 0) return io::ErrnoError(errno, "open", from.path() + path);
-    return Directory(descriptor, from.path());
-  };
-  TS_ASSIGN_OR_RETURN(Directory top, open(start, "."));
-  while (!top.IsSameAs(root)) {
-    TS_ASSIGN_OR_RETURN(Directory parent, open(top, ".."));
-    if (!parent.SharesMountWith(top) || parent.IsSameAs(top)) break;
+// Returns the highest directory that is on the mount of `start`, or no value if that is `root`.
+absl::StatusOr<std::optional<Directory>> TopOfOtherMount(const Directory& start,
+                                                         const Directory& root) {
+  TS_ASSIGN_OR_RETURN(const io::FileStatus root_status, root.file().Stat());
+  TS_ASSIGN_OR_RETURN(io::File top, start.file().OpenAt(".", O_PATH));
+  while (true) {
+    TS_ASSIGN_OR_RETURN(const io::FileStatus status, top.Stat());
+    if (io::SameFile(status, root_status)) return std::nullopt;
+    TS_ASSIGN_OR_RETURN(io::File parent, top.OpenAt("..", O_PATH));
+    TS_ASSIGN_OR_RETURN(const io::FileStatus above, parent.Stat());
+    // Two mounts of one volume have the same device number. Renaming "." always fails, but the
+    // mounts are compared first.
+    if (above.st_dev != status.st_dev || io::SameFile(above, status) ||
+        (renameat(top.descriptor(), ".", parent.descriptor(), ".") != 0 && errno == EXDEV)) {
+      return Directory(dup(top.descriptor()), start.path());
+    }
     top = std::move(parent);
   }
-  return top;
 }
 
-// The size of the uploads in and below `directory`, finished or not. Links are not followed: what
-// they lead to is either counted where it is, or outside.
-absl::StatusOr<int64_t> UploadBytes(const Tree& tree, const Directory& directory,
-                                    std::string_view suffix = SuffixOf(FileKind::kUpload)) {
+// Returns the size of the uploads in and below `directory`, finished or not. Links are not
+// followed: what they lead to is either counted where it is, or outside.
+absl::StatusOr<int64_t> UploadBytes(const DirectoryTree& tree, const Directory& directory,
+                                    std::string_view suffix = format::kUploadSuffix) {
   std::vector<std::string> children;
-  const absl::Status scanned = directory.Scan([&](std::string_view child, unsigned type) {
+  const absl::Status scanned = directory.Scan([&](const std::string& child, unsigned type) {
     if ((!child.starts_with('.') || child == kStagingDirectory) &&
         (type == DT_DIR || type == DT_UNKNOWN || child.ends_with(suffix))) {
-      children.emplace_back(child);
+      children.push_back(child);
     }
+    return absl::OkStatus();
   });
-  if (absl::IsPermissionDenied(scanned) || absl::IsNotFound(scanned)) return 0;  // lost+found, say.
+  if (absl::IsPermissionDenied(scanned) || absl::IsNotFound(scanned))
+    return 0;  // It may be lost+found.
   TS_RETURN_IF_ERROR(scanned);
 
   int64_t total = 0;
@@ -66,7 +73,8 @@ absl::StatusOr<int64_t> UploadBytes(const Tree& tree, const Directory& directory
     TS_ASSIGN_OR_RETURN(const auto entry, directory.Examine(child));
     if (entry && S_ISREG(entry->st_mode) && child.ends_with(suffix)) total += entry->st_size;
     if (!entry || !S_ISDIR(entry->st_mode)) continue;
-    TS_ASSIGN_OR_RETURN(const auto below, tree.Enter(directory, child, Tree::Purpose::kWrite));
+    TS_ASSIGN_OR_RETURN(const auto below,
+                        tree.Enter(directory, child, DirectoryTree::Purpose::kWrite));
     if (!below) continue;
     TS_ASSIGN_OR_RETURN(
         const int64_t bytes,
@@ -110,8 +118,8 @@ absl::StatusOr<Staging::Lock> Staging::Acquire(const Directory& target) {
   Lock lock{std::unique_lock(mutex_)};
   TS_ASSIGN_OR_RETURN(const Directory root, tree_.Root());
   TS_RETURN_IF_ERROR(LockAt(root, lock));
-  TS_ASSIGN_OR_RETURN(const Directory top, TopOfMount(target, root));
-  if (!top.IsSameAs(root)) TS_RETURN_IF_ERROR(LockAt(top, lock));
+  TS_ASSIGN_OR_RETURN(const std::optional<Directory> top, TopOfOtherMount(target, root));
+  if (top) TS_RETURN_IF_ERROR(LockAt(*top, lock));
   return lock;
 }
 
@@ -120,7 +128,8 @@ absl::Status Staging::LockAt(const Directory& top, Lock& lock) const {
   if (mkdirat(top.descriptor(), kStagingDirectory, 0777) != 0 && errno != EEXIST) {
     return io::ErrnoError(errno, "create the directory", kStagingDirectory);
   }
-  TS_ASSIGN_OR_RETURN(lock.directory, tree_.Enter(top, kStagingDirectory, Tree::Purpose::kWrite));
+  TS_ASSIGN_OR_RETURN(lock.directory,
+                      tree_.Enter(top, kStagingDirectory, DirectoryTree::Purpose::kWrite));
   if (!lock.directory) {
     return Error(ErrorReason::kIoError, "%s is in the way: uploads need a directory of that name",
                  Quote(kStagingDirectory));
@@ -142,14 +151,13 @@ absl::Status Staging::LockAt(const Directory& top, Lock& lock) const {
 
 absl::Status Staging::RemoveLeftovers(const Lock& lock) {
   const Directory& directory = *lock.directory;
-  return directory.Scan([&](std::string_view name, unsigned) {
-    if (!name.ends_with(kStagedSuffix)) return;
+  return directory.Scan([&](const std::string& child, unsigned) {
+    if (!child.ends_with(kStagedSuffix)) return absl::OkStatus();
     // What cannot be proved dead, such as another user's file, stays.
-    const std::string child(name);
     const auto file = directory.file().OpenAt(child, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-    if (file.ok() && TryLock(*file).value_or(false)) {
+    if (file.ok() && TryLock(*file).value_or(false))
       unlinkat(directory.descriptor(), child.c_str(), 0);
-    }
+    return absl::OkStatus();
   });
 }
 

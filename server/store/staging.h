@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "directory.h"
 #include "io/file.h"
-#include "tree.h"
 
 namespace tensorslice::server {
 
@@ -35,21 +35,21 @@ class StagedFile {
 
  private:
   Directory directory_;
-  std::string file_name_;  // Empty once published.
+  std::string file_name_;  // It is empty once the file is published.
   io::File file_;
 };
 
-// Thread-safe.
+// It is thread-safe.
 class Staging {
  public:
   // Excludes all other threads and replicas while it lives.
   struct Lock {
     std::unique_lock<std::mutex> in_process;
     std::vector<io::File> files;
-    std::optional<Directory> directory;  // Where to stage.
+    std::optional<Directory> directory;  // Files are staged here.
   };
 
-  Staging(const Tree& tree, std::optional<int64_t> quota_bytes)
+  Staging(const DirectoryTree& tree, std::optional<int64_t> quota_bytes)
       : tree_(tree), quota_bytes_(quota_bytes) {}
 
   // Takes the lock for changing the directory `target`. Gives up after some seconds, in case
@@ -59,8 +59,8 @@ class Staging {
   // Removes what dead writers left.
   static absl::Status RemoveLeftovers(const Lock& lock);
 
-  // A new file of its final size, which can be published in or below `target`, and counts against
-  // the quota from now on. Errors will speak of it as `name`.
+  // Returns a new file of its final size, which can be published in or below `target`, and counts
+  // against the quota from now on. Errors will speak of it as `name`.
   absl::StatusOr<std::unique_ptr<StagedFile>> Stage(const Directory& target, std::string name,
                                                     int64_t bytes);
 
@@ -68,9 +68,9 @@ class Staging {
   absl::Status LockAt(const Directory& top, Lock& lock) const;
   absl::Status CheckQuota(int64_t wanted_bytes) const;
 
-  const Tree& tree_;
+  const DirectoryTree& tree_;
   std::optional<int64_t> quota_bytes_;
-  std::mutex mutex_;  // Spares this process's threads the polling.
+  std::mutex mutex_;  // It guards no field, and spares this process's threads the polling.
 };
 
 }  // namespace tensorslice::server

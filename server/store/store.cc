@@ -2,12 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
 
-#include "catalog.h"
-#include "file_source.h"
 #include "listing.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -16,9 +15,16 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr int64_t kMaxRecentNames = 4096;
+// What opening a name has needed of late. While all of it is still in memory, that is brief.
+struct RecentName {
+  std::weak_ptr<const Blob> blob;
+  std::weak_ptr<const format::Contents> contents;
+  std::weak_ptr<const format::Contents> index_or_contents;
 
-absl::Status ReadOnly() {
+  bool IsInMemory() const { return !contents.expired() && !index_or_contents.expired(); }
+};
+
+absl::Status ReadOnlyError() {
   return Error(ErrorReason::kReadOnly,
                "the store is read-only; start the server with --writable to upload and delete");
 }
@@ -26,30 +32,33 @@ absl::Status ReadOnly() {
 }  // namespace
 
 struct Store::Parts {
-  Parts(std::filesystem::path root, const StoreOptions& options)
-      : tree(std::move(root), options.follow_outside_links),
-        files(tree, options.immutable),
-        catalog(tree, files),
-        sources(options) {
-    if (options.writable) uploads.emplace(tree, files, catalog, options.quota_bytes);
+  Parts(std::filesystem::path root, const StoreOptions& options,
+        std::shared_ptr<Admission> admission)
+      // A stream reserves six bands.
+      : band_bytes(std::min<int64_t>(16 << 20, admission->limits().memory_bytes / 16)),
+        cache(std::move(admission)),
+        tree(std::move(root), options.follow_outside_links),
+        mount(tree, cache, options) {
+    if (options.writable) uploads.emplace(tree, mount, catalog, options.quota_bytes);
   }
 
-  Tree tree;
-  OpenFiles files;
-  Catalog catalog;
-  SourceFactory sources;
+  const int64_t band_bytes;
+  Cache cache;
+  DirectoryTree tree;
+  DirectoryMount mount;
+  Catalog catalog{mount, cache};
   std::optional<Uploads> uploads;
   bool is_local = false;
-  ExpiringCache<std::weak_ptr<const OpenFile>> recent_names{kMaxRecentNames};
+  LruCache<RecentName> recent_names{4096};
 };
 
-absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options) {
+absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
+                                                   std::shared_ptr<Admission> admission) {
   std::error_code error;
   std::filesystem::path root = std::filesystem::absolute(options.directory, error);
-  if (error) {
+  if (error)
     return io::ErrnoError(error.value(), "open the data directory", options.directory.native());
-  }
-  auto parts = std::make_unique<Parts>(std::move(root), options);
+  auto parts = std::make_unique<Parts>(std::move(root), options, std::move(admission));
   // Opening it takes no permission, but a directory that cannot be entered would serve nothing.
   TS_ASSIGN_OR_RETURN(const Directory directory, parts->tree.Root());
   if (faccessat(directory.descriptor(), ".", X_OK, AT_EACCESS) != 0) {
@@ -69,27 +78,29 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options) 
 Store::Store(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Store::~Store() = default;
 
-absl::StatusOr<std::shared_ptr<const Source>> Store::Open(std::string_view name,
-                                                          std::string_view version) {
-  TS_ASSIGN_OR_RETURN(const FoundTensor tensor, parts_->catalog.Find(name));
-  TS_RETURN_IF_ERROR(CheckVersion(name, *tensor.file, version));
-  if (parts_->is_local) {
-    const std::string key(name);
-    if (const auto known = parts_->recent_names.Find(key); !known || known->lock() != tensor.file) {
-      parts_->recent_names.Put(key, std::make_shared<std::weak_ptr<const OpenFile>>(tensor.file),
-                               1);
-    }
+absl::StatusOr<SourcePointer> Store::Open(const Stored& tensor) {
+  TS_ASSIGN_OR_RETURN(const FoundTensor found, parts_->catalog.Find(tensor.name));
+  const auto& [blob, contents] = found.file;
+  TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
+  if (const auto recent = parts_->recent_names.Find(tensor.name);
+      parts_->is_local && (!recent || !recent->IsInMemory() || recent->blob.lock() != blob)) {
+    parts_->recent_names.Put(tensor.name,
+                             std::make_shared<RecentName>(
+                                 RecentName{blob, contents, found.index ? found.index : contents}));
   }
-  return parts_->sources.Make(tensor);
+  return MakeBlobSource(blob, found.stored, found.file.version(), parts_->band_bytes);
 }
 
-// Losing its name changes a file's ctime too.
-bool Store::IsWarm(const std::string& name) {
-  const auto known = parts_->recent_names.Find(name);
-  const std::shared_ptr<const OpenFile> file = known ? known->lock() : nullptr;
-  if (file == nullptr || !file->IsWarm()) return false;
-  const absl::StatusOr<io::FileStatus> now = file->file().Stat();
-  return now.ok() && SameState(*now, file->status());
+Work Store::WorkOfOpening(const std::string& name) {
+  const auto recent = parts_->recent_names.Find(name);
+  const BlobPointer blob = recent && recent->IsInMemory() ? recent->blob.lock() : nullptr;
+  return blob != nullptr && blob->IsWarm() && blob->IsCurrent() ? Work::kBrief : Work::kRead;
+}
+
+void Store::CloseFilesUnusedSince(absl::Time time) {
+  parts_->mount.CloseFilesUnusedSince(time);
+  while (parts_->recent_names.DropOldest(time)) {
+  }
 }
 
 absl::StatusOr<TensorInfo> Store::Info(std::string_view name) {
@@ -98,19 +109,18 @@ absl::StatusOr<TensorInfo> Store::Info(std::string_view name) {
 }
 
 absl::StatusOr<Listing> Store::List(const ListQuery& query, Skipped skipped) {
-  return ListPage(parts_->tree, parts_->files, parts_->catalog, query, skipped);
+  return ListPage(parts_->catalog, query, skipped);
 }
 
 absl::StatusOr<std::unique_ptr<Upload>> Store::BeginUpload(std::string_view name,
                                                            const TensorSpec& spec,
                                                            const UploadOptions& options) {
-  if (!parts_->uploads) return ReadOnly();
+  if (!parts_->uploads) return ReadOnlyError();
   return parts_->uploads->Begin(name, spec, options);
 }
 
 absl::Status Store::Delete(std::string_view name, std::string_view if_version) {
-  if (!parts_->uploads) return ReadOnly();
-  return parts_->uploads->Delete(name, if_version);
+  return parts_->uploads ? parts_->uploads->Delete(name, if_version) : ReadOnlyError();
 }
 
 }  // namespace tensorslice::server

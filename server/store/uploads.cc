@@ -5,34 +5,31 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "format/upload.h"
+#include "names.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "upload_format.h"
 
 namespace tensorslice::server {
 namespace {
 
 std::string PathOf(std::string_view name) {
-  return std::string(name).append(SuffixOf(FileKind::kUpload));
+  return std::string(name).append(format::kUploadSuffix);
 }
 
 std::string FileNameOf(std::string_view name) { return PathOf(name.substr(name.rfind('/') + 1)); }
 
 size_t DirectoryCount(std::string_view name) { return std::ranges::count(name, '/') + 1; }
 
-// Only the file's own header can prove it, so a damaged file never counts. Nor does a link.
-bool IsUpload(const Claim& claim, std::string_view name) {
-  return claim.path == PathOf(name) && !S_ISLNK(claim.entry.st_mode) && claim.tensor.ok() &&
-         !claim.tensor->file->contents()->upload_id.empty();
-}
-
 absl::Status NotAnUpload(const Claim& claim, std::string_view name) {
   const absl::Status& error = claim.tensor.status();
   const ErrorReason reason = DetailsOf(error).reason;
-  if (reason == ErrorReason::kOutOfResources || reason == ErrorReason::kIoError) return error;
+  if ((absl::IsResourceExhausted(error) && reason != ErrorReason::kLimitExceeded) ||
+      reason == ErrorReason::kIoError)
+    return error;
   if (!error.ok() && claim.path == PathOf(name)) {
     return Error(ErrorReason::kNotAnUpload,
                  "only a sound upload can be replaced or deleted, so remove this file by hand: %s",
@@ -59,7 +56,7 @@ absl::Status CheckPlace(std::string_view name, const std::vector<Directory>& dir
   return absl::OkStatus();
 }
 
-// Innermost first: an entry should be durable before the entry that leads to it.
+// The innermost comes first, since an entry should be durable before the entry that leads to it.
 absl::Status SyncAll(const std::vector<Directory>& directories) {
   for (size_t i = directories.size(); i-- > 0;) TS_RETURN_IF_ERROR(directories[i].Sync());
   return absl::OkStatus();
@@ -67,11 +64,11 @@ absl::Status SyncAll(const std::vector<Directory>& directories) {
 
 }  // namespace
 
-class Uploads::Transfer final : public Upload {
+class Uploads::PendingUpload final : public Upload {
  public:
   // `staged` is null for the repeat of an upload that got through: its bytes are only counted.
-  Transfer(Uploads& uploads, TensorInfo info, UploadOptions options,
-           std::unique_ptr<StagedFile> staged, int64_t data_offset)
+  PendingUpload(Uploads& uploads, TensorInfo info, UploadOptions options,
+                std::unique_ptr<StagedFile> staged, int64_t data_offset)
       : uploads_(uploads),
         info_(std::move(info)),
         options_(std::move(options)),
@@ -123,36 +120,38 @@ absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view name,
                                                        UploadOptions options) {
   TS_RETURN_IF_ERROR(CheckUploadName(name));
   if (options.id.empty()) options.id = RandomId();
-  TS_RETURN_IF_ERROR(CheckUploadId(options.id));
+  TS_RETURN_IF_ERROR(format::CheckUploadId(options.id));
   TensorInfo info{std::string(name), spec, options.id};
-  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, Descend(name, false));
+  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, OpenDirectories(name, false));
   TS_RETURN_IF_ERROR(CheckPlace(name, directories));
-  TS_ASSIGN_OR_RETURN(const Action action, Decide(info, options));
+  TS_ASSIGN_OR_RETURN(const Action action, ChooseAction(info, options));
 
-  TS_ASSIGN_OR_RETURN(const std::string header, EncodeUploadHeader(spec, options.id));
+  TS_ASSIGN_OR_RETURN(const std::string header, format::EncodeUploadHeader(spec, options.id));
   std::unique_ptr<StagedFile> staged;
   if (action != Action::kAlreadyDone) {
     const int64_t bytes = CheckedAdd(std::ssize(header), spec.byte_count()).value_or(INT64_MAX);
     TS_ASSIGN_OR_RETURN(staged, staging_.Stage(directories.back(), PathOf(name), bytes));
     TS_RETURN_IF_ERROR(staged->file().WriteAt(0, std::as_bytes(std::span(header))));
   }
-  return std::make_unique<Transfer>(*this, std::move(info), std::move(options), std::move(staged),
-                                    std::ssize(header));
+  return std::make_unique<PendingUpload>(*this, std::move(info), std::move(options),
+                                         std::move(staged), std::ssize(header));
 }
 
-absl::StatusOr<Uploads::Action> Uploads::Decide(const TensorInfo& info,
-                                                const UploadOptions& options) const {
+absl::StatusOr<Uploads::Action> Uploads::ChooseAction(const TensorInfo& info,
+                                                      const UploadOptions& options) const {
   const std::string& name = info.name;
-  const Findings findings = SearchAfresh(name);
-  if (absl::IsResourceExhausted(findings.obstacle)) return findings.obstacle;
-  if (findings.claims.empty()) {
+  const SearchResult found = SearchAfresh(name);
+  if (absl::IsResourceExhausted(found.obstacle)) return found.obstacle;
+  if (found.claims.empty()) {
     if (options.if_version.empty()) return Action::kCreate;
     return Error(ErrorReason::kVersionMismatch, "%s does not exist, so it has no version %s",
                  Quote(name), Quote(options.if_version));
   }
-  const Claim& first = findings.claims.front();
-  if (findings.claims.size() == 1 && IsUpload(first, name) &&
-      first.tensor->file->version() == info.version) {
+  const Claim& first = found.claims.front();
+  if (DetailsOf(first.tensor.status()).reason == ErrorReason::kOverloaded)
+    return first.tensor.status();
+  if (found.claims.size() == 1 && IsUpload(first, name) &&
+      first.tensor->file.version() == info.version) {
     if (first.tensor->Describe(name) == info) return Action::kAlreadyDone;
     return Error(ErrorReason::kAlreadyExists, "the upload id %s was already used for %s as %s",
                  Quote(info.version), Quote(name), first.tensor->stored.layout.spec.ToString());
@@ -161,14 +160,15 @@ absl::StatusOr<Uploads::Action> Uploads::Decide(const TensorInfo& info,
     return Error(ErrorReason::kAlreadyExists, "%s already exists, in %s%s", Quote(name),
                  Quote(first.path), IsUpload(first, name) ? "; ask to replace it" : "");
   }
-  for (const Claim& claim : findings.claims) {
+  for (const Claim& claim : found.claims) {
     if (!IsUpload(claim, name)) return NotAnUpload(claim, name);
   }
-  TS_RETURN_IF_ERROR(CheckVersion(name, *first.tensor->file, options.if_version));
+  TS_RETURN_IF_ERROR(CheckVersion(name, first.tensor->file, options.if_version));
   return Action::kReplace;
 }
 
-absl::StatusOr<std::vector<Directory>> Uploads::Descend(std::string_view name, bool create) const {
+absl::StatusOr<std::vector<Directory>> Uploads::OpenDirectories(std::string_view name,
+                                                                bool create) const {
   std::vector<Directory> directories;
   TS_ASSIGN_OR_RETURN(Directory root, tree_.Root());
   directories.push_back(std::move(root));
@@ -181,10 +181,13 @@ absl::StatusOr<std::vector<Directory>> Uploads::Descend(std::string_view name, b
     parent.Revalidate(child);
     TS_ASSIGN_OR_RETURN(const auto entry, parent.Examine(child));
     if (!entry && !create) break;
-    if (!entry && mkdirat(parent.descriptor(), child.c_str(), 0777) != 0 && errno != EEXIST) {
+    const auto make = [&] {
+      if (mkdirat(parent.descriptor(), child.c_str(), 0777) == 0 || errno == EEXIST)
+        return absl::OkStatus();
       return io::ErrnoError(errno, "create the directory", path);
-    }
-    TS_ASSIGN_OR_RETURN(auto directory, tree_.Enter(parent, child, Tree::Purpose::kWrite));
+    };
+    if (!entry) TS_RETURN_IF_ERROR(mount_.Change(parent, make));
+    TS_ASSIGN_OR_RETURN(auto directory, tree_.Enter(parent, child, DirectoryTree::Purpose::kWrite));
     if (!directory) {
       return Error(ErrorReason::kNameConflict, "%s is a file, where the name needs a directory",
                    Quote(path));
@@ -194,18 +197,31 @@ absl::StatusOr<std::vector<Directory>> Uploads::Descend(std::string_view name, b
   return directories;
 }
 
-Findings Uploads::SearchAfresh(std::string_view name) const {
+SearchResult Uploads::SearchAfresh(std::string_view name) const {
   // If the way is blocked, the name is no upload's, and the search finds what else it may be.
-  if (const auto directories = Descend(name, false);
+  if (const auto directories = OpenDirectories(name, false);
       directories.ok() && directories->size() == DirectoryCount(name)) {
     directories->back().Revalidate(FileNameOf(name));
   }
-  files_.Forget(PathOf(name), FileKind::kUpload);
-  return catalog_.Search(name, Catalog::Spellings::kLowerAndUpper);
+  Forget(name);
+  return catalog_.Search(name);
+}
+
+bool Uploads::IsUpload(const Claim& claim, std::string_view name) const {
+  if (claim.path != PathOf(name) || !claim.tensor.ok() || !claim.tensor->file.is_upload())
+    return false;
+  const auto root = tree_.Root();
+  const auto entry = root.ok() ? root->Examine(claim.path) : root.status();
+  return entry.ok() && !(*entry && S_ISLNK((*entry)->st_mode));
+}
+
+void Uploads::Forget(std::string_view name) const {
+  mount_.Close(PathOf(name));
+  catalog_.Forget(PathOf(name), format::FormatWithSuffix(format::kUploadSuffix));
 }
 
 absl::StatusOr<Staging::Lock> Uploads::LockFor(std::string_view name) {
-  if (const auto directories = Descend(name, false); directories.ok()) {
+  if (const auto directories = OpenDirectories(name, false); directories.ok()) {
     return staging_.Acquire(directories->back());
   }
   TS_ASSIGN_OR_RETURN(const Directory root, tree_.Root());
@@ -218,16 +234,18 @@ absl::Status Uploads::Publish(const TensorInfo& info, const UploadOptions& optio
   Action action = Action::kAlreadyDone;
   if (staged != nullptr) {
     TS_ASSIGN_OR_RETURN(lock, LockFor(info.name));
-    TS_ASSIGN_OR_RETURN(action, Decide(info, options));
+    TS_ASSIGN_OR_RETURN(action, ChooseAction(info, options));
   }
   const bool renames = action != Action::kAlreadyDone;
-  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, Descend(info.name, renames));
+  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories,
+                      OpenDirectories(info.name, renames));
   if (renames) {
-    TS_RETURN_IF_ERROR(
-        staged->Publish(directories.back(), FileNameOf(info.name), action == Action::kReplace));
+    TS_RETURN_IF_ERROR(mount_.Change(directories.back(), [&] {
+      return staged->Publish(directories.back(), FileNameOf(info.name), action == Action::kReplace);
+    }));
   }
   lock.reset();
-  files_.Forget(PathOf(info.name), FileKind::kUpload);
+  Forget(info.name);
   // Also for a repeat: the first attempt may have died between its rename and this.
   return SyncAll(directories);
 }
@@ -236,28 +254,30 @@ absl::Status Uploads::Delete(std::string_view name, std::string_view if_version)
   TS_RETURN_IF_ERROR(CheckName(name));
   TS_ASSIGN_OR_RETURN(std::optional<Staging::Lock> lock, LockFor(name));
   // Even if other files claim the name too: deleting the upload is one way to end a conflict.
-  const Findings findings = SearchAfresh(name);
-  const auto upload = std::ranges::find_if(
-      findings.claims, [&](const Claim& claim) { return IsUpload(claim, name); });
-  if (upload == findings.claims.end()) {
+  const SearchResult found = SearchAfresh(name);
+  const auto upload =
+      std::ranges::find_if(found.claims, [&](const Claim& claim) { return IsUpload(claim, name); });
+  if (upload == found.claims.end()) {
     lock.reset();
-    if (!findings.claims.empty()) return NotAnUpload(findings.claims.front(), name);
+    if (!found.claims.empty()) return NotAnUpload(found.claims.front(), name);
     TS_ASSIGN_OR_RETURN(const FoundTensor other, catalog_.Find(name));
-    const Claim claim{other.file->file().name(), other.file->status(), other};
+    const Claim claim{other.file.blob->description().path, other};
     if (!IsUpload(claim, name)) return NotAnUpload(claim, name);
     return Error(ErrorReason::kNotFound, "no tensor is named %s", Quote(name));  // It came later.
   }
-  TS_RETURN_IF_ERROR(CheckVersion(name, *upload->tensor->file, if_version));
+  TS_RETURN_IF_ERROR(CheckVersion(name, upload->tensor->file, if_version));
 
-  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, Descend(name, false));
+  TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, OpenDirectories(name, false));
   if (directories.size() < DirectoryCount(name)) {
     return io::ErrnoError(ENOENT, "delete", upload->path);
   }
-  if (unlinkat(directories.back().descriptor(), FileNameOf(name).c_str(), 0) != 0) {
+  TS_RETURN_IF_ERROR(mount_.Change(directories.back(), [&] {
+    if (unlinkat(directories.back().descriptor(), FileNameOf(name).c_str(), 0) == 0)
+      return absl::OkStatus();
     return io::ErrnoError(errno, "delete", upload->path);
-  }
+  }));
   lock.reset();
-  files_.Forget(upload->path, FileKind::kUpload);
+  Forget(name);
   return directories.back().Sync();
 }
 

@@ -9,17 +9,19 @@
 
 #include "absl/status/statusor.h"
 #include "catalog.h"
+#include "directory_mount.h"
 #include "server/store.h"
 #include "staging.h"
 
 namespace tensorslice::server {
 
-// Thread-safe.
+// It is thread-safe.
 class Uploads {
  public:
-  Uploads(const Tree& tree, OpenFiles& files, const Catalog& catalog,
+  // The references must outlive it.
+  Uploads(const DirectoryTree& tree, DirectoryMount& mount, const Catalog& catalog,
           std::optional<int64_t> quota_bytes)
-      : tree_(tree), files_(files), catalog_(catalog), staging_(tree, quota_bytes) {}
+      : tree_(tree), mount_(mount), catalog_(catalog), staging_(tree, quota_bytes) {}
 
   // Shows that the directory can be written, and removes what dead servers left in it.
   absl::Status Prepare();
@@ -29,25 +31,30 @@ class Uploads {
   absl::Status Delete(std::string_view name, std::string_view if_version);
 
  private:
-  class Transfer;
+  class PendingUpload;
   enum class Action : uint8_t { kCreate, kReplace, kAlreadyDone };
 
-  // What an upload of `info` has to do as things stand, or why it must not.
-  absl::StatusOr<Action> Decide(const TensorInfo& info, const UploadOptions& options) const;
+  // Returns what an upload of `info` has to do as things stand, or why it must not.
+  absl::StatusOr<Action> ChooseAction(const TensorInfo& info, const UploadOptions& options) const;
 
-  // The directories from the root to the one for `name`: as many as exist or, if `create`, all.
-  absl::StatusOr<std::vector<Directory>> Descend(std::string_view name, bool create) const;
+  // Opens the directories from the root to the one for `name`: as many as exist or, if `create`,
+  // all.
+  absl::StatusOr<std::vector<Directory>> OpenDirectories(std::string_view name, bool create) const;
 
-  // The claims to `name`, with its upload as the volume has it now and not as any cache does.
-  Findings SearchAfresh(std::string_view name) const;
+  // Finds the claims to `name`, with its upload as the volume has it now and not as any cache does.
+  SearchResult SearchAfresh(std::string_view name) const;
+
+  // Only the file's own header can prove it, so a damaged file never counts. Nor does a link.
+  bool IsUpload(const Claim& claim, std::string_view name) const;
 
   absl::StatusOr<Staging::Lock> LockFor(std::string_view name);
+  void Forget(std::string_view name) const;
 
   // `staged` is null for the repeat of an upload that got through.
   absl::Status Publish(const TensorInfo& info, const UploadOptions& options, StagedFile* staged);
 
-  const Tree& tree_;
-  OpenFiles& files_;
+  const DirectoryTree& tree_;
+  DirectoryMount& mount_;
   const Catalog& catalog_;
   Staging staging_;
 };

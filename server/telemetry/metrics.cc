@@ -23,15 +23,15 @@ prometheus::Histogram::BucketBoundaries SecondsBuckets() {
           0.1,    0.25,    0.5,    1,     2.5,    5,     10,   30,    120};
 }
 
-void AppendReading(const Reading& reading, std::vector<prometheus::MetricFamily>& families) {
-  if (families.empty() || families.back().name != reading.name) {
-    families.push_back({reading.name, reading.help,
-                        reading.name.ends_with("_total") ? prometheus::MetricType::Counter
-                                                         : prometheus::MetricType::Gauge});
+void AppendSample(const SampledMetric& source, std::vector<prometheus::MetricFamily>& families) {
+  if (families.empty() || families.back().name != source.name) {
+    families.push_back({source.name, source.help,
+                        source.name.ends_with("_total") ? prometheus::MetricType::Counter
+                                                        : prometheus::MetricType::Gauge});
   }
   prometheus::ClientMetric& metric = families.back().metric.emplace_back();
-  for (const auto& [name, value] : reading.labels) metric.label.push_back({name, value});
-  metric.counter.value = metric.gauge.value = reading.read();
+  for (const auto& [name, value] : source.labels) metric.label.push_back({name, value});
+  metric.counter.value = metric.gauge.value = source.read();
 }
 
 }  // namespace
@@ -87,9 +87,9 @@ void Metrics::CountQueueWait(absl::Duration waited) {
   series_->queue_wait.Observe(absl::ToDoubleSeconds(waited));
 }
 
-std::string Metrics::Render(const std::vector<Reading>& readings) const {
+std::string Metrics::Render(const std::vector<SampledMetric>& sampled) const {
   std::vector<prometheus::MetricFamily> families = series_->registry.Collect();
-  for (const Reading& reading : readings) AppendReading(reading, families);
+  for (const SampledMetric& source : sampled) AppendSample(source, families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -5,5 +5,3 @@ tensorslice_program(tensorslice-fuzz
             tensorslice_slice_model nlohmann_json::nlohmann_json)
 set_target_properties(tensorslice-fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
 target_link_options(tensorslice-fuzz PRIVATE -fsanitize=fuzzer)
-# The format of uploads is private to the store.
-target_include_directories(tensorslice-fuzz PRIVATE ${PROJECT_SOURCE_DIR}/server/store)

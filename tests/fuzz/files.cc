@@ -2,6 +2,7 @@
 // is read from JSON must be what a parser of whole documents sees there.
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -10,8 +11,9 @@
 #include "core/format/handmade.h"
 #include "format/npy.h"
 #include "format/safetensors.h"
+#include "format/shard_index.h"
+#include "format/upload.h"
 #include "fuzz.h"
-#include "upload_format.h"
 
 namespace tensorslice::fuzz {
 namespace {
@@ -89,13 +91,15 @@ std::optional<Json> ReadDocument(std::string_view text) {
 }
 
 void CheckSafetensorsHeader(std::string_view input, const HeaderSource& file) {
-  const absl::StatusOr<format::SafetensorsHeader> header = format::ParseSafetensors(file);
+  format::Metadata metadata;
+  const auto header = format::ReadSafetensorsAndMetadata(file, metadata);
   if (!header.ok()) return RequireClearError(header.status());
   int64_t length = 0;
   std::memcpy(&length, input.data(), sizeof(length));
   const int64_t data_offset = sizeof(length) + length;
   std::optional<Json> document = ReadDocument(input.substr(sizeof(length), length));
-  for (const auto& [key, tensor] : header->tensors) {
+  for (const auto& found : header->From()) {
+    const absl::StatusOr<StoredTensor> tensor = header->TensorOf(found);
     if (!tensor.ok()) {
       RequireClearError(tensor.status());
       continue;
@@ -104,37 +108,44 @@ void CheckSafetensorsHeader(std::string_view input, const HeaderSource& file) {
     if (!document) continue;
     const TensorSpec& spec = tensor->layout.spec;
     const int64_t begin = tensor->byte_offset - data_offset;
-    const Json& entry = document->at(key);
+    const Json& entry = document->at(std::string(found.key()));
     Require(entry.at("shape") == Json(spec.shape()), "the shape is the document's");
     Require(entry.at("data_offsets") == Json{begin, begin + spec.byte_count()},
             "the place is the document's");
   }
   if (!document) return;
-  for (const auto& [key, text] : header->metadata) {
+  for (const auto& [key, text] : metadata) {
     Require(document->at("__metadata__").at(key) == text, "the metadata is the document's");
   }
   document->erase("__metadata__");
-  Require(document->size() == header->tensors.size(), "no tensor is lost");
+  Require(document->size() == header->From().size(), "no tensor is lost");
 }
 
 void CheckUploadHeader(const HeaderSource& file) {
-  const absl::StatusOr<server::UploadHeader> upload = server::ParseUpload(file);
+  const auto tensor_of = [](const format::Contents& one) { return *one.TensorOf(*one.Find("")); };
+  const absl::StatusOr<format::Contents> upload = format::ReadUpload(file);
   if (!upload.ok()) return RequireClearError(upload.status());
-  RequireWithin(upload->tensor, file);
-  if (upload->id.empty()) return;
-  const TensorSpec& spec = upload->tensor.layout.spec;
-  const absl::StatusOr<std::string> header = server::EncodeUploadHeader(spec, upload->id);
+  RequireWithin(tensor_of(*upload), file);
+  if (upload->upload_id().empty()) return;
+  const TensorSpec spec = tensor_of(*upload).layout.spec;
+  const absl::StatusOr<std::string> header = format::EncodeUploadHeader(spec, upload->upload_id());
   Require(header.ok(), "what was read can be written");
-  const auto again = server::ParseUpload(SparseFile(*header, kLargestFile));
-  Require(again.ok() && again->id == upload->id && again->tensor.layout.spec == spec,
+  const auto again = format::ReadUpload(SparseFile(*header, kLargestFile));
+  Require(again.ok() && again->upload_id() == upload->upload_id() &&
+              tensor_of(*again).layout.spec == spec,
           "what was written reads the same");
 }
 
 void CheckShardIndex(std::string_view input, const HeaderSource& file) {
-  const absl::StatusOr<format::ByKey<std::string>> shards = format::ParseShardIndex(file);
-  if (!shards.ok()) return RequireClearError(shards.status());
-  if (const std::optional<Json> document = ReadDocument(input)) {
-    Require(document->at("weight_map") == Json(*shards), "the shards are the document's");
+  const absl::StatusOr<format::Contents> index = format::ReadShardIndex(file);
+  if (!index.ok()) return RequireClearError(index.status());
+  const std::optional<Json> document = ReadDocument(input);
+  if (!document) return;
+  const Json& shards = document->at("weight_map");
+  Require(shards.size() == index->From().size(), "no key is lost");
+  for (const auto& entry : index->From()) {
+    const std::filesystem::path path = shards.at(std::string(entry.key())).get<std::string>();
+    Require(path.lexically_normal() == *index->ShardOf(entry), "the shard is the document's");
   }
 }
 
@@ -157,7 +168,7 @@ std::vector<std::string> SafetensorsSeeds() {
       R"({"a":{"dtype":"F4","shape":[2],"data_offsets":[0,1],"x":[null,true,-1,0.5,{}]}})",
       R"({"metadata":{"total_size":8},"weight_map":{"a":"1.safetensors","\u00e9":"b/2"}})"};
   const auto add_upload = [&](DataType type, const Shape& shape) {
-    const std::string header = *server::EncodeUploadHeader(*TensorSpec::Make(type, shape), "id");
+    const std::string header = *format::EncodeUploadHeader(*TensorSpec::Make(type, shape), "id");
     seeds.push_back(header.substr(sizeof(int64_t)));
   };
   for (const TypeTraits& traits : kDataTypes) add_upload(traits.type, {2, 3});

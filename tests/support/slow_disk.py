@@ -27,3 +27,6 @@ class SlowDisk:
 
     def await_waiter(self):
         eventually((self._orders / "waiting").exists)
+
+    def folder_scans(self):
+        return (self._orders / "scans").stat().st_size

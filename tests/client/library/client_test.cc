@@ -51,7 +51,6 @@ class ClientTest : public testing::Test {
     wire::PrepareProcess();
     directory_ = testing::TempDir() + "client-test-XXXXXX";
     EXPECT_NE(mkdtemp(directory_.data()), nullptr);
-    store_ = Must(server::Store::Make({.directory = directory_, .writable = true}));
     StartServer();
     client_.emplace(address_);
   }
@@ -60,9 +59,11 @@ class ClientTest : public testing::Test {
 
   // The second time, on the same port.
   void StartServer() {
-    server_ = Must(
-        server::Server::Start({.listen = address_, .threads = 2, .spool_directory = directory_},
-                              backend_, *store_, log_));
+    server_ = Must(server::Server::Start({.listen = address_,
+                                          .threads = 2,
+                                          .spool_directory = directory_,
+                                          .store = {.directory = directory_, .writable = true}},
+                                         backend_, log_));
     address_ = server_->address();
   }
 
@@ -89,7 +90,6 @@ class ClientTest : public testing::Test {
   std::string address_ = "127.0.0.1:0";
   CpuBackend backend_;
   server::Log log_{server::LogLevel::kError, server::LogFormat::kText};
-  std::unique_ptr<server::Store> store_;
   std::unique_ptr<server::Server> server_;
   std::optional<Client> client_;
 };
@@ -261,7 +261,8 @@ TEST_F(ClientTest, AStopBeforeTheLastMessageStoresNothing) {
                                    {.stop = stop.get_token(), .on_progress = on_progress});
   EXPECT_TRUE(absl::IsCancelled(stored.status()));
   server_.reset();
-  EXPECT_TRUE(Fails(store_->Info("a"), ErrorReason::kNotFound));
+  StartServer();
+  EXPECT_TRUE(Fails(client_->Info("a"), ErrorReason::kNotFound));
 }
 
 TEST_F(ClientTest, ALargeResultAfterManySmallOnesOfTheSameTensor) {

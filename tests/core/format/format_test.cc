@@ -1,10 +1,14 @@
 #include <gtest/gtest.h>
 
+#include <malloc.h>
+
 #include <random>
 
 #include "core/format/handmade.h"
+#include "format/formats.h"
 #include "format/npy.h"
 #include "format/safetensors.h"
+#include "format/shard_index.h"
 #include "support/status.h"
 
 namespace tensorslice::format {
@@ -20,6 +24,11 @@ using test::RawNpy;
 using test::RawSafetensors;
 
 HeaderSource In(std::string_view file) { return HeaderSource(std::as_bytes(std::span(file))); }
+
+absl::StatusOr<StoredTensor> At(const Contents& contents, std::string_view key) {
+  const Contents::Entry* entry = contents.Find(key);
+  return entry != nullptr ? contents.TensorOf(*entry) : absl::NotFoundError("no such key");
+}
 
 TensorSpec Spec(DataType type, const Shape& shape) { return Must(TensorSpec::Make(type, shape)); }
 
@@ -108,17 +117,19 @@ TEST(Safetensors, PlacesEachTensor) {
       R"({"b":{"data_offsets":[8,10],"shape":[],"dtype":"BF16","new":[{"shape":1}]},)"
       R"("__metadata__":{"format":"pt"},"a/\u00e9":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},)"
       R"("":{"dtype":"F8_E4M3","shape":[0,3],"data_offsets":[10,10]}}   )";
-  const SafetensorsHeader header = Must(ParseSafetensors(In(RawSafetensors(json, Zeros(10)))));
-  ASSERT_EQ(header.tensors.size(), 3U);
-  EXPECT_EQ(Must(header.tensors.at("a/é")).layout.spec, Spec(kFloat32, {2}));
-  EXPECT_EQ(Must(header.tensors.at("a/é")).byte_offset, 8 + std::ssize(json));
-  EXPECT_EQ(Must(header.tensors.at("b")).layout.spec, Spec(kBfloat16, {}));
-  EXPECT_EQ(Must(header.tensors.at("b")).byte_offset, 16 + std::ssize(json));
-  EXPECT_EQ(Must(header.tensors.at("")).layout.spec, Spec(kFloat8E4m3fn, {0, 3}));
-  EXPECT_EQ(header.metadata, (ByKey<std::string>{{"format", "pt"}}));
+  Metadata metadata;
+  const Contents header =
+      Must(ReadSafetensorsAndMetadata(In(RawSafetensors(json, Zeros(10))), metadata));
+  ASSERT_EQ(header.From().size(), 3U);
+  EXPECT_EQ(Must(At(header, "a/é")).layout.spec, Spec(kFloat32, {2}));
+  EXPECT_EQ(Must(At(header, "a/é")).byte_offset, 8 + std::ssize(json));
+  EXPECT_EQ(Must(At(header, "b")).layout.spec, Spec(kBfloat16, {}));
+  EXPECT_EQ(Must(At(header, "b")).byte_offset, 16 + std::ssize(json));
+  EXPECT_EQ(Must(At(header, "")).layout.spec, Spec(kFloat8E4m3fn, {0, 3}));
+  EXPECT_EQ(metadata, (Metadata{{"format", "pt"}}));
 
   for (const char* empty : {"{}", R"({"__metadata__":{}})", R"({"__metadata__":null})"}) {
-    EXPECT_TRUE(Must(ParseSafetensors(In(RawSafetensors(empty, "")))).tensors.empty());
+    EXPECT_TRUE(Must(ReadSafetensors(In(RawSafetensors(empty, "")))).From().empty());
   }
 }
 
@@ -140,9 +151,9 @@ TEST(Safetensors, ABadTensorSparesItsNeighbour) {
   for (const auto& [entry, reason, words] : cases) {
     const std::string json =
         R"({"bad":{)" + entry + R"(},"good":{"dtype":"U8","shape":[4],"data_offsets":[0,4]}})";
-    const SafetensorsHeader header = Must(ParseSafetensors(In(RawSafetensors(json, Zeros(4)))));
-    EXPECT_TRUE(Fails(header.tensors.at("bad"), reason, words));
-    EXPECT_TRUE(IsOk(header.tensors.at("good")));
+    const Contents header = Must(ReadSafetensors(In(RawSafetensors(json, Zeros(4)))));
+    EXPECT_TRUE(Fails(At(header, "bad"), reason, words));
+    EXPECT_TRUE(IsOk(At(header, "good")));
   }
 }
 
@@ -160,27 +171,78 @@ TEST(Safetensors, NamesTheDamage) {
       {RawSafetensors(R"({"a":{"data_offsets":[0,9223372036854775807]}})", ""), "cut short"},
   };
   for (const auto& [file, words] : cases) {
-    EXPECT_TRUE(Fails(ParseSafetensors(In(file)), kDamagedFile, words));
+    EXPECT_TRUE(Fails(ReadSafetensors(In(file)), kDamagedFile, words));
   }
 }
 
 TEST(Safetensors, EncodesAnyKeyAndMetadata) {
-  const ByKey<std::string> metadata = {{"a\"", "\\\n"}};
+  const Metadata metadata = {{"a\"", "\\\n"}};
   const std::string header = Must(EncodeSafetensorsHeader("\"é\t", Spec(kInt8, {0}), metadata));
-  const SafetensorsHeader parsed = Must(ParseSafetensors(In(header)));
-  EXPECT_TRUE(parsed.tensors.contains("\"é\t"));
-  EXPECT_EQ(parsed.metadata, metadata);
+  Metadata parsed;
+  EXPECT_TRUE(IsOk(At(Must(ReadSafetensorsAndMetadata(In(header), parsed)), "\"é\t")));
+  EXPECT_EQ(parsed, metadata);
   EXPECT_TRUE(Fails(EncodeSafetensorsHeader("__metadata__", Spec(kInt8, {})), kInvalidName));
 }
 
 TEST(ShardIndex, ReadsTheWeightMap) {
-  EXPECT_EQ(Must(ParseShardIndex(In(R"({"metadata":{"weight_map":1},"weight_map":{"w":"a"}})"))),
-            (ByKey<std::string>{{"w", "a"}}));
-  EXPECT_TRUE(Fails(ParseShardIndex(In("[]")), kDamagedFile, "no weight_map"));
-  EXPECT_TRUE(Fails(ParseShardIndex(In(R"({"weight_map":["a"]})")), kDamagedFile, "file names"));
-  EXPECT_TRUE(Fails(ParseShardIndex(In(R"({"weight_map":{"w":1}})")), kDamagedFile, "file names"));
-  EXPECT_TRUE(Fails(ParseShardIndex(In(R"({"weight_map":{)")), kDamagedFile, "JSON"));
-  EXPECT_TRUE(Fails(ParseShardIndex(In(test::kLfsPointer)), kDamagedFile, "Git LFS"));
+  const Contents index = Must(ReadShardIndex(
+      In(R"({"metadata":{"weight_map":1},"weight_map":{"w":"z","v":"./b//c","w":"a"}})")));
+  std::string entries;
+  for (const auto& entry : index.From())
+    entries.append(entry.key()) += "=" + *index.ShardOf(entry) + " ";
+  EXPECT_EQ(entries, "v=b/c w=a ");
+  EXPECT_TRUE(Fails(ReadShardIndex(In("[]")), kDamagedFile, "no weight_map"));
+  EXPECT_TRUE(Fails(ReadShardIndex(In(R"({"weight_map":["a"]})")), kDamagedFile, "file names"));
+  EXPECT_TRUE(Fails(ReadShardIndex(In(R"({"weight_map":{"w":1}})")), kDamagedFile, "file names"));
+  EXPECT_TRUE(Fails(ReadShardIndex(In(R"({"weight_map":{)")), kDamagedFile, "JSON"));
+  EXPECT_TRUE(Fails(ReadShardIndex(In(test::kLfsPointer)), kDamagedFile, "Git LFS"));
+}
+
+TEST(Formats, FileNamesMapToStemsAndBack) {
+  for (const Format& format : Formats()) {
+    const std::vector<std::string> names = FileNamesFor("model.fp16", format);
+    ASSERT_EQ(names.size(), 2U) << format.suffix;
+    for (const std::string& name : names) {
+      const FileName split = SplitFileName(name).value();
+      EXPECT_EQ(std::pair(split.format, split.stem), std::pair(&format, std::string("model.fp16")));
+    }
+  }
+  for (const char* name : {".npy", "npy", "a.npy.gz", "a.json", ".safetensors.index.fp16.json"}) {
+    EXPECT_FALSE(SplitFileName(name)) << name;
+  }
+}
+
+TEST(Formats, ParsersReserveWhatTheyKeepAndStopWhenRefused) {
+  std::string tensors = "{";
+  std::string shards = R"({"weight_map":{)";
+  for (int i = 20'000; i >= 0; --i) {
+    const char* end = i > 0 ? "," : "}";
+    absl::StrAppendFormat(&tensors,
+                          R"("%d":{"dtype":"U8","shape":[0,%d%s],"data_offsets":[0,0]}%s)", i,
+                          i % 999, Repeat(",1", i % 9), end);
+    absl::StrAppendFormat(&shards, R"("%s%d":"%d"%s)", Repeat("k", i % 50), i, i % 999, end);
+  }
+  for (const auto& [read, file] : {std::pair(&ReadSafetensors, RawSafetensors(tensors, "")),
+                                   std::pair(&ReadShardIndex, shards + "}")}) {
+    int64_t reserved = 0;
+    int64_t limit = INT64_MAX;
+    const auto copy = [&file](int64_t offset, std::span<std::byte> out) {
+      file.copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+      return absl::OkStatus();
+    };
+    const HeaderSource source(std::ssize(file), copy, [&](int64_t bytes) {
+      return (reserved += bytes) <= limit ? absl::OkStatus() : Error(kOverloaded, "no room");
+    });
+    const auto in_use = [] {
+      return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
+    };
+    const int64_t before = in_use();
+    const Contents contents = Must(read(source));
+    EXPECT_LE(in_use() - before, reserved);
+    EXPECT_EQ(contents.From().size(), 20'001U);
+    limit = std::exchange(reserved, 0) / 2;
+    EXPECT_TRUE(Fails(read(source), kOverloaded));
+  }
 }
 
 TEST(Formats, EachTypeRoundTripsOrNamesTheOtherFormat) {
@@ -198,8 +260,7 @@ TEST(Formats, EachTypeRoundTripsOrNamesTheOtherFormat) {
     if (traits.type == kComplex128) {
       EXPECT_TRUE(Fails(safetensors, kUnsupportedType, "use .npy"));
     } else {
-      const auto tensor =
-          Must(Must(ParseSafetensors(In(Must(safetensors) + data))).tensors.at("t"));
+      const auto tensor = Must(At(Must(ReadSafetensors(In(Must(safetensors) + data))), "t"));
       EXPECT_EQ(tensor.layout.spec, spec);
       EXPECT_EQ(tensor.byte_offset % 64, 0);
     }
@@ -213,7 +274,7 @@ TEST(Formats, EveryProperPrefixIsCutShort) {
   }
   const std::string safetensors = test::Safetensors({"a", "bc"});
   for (size_t size = 1; size < safetensors.size(); ++size) {
-    EXPECT_TRUE(Fails(ParseSafetensors(In(safetensors.substr(0, size))), kDamagedFile, "cut short"))
+    EXPECT_TRUE(Fails(ReadSafetensors(In(safetensors.substr(0, size))), kDamagedFile, "cut short"))
         << size;
   }
 }
@@ -237,9 +298,9 @@ TEST(Formats, MutantsAreRefusedOrLieWithinTheFile) {
     const std::string npy = mutate(Npy("<i2", "(2, 3)", Zeros(12)));
     check(ParseNpy(In(npy)), npy);
     const std::string safetensors = mutate(test::Safetensors({"a", "bcd"}));
-    const auto header = ParseSafetensors(In(safetensors));
+    const auto header = ReadSafetensors(In(safetensors));
     if (!header.ok()) continue;
-    for (const auto& [key, tensor] : header->tensors) check(tensor, safetensors);
+    for (const auto& entry : header->From()) check(header->TensorOf(entry), safetensors);
   }
   EXPECT_GT(accepted, 100);
 }

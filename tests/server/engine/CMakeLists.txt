@@ -1,3 +1,3 @@
 tensorslice_test(engine_test
-  SOURCES admission_test.cc allowance_test.cc result_stream_test.cc
+  SOURCES admission_test.cc allowance_test.cc cache_test.cc request_test.cc scheduler_test.cc
   LIBRARIES tensorslice::cpu tensorslice::engine tensorslice::host)

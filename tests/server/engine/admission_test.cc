@@ -36,7 +36,7 @@ class AdmissionTest : public testing::Test {
     return caller;
   }
 
-  void TearDown() override { admission_->Review(absl::InfiniteFuture()); }
+  void TearDown() override { admission_->ReviewQueue(absl::InfiniteFuture()); }
 
   absl::Duration backlog_;
   const std::shared_ptr<Admission> admission_ =
@@ -58,8 +58,8 @@ TEST_F(AdmissionTest, TheLastEighthIsForSmallTickets) {
   EXPECT_TRUE(Fails(Ask(7 * kMebibyte + 1).answer.value(), ErrorReason::kLimitExceeded));
   EXPECT_TRUE(IsOk(Ask(7 * kMebibyte).answer.value()));
   const auto ticket = admission_->Issue();
-  EXPECT_TRUE(IsOk(admission_->Reserve(*ticket, Admission::kSmallBytes)));
-  const absl::Status refusal = admission_->Reserve(*ticket, 1);
+  EXPECT_TRUE(IsOk(ticket->Reserve({.memory_bytes = Admission::kSmallBytes})));
+  const absl::Status refusal = ticket->Reserve({.memory_bytes = 1});
   EXPECT_TRUE(Fails(refusal, ErrorReason::kOverloaded));
   EXPECT_TRUE(DetailsOf(refusal).retry_delay.has_value());
 }
@@ -73,14 +73,14 @@ TEST_F(AdmissionTest, TheQueueIsBoundedInLengthAndInTime) {
   EXPECT_TRUE(Fails(Ask(1).answer.value(), ErrorReason::kOverloaded, "full"));
 
   cancelled.stop.request_stop();
-  admission_->Review(now + absl::Minutes(4));
+  admission_->ReviewQueue(now + absl::Minutes(4));
   EXPECT_TRUE(absl::IsCancelled(cancelled.answer.value()));
   EXPECT_FALSE(hurried.answer);
-  admission_->Review(now + absl::Minutes(6));
+  admission_->ReviewQueue(now + absl::Minutes(6));
   EXPECT_TRUE(Fails(hurried.answer.value(), ErrorReason::kOverloaded));
   EXPECT_FALSE(patient.answer);
   backlog_ = absl::ZeroDuration();
-  admission_->Review(now);
+  admission_->ReviewQueue(now);
   EXPECT_TRUE(IsOk(patient.answer.value()));
 }
 
@@ -89,7 +89,7 @@ TEST_F(AdmissionTest, APatientCallJoinsAModerateBacklogInTheEnd) {
     backlog_ = absl::Milliseconds(milliseconds);
     const Caller& caller = Ask(1);
     EXPECT_FALSE(caller.answer);
-    admission_->Review(absl::Now() + absl::Hours(2));
+    admission_->ReviewQueue(absl::Now() + absl::Hours(2));
     EXPECT_EQ(caller.answer.value().ok(), milliseconds == 100);
   }
 }
@@ -122,7 +122,7 @@ TEST_F(AdmissionTest, ThreadsNeverHoldMoreThanTheLimitAndEachGetsOneAnswer) {
   }
   threads.clear();
   EXPECT_GE(admitted, 3);
-  EXPECT_EQ(admission_->reserved_bytes(), 0);
+  EXPECT_EQ(admission_->usage().memory_bytes, 0);
 }
 
 TEST(StallWatch, TimesEachWaitOnItsOwn) {

@@ -32,14 +32,23 @@ inline absl::StatusOr<std::string> Cut(const server::Source& source, const Index
   const int64_t count = plan.result().element_count();
   const int width = ByteWidth(plan.result().type());
   std::string bytes(count * width, '?');
-  for (int64_t begin = 0; begin == 0 || begin < count; begin += chunk) {
-    const ElementRange range{begin, std::min(begin + chunk, count)};
+  int64_t begin = 0;
+  do {
+    ElementRange range{begin, std::min(begin + chunk, count)};
+    if (range.end < count) range.end = source.BandEnd(plan, range);
     const auto out = std::as_writable_bytes(std::span(bytes)).subspan(begin * width);
-    absl::Status status = source.Run(plan, OneThread(), range, out.first(range.size() * width));
+    absl::Status status = source.Run(plan, OneThread(), range, out.first(range.size() * width), {});
     status.Update(source.Verify());
     if (!status.ok()) return status;
-  }
+    begin = range.end;
+  } while (begin < count);
   return bytes;
+}
+
+inline absl::StatusOr<std::unique_ptr<server::Store>> MakeStore(const server::StoreOptions& options,
+                                                                int64_t memory_limit = 1 << 30) {
+  return server::Store::Make(
+      options, std::make_shared<server::Admission>(server::AdmissionLimits{memory_limit}));
 }
 
 class StoreTest : public testing::Test {
@@ -47,11 +56,11 @@ class StoreTest : public testing::Test {
   // Another server on the same directory.
   std::unique_ptr<server::Store> Replica(server::StoreOptions options = {.writable = true}) const {
     options.directory = data_.path();
-    return Must(server::Store::Make(options));
+    return Must(MakeStore(options));
   }
 
   absl::StatusOr<std::string> Fetch(std::string_view name) const {
-    const auto source = store_->Open(name, "");
+    const auto source = store_->Open({std::string(name)});
     return source.ok() ? Cut(**source) : source.status();
   }
 

@@ -8,7 +8,6 @@
 #include <random>
 #include <thread>
 
-#include "server/spool.h"
 #include "server/store/fixture.h"
 
 namespace tensorslice::test {
@@ -93,7 +92,7 @@ class Reading : public StoreTest, public testing::WithParamInterface<ReadMode> {
   void SetUp() override { store_ = Replica({.read_mode = GetParam()}); }
 
   std::shared_ptr<const server::Source> Open(std::string_view name) const {
-    return Must(store_->Open(name, ""));
+    return Must(store_->Open({std::string(name)}));
   }
 };
 
@@ -147,17 +146,20 @@ TEST_P(Reading, RandomSlicesOfCachedAndColdFilesMatchTheModel) {
   }
 }
 
-TEST_P(Reading, AFortranResultLargerThanAWindowStreamsRight) {
+TEST_P(Reading, AFortranResultLargerThanABandStreamsRight) {
   const Iota tensor{{210, 130, 160}};  // 16.7 MiB.
   EvictFromPageCache(data_.Write("t.npy", tensor.File(true)));
   EXPECT_TRUE(Must(Cut(*Open("t"), {}, 70'001)) == tensor.Bytes());
 }
 
-TEST_P(Reading, ReadersOfOneSourceShareAndEvictItsWindows) {
+TEST_P(Reading, AThinChunkGrowsToABandOfWholeRows) {
   const Iota tensor{{300, 70, 11}};
   data_.Write("t.npy", tensor.File(true));
-  store_ = Replica({.read_mode = GetParam(), .window_bytes = 64 << 10});
+  store_ = Must(MakeStore({.directory = data_.path(), .read_mode = GetParam()}, 1 << 20));
   const auto source = Open("t");
+  const Plan plan = Must(Plan::Make(Index{}, source->layout()));
+  EXPECT_EQ(source->BandEnd(plan, {0, 700}), (64 << 10) / 4 / 770 * 770);
+  EXPECT_GE(source->DemandOf(plan).memory_bytes, 2 * 64 << 10);
   const std::string expected = tensor.Bytes();
   std::vector<std::jthread> readers;
   for (const int64_t chunk : {700, 1001, 1540}) {
@@ -193,7 +195,7 @@ TEST_P(Reading, ZerosNeverPassEvenIfSizeAndTimeAreRestored) {
   std::vector<std::byte> out(plan.result().byte_count());
 
   fs::resize_file(path, 100);
-  absl::Status status = source->Run(plan, OneThread(), {0, 512 * 512}, out);
+  absl::Status status = source->Run(plan, OneThread(), {0, 512 * 512}, out, {});
   data_.Write("t.npy", tensor.File());
   fs::last_write_time(path, time);
   status.Update(source->Verify());
@@ -217,8 +219,8 @@ TEST_P(Reading, RenameAndDeleteLeaveRunningCallsTheOldBytes) {
   fs::rename(data_ / "next", path);
   const auto second = Open("t");
   EXPECT_NE(first->version(), second->version());
-  EXPECT_TRUE(Fails(store_->Open("t", first->version()), kVersionMismatch, second->version()));
-  EXPECT_TRUE(IsOk(Replica()->Open("t", second->version())));
+  EXPECT_TRUE(Fails(store_->Open({"t", first->version()}), kVersionMismatch, second->version()));
+  EXPECT_TRUE(IsOk(Replica()->Open({"t", second->version()})));
 
   fs::remove(path);
   store_.reset();
@@ -233,7 +235,8 @@ TEST_P(Reading, OnlyPreadBlocksAndItMapsNothing) {
   std::string maps;
   std::getline(std::ifstream("/proc/self/maps"), maps, '\0');
   EXPECT_EQ(maps.find(path) == std::string::npos, GetParam() == ReadMode::kPread);
-  EXPECT_EQ(source->Blocks(), GetParam() == ReadMode::kPread);
+  const Plan plan = Must(Plan::Make(Index{}, source->layout()));
+  EXPECT_EQ(source->DemandOf(plan).work == server::Work::kRead, GetParam() == ReadMode::kPread);
 }
 
 TEST_F(StoreTest, FewFilesStayOpenAndIdleOnesAreClosed) {
@@ -243,44 +246,29 @@ TEST_F(StoreTest, FewFilesStayOpenAndIdleOnesAreClosed) {
     ASSERT_EQ(Must(Fetch(std::to_string(i))), "x");
   }
   EXPECT_LE(OpenDescriptors(), before + 256);
-  for (int tries = 0; tries < 600 && OpenDescriptors() > before; ++tries) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
+  store_->CloseFilesUnusedSince(absl::InfiniteFuture());
   EXPECT_EQ(OpenDescriptors(), before);
 }
 
-TEST(Spool, GivesBackAnySliceAndLeavesNoFile) {
-  const Scratch directory;
-  const Iota tensor{{700, 1100}};
-  const std::string bytes = tensor.Bytes();
-  constexpr int64_t kOffset = 5;
-  const auto source = [&] {
-    const auto spool = Must(server::Spool::Make(directory.path(), kOffset + std::ssize(bytes)));
-    EXPECT_TRUE(IsOk(spool.WriteAt(kOffset, BytesOf(bytes))));
-    return spool.SourceAt(kOffset, Must(TensorSpec::Make(DataType::kUint32, {700, 1100})));
-  }();
-  EXPECT_TRUE(fs::is_empty(directory.path()));
-
-  std::mt19937 random(3);
-  for (int round = 0; round < 10; ++round) {
-    const auto [index, expected] = tensor.RandomSlice(random);
-    EXPECT_TRUE(Must(Cut(*source, index, 99'999)) == expected) << round;
-  }
-}
-
-TEST(Spool, RefusesAtOnceWhatCannotBeStored) {
-  const Scratch directory;
-  EXPECT_TRUE(Fails(server::Spool::Make(directory.path(), int64_t{1} << 60U), kDiskFull));
-  EXPECT_TRUE(Fails(server::Spool::Make(directory / "none", 1), kIoError, "none"));
+TEST_F(StoreTest, AStopEndsAReadBetweenSpans) {
+  data_.Write("t.npy", Iota{{64, 4096}}.File());
+  const auto source = Must(Replica({.read_mode = ReadMode::kPread})->Open({"t"}));
+  const Plan column = Must(Plan::Make(Index{Slice{}, 0}, source->layout()));
+  std::vector<std::byte> out(column.result().byte_count());
+  const std::stop_source stop;
+  EXPECT_TRUE(IsOk(source->Run(column, OneThread(), {0, 64}, out, stop.get_token())));
+  std::stop_source(stop).request_stop();
+  EXPECT_TRUE(absl::IsCancelled(source->Run(column, OneThread(), {0, 64}, out, stop.get_token())));
 }
 
 TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileIsUnchanged) {
+  const auto is_warm = [this] { return store_->WorkOfOpening("a") == server::Work::kBrief; };
   data_.Write("a.npy", TextNpy("old"));
-  EXPECT_FALSE(store_->IsWarm("a"));
-  ASSERT_TRUE(IsOk(store_->Open("a", "")));
-  if (!store_->IsWarm("a")) GTEST_SKIP() << "the temporary directory is on no known local volume";
+  EXPECT_FALSE(is_warm());
+  ASSERT_TRUE(IsOk(store_->Open({"a"})));
+  if (!is_warm()) GTEST_SKIP() << "the temporary directory is on no known local volume";
   data_.Write("a.npy", TextNpy("longer"));
-  EXPECT_FALSE(store_->IsWarm("a"));
+  EXPECT_FALSE(is_warm());
   EXPECT_EQ(Must(Fetch("a")), "longer");
 }
 

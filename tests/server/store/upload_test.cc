@@ -54,7 +54,7 @@ TEST_F(Uploading, EveryTypeAndRankComesBackFromAnotherServer) {
 
       const auto other = Replica({});
       EXPECT_EQ(Must(other->List({})).tensors, std::vector{info});
-      EXPECT_EQ(Must(Cut(*Must(other->Open(info.name, info.version)))), bytes);
+      EXPECT_EQ(Must(Cut(*Must(other->Open({info.name, info.version})))), bytes);
     }
   }
 }
@@ -88,7 +88,7 @@ TEST_F(Uploading, NothingShowsBeforeCommitAndNothingStaysWithout) {
 
 TEST_F(Uploading, ReplacesOnlyWhenAskedAndReadersKeepTheOldBytes) {
   const std::string first = Must(Put(*store_, "a", "one")).version;
-  const auto reader = Must(store_->Open("a", first));
+  const auto reader = Must(store_->Open({"a", first}));
   EXPECT_TRUE(Fails(Put(*store_, "a", "two"), kAlreadyExists, "replace"));
   EXPECT_TRUE(Fails(Put(*store_, "a", "two", {.if_version = "other"}), kVersionMismatch, first));
   EXPECT_TRUE(Fails(Put(*store_, "b", "two", {.if_version = first}), kVersionMismatch));
@@ -171,7 +171,7 @@ TEST_F(Uploading, BadNamesAndIdsAreRefusedAtOnce) {
 
 TEST_F(Uploading, WritesNeverFollowALinkOutside) {
   const Scratch outside;
-  ASSERT_TRUE(IsOk(Put(*Must(Store::Make({outside.path(), true})), "theirs", "x")));
+  ASSERT_TRUE(IsOk(Put(*Must(MakeStore({outside.path(), true})), "theirs", "x")));
   fs::create_symlink(outside.path(), data_ / "out");
   store_ = Replica({.writable = true, .follow_outside_links = true});
   EXPECT_TRUE(Fails(Put(*store_, "out/a", "x"), kLinkOutsideStore));
@@ -186,7 +186,7 @@ TEST_F(Uploading, WritesNeverFollowALinkOutside) {
 
 TEST(ReadOnlyStore, NamesTheFlagAndWritesNothing) {
   const Scratch data;
-  const auto store = Must(Store::Make({data.path()}));
+  const auto store = Must(MakeStore({data.path()}));
   EXPECT_TRUE(Fails(Put(*store, "a", "x"), kReadOnly, "--writable"));
   EXPECT_TRUE(Fails(store->Delete("a", ""), kReadOnly, "--writable"));
   EXPECT_TRUE(fs::is_empty(data.path()));
@@ -233,7 +233,7 @@ TEST_F(Uploading, CompareAndSwapHoldsAcrossReplicas) {
   for (std::jthread& writer : writers) {
     writer = std::jthread([replica = Replica()] {
       for (int done = 0; done < kEach;) {
-        const auto source = Must(replica->Open("counter", ""));
+        const auto source = Must(replica->Open({"counter"}));
         const std::string next = std::to_string(std::stoi(Must(Cut(*source))) + 1);
         const auto put = Put(*replica, "counter", next, {.if_version = source->version()});
         ASSERT_TRUE(put.ok() || Fails(put, kVersionMismatch)) << put.status();
@@ -263,11 +263,11 @@ class SmallVolume : public testing::Test {
 };
 
 TEST_F(SmallVolume, AFullDiskRefusesAtOnceAndLosesNothing) {
-  const auto store = Must(Store::Make({volume_, true}));
+  const auto store = Must(MakeStore({volume_, true}));
   const std::string first(600'000, '1');
   ASSERT_TRUE(IsOk(Put(*store, "a", first)));
   EXPECT_TRUE(Fails(store->BeginUpload("a", Bytes(600'000), {.replace = true}), kDiskFull, "free"));
-  EXPECT_TRUE(Must(Cut(*Must(store->Open("a", "")))) == first);
+  EXPECT_TRUE(Must(Cut(*Must(store->Open({"a"})))) == first);
 
   // Space that was promised stays promised, whoever fills the rest.
   const auto promised = Must(store->BeginUpload("b", Bytes(200'000), {}));
@@ -275,7 +275,7 @@ TEST_F(SmallVolume, AFullDiskRefusesAtOnceAndLosesNothing) {
   EXPECT_TRUE(IsOk(promised->Append(BytesOf(first).first(200'000))));
   EXPECT_TRUE(IsOk(promised->Commit()));
 
-  EXPECT_TRUE(IsOk(Store::Make({volume_, true})));
+  EXPECT_TRUE(IsOk(MakeStore({volume_, true})));
   EXPECT_TRUE(IsOk(store->Delete("a", "")));
   EXPECT_TRUE(IsOk(Put(*store, "c", first))) << "the deleted file's space is still in use";
 }
@@ -288,11 +288,11 @@ TEST_F(SmallVolume, UploadsGoIntoAnyMountWithinTheDirectory) {
   fs::create_directory(scratch_ / "bound/inner");
   fs::create_symlink("bound/inner", scratch_ / "link");
   const auto store =
-      Must(Store::Make({.directory = scratch_.path(), .writable = true, .quota_bytes = 100'000}));
+      Must(MakeStore({.directory = scratch_.path(), .writable = true, .quota_bytes = 100'000}));
   for (const char* name : {"volume/a", "bound/a", "bound/new/a", "link/a"}) {
     const TensorInfo first = Must(Put(*store, name, "first"));
     EXPECT_TRUE(IsOk(Put(*store, name, name, {.if_version = first.version})));
-    EXPECT_EQ(Must(Cut(*Must(store->Open(name, "")))), name);
+    EXPECT_EQ(Must(Cut(*Must(store->Open({std::string(name)})))), name);
     EXPECT_TRUE(IsOk(store->Delete(name, "")));
   }
   EXPECT_FALSE(fs::exists(elsewhere / "inner/.tensorslice"));

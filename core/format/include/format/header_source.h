@@ -1,4 +1,3 @@
-// What the parsers of all file formats take and give.
 #pragma once
 
 #include <cstddef>
@@ -9,25 +8,23 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "tensorslice/layout.h"
 
 namespace tensorslice::format {
 
-// A tensor whose layout.spec.byte_count() bytes are known to lie within its file.
-struct StoredTensor {
-  Layout layout;
-  int64_t byte_offset = 0;  // From the start of the file, at any alignment.
-};
-
-// A file as a parser sees it. Parsers ask only for the header's bytes.
+// A file as a parser sees it, wherever it lies. Parsers ask only for the header's bytes.
 class HeaderSource {
  public:
-  // Fills `out` from `offset`, which lie within the file.
+  // Fills `out` from `offset`. Both lie within the file.
   using ReadFunction = std::function<absl::Status(int64_t offset, std::span<std::byte> out)>;
 
-  HeaderSource(int64_t file_bytes, ReadFunction read) : size_(file_bytes), read_(std::move(read)) {}
+  // Grants that much more memory, or says why not.
+  using ReserveFunction = std::function<absl::Status(int64_t bytes)>;
 
-  // A whole file in memory, which must outlive this object.
+  // Without `reserve`, all memory is granted.
+  HeaderSource(int64_t file_bytes, ReadFunction read, ReserveFunction reserve = nullptr)
+      : size_(file_bytes), read_(std::move(read)), reserve_(std::move(reserve)) {}
+
+  // Reads a whole file that is in memory, which must outlive this object.
   explicit HeaderSource(std::span<const std::byte> file);
 
   int64_t size() const { return size_; }
@@ -37,13 +34,20 @@ class HeaderSource {
 
   absl::StatusOr<std::string> Read(int64_t offset, int64_t bytes) const;
 
-  // The first bytes: as many as any format needs to find its header, if the file has them. Fails on
-  // what is plainly something else, such as a Git LFS pointer.
+  // Returns as many of the first bytes as any format needs to find its header, if the file has
+  // them. Fails on what is plainly something else, such as a Git LFS pointer.
   absl::StatusOr<std::string> ReadStart() const;
+
+  // A parser calls this before it takes memory in proportion to its input, and gives up on an
+  // error.
+  absl::Status Reserve(int64_t bytes) const {
+    return reserve_ ? reserve_(bytes) : absl::OkStatus();
+  }
 
  private:
   int64_t size_;
   ReadFunction read_;
+  ReserveFunction reserve_;
 };
 
 }  // namespace tensorslice::format

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "format/header_source.h"
+#include "format/contents.h"
 
 namespace tensorslice::format {
 
@@ -19,7 +19,11 @@ bool LooksLikeNpy(std::string_view start);
 // whatever follows the elements.
 absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file);
 
-// What goes in front of the tensor's row-major, little-endian bytes. Fails on bfloat16 and float8.
+// The same, as the table of formats takes it.
+absl::StatusOr<Contents> ReadNpy(const HeaderSource& file);
+
+// Returns what goes in front of the tensor's row-major, little-endian bytes. Fails on bfloat16 and
+// float8.
 absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec);
 
 }  // namespace tensorslice::format

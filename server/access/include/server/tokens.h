@@ -3,13 +3,13 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::server {
 
@@ -34,8 +34,8 @@ class Tokens {
   static Digest DigestOf(std::string_view token);
 
   const std::string path_;
-  mutable std::mutex mutex_;
-  std::vector<Grant> grants_;
+  mutable Mutex mutex_;
+  std::vector<Grant> grants_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorslice::server

@@ -9,28 +9,26 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "io/file.h"
 #include "server/job.h"
-#include "server/spool.h"
-#include "tensorslice/batch.h"
 
 namespace tensorslice::server {
 
 // Collects the bytes that follow an Exchange's batch: those of the sources given as a spec, back to
-// back. A small total stays in memory, and a large one goes to disk. Every call may block. One
-// thread at a time.
+// back. A small total stays in memory. A large one is spooled to a file that has no name, so
+// nothing is left behind however the process ends. Use it from one thread at a time.
 class Inputs {
  public:
-  static constexpr int64_t kMaxBytesInMemory = int64_t{16} << 20U;
+  // Takes no memory and no disk yet.
+  static absl::StatusOr<Inputs> For(std::span<const BatchSource> sources);
 
-  // The memory that Make would take for them, or need to read them back.
-  static int64_t MemoryFor(std::span<const BatchSource> sources);
+  // These are what holding the inputs and reading them back takes.
+  int64_t memory_bytes() const;
+  int64_t spool_bytes() const;
 
-  // Fails at once if the disk has no room.
-  static absl::StatusOr<Inputs> Make(std::span<const BatchSource> sources,
-                                     const std::filesystem::path& spool_directory);
-
-  // The room that they take on the disk.
-  int64_t spool_bytes() const { return spool_ ? expected_bytes_ : 0; }
+  // Fails if the disk has no room now. It claims space only as bytes arrive, so that a request
+  // which sends none takes none. This and the calls below may block.
+  absl::Status Allocate(const std::filesystem::path& spool_directory);
 
   // Fails on more bytes than the sources take.
   absl::Status Append(std::span<const std::byte> bytes);
@@ -40,18 +38,16 @@ class Inputs {
 
  private:
   struct Part {
-    size_t position;  // In the batch.
+    size_t position;  // This is its place in the batch.
     TensorSpec spec;
     int64_t offset;
   };
 
-  Inputs() = default;
-
   std::vector<Part> parts_;
   int64_t expected_bytes_ = 0;
   int64_t received_bytes_ = 0;
-  std::shared_ptr<Buffer> memory_;  // Either this,
-  std::optional<Spool> spool_;      // or this.
+  std::shared_ptr<Buffer> memory_;  // Allocate sets either this or the spool.
+  std::optional<io::File> spool_;
 };
 
 }  // namespace tensorslice::server

@@ -1,76 +1,74 @@
 // A batch, planned. Its output is the bytes of all its results back to back, and like a plan it can
-// write any range of them. Every compute call runs on this one class.
+// write any range of them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/source.h"
-#include "server/store.h"
 #include "tensorslice/batch.h"
 
 namespace tensorslice::server {
 
-// One for each source of a batch. Null stands for a source that was given as a spec alone.
-using Sources = std::vector<std::shared_ptr<const Source>>;
+// It has an entry for each source of a batch. Null stands for one that was given as a spec alone.
+using Sources = std::vector<SourcePointer>;
 
-// Whether OpenSources may wait for the file system.
-bool OpeningBlocks(const Batch& batch, Store& store);
-
-// `owner` keeps the bytes of the inline ones alive.
-absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,
-                                    Store& store);
-
-// Const methods are thread-safe.
+// Its const methods are thread-safe.
 class Job {
  public:
+  // Returns the most memory that Make takes, with a copy of the manifest for the reply. It depends
+  // on the ranks of the sources, which the request's size says nothing about.
+  static int64_t PlanningBytes(const Batch& batch, const Sources& sources);
+
   // Fails with the position of the first operation that cannot be planned.
   static absl::StatusOr<Job> Make(const Batch& batch, Sources sources);
 
   // Gives a source that was a spec its bytes. All must have them before Write.
-  void Supply(size_t position, std::shared_ptr<const Source> source);
+  void Supply(size_t position, SourcePointer source) { sources_[position] = std::move(source); }
 
   const Manifest& manifest() const { return manifest_; }
   int64_t byte_count() const { return starts_.back(); }
 
-  // Whether Write belongs on an I/O thread.
-  bool Blocks() const;
+  // Returns the work of one Write, and its most memory beside a chunk's. It is brief only if the
+  // whole job is.
+  Demand DemandOfWrite(const Backend& backend) const;
 
-  // Whether the whole job should take less time than handing it to another thread, and never wait.
-  bool IsQuick() const;
-
-  // The most memory that one Write takes, beside its output.
-  int64_t ScratchBytes() const;
-
-  // Where the element that holds the byte at `offset` starts.
+  // Returns where the element that holds the byte at `offset` starts.
   int64_t ElementStart(int64_t offset) const;
 
-  // Where a chunk that starts at `begin` should end: between elements, and after a bounded number
-  // of operations, so that no task is long. `max_bytes` is at least the widest element.
+  // Returns where a chunk that starts at `begin` should end: between elements, and after a bounded
+  // number of operations, so that no task is long. `max_bytes` is at least the widest element.
   int64_t ChunkEnd(int64_t begin, int64_t max_bytes) const;
 
+  // Returns the same, or the end of several chunks if their source does best to compute them at
+  // once.
+  int64_t BandEnd(int64_t begin, int64_t max_chunk_bytes) const;
+
   // Fills `out` with whole elements from byte `begin` on, and checks that their sources held still.
-  absl::Status Write(const Backend& backend, int64_t begin, std::span<std::byte> out) const;
+  absl::Status Write(const Backend& backend, int64_t begin, std::span<std::byte> out,
+                     const std::stop_token& stop = {}) const;
 
  private:
-  struct Step {
+  struct PlannedOperation {
     Plan plan;
-    int64_t source;  // Unused by a range.
+    int64_t source;  // A range does not use it.
   };
 
   Job() = default;
 
-  // The last result that starts at or before `offset`.
+  // Returns the last result that starts at or before `offset`.
   size_t ResultAt(int64_t offset) const;
-  absl::Status Verify(std::span<const int64_t> positions) const;
+
+  // Returns the elements of `result` that lie within those bytes of the output.
+  ElementRange ElementsOf(size_t result, int64_t begin, int64_t end) const;
 
   Sources sources_;
-  std::vector<Step> steps_;
-  std::vector<int64_t> starts_;  // Of each result in the output, and then the output's end.
+  std::vector<PlannedOperation> operations_;
+  std::vector<int64_t> starts_;  // It has the offset of each result, and then the output's end.
   Manifest manifest_;
 };
 

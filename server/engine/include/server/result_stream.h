@@ -1,91 +1,85 @@
-// Cuts a job's output into chunks, computes a few ahead, and hands them to a writer in order.
+// Cuts a job's output into slots, computes a few ahead, and hands them to a sink in order. A slot
+// is one chunk, or a band of several.
 //
-// Nothing waits. Each event (a chunk is computed, a write has ended) updates the state and starts
-// what has become possible, so a writer that stalls holds kWindow buffers and no thread. Until the
-// end, a task or a write is always outstanding; that is why cancelling needs only a flag.
+// Nothing waits. Each event (a slot is computed, a chunk is delivered) updates the state and starts
+// what has become possible, so a sink that stalls holds kMaxSlots buffers and no thread. Until the
+// end, a task or a chunk is always outstanding; that is why cancelling needs only a flag.
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
-#include <memory>
-#include <mutex>
-#include <optional>
-#include <stop_token>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/job.h"
-#include "server/scheduler.h"
-#include "tensorslice/internal/buffer_pool.h"
+#include "server/step_chain.h"
 
 namespace tensorslice::server {
 
 struct OutputChunk {
   int64_t offset = 0;
-  SharedBytes data;  // Empty only if there is nothing at all to send.
-  bool last = false;
+  SharedBytes data;  // It keeps the call's ticket alive, and is empty only if there is no output.
 };
 
-// Gets one call at a time, on any thread, and must not block. The stream ends with exactly one of
-// a Write whose chunk is the last, or Abort; after that it never touches the writer again.
-class ChunkWriter {
+// It gets one call at a time, on any thread, and must not block.
+class ResultSink {
  public:
-  // Unless the chunk is the last, answer with ResultStream::OnWritten.
-  virtual void Write(OutputChunk chunk) = 0;
-  virtual void Abort(const absl::Status& error) = 0;
+  // Takes a chunk that is not the last. Answer with OnDelivered, from within this call or later. A
+  // sink that expects no output need not override it.
+  virtual void OnChunk(OutputChunk /*chunk*/) { std::abort(); }
+
+  // Takes the last chunk, or an error. All tasks have stopped, and none touches the sender or the
+  // sink again, so both may be destroyed from now on.
+  virtual void OnEnd(absl::StatusOr<OutputChunk> last) = 0;
 
  protected:
-  ~ChunkWriter() = default;
+  ~ResultSink() = default;
 };
 
-// Where a job's chunks are computed.
-Pool PoolFor(const Job& job, const Backend& backend);
-
-class ResultStream : public std::enable_shared_from_this<ResultStream> {
+class ResultStream {
  public:
-  // Chunks in memory at once: one being written, and two on their way.
-  static constexpr size_t kWindow = 3;
+  // One slot is being delivered while two are on their way.
+  static constexpr int64_t kMaxSlots = 3;
 
-  // Must be owned by a shared_ptr. Chunks are as large as the pool's buffers, start at byte
-  // `offset` of the job's output, and each keep `ticket` alive. After `stop`, no more work starts.
-  ResultStream(std::shared_ptr<const Job> job, int64_t offset, Scheduler& scheduler,
-               const BufferPool& buffers, std::shared_ptr<const void> ticket, ChunkWriter& writer,
-               std::stop_token stop);
+  // The references must outlive the stream. It starts at byte `offset` of the job's output, and
+  // computes with threads for `work`. Unless `cuts_bands`, a chunk may be a whole band.
+  ResultStream(const CallContext& call, const Job& job, Work work, int64_t offset, bool cuts_bands,
+               ResultSink& sink);
 
-  // Call one of these, once. StartHere computes the first chunk on this thread: it is for a quick
-  // job.
+  // Computes the first slot on this thread, which must suit the work. Call it once.
   void Start();
-  void StartHere();
 
   // `ok` is false if the receiver has gone.
-  void OnWritten(bool ok);
+  void OnDelivered(bool ok);
 
  private:
   struct Slot {
     int64_t begin = 0;
     int64_t end = 0;
-    std::optional<SharedBytes> data;  // Set once computed.
+    SharedBytes data;  // Its owner is set once it is computed.
   };
 
-  Slot* ClaimNextSlot();
-  void Post(Slot& slot);
-  void Compute(Slot& slot, const Backend& backend);
-  void Advance(std::unique_lock<std::mutex> lock);
+  Slot& AddSlot() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PostMoreSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<SharedBytes> Allocate(int64_t bytes) const;
+  void Compute(Slot& slot);
 
-  const std::shared_ptr<const Job> job_;
-  const int64_t offset_;
-  const Pool pool_;
-  Scheduler& scheduler_;
-  const BufferPool& buffers_;
-  const std::shared_ptr<const void> ticket_;
-  ChunkWriter& writer_;
-  const std::stop_token stop_;
+  // Releases `lock`, which holds mutex_, and then calls the sink if that has become possible.
+  void Advance(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  std::deque<Slot> window_;  // In order. A deque, so that slots stay where their tasks expect them.
-  int64_t next_begin_;
-  bool all_claimed_ = false;
-  bool writing_ = false;  // Stays set once the stream has ended.
-  absl::Status error_;
+  const CallContext& call_;
+  const Job& job_;
+  const Work work_;
+  const bool cuts_bands_;
+  ResultSink& sink_;
+
+  Mutex mutex_;
+  std::deque<Slot> slots_ ABSL_GUARDED_BY(mutex_);  // A deque keeps each where its task expects it.
+  int64_t slotted_bytes_ ABSL_GUARDED_BY(mutex_);   // The next slot starts here.
+  int64_t delivered_bytes_ ABSL_GUARDED_BY(mutex_);  // The next chunk starts here.
+  int tasks_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool delivering_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status error_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorslice::server

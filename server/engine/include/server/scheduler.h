@@ -1,4 +1,5 @@
-// The threads that do a server's work.
+// The threads that do a server's work. Each kind of Work but the brief has its own, so that waiting
+// for one thing holds up no other.
 #pragma once
 
 #include <cstdint>
@@ -8,17 +9,12 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "server/demand.h"
 #include "tensorslice/backend.h"
 
 namespace tensorslice::server {
 
-enum class Pool : uint8_t {
-  kCompute,  // In a oneTBB arena, for work that keeps a core busy.
-  kIo,       // For work that waits for the file system.
-  kDevice,   // For work that waits for the back end. It has threads only if that blocks.
-};
-
-// Thread-safe.
+// It is thread-safe.
 class Scheduler {
  public:
   // `backend` must outlive the scheduler.
@@ -27,21 +23,20 @@ class Scheduler {
   // Waits for every task, including those that tasks post.
   ~Scheduler();
 
-  // Never blocks. A pool starts its tasks in order. `task` must not throw: see CatchExceptions.
-  void Post(Pool pool, std::function<void()> task);
+  // Never blocks. Tasks of one kind start in order. `task` must not throw: see CatchExceptions.
+  void Post(Work work, std::function<void()> task);
 
-  // About how long a task that is posted now would wait.
-  absl::Duration Backlog(Pool pool) const;
+  // Returns about how long a task that is posted now would wait.
+  absl::Duration Backlog(Work work) const;
 
-  // Posted, and not yet done.
-  int64_t task_count() const;
+  // Adds threads for as long as all that wait for storage are stuck, since a system call cannot be
+  // interrupted. Call it several times a second.
+  void ReplaceStuckThreads();
 
-  // The back end, such that a CPU's kernels run in the arena whichever pool calls it.
-  const Backend& backend() const;
+  // Returns the back end for such work. Unless that is brief, a CPU's kernels run in the arena.
+  const Backend& BackendFor(Work work) const;
 
-  // The back end itself, for work too small to be worth entering the arena.
-  const Backend& bare_backend() const;
-
+  int64_t task_count() const;  // These are posted, and not yet done.
   int compute_threads() const;
 
  private:

@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <functional>
 #include <list>
-#include <mutex>
+
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::server {
 
 // It counts ticks instead of reading a clock, so a wait costs two atomic writes, and a pause of the
-// whole process is blamed on no client. Thread-safe.
+// whole process is blamed on no client. It is thread-safe.
 class StallWatch {
  public:
   // Times one wait after another.
@@ -25,7 +26,7 @@ class StallWatch {
 
     void Start() { ticks_ = 0; }
 
-    // False if it is too late: `on_stall` is called for this wait.
+    // Returns false if it is too late, and `on_stall` is called for this wait.
     bool Stop() { return ticks_.exchange(kStopped) != kStopped; }
 
    private:
@@ -45,8 +46,8 @@ class StallWatch {
 
  private:
   const int64_t patience_;
-  std::mutex mutex_;
-  std::list<Timer*> timers_;
+  Mutex mutex_;
+  std::list<Timer*> timers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorslice::server

@@ -19,38 +19,39 @@ namespace tensorslice::server {
 inline constexpr int64_t kMinChunkBytes = 16;
 inline constexpr int64_t kMaxChunkBytes = int64_t{3} << 20U;
 
-// Enough for an upload or a stream of any size.
+// This is enough for an upload or a stream of any size.
 inline constexpr int64_t kMinMemoryLimit = int64_t{64} << 20U;
 
+// docs/running.md explains each of these, under the name of its flag.
 struct ServerOptions {
-  std::string listen = "127.0.0.1:50051";  // HOST:PORT or unix:PATH. Port 0 picks a free one.
-  std::string metrics_listen;              // The same, for HTTP. May be empty.
-  int threads = 0;                         // 0 means every core that the process may use.
-  int64_t memory_limit = 0;                // 0 means half of what the process may use.
+  std::string listen = "127.0.0.1:50051";
+  std::string metrics_listen;
+  int threads = 0;
+  int64_t memory_limit = 0;
   int64_t chunk_bytes = int64_t{1} << 20U;
   absl::Duration stall_timeout = absl::Seconds(60);
-  absl::Duration max_connection_age;      // Zero means for ever.
-  std::filesystem::path spool_directory;  // For Exchange's large inputs.
-  TlsFiles tls;                           // May be empty.
-  std::string token_file;                 // May be empty.
-  std::optional<int64_t> spool_limit;     // None means half of the space that is free there.
+  absl::Duration max_connection_age;
+  std::filesystem::path spool_directory;
+  std::optional<int64_t> spool_limit;
+  TlsFiles tls;
+  std::string token_file;
+  StoreOptions store;
 };
 
 // Checks `options`, and fills in those that follow from what the process may use.
-absl::StatusOr<ServerOptions> Complete(ServerOptions options);
+absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options);
 
-// The gRPC server, with health, reflection and metrics.
+// The gRPC server, with its store, health, reflection and metrics.
 class Server {
  public:
   // Returns once it is listening. The references must outlive the server.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options,
-                                                       const Backend& backend, Store& store,
-                                                       Log& log);
+                                                       const Backend& backend, Log& log);
 
   // Cancels the calls that are left, and waits for their work to stop.
   ~Server();
 
-  // Where it listens, with the real ports. The second is empty without `metrics_listen`.
+  // These say where it listens, with the real ports. The second is empty without `metrics_listen`.
   const std::string& address() const;
   std::string metrics_address() const;
 

@@ -5,35 +5,40 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <utility>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/demand.h"
+#include "tensorslice/batch.h"
 #include "tensorslice/plan.h"
-#include "tensorslice/tensor.h"
 
 namespace tensorslice::server {
 
-// Thread-safe. Holding a source keeps its bytes available, whatever happens to its name.
+// It is thread-safe. Every `plan` here is a slice that was made for layout().
 class Source {
  public:
   virtual ~Source() = default;
 
   const Layout& layout() const { return layout_; }
-  const std::string& version() const { return version_; }  // Empty unless stored.
+  const std::string& version() const {
+    return version_;
+  }  // It is empty unless the source is stored.
 
-  // Whether Run waits in system calls, and so belongs on an I/O thread.
-  virtual bool Blocks() const { return false; }
+  // Identifies the file that the source keeps open, or is null. Sources may share one.
+  virtual const void* open_file() const { return nullptr; }
 
-  // Whether a small result of `plan` should take microseconds, and wait for nothing.
-  virtual bool IsQuick(const Plan& /*plan*/) const { return !Blocks(); }
+  // Returns the work of one Run, were its result small, and its most memory beside a chunk's.
+  virtual Demand DemandOf(const Plan& /*plan*/) const { return {}; }
 
-  // The most memory that one Run takes, beside its output.
-  virtual int64_t ScratchBytes(const Plan& /*plan*/) const { return 0; }
+  // Returns where a Run that starts with `chunk` had best end, which is never before the chunk
+  // does.
+  virtual int64_t BandEnd(const Plan& /*plan*/, ElementRange chunk) const { return chunk.end; }
 
-  // Plan::Run on this source's bytes, for a plan that was made for layout().
+  // Does Plan::Run on this source's bytes. If that means waiting, it gives up soon after `stop`.
   virtual absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
-                           std::span<std::byte> out) const = 0;
+                           std::span<std::byte> out, const std::stop_token& stop) const = 0;
 
   // Fails if the bytes may have changed since the source was opened. What Run wrote may be sent
   // only after a later Verify has passed.
@@ -48,17 +53,34 @@ class Source {
   std::string version_;
 };
 
+using SourcePointer = std::shared_ptr<const Source>;
+
 // A tensor in memory that `owner` keeps alive.
 class MemorySource final : public Source {
  public:
-  MemorySource(const TensorView& tensor, std::shared_ptr<const void> owner);
+  MemorySource(const TensorView& tensor, std::shared_ptr<const void> owner)
+      : Source(tensor.layout(), ""), bytes_(tensor.bytes()), owner_(std::move(owner)) {}
 
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
-                   std::span<std::byte> out) const override;
+                   std::span<std::byte> out, const std::stop_token& /*stop*/) const override {
+    return plan.Run(backend, bytes_, range, out);
+  }
 
  private:
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
+};
+
+// Turns the names of stored tensors into sources. It is thread-safe.
+class Opener {
+ public:
+  virtual ~Opener() = default;
+
+  // Holding the result keeps its bytes available, whatever happens to its name. This may block.
+  virtual absl::StatusOr<SourcePointer> Open(const Stored& tensor) = 0;
+
+  // Guesses, without blocking, whether opening the name is brief or a read.
+  virtual Work WorkOfOpening(const std::string& name) = 0;
 };
 
 }  // namespace tensorslice::server

@@ -1,5 +1,5 @@
-// A directory of ordinary .npy and .safetensors files, served by name. The directory is the only
-// state, so any number of servers may share it. docs/store.md has the naming rules and the format.
+// A directory of ordinary files, served by name. The directory is the only state, so any number of
+// servers may share it. docs/store.md has the naming rules and the format of uploads.
 #pragma once
 
 #include <cstddef>
@@ -12,15 +12,14 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "server/source.h"
+#include "server/admission.h"
+#include "server/file_blob.h"
 #include "tensorslice/catalog.h"
 
 namespace tensorslice::server {
 
 inline constexpr size_t kMaxNameBytes = 1024;
 inline constexpr int32_t kMaxPageSize = 1000;
-
-enum class ReadMode : uint8_t { kMap, kPread };
 
 // Whether a listing reports the files that are in no format of ours.
 enum class Skipped : uint8_t { kLeaveOut, kInclude };
@@ -29,19 +28,19 @@ struct StoreOptions {
   std::filesystem::path directory;
   bool writable = false;
   bool follow_outside_links = false;
+  bool immutable = false;  // This is the operator's word that only uploads ever change a file.
   ReadMode read_mode = ReadMode::kMap;
-  std::optional<int64_t> quota_bytes;         // For all uploads together, finished or not.
-  int64_t window_bytes = int64_t{16} << 20U;  // Of a Fortran-order result, computed at a time.
-  bool immutable = false;  // The operator's word that only uploads ever change a file.
+  std::optional<int64_t> quota_bytes;  // It covers all uploads together, finished or not.
+  int64_t idle_files = 256;            // This many files that no call reads may stay open.
 };
 
 // An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
-// behind. One thread at a time.
+// behind. Use it from one thread at a time.
 class Upload {
  public:
   virtual ~Upload() = default;
 
-  // The tensor's next row-major, little-endian bytes. Fails on more than its size.
+  // Takes the tensor's next row-major, little-endian bytes. Fails on more than its size.
   virtual absl::Status Append(std::span<const std::span<const std::byte>> pieces) = 0;
   absl::Status Append(std::span<const std::byte> bytes) { return Append(std::span(&bytes, 1)); }
 
@@ -49,19 +48,22 @@ class Upload {
   virtual absl::StatusOr<TensorInfo> Commit() = 0;
 };
 
-// Thread-safe. Every call but IsWarm may block on the file system.
-class Store {
+// It is thread-safe. Every call but WorkOfOpening may block on the file system.
+class Store final : public Opener {
  public:
-  static absl::StatusOr<std::unique_ptr<Store>> Make(const StoreOptions& options);
-  ~Store();
+  // Parsed headers and folders count against the memory of `admission`.
+  static absl::StatusOr<std::unique_ptr<Store>> Make(const StoreOptions& options,
+                                                     std::shared_ptr<Admission> admission);
+  ~Store() override;
 
-  // Fails if `version` is not empty and is not the tensor's.
-  absl::StatusOr<std::shared_ptr<const Source>> Open(std::string_view name,
-                                                     std::string_view version);
+  absl::StatusOr<SourcePointer> Open(const Stored& tensor) override;
 
-  // Whether Open should find all it needs in memory: the name was opened moments ago, on a local
-  // file system, and its file has not changed. It only advises, and Open checks everything anew.
-  bool IsWarm(const std::string& name);
+  // It is brief if the name was opened moments ago, on a local file system, and its file has not
+  // changed. Open checks everything anew all the same.
+  Work WorkOfOpening(const std::string& name) override;
+
+  // An open descriptor keeps a deleted file's space in use, so call this every second or so.
+  void CloseFilesUnusedSince(absl::Time time);
 
   absl::StatusOr<TensorInfo> Info(std::string_view name);
   absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped = Skipped::kLeaveOut);

@@ -30,8 +30,8 @@ enum class Method : uint8_t {
 const char* NameOf(Method method);
 
 // A number that lives elsewhere, and is read at each scrape. A name that ends in _total makes it a
-// counter, and any other a gauge. Readings that share a name must follow each other.
-struct Reading {
+// counter, and any other a gauge. Those that share a name must follow each other.
+struct SampledMetric {
   std::string name;
   std::string help;
   std::function<double()> read;
@@ -48,7 +48,7 @@ class Metrics {
   void CountQueueWait(absl::Duration waited);
 
   // In Prometheus's text format.
-  std::string Render(const std::vector<Reading>& readings) const;
+  std::string Render(const std::vector<SampledMetric>& sampled) const;
 
  private:
   struct Series;

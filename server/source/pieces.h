@@ -12,10 +12,10 @@
 
 namespace tensorslice::server {
 
-// The spans to fetch for `box`. Those within a page of each other are fetched as one.
+// Returns the spans to fetch for `box`. Those within a page of each other are fetched as one.
 Footprint SpansOf(const StridedCopy& box);
 
-// The work of fetching them, in bytes. Each span counts a page more than its size.
+// These return the work of fetching them, in bytes. Each span counts a page more than its size.
 int64_t FetchCost(const Footprint& spans);
 int64_t FetchCost(const StridedCopy& copy, ElementRange range);
 

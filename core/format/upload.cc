@@ -1,20 +1,21 @@
-#include "upload_format.h"
+#include "format/upload.h"
 
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "format/safetensors.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
-namespace tensorslice::server {
+namespace tensorslice::format {
 namespace {
 
 constexpr const char* kTensorKey = "tensor";
 constexpr const char* kFormatKey = "tensorslice.format";
 constexpr const char* kIdKey = "tensorslice.id";
 constexpr const char* kComplexKey = "tensorslice.complex128";
-constexpr const char* kFormat = "1";
+constexpr const char* kUploadFormat = "1";
 
 // How the halves of complex128 elements appear in the float64 shape: as a last axis of 2 or, where
 // the rank leaves no room for one, as a last axis of twice the length.
@@ -51,9 +52,9 @@ absl::Status CheckUploadId(std::string_view id) {
 }
 
 absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id) {
-  format::ByKey<std::string> metadata = {{kFormatKey, kFormat}, {kIdKey, id}};
+  Metadata metadata = {{kFormatKey, kUploadFormat}, {kIdKey, id}};
   if (spec.type() != DataType::kComplex128) {
-    return format::EncodeSafetensorsHeader(kTensorKey, spec, metadata);
+    return EncodeSafetensorsHeader(kTensorKey, spec, metadata);
   }
   Shape shape = spec.shape();
   if (spec.rank() < kMaxRank) {
@@ -64,33 +65,33 @@ absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std
     metadata[kComplexKey] = kInterleaved;
   }
   TS_ASSIGN_OR_RETURN(const TensorSpec stored, TensorSpec::Make(DataType::kFloat64, shape));
-  return format::EncodeSafetensorsHeader(kTensorKey, stored, metadata);
+  return EncodeSafetensorsHeader(kTensorKey, stored, metadata);
 }
 
-absl::StatusOr<UploadHeader> ParseUpload(const format::HeaderSource& file) {
-  TS_ASSIGN_OR_RETURN(format::SafetensorsHeader header, format::ParseSafetensors(file));
-  const bool is_upload = header.metadata.contains(kFormatKey);
-  if (is_upload && header.metadata[kFormatKey] != kFormat) {
+absl::StatusOr<Contents> ReadUpload(const HeaderSource& file) {
+  Metadata metadata;
+  TS_ASSIGN_OR_RETURN(const Contents contents, ReadSafetensorsAndMetadata(file, metadata));
+  const bool is_upload = metadata.contains(kFormatKey);
+  if (is_upload && metadata[kFormatKey] != kUploadFormat) {
     return Error(ErrorReason::kUnsupportedType,
                  "the upload has format %s, from a newer release; this one reads format %s",
-                 Quote(header.metadata[kFormatKey]), kFormat);
+                 Quote(metadata[kFormatKey]), kUploadFormat);
   }
-  if (header.tensors.size() != 1) {
+  if (contents.From().size() != 1) {
     return Error(ErrorReason::kDamagedFile,
                  "its suffix is reserved for files with one tensor, and it has %d: rename it",
-                 header.tensors.size());
+                 contents.From().size());
   }
-  TS_ASSIGN_OR_RETURN(format::StoredTensor tensor, std::move(header.tensors.begin()->second));
-  if (!is_upload) return UploadHeader{std::move(tensor), ""};
+  TS_ASSIGN_OR_RETURN(StoredTensor tensor, contents.TensorOf(contents.From().front()));
+  if (!is_upload) return Contents::Of(tensor);
 
-  if (!CheckUploadId(header.metadata[kIdKey]).ok()) {
+  if (!CheckUploadId(metadata[kIdKey]).ok()) {
     return Error(ErrorReason::kDamagedFile, "the upload's id is missing or malformed");
   }
-  if (header.metadata.contains(kComplexKey)) {
-    TS_ASSIGN_OR_RETURN(tensor.layout.spec,
-                        ComplexSpec(tensor.layout.spec, header.metadata[kComplexKey]));
+  if (metadata.contains(kComplexKey)) {
+    TS_ASSIGN_OR_RETURN(tensor.layout.spec, ComplexSpec(tensor.layout.spec, metadata[kComplexKey]));
   }
-  return UploadHeader{std::move(tensor), header.metadata[kIdKey]};
+  return Contents::Of(tensor, metadata[kIdKey]);
 }
 
-}  // namespace tensorslice::server
+}  // namespace tensorslice::format

@@ -1,24 +1,24 @@
-#include "readings.h"
-
 #include <grpcpp/grpcpp.h>
 
 #include "server/usage.h"
+#include "services.h"
 
 namespace tensorslice::server {
 
-std::vector<Reading> ReadingsOf(const Resources& resources, const Credentials& credentials,
-                                const Acceptor& acceptor, const std::atomic<bool>& ready) {
+std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor,
+                                            const std::atomic<bool>& ready) {
   const auto of = [](const auto& atomic) { return [&atomic] { return atomic.load(); }; };
   const Counts& counts = resources.counts;
-  const Admission& admission = *resources.admission;
-  const Scheduler& scheduler = resources.scheduler;
+  const Admission& admission = *resources.engine.admission;
+  const Scheduler& scheduler = resources.engine.scheduler;
+  const Backend& backend = scheduler.BackendFor(Work::kBrief);
   const char* const reloads_help = "Attempts, one a second, to reload a file that is unusable";
   return {
       {"tensorslice_info",
        "Always 1",
        [] { return 1; },
        {{"version", TENSORSLICE_VERSION},
-        {"device", scheduler.backend().Describe()},
+        {"device", backend.Describe()},
         {"grpc", grpc::Version()}}},
       {"tensorslice_ready", "0 once it is shutting down", of(ready)},
       {"tensorslice_threads", "Threads that run kernels",
@@ -29,13 +29,18 @@ std::vector<Reading> ReadingsOf(const Resources& resources, const Credentials& c
       {"tensorslice_tasks", "Tasks waiting for a thread or running",
        [&] { return scheduler.task_count(); }},
       {"tensorslice_reserved_memory_bytes", "Promised to calls",
-       [&] { return admission.reserved_bytes(); }},
+       [&] {
+         const Admission::Usage usage = admission.usage();
+         return usage.memory_bytes - usage.cached_bytes;
+       }},
+      {"tensorslice_cached_memory_bytes", "Held by parsed headers and folders, until calls need it",
+       [&] { return admission.usage().cached_bytes; }},
       {"tensorslice_memory_limit_bytes", "The most that is promised",
-       [&] { return admission.memory_limit(); }},
+       [&] { return admission.limits().memory_bytes; }},
       {"tensorslice_reserved_spool_bytes", "Disk promised to large inputs",
-       [&] { return admission.spooled_bytes(); }},
+       [&] { return admission.usage().spool_bytes; }},
       {"tensorslice_spool_limit_bytes", "The most that is promised",
-       [&] { return admission.spool_limit(); }},
+       [&] { return admission.limits().spool_bytes; }},
       {"tensorslice_anonymous_memory_bytes", "Resident, less mapped files", AnonymousBytes},
       {"tensorslice_sent_bytes_total", "In replies", of(counts.sent_bytes)},
       {"tensorslice_received_bytes_total", "In requests", of(counts.received_bytes)},
@@ -44,14 +49,14 @@ std::vector<Reading> ReadingsOf(const Resources& resources, const Credentials& c
       {"tensorslice_refused_connections_total", "For lack of descriptors",
        [&] { return acceptor.turned_away(); }},
       {"tensorslice_device_fallbacks_total", "Kernels that the device left to the CPU",
-       [&] { return scheduler.bare_backend().fallback_count(); }},
+       [&] { return backend.fallback_count(); }},
       {"tensorslice_reload_failures_total",
        reloads_help,
-       of(credentials.tls_reloads().failures),
+       of(resources.credentials.tls_reloads().failures),
        {{"file", "tls"}}},
       {"tensorslice_reload_failures_total",
        reloads_help,
-       of(credentials.token_reloads().failures),
+       of(resources.credentials.token_reloads().failures),
        {{"file", "tokens"}}},
       {"process_cpu_seconds_total", "User and system time", CpuSeconds},
       {"process_resident_memory_bytes", "Mapped files included", ResidentBytes},

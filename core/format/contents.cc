@@ -1,0 +1,121 @@
+#include "format/contents.h"
+
+#include <algorithm>
+#include <cassert>
+#include <filesystem>
+#include <utility>
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::format {
+namespace {
+
+constexpr size_t kMaxKeyBlockBytes = size_t{64} << 10U;
+
+// These include what the containers and the allocator add.
+constexpr int64_t kBytesOfAnEntry = sizeof(Contents::Entry) + 2;
+constexpr int64_t kBytesOfAValue = 512;
+
+template <typename T>
+void AppendBytes(const T& value, std::string& text) {
+  text.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+}  // namespace
+
+Contents Contents::Of(const StoredTensor& tensor, std::string upload_id) {
+  Contents contents;
+  contents.entries_.emplace_back().byte_offset_ = tensor.byte_offset;
+  contents.values_.emplace_back(tensor.layout);
+  contents.upload_id_ = std::move(upload_id);
+  return contents;
+}
+
+Contents::Entries Contents::From(std::string_view first) const {
+  return {std::ranges::lower_bound(entries_, first, {}, &Entry::key), entries_.end()};
+}
+
+const Contents::Entry* Contents::Find(std::string_view key) const {
+  const Entries rest = From(key);
+  return !rest.empty() && rest.front().key() == key ? &rest.front() : nullptr;
+}
+
+const std::string* Contents::ShardOf(const Entry& entry) const {
+  const auto* shard = std::get_if<const std::string*>(&values_[entry.value_]);
+  return shard != nullptr ? *shard : nullptr;
+}
+
+absl::StatusOr<StoredTensor> Contents::TensorOf(const Entry& entry) const {
+  assert(ShardOf(entry) == nullptr);
+  if (const auto* error = std::get_if<absl::Status>(&values_[entry.value_])) return *error;
+  return StoredTensor{std::get<Layout>(values_[entry.value_]), entry.byte_offset_};
+}
+
+absl::Status Contents::Builder::AddTensor(std::string_view key,
+                                          const absl::StatusOr<StoredTensor>& tensor) {
+  if (!tensor.ok()) {
+    return Add(key, 0, "error " + std::string(tensor.status().message()),
+               [&] { return tensor.status(); });
+  }
+  const Layout& layout = tensor->layout;
+  std::string identity = "layout ";
+  AppendBytes(layout.spec.type(), identity);
+  AppendBytes(layout.axis_order, identity);
+  AppendBytes(layout.byte_order, identity);
+  for (const int64_t length : layout.spec.shape()) AppendBytes(length, identity);
+  return Add(key, tensor->byte_offset, identity, [&] { return layout; });
+}
+
+// A shard has no offset, so that field keeps the order in which keys were added.
+absl::Status Contents::Builder::AddShard(std::string_view key, std::string_view path) {
+  return Add(key, std::ssize(contents_.entries_), std::string("shard ").append(path), [&] {
+    return &*contents_.shards_.insert(std::filesystem::path(path).lexically_normal()).first;
+  });
+}
+
+absl::Status Contents::Builder::Add(std::string_view key, int64_t byte_offset,
+                                    const std::string& identity,
+                                    const std::function<Value()>& make_value) {
+  auto known = value_by_identity_.find(identity);
+  if (known == value_by_identity_.end()) {
+    TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAValue + 2 * std::ssize(identity)));
+    known = value_by_identity_.emplace(identity, contents_.values_.size()).first;
+    contents_.values_.push_back(make_value());
+  }
+  // A block never grows, so that entries can point into it.
+  auto& blocks = contents_.key_blocks_;
+  if (blocks.empty() || blocks.back().capacity() - blocks.back().size() < key.size()) {
+    const size_t last = blocks.empty() ? 32 : blocks.back().capacity();
+    const size_t bytes = std::max(key.size(), std::min(2 * last, kMaxKeyBlockBytes));
+    TS_RETURN_IF_ERROR(file_.Reserve(static_cast<int64_t>(bytes)));
+    blocks.emplace_back().reserve(bytes);
+  }
+  TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAnEntry));
+  Entry& entry = contents_.entries_.emplace_back();
+  entry.key_data_ = blocks.back().data() + blocks.back().size();
+  entry.key_size_ = key.size();
+  entry.value_ = known->second;
+  entry.byte_offset_ = byte_offset;
+  blocks.back().insert(blocks.back().end(), key.begin(), key.end());
+  return absl::OkStatus();
+}
+
+Contents Contents::Builder::Finish() && {
+  std::deque<Entry>& entries = contents_.entries_;
+  const auto order = [](const Entry& entry) { return std::pair(entry.key(), -entry.byte_offset_); };
+  if (!std::ranges::is_sorted(entries, {}, order)) std::ranges::sort(entries, {}, order);
+
+  const auto repeated = static_cast<uint32_t>(contents_.values_.size());
+  contents_.values_.emplace_back(Error(ErrorReason::kDamagedFile, "the header has its key twice"));
+  for (size_t i = 1; i < entries.size(); ++i) {
+    Entry& earlier = entries[i - 1];
+    if (earlier.key() == entries[i].key() && contents_.ShardOf(earlier) == nullptr) {
+      earlier.value_ = repeated;
+    }
+  }
+  entries.erase(std::ranges::unique(entries, {}, &Entry::key).begin(), entries.end());
+  return std::move(contents_);
+}
+
+}  // namespace tensorslice::format

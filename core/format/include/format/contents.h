@@ -1,0 +1,107 @@
+// What the parser of any format finds in a file.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <ranges>
+#include <set>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "format/header_source.h"
+#include "tensorslice/layout.h"
+
+namespace tensorslice::format {
+
+// A tensor whose layout.spec.byte_count() bytes are known to lie within its file.
+struct StoredTensor {
+  Layout layout;
+  int64_t byte_offset = 0;  // It counts from the start of the file, and has any alignment.
+};
+
+// A file's keys in byte order. Each stands for a tensor, for an error that leaves the other keys
+// usable, or for the same key in another file, its shard. A format without keys has one, which is
+// empty. A key takes 24 bytes beside its text, since a checkpoint can have millions.
+//
+// It is move-only, and thread-safe once it is built.
+class Contents {
+ public:
+  class Builder;
+
+  // It is valid for as long as its Contents, even if that is moved.
+  class Entry {
+   public:
+    std::string_view key() const { return {key_data_, key_size_}; }
+
+   private:
+    friend Contents;
+    const char* key_data_ = nullptr;
+    uint32_t key_size_ = 0;
+    uint32_t value_ = 0;  // This indexes values_.
+    int64_t byte_offset_ = 0;
+  };
+  using Entries = std::ranges::subrange<std::deque<Entry>::const_iterator>;
+
+  // Returns the contents of a format without keys. `upload_id` is empty unless an upload made the
+  // file.
+  static Contents Of(const StoredTensor& tensor, std::string upload_id = "");
+
+  Contents(Contents&&) = default;
+  Contents& operator=(Contents&&) = default;
+
+  // Returns the entries whose keys do not come before `first`.
+  Entries From(std::string_view first = "") const;
+
+  // Returns null if there is no such key.
+  const Entry* Find(std::string_view key) const;
+
+  // Returns the shard's path from this file's directory, or null if `entry` names no shard. The
+  // path is in normal form, and otherwise unchecked.
+  const std::string* ShardOf(const Entry& entry) const;
+
+  // `entry` must name no shard.
+  absl::StatusOr<StoredTensor> TensorOf(const Entry& entry) const;
+
+  const std::set<std::string, std::less<>>& shards() const { return shards_; }
+  const std::string& upload_id() const { return upload_id_; }
+
+ private:
+  // Keys share their values, of which there are usually few. A shard points into shards_.
+  using Value = std::variant<Layout, absl::Status, const std::string*>;
+
+  Contents() = default;
+
+  std::deque<Entry> entries_;
+  std::vector<std::vector<char>> key_blocks_;
+  std::vector<Value> values_;
+  std::set<std::string, std::less<>> shards_;
+  std::string upload_id_;
+};
+
+// Takes keys in any order, and reserves their memory from `file`, which must outlive it.
+class Contents::Builder {
+ public:
+  explicit Builder(const HeaderSource& file) : file_(file) {}
+
+  absl::Status AddTensor(std::string_view key, const absl::StatusOr<StoredTensor>& tensor);
+  absl::Status AddShard(std::string_view key, std::string_view path);
+
+  // Of a key that was added twice the last shard counts, and a tensor becomes an error.
+  Contents Finish() &&;
+
+ private:
+  // `identity` tells the value from all others, and `make_value` is called only for a new one.
+  absl::Status Add(std::string_view key, int64_t byte_offset, const std::string& identity,
+                   const std::function<Value()>& make_value);
+
+  const HeaderSource& file_;
+  Contents contents_;
+  std::unordered_map<std::string, uint32_t> value_by_identity_;
+};
+
+}  // namespace tensorslice::format

@@ -1,0 +1,4 @@
+tensorslice_module(budget
+  SOURCES admission.cc cache.cc
+  PUBLIC tensorslice::tensor absl::function_ref absl::time
+  PRIVATE absl::cleanup)

@@ -1,0 +1,56 @@
+#include "server/cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace tensorslice::server {
+namespace {
+
+constexpr int64_t kMaxCachedBytes = int64_t{1} << 30U;
+constexpr int64_t kBytesOfAnyValue = 2048;
+
+}  // namespace
+
+Cache::Cache(std::shared_ptr<Admission> admission)
+    : admission_(std::move(admission)),
+      values_(std::make_shared<LruCache<void>>(
+          std::min(admission_->limits().memory_bytes / 2, kMaxCachedBytes))) {
+  admission_->SetEvictor([weak_values = std::weak_ptr(values_)] {
+    const auto values = weak_values.lock();
+    return values != nullptr && values->DropOldest();
+  });
+}
+
+absl::StatusOr<Cache::Value> Cache::GetUntyped(
+    const std::string& key, absl::FunctionRef<bool(const void*)> is_current,
+    absl::FunctionRef<absl::StatusOr<Value>(const Reserve&)> make) {
+  if (Value kept = values_->Find(key); kept && is_current(kept.get())) return kept;
+  {
+    MutexLock lock(mutex_);
+    while (!being_made_.insert(key).second) lock.Wait(made_);
+  }
+  const absl::Cleanup let_others_in = [&] {
+    const MutexLock lock(mutex_);
+    being_made_.erase(key);
+    made_.notify_all();
+  };
+  if (Value kept = values_->Find(key); kept && is_current(kept.get())) return kept;
+  values_->Erase(key);
+
+  const auto held = std::make_shared<std::pair<std::shared_ptr<Ticket>, Value>>(
+      admission_->Issue(Admission::Holder::kCache), nullptr);
+  int64_t weight = 0;
+  const Reserve reserve = [&](int64_t bytes) {
+    weight += bytes;
+    return held->first->Reserve({.memory_bytes = bytes});
+  };
+  TS_RETURN_IF_ERROR(reserve(kBytesOfAnyValue + 2 * std::ssize(key)));
+  TS_ASSIGN_OR_RETURN(held->second, make(reserve));
+  Value value(held, held->second.get());
+  values_->Put(key, value, weight);
+  return value;
+}
+
+}  // namespace tensorslice::server

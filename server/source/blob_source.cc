@@ -1,0 +1,182 @@
+// There are three ways from a blob to a result, of which the first is the fastest:
+//
+// 1. Mapped and in the page cache: the kernel reads the mapping, as it would any memory.
+// 2. Mapped and cold: the system's read-ahead, which knows nothing of strides, is off. The spans
+//    that a piece of the result needs are requested all at once, and then the kernel runs.
+// 3. Not mapped: those spans are read into scratch memory, and the kernel runs on that.
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "pieces.h"
+#include "server/blob.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::server {
+namespace {
+
+constexpr int64_t kMaxPrefetchBytes = int64_t{16} << 20U;
+constexpr int64_t kMaxBriefFetchCost = int64_t{512} << 10U;
+
+// Whether the spans, laid back to back, are the output.
+bool IsVerbatim(const StridedCopy& packed) {
+  int64_t stride = packed.element_bytes;
+  for (size_t i = packed.axes.size(); i-- > 0; stride *= packed.axes[i].count) {
+    if (packed.axes[i].list != nullptr || packed.axes[i].byte_stride != stride) return false;
+  }
+  return packed.swap_bytes == 1;
+}
+
+// Touches a few of the range's elements, and tells whether this thread has had to wait for a page
+// since it last asked. What the samples miss, the copy runs into, and the next range learns of.
+bool LooksCold(const StridedCopy& copy, ElementRange range, std::span<const std::byte> data) {
+  for (const int64_t element : {range.begin, range.begin + range.size() / 2, range.end - 1}) {
+    int64_t offset = copy.byte_offset;
+    int64_t rest = element;
+    for (size_t i = copy.axes.size(); i-- > 0; rest /= copy.axes[i].count) {
+      offset += copy.axes[i].ByteOffset(rest % copy.axes[i].count);
+    }
+    const volatile std::byte* sample = &data[offset];
+    [[maybe_unused]] const std::byte touched = *sample;
+  }
+  thread_local int64_t major_faults = 0;
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return std::exchange(major_faults, usage.ru_majflt) != usage.ru_majflt;
+}
+
+// Returns the elements of the most whole rows, of the highest rank, that fit `bytes`.
+int64_t WholeRowsWithin(int64_t bytes, const StridedCopy& copy) {
+  const int64_t limit = bytes / copy.element_bytes;
+  int64_t row = 1;
+  for (size_t i = copy.axes.size(); i-- > 0 && copy.axes[i].count <= limit / row;)
+    row *= copy.axes[i].count;
+  return limit / row * row;
+}
+
+class BlobSource final : public Source {
+ public:
+  BlobSource(BlobPointer blob, const format::StoredTensor& tensor, std::string version,
+             std::span<const std::byte> whole_blob, int64_t band_bytes)
+      : Source(tensor.layout, std::move(version)),
+        blob_(std::move(blob)),
+        offset_(tensor.byte_offset),
+        is_mapped_(!whole_blob.empty()),
+        mapped_(is_mapped_ ? whole_blob.subspan(offset_, tensor.layout.spec.byte_count())
+                           : whole_blob),
+        band_bytes_(tensor.layout.axis_order == AxisOrder::kColumnMajor ? band_bytes : 0) {}
+
+  const void* open_file() const override { return blob_.get(); }
+  absl::Status Verify() const override { return blob_->Verify(); }
+
+  Demand DemandOf(const Plan& plan) const override {
+    // This is a band, and as much again in which to gather it before it is turned.
+    const int64_t banded = 2 * std::min(band_bytes_, plan.result().byte_count());
+    if (!is_mapped_)
+      return {Work::kRead, banded + std::min(kMaxReadScratchBytes, layout().spec.byte_count())};
+    const bool is_brief =
+        blob_->IsWarm() &&
+        FetchCost(*plan.copy(), {0, plan.result().element_count()}) <= kMaxBriefFetchCost;
+    return {is_brief ? Work::kBrief : Work::kCompute, banded};
+  }
+
+  // A chunk of a Fortran-order tensor lies thinly over the whole file, and the next one lies in the
+  // same pages and cache lines. Where that wastes most of what is loaded, a band of chunks is
+  // computed at once.
+  int64_t BandEnd(const Plan& plan, ElementRange chunk) const override {
+    constexpr int64_t kTolerableWaste = 4;
+    constexpr int64_t kCacheLineBytes = 64;
+    const StridedCopy& copy = *plan.copy();
+    if (band_bytes_ < 2 * chunk.size() * copy.element_bytes || copy.axes.size() < 2)
+      return chunk.end;
+    const int64_t band = WholeRowsWithin(band_bytes_, copy);
+    // Neighbours in the source are a row apart in the result.
+    const int64_t row = copy.ElementCount() / copy.axes.front().count;
+    const int64_t rows = (chunk.size() + row - 1) / row;
+    const bool is_wasteful =
+        is_mapped_ && blob_->IsWarm()
+            ? band / row >= kTolerableWaste * rows && std::abs(copy.axes.front().byte_stride) <=
+                                                          kCacheLineBytes / kTolerableWaste / rows
+            : FetchCost(copy, chunk) > kTolerableWaste * chunk.size() * copy.element_bytes;
+    if (!is_wasteful) return chunk.end;
+    const int64_t begin = chunk.begin / band * band;
+    return std::max(chunk.end, begin + std::min(band, copy.ElementCount() - begin));
+  }
+
+  absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
+                   std::span<std::byte> out, const std::stop_token& stop) const override {
+    if (range.size() == 0) return absl::OkStatus();
+    if (is_mapped_ && !LooksCold(*plan.copy(), range, mapped_))
+      return plan.Run(backend, mapped_, range, out);
+    blob_->NoteWait();
+    return is_mapped_ ? PrefetchAndCopy(*plan.copy(), backend, range, out, stop)
+                      : ReadAndCopy(*plan.copy(), backend, range, out, stop);
+  }
+
+ private:
+  absl::Status PrefetchAndCopy(const StridedCopy& copy, const Backend& backend, ElementRange range,
+                               std::span<std::byte> out, const std::stop_token& stop) const {
+    const auto prefetch = [this](const Footprint& spans) {
+      for (int64_t i = 0; i < spans.span_count(); ++i)
+        blob_->Prefetch(offset_ + spans.SpanOffset(i), spans.span_bytes());
+    };
+    const auto copy_piece = [&](const StridedCopy& piece, const Footprint& spans,
+                                std::span<std::byte> piece_out) {
+      if (stop.stop_requested()) return absl::CancelledError();
+      prefetch(spans);
+      return backend.Copy(piece, mapped_, piece_out);
+    };
+    TS_RETURN_IF_ERROR(CopyInPieces(copy, range, backend, kMaxPrefetchBytes, copy_piece, out));
+
+    // A stream will ask for the following ranges next, and the disk can work on those meanwhile.
+    constexpr int64_t kRangesAhead = 8;
+    const ElementRange ahead{range.end, range.end + std::min(copy.ElementCount() - range.end,
+                                                             kRangesAhead * range.size())};
+    if (FetchCost(copy, ahead) <= kMaxPrefetchBytes) {
+      copy.ForEachBox(ahead, [&](const StridedCopy& box) { prefetch(SpansOf(box)); });
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadAndCopy(const StridedCopy& copy, const Backend& backend, ElementRange range,
+                           std::span<std::byte> out, const std::stop_token& stop) const {
+    Buffer scratch;
+    const auto read_piece = [&](const StridedCopy&, const Footprint& spans,
+                                std::span<std::byte> piece_out) -> absl::Status {
+      const bool verbatim = IsVerbatim(spans.packed_copy());
+      const int64_t bytes = spans.span_count() * spans.span_bytes();
+      if (!verbatim && std::ssize(scratch.bytes()) < bytes) {
+        scratch = {};
+        TS_ASSIGN_OR_RETURN(scratch, Buffer::Allocate(bytes));
+      }
+      const std::span<std::byte> packed = verbatim ? piece_out : scratch.bytes().first(bytes);
+      for (int64_t i = 0; i < spans.span_count(); ++i) {
+        if (stop.stop_requested()) return absl::CancelledError();
+        TS_RETURN_IF_ERROR(
+            blob_->ReadAt(offset_ + spans.SpanOffset(i),
+                          packed.subspan(i * spans.span_bytes(), spans.span_bytes())));
+      }
+      return verbatim ? absl::OkStatus() : backend.Copy(spans.packed_copy(), packed, piece_out);
+    };
+    return CopyInPieces(copy, range, backend, kMaxReadScratchBytes, read_piece, out);
+  }
+
+  const BlobPointer blob_;
+  const int64_t offset_;
+  const bool is_mapped_;
+  const std::span<const std::byte> mapped_;
+  const int64_t band_bytes_;  // It is 0 for a row-major tensor.
+};
+
+}  // namespace
+
+absl::StatusOr<SourcePointer> MakeBlobSource(BlobPointer blob, const format::StoredTensor& tensor,
+                                             std::string version, int64_t band_bytes) {
+  TS_ASSIGN_OR_RETURN(const std::span<const std::byte> mapped, blob->Map());
+  return std::make_shared<const BlobSource>(std::move(blob), tensor, std::move(version), mapped,
+                                            band_bytes);
+}
+
+}  // namespace tensorslice::server

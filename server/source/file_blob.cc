@@ -1,0 +1,110 @@
+#include "server/file_blob.h"
+
+#include <algorithm>
+#include <array>
+
+#include "io/file_state.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::server {
+namespace {
+
+// The two kinds of version below must never change, or replicas of two releases would disagree.
+std::string Digest(std::span<const std::byte> bytes) {
+  uint64_t hash = 0xcbf29ce484222325;  // This is FNV-1a.
+  for (const std::byte byte : bytes)
+    hash = (hash ^ std::to_integer<uint64_t>(byte)) * 0x100000001b3;
+  return absl::StrFormat("%016x", hash);
+}
+
+// Every machine that mounts the volume sees these alike. FUSE daemons make up inode numbers, each
+// its own.
+std::string VersionOnVolume(const io::FileStatus& status, io::VolumeKind volume) {
+  const bool on_fuse = volume == io::VolumeKind::kFuse;
+  const std::array<int64_t, 4> attributes = {status.st_size, status.st_mtim.tv_sec,
+                                             status.st_mtim.tv_nsec,
+                                             on_fuse ? 0 : static_cast<int64_t>(status.st_ino)};
+  return Digest(std::as_bytes(std::span(attributes)));
+}
+
+// The samples tell most releases of a data set apart, even if their shapes agree.
+absl::StatusOr<std::string> VersionOfCopies(const io::File& file, int64_t size) {
+  std::string sample(std::min<int64_t>(size, 4096), '\0');
+  const int64_t last = size - std::ssize(sample);
+  std::string facts = std::to_string(size);
+  for (const int64_t offset : {int64_t{0}, last / 2, last}) {
+    TS_RETURN_IF_ERROR(file.ReadAt(offset, std::as_writable_bytes(std::span(sample))));
+    facts += sample;
+  }
+  return Digest(std::as_bytes(std::span(facts)));
+}
+
+}  // namespace
+
+absl::Status CheckRegular(const io::FileStatus& status, const std::string& path) {
+  if (S_ISREG(status.st_mode)) return absl::OkStatus();
+  return Error(ErrorReason::kDamagedFile, "%s is a pipe, socket or device, not a regular file",
+               Quote(path));
+}
+
+absl::StatusOr<std::shared_ptr<const FileBlob>> FileBlob::Make(io::File file, ReadMode mode,
+                                                               bool immutable) {
+  TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
+  TS_RETURN_IF_ERROR(CheckRegular(status, file.name()));
+  const std::shared_ptr<FileBlob> blob(new FileBlob(std::move(file), status, mode));
+  TS_ASSIGN_OR_RETURN(std::string version, immutable ? VersionOfCopies(blob->file_, status.st_size)
+                                                     : VersionOnVolume(status, blob->volume_));
+  blob->description_ = {blob->file_.name(), status.st_size, std::move(version),
+                        io::FingerprintOf(status)};
+  return blob;
+}
+
+bool FileBlob::HasStatus(const io::FileStatus& status) const {
+  return io::SameState(status_, status) && !HasFaulted();
+}
+
+absl::StatusOr<std::span<const std::byte>> FileBlob::Map() const {
+  if (mode_ == ReadMode::kPread) return std::span<const std::byte>();
+  const MutexLock lock(mutex_);
+  if (mapping_ == nullptr) {
+    auto mapping = io::Mapping::Make(file_, status_.st_size);
+    if (!mapping.ok()) {
+      return Error(DetailsOf(mapping.status()).reason, "%s; --read-mode pread maps nothing",
+                   mapping.status().message());
+    }
+    mapping_ = *std::move(mapping);
+    mapping_->DisableReadAhead();
+  }
+  return mapping_->bytes();
+}
+
+absl::Status FileBlob::Verify() const {
+  TS_ASSIGN_OR_RETURN(const io::FileStatus now, file_.Stat());
+  const bool looks_same = io::SameSizeAndTime(now, status_);
+  if (looks_same && !HasFaulted()) return absl::OkStatus();
+  const char* change = now.st_size < status_.st_size ? "was truncated" : "was modified";
+  return Error(ErrorReason::kSourceChanged,
+               "%s %s while it was being read; only renaming a new file over it is safe",
+               Quote(file_.name()), looks_same ? "was truncated, or its storage failed," : change);
+}
+
+bool FileBlob::IsWarm() const {
+  return volume_ == io::VolumeKind::kLocal && Clock::now() >= cold_until_.load();
+}
+
+void FileBlob::NoteWait() const { cold_until_ = Clock::now() + std::chrono::seconds(10); }
+
+// Losing its name changes a file's ctime too.
+bool FileBlob::IsCurrent() const {
+  const absl::StatusOr<io::FileStatus> now = file_.Stat();
+  return now.ok() && HasStatus(*now);
+}
+
+bool FileBlob::HasFaulted() const {
+  const MutexLock lock(mutex_);
+  return mapping_ != nullptr && mapping_->faulted();
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+
+#include "io/file.h"
+#include "io/mapping.h"
+#include "server/blob.h"
+#include "tensorslice/internal/mutex.h"
+
+namespace tensorslice::server {
+
+enum class ReadMode : uint8_t { kMap, kPread };
+
+// A regular file of this machine's file systems, which it keeps open.
+class FileBlob final : public Blob {
+ public:
+  // If `immutable`, the version is one that copies of the file share.
+  static absl::StatusOr<std::shared_ptr<const FileBlob>> Make(io::File file, ReadMode mode,
+                                                              bool immutable);
+
+  // Whether a new blob of a file with this status would be the same.
+  bool HasStatus(const io::FileStatus& status) const;
+
+  const Description& description() const override { return description_; }
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
+    return file_.ReadAt(offset, out);
+  }
+  absl::StatusOr<std::span<const std::byte>> Map() const override;
+  void Prefetch(int64_t offset, int64_t bytes) const override { file_.Prefetch(offset, bytes); }
+  absl::Status Verify() const override;
+  bool IsWarm() const override;
+  void NoteWait() const override;
+  bool IsCurrent() const override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  FileBlob(io::File file, const io::FileStatus& status, ReadMode mode)
+      : file_(std::move(file)), status_(status), volume_(file_.Volume()), mode_(mode) {}
+
+  // Whether a page of the mapping was lost, so that it now holds zeros.
+  bool HasFaulted() const;
+
+  const io::File file_;
+  const io::FileStatus status_;
+  const io::VolumeKind volume_;
+  const ReadMode mode_;
+  Description description_;
+  mutable std::atomic<Clock::time_point> cold_until_;
+  mutable Mutex mutex_;
+  mutable std::unique_ptr<io::Mapping> mapping_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Fails unless the status is that of a regular file.
+absl::Status CheckRegular(const io::FileStatus& status, const std::string& path);
+
+}  // namespace tensorslice::server

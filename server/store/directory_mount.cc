@@ -1,0 +1,121 @@
+#include "directory_mount.h"
+
+#include <dirent.h>
+
+#include "absl/time/clock.h"
+#include "io/file_state.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::server {
+
+class DirectoryMount::DirectoryFolder final : public Folder {
+ public:
+  DirectoryFolder(DirectoryMount& mount, Directory directory)
+      : mount_(mount), directory_(std::move(directory)) {}
+
+  const std::string& path() const override { return directory_.path(); }
+
+  absl::StatusOr<FileId> Id() const override {
+    TS_ASSIGN_OR_RETURN(const io::FileStatus status, directory_.file().Stat());
+    return FileId(status.st_dev, status.st_ino);
+  }
+
+  absl::StatusOr<std::unique_ptr<Folder>> Enter(const std::string& child) const override {
+    TS_ASSIGN_OR_RETURN(std::optional<Directory> entered, mount_.tree_.Enter(directory_, child));
+    return entered ? std::make_unique<DirectoryFolder>(mount_, *std::move(entered)) : nullptr;
+  }
+
+  absl::StatusOr<std::optional<File>> Open(const std::string& child) const override {
+    TS_ASSIGN_OR_RETURN(const std::optional<io::FileStatus> entry, directory_.Examine(child));
+    if (!entry) return std::nullopt;
+    File file{{entry->st_dev, entry->st_ino}, OpenBlob(child, *entry)};
+    if (file.blob.ok() ? *file.blob == nullptr : absl::IsNotFound(file.blob.status()))
+      return std::nullopt;
+    return file;
+  }
+
+  absl::StatusOr<std::shared_ptr<const FolderContents>> List(Purpose purpose) const override {
+    // Object stores that are mounted as file systems never update a directory's times.
+    constexpr absl::Duration kMaxAge = absl::Seconds(10);
+    TS_ASSIGN_OR_RETURN(const io::FileStatus status, directory_.file().Stat());
+    Snapshot now{io::FingerprintOf(status), mount_.ForeignFingerprint(directory_, status),
+                 absl::Now()};
+    const auto is_current = [&](const Snapshot& kept) {
+      return absl::AbsDuration(now.taken - kept.taken) < kMaxAge &&
+             (purpose == Purpose::kListing ? kept.fingerprint == now.fingerprint
+                                           : kept.foreign_fingerprint == now.foreign_fingerprint);
+    };
+    const auto scan = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Snapshot> {
+      const auto add = [&](const std::string& child, unsigned type) {
+        const bool may_be_either = type == DT_LNK || type == DT_UNKNOWN;
+        // An entry has two copies of the name, and lies in a vector that doubles.
+        TS_RETURN_IF_ERROR(reserve((may_be_either ? 4 : 2) * (sizeof(FolderEntry) + child.size())));
+        now.contents.Add(child, type != DT_DIR, type == DT_DIR || may_be_either);
+        return absl::OkStatus();
+      };
+      TS_RETURN_IF_ERROR(directory_.Scan(add));
+      now.contents.Sort();
+      return std::move(now);
+    };
+    TS_ASSIGN_OR_RETURN(const auto snapshot,
+                        mount_.cache_.Get<Snapshot>("folder " + path(), is_current, scan));
+    return std::shared_ptr<const FolderContents>(snapshot, &snapshot->contents);
+  }
+
+ private:
+  struct Snapshot {
+    std::string fingerprint;
+    std::string foreign_fingerprint;
+    absl::Time taken;
+    FolderContents contents;
+  };
+
+  // Returns null for a directory.
+  absl::StatusOr<BlobPointer> OpenBlob(const std::string& child, io::FileStatus status) const {
+    if (S_ISLNK(status.st_mode)) {
+      TS_ASSIGN_OR_RETURN(status, mount_.tree_.ExamineTarget(directory_, child));
+    }
+    if (S_ISDIR(status.st_mode)) return nullptr;
+    const std::string file_path = path() + child;
+    TS_RETURN_IF_ERROR(CheckRegular(status, file_path));
+    if (auto kept = mount_.open_files_.Find(file_path); kept && kept->HasStatus(status))
+      return kept;
+    TS_ASSIGN_OR_RETURN(io::File file, mount_.tree_.Open(directory_, child));
+    TS_ASSIGN_OR_RETURN(auto blob, FileBlob::Make(std::move(file), mount_.options_.read_mode,
+                                                  mount_.options_.immutable));
+    mount_.open_files_.Put(file_path, blob);
+    return blob;
+  }
+
+  DirectoryMount& mount_;
+  const Directory directory_;
+};
+
+absl::StatusOr<std::unique_ptr<Folder>> DirectoryMount::Root() {
+  TS_ASSIGN_OR_RETURN(Directory root, tree_.Root());
+  return std::make_unique<DirectoryFolder>(*this, std::move(root));
+}
+
+absl::Status DirectoryMount::Change(const Directory& directory,
+                                    absl::FunctionRef<absl::Status()> change) {
+  TS_ASSIGN_OR_RETURN(const io::FileStatus before, directory.file().Stat());
+  TS_RETURN_IF_ERROR(change());
+  if (const auto after = directory.file().Stat(); after.ok()) {
+    own_changes_.Put(directory.path(), std::make_shared<OwnChanges>(OwnChanges{
+                                           ForeignFingerprint(directory, before), *after}));
+  }
+  return absl::OkStatus();
+}
+
+void DirectoryMount::CloseFilesUnusedSince(absl::Time time) {
+  while (open_files_.DropOldest(time)) {
+  }
+}
+
+std::string DirectoryMount::ForeignFingerprint(const Directory& directory,
+                                               const io::FileStatus& status) {
+  const auto own = own_changes_.Find(directory.path());
+  return own && io::SameState(own->status, status) ? own->fingerprint : io::FingerprintOf(status);
+}
+
+}  // namespace tensorslice::server

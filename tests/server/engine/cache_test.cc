@@ -1,0 +1,82 @@
+#include "server/cache.h"
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <latch>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "support/status.h"
+
+namespace tensorslice::server {
+namespace {
+
+class CacheTest : public testing::Test {
+ protected:
+  static constexpr int64_t kMiB = 1 << 20;
+
+  // The value is its size, and counts how often one is made.
+  absl::StatusOr<std::shared_ptr<const int64_t>> Get(const std::string& key, int64_t mebibytes) {
+    return cache_.Get<int64_t>(
+        key, [&](const int64_t& kept) { return kept == mebibytes; },
+        [&](const Cache::Reserve& reserve) -> absl::StatusOr<int64_t> {
+          ++made_;
+          absl::SleepFor(absl::Milliseconds(5));
+          TS_RETURN_IF_ERROR(reserve(mebibytes * kMiB));
+          return mebibytes;
+        });
+  }
+
+  int64_t CachedMebibytes() const { return admission_->usage().cached_bytes / kMiB; }
+
+  const std::shared_ptr<Admission> admission_ =
+      std::make_shared<Admission>(AdmissionLimits{80 * kMiB});
+  Cache cache_{admission_};
+  std::atomic<int> made_ = 0;
+};
+
+TEST_F(CacheTest, CallersThatComeTogetherMakeAValueOnce) {
+  std::latch start(8);
+  std::vector<std::jthread> callers(8);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
+      start.arrive_and_wait();
+      EXPECT_EQ(*test::Must(Get("a", 60)), 60);
+    });
+  }
+  callers.clear();
+  EXPECT_EQ(made_, 1);
+  EXPECT_EQ(*test::Must(Get("a", 50)), 50) << "the stale value must make room first";
+  EXPECT_EQ(CachedMebibytes(), 50);
+}
+
+TEST_F(CacheTest, ItKeepsTheMostRecentWithinHalfTheLimit) {
+  for (const char* key : {"a", "b", "a", "c", "a"}) ASSERT_TRUE(test::IsOk(Get(key, 15)));
+  EXPECT_EQ(made_, 3);
+  EXPECT_EQ(CachedMebibytes(), 30);
+  EXPECT_TRUE(test::Fails(Get("d", 71), ErrorReason::kLimitExceeded, "--memory-limit"));
+  EXPECT_EQ(CachedMebibytes(), 30);
+}
+
+TEST_F(CacheTest, CallsTakeItsRoomButAValueInUseStillCounts) {
+  auto in_use = test::Must(Get("a", 30));
+  EXPECT_TRUE(test::Fails(admission_->Issue()->Reserve({.memory_bytes = 60 * kMiB}),
+                          ErrorReason::kOverloaded));
+  in_use.reset();
+  ASSERT_TRUE(test::IsOk(Get("a", 30)));
+  EXPECT_TRUE(test::IsOk(admission_->Issue()->Reserve({.memory_bytes = 60 * kMiB})));
+
+  ASSERT_TRUE(test::IsOk(Get("a", 30)));
+  std::optional<absl::Status> answer;
+  admission_->Await({.ticket = admission_->Issue(),
+                     .bytes = 60 * kMiB,
+                     .backlog = absl::ZeroDuration,
+                     .done = [&](const absl::Status& status) { answer = status; }});
+  EXPECT_EQ(answer, absl::OkStatus());
+  EXPECT_EQ(admission_->usage().memory_bytes, 0);
+}
+
+}  // namespace
+}  // namespace tensorslice::server

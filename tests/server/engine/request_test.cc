@@ -1,0 +1,328 @@
+// A request from open to end, on real threads and with no transport.
+#include "server/request.h"
+
+#include <gmock/gmock.h>
+#include <malloc.h>
+
+#include <atomic>
+#include <filesystem>
+#include <future>
+#include <latch>
+#include <new>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "absl/time/clock.h"
+#include "core/io/scratch.h"
+#include "support/status.h"
+#include "tensorslice/cpu_backend.h"
+
+namespace tensorslice::server {
+namespace {
+
+using test::Fails;
+using test::IsOk;
+using test::Must;
+
+constexpr int64_t kChunkBytes = 16;
+constexpr int64_t kSourceBytes = 250;
+
+TensorSpec Uint8(Shape shape) { return Must(TensorSpec::Make(DataType::kUint8, std::move(shape))); }
+
+std::vector<uint8_t> Iota(int64_t first = 0) {
+  std::vector<uint8_t> bytes(kSourceBytes - first);
+  std::iota(bytes.begin(), bytes.end(), first);
+  return bytes;
+}
+
+// Runs one request. It is also the store, in which every name holds Iota(), and the sink, which
+// destroys the request as soon as that ends. Hooks see each stage.
+class Harness final : public Opener, public Request::Sink {
+ public:
+  std::function<absl::Status()> on_open = absl::OkStatus;
+  std::function<absl::Status()> on_planned = absl::OkStatus;
+  std::function<void()> on_ready_for_inputs;
+  std::function<absl::Status(ElementRange)> on_run = [](ElementRange) { return absl::OkStatus(); };
+  std::function<void()> on_chunk = [this] { Later([this] { request->OnDelivered(true); }); };
+  int64_t band_elements = 1;
+
+  void Start(Goal goal = Goal::kStream, Batch batch = Batch::Of(Stored{"a", "1"}, Index{}),
+             int64_t offset = 0) {
+    request = std::make_unique<Request>(CallContext{.engine = engine, .stop = stop}, goal, *this);
+    request->Start(std::move(batch), nullptr, offset);
+  }
+
+  // Returns how the request ended, once its ticket is back.
+  absl::Status AwaitEnd() {
+    absl::Status status = ended_.get_future().get();
+    AwaitIdleThreads();
+    const Admission::Usage usage = admission->usage();
+    EXPECT_EQ(usage.memory_bytes + usage.spool_bytes + usage.open_files, 0);
+    EXPECT_EQ(open_sources, 0);
+    return status;
+  }
+
+  void AwaitIdleThreads() const {
+    while (engine.scheduler.task_count() > 0) absl::SleepFor(absl::Microseconds(100));
+  }
+
+  void Later(std::function<void()> task) { engine.scheduler.Post(Work::kWrite, std::move(task)); }
+
+  std::atomic<int> open_sources = 0;
+  std::atomic<int> running_reads = 0;
+  std::vector<uint8_t> received;
+  std::stop_source stop;
+  const test::Scratch spool;
+  // ThreadSanitizer cannot see how oneTBB's workers synchronise.
+  const CpuBackend backend{{.min_task_bytes = int64_t{1} << 40U}};
+  const std::shared_ptr<Admission> admission = std::make_shared<Admission>(
+      AdmissionLimits{.memory_bytes = 64 << 20, .spool_bytes = 20 << 20, .open_files = 4});
+  std::unique_ptr<Request> request;
+
+ private:
+  class WatchedSource final : public Source {
+   public:
+    explicit WatchedSource(Harness& harness)
+        : Source({Uint8({kSourceBytes})}, "1"), harness_(harness) {
+      ++harness_.open_sources;
+    }
+    ~WatchedSource() override { --harness_.open_sources; }
+
+    const void* open_file() const override { return this; }
+    Demand DemandOf(const Plan&) const override { return {Work::kRead, 1 << 20}; }
+
+    int64_t BandEnd(const Plan&, ElementRange chunk) const override {
+      return std::clamp(chunk.begin + harness_.band_elements, chunk.end, kSourceBytes);
+    }
+
+    absl::Status Run(const Plan& plan, const Backend& kernels, ElementRange range,
+                     std::span<std::byte> out, const std::stop_token&) const override {
+      const std::shared_ptr<void> running(nullptr, [this](void*) { --harness_.running_reads; });
+      ++harness_.running_reads;
+      const absl::Status status = harness_.on_run(range);
+      return status.ok() ? plan.Run(kernels, std::as_bytes(std::span(bytes_)), range, out) : status;
+    }
+
+   private:
+    Harness& harness_;
+    const std::vector<uint8_t> bytes_ = Iota();
+  };
+
+  absl::StatusOr<SourcePointer> Open(const Stored&) override {
+    if (absl::Status status = on_open(); !status.ok()) return status;
+    return std::make_shared<WatchedSource>(*this);
+  }
+
+  Work WorkOfOpening(const std::string&) override { return Work::kRead; }
+  absl::Status OnPlanned(const Manifest&) override { return on_planned(); }
+  void OnReadyForInputs() override { Later(on_ready_for_inputs); }
+
+  void Keep(const OutputChunk& chunk) {
+    EXPECT_LE(chunk.data.bytes.size(), kChunkBytes);
+    for (const std::byte byte : chunk.data.bytes) received.push_back(static_cast<uint8_t>(byte));
+  }
+
+  void OnChunk(OutputChunk chunk) override {
+    Keep(chunk);
+    on_chunk();
+  }
+
+  void OnEnd(absl::StatusOr<OutputChunk> last) override {
+    EXPECT_EQ(running_reads, 0);
+    if (last.ok()) Keep(*last);
+    request.reset();
+    ended_.set_value(last.status());  // It throws if the request has ended before.
+  }
+
+  std::promise<absl::Status> ended_;
+
+ public:
+  Engine engine{*this,     spool.path(),          BufferPool(kChunkBytes, 4),
+                admission, [](absl::Duration) {}, Scheduler(backend, 4)};
+};
+
+TEST(Request, DeliversEveryByteOnceFromAnyOffsetInChunksOrBands) {
+  for (const int64_t band_elements : {1, 40, 1000}) {
+    for (const int64_t offset : {0, 7, 100, 250}) {
+      Harness harness;
+      harness.band_elements = band_elements;
+      std::atomic<int64_t> runs = 0;
+      harness.on_run = [&](ElementRange) {
+        ++runs;
+        return absl::OkStatus();
+      };
+      harness.Start(Goal::kStream, Batch::Of(Stored{"a", "1"}, Index{}), offset);
+      EXPECT_TRUE(IsOk(harness.AwaitEnd()));
+      EXPECT_EQ(harness.received, Iota(offset));
+      const int64_t slot = std::max(band_elements, kChunkBytes);
+      EXPECT_EQ(runs, (kSourceBytes - offset + slot - 1) / slot);
+    }
+  }
+}
+
+TEST(Request, DescribingReadsNothing) {
+  Harness harness;
+  harness.on_run = [](ElementRange) { return absl::InternalError("the source was read"); };
+  harness.Start(Goal::kDescribe);
+  EXPECT_TRUE(IsOk(harness.AwaitEnd()));
+  EXPECT_TRUE(harness.received.empty());
+}
+
+TEST(Request, AStalledSinkHoldsAFewSlotsAndNoThread) {
+  Harness harness;
+  std::atomic<int64_t> slots = 0;
+  harness.on_chunk = [] {};
+  harness.on_run = [&](ElementRange) {
+    ++slots;
+    return absl::OkStatus();
+  };
+  harness.Start();
+  harness.AwaitIdleThreads();
+  EXPECT_EQ(slots, ResultStream::kMaxSlots);
+  EXPECT_EQ(harness.received.size(), kChunkBytes);
+  EXPECT_GE(harness.admission->usage().memory_bytes, ResultStream::kMaxSlots << 20);
+  harness.request->OnDelivered(false);
+  EXPECT_TRUE(absl::IsCancelled(harness.AwaitEnd()));
+}
+
+TEST(Request, AStopAtAnyStageStartsNoLaterOne) {
+  enum Stage : uint8_t { kStart, kOpen, kPlan, kQueue, kCompute, kDeliver };
+  for (const Stage stage : {kStart, kOpen, kPlan, kQueue, kCompute, kDeliver}) {
+    Harness harness;
+    std::atomic<Stage> furthest = kStart;
+    const auto reach = [&](Stage reached) {
+      if (furthest < reached) furthest = reached;
+      if (reached == stage) harness.stop.request_stop();
+      return absl::OkStatus();
+    };
+    harness.on_open = [&] { return reach(kOpen); };
+    harness.on_planned = [&] { return reach(kPlan); };
+    harness.on_run = [&](ElementRange) { return reach(kCompute); };
+    harness.on_chunk = [&] { harness.request->OnDelivered(reach(kDeliver).ok()); };
+    auto hog = harness.admission->Issue();
+    ASSERT_TRUE(IsOk(hog->Reserve({.memory_bytes = stage == kQueue ? 55 << 20 : 0})));
+
+    reach(kStart).IgnoreError();
+    harness.Start(Goal::kStream, {{Stored{"a"}, Stored{"b"}}, {{Index{}}}});
+    if (stage == kQueue) {
+      harness.AwaitIdleThreads();
+      EXPECT_EQ(harness.admission->queue_length(), 1);
+      reach(kQueue).IgnoreError();
+      harness.admission->ReviewQueue(absl::Now());
+    }
+    hog.reset();
+    EXPECT_TRUE(absl::IsCancelled(harness.AwaitEnd())) << stage;
+    // A slot that was being computed may still be delivered.
+    EXPECT_LE(furthest, stage == kCompute ? kDeliver : stage);
+    EXPECT_LE(harness.received.size(), kChunkBytes);
+  }
+}
+
+TEST(Request, AnErrorWaitsForTheSlotsThatAreStillRunning) {
+  Harness harness;
+  std::latch all_running(ResultStream::kMaxSlots);
+  harness.on_run = [&](ElementRange range) {
+    all_running.arrive_and_wait();
+    if (range.begin == 0) return absl::DataLossError("gone");
+    absl::SleepFor(absl::Milliseconds(20));
+    return absl::OkStatus();
+  };
+  harness.Start();
+  EXPECT_TRUE(absl::IsDataLoss(harness.AwaitEnd()));  // OnEnd checks that no read runs.
+}
+
+TEST(Request, EndsOnceAndInOrderWhateverGoesWrongWhen) {
+  enum Fault : uint8_t { kNone, kSourceFails, kNoMemory, kStopped, kReceiverGone, kFaultCount };
+  std::mt19937 random(1);
+  for (int round = 0; round < 150; ++round) {
+    const auto fault = static_cast<Fault>(round % kFaultCount);
+    const auto at = static_cast<int64_t>(random() % 10) * kChunkBytes;
+    Harness harness;
+    harness.on_chunk = [&] {
+      const bool due = std::ssize(harness.received) > at;
+      if (due && fault == kStopped) harness.stop.request_stop();
+      harness.Later(
+          [&harness, ok = !due || fault != kReceiverGone] { harness.request->OnDelivered(ok); });
+    };
+    harness.on_run = [&](ElementRange range) {
+      if (fault == kNoMemory && range.begin == at) throw std::bad_alloc();
+      return fault == kSourceFails && range.begin == at ? absl::DataLossError("gone")
+                                                        : absl::OkStatus();
+    };
+    harness.Start();
+    EXPECT_EQ(harness.AwaitEnd().ok(), fault == kNone) << round;
+    EXPECT_EQ(harness.received.size() == kSourceBytes, fault == kNone) << round;
+    for (size_t i = 0; i < harness.received.size(); ++i) ASSERT_EQ(harness.received[i], i);
+  }
+}
+
+TEST(Request, TakesInputsInMemoryOrOnDiskUnlessItIsStopped) {
+  for (const int64_t rows : {1, 70'000}) {
+    for (const bool stops : {false, true}) {
+      Harness harness;
+      harness.on_ready_for_inputs = [&] {
+        EXPECT_EQ(harness.admission->usage().spool_bytes, rows > 1 ? rows * kSourceBytes : 0);
+        EXPECT_TRUE(std::filesystem::is_empty(harness.spool.path()));
+        EXPECT_TRUE(
+            IsOk(harness.request->Append(std::vector<std::byte>((rows - 1) * kSourceBytes))));
+        const std::vector<uint8_t> last_row = Iota();
+        EXPECT_TRUE(IsOk(harness.request->Append(std::as_bytes(std::span(last_row)))));
+        if (stops) harness.stop.request_stop();
+        harness.request->EndInputs();
+      };
+      harness.Start(Goal::kExchange, Batch::Of(Uint8({rows, kSourceBytes}), Index{-1}));
+      EXPECT_EQ(absl::IsCancelled(harness.AwaitEnd()), stops);
+      EXPECT_EQ(harness.received, stops ? std::vector<uint8_t>() : Iota());
+    }
+  }
+}
+
+TEST(Request, RefusesInputsThatCannotBeSpooled) {
+  const auto exchange = [](int64_t bytes, const char* folder) {
+    Harness harness;
+    harness.engine.spool_directory /= folder;
+    harness.Start(Goal::kExchange, Batch::Of(Uint8({bytes}), Index{0}));
+    return harness.AwaitEnd();
+  };
+  EXPECT_TRUE(Fails(exchange(int64_t{1} << 60U, ""), ErrorReason::kDiskFull));
+  EXPECT_TRUE(Fails(exchange(21 << 20, ""), ErrorReason::kLimitExceeded, "--spool-limit"));
+  EXPECT_TRUE(Fails(exchange(17 << 20, "none"), ErrorReason::kIoError, "none"));
+}
+
+TEST(Request, KeepsOpenOnlyTheFilesThatItsTicketHasRoomFor) {
+  Harness harness;
+  Batch batch;
+  for (int64_t i = 0; i < kSourceBytes; ++i) {
+    batch.sources.emplace_back(Stored{std::to_string(i)});
+    batch.operations.push_back({Index{i}, i});
+  }
+  harness.on_run = [&](ElementRange) {
+    EXPECT_LE(harness.open_sources, 16 + 4 + ResultStream::kMaxSlots);
+    return absl::OkStatus();
+  };
+  harness.Start(Goal::kStream, batch);
+  EXPECT_TRUE(IsOk(harness.AwaitEnd()));
+  EXPECT_EQ(harness.received, Iota());
+}
+
+// Under AddressSanitizer the allocator reports nothing, and only the second check has force.
+TEST(Job, PlanningTakesNoMoreThanItsEstimate) {
+  const auto in_use = [] {
+    return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
+  };
+  for (const Batch& one :
+       {Batch::Of(Uint8({9, 9}), Index{0}), Batch::Of(Uint8({9}), Index{IndexList(100)}),
+        Batch::Of(Uint8(Shape(25, 3)), Index(25, Slice{.step = 2})),
+        Batch::Of(Uint8({}), Index(kMaxRank, NewAxis{})), Batch::Of(Range{0, 9})}) {
+    const Batch batch{one.sources, std::vector(2000, one.operations[0])};
+    const Sources sources(batch.sources.size());
+    const int64_t before = in_use();
+    const Job job = Must(Job::Make(batch, sources));
+    EXPECT_LE(in_use() - before, Job::PlanningBytes(batch, sources));
+    EXPECT_LE(Job::PlanningBytes(batch, sources), 2000 * 4096);
+  }
+}
+
+}  // namespace
+}  // namespace tensorslice::server
