@@ -14,11 +14,11 @@
 namespace tensorslice {
 namespace {
 
-// Positions along one dimension, for oneTBB to share out in whole units. The last unit takes the
-// remainder.
-class Units {
+// Groups the positions along one dimension into units, which oneTBB shares out whole. The last unit
+// also takes the remainder.
+class WorkUnits {
  public:
-  Units(int64_t count, int64_t unit, int64_t position_cost, int64_t min_task_bytes)
+  WorkUnits(int64_t count, int64_t unit, int64_t position_cost, int64_t min_task_bytes)
       : count_(count),
         unit_(unit),
         per_task_(std::max<int64_t>(min_task_bytes / (unit * position_cost), 1)) {}
@@ -38,11 +38,12 @@ class Units {
   int64_t per_task_;
 };
 
-// Calls `run` with parts of `out` that start at whole elements, and with the offset of each.
+// Cuts `out` into parts that start at whole elements, and calls `run` with each part's offset and
+// bytes. The calls run in parallel if there is enough work.
 void ForEachPart(std::span<std::byte> out, int64_t min_task_bytes,
                  absl::FunctionRef<void(int64_t, std::span<std::byte>)> run) {
   if (std::ssize(out) / 2 < min_task_bytes) return run(0, out);
-  const Units lines(std::ssize(out), cpu::kCacheLineBytes, 1, min_task_bytes);
+  const WorkUnits lines(std::ssize(out), cpu::kCacheLineBytes, 1, min_task_bytes);
   tbb::parallel_for(tbb::blocked_range<int64_t>(0, lines.size(), lines.grain()),
                     [&](const tbb::blocked_range<int64_t>& units) {
                       const ElementRange part = lines.Positions(units);
@@ -50,6 +51,7 @@ void ForEachPart(std::span<std::byte> out, int64_t min_task_bytes,
                     });
 }
 
+// Runs all of `copy`: on the calling thread if it is small, and otherwise in parallel blocks.
 void RunBlocks(const cpu::RowCopy& copy, int64_t min_task_bytes) {
   const cpu::Block whole = copy.whole();
   const int64_t row_cost = whole.columns.size() * copy.CellCost();
@@ -57,8 +59,8 @@ void RunBlocks(const cpu::RowCopy& copy, int64_t min_task_bytes) {
 
   // Rows are cut only if each is worth several tasks.
   const int64_t column_cost = std::min(copy.row_unit(), whole.rows.size()) * copy.CellCost();
-  const Units rows(whole.rows.size(), copy.row_unit(), row_cost, min_task_bytes);
-  const Units columns(whole.columns.size(), copy.column_unit(), column_cost, min_task_bytes);
+  const WorkUnits rows(whole.rows.size(), copy.row_unit(), row_cost, min_task_bytes);
+  const WorkUnits columns(whole.columns.size(), copy.column_unit(), column_cost, min_task_bytes);
   tbb::parallel_for(tbb::blocked_range2d<int64_t>(0, rows.size(), rows.grain(), 0, columns.size(),
                                                   columns.grain()),
                     [&](const tbb::blocked_range2d<int64_t>& block) {
@@ -75,6 +77,7 @@ std::string CpuBackend::Describe() const {
 absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte> source,
                               std::span<std::byte> out) const {
   RunBlocks(cpu::RowCopy(copy, source.data(), out), options_.min_task_bytes);
+  // The kernels move bytes as they are, so a big-endian source takes a second pass over the output.
   if (copy.swap_bytes > 1) {
     ForEachPart(out, options_.min_task_bytes, [&](int64_t /*offset*/, std::span<std::byte> part) {
       cpu::BestKernels().swap_bytes(part, copy.swap_bytes);

@@ -1,6 +1,7 @@
 #include "gather.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 #include "prefetch.h"
@@ -8,7 +9,7 @@
 namespace tensorslice::cpu {
 namespace {
 
-// A cell is one move of kMove bytes if kExact, and else two that overlap.
+// Moves one cell: with one move of kMove bytes if kExact, and otherwise with two that overlap.
 template <int64_t kMove, bool kExact>
 struct Cell {
   int64_t inexact_bytes;
@@ -71,6 +72,7 @@ void GatherCells(const Rows& rows) {
   rows.columns.list != nullptr ? GatherListed(rows, cell) : GatherStrided(rows, cell);
 }
 
+// Picks the largest power of two, up to kMove, that a cell can be moved with.
 template <int64_t kMove>
 void GatherBySize(const Rows& rows) {
   if (rows.cell_bytes == kMove) {
@@ -84,6 +86,9 @@ void GatherBySize(const Rows& rows) {
 
 }  // namespace
 
-void Gather(const Rows& rows) { GatherBySize<kMaxGatherBytes / 2>(rows); }
+void Gather(const Rows& rows) {
+  assert(rows.cell_bytes > 0 && rows.cell_bytes <= kMaxGatherBytes);
+  GatherBySize<kMaxGatherBytes / 2>(rows);
+}
 
 }  // namespace tensorslice::cpu

@@ -15,7 +15,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-// The others build on this one.
+// The other -inl.h files use what this one defines, so it comes first.
 #include "runs-inl.h"
 
 #include "range-inl.h"

@@ -12,13 +12,15 @@
 
 namespace tensorslice::cpu {
 
+// The kernels of one instruction set. They keep no state, so any thread may call them.
 struct Kernels {
   const char* instruction_set;
 
-  // Rows that are contiguous in the source, and at least a cache line long.
+  // Copies rows that are contiguous in the source and at least a cache line long.
   void (*copy_runs)(const Rows& rows);
 
-  // Rows of at least kShuffleBytes. Null if the instruction set has no vectors.
+  // Copies rows of at least kShuffleBytes by permuting bytes as `pattern` says. This pointer is
+  // null if the instruction set has no vectors.
   void (*shuffle)(const Rows& rows, const ShufflePattern& pattern);
 
   // Writes each row as a column of the output. A cell is one element.
@@ -27,11 +29,12 @@ struct Kernels {
   // Reverses each group of `group_bytes` in place.
   void (*swap_bytes)(std::span<std::byte> bytes, int group_bytes);
 
-  // Writes the elements from position `first` on.
+  // Fills `out` with the elements of `progression` from position `first` on.
   void (*fill)(const Progression& progression, int64_t first, std::span<std::byte> out);
 };
 
-// The kernels for the best instruction set that the CPU has.
+// Returns the kernels for the best instruction set that the CPU has. They last as long as the
+// process.
 const Kernels& BestKernels();
 
 }  // namespace tensorslice::cpu

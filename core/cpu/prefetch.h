@@ -1,6 +1,9 @@
 // One core is limited by how many cache misses it has in flight, and the hardware's prefetcher
-// starts afresh at each row and page. So every kernel asks for its source and its output ahead of
-// time. A prefetch is no access: it may name any address.
+// starts afresh at each row and page. So every kernel asks for its source and its output
+// kPrefetchBytes ahead of where it works. A prefetch is not an access, so it may name any address.
+//
+// The kernels use no streaming stores, because those measured no faster than ordinary stores to
+// prefetched lines.
 #pragma once
 
 #include <algorithm>
@@ -24,11 +27,13 @@ inline constexpr int64_t kPrefetchBytes = 2048;
   Prefetch(to, kPrefetchBytes);
 }
 
-// For a kernel that walks each row in equal steps: where it will read kPrefetchBytes later. That is
-// some rows ahead if they are short, and else further along the row or early in the next.
+// Works out, for a kernel that walks each row in equal steps, where it will read kPrefetchBytes
+// later. That is some rows ahead if rows are short, and otherwise further along the row or early in
+// the next.
 class Lookahead {
  public:
-  // `pitch` is the distance between steps in the source, and `step_bytes` the least each reads.
+  // A row takes `steps` steps, which lie `pitch` bytes apart in the source and each read at least
+  // `step_bytes`.
   Lookahead(int64_t steps, int64_t pitch, int64_t step_bytes) : row_pitch_(steps * pitch) {
     const int64_t fetched = std::max(step_bytes, std::min(std::abs(pitch), kCacheLineBytes));
     const bool long_rows = steps * fetched > kPrefetchBytes;
@@ -38,7 +43,8 @@ class Lookahead {
     turn_ = steps - steps_ahead;
   }
 
-  // What to add to the addresses that one row reads.
+  // What to add to an address that one row reads, to get the address to prefetch. The distance
+  // changes at step `turn`, from which on the prefetches fall in the next row.
   struct Distances {
     int64_t turn;
     int64_t before_turn;
@@ -46,7 +52,7 @@ class Lookahead {
 
     int64_t At(int64_t step) const { return step < turn ? before_turn : after_turn; }
 
-    // The step, at most `steps`, up to which At(step) holds.
+    // Returns the first later step at which At() may change, or else `steps`.
     int64_t Until(int64_t step, int64_t steps) const { return step < turn ? turn : steps; }
   };
 

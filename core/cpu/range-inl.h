@@ -1,4 +1,5 @@
-// The terms of ranges, each computed from its position alone.
+// The kernel that fills a buffer with the elements of a range. It computes a vector of elements
+// from a vector of positions, so it can start anywhere.
 #if defined(TENSORSLICE_CPU_RANGE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORSLICE_CPU_RANGE_INL_H_
 #undef TENSORSLICE_CPU_RANGE_INL_H_
@@ -28,15 +29,15 @@ using Doubles = hn::Vec<DoubleTag>;
 using Floats = hn::Vec<FloatTag>;
 
 HWY_INLINE Floats ToFloats(Doubles values) {
-#if HWY_TARGET == HWY_SCALAR  // Where DemoteTo saturates instead of overflowing.
+#if HWY_TARGET == HWY_SCALAR  // On this target DemoteTo saturates instead of overflowing.
   return hn::Set(FloatTag(), static_cast<float>(hn::GetLane(values)));
 #else
   return hn::DemoteTo(FloatTag(), values);
 #endif
 }
 
-// Rounding to a float type and its encoding, for values that are held in doubles. Highway's own
-// conversions to 16 bits truncate on some targets.
+// Rounds values that are held in doubles to a narrower float type, and encodes them in it.
+// Highway's own conversions to 16 bits will not do, because they truncate on some targets.
 class FloatFormat {
  public:
   explicit FloatFormat(DataType type)
@@ -47,7 +48,8 @@ class FloatFormat {
         to_rounder_(std::ldexp(1.0, std::numeric_limits<double>::digits - 1 - fraction_bits_)),
         rebias_(std::ldexp(1.0F, bias_ - (std::numeric_limits<float>::max_exponent - 1))) {}
 
-  // To nearest, ties to even: adding a power of two whose last place is the format's does that.
+  // Rounds to the nearest value of the format, with ties to even. The processor does so itself when
+  // we add a power of two whose last place as a double is the format's last place.
   HWY_INLINE Doubles Round(Doubles values) const {
     const DoubleTag d;
     const Doubles infinity = hn::Set(d, std::numeric_limits<double>::infinity());
@@ -59,7 +61,7 @@ class FloatFormat {
     return hn::CopySignToAbs(hn::IfThenElse(fits, rounded, infinity), values);
   }
 
-  // `values` are exact in the format, which has 16 bits.
+  // Returns the bits of `values`. The format must have 16 bits, and `values` be exact in it.
   HWY_INLINE auto Encode16(Doubles values) const {
     const hn::RebindToSigned<FloatTag> d;
     const Floats floats = ToFloats(values);
@@ -124,8 +126,9 @@ void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte>
   Generate(out, [&]() HWY_ATTR { return values = hn::Add(values, step); });
 }
 
-// Positions are counted in doubles, where they are exact. `term` maps them to values, and `encode`
-// those to the lanes of the result.
+// Fills `out` from position `first` on. Positions are counted in doubles, where they are exact.
+// `term` maps a vector of positions to lanes of the result, and `encode` maps values to such lanes,
+// for the elements that `terms.first_two` overrides.
 template <typename Term, typename Encode>
 void GenerateFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Term term,
                     Encode encode) {

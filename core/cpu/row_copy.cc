@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <cstdlib>
 
 #include "gather.h"
@@ -17,7 +18,8 @@ std::span<const CopyAxis> DropLast(std::span<const CopyAxis> axes) {
   return axes.first(axes.size() - 1);
 }
 
-// Fewer output columns than this are as many streams of reads, which need no blocking.
+// With fewer output columns than this, the source is read as that many sequential streams, and
+// tiles would gain nothing.
 constexpr int64_t kMinTransposedColumns = 16;
 
 bool IsTransposed(std::span<const CopyAxis> axes, int64_t elements) {
@@ -89,6 +91,8 @@ int64_t RowCopy::CellCost() const {
 }
 
 void RowCopy::Run(const Block& block) const {
+  assert(block.rows.begin >= 0 && block.rows.end <= row_count_);
+  assert(block.columns.begin >= 0 && block.columns.end <= columns_.count);
   const bool transposed = kernel_ == Kernel::kTranspose;
   const int64_t out_stride = (transposed ? row_count_ : columns_.count) * cell_bytes_;
   const int64_t row_step = transposed ? cell_bytes_ : out_stride;
@@ -117,8 +121,10 @@ void RowCopy::Run(const Block& block) const {
 void RowCopy::RunKernel(const Rows& rows) const {
   switch (kernel_) {
     case Kernel::kRuns:
+      assert(rows.RowBytes() >= kCacheLineBytes);
       return kernels_.copy_runs(rows);
     case Kernel::kShuffle:
+      assert(pattern_.has_value() && rows.RowBytes() >= kShuffleBytes);
       return kernels_.shuffle(rows, *pattern_);
     case Kernel::kTranspose:
       return kernels_.transpose(rows);

@@ -10,7 +10,7 @@ RowCursor::RowCursor(std::span<const CopyAxis> axes, int64_t first_row) {
   outer_axes_ = axes.first(axes.size() - 1);
   inner_axis_ = axes.back();
 
-  // Small copies start at row 0, and would notice the divisions.
+  // Small copies start at row 0, and are quick enough that skipping the divisions matters.
   const auto take_digit = [&](int64_t base) {
     return first_row == 0 ? 0 : std::exchange(first_row, first_row / base) % base;
   };

@@ -14,7 +14,7 @@ class RowCursor {
   // `axes` must outlive the cursor. With none, there is one row, at offset 0.
   RowCursor(std::span<const CopyAxis> axes, int64_t first_row);
 
-  // Fills `offsets`, which has room for no more rows than are left.
+  // Fills `offsets` with those of the next rows. At least that many rows must be left.
   void Next(std::span<int64_t> offsets);
 
  private:

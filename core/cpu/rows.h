@@ -16,13 +16,15 @@ struct Rows {
   static constexpr int64_t kLookahead = 32;
 
   const std::byte* source;
-  const int64_t* offsets;  // Of `count` rows, and then of kLookahead more to prefetch.
+  // The offsets of `count` rows from `source`, followed by kLookahead more that are only
+  // prefetched.
+  const int64_t* offsets;
   int64_t count;
-  CopyAxis columns;  // Leads from cell to cell in the source.
+  CopyAxis columns;  // The axis that leads from cell to cell in the source.
   int64_t cell_bytes;
 
   std::byte* out;
-  int64_t out_stride;  // From one row of the output to the next.
+  int64_t out_stride;  // Bytes from one row of the output to the next.
 
   const std::byte* From(int64_t row) const { return source + offsets[row]; }
   std::byte* To(int64_t row) const { return out + row * out_stride; }

@@ -1,4 +1,4 @@
-// Contiguous runs.
+// The kernel for rows that are contiguous in the source.
 #if defined(TENSORSLICE_CPU_RUNS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORSLICE_CPU_RUNS_INL_H_
 #undef TENSORSLICE_CPU_RUNS_INL_H_
@@ -35,9 +35,10 @@ HWY_INLINE void CopyLine(const std::byte* from, std::byte* to) {
 #endif
 }
 
-// Copies a line at a time. The first and the last overlap their neighbours.
+// Copies each row a cache line at a time. The first and last lines may overlap their neighbours, so
+// there is no remainder to handle.
 inline void CopyRuns(const Rows& batch) {
-  const Rows rows = batch;  // A copy stays in registers across the stores.
+  const Rows rows = batch;  // A local copy can stay in registers across the stores.
   const int64_t bytes = rows.RowBytes();
   const int64_t last_line = bytes - kCacheLineBytes;
   const Lookahead lookahead(bytes, 1, 1);

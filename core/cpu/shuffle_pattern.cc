@@ -1,6 +1,7 @@
 #include "shuffle_pattern.h"
 
 #include <algorithm>
+#include <cassert>
 #include <limits>
 
 #include "row_cursor.h"
@@ -11,12 +12,14 @@ namespace {
 // For each byte of a vector of output, where it is in the source.
 using ByteOffsets = std::array<int64_t, kShuffleBytes>;
 
-// Covers the first `wanted` bytes with the fewest windows that lie among all of `offsets`.
-bool Cover(const ByteOffsets& offsets, int wanted, ShuffleTables& tables) {
+// Fills `tables` with the fewest windows that cover the first `wanted` bytes, and that lie between
+// the lowest and the highest of all `offsets`. Returns false if that cannot be done.
+bool BuildTables(const ByteOffsets& offsets, int wanted, ShuffleTables& tables) {
   constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
   const auto [lowest, highest] = std::ranges::minmax(offsets);
   const int64_t last_window = highest + 1 - kShuffleBytes;
-  if (last_window < lowest) return false;  // A list repeats itself.
+  // The offsets can span less than a vector if a list repeats a position.
+  if (last_window < lowest) return false;
 
   int64_t uncovered = *std::min_element(offsets.begin(), offsets.begin() + wanted);
   for (tables.loads = 0; uncovered != kNone; ++tables.loads) {
@@ -41,8 +44,10 @@ bool Cover(const ByteOffsets& offsets, int wanted, ShuffleTables& tables) {
 std::optional<ShufflePattern> ShufflePattern::Make(const CopyAxis& columns,
                                                    std::span<const CopyAxis> cell_axes,
                                                    int element_bytes) {
+  assert(columns.list == nullptr);
   int elements = 1;
   for (const CopyAxis& axis : cell_axes) elements *= static_cast<int>(axis.count);
+  assert(elements * element_bytes <= kShuffleBytes);
   std::array<int64_t, kShuffleBytes> element_offsets{};
   RowCursor(cell_axes, 0).Next(std::span(element_offsets).first(elements));
 
@@ -62,8 +67,8 @@ std::optional<ShufflePattern> ShufflePattern::Make(const CopyAxis& columns,
 
   const int cells = kShuffleBytes / cell_bytes;
   ShufflePattern pattern{.cells_per_vector = cells};
-  if (!Cover(first_bytes, cells * cell_bytes, pattern.body) ||
-      !Cover(last_bytes, kShuffleBytes, pattern.tail)) {
+  if (!BuildTables(first_bytes, cells * cell_bytes, pattern.body) ||
+      !BuildTables(last_bytes, kShuffleBytes, pattern.tail)) {
     return std::nullopt;
   }
   return pattern;

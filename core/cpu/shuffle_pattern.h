@@ -14,10 +14,11 @@ namespace tensorslice::cpu {
 inline constexpr int kShuffleBytes = 16;
 inline constexpr int kMaxShuffleLoads = 8;
 
-// Makes one vector of output by loading windows of the source, looking bytes up in each, and
-// joining the results with `or`. No window reaches past the first or last byte that a row needs.
+// The tables that make one vector of output: the kernel loads windows of the source, looks bytes up
+// in each, and joins the results with `or`. No window reaches past the first or last byte that a
+// row needs.
 struct ShuffleTables {
-  static constexpr uint8_t kZero = 0x80;
+  static constexpr uint8_t kZero = 0x80;  // A look-up entry that yields a zero byte.
 
   int loads = 0;
   std::array<int64_t, kMaxShuffleLoads> windows;  // Offsets from the cell that the tables are for.
@@ -25,14 +26,18 @@ struct ShuffleTables {
 };
 
 struct ShufflePattern {
-  // A cell is `cell_axes` over elements, at most kShuffleBytes in all. `columns` is no list, and
-  // makes a row longer than that. No value if a vector would need too many loads.
+  // Returns the pattern for cells whose elements `cell_axes` enumerate, or no value if the bytes of
+  // a vector cannot be reached with kMaxShuffleLoads loads. A cell must take at most kShuffleBytes.
+  // `columns` must not be a list, and must make a row longer than kShuffleBytes.
   static std::optional<ShufflePattern> Make(const CopyAxis& columns,
                                             std::span<const CopyAxis> cell_axes, int element_bytes);
 
   int64_t cells_per_vector;
-  ShuffleTables body;  // The whole cells that fit a vector, for the first of them.
-  ShuffleTables tail;  // The last kShuffleBytes of a row, for its last cell.
+  // These tables make as many whole cells as fit a vector. Their windows are relative to the first
+  // of those cells.
+  ShuffleTables body;
+  // These make the last kShuffleBytes of a row. Their windows are relative to its last cell.
+  ShuffleTables tail;
 };
 
 }  // namespace tensorslice::cpu

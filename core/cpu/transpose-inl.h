@@ -41,7 +41,8 @@ HWY_INLINE int64_t TransposeSquares(const std::byte* from, int64_t from_stride, 
 #else
   const hn::ScalableTag<uint8_t> bytes;
   const hn::ScalableTag<hwy::UnsignedFromSize<std::min<size_t>(kBytes, 8)> > d;
-  // The rows after each round. A std::array's members would be compiled for another target.
+  // This holds the rows after each round. It is a plain array, because the member functions of a
+  // std::array would be compiled for another target.
   constexpr int kRounds = std::countr_zero(size_t{kSide});
   hn::Vec<decltype(d)> rows[kRounds + 1][kSide];
 #pragma GCC unroll 16
@@ -66,13 +67,15 @@ HWY_INLINE int64_t TransposeSquares(const std::byte* from, int64_t from_stride, 
 #endif
 }
 
+// A square of elements of kBytes each, small enough to stay in the first-level cache.
 template <int64_t kBytes>
 class Tile {
  public:
   static constexpr int64_t kRowBytes = kBytes == 1 ? 128 : 256;
   static constexpr int64_t kSide = kRowBytes / kBytes;
 
-  // Takes `height` rows from `first_row` on, and of each the `columns` from `offset`.
+  // Loads `height` rows from `first_row` on. Of each row it takes the elements that `columns` leads
+  // to, starting `offset` bytes from the row's origin.
   void Read(const Rows& rows, int64_t first_row, int64_t height, int64_t offset,
             const CopyAxis columns) {
     const bool contiguous = columns.list == nullptr && columns.byte_stride == kBytes;
@@ -94,6 +97,7 @@ class Tile {
     }
   }
 
+  // Writes the tile's first `width` columns as rows of the output, `stride` bytes apart.
   void WriteTransposed(int64_t height, int64_t width, std::byte* to, int64_t stride) const {
     std::array<std::byte, kSquare * kRowBytes> edge;
     for (int64_t column = 0; column < width; column += kSquare) {
@@ -117,7 +121,8 @@ class Tile {
  private:
   static constexpr int64_t kSquare = kBlockBytes / kBytes;
   static constexpr int64_t kStrips = kRowBytes / kBlockBytes;
-  static constexpr int64_t kStripPitch = kSquare * kRowBytes + kCacheLineBytes;  // No power of two.
+  // This is deliberately not a power of two, so that strips do not evict each other.
+  static constexpr int64_t kStripPitch = kSquare * kRowBytes + kCacheLineBytes;
   static constexpr int64_t kRowsAhead = kPrefetchBytes / kRowBytes;
 
   HWY_INLINE void PutRow(size_t row, const std::byte* from) {
@@ -133,7 +138,7 @@ class Tile {
     Prefetch(base, offset + bytes - 1);
   }
 
-  // Inlined, it would become a string instruction, which is slow to start.
+  // If this were inlined it would become a string instruction, which is slow to start.
   static HWY_NOINLINE void CopyShortRun(const std::byte* from, std::byte* to, int64_t bytes) {
     std::memcpy(to, from, bytes);
   }

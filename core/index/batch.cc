@@ -6,8 +6,9 @@
 namespace tensorslice {
 namespace {
 
-absl::Status Blame(const absl::Status& status, std::string_view kind,
-                   std::optional<int64_t> ErrorDetails::* field, int64_t position, int64_t count) {
+absl::Status WithPosition(const absl::Status& status, std::string_view kind,
+                          std::optional<int64_t> ErrorDetails::* field, int64_t position,
+                          int64_t count) {
   ErrorDetails details = DetailsOf(status);
   details.*field = position;
   const std::string context = absl::StrFormat("%s %d", kind, position);
@@ -17,11 +18,11 @@ absl::Status Blame(const absl::Status& status, std::string_view kind,
 }  // namespace
 
 absl::Status BlameOperation(const absl::Status& status, int64_t position, int64_t count) {
-  return Blame(status, "operation", &ErrorDetails::operation, position, count);
+  return WithPosition(status, "operation", &ErrorDetails::operation, position, count);
 }
 
 absl::Status BlameSource(const absl::Status& status, int64_t position, int64_t count) {
-  return Blame(status, "source", &ErrorDetails::source, position, count);
+  return WithPosition(status, "source", &ErrorDetails::source, position, count);
 }
 
 Batch Batch::Of(BatchSource source, SliceOperation slice) {

@@ -30,10 +30,11 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
 
-// An integer and a new axis for every axis, and an ellipsis.
+// The longest valid index has an integer and a new axis for every axis, and an ellipsis.
 constexpr size_t kMaxTerms = 2 * kMaxRank + 1;
 
-// Nobody nests deeper, and each level takes a pass over the text.
+// This many nested brackets are stripped from around an index. Real indexes have fewer, and each
+// level takes a pass over the text.
 constexpr int kMaxEnclosures = 4;
 
 constexpr std::array kIntegerTypes = {"int64",  "int32",  "int16",  "int8", "intp",
@@ -51,7 +52,8 @@ std::string_view WithoutModule(std::string_view text) {
   return text;
 }
 
-// What `text` encloses, if it starts with `opening` and ends with the bracket that closes it.
+// Returns what `text` encloses if it starts with `opening` and ends with the bracket that closes
+// that, and otherwise no value.
 std::optional<std::string_view> Enclosed(std::string_view text, std::string_view opening,
                                          char close) {
   if (!text.starts_with(opening)) return std::nullopt;
@@ -78,6 +80,8 @@ std::string_view WithoutEnclosures(std::string_view text) {
   return text;
 }
 
+// A recursive-descent parser for the grammar above. Each Take function consumes its token if that
+// comes next, and otherwise consumes nothing but spaces.
 class Parser {
  public:
   explicit Parser(std::string_view text) : text_(text), rest_(WithoutEnclosures(text)) {}
@@ -130,7 +134,7 @@ class Parser {
     return list;
   }
 
-  // NumPy takes a tuple among other terms for a list.
+  // Parses what follows "(". NumPy treats a tuple among other terms as a list.
   absl::StatusOr<IndexTerm> Tuple() {
     const std::string_view start = rest_;
     if (const std::optional<int64_t> alone = TakeInteger(); alone && Take(")")) return *alone;
@@ -177,7 +181,8 @@ class Parser {
     return std::nullopt;
   }
 
-  // Python's integers have no bounds. Saturating keeps their meaning: no axis is that long.
+  // Python's integers have no bounds, so one that overflows saturates here. That keeps its meaning,
+  // because no axis is so long.
   std::optional<int64_t> TakeDigits() {
     using Limits = std::numeric_limits<int64_t>;
     const std::string_view before = rest_;
@@ -199,7 +204,7 @@ class Parser {
 
   bool IsDigitAt(size_t at) const { return at < rest_.size() && absl::ascii_isdigit(rest_[at]); }
 
-  // Skips spaces.
+  // Skips spaces, and returns whether the text has ended.
   bool AtEnd() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(kSpaces), rest_.size()));
     return rest_.empty();
@@ -211,7 +216,7 @@ class Parser {
     return true;
   }
 
-  // Takes one of NumPy's names, with or without the module's.
+  // Takes one of NumPy's names, with or without "np." or "numpy." in front.
   bool TakeName(std::string_view name) {
     if (AtEnd() || !WithoutModule(rest_).starts_with(name)) return false;
     rest_ = WithoutModule(rest_).substr(name.size());

@@ -42,7 +42,8 @@ std::array<std::pair<std::string_view, Scalar>, 3> ArgumentsOf(const Range& rang
   return {{{"start", range.start}, {"limit", range.limit}, {"delta", range.delta}}};
 }
 
-// The result of a range whose delta points away from its limit.
+// Returns the count of a range whose delta points away from its limit: 0, or an error for the
+// frameworks that refuse such a range.
 absl::StatusOr<int64_t> CountWhenPointingAway(const Range& range) {
   if (range.like != Framework::kTensorflow && range.like != Framework::kPytorch) return 0;
   return Error(kInvalidRange, "a delta of %s points away from the limit %s when starting at %s",
@@ -108,8 +109,9 @@ absl::StatusOr<FloatArguments> TakeFloatArguments(const Range& range) {
   return FloatArguments{take(range.start), take(range.limit), take(range.delta)};
 }
 
-// The number whose ceiling is the count. Rounding the double result of one operation on narrower
-// floats gives what the same operation in the narrower type gives.
+// Returns the number whose ceiling is the count, computed as the range's framework does. Rounding
+// the double result of one operation on narrower floats gives what the same operation in the
+// narrower type gives.
 double FloatQuotient(const Range& range, const FloatArguments& arguments) {
   const auto in_type = [&](double value) { return RoundToType(value, range.type); };
   double distance = arguments.limit - arguments.start;

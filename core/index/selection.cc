@@ -1,6 +1,7 @@
 #include "tensorslice/selection.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "tensorslice/error.h"
@@ -12,12 +13,13 @@ namespace {
 using enum ErrorReason;
 
 // What has to be known about the whole index before any one term can be resolved.
-struct Census {
-  int64_t axes_named = 0;
+struct IndexSummary {
+  int64_t axes_named = 0;  // How many of the source's axes the terms consume.
+  // NumPy puts a list's axis first if other terms separate the list from an integer.
   bool list_goes_first = false;
 };
 
-absl::StatusOr<Census> TakeCensus(const Index& index, int64_t rank) {
+absl::StatusOr<IndexSummary> Summarize(const Index& index, int64_t rank) {
   int64_t ellipses = 0;
   int64_t new_axes = 0;
   int64_t lists = 0;
@@ -41,10 +43,11 @@ absl::StatusOr<Census> TakeCensus(const Index& index, int64_t rank) {
     return Error(kInvalidIndex, "too many indices: the tensor has rank %d, but %d were given", rank,
                  axes_named);
   }
-  return Census{axes_named, lists == 1 && advanced_groups > 1};
+  return IndexSummary{axes_named, lists == 1 && advanced_groups > 1};
 }
 
-// Unsigned, because the lowest int64_t cannot be negated.
+// Returns how many positions lie from `start` up to but not including `stop`. The step's size is
+// unsigned, because the lowest int64_t cannot be negated.
 int64_t CountSteps(int64_t start, int64_t stop, int64_t step) {
   const int64_t distance = step > 0 ? stop - start : start - stop;
   if (distance <= 0) return 0;
@@ -56,8 +59,8 @@ int64_t CountSteps(int64_t start, int64_t stop, int64_t step) {
 // Visits the terms from left to right, consuming the source's axes.
 class Resolver {
  public:
-  Resolver(const Shape& shape, const Census& census, Selection& selection)
-      : shape_(shape), census_(census), selection_(selection) {}
+  Resolver(const Shape& shape, const IndexSummary& summary, Selection& selection)
+      : shape_(shape), summary_(summary), selection_(selection) {}
 
   absl::Status operator()(int64_t position) {
     if (!InRange(position)) return OutOfRange(position);
@@ -83,7 +86,7 @@ class Resolver {
   }
 
   absl::Status operator()(Ellipsis /*unused*/) {
-    TakeWholeAxes(std::ssize(shape_) - census_.axes_named);
+    TakeWholeAxes(std::ssize(shape_) - summary_.axes_named);
     return absl::OkStatus();
   }
 
@@ -106,7 +109,7 @@ class Resolver {
       position = Wrap(position);
     }
     auto& axes = selection_.axes;
-    axes.insert(census_.list_goes_first ? axes.begin() : axes.end(),
+    axes.insert(summary_.list_goes_first ? axes.begin() : axes.end(),
                 {.count = std::ssize(list), .source_axis = axis(), .uses_list = true});
     selection_.origin.push_back(0);
     return absl::OkStatus();
@@ -116,7 +119,10 @@ class Resolver {
 
  private:
   int axis() const { return static_cast<int>(selection_.origin.size()); }
-  int64_t length() const { return shape_[axis()]; }
+  int64_t length() const {
+    assert(axis() < std::ssize(shape_));
+    return shape_[axis()];
+  }
   int64_t Wrap(int64_t position) const { return position < 0 ? position + length() : position; }
   bool InRange(int64_t position) const { return position >= -length() && position < length(); }
 
@@ -133,7 +139,7 @@ class Resolver {
   }
 
   const Shape& shape_;
-  const Census& census_;
+  const IndexSummary& summary_;
   Selection& selection_;
 };
 
@@ -146,9 +152,9 @@ Shape Selection::ResultShape() const {
 }
 
 absl::StatusOr<Selection> Resolve(const Index& index, const Shape& shape) {
-  TS_ASSIGN_OR_RETURN(const Census census, TakeCensus(index, std::ssize(shape)));
+  TS_ASSIGN_OR_RETURN(const IndexSummary summary, Summarize(index, std::ssize(shape)));
   Selection selection;
-  Resolver resolver(shape, census, selection);
+  Resolver resolver(shape, summary, selection);
   for (const IndexTerm& term : index) TS_RETURN_IF_ERROR(std::visit(resolver, term));
   resolver.TakeRemainingAxes();
   return selection;

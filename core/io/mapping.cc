@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cassert>
 #include <cerrno>
 #include <csignal>
 #include <mutex>
@@ -15,13 +16,15 @@
 namespace tensorslice::io {
 namespace {
 
-// Where one mapping lies. The signal handler can take no lock, so this is a sequence lock: it
-// believes an extent only if `sequence` was even and the same before and after.
+// Records where one mapping lies, for the signal handler. A handler cannot take a mutex, so this is
+// a sequence lock: the extent is valid only if `sequence_` was even, and the same before and after
+// reading it.
 class Slot {
  public:
   bool TryClaim() { return !claimed_.load(std::memory_order_relaxed) && !claimed_.exchange(true); }
 
   void Publish(std::span<std::byte> extent) {
+    assert(claimed_);
     ++sequence_;
     data_ = extent.data();
     size_ = extent.size();
@@ -34,9 +37,9 @@ class Slot {
     claimed_ = false;
   }
 
-  // If `address` is in this mapping, makes it readable. The flag is set first, so that no thread
-  // can see the zeros and miss it.
-  bool Repair(const void* address) {
+  // If `address` is in this mapping, replaces the whole mapping with zeros and returns whether that
+  // worked. The flag is set first, so that no thread can see the zeros and miss it.
+  bool ZeroMappingAt(const void* address) {
     const uint32_t before = sequence_;
     std::byte* const data = data_;
     const size_t size = size_;
@@ -59,7 +62,8 @@ class Slot {
   std::atomic<bool> faulted_ = false;
 };
 
-// Half of the mappings that Linux allows a process by default: the allocator needs some too.
+// This is half of the mappings that Linux allows a process by default, since the allocator needs
+// some too.
 constexpr size_t kMaxMappings = 32768;
 
 constinit std::array<Slot, kMaxMappings> slots;
@@ -72,17 +76,17 @@ std::optional<size_t> ClaimSlot() {
   return std::nullopt;
 }
 
-bool Repair(const void* address) {
+bool ZeroMappingAt(const void* address) {
   const int saved_errno = errno;
   bool repaired = false;
-  for (size_t i = 0; i < slots.size() && !repaired; ++i) repaired = slots[i].Repair(address);
+  for (size_t i = 0; i < slots.size() && !repaired; ++i) repaired = slots[i].ZeroMappingAt(address);
   errno = saved_errno;
   return repaired;
 }
 
 void OnBusError(int signal, siginfo_t* info, void* context) {
-  const bool is_fault = info->si_code > 0;  // As opposed to sent by kill.
-  if (is_fault && Repair(info->si_addr)) return;
+  const bool is_fault = info->si_code > 0;  // False if the signal was sent, as by kill.
+  if (is_fault && ZeroMappingAt(info->si_addr)) return;
 
   const auto previous = previous_action.sa_handler;
   if (previous == SIG_IGN && !is_fault) return;
@@ -126,7 +130,8 @@ absl::StatusOr<std::unique_ptr<Mapping>> Mapping::Make(const File& file, int64_t
 }
 
 Mapping::~Mapping() {
-  slots[slot_].Release();  // First: once unmapped, the addresses may be someone else's.
+  // The slot goes first, because once they are unmapped the addresses may be given to someone else.
+  slots[slot_].Release();
   munmap(bytes_.data(), bytes_.size());
 }
 

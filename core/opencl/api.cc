@@ -5,7 +5,7 @@
 namespace tensorslice::opencl {
 namespace {
 
-// The codes that a device, a driver or a caller's arguments can cause.
+// Names the codes that a device, a driver or a caller's arguments can cause, and numbers the rest.
 std::string NameOfCode(cl_int code) {
 #define TS_NAME(name) \
   case name:          \

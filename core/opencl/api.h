@@ -27,10 +27,11 @@ struct Release {
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
 
-// Unless `code` is CL_SUCCESS, the error "OpenCL could not `action`: CL_...".
+// Returns OK for CL_SUCCESS, and otherwise the kDeviceError "OpenCL could not `action`: CL_...".
 absl::Status Check(cl_int code, std::string_view action);
 
-// Calls one of the clCreate... functions, whose last parameter takes the code.
+// Calls one of the clCreate... functions, whose last parameter receives the error code, and returns
+// the owner of the new object.
 template <typename Function, typename... Args>
 auto Create(std::string_view action, Function create, Args... args)
     -> absl::StatusOr<Owned<decltype(create(args..., nullptr))>> {
@@ -40,7 +41,8 @@ auto Create(std::string_view action, Function create, Args... args)
   return object;
 }
 
-// Calls one of the clGet...Info functions. A property that cannot be had is zero, or empty.
+// Calls one of the clGet...Info functions and returns the property, or zero or an empty string if
+// the call fails.
 template <typename T, typename Function, typename... Args>
 T Query(Function get, Args... args) {
   T value{};
@@ -56,15 +58,15 @@ T Query(Function get, Args... args) {
   return value;
 }
 
-// Some simulators claim to be of every kind. They do not count.
+// Returns whether `device` is a CPU and nothing else. Some simulators claim to be of every kind.
 bool IsCpu(cl_device_id device);
 
 absl::StatusOr<Owned<cl_command_queue>> MakeQueue(cl_context context, cl_device_id device);
 
-// A buffer that kernels only read, with a copy of `bytes`.
+// Returns a buffer that holds a copy of `bytes`, and that kernels may only read.
 absl::StatusOr<Owned<cl_mem>> Upload(cl_context context, std::span<const std::byte> bytes);
 
-// What a command waits for, and where its own event goes.
+// The events that a command waits for, and where to store its own event if `done` is not null.
 struct Events {
   std::span<const cl_event> wait_for;
   cl_event* done = nullptr;

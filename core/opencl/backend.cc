@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <mutex>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -14,6 +13,7 @@
 #include "tensorslice/error.h"
 #include "tensorslice/footprint.h"
 #include "tensorslice/internal/boxes.h"
+#include "tensorslice/internal/mutex.h"
 #include "tensorslice/opencl/device.h"
 #include "tiling.h"
 
@@ -23,29 +23,32 @@ namespace {
 // Sending a gap of this size costs about as much as starting another span.
 constexpr int64_t kMaxGapBytes = 128;
 
-// What one call works with. Calls that overlap have a queue each, so none waits for another.
-struct Lane {
+// The queue and buffers that one call works with. Calls that overlap have one each, so that none
+// waits for another.
+struct Workspace {
   std::shared_ptr<const Program> program;
   Owned<cl_command_queue> queue;
   Owned<cl_mem> source;
   Owned<cl_mem> out;
 };
 
-// The driver never sees `source`, which may be a mapped file that shrinks: a fault is survivable
-// only in ordinary code.
-absl::Status Send(const Lane& lane, const Footprint& spans, std::span<const std::byte> source) {
+// Copies `spans` of `source` back to back into the workspace's source buffer. The driver never sees
+// `source`, because that may be a mapped file that shrinks, and only a fault in our own code can be
+// survived.
+absl::Status UploadSpans(const Workspace& workspace, const Footprint& spans,
+                         std::span<const std::byte> source) {
   cl_int code = CL_SUCCESS;
   void* const mapped = clEnqueueMapBuffer(
-      lane.queue.get(), lane.source.get(), CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0,
+      workspace.queue.get(), workspace.source.get(), CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0,
       spans.span_count() * spans.span_bytes(), 0, nullptr, nullptr, &code);
   TS_RETURN_IF_ERROR(Check(code, "map a buffer"));
   for (int64_t i = 0; i < spans.span_count(); ++i) {
     std::memcpy(static_cast<std::byte*>(mapped) + i * spans.span_bytes(),
                 &source[spans.SpanOffset(i)], spans.span_bytes());
   }
-  return Check(
-      clEnqueueUnmapMemObject(lane.queue.get(), lane.source.get(), mapped, 0, nullptr, nullptr),
-      "unmap a buffer");
+  return Check(clEnqueueUnmapMemObject(workspace.queue.get(), workspace.source.get(), mapped, 0,
+                                       nullptr, nullptr),
+               "unmap a buffer");
 }
 
 absl::StatusOr<std::shared_ptr<const Program>> BuildInNewContext(cl_device_id device) {
@@ -69,14 +72,15 @@ class DeviceBackend final : public Backend {
 
   absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
                     std::span<std::byte> out) const override {
-    return WithLane([&](const Lane& lane) { return CopyInPieces(lane, copy, source, out); });
+    return WithWorkspace(
+        [&](const Workspace& workspace) { return CopyInPieces(workspace, copy, source, out); });
   }
 
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override {
     if (range.size() == 0) return absl::OkStatus();
-    return WithLane([&](const Lane& lane) {
-      if (!lane.program->CanFill(progression)) {
+    return WithWorkspace([&](const Workspace& workspace) {
+      if (!workspace.program->CanFill(progression)) {
         ++fallback_count_;
         return CpuBackend().Fill(progression, range, out);
       }
@@ -84,7 +88,7 @@ class DeviceBackend final : public Backend {
       for (ElementRange piece{range.begin, range.begin}; piece.end < range.end;) {
         piece = {piece.end, piece.end + std::min(range.end - piece.end, buffer_bytes_ / width)};
         TS_RETURN_IF_ERROR(
-            Run(lane, LaunchFor(progression, piece),
+            Run(workspace, LaunchFor(progression, piece),
                 out.subspan((piece.begin - range.begin) * width, piece.size() * width)));
       }
       return absl::OkStatus();
@@ -92,50 +96,52 @@ class DeviceBackend final : public Backend {
   }
 
  private:
-  // After an error a driver may refuse all further work in that context, so it is dropped with all
-  // its lanes, and the next call makes another.
-  absl::Status WithLane(absl::FunctionRef<absl::Status(const Lane&)> work) const {
-    TS_ASSIGN_OR_RETURN(Lane lane, TakeLane());
-    absl::Status status = lane.queue ? absl::OkStatus() : Equip(lane);
-    if (status.ok()) status = work(lane);
+  // Runs `work` with a workspace of its own. After an error a driver may refuse all further work in
+  // that context, so the context is dropped with all its workspaces, and the next call makes
+  // another.
+  absl::Status WithWorkspace(absl::FunctionRef<absl::Status(const Workspace&)> work) const
+      ABSL_LOCKS_EXCLUDED(mutex_) {
+    TS_ASSIGN_OR_RETURN(Workspace workspace, TakeWorkspace());
+    absl::Status status = workspace.queue ? absl::OkStatus() : CreateQueueAndBuffers(workspace);
+    if (status.ok()) status = work(workspace);
     // Nothing may write to the caller's memory after this call.
-    if (!status.ok() && lane.queue) clFinish(lane.queue.get());
-    const std::lock_guard lock(mutex_);
-    if (lane.program != program_) return status;
+    if (!status.ok() && workspace.queue) clFinish(workspace.queue.get());
+    const MutexLock lock(mutex_);
+    if (workspace.program != program_) return status;
     if (status.ok()) {
-      idle_lanes_.push_back(std::move(lane));
+      idle_workspaces_.push_back(std::move(workspace));
     } else {
-      idle_lanes_.clear();
+      idle_workspaces_.clear();
       program_ = nullptr;
     }
     return status;
   }
 
-  // An idle lane, or else one that has only its program.
-  absl::StatusOr<Lane> TakeLane() const {
-    const std::lock_guard lock(mutex_);
+  // Returns an idle workspace, or else a new one that has a program but no queue or buffers yet.
+  absl::StatusOr<Workspace> TakeWorkspace() const ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
     if (program_ == nullptr) {
       TS_ASSIGN_OR_RETURN(program_, BuildInNewContext(device_));
     }
-    if (idle_lanes_.empty()) return Lane{program_};
-    Lane lane = std::move(idle_lanes_.back());
-    idle_lanes_.pop_back();
-    return lane;
+    if (idle_workspaces_.empty()) return Workspace{program_};
+    Workspace workspace = std::move(idle_workspaces_.back());
+    idle_workspaces_.pop_back();
+    return workspace;
   }
 
-  absl::Status Equip(Lane& lane) const {
-    cl_context context = lane.program->context();
+  absl::Status CreateQueueAndBuffers(Workspace& workspace) const {
+    cl_context context = workspace.program->context();
     const auto make_buffer = [&](cl_mem_flags flags) {
       return Create("make a buffer", clCreateBuffer, context, flags, buffer_bytes_, nullptr);
     };
-    TS_ASSIGN_OR_RETURN(lane.queue, MakeQueue(context, device_));
-    TS_ASSIGN_OR_RETURN(lane.source, make_buffer(CL_MEM_READ_ONLY));
-    TS_ASSIGN_OR_RETURN(lane.out, make_buffer(CL_MEM_WRITE_ONLY));
+    TS_ASSIGN_OR_RETURN(workspace.queue, MakeQueue(context, device_));
+    TS_ASSIGN_OR_RETURN(workspace.source, make_buffer(CL_MEM_READ_ONLY));
+    TS_ASSIGN_OR_RETURN(workspace.out, make_buffer(CL_MEM_WRITE_ONLY));
     return absl::OkStatus();
   }
 
   // Halves the outermost axis until the spans, the output and any list each fit a buffer.
-  absl::Status CopyInPieces(const Lane& lane, const StridedCopy& copy,
+  absl::Status CopyInPieces(const Workspace& workspace, const StridedCopy& copy,
                             std::span<const std::byte> source, std::span<std::byte> out) const {
     const bool list_fits = std::ranges::all_of(copy.axes, [&](const CopyAxis& axis) {
       return axis.list == nullptr || axis.count <= buffer_bytes_ / kMaxUnitBytes;
@@ -144,34 +150,36 @@ class DeviceBackend final : public Backend {
       const Footprint spans(copy, kMaxGapBytes);
       if (spans.span_count() * spans.span_bytes() <= buffer_bytes_) {
         TS_ASSIGN_OR_RETURN(const Launch launch,
-                            LaunchFor(lane.program->context(), spans.packed_copy()));
-        TS_RETURN_IF_ERROR(Send(lane, spans, source));
-        return Run(lane, launch, out);
+                            LaunchFor(workspace.program->context(), spans.packed_copy()));
+        TS_RETURN_IF_ERROR(UploadSpans(workspace, spans, source));
+        return Run(workspace, launch, out);
       }
     }
 
     return CopyHalves(copy, out, [&](const StridedCopy& half, std::span<std::byte> half_out) {
-      return CopyInPieces(lane, half, source, half_out);
+      return CopyInPieces(workspace, half, source, half_out);
     });
   }
 
-  static absl::Status Run(const Lane& lane, const Launch& launch, std::span<std::byte> out) {
+  static absl::Status Run(const Workspace& workspace, const Launch& launch,
+                          std::span<std::byte> out) {
     cl_event computed = nullptr;
-    TS_RETURN_IF_ERROR(lane.program->Enqueue(lane.queue.get(), launch, lane.source.get(),
-                                             lane.out.get(), {.done = &computed}));
+    TS_RETURN_IF_ERROR(workspace.program->Enqueue(workspace.queue.get(), launch,
+                                                  workspace.source.get(), workspace.out.get(),
+                                                  {.done = &computed}));
     const Owned<cl_event> owner(computed);
     // The queue keeps the order anyway, but only a wait list makes the read fail with the kernel.
-    return Check(clEnqueueReadBuffer(lane.queue.get(), lane.out.get(), CL_TRUE, 0, out.size(),
-                                     out.data(), 1, &computed, nullptr),
+    return Check(clEnqueueReadBuffer(workspace.queue.get(), workspace.out.get(), CL_TRUE, 0,
+                                     out.size(), out.data(), 1, &computed, nullptr),
                  "compute a result");
   }
 
   cl_device_id device_;
   int64_t buffer_bytes_;
   mutable std::atomic<int64_t> fallback_count_ = 0;
-  mutable std::mutex mutex_;
-  mutable std::shared_ptr<const Program> program_;  // Null after an error.
-  mutable std::vector<Lane> idle_lanes_;
+  mutable Mutex mutex_;
+  mutable std::shared_ptr<const Program> program_ ABSL_GUARDED_BY(mutex_);  // Null after an error.
+  mutable std::vector<Workspace> idle_workspaces_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -14,7 +14,8 @@
 namespace tensorslice::opencl {
 namespace {
 
-// Bytes of a buffer that is no sub-buffer.
+// A range of bytes within a top-level buffer. Sub-buffers are stated in terms of their parent, so
+// that overlaps show.
 struct Extent {
   cl_mem buffer;
   size_t begin;
@@ -25,8 +26,8 @@ struct Extent {
   }
 };
 
-// Where the first `bytes` of a caller's buffer lie, unless a kernel could not use them. A driver
-// would check none of this, and the kernel would go astray.
+// Returns where the first `bytes` of a caller's buffer lie, or an error if a kernel could not use
+// them. A driver would check none of this, and the kernel would go astray.
 absl::StatusOr<Extent> Locate(const char* role, cl_mem buffer, cl_context context, size_t bytes,
                               cl_mem_flags forbidden) {
   const auto refuse = [&](const char* fault) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cassert>
 #include <span>
 
 #include "tiling.h"
@@ -17,6 +18,7 @@ std::vector<uint64_t> AsNumbers(Numbers... numbers) {
 }  // namespace
 
 absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy) {
+  assert(copy.ElementCount() > 0);
   const Tiling tiling(copy);
   std::vector<CopyAxis> axes = {tiling.rows};
   axes.insert(axes.end(), tiling.planes.rbegin(), tiling.planes.rend());
@@ -43,6 +45,7 @@ absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy) {
 }
 
 Launch LaunchFor(const Progression& progression, ElementRange range) {
+  assert(range.size() > 0);
   const int64_t tile_count = (range.size() + kFillTileElements - 1) / kFillTileElements;
   if (const auto* terms = std::get_if<IntegerTerms>(&progression.terms)) {
     return {KernelId::kFillIntegers, tile_count,

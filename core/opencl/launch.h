@@ -14,7 +14,8 @@ inline constexpr int64_t kFillTileElements = 4096;
 
 enum class KernelId : uint8_t { kGather, kFillIntegers, kFillFloats, kFillDoubles };
 
-// A kernel's arguments are the output, the source if it is kGather, `tables`, and `numbers`.
+// One run of a kernel. Its arguments are, in order: the output, the source (for kGather only),
+// `tables`, and `numbers`.
 struct Launch {
   KernelId kernel;
   int64_t tile_count;
@@ -22,10 +23,11 @@ struct Launch {
   std::vector<Owned<cl_mem>> tables;
 };
 
-// `copy` is not empty.
+// Returns the launch that performs `copy`, with its tables uploaded to `context`. `copy` must not
+// be empty.
 absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy);
 
-// `range` is not empty.
+// Returns the launch that writes the elements `range` of `progression`. `range` must not be empty.
 Launch LaunchFor(const Progression& progression, ElementRange range);
 
 }  // namespace tensorslice::opencl

@@ -1,6 +1,7 @@
 #include "program.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <string>
 
@@ -18,7 +19,7 @@ constexpr std::array kKernelNames = {"Gather", "FillIntegers", "FillFloats", "Fi
 
 constexpr size_t kGpuGroupSize = 256;
 
-// Enough to fill any device. Above it, PoCL would compile each kernel a second time.
+// This many work-groups fill any device. With more, PoCL would compile each kernel a second time.
 constexpr int64_t kMaxGroups = 65000;
 
 size_t GroupSizeFor(cl_device_id device) {
@@ -31,8 +32,8 @@ bool HasSubnormals(cl_device_id device, cl_device_info precision) {
   return (Query<cl_device_fp_config>(clGetDeviceInfo, device, precision) & CL_FP_DENORM) != 0;
 }
 
-// Whether `value` could have a bit below the smallest normal float. If neither a range's start nor
-// its delta has, then nothing that is computed from them is subnormal.
+// Returns whether `value` could have a bit below the smallest normal float. If neither a range's
+// start nor its delta has, then nothing that is computed from them is subnormal.
 bool IsNearlySubnormal(double value) { return value != 0 && std::abs(value) < 0x1p-74; }
 
 }  // namespace
@@ -82,6 +83,7 @@ absl::Status Program::Compile() {
     return Error(ErrorReason::kDeviceError, "%s%s%s", built.message(), log.empty() ? "" : ": ",
                  log);
   }
+  const MutexLock lock(mutex_);
   for (size_t i = 0; i < kernels_.size(); ++i) {
     if (static_cast<KernelId>(i) == KernelId::kFillDoubles && !has_doubles_) continue;
     TS_ASSIGN_OR_RETURN(kernels_[i],
@@ -120,7 +122,9 @@ bool Program::CanFill(const Progression& progression) const {
 
 absl::Status Program::Enqueue(cl_command_queue queue, const Launch& launch, cl_mem source,
                               cl_mem out, const Events& events) const {
+  const MutexLock lock(mutex_);
   cl_kernel kernel = kernels_[static_cast<size_t>(launch.kernel)].get();
+  assert(kernel != nullptr);
   cl_uint position = 0;
   cl_int code = CL_SUCCESS;
   const auto add = [&]<typename T>(const T& argument) {
@@ -128,7 +132,6 @@ absl::Status Program::Enqueue(cl_command_queue queue, const Launch& launch, cl_m
     if (code == CL_SUCCESS) code = clSetKernelArg(kernel, position++, sizeof(T), &argument);
   };
 
-  const std::lock_guard lock(mutex_);
   add(out);
   if (launch.kernel == KernelId::kGather) add(source);
   for (const Owned<cl_mem>& table : launch.tables) add(table.get());

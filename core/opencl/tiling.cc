@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kMaxTileUnits = 4096;
 constexpr int64_t kMaxTileBytes = 16384;
 
+// Restates `copy` over single bytes, with any byte swap as an innermost axis of stride -1.
 StridedCopy InBytes(const StridedCopy& copy) {
   StridedCopy bytes{.byte_offset = copy.byte_offset + copy.swap_bytes - 1};
   for (const CopyAxis& axis : copy.axes) bytes.AppendAxis(axis);
@@ -21,7 +22,8 @@ StridedCopy InBytes(const StridedCopy& copy) {
   return bytes;
 }
 
-// The result's `element_bytes` is the unit, and its strides and offset count those.
+// Restates `copy` over the widest unit that it moves whole. The result's `element_bytes` is that
+// unit, and its strides and offset count units.
 StridedCopy InUnits(const StridedCopy& copy) {
   StridedCopy bytes = InBytes(copy);
   if (bytes.axes.empty() || bytes.axes.back().list != nullptr ||
@@ -42,7 +44,7 @@ StridedCopy InUnits(const StridedCopy& copy) {
   return units;
 }
 
-// `pattern` once for each position of `axis`.
+// Repeats `pattern` once for each position of `axis`, shifted by that position's offset.
 void Repeat(std::vector<int32_t>& pattern, const CopyAxis& axis) {
   const size_t size = pattern.size();
   pattern.resize(size * axis.count);

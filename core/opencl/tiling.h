@@ -19,9 +19,9 @@ namespace tensorslice::opencl {
 
 inline constexpr int kMaxUnitBytes = 16;
 
-// All strides and offsets count units.
+// All strides and offsets here count units, even in fields that are named `byte_stride`.
 struct Tiling {
-  // `copy` is not empty. Its source and its output start at multiples of kMaxUnitBytes.
+  // `copy` must not be empty, and its source and output must start at multiples of kMaxUnitBytes.
   explicit Tiling(const StridedCopy& copy);
 
   int64_t TileCount() const;

@@ -1,11 +1,14 @@
 #include "tensorslice/internal/boxes.h"
 
+#include <cassert>
+
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice {
 
 absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<std::byte> out,
                        BoxCopier copy_box) {
+  assert(std::ssize(out) >= range.size() * copy.element_bytes);
   absl::Status status;
   copy.ForEachBox(range, [&](const StridedCopy& box) {
     const int64_t bytes = box.ElementCount() * box.element_bytes;
@@ -16,6 +19,7 @@ absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<st
 }
 
 absl::Status CopyHalves(const StridedCopy& copy, std::span<std::byte> out, BoxCopier copy_box) {
+  assert(!copy.axes.empty());
   const int64_t elements = copy.ElementCount();
   const int64_t rows = copy.axes.front().count;
   const int64_t middle = elements / rows * (rows / 2);

@@ -7,7 +7,7 @@
 namespace tensorslice {
 namespace {
 
-// The lowest and the highest offset along `axis`.
+// Returns the lowest and the highest offset along `axis`.
 std::ranges::minmax_result<int64_t> ExtentOf(const CopyAxis& axis) {
   std::ranges::minmax_result<int64_t> positions{0, axis.count - 1};
   if (axis.list != nullptr) positions = std::ranges::minmax(std::span(axis.list, axis.count));

@@ -1,5 +1,6 @@
 #include "tensorslice/strided_copy.h"
 
+#include <cassert>
 #include <span>
 
 #include "absl/strings/str_format.h"
@@ -13,10 +14,13 @@ class BoxCutter {
   BoxCutter(const StridedCopy& copy, absl::FunctionRef<void(const StridedCopy&)> visit)
       : copy_(copy), visit_(visit) {}
 
-  // `range` is not empty, and lies within the `elements` that `axes` yield from `byte_offset`.
-  // Along the outermost axis it has an incomplete head, whole rows, and an incomplete tail.
+  // Visits the boxes of `range`, which must not be empty and must lie within the `elements` that
+  // `axes` yield from `byte_offset`. Along the outermost axis a range has an incomplete head, whole
+  // rows, and an incomplete tail. The rows are one box, and the head and tail are cut in turn.
   void Cut(std::span<const CopyAxis> axes, int64_t elements, int64_t byte_offset,
            ElementRange range) const {
+    assert(!axes.empty());
+    assert(range.begin >= 0 && range.begin < range.end && range.end <= elements);
     const CopyAxis& outer = axes.front();
     const int64_t row_elements = elements / outer.count;
     const auto cut_row = [&](int64_t row, ElementRange within) {

@@ -70,7 +70,8 @@ std::optional<int64_t> GetNumber(const absl::Status& status, const char* key) {
   return number;
 }
 
-// Cord's constructor from a string is a template, which clang 18 and later cannot link to Debian's.
+// This takes a string_view, because Cord's constructor from a string is a template that clang 18
+// and later cannot link to Debian's Abseil.
 void SetText(absl::Status& status, const char* key, std::string_view text) {
   status.SetPayload(key, absl::Cord(absl::string_view(text.data(), text.size())));
 }

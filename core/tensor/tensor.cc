@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstring>
 
 #include "tensorslice/error.h"
@@ -17,10 +18,12 @@ namespace {
 constexpr size_t kCacheLineBytes = 64;
 constexpr size_t kHugePageBytes = size_t{2} << 20U;
 
-// Neighbours along the outermost axis are adjacent in the source, so each step takes all of those
-// that `out` needs while their cache line and page are at hand.
+// Does ReadDense's work for a column-major tensor. Neighbours along the outermost axis are adjacent
+// in the source, so each step takes all of those that `out` needs while their cache line and page
+// are at hand.
 template <int kWidth>
 void ReadColumnMajor(const TensorView& view, int64_t byte_offset, std::span<std::byte> out) {
+  assert(view.spec().rank() >= 2 && !out.empty());
   const Shape& shape = view.spec().shape();
   const PerAxis<int64_t> strides = view.layout().ByteStrides();
   const int innermost = view.spec().rank() - 1;
@@ -48,7 +51,7 @@ void ReadColumnMajor(const TensorView& view, int64_t byte_offset, std::span<std:
   }
 }
 
-// By the base-2 logarithm of the element's width.
+// This is indexed by the base-2 logarithm of the element's width.
 constexpr std::array kColumnMajorReaders = {ReadColumnMajor<1>, ReadColumnMajor<2>,
                                             ReadColumnMajor<4>, ReadColumnMajor<8>,
                                             ReadColumnMajor<16>};

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cassert>
 
 #include "absl/strings/str_format.h"
 
@@ -14,6 +15,7 @@ struct Character {
 };
 
 Character FirstCharacter(std::string_view text) {
+  assert(!text.empty());
   const auto lead = static_cast<uint8_t>(text.front());
   const auto bytes = static_cast<size_t>(std::countl_one(lead));
   if (bytes == 0) return {lead, 1};

@@ -1,4 +1,4 @@
-// Tensors, operations and batches.
+// The conversions of tensors, operations and batches.
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -29,7 +29,7 @@ absl::StatusOr<DataType> Decode(v1::DataType type) {
   return static_cast<DataType>(type - 1);
 }
 
-absl::Status Unset(std::string_view what) {
+absl::Status NotSetError(std::string_view what) {
   return Error(kMalformedMessage, "%s is not set", what);
 }
 
@@ -40,7 +40,7 @@ void Assign(Integers* field, const Values& values) {
 
 std::vector<int64_t> Decode(const Integers& values) { return {values.begin(), values.end()}; }
 
-// For v1::Tensor and v1::TensorSpec alike.
+// `Message` is v1::Tensor or v1::TensorSpec, which name these fields alike.
 template <typename Message>
 void EncodeSpec(const TensorSpec& spec, Message& out) {
   out.set_data_type(Encode(spec.type()));
@@ -97,7 +97,7 @@ absl::StatusOr<Index> Decode(const v1::Index& fields) {
         index.emplace_back(Decode(term.list().positions()));
         break;
       case v1::IndexTerm::KIND_NOT_SET:
-        return Unset(absl::StrFormat("the kind of index term %d", index.size()));
+        return NotSetError(absl::StrFormat("the kind of index term %d", index.size()));
     }
   }
   return index;
@@ -121,7 +121,7 @@ absl::StatusOr<Scalar> Decode(const v1::Scalar& scalar, std::string_view name) {
     case v1::Scalar::KIND_NOT_SET:
       break;
   }
-  return Unset(absl::StrFormat("the range's %s", name));
+  return NotSetError(absl::StrFormat("the range's %s", name));
 }
 
 absl::StatusOr<Range> Decode(const v1::Range& fields) {
@@ -139,7 +139,7 @@ absl::StatusOr<Range> Decode(const v1::Range& fields) {
   return range;
 }
 
-// Visits an operation's kind.
+// A visitor that writes an operation's kind to `out`.
 struct OperationEncoder {
   void operator()(const SliceOperation& slice) const { std::visit(*this, slice); }
 
@@ -209,7 +209,7 @@ absl::StatusOr<SliceOperation> DecodeSlice(const v1::Operation& operation) {
     case v1::Operation::KIND_NOT_SET:
       break;
   }
-  return Unset("the operation's kind");
+  return NotSetError("the operation's kind");
 }
 
 absl::Status Decode(const v1::Operation& operation, Operation& out) {
@@ -240,7 +240,7 @@ absl::StatusOr<BatchSource> Decode(const v1::Source& source) {
     case v1::Source::KIND_NOT_SET:
       break;
   }
-  return Unset("the source's kind");
+  return NotSetError("the source's kind");
 }
 
 absl::Status CheckCounts(int64_t sources, int64_t operations) {

@@ -1,4 +1,4 @@
-// Manifests, the server's description, and the store's.
+// The conversions of manifests, and of what the server says about itself and its store.
 #include <utility>
 
 #include "tensorslice/error.h"

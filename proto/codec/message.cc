@@ -22,8 +22,8 @@ std::string TypeName(const Message& message) {
 }
 
 // Adds the position to an error about one entry of a batch's lists.
-absl::Status Blame(const absl::Status& status, const FieldDescriptor& list, int position,
-                   int count) {
+absl::Status WithEntryPosition(const absl::Status& status, const FieldDescriptor& list,
+                               int position, int count) {
   if (list.message_type() == v1::Operation::descriptor()) {
     return BlameOperation(status, position, count);
   }
@@ -46,7 +46,7 @@ absl::Status RefuseUnknownFields(const Message& message) {
       for (int entry = 0; entry < count; ++entry) {
         const absl::Status status =
             RefuseUnknownFields(reflection->GetRepeatedMessage(message, field, entry));
-        if (!status.ok()) return Blame(status, *field, entry, count);
+        if (!status.ok()) return WithEntryPosition(status, *field, entry, count);
       }
     } else if (reflection->HasField(message, field)) {
       TS_RETURN_IF_ERROR(RefuseUnknownFields(reflection->GetMessage(message, field)));
@@ -65,7 +65,7 @@ grpc::ByteBuffer Serialize(const Message& message) {
 }
 
 absl::Status ParseReply(const grpc::ByteBuffer& buffer, Message& message) {
-  grpc::ByteBuffer shared = buffer;  // Copies no bytes.
+  grpc::ByteBuffer shared = buffer;  // This shares the bytes rather than copying them.
   grpc::ProtoBufferReader reader(&shared);
   if (reader.status().ok() && message.ParseFromZeroCopyStream(&reader)) return absl::OkStatus();
   return Error(ErrorReason::kMalformedMessage, "the %d bytes received do not parse as a %s",

@@ -19,12 +19,13 @@ struct Stored {
   std::string version;  // If not empty, the call fails unless the tensor has this version.
 };
 
-// A tensor of the caller's, a stored one, or (for Validate) a type and shape alone.
+// What a slice reads: a tensor of the caller's, a stored one, or (only for Validate) a type and
+// shape without bytes.
 using BatchSource = std::variant<TensorView, Stored, TensorSpec>;
 
 // Operations that succeed or fail together, with results in their order.
 struct Batch {
-  // Batches of one operation.
+  // These return a batch of one operation.
   static Batch Of(BatchSource source, SliceOperation slice);
   static Batch Of(const Range& range) { return {.operations = {Operation{range}}}; }
 
@@ -32,8 +33,9 @@ struct Batch {
   std::vector<Operation> operations;
 };
 
-// These return `status` with the position in its details, and in its text too if the batch has
-// more than one of the kind (`count`).
+// These return `status` with the position of the operation or source at fault in its details.
+// `count` is how many operations or sources the batch has; if it is more than one, the text names
+// the position too.
 absl::Status BlameOperation(const absl::Status& status, int64_t position, int64_t count);
 absl::Status BlameSource(const absl::Status& status, int64_t position, int64_t count);
 
@@ -42,16 +44,16 @@ struct Manifest {
   std::vector<std::string> source_versions;  // One for each source; empty unless it is stored.
   std::vector<TensorSpec> results;           // One for each operation.
 
-  // Of all results together.
+  // Returns the size of all results together, or kLimitExceeded if that overflows int64_t.
   absl::StatusOr<int64_t> ByteCount() const;
 
   bool operator==(const Manifest&) const = default;
 };
 
-// Passing one of these gives RESOURCE_EXHAUSTED.
+// A server's limits. A request that exceeds one fails with RESOURCE_EXHAUSTED.
 struct Limits {
-  int64_t max_request_bytes = 0;  // One message.
-  int64_t max_reply_bytes = 0;    // One message.
+  int64_t max_request_bytes = 0;  // The size of one message to the server.
+  int64_t max_reply_bytes = 0;    // The size of one message from the server.
   int32_t max_rank = 0;
   int64_t max_operations = 0;
   int64_t max_sources = 0;

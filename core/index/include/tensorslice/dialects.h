@@ -44,6 +44,8 @@ struct ArmSlice {
   bool operator==(const ArmSlice&) const = default;
 };
 
+// These return the index that selects what `slice` does from a tensor of `shape`. They fail if
+// `slice` breaks its own dialect's rules; Resolve checks the rest.
 absl::StatusOr<Index> ToIndex(const StridedSlice& slice, const Shape& shape);
 absl::StatusOr<Index> ToIndex(const OnnxSlice& slice, const Shape& shape);
 absl::StatusOr<Index> ToIndex(const ArmSlice& slice, const Shape& shape);

@@ -22,9 +22,11 @@ struct Operation {
   bool operator==(const Operation&) const = default;
 };
 
+// Translates `slice` to an Index if it is in another dialect, and resolves that against `shape`.
 absl::StatusOr<Selection> Resolve(const SliceOperation& slice, const Shape& shape);
 
-// The result's type and shape, or the error that planning would give. Touches no data.
+// These return the result's type and shape, or the error that planning would give. They touch no
+// data.
 absl::StatusOr<TensorSpec> Validate(const SliceOperation& slice, const TensorSpec& source);
 absl::StatusOr<TensorSpec> Validate(const Range& range);
 

@@ -51,6 +51,8 @@ struct Progression {
   std::variant<IntegerTerms, FloatTerms> terms;
 };
 
+// Counts the elements of `range` and works out how to compute them. Fails if a range cannot have
+// that type, if an argument is not finite or does not suit the type, or if the delta is zero.
 absl::StatusOr<Progression> Resolve(const Range& range);
 
 }  // namespace tensorslice

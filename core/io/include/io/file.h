@@ -1,4 +1,5 @@
-// File descriptors that close themselves, transfer all or fail, and say why.
+// Files that close themselves. A read or a write either transfers all its bytes or returns an error
+// that names the file.
 #pragma once
 
 #include <fcntl.h>
@@ -15,24 +16,26 @@
 
 namespace tensorslice::io {
 
-// "cannot `action` '`name`': No space left on device", with the reason that fits `error_number`.
+// Returns an error such as "cannot `action` '`name`': No space left on device", with the reason
+// that fits `error_number`.
 absl::Status ErrnoError(int error_number, std::string_view action, std::string_view name);
 
 using FileStatus = struct stat;
 
+// The kind of file system that holds a file.
 enum class VolumeKind : uint8_t {
   kLocal,
   kFuse,
-  kOther,  // It may be across a network.
+  kOther,  // Any other kind, which may be across a network.
 };
 
 // An open file or directory. Move-only. Calls that take an offset are thread-safe.
 class File {
  public:
-  // `flags` are open(2)'s, to which O_CLOEXEC is added. A new file gets mode 0666, less the umask.
+  // Opens `path` with open(2)'s `flags` and O_CLOEXEC. A new file gets mode 0666, less the umask.
   static absl::StatusOr<File> Open(const std::string& path, int flags);
 
-  // Takes over `descriptor`. Errors will speak of the file as `name`.
+  // Takes ownership of `descriptor`. Errors will call the file `name`.
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 
   File(File&& other) noexcept
@@ -43,16 +46,19 @@ class File {
   int descriptor() const { return descriptor_; }
   const std::string& name() const { return name_; }
 
-  // A path that leads to this very file for as long as it is open, even if it has no name.
+  // Returns a path that leads to this very file for as long as it is open, even if it has no name.
   std::string ProcPath() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
 
   // Like Open, for a path that starts at this directory.
   absl::StatusOr<File> OpenAt(const std::string& path, int flags) const;
 
   absl::StatusOr<FileStatus> Stat() const;
+
+  // Returns the kind of file system that the file is on, or kOther if that cannot be found out.
   VolumeKind Volume() const;
 
-  // Fills `out`. The caller knows the size, so a file that ends early gives kSourceChanged.
+  // Fills `out` with the bytes from `offset` on. Callers know the file's size, so one that ends
+  // early is taken to have been truncated, and gives kSourceChanged.
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const;
 
   // Starts bringing these bytes into the page cache, and does not wait for them.
@@ -78,8 +84,8 @@ class File {
   std::string name_;
 };
 
-// All of a file of settings or keys, less any byte order mark, with "\n" at the ends of its lines
-// whichever system wrote it. Fails on more than 4 MiB.
+// Reads all of a text file, such as one of settings or keys. Drops any byte order mark, and turns
+// every line ending into "\n". Fails if the file is larger than 4 MiB.
 absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 
 }  // namespace tensorslice::io

@@ -19,7 +19,8 @@ namespace tensorslice::io {
 // handler that was there before.
 class Mapping {
  public:
-  // Maps the first `size` bytes, of which there is at least one. The file may be closed afterwards.
+  // Maps the first `size` bytes of `file`, which may be closed afterwards. Fails if mmap does, as
+  // it will for a size of 0, or if the process has too many mappings.
   static absl::StatusOr<std::unique_ptr<Mapping>> Make(const File& file, int64_t size);
 
   Mapping(const Mapping&) = delete;
@@ -27,6 +28,8 @@ class Mapping {
   ~Mapping();
 
   std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Returns whether a page was lost, so that bytes() now reads as zeros. Thread-safe.
   bool faulted() const;
 
   // Makes each page fault read only its own page, for a reader that does its own read-ahead.
@@ -36,7 +39,7 @@ class Mapping {
   Mapping(std::span<std::byte> bytes, size_t slot) : bytes_(bytes), slot_(slot) {}
 
   std::span<std::byte> bytes_;
-  size_t slot_;  // In the handler's registry.
+  size_t slot_;  // This mapping's position in the signal handler's table.
 };
 
 }  // namespace tensorslice::io

@@ -17,20 +17,22 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // For people: "cpu (AVX2)".
+  // Returns a description for people, such as "cpu (AVX2)".
   virtual std::string Describe() const = 0;
 
-  // Whether a call waits for a device, and so must not take a thread that has other work.
+  // Returns whether a call waits for a device, and so must not take a thread that has other work.
   virtual bool Blocks() const { return false; }
 
-  // How many calls ran on the CPU instead, because the device lacks something that they need.
+  // Returns how many calls ran on the CPU instead, because the device lacks something that they
+  // need.
   virtual int64_t fallback_count() const { return 0; }
 
-  // `out` has room for exactly the copy's elements, of which there is at least one.
+  // Performs `copy` from `source` to `out`, and returns when it is done. The copy must have at
+  // least one element, and `out` room for exactly its elements.
   virtual absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
                             std::span<std::byte> out) const = 0;
 
-  // `out` has room for exactly the elements of `range`.
+  // Writes the elements `range` of `progression` to `out`, which must have room for exactly those.
   virtual absl::Status Fill(const Progression& progression, ElementRange range,
                             std::span<std::byte> out) const = 0;
 };

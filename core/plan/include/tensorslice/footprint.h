@@ -10,17 +10,18 @@ namespace tensorslice {
 // bytes before a kernel can see them: read-ahead, pread, a transfer to a device.
 class Footprint {
  public:
-  // `copy` is not empty. Neighbours that are at most `max_gap_bytes` apart (for a list, on
-  // average) share a span, which then includes the gaps.
+  // `copy` must not be empty, and its list, if it has one, must outlive this object. Neighbours
+  // that are at most `max_gap_bytes` apart (for a list, on average) share a span, which then
+  // includes the gaps.
   Footprint(const StridedCopy& copy, int64_t max_gap_bytes);
 
   int64_t span_bytes() const { return span_bytes_; }
   int64_t span_count() const { return span_count_; }
 
-  // Where in the source span `i` starts.
+  // Returns the offset in the source at which span `i` starts.
   int64_t SpanOffset(int64_t i) const;
 
-  // The copy that gives the same output from the spans laid back to back.
+  // Returns the copy that gives the same output from a buffer that holds the spans back to back.
   const StridedCopy& packed_copy() const { return packed_copy_; }
 
  private:

@@ -22,19 +22,21 @@ namespace tensorslice {
 // An operation reduced to loops. Immutable, so any number of threads may run it at once.
 class Plan {
  public:
-  // Every complaint about an operation arises here; it is the one that Validate gives.
+  // These plan an operation. Every error that the operation itself can cause arises here, and is
+  // the one that Validate gives.
   static absl::StatusOr<Plan> Make(const SliceOperation& slice, const Layout& source);
   static absl::StatusOr<Plan> Make(const Range& range);
 
   const TensorSpec& result() const { return result_; }
 
-  // The loops of a slice, valid while the plan or a copy of it lives. Null for a range.
+  // Returns the loops of a slice, which are valid while the plan or a copy of it lives. Returns
+  // null for a range.
   const StridedCopy* copy() const { return std::get_if<StridedCopy>(&work_); }
 
-  // The terms of a range. Null for a slice.
+  // Returns the terms of a range, or null for a slice.
   const Progression* progression() const { return std::get_if<Progression>(&work_); }
 
-  // The size of the planned layout. Zero for a range.
+  // Returns the size of the source that the plan was made for, or zero for a range.
   int64_t source_bytes() const { return source_bytes_; }
 
   // Writes the elements `range` of the result to `out`, which has room for exactly those and does

@@ -18,6 +18,7 @@ struct ElementRange {
   int64_t size() const { return end - begin; }
 };
 
+// One loop of a copy, which visits `count` positions that are `byte_stride` apart in the source.
 struct CopyAxis {
   int64_t count = 1;
   int64_t byte_stride = 0;
@@ -52,7 +53,7 @@ struct StridedCopy {
   // most two for each axis. This is why back ends need to know nothing of ranges.
   void ForEachBox(ElementRange range, absl::FunctionRef<void(const StridedCopy&)> visit) const;
 
-  // "4-byte elements at 96: 8 x 1024, 3 x -4".
+  // Returns text such as "4-byte elements at 96: 8 x 1024, 3 x -4".
   std::string ToString() const;
 };
 

@@ -25,12 +25,12 @@ struct StoreProblem {
 };
 
 struct ListQuery {
-  std::string prefix;      // Of the name, as text: "scans/a" also matches "scans/ab".
-  int32_t page_size = 0;   // Tensors and problems together. 0, or too many, means the limit.
+  std::string prefix;      // Matched as plain text: "scans/a" also matches "scans/ab".
+  int32_t page_size = 0;   // Counts tensors and problems. 0 or too many means the server's limit.
   std::string page_token;  // Empty, or the previous page's next_page_token.
 };
 
-// One page, in the byte order of the names.
+// One page of a listing, in the byte order of the names.
 struct Listing {
   std::vector<TensorInfo> tensors;
   std::vector<StoreProblem> problems;
@@ -42,9 +42,9 @@ struct UploadOptions {
   bool replace = false;    // Replace an earlier upload of that name, if there is one.
   std::string if_version;  // Replace only this version, and fail if it is not there.
 
-  // Becomes the version. Repeating an upload with the same id is safe: if the first got through,
-  // the second succeeds and changes nothing. Up to 64 letters, digits, '-' and '_'; a random one is
-  // chosen if empty.
+  // The id becomes the tensor's version. Repeating an upload with the same id is safe: if the first
+  // got through, the second succeeds and changes nothing. It has up to 64 letters, digits, '-' and
+  // '_'; if it is empty, a random one is chosen.
   std::string id;
 };
 

@@ -66,11 +66,11 @@ constexpr const TypeTraits& TraitsOf(DataType type) {
 constexpr std::string_view NameOf(DataType type) { return TraitsOf(type).name; }
 constexpr int ByteWidth(DataType type) { return TraitsOf(type).bytes; }
 
-// The inverse of NameOf.
+// Returns the type that NameOf calls `name`, or kUnsupportedType if there is none.
 absl::StatusOr<DataType> ParseDataType(std::string_view name);
 
-// The value of the float type `type` that is nearest to `value`: ties go to even, and overflow
-// gives infinity. Not for float8_e4m3fn, which has no infinity.
+// Returns the value of the float type `type` that is nearest to `value`. Ties go to even, and
+// overflow gives infinity. `type` must not be float8_e4m3fn, which has no infinity.
 double RoundToType(double value, DataType type);
 
 }  // namespace tensorslice

@@ -15,7 +15,8 @@ namespace tensorslice {
 
 // Each reason has one status code; docs/api.md has the table. New reasons are added at the end.
 enum class ErrorReason : uint8_t {
-  kUnknown,  // Not raised by tensorslice (a broken connection, say), or by a newer release.
+  // The error is not tensorslice's (a broken connection, say), or its reason is a newer release's.
+  kUnknown,
   kMalformedMessage,
   kUnsupportedType,
   kInvalidShape,
@@ -51,10 +52,10 @@ enum class ErrorReason : uint8_t {
   kUnsupportedFormat,
 };
 
-// The reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".
+// Returns the reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".
 std::string_view NameOf(ErrorReason reason);
 
-// The inverse of NameOf; kUnknown for any other text.
+// Returns the reason that NameOf calls `name`, or kUnknown if there is none.
 ErrorReason ParseErrorReason(std::string_view name);
 
 struct ErrorDetails {
@@ -66,6 +67,7 @@ struct ErrorDetails {
   bool operator==(const ErrorDetails&) const = default;
 };
 
+// Returns the details that `status` carries. One without any, such as OK, has the reason kUnknown.
 ErrorDetails DetailsOf(const absl::Status& status);
 
 // Returns `status` with its details replaced.
@@ -74,6 +76,7 @@ absl::Status WithDetails(absl::Status status, const ErrorDetails& details);
 // Returns `status` with "`context`: " in front of its text, and the same code and details.
 absl::Status WithContext(const absl::Status& status, std::string_view context);
 
+// These return an error with `reason` and the status code that belongs to it.
 absl::Status MakeError(ErrorReason reason, const std::string& message);
 
 template <typename... Args>

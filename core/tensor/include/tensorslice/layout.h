@@ -22,7 +22,7 @@ using PerAxis = absl::InlinedVector<T, 6>;
 
 using Shape = PerAxis<int64_t>;
 
-// As Python prints a tuple: "()", "(3,)", "(2, 3)".
+// Returns `shape` as Python prints a tuple: "()", "(3,)", "(2, 3)".
 std::string FormatShape(std::span<const int64_t> shape);
 
 // A type and a shape that are known to be valid, so that no size or offset within the tensor
@@ -39,10 +39,10 @@ class TensorSpec {
   int64_t element_count() const { return element_count_; }
   int64_t byte_count() const { return element_count_ * ByteWidth(type_); }
 
-  // An error unless `bytes` is byte_count().
+  // Returns kSizeMismatch unless `bytes` equals byte_count().
   absl::Status CheckByteCount(int64_t bytes) const;
 
-  // "float32 (2, 3)".
+  // Returns text such as "float32 (2, 3)".
   std::string ToString() const;
 
   bool operator==(const TensorSpec&) const = default;
@@ -64,11 +64,11 @@ struct Layout {
   AxisOrder axis_order = AxisOrder::kRowMajor;
   std::endian byte_order = std::endian::little;
 
-  // The distance between neighbours along each axis.
+  // Returns the distance in bytes between neighbours along each axis.
   PerAxis<int64_t> ByteStrides() const;
 
-  // The size of the groups of bytes to reverse to get little-endian elements: 1 if there is
-  // nothing to do, and half an element for a complex type.
+  // Returns the size of the groups of bytes to reverse to get little-endian elements. That is 1 if
+  // there is nothing to do, and half an element for a complex type.
   int SwapBytes() const;
 };
 

@@ -13,10 +13,12 @@
 
 namespace tensorslice {
 
-// Uninitialised memory, aligned to a cache line. Large buffers ask for huge pages.
+// Owns uninitialised memory that is aligned to a cache line. Large buffers ask for huge pages.
 class Buffer {
  public:
   Buffer() = default;
+
+  // Fails with kOutOfResources if the memory cannot be had.
   static absl::StatusOr<Buffer> Allocate(int64_t bytes);
 
   std::span<std::byte> bytes() { return {data_.get(), data_ ? size_ : 0}; }
@@ -34,9 +36,10 @@ class Buffer {
 // A layout and exactly the bytes it describes, at any alignment. The bytes must outlive the view.
 class TensorView {
  public:
+  // Fails with kSizeMismatch unless `bytes` has exactly the size that `layout` describes.
   static absl::StatusOr<TensorView> Make(Layout layout, std::span<const std::byte> bytes);
 
-  // A view of row-major, little-endian bytes.
+  // Like the above, for row-major, little-endian bytes.
   static absl::StatusOr<TensorView> Make(DataType type, Shape shape,
                                          std::span<const std::byte> bytes);
 
@@ -44,8 +47,8 @@ class TensorView {
   const TensorSpec& spec() const { return layout_.spec; }
   std::span<const std::byte> bytes() const { return bytes_; }
 
-  // Fills `out` from `byte_offset` of the tensor's row-major, little-endian form. Both the offset
-  // and the size are whole elements, within the tensor.
+  // Fills `out` from `byte_offset` of the tensor's row-major, little-endian form. The offset and
+  // the size of `out` must be whole elements, and lie within the tensor.
   void ReadDense(int64_t byte_offset, std::span<std::byte> out) const;
 
  private:
@@ -60,7 +63,7 @@ class TensorView {
 // A row-major, little-endian tensor that owns its bytes. Move-only.
 class Tensor {
  public:
-  // The elements are uninitialised.
+  // Returns a tensor whose elements are uninitialised, or kOutOfResources.
   static absl::StatusOr<Tensor> Allocate(TensorSpec spec);
 
   const TensorSpec& spec() const { return spec_; }
@@ -68,7 +71,7 @@ class Tensor {
   std::span<const std::byte> bytes() const { return buffer_.bytes(); }
   TensorView view() const { return {Layout{spec_}, bytes()}; }
 
-  // The bytes as values of T, which the caller matches to spec().type().
+  // These return the bytes as values of T. Nothing checks that T matches spec().type().
   template <typename T>
   std::span<T> values() {
     return {reinterpret_cast<T*>(bytes().data()), bytes().size() / sizeof(T)};

@@ -1,5 +1,5 @@
-// Between the generated messages and core's types, which are all that the rest of the code uses.
-// FromProto checks what it converts.
+// Conversions between the generated messages and core's types, which are all that the rest of the
+// code uses. FromProto checks what it converts.
 #pragma once
 
 #include <cstdint>
@@ -22,19 +22,23 @@ inline constexpr int64_t kMaxSources = int64_t{1} << 16U;
 v1::TensorSpec ToProto(const TensorSpec& spec);
 absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& spec);
 
-// The view borrows the message's bytes.
+// The view borrows the message's bytes, so `tensor` must outlive it.
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& tensor);
 
-// A TensorView is copied into the message if `send_inline` says so, and is otherwise reduced to its
-// spec. Views are offered in order.
+// Calls `send_inline` for each TensorView among the sources, in order. If it returns true the
+// view's bytes are copied into the message, and otherwise only its spec is. Fails if the batch has
+// too many entries, or a name or version that is not UTF-8.
 absl::StatusOr<v1::Batch> ToProto(const Batch& batch,
                                   const std::function<bool(const TensorView&)>& send_inline);
 
-// Inline tensors borrow the message's bytes. An error names the source or operation at fault.
+// Inline tensors borrow the message's bytes, so `batch` must outlive the result. An error names the
+// source or operation at fault.
 absl::StatusOr<Batch> FromProto(const v1::Batch& batch);
 
-// At least one part, each of about `part_bytes` at most.
+// Splits `manifest` into one or more parts, each of about `part_bytes` at most.
 std::vector<v1::Manifest> ToProto(const Manifest& manifest, int64_t part_bytes);
+
+// Adds the next part to `manifest`. Fails if the part has an invalid type or shape.
 absl::Status AppendPart(const v1::Manifest& part, Manifest& manifest);
 
 v1::GetServerInfoResponse ToProto(const ServerInfo& info);
@@ -44,9 +48,11 @@ v1::TensorInfo ToProto(const TensorInfo& info);
 absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info);
 
 v1::ListTensorsResponse ToProto(const Listing& listing);
+
+// A tensor that this release cannot describe, such as one of a newer type, becomes a problem.
 Listing FromProto(const v1::ListTensorsResponse& listing);
 
-// Protobuf's strings must be UTF-8. `what` names the text in the error.
+// Fails unless `text` is UTF-8, as Protobuf's strings must be. `what` names the text in the error.
 absl::Status CheckText(std::string_view what, std::string_view text);
 
 }  // namespace tensorslice::wire

@@ -30,13 +30,14 @@ class ByteCursor {
   int64_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
-  // The next contiguous bytes: at least one, and at most `max_bytes`. Must not be empty.
+  // Consumes and returns the next contiguous bytes: at least one, and at most `max_bytes`. The
+  // cursor must not be empty.
   Piece TakePiece(int64_t max_bytes);
 
-  // The next `bytes`, which is at most size().
+  // Consumes the next `bytes`, which must be at most size(), and returns a cursor over them.
   ByteCursor Take(int64_t bytes);
 
-  // Copies all that is left to `out`.
+  // Consumes all that is left, and copies it to `out`.
   void CopyTo(std::byte* out);
 
  private:
@@ -59,11 +60,13 @@ class ReceivedBytes {
   std::vector<ByteCursor::Piece> pieces_;
 };
 
-// About the most memory that `message` takes once it is parsed as a `type`, converted and planned.
-// That can be hundreds of times its size, so it is worth knowing first. Fails if it is malformed.
+// Estimates the most memory that `message` takes once it is parsed as a `type`, converted and
+// planned. That can be hundreds of times its size, so it is worth knowing first. Fails if the
+// message is malformed.
 absl::StatusOr<int64_t> DecodedBytes(ByteCursor message, const google::protobuf::Descriptor& type);
 
-// A StreamResponse or an ExchangeResponse. `manifest` may be null, and `data` empty.
+// Encodes a StreamResponse or an ExchangeResponse. `manifest` may be null, and `data` empty. The
+// result shares `data`, whose bytes must not change while gRPC holds them.
 grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,
                                    const SharedBytes& data);
 
@@ -72,19 +75,21 @@ struct StreamReply {
   int64_t offset = 0;
   ByteCursor data;
 };
+// Decodes either of those messages. The result's `data` borrows the bytes of `message`.
 absl::StatusOr<StreamReply> DecodeStreamReply(ByteCursor message);
 
-// A RunResponse. `chunks` are the bytes of the results, back to back.
+// Encodes a RunResponse. `chunks` are the bytes of the results, back to back.
 grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const SharedBytes> chunks);
 
-// The size of that message, or any number above kMaxReplyBytes if it is larger than that.
+// Returns the size of the RunResponse for `manifest`. If that is above kMaxReplyBytes, it may
+// return any other number above kMaxReplyBytes.
 int64_t RunReplyBytes(const Manifest& manifest);
 
-// An ExchangeRequest or an UploadRequest that holds data.
+// Encodes an ExchangeRequest or an UploadRequest that holds `data`.
 grpc::ByteBuffer EncodeDataRequest(const SharedBytes& data);
 
-// The data of such a request. No value if the message holds anything else, or more: the generated
-// parser then says what.
+// Returns the data of such a request, which borrows the bytes of `message`. Returns no value if the
+// message holds anything else or anything more; the generated parser can then say what.
 std::optional<ByteCursor> DecodeDataRequest(ByteCursor message);
 
 }  // namespace tensorslice::wire

@@ -24,11 +24,13 @@ inline bool GrpcIsAtLeast(int major, int minor) {
   return version >= std::pair(major, minor);
 }
 
-// The last of them, CVE-2024-7246, was mended in 1.65.4.
+// Returns whether the library predates the fixes of gRPC's known vulnerabilities. The last of them,
+// CVE-2024-7246, was mended in 1.65.4.
 inline bool GrpcHasKnownFaults() { return !GrpcIsAtLeast(1, 66); }
 
-// Current releases widen a slow reader's window to hundreds of megabytes, but can be given a fixed
-// one. 1.51 keeps it small, and with a fixed one would move only a megabyte for each round trip.
+// Returns whether to give HTTP/2 a flow-control window of fixed size. Current releases widen a slow
+// reader's window to hundreds of megabytes unless they have one. 1.51 keeps its window small, and
+// with a fixed one would move only a megabyte for each round trip.
 inline bool GrpcNeedsFixedWindow() { return GrpcIsAtLeast(1, 83); }
 
 }  // namespace tensorslice::wire

@@ -9,9 +9,11 @@
 
 namespace tensorslice::wire {
 
-// The error's text as one line of UTF-8, cut so that it fits a client's default limit on trailers.
+// Returns the error's text as one line of UTF-8, cut so that it fits a client's default limit on
+// trailers.
 std::string TextOf(const absl::Status& status);
 
+// These convert an error with its details. Details from another domain than ours are ignored.
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);
 

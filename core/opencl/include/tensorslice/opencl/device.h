@@ -9,10 +9,11 @@
 
 namespace tensorslice::opencl {
 
-// The devices of every installed driver, those that are CPUs last. Empty if there is no driver.
+// Returns the devices of every installed driver, with the CPUs last. The list is empty if there is
+// no driver.
 absl::StatusOr<std::vector<cl_device_id>> ListDevices();
 
-// For people: the device's name and kind, and its driver.
+// Returns the device's name and kind and its driver, as text for people.
 std::string Describe(cl_device_id device);
 
 }  // namespace tensorslice::opencl

@@ -27,8 +27,8 @@ class DevicePlan {
  public:
   const TensorSpec& result() const;
 
-  // False for a range that the device could not compute exactly. The CPU has then computed it
-  // once, and each run copies it within the device.
+  // Returns false for a range that the device could not compute exactly. The CPU has then computed
+  // it once, and each run copies it within the device.
   bool computed_on_device() const;
 
   // Enqueues one command that writes the result to the start of `out`, and does not wait for it.
@@ -49,10 +49,10 @@ class DevicePlan {
 // The kernels, compiled for one device.
 class Kernels {
  public:
-  // May take seconds. Nothing is compiled afterwards.
+  // Compiles the kernels, which may take seconds. Nothing is compiled afterwards.
   static absl::StatusOr<Kernels> Build(cl_context context, cl_device_id device);
 
-  // The result does not refer to `plan`.
+  // Prepares `plan` to run on the device. The result does not refer to `plan`.
   absl::StatusOr<DevicePlan> Configure(const Plan& plan) const;
 
  private:

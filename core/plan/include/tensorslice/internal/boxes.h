@@ -12,11 +12,11 @@ namespace tensorslice {
 
 using BoxCopier = absl::FunctionRef<absl::Status(const StridedCopy&, std::span<std::byte>)>;
 
-// Gives each box of `range` its own part of `out`.
+// Calls `copy_box` with each box of `range`, in order, and the part of `out` that the box fills.
 absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<std::byte> out,
                        BoxCopier copy_box);
 
-// The same for each half of the outermost axis, which `copy` must have.
+// Calls `copy_box` for each half of the outermost axis of `copy`, which must have an axis.
 absl::Status CopyHalves(const StridedCopy& copy, std::span<std::byte> out, BoxCopier copy_box);
 
 }  // namespace tensorslice

@@ -19,26 +19,27 @@ struct SharedBytes {
 // Thread-safe. Its buffers may outlive it.
 class BufferPool {
  public:
-  // Keeps at most `max_idle` unused buffers.
+  // The pool keeps at most `max_idle` unused buffers, and frees any more that come back.
   BufferPool(int64_t buffer_bytes, size_t max_idle);
 
   int64_t buffer_bytes() const { return buffer_bytes_; }
 
-  // Uninitialised bytes, at most buffer_bytes(). A small request does not tie up a whole buffer.
-  // `companion` lives for as long as the bytes do.
+  // Returns `bytes` uninitialised bytes, which must be at most buffer_bytes(). A small request is
+  // allocated on its own, so as not to tie up a whole buffer. `companion` is kept alive for as long
+  // as the bytes are. Fails if memory runs out.
   absl::StatusOr<SharedBytes> Acquire(int64_t bytes,
                                       std::shared_ptr<const void> companion = nullptr) const;
 
-  // The memory that Acquire ties up for `bytes`.
+  // Returns how much memory Acquire ties up for a request of `bytes`.
   int64_t Footprint(int64_t bytes) const { return IsPooled(bytes) ? buffer_bytes_ : bytes; }
 
  private:
-  struct Shelf;
+  struct FreeList;
 
   bool IsPooled(int64_t bytes) const { return bytes > buffer_bytes_ / 16; }
 
   int64_t buffer_bytes_;
-  std::shared_ptr<Shelf> shelf_;
+  std::shared_ptr<FreeList> free_list_;
 };
 
 }  // namespace tensorslice

@@ -1,4 +1,4 @@
-// Arithmetic on sizes that came from outside: no value on overflow.
+// Arithmetic on sizes that came from outside. Each function returns no value on overflow.
 #pragma once
 
 #include <cstdint>

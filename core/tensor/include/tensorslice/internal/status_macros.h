@@ -12,6 +12,7 @@
     }                                                                          \
   } while (false)
 
+// Assigns the value of a StatusOr to `target`, or returns its error. For example:
 // TS_ASSIGN_OR_RETURN(const int64_t size, file.Size());
 #define TS_ASSIGN_OR_RETURN(target, ...) \
   TS_ASSIGN_OR_RETURN_VIA(TS_JOIN(ts_result_, __LINE__), target, __VA_ARGS__)

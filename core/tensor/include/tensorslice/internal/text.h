@@ -1,4 +1,4 @@
-// Puts users' text into messages so that it stays text.
+// Helpers for putting untrusted text, and sizes, into messages.
 #pragma once
 
 #include <cstddef>
@@ -10,20 +10,20 @@ namespace tensorslice {
 
 bool IsUtf8(std::string_view text);
 
-// Editors on Windows put that mark in front of UTF-8.
+// Returns `text` without the byte order mark that editors on Windows put in front of UTF-8.
 constexpr std::string_view WithoutByteOrderMark(std::string_view text) {
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
 }
 
-// `text` as one line of valid UTF-8: control characters and stray bytes become \xNN. Past
-// `max_bytes` it is cut, between characters, and ends in "...".
+// Returns `text` as one line of valid UTF-8, in which control characters and stray bytes have
+// become \xNN. Past `max_bytes` it is cut between characters, and ends in "...".
 std::string Escape(std::string_view text, size_t max_bytes = std::string_view::npos);
 
-// Escaped, shortened and in single quotes.
+// Returns `text` escaped, cut to about 200 bytes, and in single quotes.
 std::string Quote(std::string_view text);
 
-// "512 bytes", "1.5 MiB".
+// Returns text such as "512 bytes" or "1.5 MiB".
 std::string FormatBytes(int64_t bytes);
 
 }  // namespace tensorslice
