@@ -20,7 +20,7 @@ struct Scheme {
   int port;
 };
 
-// A bare host has always meant gRPC's own default.
+// A host without a port or a scheme gets gRPC's own default port.
 constexpr int kBareHostPort = 443;
 
 constexpr auto kSchemes = std::to_array<Scheme>({
@@ -30,7 +30,7 @@ constexpr auto kSchemes = std::to_array<Scheme>({
     {"grpcs://", true, 443},
 });
 
-absl::Status Refuse(std::string_view address, std::string_view why) {
+absl::Status InvalidAddress(std::string_view address, std::string_view why) {
   return absl::InvalidArgumentError(absl::StrFormat("the address %s %s", Quote(address), why));
 }
 
@@ -44,10 +44,12 @@ absl::StatusOr<Address> ParseAddress(const std::string& text, bool wants_tls) {
     std::string host = text.substr(std::string_view(scheme->prefix).size());
     if (host.ends_with('/')) host.pop_back();
     if (host.empty() || host.find_first_of("/?#@") != std::string::npos) {
-      return Refuse(text, "must have a host, perhaps a port, and nothing else after its scheme");
+      return InvalidAddress(text,
+                            "must have a host, perhaps a port, and nothing else after its scheme");
     }
     if (wants_tls && !scheme->uses_tls) {
-      return Refuse(text, "says no TLS, and the options ask for TLS; use https:// or grpcs://");
+      return InvalidAddress(text,
+                            "says no TLS, and the options ask for TLS; use https:// or grpcs://");
     }
     address = {std::move(host), scheme->uses_tls};
     default_port = scheme->port;
@@ -72,7 +74,7 @@ absl::StatusOr<std::vector<Address>> ParseAddresses(const std::string& list, boo
     TS_ASSIGN_OR_RETURN(addresses.emplace_back(),
                         ParseAddress(std::string(absl::StripAsciiWhitespace(text)), wants_tls));
   }
-  if (addresses.empty()) return Refuse(list, "is not HOST:PORT, a URL or unix:PATH");
+  if (addresses.empty()) return InvalidAddress(list, "is not HOST:PORT, a URL or unix:PATH");
   return addresses;
 }
 

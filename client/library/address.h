@@ -9,12 +9,12 @@
 namespace tensorslice::client {
 
 struct Address {
-  std::string target;  // As gRPC takes it.
+  std::string target;  // The address in the form that gRPC takes.
   bool uses_tls = false;
-  bool port_is_assumed = false;
+  bool port_is_assumed = false;  // Whether `target` has a default port, for want of the user's.
 };
 
-// Parses a list with commas of HOST[:PORT], URLs, and gRPC's own targets such as unix:PATH. The
+// Parses a comma-separated list of HOST[:PORT], URLs, and gRPC's own targets such as unix:PATH. The
 // result is never empty. `wants_tls` says whether the client's options ask for TLS.
 absl::StatusOr<std::vector<Address>> ParseAddresses(const std::string& list, bool wants_tls);
 

@@ -1,6 +1,7 @@
 #include "batch_conversation.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
@@ -18,7 +19,8 @@ constexpr Method kRun{"/tensorslice.v1.ComputeService/Run"};
 constexpr Method kStream{.path = "/tensorslice.v1.ComputeService/Stream", .is_unary = false};
 constexpr Method kExchange{.path = "/tensorslice.v1.ComputeService/Exchange", .is_unary = false};
 
-// No value if only the server can tell.
+// Returns the size of the operation's result, or no value if only the server can tell or the
+// operation is invalid.
 std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batch) {
   absl::StatusOr<TensorSpec> result;
   if (const auto* range = std::get_if<Range>(&operation.kind)) {
@@ -31,6 +33,7 @@ std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batc
   return result.ok() ? std::optional(result->byte_count()) : std::nullopt;
 }
 
+// Returns the stored tensor that `operation` reads, or null if it reads none.
 const Stored* StoredSourceOf(const Operation& operation, const Batch& batch) {
   if (std::holds_alternative<Range>(operation.kind) || operation.source < 0 ||
       operation.source >= std::ssize(batch.sources)) {
@@ -45,7 +48,7 @@ grpc::ByteBuffer RequestFor(v1::Batch batch, Request request = {}) {
   return wire::Serialize(request);
 }
 
-absl::Status BrokenPromise(std::string_view what) {
+absl::Status InconsistentReply(std::string_view what) {
   return Error(ErrorReason::kMalformedMessage, "the server's reply is inconsistent: %s", what);
 }
 
@@ -53,8 +56,8 @@ absl::Status BrokenPromise(std::string_view what) {
 
 absl::Status BatchConversation::Begin() {
   progress_.sent = 0;
-  arriving_ = {};
-  described_ = false;
+  arriving_manifest_ = {};
+  has_whole_manifest_ = false;
   next_offset_ = 0;
   for (int64_t i = 0; i < std::ssize(batch_->sources); ++i) {
     if (!std::holds_alternative<TensorSpec>(batch_->sources[i])) continue;
@@ -77,18 +80,19 @@ absl::Status BatchConversation::Begin() {
   if (manifest_) PinVersions(batch);
 
   if (!streamed.empty()) {
-    Say(kExchange, RequestFor<v1::ExchangeRequest>(std::move(batch)), std::move(streamed));
-  } else if (SuitsRun()) {
-    Say(kRun, RequestFor<v1::RunRequest>(std::move(batch)));
+    SetRequests(kExchange, RequestFor<v1::ExchangeRequest>(std::move(batch)), std::move(streamed));
+  } else if (ShouldUseRun()) {
+    SetRequests(kRun, RequestFor<v1::RunRequest>(std::move(batch)));
   } else {
     v1::StreamRequest request;
     request.set_offset(next_offset_ = progress_.received);
-    Say(kStream, RequestFor(std::move(batch), std::move(request)));
+    SetRequests(kStream, RequestFor(std::move(batch), std::move(request)));
   }
   return absl::OkStatus();
 }
 
-// A later attempt must send the bytes that the first one did.
+// A later attempt must send the same bytes as the first, so a source that results would overwrite
+// is replaced with a copy.
 absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
   for (size_t i = 0; i < batch_->sources.size(); ++i) {
     const auto* view = std::get_if<TensorView>(&batch_->sources[i]);
@@ -103,7 +107,7 @@ absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
   return absl::OkStatus();
 }
 
-bool BatchConversation::SuitsRun() const {
+bool BatchConversation::ShouldUseRun() const {
   if (manifest_ || too_large_for_run_ || batch_->operations.size() > kMaxRunOperations)
     return false;
   int64_t room = kMaxRunBytes;
@@ -115,7 +119,7 @@ bool BatchConversation::SuitsRun() const {
   });
 }
 
-bool BatchConversation::HasRemedyFor(const absl::Status& error) {
+bool BatchConversation::AdaptToError(const absl::Status& error) {
   if (!is_unary() || DetailsOf(error).reason != ErrorReason::kResultTooLarge) return false;
   too_large_for_run_ = true;
   return true;
@@ -129,6 +133,7 @@ void BatchConversation::NoteSize(bool is_small) {
 }
 
 void BatchConversation::PinVersions(v1::Batch& batch) const {
+  assert(manifest_.has_value() && std::ssize(manifest_->source_versions) == batch.sources_size());
   auto version = manifest_->source_versions.begin();
   for (v1::Source& source : *batch.mutable_sources()) {
     if (source.has_stored()) source.mutable_stored()->set_version(*version);
@@ -143,15 +148,16 @@ absl::Status BatchConversation::OnReply(const grpc::ByteBuffer& reply) {
 absl::Status BatchConversation::OnRunReply(const grpc::ByteBuffer& reply) {
   v1::RunResponse response;
   TS_RETURN_IF_ERROR(wire::ParseReply(reply, response));
-  arriving_.source_versions.assign(response.source_versions().begin(),
-                                   response.source_versions().end());
+  arriving_manifest_.source_versions.assign(response.source_versions().begin(),
+                                            response.source_versions().end());
   std::vector<wire::ByteCursor::Piece> pieces;
   for (const v1::Tensor& result : response.results()) {
     TS_ASSIGN_OR_RETURN(const TensorView view, wire::FromProto(result));
-    arriving_.results.push_back(view.spec());
+    arriving_manifest_.results.push_back(view.spec());
     pieces.push_back(view.bytes());
   }
-  if (described_ || !HasWholeManifest()) return BrokenPromise("it does not match the batch");
+  if (has_whole_manifest_ || !HasWholeManifest())
+    return InconsistentReply("it does not match the batch");
   TS_RETURN_IF_ERROR(OnWholeManifest());
   return Deliver(wire::ByteCursor(pieces));
 }
@@ -159,38 +165,41 @@ absl::Status BatchConversation::OnRunReply(const grpc::ByteBuffer& reply) {
 absl::Status BatchConversation::OnStreamReply(const grpc::ByteBuffer& reply) {
   const wire::ReceivedBytes received(reply);
   TS_ASSIGN_OR_RETURN(wire::StreamReply message, wire::DecodeStreamReply(received.cursor()));
-  if (message.manifest && !described_) {
-    TS_RETURN_IF_ERROR(wire::AppendPart(*message.manifest, arriving_));
+  if (message.manifest && !has_whole_manifest_) {
+    TS_RETURN_IF_ERROR(wire::AppendPart(*message.manifest, arriving_manifest_));
     if (HasWholeManifest()) TS_RETURN_IF_ERROR(OnWholeManifest());
   }
   if (message.data.empty()) return absl::OkStatus();
-  if (!described_ || message.offset != next_offset_) {
-    return BrokenPromise("a chunk is out of order");
+  if (!has_whole_manifest_ || message.offset != next_offset_) {
+    return InconsistentReply("a chunk is out of order");
   }
   next_offset_ += message.data.size();
+  // Skip what the sink has seen in an earlier attempt.
   message.data.Take(std::min(progress_.received - message.offset, message.data.size()));
   return Deliver(message.data);
 }
 
 bool BatchConversation::HasWholeManifest() const {
-  return arriving_.results.size() == batch_->operations.size() &&
-         arriving_.source_versions.size() == batch_->sources.size();
+  return arriving_manifest_.results.size() == batch_->operations.size() &&
+         arriving_manifest_.source_versions.size() == batch_->sources.size();
 }
 
 absl::Status BatchConversation::OnWholeManifest() {
-  described_ = true;
+  has_whole_manifest_ = true;
   if (manifest_) {
-    return arriving_ == *manifest_ ? absl::OkStatus() : BrokenPromise("it changed on resuming");
+    return arriving_manifest_ == *manifest_ ? absl::OkStatus()
+                                            : InconsistentReply("it changed on resuming");
   }
-  TS_ASSIGN_OR_RETURN(progress_.to_receive, arriving_.ByteCount());
+  TS_ASSIGN_OR_RETURN(progress_.to_receive, arriving_manifest_.ByteCount());
   NoteSize(progress_.to_receive <= kMaxRunBytes);
-  manifest_ = std::move(arriving_);
+  manifest_ = std::move(arriving_manifest_);
   return sink_.Open(*manifest_);
 }
 
 absl::Status BatchConversation::Deliver(wire::ByteCursor bytes) {
+  assert(manifest_.has_value());
   if (bytes.size() > progress_.to_receive - progress_.received) {
-    return BrokenPromise("it has more bytes than its results take");
+    return InconsistentReply("it has more bytes than its results take");
   }
   while (!bytes.empty()) {
     const int64_t left = manifest_->results[result_].byte_count() - result_offset_;
@@ -208,8 +217,8 @@ absl::Status BatchConversation::Deliver(wire::ByteCursor bytes) {
 }
 
 absl::Status BatchConversation::End() {
-  if (described_ && progress_.received == progress_.to_receive) return absl::OkStatus();
-  return BrokenPromise("it ended early");
+  if (has_whole_manifest_ && progress_.received == progress_.to_receive) return absl::OkStatus();
+  return InconsistentReply("it ended early");
 }
 
 }  // namespace tensorslice::client

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -17,41 +18,55 @@ namespace tensorslice::client {
 // once, in order, however often the stream is resumed.
 class BatchConversation final : public Conversation {
  public:
-  // All four must outlive the conversation.
+  // All four arguments must outlive the conversation.
   BatchConversation(const BufferPool& buffers, SizeHistory& sizes, const Batch& batch, Sink& sink)
       : Conversation(buffers), sizes_(sizes), batch_(&batch), sink_(sink) {}
 
   absl::Status Begin() override;
   absl::Status OnReply(const grpc::ByteBuffer& reply) override;
   absl::Status End() override;
-  bool HasRemedyFor(const absl::Status& error) override;
+  bool AdaptToError(const absl::Status& error) override;
 
-  // Once the call has succeeded.
-  Manifest TakeManifest() { return *std::move(manifest_); }
+  // Returns the manifest of the results. Call it once, after the call has succeeded.
+  Manifest TakeManifest() {
+    assert(manifest_.has_value());
+    return *std::move(manifest_);
+  }
 
  private:
   absl::Status CopySourcesThatTheSinkOverwrites();
-  bool SuitsRun() const;
+
+  // Returns whether the results are known or expected to be small enough for one Run reply.
+  bool ShouldUseRun() const;
   void NoteSize(bool is_small);
+
+  // Makes a resumed call ask for the versions of the sources that the first attempt read.
   void PinVersions(v1::Batch& batch) const;
   absl::Status OnRunReply(const grpc::ByteBuffer& reply);
   absl::Status OnStreamReply(const grpc::ByteBuffer& reply);
   bool HasWholeManifest() const;
   absl::Status OnWholeManifest();
+
+  // Hands the next `bytes` to the sink, cut at the boundaries between results.
   absl::Status Deliver(wire::ByteCursor bytes);
 
   SizeHistory& sizes_;
-  const Batch* batch_;  // The caller's, or else `protected_batch_`.
+  const Batch* batch_;  // Points to the caller's batch, or else to `protected_batch_`.
+  // If the sink overwrites any sources, this is the batch with `source_copies_` in their place.
   std::optional<Batch> protected_batch_;
   std::vector<Buffer> source_copies_;
   Sink& sink_;
-  bool too_large_for_run_ = false;
+  bool too_large_for_run_ = false;  // Set once the server has refused a Run for its size.
 
-  Manifest arriving_;  // This attempt's.
-  bool described_ = false;
-  int64_t next_offset_ = 0;  // An Exchange starts again at 0, and repeats what the sink has seen.
-  std::optional<Manifest> manifest_;  // The one that the sink has seen.
-  int64_t result_ = 0;                // Where the next byte belongs.
+  // These three describe the present attempt. An Exchange starts again at offset 0, and so repeats
+  // bytes that the sink has seen.
+  Manifest arriving_manifest_;
+  bool has_whole_manifest_ = false;
+  int64_t next_offset_ = 0;  // The offset that the next chunk must have.
+
+  // These describe what the sink has seen, over all attempts.
+  std::optional<Manifest> manifest_;
+  int64_t result_ = 0;  // The result that the next byte belongs to.
   int64_t result_offset_ = 0;
 };
 

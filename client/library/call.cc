@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -12,7 +13,8 @@
 namespace tensorslice::client {
 namespace {
 
-// gRPC would abort on a value that is not printable. The error must not show a token.
+// Adds a header unless `value` is empty. The value is checked here because gRPC would abort on one
+// that is not printable, and is left out of the error because it may be a token.
 absl::Status AddHeader(grpc::ClientContext& context, const char* name, const char* prefix,
                        const std::string& value) {
   constexpr size_t kMaxBytes = 4096;
@@ -34,21 +36,22 @@ bool IsBrokenConnection(const grpc::Status& status) {
 
 }  // namespace
 
-Call::Call(Route& route, grpc::CompletionQueue& queue, Conversation& conversation,
+Call::Call(ServerSet& servers, grpc::CompletionQueue& queue, Conversation& conversation,
            CallOptions options)
-    : route_(route),
+    : servers_(servers),
       queue_(queue),
       conversation_(conversation),
       options_(std::move(options)),
       deadline_(absl::Now() + options_.timeout),
-      retries_(route.options().resume_window, static_cast<int64_t>(route.server_count()) - 1),
+      retries_(servers.options().resume_window, static_cast<int64_t>(servers.server_count()) - 1),
       on_stop_(options_.stop, [this] { Interrupt(); }),
-      on_closing_(route.closing(), [this] { Interrupt(); }) {}
+      on_closing_(servers.closing(), [this] { Interrupt(); }) {}
 
-// A write or a read fails when the call has ended; Finish then tells how.
-void Call::Proceed(bool ok) {
+// A write or a read fails when the call has ended, and Finish then tells how it ended.
+void Call::OnOperationDone(bool ok) {
+  assert(!outcome_.has_value());
   if (ok && (awaiting_ == Awaiting::kWrite || awaiting_ == Awaiting::kLastWrite))
-    route_.NoteContact();
+    servers_.MarkReached();
   switch (awaiting_) {
     case Awaiting::kPause:
       return Begin();
@@ -70,35 +73,36 @@ void Call::Begin() {
 }
 
 absl::Status Call::BeginAttempt() {
-  TS_RETURN_IF_ERROR(route_.status());
+  TS_RETURN_IF_ERROR(servers_.status());
   TS_RETURN_IF_ERROR(conversation_.Begin());
-  TS_RETURN_IF_ERROR(MakeContext());
+  TS_ASSIGN_OR_RETURN(grpc::ClientContext* const context, MakeContext());
   TS_ASSIGN_OR_RETURN(const Conversation::Request request, NextRequest());
-  grpc::GenericStub& stub = route_.NextStub();
+  grpc::GenericStub& stub = servers_.NextStub();
   if (conversation_.is_unary()) {
     awaiting_ = Awaiting::kFinish;
     const auto call =
-        stub.PrepareUnaryCall(&*context_, conversation_.method(), request.message, &queue_);
+        stub.PrepareUnaryCall(context, conversation_.method(), request.message, &queue_);
     call->StartCall();
     call->Finish(&reply_, &status_, this);
     return absl::OkStatus();
   }
   // The headers leave with the first message, so starting is not an operation to wait for.
-  context_->set_initial_metadata_corked(true);
-  stream_ = stub.PrepareCall(&*context_, conversation_.method(), &queue_);
+  context->set_initial_metadata_corked(true);
+  stream_ = stub.PrepareCall(context, conversation_.method(), &queue_);
   stream_->StartCall(nullptr);
   Write(request);
   return absl::OkStatus();
 }
 
-absl::Status Call::MakeContext() {
+absl::StatusOr<grpc::ClientContext*> Call::MakeContext() {
   stream_.reset();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   grpc::ClientContext& context = context_.emplace();
   if (deadline_ != absl::InfiniteFuture()) context.set_deadline(absl::ToChronoTime(deadline_));
-  TS_RETURN_IF_ERROR(AddHeader(context, "authorization", "Bearer ", route_.options().token));
+  TS_RETURN_IF_ERROR(AddHeader(context, "authorization", "Bearer ", servers_.options().token));
   TS_RETURN_IF_ERROR(AddHeader(context, "x-request-id", "", options_.request_id));
-  return AddHeader(context, "traceparent", "", options_.traceparent);
+  TS_RETURN_IF_ERROR(AddHeader(context, "traceparent", "", options_.traceparent));
+  return &context;
 }
 
 absl::StatusOr<Conversation::Request> Call::NextRequest() {
@@ -127,7 +131,7 @@ void Call::Read() {
 }
 
 absl::Status Call::TakeReply() {
-  route_.NoteContact();
+  servers_.MarkReached();
   const absl::Status status = conversation_.OnReply(reply_);
   reply_.Clear();
   return status.ok() ? ReportProgress() : status;
@@ -155,17 +159,17 @@ void Call::OnFinished() {
 
 void Call::OnFailure() {
   absl::Status error = wire::FromGrpc(status_);
-  if (conversation_.HasRemedyFor(error)) return Begin();
-  if (!status_.error_details().empty()) route_.NoteContact();
+  if (conversation_.AdaptToError(error)) return Begin();
+  if (!status_.error_details().empty()) servers_.MarkReached();
   const bool broken = IsBrokenConnection(status_);
-  if (broken) error = WithContext(error, "no answer from " + route_.description());
+  if (broken) error = WithContext(error, "no answer from " + servers_.description());
   const ErrorDetails details = DetailsOf(error);
   std::optional<absl::Duration> delay;
   if (broken ? conversation_.is_repeatable()
              : details.retry_delay || details.reason == ErrorReason::kOverloaded) {
     const Progress& progress = conversation_.progress();
     delay =
-        retries_.DelayAfter(error, progress.sent + progress.received, route_.has_been_reached());
+        retries_.DelayAfter(error, progress.sent + progress.received, servers_.has_been_reached());
   }
   if (delay && absl::Now() + *delay < deadline_) return Pause(*delay);
   outcome_ = !delay ? error
@@ -175,7 +179,7 @@ void Call::OnFailure() {
 
 void Call::Pause(absl::Duration delay) {
   awaiting_ = Awaiting::kPause;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!CheckNotStopped().ok()) delay = absl::ZeroDuration();
   alarm_.emplace().Set(&queue_, absl::ToChronoTime(absl::Now() + delay), this);
 }
@@ -188,13 +192,13 @@ absl::Status Call::ReportProgress() {
 }
 
 absl::Status Call::CheckNotStopped() const {
-  if (!options_.stop.stop_requested() && !route_.closing().stop_requested())
+  if (!options_.stop.stop_requested() && !servers_.closing().stop_requested())
     return absl::OkStatus();
   return absl::CancelledError("the call was cancelled");
 }
 
 void Call::Interrupt() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (alarm_) alarm_->Cancel();
   if (context_) context_->TryCancel();
 }

@@ -7,8 +7,8 @@
 // A unary call goes from begin to finish in one operation, at half the cost.
 //
 // One operation is outstanding at a time, tagged with the call, and whoever polls the completion
-// queue passes its outcome to Proceed. A blocking call polls a queue of its own, which saves a
-// change of thread; asynchronous calls share one.
+// queue passes its outcome to OnOperationDone. A blocking call polls a queue of its own, which
+// saves a change of thread; asynchronous calls share one.
 #pragma once
 
 #include <grpcpp/alarm.h>
@@ -17,28 +17,34 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 
 #include "conversation.h"
 #include "retry_policy.h"
-#include "route.h"
+#include "server_set.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::client {
 
+// One thread at a time may use a Call. Only the stop tokens reach it from other threads.
 class Call {
  public:
-  // The references must outlive the call.
-  Call(Route& route, grpc::CompletionQueue& queue, Conversation& conversation, CallOptions options);
+  // The three references must outlive the call.
+  Call(ServerSet& servers, grpc::CompletionQueue& queue, Conversation& conversation,
+       CallOptions options);
 
-  // Exactly one of these starts the call: on this thread, or on the one that polls the queue.
+  // Exactly one of these must be called. Start begins the first attempt on this thread, and
+  // StartFromQueue leaves that to the thread that polls the queue.
   void Start() { Begin(); }
   void StartFromQueue() { Pause(absl::ZeroDuration()); }
 
-  void Proceed(bool ok);
+  // Takes the result of the outstanding operation from the queue, and then either starts the next
+  // operation or sets the outcome.
+  void OnOperationDone(bool ok);
 
-  // Set once the call is over and has nothing outstanding.
+  // This has a value once the call is over. Nothing is outstanding then, so the call may be
+  // destroyed.
   const std::optional<absl::Status>& outcome() const { return outcome_; }
 
  private:
@@ -46,21 +52,32 @@ class Call {
 
   void Begin();
   absl::Status BeginAttempt();
-  absl::Status MakeContext();
+
+  // Replaces the last attempt's context, and returns the new one, which lasts until the next
+  // attempt.
+  absl::StatusOr<grpc::ClientContext*> MakeContext() ABSL_LOCKS_EXCLUDED(mutex_);
+
   absl::StatusOr<Conversation::Request> NextRequest();
   void Write(const Conversation::Request& request);
   void OnWritten();
   void Read();
   absl::Status TakeReply();
+
+  // Asks gRPC for the stream's status. If `own_error` is not OK, the stream is cancelled first, and
+  // that error becomes the outcome.
   void Finish(absl::Status own_error = absl::OkStatus());
   void OnFinished();
+
+  // Tries again, at once or after a pause, or else sets the outcome to the error.
   void OnFailure();
-  void Pause(absl::Duration delay);
+  void Pause(absl::Duration delay) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status ReportProgress();
   absl::Status CheckNotStopped() const;
-  void Interrupt();
 
-  Route& route_;
+  // Cancels the pause or the attempt that is under way. Any thread may call it.
+  void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  ServerSet& servers_;
   grpc::CompletionQueue& queue_;
   Conversation& conversation_;
   const CallOptions options_;
@@ -68,15 +85,19 @@ class Call {
   RetryPolicy retries_;
 
   Awaiting awaiting_ = Awaiting::kPause;
-  std::mutex mutex_;  // Of the next two, since an interruption comes from any thread.
-  std::optional<grpc::Alarm> alarm_;
-  std::optional<grpc::ClientContext> context_;
+
+  // Interrupt may cancel the alarm and the context from another thread while they are replaced.
+  Mutex mutex_;
+  std::optional<grpc::Alarm> alarm_ ABSL_GUARDED_BY(mutex_);
+  std::optional<grpc::ClientContext> context_ ABSL_GUARDED_BY(mutex_);
+
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;  // Lives in the context's memory.
   grpc::ByteBuffer reply_;
   grpc::Status status_;
   absl::Status own_error_;  // Why this side gave up, if it did.
   std::optional<absl::Status> outcome_;
 
+  // These come last, because their callbacks may run as soon as they are constructed.
   std::stop_callback<std::function<void()>> on_stop_;
   std::stop_callback<std::function<void()>> on_closing_;
 };

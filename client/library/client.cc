@@ -17,14 +17,16 @@ namespace {
 using client::BatchConversation;
 using client::Connection;
 
+// Runs `batch` into `sink` on this thread, and returns what the sink makes of it.
 template <typename Sink>
 absl::StatusOr<typename Sink::Outcome> Fetch(Connection& connection, const Batch& batch, Sink sink,
                                              const CallOptions& options) {
   BatchConversation conversation(connection.buffers(), connection.sizes(), batch, sink);
-  TS_RETURN_IF_ERROR(connection.Converse(conversation, options));
+  TS_RETURN_IF_ERROR(connection.RunCall(conversation, options));
   return sink.Close(conversation.TakeManifest());
 }
 
+// Like Fetch, but returns at once. The batch and the sink are kept until `done` has been called.
 template <typename Sink>
 void FetchAsync(Connection& connection, Batch batch, Sink sink, CallOptions options,
                 Done<typename Sink::Outcome> done) {
@@ -39,22 +41,23 @@ void FetchAsync(Connection& connection, Batch batch, Sink sink, CallOptions opti
     BatchConversation conversation;
   };
   const auto state = std::make_shared<State>(connection, std::move(batch), std::move(sink));
-  connection.ConverseAsync(state->conversation, std::move(options),
-                           [state, done = std::move(done)](const absl::Status& status) {
-                             if (!status.ok()) return done(status);
-                             done(state->sink.Close(state->conversation.TakeManifest()));
-                           });
+  connection.RunCallAsync(state->conversation, std::move(options),
+                          [state, done = std::move(done)](const absl::Status& status) {
+                            if (!status.ok()) return done(status);
+                            done(state->sink.Close(state->conversation.TakeManifest()));
+                          });
 }
 
+// Sends `request` and then the bytes of `data`, and returns the one reply. It runs on this thread.
 template <typename Reply>
-absl::StatusOr<Reply> Ask(Connection& connection, const client::Method& method,
-                          const google::protobuf::Message& request, const CallOptions& options,
-                          std::vector<TensorView> data = {}) {
-  client::Question question(connection.buffers(), method, wire::Serialize(request),
-                            std::move(data));
-  TS_RETURN_IF_ERROR(connection.Converse(question, options));
+absl::StatusOr<Reply> CallForReply(Connection& connection, const client::Method& method,
+                                   const google::protobuf::Message& request,
+                                   const CallOptions& options, std::vector<TensorView> data = {}) {
+  client::SingleReplyConversation conversation(connection.buffers(), method,
+                                               wire::Serialize(request), std::move(data));
+  TS_RETURN_IF_ERROR(connection.RunCall(conversation, options));
   Reply reply;
-  TS_RETURN_IF_ERROR(wire::ParseReply(question.reply(), reply));
+  TS_RETURN_IF_ERROR(wire::ParseReply(conversation.reply(), reply));
   return reply;
 }
 
@@ -68,8 +71,8 @@ absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
   request.set_include_skipped(include_skipped);
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::ListTensorsResponse>(connection, {"/tensorslice.v1.StoreService/ListTensors"},
-                                   request, options));
+      CallForReply<v1::ListTensorsResponse>(
+          connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options));
   return wire::FromProto(reply);
 }
 
@@ -138,8 +141,8 @@ absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions&
                       wire::ToProto(batch, [](const TensorView&) { return false; }));
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::ValidateResponse>(*connection_, {"/tensorslice.v1.ComputeService/Validate"}, request,
-                                options));
+      CallForReply<v1::ValidateResponse>(*connection_, {"/tensorslice.v1.ComputeService/Validate"},
+                                         request, options));
   Manifest manifest;
   TS_RETURN_IF_ERROR(wire::AppendPart(reply.manifest(), manifest));
   return manifest;
@@ -160,9 +163,9 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
   header.set_id(upload.id.empty() ? RandomId() : upload.id);
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::UploadResponse>(*connection_,
-                              {.path = "/tensorslice.v1.StoreService/Upload", .is_unary = false},
-                              request, options, {tensor}));
+      CallForReply<v1::UploadResponse>(
+          *connection_, {.path = "/tensorslice.v1.StoreService/Upload", .is_unary = false}, request,
+          options, {tensor}));
   return wire::FromProto(reply.tensor());
 }
 
@@ -172,8 +175,8 @@ absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions
   request.set_name(std::string(name));
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      Ask<v1::GetTensorInfoResponse>(*connection_, {"/tensorslice.v1.StoreService/GetTensorInfo"},
-                                     request, options));
+      CallForReply<v1::GetTensorInfoResponse>(
+          *connection_, {"/tensorslice.v1.StoreService/GetTensorInfo"}, request, options));
   return wire::FromProto(reply.tensor());
 }
 
@@ -195,14 +198,15 @@ absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) co
   v1::DeleteTensorRequest request;
   request.set_name(tensor.name);
   request.set_if_version(tensor.version);
-  // Its one attempt should go to a server that answers, so a call that can be repeated finds one.
+  // A removal gets only one attempt, which should go to a server that answers. So a call that can
+  // be repeated finds one first.
   CallOptions rest = options;
   if (connection_->has_several_servers()) {
     const absl::Time start = absl::Now();
     TS_RETURN_IF_ERROR(GetServerInfo(options).status());
     rest.timeout -= absl::Now() - start;
   }
-  return Ask<v1::DeleteTensorResponse>(
+  return CallForReply<v1::DeleteTensorResponse>(
              *connection_,
              {.path = "/tensorslice.v1.StoreService/DeleteTensor", .is_repeatable = false}, request,
              rest)
@@ -210,19 +214,19 @@ absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) co
 }
 
 absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(
-      const auto reply,
-      Ask<v1::GetServerInfoResponse>(*connection_, {"/tensorslice.v1.ComputeService/GetServerInfo"},
-                                     v1::GetServerInfoRequest(), options));
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      CallForReply<v1::GetServerInfoResponse>(
+                          *connection_, {"/tensorslice.v1.ComputeService/GetServerInfo"},
+                          v1::GetServerInfoRequest(), options));
   return wire::FromProto(reply);
 }
 
 absl::Status Client::CheckHealth(const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto reply,
-                      Ask<wire::HealthReply>(*connection_,
-                                             {.path = "/grpc.health.v1.Health/Check",
-                                              .is_repeatable = connection_->has_several_servers()},
-                                             wire::HealthRequest(), options));
+  TS_ASSIGN_OR_RETURN(const auto reply, CallForReply<wire::HealthReply>(
+                                            *connection_,
+                                            {.path = "/grpc.health.v1.Health/Check",
+                                             .is_repeatable = connection_->has_several_servers()},
+                                            wire::HealthRequest(), options));
   if (reply.status() == wire::HealthReply::SERVING) return absl::OkStatus();
   return absl::UnavailableError("the server is not serving");
 }

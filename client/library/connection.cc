@@ -1,5 +1,6 @@
 #include "connection.h"
 
+#include <cassert>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -10,70 +11,74 @@ namespace {
 constexpr int64_t kDataMessageBytes = int64_t{1} << 20U;
 constexpr size_t kMaxIdleBuffers = 4;
 
-// Returns the call that moved on, or null once the queue is shut down and empty.
-Call* ProceedNext(grpc::CompletionQueue& queue) {
+// Waits for the queue's next event and passes it to its call. Returns that call, or null once the
+// queue is shut down and empty.
+Call* DispatchNextEvent(grpc::CompletionQueue& queue) {
   void* tag = nullptr;
   bool ok = false;
   if (!queue.Next(&tag, &ok)) return nullptr;
   auto* call = static_cast<Call*>(tag);
-  call->Proceed(ok);
+  call->OnOperationDone(ok);
   return call;
 }
 
 void Close(grpc::CompletionQueue& queue) {
   queue.Shutdown();
-  ProceedNext(queue);  // gRPC wants to see an empty queue drained.
+  DispatchNextEvent(queue);  // gRPC requires even an empty queue to be drained.
 }
 
 }  // namespace
 
 Connection::Connection(const std::string& address, const ClientOptions& options)
-    : route_(address, options), buffers_(kDataMessageBytes, kMaxIdleBuffers) {}
+    : servers_(address, options), buffers_(kDataMessageBytes, kMaxIdleBuffers) {}
 
 Connection::~Connection() {
-  route_.Close();
-  std::unique_lock lock(mutex_);
-  retired_.wait(lock, [this] { return pending_.empty(); });
-  lock.unlock();
+  servers_.Close();
+  MutexLock lock(mutex_);
+  while (!pending_.empty()) lock.Wait(call_removed_);
+  lock.Unlock();
   Close(queue_);
   if (poller_.joinable()) poller_.join();
 }
 
-absl::Status Connection::Converse(Conversation& conversation, const CallOptions& options) {
+absl::Status Connection::RunCall(Conversation& conversation, const CallOptions& options) {
   grpc::CompletionQueue queue;
   const absl::Cleanup close = [&queue] { Close(queue); };
-  Call call(route_, queue, conversation, options);
+  Call call(servers_, queue, conversation, options);
   call.Start();
-  while (!call.outcome()) ProceedNext(queue);
+  while (!call.outcome()) DispatchNextEvent(queue);
   return *call.outcome();
 }
 
-void Connection::ConverseAsync(Conversation& conversation, CallOptions options,
-                               std::function<void(absl::Status)> done) {
-  auto owned = std::make_unique<Call>(route_, queue_, conversation, std::move(options));
+void Connection::RunCallAsync(Conversation& conversation, CallOptions options,
+                              std::function<void(absl::Status)> done) {
+  auto owned = std::make_unique<Call>(servers_, queue_, conversation, std::move(options));
   Call& call = *owned;
-  // Held throughout, so that the call cannot be retired while it is still being started.
-  const std::lock_guard lock(mutex_);
+  // The lock is held throughout, so that the call cannot be destroyed while it is still being
+  // started.
+  const MutexLock lock(mutex_);
   if (!poller_.joinable()) poller_ = std::thread([this] { Poll(); });
   pending_.emplace(&call, Pending{std::move(owned), std::move(done)});
   call.StartFromQueue();
 }
 
 void Connection::Poll() {
-  while (Call* call = ProceedNext(queue_)) {
-    if (call->outcome()) Retire(*call);
+  while (Call* call = DispatchNextEvent(queue_)) {
+    if (call->outcome()) CompleteAndRemove(*call);
   }
 }
 
-// The call stays pending while `done` runs, because that may start another.
-void Connection::Retire(Call& call) {
-  std::unique_lock lock(mutex_);
+// The call stays in `pending_` while `done` runs, because `done` may start another call, and the
+// destructor must not shut the queue down before that.
+void Connection::CompleteAndRemove(Call& call) {
+  assert(call.outcome().has_value());
+  MutexLock lock(mutex_);
   std::function<void(absl::Status)> done = std::exchange(pending_.at(&call).done, nullptr);
-  lock.unlock();
+  lock.Unlock();
   std::exchange(done, nullptr)(*call.outcome());
-  lock.lock();
+  lock.Lock();
   pending_.erase(&call);
-  retired_.notify_all();
+  call_removed_.notify_all();
 }
 
 }  // namespace tensorslice::client

@@ -4,37 +4,39 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <unordered_map>
 
 #include "call.h"
 #include "size_history.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::client {
 
-// Thread-safe.
+// Everything that a Client owns: its servers, its buffers, and the thread that drives its
+// asynchronous calls. Thread-safe.
 class Connection {
  public:
   Connection(const std::string& address, const ClientOptions& options);
 
-  // Cancels the calls that are left, and waits for their `done`.
+  // Cancels the asynchronous calls that are left, and waits until their `done` callbacks have
+  // returned.
   ~Connection();
 
-  // For the data that conversations send.
+  // Returns the pool for the tensor data that conversations send.
   const BufferPool& buffers() const { return buffers_; }
 
-  bool has_several_servers() const { return route_.server_count() > 1; }
+  bool has_several_servers() const { return servers_.server_count() > 1; }
 
   SizeHistory& sizes() { return sizes_; }
 
-  // Runs the call on this thread.
-  absl::Status Converse(Conversation& conversation, const CallOptions& options);
+  // Runs a call on this thread, and returns its outcome.
+  absl::Status RunCall(Conversation& conversation, const CallOptions& options);
 
-  // Runs the call, and then `done`, on the connection's thread. `conversation` must last until
-  // then.
-  void ConverseAsync(Conversation& conversation, CallOptions options,
-                     std::function<void(absl::Status)> done);
+  // Starts a call and returns at once. The call, and then `done`, run on the connection's thread.
+  // `conversation` must last until `done` is called.
+  void RunCallAsync(Conversation& conversation, CallOptions options,
+                    std::function<void(absl::Status)> done) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Pending {
@@ -42,18 +44,21 @@ class Connection {
     std::function<void(absl::Status)> done;
   };
 
+  // The body of `poller_`, which drives asynchronous calls until the queue is shut down.
   void Poll();
-  void Retire(Call& call);
 
-  Route route_;
+  // Runs the `done` callback of a call that is over, and destroys the call.
+  void CompleteAndRemove(Call& call) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  ServerSet servers_;
   BufferPool buffers_;
   SizeHistory sizes_;
   grpc::CompletionQueue queue_;
 
-  std::mutex mutex_;
-  std::condition_variable retired_;
-  std::unordered_map<Call*, Pending> pending_;
-  std::thread poller_;  // Started by the first asynchronous call.
+  Mutex mutex_;
+  std::condition_variable call_removed_;
+  std::unordered_map<Call*, Pending> pending_ ABSL_GUARDED_BY(mutex_);
+  std::thread poller_ ABSL_GUARDED_BY(mutex_);  // Started by the first asynchronous call.
 };
 
 }  // namespace tensorslice::client

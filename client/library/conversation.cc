@@ -1,14 +1,15 @@
 #include "conversation.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "tensorslice/internal/status_macros.h"
 #include "wire/payload.h"
 
 namespace tensorslice::client {
 
-void Conversation::Say(const Method& method, grpc::ByteBuffer first,
-                       std::vector<TensorView> tensors) {
+void Conversation::SetRequests(const Method& method, grpc::ByteBuffer first,
+                               std::vector<TensorView> tensors) {
   method_ = method;
   next_tensor_ = 0;
   taken_bytes_ = 0;
@@ -34,6 +35,7 @@ absl::StatusOr<Conversation::Request> Conversation::NextRequest() {
 
 // The bytes are copied, since gRPC may hold a message for longer than the caller lends its memory.
 absl::StatusOr<SharedBytes> Conversation::TakeData() {
+  assert(next_tensor_ < tensors_.size());
   const TensorView& tensor = tensors_[next_tensor_];
   const int64_t left = tensor.spec().byte_count() - taken_bytes_;
   TS_ASSIGN_OR_RETURN(SharedBytes data, buffers_.Acquire(std::min(left, buffers_.buffer_bytes())));
@@ -46,23 +48,27 @@ absl::StatusOr<SharedBytes> Conversation::TakeData() {
   return data;
 }
 
-Question::Question(const BufferPool& buffers, const Method& method, const grpc::ByteBuffer& request,
-                   std::vector<TensorView> tensors)
-    : Conversation(buffers), asked_(method), request_(request), data_(std::move(tensors)) {}
+SingleReplyConversation::SingleReplyConversation(const BufferPool& buffers, const Method& method,
+                                                 const grpc::ByteBuffer& request,
+                                                 std::vector<TensorView> tensors)
+    : Conversation(buffers),
+      request_method_(method),
+      request_(request),
+      data_(std::move(tensors)) {}
 
-absl::Status Question::Begin() {
+absl::Status SingleReplyConversation::Begin() {
   progress_.sent = 0;
   reply_.Clear();
-  Say(asked_, request_, data_);
+  SetRequests(request_method_, request_, data_);
   return absl::OkStatus();
 }
 
-absl::Status Question::OnReply(const grpc::ByteBuffer& reply) {
+absl::Status SingleReplyConversation::OnReply(const grpc::ByteBuffer& reply) {
   reply_ = reply;
   return absl::OkStatus();
 }
 
-absl::Status Question::End() {
+absl::Status SingleReplyConversation::End() {
   if (reply_.Valid()) return absl::OkStatus();
   return Error(ErrorReason::kMalformedMessage, "the server sent no reply");
 }

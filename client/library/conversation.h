@@ -1,5 +1,5 @@
-// What is said in one call, apart from how it travels. Every call has the same form: the client
-// sends all its messages, and then reads all the replies.
+// The messages of one call, apart from how they travel (call.h). Every call has the same form: the
+// client sends all its messages, and then reads all the replies.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
@@ -17,10 +17,12 @@ namespace tensorslice::client {
 struct Method {
   const char* path = "";  // Such as "/tensorslice.v1.ComputeService/Run".
   bool is_unary = true;
-  bool is_repeatable = true;  // Even if nobody knows whether the last attempt took effect.
+  // Whether the call may be repeated when nobody knows if the last attempt took effect.
+  bool is_repeatable = true;
 };
 
-// One thread at a time. An error from any method ends the call with that error.
+// Produces the requests of a call and consumes its replies, over one or more attempts. One thread
+// at a time may use it. An error from any method ends the call with that error.
 class Conversation {
  public:
   struct Request {
@@ -30,29 +32,37 @@ class Conversation {
 
   virtual ~Conversation() = default;
 
-  // Of the present attempt.
+  // These describe the method that the present attempt calls.
   const char* method() const { return method_.path; }
   bool is_unary() const { return method_.is_unary; }
   bool is_repeatable() const { return method_.is_repeatable; }
+
   const Progress& progress() const { return progress_; }
 
-  // Starts an attempt. A later one carries on where the last has stopped.
+  // Starts an attempt, which must call SetRequests. A later attempt carries on where the last one
+  // stopped.
   virtual absl::Status Begin() = 0;
+
+  // Returns the attempt's next message. It must not be called after one that was `last`.
   absl::StatusOr<Request> NextRequest();
+
+  // Consumes the next reply.
   virtual absl::Status OnReply(const grpc::ByteBuffer& reply) = 0;
 
-  // The server has said OK. Fails if replies are missing all the same.
+  // Called when the server has ended the call with OK. Fails if replies are missing all the same.
   virtual absl::Status End() = 0;
 
-  // Whether another attempt, made at once, would avoid this error of the server's.
-  virtual bool HasRemedyFor(const absl::Status& /*error*/) { return false; }
+  // If another kind of attempt would avoid this error of the server's, arranges for Begin to make
+  // that kind and returns true. The call then tries again at once.
+  virtual bool AdaptToError(const absl::Status& /*error*/) { return false; }
 
  protected:
   // `buffers` must outlive the conversation.
   explicit Conversation(const BufferPool& buffers) : buffers_(buffers) {}
 
   // Sets what NextRequest yields: `first`, and then the bytes of `tensors` as data messages.
-  void Say(const Method& method, grpc::ByteBuffer first, std::vector<TensorView> tensors = {});
+  void SetRequests(const Method& method, grpc::ByteBuffer first,
+                   std::vector<TensorView> tensors = {});
 
   Progress progress_;
 
@@ -64,23 +74,24 @@ class Conversation {
   grpc::ByteBuffer first_;
   std::vector<TensorView> tensors_;
   size_t next_tensor_ = 0;
-  int64_t taken_bytes_ = 0;  // Of that one.
+  int64_t taken_bytes_ = 0;  // How much of the tensor at `next_tensor_` has been taken.
 };
 
-// A conversation with exactly one reply.
-class Question final : public Conversation {
+// A conversation that sends `request` and then the bytes of `tensors`, and expects one reply.
+class SingleReplyConversation final : public Conversation {
  public:
-  Question(const BufferPool& buffers, const Method& method, const grpc::ByteBuffer& request,
-           std::vector<TensorView> tensors);
+  SingleReplyConversation(const BufferPool& buffers, const Method& method,
+                          const grpc::ByteBuffer& request, std::vector<TensorView> tensors);
 
   absl::Status Begin() override;
   absl::Status OnReply(const grpc::ByteBuffer& reply) override;
   absl::Status End() override;
 
+  // Returns the reply, once the call has succeeded.
   const grpc::ByteBuffer& reply() const { return reply_; }
 
  private:
-  const Method asked_;
+  const Method request_method_;
   const grpc::ByteBuffer request_;
   const std::vector<TensorView> data_;
   grpc::ByteBuffer reply_;

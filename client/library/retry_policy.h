@@ -8,24 +8,26 @@
 
 namespace tensorslice::client {
 
-// Says when one call tries again: after delays that double, with jitter, until it has made no
-// headway for `window`.
+// Decides when one call tries again. The delays double, with jitter, until the call has moved no
+// new bytes for `window`.
 class RetryPolicy {
  public:
-  // The first `other_servers` broken connections are followed up at once.
+  // `other_servers` is how many servers there are besides the first. That many failures are retried
+  // at once, unless the server asked for a delay.
   RetryPolicy(absl::Duration window, int64_t other_servers)
       : window_(window), other_servers_(other_servers) {}
 
-  // For an attempt that failed with `error` after moving `bytes` in all. No value means give up.
-  // Only if `has_been_reached` is a server waited for.
+  // Returns how long to wait after an attempt that failed with `error`, or no value to give up.
+  // `bytes` is how much the call has moved so far. The call waits only if some server
+  // `has_been_reached` before.
   std::optional<absl::Duration> DelayAfter(const absl::Status& error, int64_t bytes,
                                            bool has_been_reached);
 
  private:
   const absl::Duration window_;
   const int64_t other_servers_;
-  int64_t most_bytes_ = -1;
-  int64_t failures_ = 0;  // Since the last headway.
+  int64_t most_bytes_ = -1;  // The furthest that any attempt has got.
+  int64_t failures_ = 0;     // Counted since `most_bytes_` last grew.
   absl::Time first_failure_;
 };
 

@@ -1,5 +1,6 @@
 #include "sink.h"
 
+#include <cassert>
 #include <functional>
 
 #include "tensorslice/internal/status_macros.h"
@@ -16,6 +17,7 @@ absl::Status TensorSink::Open(const Manifest& manifest) {
 }
 
 absl::Status TensorSink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) {
+  assert(byte_offset + bytes.size() <= tensors_[result].spec().byte_count());
   bytes.CopyTo(tensors_[result].bytes().data() + byte_offset);
   return absl::OkStatus();
 }
@@ -34,6 +36,7 @@ absl::Status BufferSink::Open(const Manifest& manifest) {
 }
 
 absl::Status BufferSink::Take(int64_t /*result*/, int64_t /*byte_offset*/, wire::ByteCursor bytes) {
+  assert(bytes.size() <= std::ssize(unused_));
   std::byte* const out = unused_.data();
   unused_ = unused_.subspan(bytes.size());
   bytes.CopyTo(out);

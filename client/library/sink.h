@@ -1,4 +1,4 @@
-// Where results go. Each copies a byte once, from gRPC's buffers to its place.
+// The destinations of a batch's results. Each copies a byte once, from gRPC's buffers to its place.
 #pragma once
 
 #include <cstddef>
@@ -12,22 +12,25 @@
 
 namespace tensorslice::client {
 
+// Receives the results of one call, in order. An error from Open or Take ends the call. Each
+// subclass also has a type Outcome, and a function Close that makes one from the manifest after the
+// call has succeeded.
 class Sink {
  public:
   virtual ~Sink() = default;
 
-  // Whether taking results may change any of `bytes`.
+  // Returns whether taking results may change any of `bytes`.
   virtual bool Overwrites(std::span<const std::byte> /*bytes*/) const { return false; }
 
-  // Once, before any bytes. The manifest's total size does not overflow.
+  // Called once, before any call of Take. The manifest's total size is known not to overflow.
   virtual absl::Status Open(const Manifest& manifest) = 0;
 
-  // The next bytes, which lie within one result.
+  // Consumes the next `bytes`, which lie within result number `result` from `byte_offset` on. They
+  // are valid only during the call.
   virtual absl::Status Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) = 0;
 };
 
-// Each sink has an Outcome, which Close makes of the manifest once the call has succeeded.
-
+// Puts each result into a new tensor.
 class TensorSink final : public Sink {
  public:
   using Outcome = Results;
@@ -42,6 +45,7 @@ class TensorSink final : public Sink {
   std::vector<Tensor> tensors_;
 };
 
+// Writes the results back to back into the caller's buffer, which must outlive the sink.
 class BufferSink final : public Sink {
  public:
   using Outcome = Manifest;
@@ -57,6 +61,7 @@ class BufferSink final : public Sink {
   std::span<std::byte> unused_;
 };
 
+// Passes the results to the caller's callbacks, chunk by chunk.
 class ReceiverSink final : public Sink {
  public:
   using Outcome = Manifest;
@@ -69,7 +74,7 @@ class ReceiverSink final : public Sink {
 
  private:
   Receiver receiver_;
-  Buffer aligned_;  // What gRPC receives is scattered and misaligned.
+  Buffer aligned_;  // Each chunk is copied here, since gRPC's bytes are scattered and misaligned.
 };
 
 }  // namespace tensorslice::client

@@ -13,19 +13,19 @@ namespace tensorslice::client {
 // may be lost. Thread-safe.
 class SizeHistory {
  public:
-  bool ExpectsSmall(const std::string& name) { return StreakOf(name) >= kConvincingStreak; }
+  bool ExpectsSmall(const std::string& name) { return StreakOf(name) >= kMinSmallStreak; }
 
   void Note(const std::string& name, bool was_small) {
     std::atomic<uint8_t>& streak = StreakOf(name);
     if (!was_small) {
       streak = 0;
-    } else if (streak < kConvincingStreak) {
+    } else if (streak < kMinSmallStreak) {
       ++streak;
     }
   }
 
  private:
-  static constexpr uint8_t kConvincingStreak = 8;
+  static constexpr uint8_t kMinSmallStreak = 8;
 
   std::atomic<uint8_t>& StreakOf(const std::string& name) {
     return streaks_[std::hash<std::string>()(name) % streaks_.size()];

@@ -28,7 +28,7 @@ namespace client {
 class Connection;
 }
 
-// PEM text, not paths.
+// Certificates and keys are given as PEM text, not as paths.
 struct TlsOptions {
   std::string authority;    // What signed the server's certificate. If empty, the system's roots.
   std::string certificate;  // With `key`, for a server that asks for one.
@@ -54,10 +54,14 @@ struct Progress {
 };
 
 struct CallOptions {
-  absl::Duration timeout = absl::InfiniteDuration();  // For the whole call: DEADLINE_EXCEEDED.
-  std::stop_token stop;                               // Ends the call with CANCELLED.
+  // The call fails with DEADLINE_EXCEEDED after this long, counting every attempt.
+  absl::Duration timeout = absl::InfiniteDuration();
+  // A stop request ends the call with CANCELLED.
+  std::stop_token stop;
+  // If set, this is called before each message is sent and after each is received.
   std::function<void(const Progress&)> on_progress;
-  std::string request_id;  // These two appear in the server's log.
+  // These two appear in the server's log.
+  std::string request_id;
   std::string traceparent;
 };
 
@@ -71,7 +75,8 @@ struct Chunk {
 // Takes results of any size piece by piece, in order. An error that either function returns ends
 // the call with that error. The results are whole only if the call succeeds.
 struct Receiver {
-  std::function<absl::Status(const Manifest&)> on_manifest;  // Once, before any chunk. Optional.
+  // This one is optional. It is called once, before any chunk.
+  std::function<absl::Status(const Manifest&)> on_manifest;
   std::function<absl::Status(const Chunk&)> on_chunk;
 };
 
@@ -80,7 +85,7 @@ struct Results {
   std::vector<std::string> source_versions;  // One for each source; empty unless it is stored.
 };
 
-// Called once, with the outcome of an asynchronous call.
+// A callback that is called once, with the outcome of an asynchronous call.
 template <typename T>
 using Done = std::function<void(absl::StatusOr<T>)>;
 
@@ -97,44 +102,50 @@ class Client {
   // reached, a call that reaches none fails at once. A malformed address fails every call.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
-  // Cancels the asynchronous calls that are left and waits for their callbacks, so it must not run
-  // in one.
+  // Cancels the asynchronous calls that are left and waits for their callbacks, so a client must
+  // not be destroyed from one of its callbacks.
   ~Client();
 
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
 
-  // One operation, into a new tensor.
+  // These run one operation and return its result as a new tensor. `index` is text for ParseIndex.
   absl::StatusOr<Tensor> Slice(BatchSource source, SliceOperation slice,
                                const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Slice(BatchSource source, std::string_view index,
                                const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Generate(const Range& range, const CallOptions& options = {}) const;
 
-  // A batch, into new tensors.
+  // These run a batch and return its results as new tensors.
   absl::StatusOr<Results> Run(const Batch& batch, const CallOptions& options = {}) const;
   void RunAsync(Batch batch, CallOptions options, Done<Results> done) const;
 
-  // A batch, into the start of `out`, one result after the other with no padding. If `out` is too
-  // small, the call fails before writing to it. A source that overlaps `out` is copied first.
+  // These run a batch and write its results to the start of `out`, one after the other with no
+  // padding. If `out` is too small, the call fails before writing to it. A source that overlaps
+  // `out` is copied first.
   absl::StatusOr<Manifest> RunInto(const Batch& batch, std::span<std::byte> out,
                                    const CallOptions& options = {}) const;
   void RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
                     Done<Manifest> done) const;
 
-  // A batch, piece by piece, in bounded memory.
+  // These run a batch and hand its results to `receiver` piece by piece, in bounded memory.
   absl::StatusOr<Manifest> Stream(const Batch& batch, Receiver receiver,
                                   const CallOptions& options = {}) const;
   void StreamAsync(Batch batch, Receiver receiver, CallOptions options, Done<Manifest> done) const;
 
-  // What running the batch would describe, or the error it would give. Sends no tensor's bytes.
+  // Returns the manifest that running the batch would give, or its error. No tensor's bytes are
+  // sent.
   absl::StatusOr<Manifest> Validate(const Batch& batch, const CallOptions& options = {}) const;
 
   // Stores a tensor. It is durable once this returns.
   absl::StatusOr<TensorInfo> Put(std::string_view name, const TensorView& tensor,
                                  const UploadOptions& upload = {},
                                  const CallOptions& options = {}) const;
+
+  // Returns the type, shape and version of a stored tensor.
   absl::StatusOr<TensorInfo> Info(std::string_view name, const CallOptions& options = {}) const;
+
+  // Returns one page of the stored tensors. Pass its next_page_token in `query` to get the next.
   absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;
 
   // Like List, with a problem of the reason kUnsupportedFormat for each file that holds no tensors
@@ -148,7 +159,7 @@ class Client {
 
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;
 
-  // OK if the standard health service says that the server is serving.
+  // Returns OK if the standard health service says that the server is serving.
   absl::Status CheckHealth(const CallOptions& options = {}) const;
 
  private:

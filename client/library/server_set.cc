@@ -1,10 +1,11 @@
-#include "route.h"
+#include "server_set.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <random>
 #include <string_view>
 
@@ -25,13 +26,18 @@ bool IsLoopback(std::string_view address) {
 void SetKeepalive(const ClientOptions& options, grpc::ChannelArguments& arguments) {
   const bool retries = options.resume_window > absl::ZeroDuration();
   const int answer_milliseconds = retries ? 3'000 : 20'000;
-  // The server takes a ping every 5 s at most.
+  // The server allows at most one ping every 5 s.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, retries ? 5'250 : 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, answer_milliseconds);
   arguments.SetInt("grpc.http2.ping_timeout_ms", answer_milliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
 }
 
+// Returns a channel that connects when it is first used. `has_alternatives` says that the client
+// has other addresses, so that this one should be given up sooner.
+//
+// Setting GRPC_EXPERIMENTS=tcp_frame_size_tuning,tcp_rcv_lowat can make large reads faster. It is
+// experimental and covers the whole process, so the library leaves it to the application.
 std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const ClientOptions& options,
                                            bool has_alternatives) {
   grpc::ChannelArguments arguments;
@@ -51,7 +57,7 @@ std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const ClientO
   // Despite its name, this is how long connecting may take. By default it is 20 s.
   if (has_alternatives) arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 4'000);
   if (IsLoopback(address.target)) {
-    // gRPC would send even this to the proxy that http_proxy names.
+    // Without this, gRPC would send even loopback calls to the proxy that http_proxy names.
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   } else {
     arguments.SetLoadBalancingPolicyName("round_robin");
@@ -69,7 +75,7 @@ std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const ClientO
 }  // namespace
 
 // Clients start at different servers, since many make only one call.
-Route::Route(const std::string& address, const ClientOptions& options)
+ServerSet::ServerSet(const std::string& address, const ClientOptions& options)
     : description_(Quote(address)), options_(options), turn_(std::random_device()()) {
   wire::KeepGrpcRunning();
   const auto addresses = ParseAddresses(address, options.tls.has_value());
@@ -83,7 +89,8 @@ Route::Route(const std::string& address, const ClientOptions& options)
   }
 }
 
-grpc::GenericStub& Route::NextStub() {
+grpc::GenericStub& ServerSet::NextStub() {
+  assert(!servers_.empty());
   if (servers_.size() == 1) return servers_.front().stub;
   for (size_t tried = 0; tried < servers_.size(); ++tried) {
     Server& server = servers_[turn_++ % servers_.size()];

@@ -15,27 +15,30 @@
 
 namespace tensorslice::client {
 
-// Thread-safe.
-class Route {
+// Holds a channel to each address, and picks one for each attempt. Thread-safe.
+class ServerSet {
  public:
-  Route(const std::string& address, const ClientOptions& options);
+  ServerSet(const std::string& address, const ClientOptions& options);
 
-  // What is wrong with the address. Unless this is OK, there is no server to call.
+  // Returns what is wrong with the address, if anything. Unless it is OK, there is no server to
+  // call.
   const absl::Status& status() const { return status_; }
 
-  // The address as an error should name it.
+  // Returns the address as an error should name it.
   const std::string& description() const { return description_; }
   const ClientOptions& options() const { return options_; }
   size_t server_count() const { return servers_.size(); }
 
-  // The servers take turns, and those that are connected go first.
+  // Returns the stub for the next attempt. The servers take turns, and those that are not connected
+  // are skipped if another is. status() must be OK.
   grpc::GenericStub& NextStub();
 
-  // Until then, a failure more likely means a wrong address than a restart.
+  // Returns whether any call has reached a server. Until one has, a failure more likely means a
+  // wrong address than a restart.
   bool has_been_reached() const { return has_been_reached_; }
-  void NoteContact() { has_been_reached_.store(true, std::memory_order_relaxed); }
+  void MarkReached() { has_been_reached_.store(true, std::memory_order_relaxed); }
 
-  // Cancels every call.
+  // Cancels every call, by requesting a stop on the token that closing() returns.
   void Close() { closing_.request_stop(); }
   std::stop_token closing() const { return closing_.get_token(); }
 
