@@ -7,7 +7,8 @@
 namespace tensorslice::cli {
 namespace {
 
-// gRPC would report the wrong kind of file only as a failure to connect.
+// Returns a parser that reads a file, and checks that it holds a PEM block with `label`. gRPC would
+// report the wrong kind of file only as a failure to connect.
 auto PemReader(const std::string& label) {
   return [label](const std::string& path) -> absl::StatusOr<std::string> {
     TS_ASSIGN_OR_RETURN(std::string text, io::ReadTextFile(path));

@@ -14,9 +14,10 @@ struct AccessFlags {
   std::string token;
 };
 
-// Files are read as their flags are parsed.
+// Declares the flags, whose values go to `flags`. Files are read as their flags are parsed.
 void AddAccessFlags(const Syntax& syntax, AccessFlags& flags);
 
+// Returns the client's options. Fails if only one of a certificate and its key was given.
 absl::StatusOr<ClientOptions> ClientOptionsFor(const AccessFlags& flags);
 
 }  // namespace tensorslice::cli

@@ -18,11 +18,11 @@
 namespace tensorslice::cli {
 namespace {
 
-absl::Status IsNot(std::string_view text, std::string_view what) {
+absl::Status InvalidValue(std::string_view text, std::string_view what) {
   return absl::InvalidArgumentError(absl::StrFormat("%s is not %s", Quote(text), what));
 }
 
-// All of `text`, or nothing.
+// Returns the number if all of `text` is one that fits T, and otherwise no value.
 template <typename T, typename... Base>
 std::optional<T> ParseNumber(std::string_view text, Base... base) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -36,7 +36,7 @@ std::optional<T> ParseNumber(std::string_view text, Base... base) {
 
 absl::StatusOr<int64_t> ParseInteger(std::string_view text) {
   if (const auto value = ParseNumber<int64_t>(text)) return *value;
-  return IsNot(text, "a 64-bit integer");
+  return InvalidValue(text, "a 64-bit integer");
 }
 
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text) {
@@ -55,16 +55,16 @@ absl::StatusOr<uint64_t> ParseMask(std::string_view text) {
   const int base = text.starts_with("0b") ? 2 : text.starts_with("0x") ? 16 : 10;
   if (const auto value = ParseNumber<uint64_t>(text.substr(base == 10 ? 0 : 2), base))
     return *value;
-  return IsNot(text, "a 64-bit mask, such as 5 or 0b101");
+  return InvalidValue(text, "a 64-bit mask, such as 5 or 0b101");
 }
 
 absl::StatusOr<Scalar> ParseScalar(std::string_view text) {
   if (const auto value = ParseNumber<int64_t>(text)) return *value;
   if (const auto value = ParseNumber<uint64_t>(text)) return *value;
   const std::optional<double> value = ParseNumber<double>(text);
-  if (!value) return IsNot(text, "a number that fits in 64 bits");
+  if (!value) return InvalidValue(text, "a number that fits in 64 bits");
   if (text.find_first_not_of("+-0123456789") == std::string_view::npos) {
-    return IsNot(text, "a 64-bit integer; end it in .0 to mean a float");
+    return InvalidValue(text, "a 64-bit integer; end it in .0 to mean a float");
   }
   return *value;
 }
@@ -75,7 +75,7 @@ absl::StatusOr<Framework> ParseFramework(std::string_view name) {
   if (name == "openvino") return Framework::kOpenvino;
   if (name == "tensorflow") return Framework::kTensorflow;
   if (name == "pytorch") return Framework::kPytorch;
-  return IsNot(name, "one of numpy, onnx, openvino, tensorflow and pytorch");
+  return InvalidValue(name, "one of numpy, onnx, openvino, tensorflow and pytorch");
 }
 
 absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text) {
@@ -83,7 +83,7 @@ absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text) {
       absl::StrFormat("%s%s", text, !text.empty() && absl::ascii_isdigit(text.back()) ? "s" : "");
   absl::Duration timeout;
   if (absl::ParseDuration(with_unit, &timeout) && timeout > absl::ZeroDuration()) return timeout;
-  return IsNot(text, "a positive time, such as 30, 250ms or 5m");
+  return InvalidValue(text, "a positive time, such as 30, 250ms or 5m");
 }
 
 absl::StatusOr<Index> ReadIndex(std::string_view argument) {

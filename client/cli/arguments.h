@@ -12,29 +12,31 @@
 
 namespace tensorslice::cli {
 
-// The size of a file with the longest list, of the longest integers, on indented lines.
+// This is the size of a file that has the longest list, of the longest integers, on indented lines.
 inline constexpr int64_t kMaxIndexFileBytes = kMaxListEntries * 32;
 
 absl::StatusOr<int64_t> ParseInteger(std::string_view text);
 
-// "1,-2,3" or "[1, -2, 3]". May be empty.
+// Parses a list such as "1,-2,3" or "[1, -2, 3]", which may be empty.
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text);
 
-// "5", "0b101" or "0x5". A negative mask is its two's complement, as in the frameworks.
+// Parses "5", "0b101" or "0x5". A negative mask means its two's complement, as in the frameworks.
 absl::StatusOr<uint64_t> ParseMask(std::string_view text);
 
-// An integer if written as one, and otherwise a double.
+// Returns an integer if `text` is written as one, and otherwise a double.
 absl::StatusOr<Scalar> ParseScalar(std::string_view text);
 
 absl::StatusOr<Framework> ParseFramework(std::string_view name);
 
-// Seconds, or a number with a unit: "2.5", "300ms", "1h".
+// Parses a positive number of seconds, or a number with a unit: "2.5", "300ms", "1h".
 absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text);
 
-// Index text, or "@FILE" for the text in that file, which must have at least one term.
+// Parses `argument` as an index, or if it is "@FILE", the text in that file. A file must hold at
+// least one term.
 absl::StatusOr<Index> ReadIndex(std::string_view argument);
 
-// The type that the range's framework gives when Python passes it these arguments and no type.
+// Returns the type that the range's framework gives when Python passes it these arguments and no
+// type.
 DataType DefaultType(const Range& range);
 
 }  // namespace tensorslice::cli

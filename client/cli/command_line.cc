@@ -124,7 +124,7 @@ class CommandLine {
     const Syntax syntax =
         AddCommand("range", "Generate evenly spaced values", help::kRange, [this] {
           range_.type = range_type_.value_or(DefaultType(range_));
-          return RangeCommand{range_, delivery_};
+          return RangeCommand{range_, output_};
         });
     syntax.Add(Positional("START", "The first value"), Into(range_.start, ParseScalar));
     syntax.Add(Positional("LIMIT", "Where to stop, exclusive"), Into(range_.limit, ParseScalar));
@@ -133,7 +133,7 @@ class CommandLine {
                Into(range_type_, ParseDataType));
     syntax.Add({"--like", "numpy (default), onnx, openvino, tensorflow, pytorch", "FRAMEWORK"},
                Into(range_.like, ParseFramework));
-    AddDelivery(syntax);
+    AddOutputOptions(syntax);
   }
 
   void AddStoreCommands() {
@@ -203,26 +203,26 @@ class CommandLine {
   absl::StatusOr<Command> MakeSlice(SliceOperation slice) const {
     if (!stored_.name.starts_with('@')) {
       if (file_.key) return absl::InvalidArgumentError("--key needs a SOURCE that is an @FILE");
-      return SliceCommand{stored_, std::move(slice), delivery_};
+      return SliceCommand{stored_, std::move(slice), output_};
     }
     if (!stored_.version.empty()) {
       return absl::InvalidArgumentError("--if-version needs a SOURCE that is stored");
     }
-    return SliceCommand{LocalFile{stored_.name.substr(1), file_.key}, std::move(slice), delivery_};
+    return SliceCommand{LocalFile{stored_.name.substr(1), file_.key}, std::move(slice), output_};
   }
 
   void AddSliceOptions(const Syntax& syntax) {
     AddKey(syntax);
     AddIfVersion(syntax, "Fail unless the stored source has this version");
-    AddDelivery(syntax);
+    AddOutputOptions(syntax);
   }
 
-  void AddDelivery(const Syntax& syntax) {
+  void AddOutputOptions(const Syntax& syntax) {
     syntax.Add({"-o,--output", "Write .npy or .safetensors; - is standard output", "FILE"},
-               Into(delivery_.path, NotEmpty));
-    syntax.Add({"--output-key", "The name in a .safetensors; by default " + delivery_.key, "KEY"},
-               Into(delivery_.key));
-    syntax.AddFlag("--dry-run", "Only print the result's type and shape", delivery_.dry_run);
+               Into(output_.path, NotEmpty));
+    syntax.Add({"--output-key", "The name in a .safetensors; by default " + output_.key, "KEY"},
+               Into(output_.key));
+    syntax.AddFlag("--dry-run", "Only print the result's type and shape", output_.dry_run);
   }
 
   void AddKey(const Syntax& syntax) {
@@ -242,10 +242,10 @@ class CommandLine {
   Command command_;
   LoadFlags load_;
 
-  // Only one command is chosen, so they share these.
+  // Only one command is chosen, so the commands can share the fields below.
   Stored stored_;
   LocalFile file_;
-  Delivery delivery_;
+  OutputOptions output_;
   Index index_;
   IndexList ids_;
   int64_t axis_ = 0;

@@ -7,7 +7,8 @@
 
 namespace tensorslice::cli {
 
-// `arguments` are those after the program's name.
+// Parses `arguments`, which are those after the program's name, and reads the files of indexes, ids
+// and keys that they name. Any error is one of usage.
 absl::StatusOr<Invocation> ParseCommandLine(std::span<const char* const> arguments);
 
 }  // namespace tensorslice::cli

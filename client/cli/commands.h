@@ -7,26 +7,27 @@
 
 namespace tensorslice::cli {
 
+// What every command that calls a server is given.
 struct Context {
   Client client;
   Settings settings;
 
-  CallOptions Call() const { return {.timeout = settings.timeout}; }
+  CallOptions MakeCallOptions() const { return {.timeout = settings.timeout}; }
 };
 
-// In transfer_commands.cc.
+// These are defined in transfer_commands.cc.
 absl::Status Run(const SliceCommand& command, const Context& context);
 absl::Status Run(const RangeCommand& command, const Context& context);
 absl::Status Run(const PutCommand& command, const Context& context);
 
-// In query_commands.cc.
+// These are defined in query_commands.cc.
 absl::Status Run(const ListCommand& command, const Context& context);
 absl::Status Run(const InfoCommand& command, const Context& context);
 absl::Status Run(const RemoveCommand& command, const Context& context);
 absl::Status Run(const HealthCommand& command, const Context& context);
 absl::Status Run(const ServerInfoCommand& command, const Context& context);
 
-// In load_command.cc.
+// This is defined in load_command.cc.
 absl::Status Run(const LoadCommand& command, const Context& context);
 
 }  // namespace tensorslice::cli

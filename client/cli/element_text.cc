@@ -30,7 +30,7 @@ double DecodeFloat(uint64_t bits, DataType type) {
   const int exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
   const double sign = bits >> (traits.bytes * 8 - 1) != 0 ? -1 : 1;
 
-  // float8_e4m3fn keeps only its very last pattern from being an ordinary number.
+  // In float8_e4m3fn, only the very last pattern of the top exponent is not an ordinary number.
   if (exponent == top_exponent && (type != DataType::kFloat8E4m3fn || fraction == one - 1)) {
     using Limits = std::numeric_limits<double>;
     return fraction == 0 ? sign * Limits::infinity() : Limits::quiet_NaN();
@@ -39,7 +39,7 @@ double DecodeFloat(uint64_t bits, DataType type) {
   return sign * std::ldexp(significand, std::max(exponent, 1) - top_exponent / 2 - fraction_bits);
 }
 
-// Every `step`th float from `first` on.
+// Returns every `step`th float of `bytes` from position `first` on.
 std::vector<double> DecodeFloats(std::span<const std::byte> bytes, DataType type, int first = 0,
                                  int step = 1) {
   const int width = ByteWidth(type);

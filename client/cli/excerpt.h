@@ -16,25 +16,27 @@ class Excerpt {
  public:
   static constexpr int64_t kEdgeLength = 3;
 
-  // Only a tensor of rank 9 or more can show this many.
+  // The most elements that an excerpt may hold. Only a tensor of rank 9 or more can show so many.
   static constexpr int64_t kMaxElements = int64_t{1} << 22U;
 
+  // Returns an excerpt that has yet to be fed. Fails if it would hold more than kMaxElements.
   static absl::StatusOr<Excerpt> Make(const TensorSpec& whole);
 
-  // Takes the tensor's next whole elements.
+  // Takes the tensor's next bytes, which must be whole elements, and keeps those that are shown.
   void Feed(std::span<const std::byte> bytes);
 
-  // What is shown, as a smaller tensor. Its bytes are complete once all of the tensor's were fed.
+  // These describe the shown elements as a smaller tensor. Its bytes are complete once the whole
+  // tensor has been fed.
   const TensorSpec& spec() const { return shown_; }
   std::span<const std::byte> bytes() const { return bytes_; }
 
-  // Whether positions were left out after the first kEdgeLength of `axis`.
+  // Returns whether positions were left out after the first kEdgeLength of `axis`.
   bool HasGap(int axis) const { return shown_.shape()[axis] < whole_.shape()[axis]; }
 
  private:
   Excerpt(TensorSpec whole, TensorSpec shown);
 
-  // Where a shown element lies in the whole tensor.
+  // Returns where a shown element lies in the whole tensor.
   int64_t ByteOffsetOf(int64_t shown_element) const;
 
   TensorSpec whole_;

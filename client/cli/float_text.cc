@@ -15,13 +15,13 @@ namespace {
 using Sign = AlignedFloats::Sign;
 using std::chars_format;
 
-constexpr size_t kMaxFractionDigits = 8;  // Within an array.
+constexpr size_t kMaxFractionDigits = 8;  // This limit applies only within an array.
 constexpr double kSmallestPositional = 1e-4;
 
 // The digits of a magnitude: whole.fraction, times a power of ten in scientific notation.
 struct Decimal {
   std::string whole;
-  std::string fraction;  // No trailing zeros.
+  std::string fraction;  // It has no trailing zeros.
   int exponent = 0;
 };
 
@@ -47,8 +47,8 @@ double FromChars(const std::string& text) {
   return value;
 }
 
-// The double nearest to the shortest decimal that rounds to `magnitude` in `type`. That decimal is
-// also the double's own shortest, so from here on the type does not matter.
+// Returns the double nearest to the shortest decimal that rounds to `magnitude` in `type`. That
+// decimal is also the double's own shortest, so from here on the type does not matter.
 double Shorten(double magnitude, DataType type) {
   if (type == DataType::kFloat64 || magnitude == 0) return magnitude;
   if (type == DataType::kFloat32) {
@@ -94,13 +94,15 @@ std::string Exponent(int exponent, size_t digits) {
   return absl::StrFormat("e%+0*d", static_cast<int>(digits) + 1, exponent);
 }
 
-// The magnitude from which scientific notation is used. It differs for float64 on its own.
+// Returns the magnitude from which scientific notation is used. For float64 the caller supplies it,
+// because it differs between a number on its own and one in an array.
 double ScientificFrom(DataType type, double for_float64) {
   if (type == DataType::kFloat16) return 1e3;
   return type == DataType::kFloat32 ? 1e6 : for_float64;
 }
 
-// A whole number in positional notation ends in `if_whole`.
+// Formats a number that is not in an array. A whole number in positional notation ends in
+// `if_whole`.
 std::string FormatAlone(double value, DataType type, Sign sign, std::string_view if_whole) {
   if (!std::isfinite(value)) return NonFinite(value, sign);
   const double magnitude = std::abs(value);

@@ -12,7 +12,8 @@
 
 namespace tensorslice::cli {
 
-// A number on its own, with the fewest digits that identify it: "0.1", "1e+16", "(1-2.5j)".
+// These format a number on its own, with the fewest digits that identify it: "0.1", "1e+16",
+// "(1-2.5j)".
 std::string FormatFloat(double value, DataType type);
 std::string FormatComplex(std::complex<double> value, DataType part_type);
 
@@ -23,7 +24,7 @@ class AlignedFloats {
 
   AlignedFloats(std::span<const double> values, DataType type, Sign sign = Sign::kIfNegative);
 
-  // `value` is one of the constructor's.
+  // Returns the padded text of `value`, which must be one of the values given to the constructor.
   std::string operator()(double value) const;
 
  private:

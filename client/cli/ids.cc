@@ -26,13 +26,13 @@ constexpr std::string_view kBlanks = " \t\r\n";
 constexpr std::string_view kSeparators = " \t\r\n,;|";
 
 template <typename... Args>
-absl::Status Refusal(const absl::FormatSpec<Args...>& format, const Args&... args) {
+absl::Status InvalidIds(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::InvalidArgumentError(absl::StrFormat(format, args...));
 }
 
 absl::Status CheckCount(int64_t count) {
   if (count <= kMaxListEntries) return absl::OkStatus();
-  return Refusal("it has more than the limit of %d ids", kMaxListEntries);
+  return InvalidIds("it has more than the limit of %d ids", kMaxListEntries);
 }
 
 std::string_view Strip(std::string_view text, std::string_view unwanted) {
@@ -48,7 +48,7 @@ std::string_view TakeUntil(std::string_view& rest, std::string_view ends) {
   return taken;
 }
 
-// Also takes a whole number that is written as a float, as numpy.savetxt and pandas do.
+// Parses an integer, or a whole number that is written as a float, as numpy.savetxt and pandas do.
 std::optional<int64_t> ParseId(std::string_view word) {
   if (word.starts_with('+')) word.remove_prefix(1);
   const auto parse = [word](auto& value) {
@@ -62,14 +62,15 @@ std::optional<int64_t> ParseId(std::string_view word) {
   return std::nullopt;
 }
 
-// A line with a digit might hold ids, and these words are values of a column rather than its name.
+// Returns whether `line` can be taken for a column's title. A line with a digit might hold ids, and
+// the words below are values of a column rather than its name.
 bool IsTitle(std::string_view line) {
   constexpr std::array kValues = {"nan", "null", "none", "na", "n/a", "true", "false", "inf"};
   return std::ranges::none_of(line, absl::ascii_isdigit) &&
          std::ranges::count(kValues, absl::AsciiStrToLower(std::string(line))) == 0;
 }
 
-// Whether the line is like "1,234" or "12 345 678".
+// Returns whether the line is like "1,234" or "12 345 678".
 bool MayHaveThousandsSeparators(std::string_view line) {
   constexpr size_t kGroupBytes = 4;
   constexpr size_t kMaxGroups = 4;
@@ -86,7 +87,7 @@ bool MayHaveThousandsSeparators(std::string_view line) {
 // Gathers the ids of a text line by line, and notices what could be read in two ways.
 class IdLines {
  public:
-  // In brackets, the lines are one list and have no title.
+  // If the text is `in_brackets`, its lines are one list and have no title.
   explicit IdLines(bool in_brackets) : in_brackets_(in_brackets) {}
 
   absl::Status Add(int64_t number, std::string_view line) {
@@ -108,7 +109,7 @@ class IdLines {
         const char* advice = ids_.size() > before ? "; keep only the column of ids"
                              : may_be_title       ? "; if the line is a title, start it with #"
                                                   : "";
-        return Refusal("line %d: %s is not an integer%s", number, Quote(word), advice);
+        return InvalidIds("line %d: %s is not an integer%s", number, Quote(word), advice);
       }
       ids_.push_back(*id);
       TS_RETURN_IF_ERROR(CheckCount(std::ssize(ids_)));
@@ -123,12 +124,12 @@ class IdLines {
   absl::StatusOr<IndexList> Finish() && {
     if (in_brackets_ || (line_count_ < 2 && columns_ != titled_columns_)) return std::move(ids_);
     if (grouped_) {
-      return Refusal(
+      return InvalidIds(
           "line %d: %s may be one id or several; write an id a line, without thousands separators",
           grouped_->first, Quote(grouped_->second));
     }
     if (columns_ > 1) {
-      return Refusal(
+      return InvalidIds(
           "it is a table of %d columns; keep only the column of ids, or if all are ids, "
           "put them on one line",
           columns_);
@@ -139,9 +140,10 @@ class IdLines {
  private:
   const bool in_brackets_;
   IndexList ids_;
-  int64_t line_count_ = 0;  // Of those with ids.
-  size_t columns_ = 0;      // The number of ids on each of them, if they are like a table's rows.
-  size_t titled_columns_ = 0;  // How many the last title line names.
+  int64_t line_count_ = 0;  // Counts only the lines that have ids.
+  size_t columns_ = 0;      // The ids on each such line if they are like a table's rows, or else 0.
+  size_t titled_columns_ = 0;  // How many columns the last title line names.
+  // The number and text of the last line that may have thousands separators.
   std::optional<std::pair<int64_t, std::string_view>> grouped_;
 };
 
@@ -169,7 +171,7 @@ absl::StatusOr<IndexList> ParseIdArray(std::span<const std::byte> file) {
   const TypeKind kind = TraitsOf(spec.type()).kind;
   if (spec.element_count() == 0) return IndexList();  // np.array([]) has the type float64.
   if (spec.rank() > 1 || (kind != TypeKind::kSigned && kind != TypeKind::kUnsigned)) {
-    return Refusal("it holds %s, and ids are integers along one axis", spec.ToString());
+    return InvalidIds("it holds %s, and ids are integers along one axis", spec.ToString());
   }
   TS_RETURN_IF_ERROR(CheckCount(spec.element_count()));
   TS_ASSIGN_OR_RETURN(
@@ -186,7 +188,7 @@ absl::StatusOr<IndexList> ParseIdArray(std::span<const std::byte> file) {
     if (kind == TypeKind::kSigned) {
       ids[i] = ids[i] << unused_bits >> unused_bits;
     } else if (ids[i] < 0) {
-      return Refusal("the id %d is past every axis", static_cast<uint64_t>(ids[i]));
+      return InvalidIds("the id %d is past every axis", static_cast<uint64_t>(ids[i]));
     }
   }
   return ids;
@@ -205,7 +207,7 @@ absl::StatusOr<IndexList> ReadIds(const std::string& path) {
 
 absl::StatusOr<Index> TakeAlong(IndexList ids, int64_t axis) {
   if (axis < -kMaxRank || axis >= kMaxRank) {
-    return Refusal("--axis: no tensor has an axis %d; the rank is at most %d", axis, kMaxRank);
+    return InvalidIds("--axis: no tensor has an axis %d; the rank is at most %d", axis, kMaxRank);
   }
   Index index(std::abs(axis), Slice{});
   if (axis >= 0) {

@@ -13,7 +13,8 @@ namespace tensorslice::cli {
 // docs/command.md lists the forms, and those that are refused as ambiguous.
 absl::StatusOr<IndexList> ReadIds(const std::string& path);
 
-// The index that picks `ids` along `axis`, which counts from the end if it is negative.
+// Returns the index that picks `ids` along `axis`, which counts from the end if it is negative.
+// Fails if no tensor can have that axis.
 absl::StatusOr<Index> TakeAlong(IndexList ids, int64_t axis);
 
 }  // namespace tensorslice::cli

@@ -19,7 +19,7 @@ struct LocalFile {
 };
 
 // Where a result goes. By default it is printed.
-struct Delivery {
+struct OutputOptions {
   std::optional<std::string> path;  // "-" is standard output.
   std::string key = "tensor";       // The result's name in a .safetensors file.
   bool dry_run = false;
@@ -28,12 +28,12 @@ struct Delivery {
 struct SliceCommand {
   std::variant<Stored, LocalFile> source;
   SliceOperation slice;
-  Delivery delivery;
+  OutputOptions output;
 };
 
 struct RangeCommand {
   Range range;
-  Delivery delivery;
+  OutputOptions output;
 };
 
 struct PutCommand {
@@ -64,7 +64,7 @@ struct LoadCommand {
   std::optional<std::string> html_path;
 };
 
-// --help or --version. No server is asked.
+// The command for --help and --version, which prints `text` and calls no server.
 struct TextCommand {
   std::string text;
 };

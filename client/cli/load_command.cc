@@ -45,7 +45,7 @@ class StopOnSignal {
     void (*handler)(int) = SIG_DFL;
   };
 
-  // A handler cannot safely request the stop itself.
+  // Polls for a signal and requests the stop, which a signal handler cannot safely do itself.
   void Watch(const std::stop_token& closing) {
     constexpr std::chrono::milliseconds kPollPeriod{20};
     constexpr int kPollsToIgnoreRepeats = 10;  // timeout(1), for one, sends its signal twice.
@@ -63,7 +63,8 @@ class StopOnSignal {
   std::jthread watcher_;
 };
 
-// Draws over the last line, if standard error is a terminal. A line that wrapped could not be.
+// Draws over the last line, if standard error is a terminal. The line is cut to the terminal's
+// width, because one that wrapped could not be drawn over.
 void ShowProgress(const std::string& line) {
   if (isatty(STDERR_FILENO) == 0) return;
   std::cerr << "\r" + line.substr(0, TerminalColumns() - 1) + "\x1b[K";
@@ -91,7 +92,7 @@ absl::Status RunAndReport(const LoadCommand& command, const Settings& settings) 
   const StopOnSignal stop;
   const absl::StatusOr<load::Report> report = load::Run(options, stop.token(), ShowProgress);
   ShowProgress("");
-  // As an error of another code, which is not mistaken for the command's own deadline passing.
+  // The code is replaced, so that the error is not mistaken for the command's own deadline passing.
   if (!report.ok()) return absl::AbortedError(report.status().message());
 
   absl::Status written;

@@ -52,7 +52,8 @@ absl::StatusOr<absl::Duration> ParseDurationOrZero(const std::string& text) {
   return ParseDuration(text);
 }
 
-// A bare "5" would mean seconds, as elsewhere, and pass where 5 ms was meant.
+// Parses a time that must have a unit. A bare "5" would mean seconds, as elsewhere, and so pass
+// where 5 ms was meant.
 absl::StatusOr<absl::Duration> ParseLatency(const std::string& text) {
   if (!text.ends_with('s')) return Invalid("%s is not a time such as 5ms or 2s", Quote(text));
   return ParseDuration(text);
@@ -96,7 +97,7 @@ Examples:
 void LoadFlags::Declare(const Syntax& syntax) {
   DeclareWorkload(syntax);
   DeclarePace(syntax);
-  DeclareVerdict(syntax);
+  DeclareChecksAndThresholds(syntax);
   syntax.Add({"--html", "Also write the report as a page with plots", "FILE"},
              Into(command_.html_path, NotEmpty));
 }
@@ -134,7 +135,7 @@ void LoadFlags::DeclarePace(const Syntax& syntax) {
                  options.failover);
 }
 
-void LoadFlags::DeclareVerdict(const Syntax& syntax) {
+void LoadFlags::DeclareChecksAndThresholds(const Syntax& syntax) {
   load::Options& options = command_.options;
   syntax.Add({"--check", "The share of answers to check; by default 0.01", "SHARE"},
              Into(options.checked_share, NumberFrom(0, 1)));

@@ -17,20 +17,20 @@ class LoadFlags {
  public:
   static const char* const kHelp;
 
-  // This must outlive the parsing.
+  // Adds the flags to `syntax`. They are parsed into this object, which must outlive the parsing.
   void Declare(const Syntax& syntax);
 
-  // Fails if the flags that were given do not go together.
+  // Returns the command after parsing. Fails if the flags that were given do not go together.
   absl::StatusOr<LoadCommand> ToCommand() const;
 
  private:
   void DeclareWorkload(const Syntax& syntax);
   void DeclarePace(const Syntax& syntax);
-  void DeclareVerdict(const Syntax& syntax);
+  void DeclareChecksAndThresholds(const Syntax& syntax);
   absl::StatusOr<load::Mix> ChosenMix() const;
   absl::StatusOr<load::Pace> ChosenPace() const;
 
-  LoadCommand command_;  // Takes the flags that depend on no other.
+  LoadCommand command_;  // Flags that depend on no other are parsed straight into this.
   std::optional<load::Mix> presets_;
   std::optional<load::Mix> mix_;
   std::optional<std::string> source_;

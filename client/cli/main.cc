@@ -22,8 +22,9 @@ int Fail(int exit_code, const absl::Status& status) {
   return exit_code;
 }
 
-// gRPC does not say which deadline passed.
-absl::Status Explain(const absl::Status& status, const Settings& settings) {
+// Rewrites gRPC's own DEADLINE_EXCEEDED, which does not say which deadline passed, to name the
+// timeout and the server. Returns any other status as it is.
+absl::Status ExplainTimeout(const absl::Status& status, const Settings& settings) {
   if (DetailsOf(status).reason != ErrorReason::kUnknown) return status;
   if (absl::IsDeadlineExceeded(status)) {
     return absl::DeadlineExceededError(absl::StrFormat("timed out after %s waiting for %s",
@@ -39,8 +40,8 @@ absl::Status Execute(const Command& command, const Settings& settings) {
     return absl::OkStatus();
   };
   const auto ask_server = [&settings](const auto& request) {
-    return Explain(Run(request, Context{Client(settings.server, settings.client), settings}),
-                   settings);
+    return ExplainTimeout(Run(request, Context{Client(settings.server, settings.client), settings}),
+                          settings);
   };
   return std::visit(Overloaded{show_text, ask_server}, command);
 }

@@ -17,7 +17,8 @@
 namespace tensorslice::cli {
 namespace {
 
-// Static, because a handler on another thread may still read it after its OutputFile is gone.
+// This is static, because a handler on another thread may still read it after its OutputFile is
+// gone.
 std::array<char, PATH_MAX> path_to_remove;
 
 void RemoveAndDie(int signal_number) {
@@ -29,13 +30,14 @@ void RemoveAndDie(int signal_number) {
 void RemoveOnSignal(const std::string& path) {
   path_to_remove[path.copy(path_to_remove.data(), path_to_remove.size() - 1)] = '\0';
   for (const int signal_number : {SIGHUP, SIGINT, SIGTERM}) {
-    // One that is ignored, as under nohup, stays so.
+    // A signal that is ignored, as under nohup, stays ignored.
     if (std::signal(signal_number, RemoveAndDie) == SIG_IGN) std::signal(signal_number, SIG_IGN);
   }
   std::signal(SIGXFSZ, SIG_IGN);  // Passing `ulimit -f` then fails like any other write.
 }
 
-// Renaming onto a symbolic link would replace the link instead of its target.
+// Returns the path that `path` leads to, since renaming onto a symbolic link would replace the link
+// instead of its target.
 std::filesystem::path FollowLinks(std::filesystem::path path) {
   std::error_code not_a_link;
   while (true) {

@@ -25,6 +25,8 @@ class OutputFile {
   ~OutputFile();
 
   absl::Status Write(std::span<const std::byte> bytes) const;
+
+  // Puts the file in its place. Call it after the last Write.
   absl::Status Commit();
 
  private:

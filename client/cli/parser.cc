@@ -15,23 +15,24 @@ namespace tensorslice::cli {
 namespace {
 
 // CLI11 takes "-.5" for an option, "[[77]]" for an escaped "[7]" and "--axes=" for an option that
-// still needs its value. Such values pass through it behind a shield.
-constexpr char kShield = ' ';
+// still needs its value. Such values get this prefix before CLI11 sees them, and lose it
+// afterwards.
+constexpr char kEscapePrefix = ' ';
 
-bool NeedsShield(std::string_view value) {
+bool NeedsEscaping(std::string_view value) {
   if (value.empty() || value == "++" || value.starts_with("-inf")) return true;
   if (value.size() > 1 && value[0] == '-') return value[1] == '.' || absl::ascii_isdigit(value[1]);
-  return value[0] == kShield || value[0] == '[' || value[0] == '{';
+  return value[0] == kEscapePrefix || value[0] == '[' || value[0] == '{';
 }
 
-std::string Shield(std::string argument) {
+std::string EscapeArgument(std::string argument) {
   const size_t value_at = argument.starts_with("--") ? argument.find('=') + 1 : 0;
-  if (NeedsShield(argument.substr(value_at))) argument.insert(value_at, 1, kShield);
+  if (NeedsEscaping(argument.substr(value_at))) argument.insert(value_at, 1, kEscapePrefix);
   return argument;
 }
 
-std::string Unshield(const std::string& value) {
-  return value.substr(value.starts_with(kShield) ? 1 : 0);
+std::string UnescapeValue(const std::string& value) {
+  return value.substr(value.starts_with(kEscapePrefix) ? 1 : 0);
 }
 
 // CLI11's callbacks can fail only by throwing.
@@ -39,8 +40,9 @@ void ThrowIfError(const absl::Status& status) {
   if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
 }
 
-// CLI11 complains first of what is missing, though a word that it does not know is the better clue.
-absl::Status Complaint(const CLI::App& app, const std::string& what) {
+// Returns the error for a command line that did not parse. CLI11 complains first of what is
+// missing, but a word that it does not know is the better clue, so that is reported instead.
+absl::Status UsageError(const CLI::App& app, const std::string& what) {
   std::string command = app.get_name();
   for (const CLI::App* chosen : app.get_subcommands()) command += " " + chosen->get_name();
   std::vector<std::string> unknown = app.remaining(/*recurse=*/true);
@@ -48,13 +50,14 @@ absl::Status Complaint(const CLI::App& app, const std::string& what) {
   std::string complaint = Escape(what);
   if (!unknown.empty()) {
     const bool is_command = app.get_subcommands().empty() && !unknown[0].starts_with('-');
-    complaint =
-        (is_command ? "unknown command " : "unexpected argument ") + Quote(Unshield(unknown[0]));
+    complaint = (is_command ? "unknown command " : "unexpected argument ") +
+                Quote(UnescapeValue(unknown[0]));
   }
   return absl::InvalidArgumentError(absl::StrFormat("%s (see '%s --help')", complaint, command));
 }
 
-// Current releases of CLI11 would run the footer's examples together.
+// Prints the help's footer as it is written. Current releases of CLI11 would run its examples
+// together.
 class VerbatimFooter final : public CLI::Formatter {
  public:
   std::string make_footer(const CLI::App* /*app*/) const override { return ""; }
@@ -71,7 +74,7 @@ class VerbatimFooter final : public CLI::Formatter {
 void Syntax::Add(const Argument& argument, TakeText take) const {
   const auto take_or_throw = [name = argument.name,
                               take = std::move(take)](const std::string& text) {
-    ThrowIfError(WithContext(take(Unshield(text)), name));
+    ThrowIfError(WithContext(take(UnescapeValue(text)), name));
   };
   app_->add_option_function<std::string>(argument.name, take_or_throw, argument.help)
       ->type_name(argument.placeholder)
@@ -105,7 +108,7 @@ Parser::~Parser() = default;
 absl::StatusOr<std::optional<std::string>> Parser::Parse(std::span<const char* const> arguments) {
   std::vector<std::string> last_first;
   for (const char* argument : std::views::reverse(arguments))
-    last_first.push_back(Shield(argument));
+    last_first.push_back(EscapeArgument(argument));
   try {
     app_->parse(last_first);
   } catch (const CLI::CallForHelp&) {
@@ -113,9 +116,9 @@ absl::StatusOr<std::optional<std::string>> Parser::Parse(std::span<const char* c
   } catch (const CLI::CallForVersion& version) {
     return std::string(version.what()) + "\n";
   } catch (const CLI::ParseError& error) {
-    return Complaint(*app_, error.what());
+    return UsageError(*app_, error.what());
   }
-  if (app_->get_subcommands().empty()) return Complaint(*app_, "a command is required");
+  if (app_->get_subcommands().empty()) return UsageError(*app_, "a command is required");
   return std::nullopt;
 }
 

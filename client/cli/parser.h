@@ -1,4 +1,4 @@
-// What the command needs of CLI11, which is slow to compile and is included by parser.cc alone.
+// A thin wrapper around CLI11, which is slow to compile and so is included by parser.cc alone.
 #pragma once
 
 #include <functional>
@@ -17,10 +17,12 @@ class App;
 
 namespace tensorslice::cli {
 
-// Takes an argument's text exactly as it was typed.
+// A callback that is given an argument's text exactly as it was typed. An error refuses the
+// argument.
 using TakeText = std::function<absl::Status(const std::string&)>;
 
-// Stores what `parse` makes of the text.
+// Returns a callback that stores what `parse` makes of the text in `target`, which must outlive the
+// parsing.
 template <typename T, typename Parse>
 TakeText Into(T& target, Parse parse) {
   return [&target, parse = std::move(parse)](const std::string& text) -> absl::Status {
@@ -29,18 +31,20 @@ TakeText Into(T& target, Parse parse) {
   };
 }
 
+// Like the above, but stores the text itself.
 template <typename T>
 TakeText Into(T& target) {
   return Into(target, [](const std::string& text) { return absl::StatusOr<std::string>(text); });
 }
 
-// An unset shell variable must not turn a conditional request into an unconditional one.
+// A parser for Into that refuses empty text, so that an unset shell variable cannot turn a
+// conditional request into an unconditional one.
 inline absl::StatusOr<std::string> NotEmpty(const std::string& text) {
   if (text.empty()) return absl::InvalidArgumentError("cannot be empty");
   return text;
 }
 
-// A name that starts with a dash is an option's; any other is a positional argument's.
+// Describes one argument. It is an option if its name starts with a dash, and otherwise positional.
 struct Argument {
   std::string name;
   std::string help;
@@ -49,13 +53,15 @@ struct Argument {
   std::string environment_variable;
 };
 
-// The arguments of the program or of one of its commands. Valid while its Parser lives.
+// A handle for declaring the arguments of the program or of one of its commands. It is valid while
+// its Parser lives.
 class Syntax {
  public:
   void Add(const Argument& argument, TakeText take) const;
   void AddFlag(const std::string& name, const std::string& help, bool& value) const;
 
-  // `if_chosen` runs once all arguments were taken.
+  // Adds a command, and returns the handle for its arguments. If the command is chosen, `if_chosen`
+  // runs after all arguments have been taken.
   Syntax AddCommand(const std::string& name, const std::string& summary, const std::string& footer,
                     std::function<absl::Status()> if_chosen) const;
 
@@ -76,7 +82,8 @@ class Parser {
 
   Syntax program() { return Syntax(app_.get()); }
 
-  // Returns the help or the version if that was asked for.
+  // Runs the callbacks of the arguments and of the chosen command, and returns no text. If the help
+  // or the version was asked for, returns that text instead.
   absl::StatusOr<std::optional<std::string>> Parse(std::span<const char* const> arguments);
 
  private:

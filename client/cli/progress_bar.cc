@@ -18,8 +18,9 @@ constexpr std::chrono::milliseconds kFirstDrawAfter{500};
 constexpr std::chrono::milliseconds kRedrawAfter{100};
 constexpr std::string_view kEraseToEndOfLine = "\x1b[K";
 
-// The figures have fixed widths, so that the bar keeps its own. A narrow terminal loses the bar,
-// and then the end of the line: a line that wrapped could not be drawn over.
+// Returns the line to draw. The figures have fixed widths, so that the bar's width stays the same
+// too. A narrow terminal loses the bar, and then the end of the line, because a line that wrapped
+// could not be drawn over.
 std::string Render(std::string_view verb, int64_t done, int64_t total, double seconds,
                    int columns) {
   constexpr int kWidestBar = 40;

@@ -6,8 +6,8 @@
 
 namespace tensorslice::cli {
 
-// One line on standard error, if that is a terminal, once a transfer has lasted long enough to be
-// waited for. It is erased when the bar is destroyed.
+// Shows a transfer's progress as one line on standard error, if that is a terminal and the transfer
+// has lasted long enough to be waited for. The line is erased when the bar is destroyed.
 class ProgressBar {
  public:
   ProgressBar();

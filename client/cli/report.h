@@ -1,4 +1,4 @@
-// How the server's answers are shown, to people or as one line of JSON.
+// Prints the server's answers to standard output, for people or as one line of JSON.
 #pragma once
 
 #include <string>

@@ -16,9 +16,9 @@
 namespace tensorslice::cli {
 namespace {
 
-absl::StatusOr<std::string> EncodeHeader(const Delivery& delivery, const TensorSpec& spec) {
-  return IsSafetensorsPath(*delivery.path) ? format::EncodeSafetensorsHeader(delivery.key, spec)
-                                           : format::EncodeNpyHeader(spec);
+absl::StatusOr<std::string> EncodeHeader(const OutputOptions& output, const TensorSpec& spec) {
+  return IsSafetensorsPath(*output.path) ? format::EncodeSafetensorsHeader(output.key, spec)
+                                         : format::EncodeNpyHeader(spec);
 }
 
 class PrintingSink final : public ResultSink {
@@ -44,11 +44,11 @@ class PrintingSink final : public ResultSink {
 
 class SavingSink final : public ResultSink {
  public:
-  SavingSink(Delivery delivery, std::unique_ptr<OutputFile> file)
-      : delivery_(std::move(delivery)), file_(std::move(file)) {}
+  SavingSink(OutputOptions output, std::unique_ptr<OutputFile> file)
+      : output_(std::move(output)), file_(std::move(file)) {}
 
   absl::Status Begin(const TensorSpec& spec) override {
-    TS_ASSIGN_OR_RETURN(const std::string header, EncodeHeader(delivery_, spec));
+    TS_ASSIGN_OR_RETURN(const std::string header, EncodeHeader(output_, spec));
     return file_->Write(std::as_bytes(std::span(header)));
   }
 
@@ -59,20 +59,20 @@ class SavingSink final : public ResultSink {
   absl::Status Finish() override { return file_->Commit(); }
 
  private:
-  Delivery delivery_;
+  OutputOptions output_;
   std::unique_ptr<OutputFile> file_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ResultSink>> ResultSink::Make(const Delivery& delivery) {
-  if (!delivery.path) return std::make_unique<PrintingSink>();
-  TS_ASSIGN_OR_RETURN(std::unique_ptr<OutputFile> file, OutputFile::Create(*delivery.path));
-  return std::make_unique<SavingSink>(delivery, std::move(file));
+absl::StatusOr<std::unique_ptr<ResultSink>> ResultSink::Make(const OutputOptions& output) {
+  if (!output.path) return std::make_unique<PrintingSink>();
+  TS_ASSIGN_OR_RETURN(std::unique_ptr<OutputFile> file, OutputFile::Create(*output.path));
+  return std::make_unique<SavingSink>(output, std::move(file));
 }
 
-absl::Status CheckFormat(const Delivery& delivery, const TensorSpec& spec) {
-  return delivery.path ? EncodeHeader(delivery, spec).status() : absl::OkStatus();
+absl::Status CheckFormat(const OutputOptions& output, const TensorSpec& spec) {
+  return output.path ? EncodeHeader(output, spec).status() : absl::OkStatus();
 }
 
 }  // namespace tensorslice::cli

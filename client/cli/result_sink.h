@@ -10,11 +10,11 @@
 
 namespace tensorslice::cli {
 
-// Prints or saves one result as it streams in, in bounded memory. Short of Finish, nothing is
-// printed and no file appears.
+// Prints or saves one result as it streams in, in bounded memory. Call Begin once, Append for each
+// chunk in order, and then Finish. Until Finish, nothing is printed and no file appears.
 class ResultSink {
  public:
-  static absl::StatusOr<std::unique_ptr<ResultSink>> Make(const Delivery& delivery);
+  static absl::StatusOr<std::unique_ptr<ResultSink>> Make(const OutputOptions& output);
   virtual ~ResultSink() = default;
 
   virtual absl::Status Begin(const TensorSpec& spec) = 0;
@@ -22,7 +22,7 @@ class ResultSink {
   virtual absl::Status Finish() = 0;
 };
 
-// The error, if any, that comes of the file format being unable to hold this type.
-absl::Status CheckFormat(const Delivery& delivery, const TensorSpec& spec);
+// Returns an error if the format of the output file cannot hold a tensor of `spec`.
+absl::Status CheckFormat(const OutputOptions& output, const TensorSpec& spec);
 
 }  // namespace tensorslice::cli

@@ -12,19 +12,19 @@
 
 namespace tensorslice::cli {
 
-// The path "-" is standard input.
+// Opens `path` for reading. The path "-" is standard input.
 absl::StatusOr<io::File> OpenInput(const std::string& path);
 
 // Hands the rest of the file to `take`, piece by piece.
 absl::Status ReadToEnd(const io::File& file,
                        const std::function<absl::Status(std::span<const std::byte>)>& take);
 
-// All of an input that may have at most `max_bytes`, less any byte order mark.
+// Returns all of an input, less any byte order mark. Fails if it has more than `max_bytes`.
 absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes);
 
 absl::Status WriteAll(const io::File& file, std::span<const std::byte> bytes);
 
-// The width of the terminal on standard error.
+// Returns the width of the terminal on standard error, or 80 if there is none.
 int TerminalColumns();
 
 }  // namespace tensorslice::cli

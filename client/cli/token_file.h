@@ -6,7 +6,8 @@
 
 namespace tensorslice::cli {
 
-// The file's first word that is no comment, so that the server's own file will do.
+// Returns the file's first word outside comment lines, so that the server's own token file will do.
+// Fails if there is none.
 absl::StatusOr<std::string> ReadToken(const std::string& path);
 
 }  // namespace tensorslice::cli

@@ -1,4 +1,5 @@
 // The commands that move a tensor's bytes.
+#include <cassert>
 #include <filesystem>
 #include <iostream>
 #include <stop_token>
@@ -16,15 +17,15 @@
 namespace tensorslice::cli {
 namespace {
 
-// Runs `call` under a progress bar. If the file that it sends changes, the call is stopped before
-// the server can act on what it was sent.
+// Runs `call` under a progress bar. `local` is the file that it sends, or null. If that file
+// changes, the call is stopped before the server can act on what it was sent.
 template <typename T>
 absl::StatusOr<T> Transfer(const Context& context, const LocalTensor* local,
                            const std::function<absl::StatusOr<T>(const CallOptions&)>& call) {
   ProgressBar bar;
   std::stop_source stop;
   absl::Status unchanged;
-  CallOptions options = context.Call();
+  CallOptions options = context.MakeCallOptions();
   options.stop = stop.get_token();
   options.on_progress = [&](const Progress& progress) {
     bar.Update(progress);
@@ -47,19 +48,22 @@ std::string SourceVersion(const Manifest& manifest) {
   return manifest.source_versions.empty() ? "" : manifest.source_versions.front();
 }
 
-absl::Status DryRun(const Batch& batch, const Delivery& delivery, const Context& context) {
-  TS_ASSIGN_OR_RETURN(const Manifest manifest, context.client.Validate(batch, context.Call()));
-  TS_RETURN_IF_ERROR(CheckFormat(delivery, manifest.results.front()));
+absl::Status DryRun(const Batch& batch, const OutputOptions& output, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const Manifest manifest,
+                      context.client.Validate(batch, context.MakeCallOptions()));
+  TS_RETURN_IF_ERROR(CheckFormat(output, manifest.results.front()));
   std::cout << manifest.results.front().ToString() << '\n';
   ReportTraffic(context, 0, 0, SourceVersion(manifest));
   return absl::OkStatus();
 }
 
-// `batch` has one operation. `local` is its source, if that is a file.
-absl::Status Deliver(const Batch& batch, const LocalTensor* local, const Delivery& delivery,
-                     const Context& context) {
-  if (delivery.dry_run) return DryRun(batch, delivery, context);
-  TS_ASSIGN_OR_RETURN(const std::unique_ptr<ResultSink> sink, ResultSink::Make(delivery));
+// Runs `batch`, which must have one operation, and prints or saves the result. `local` is its
+// source if that is a file, and otherwise null.
+absl::Status FetchAndOutput(const Batch& batch, const LocalTensor* local,
+                            const OutputOptions& output, const Context& context) {
+  assert(batch.operations.size() == 1);
+  if (output.dry_run) return DryRun(batch, output, context);
+  TS_ASSIGN_OR_RETURN(const std::unique_ptr<ResultSink> sink, ResultSink::Make(output));
   const Receiver receiver{
       .on_manifest =
           [&](const Manifest& manifest) { return sink->Begin(manifest.results.front()); },
@@ -91,16 +95,17 @@ absl::Status SuggestLocalFile(const absl::Status& status, const std::string& nam
 absl::Status Run(const SliceCommand& command, const Context& context) {
   if (const auto* stored = std::get_if<Stored>(&command.source)) {
     return SuggestLocalFile(
-        Deliver(Batch::Of(*stored, command.slice), nullptr, command.delivery, context),
+        FetchAndOutput(Batch::Of(*stored, command.slice), nullptr, command.output, context),
         stored->name);
   }
   TS_ASSIGN_OR_RETURN(const auto local, LocalTensor::Open(std::get<LocalFile>(command.source)));
-  TS_RETURN_IF_ERROR(CheckFormat(command.delivery, local.view().spec()));  // Before a long send.
-  return Deliver(Batch::Of(local.view(), command.slice), &local, command.delivery, context);
+  // A type that the output file cannot hold should fail before a long transfer, not after it.
+  TS_RETURN_IF_ERROR(CheckFormat(command.output, local.view().spec()));
+  return FetchAndOutput(Batch::Of(local.view(), command.slice), &local, command.output, context);
 }
 
 absl::Status Run(const RangeCommand& command, const Context& context) {
-  return Deliver(Batch::Of(command.range), nullptr, command.delivery, context);
+  return FetchAndOutput(Batch::Of(command.range), nullptr, command.output, context);
 }
 
 absl::Status Run(const PutCommand& command, const Context& context) {

@@ -3,18 +3,19 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <cmath>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "random.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::load {
 namespace {
 
-constexpr absl::Duration kPulsePeriod = absl::Milliseconds(500);
+constexpr absl::Duration kSnapshotPeriod = absl::Milliseconds(500);
 constexpr absl::Duration kLongestSleep = absl::Milliseconds(20);
 constexpr absl::Duration kPollPeriod = absl::Milliseconds(1);
 
@@ -37,12 +38,13 @@ class RealClock final : public Clock {
   }
 };
 
-// Times are from the start of the run.
+// Does the work of Drive. The thread that calls Run sends on schedule, and answers arrive on any
+// thread. Times are measured from the start of the run.
 class Driver {
  public:
   Driver(const Pace& pace, Target& target, Clock& clock, const std::stop_token& stop,
-         absl::FunctionRef<void(const Pulse&)> on_pulse)
-      : pace_(pace), target_(target), clock_(clock), stop_(stop), on_pulse_(on_pulse) {
+         absl::FunctionRef<void(const Snapshot&)> on_snapshot)
+      : pace_(pace), target_(target), clock_(clock), stop_(stop), on_snapshot_(on_snapshot) {
     result_.interval = std::max(pace.duration / kIntervals, kShortestInterval);
   }
 
@@ -50,7 +52,10 @@ class Driver {
     std::visit([this](const auto& loop) { SendAll(loop); }, pace_.loop);
     SleepUntil(pace_.duration);
     const absl::Duration sent_for = std::min(Now(), pace_.duration);
-    while (InFlight() > 0) Nap(Now() + kPollPeriod);
+    while (InFlight() > 0) ReportAndSleep(Now() + kPollPeriod);
+    const MutexLock lock(mutex_);
+    result_.send_lag = std::move(send_lag_);
+    result_.held_back = held_back_;
     result_.elapsed = std::max(sent_for, last_answer_);
     for (const auto& [workload, tally] : result_.by_workload) result_.total.Merge(tally);
     return std::move(result_);
@@ -70,48 +75,64 @@ class Driver {
       if (due >= pace_.duration) return;
       SleepUntil(due);
       while (InFlight() >= loop.max_in_flight && MaySendLate()) {
-        Nap(Now() + kPollPeriod);
+        ReportAndSleep(Now() + kPollPeriod);
         room_at = Now();
       }
       if (stop_.stop_requested()) return;
-      if (!MaySendLate()) return GiveUp(absl::ToDoubleSeconds(pace_.duration - due) * loop.rate);
-      if (room_at > due) ++result_.held_back;
-      result_.send_lag.Record(Now() - std::max(due, room_at));
+      if (!MaySendLate()) {
+        return CountUnsent(absl::ToDoubleSeconds(pace_.duration - due) * loop.rate);
+      }
+      if (room_at > due) ++held_back_;
+      send_lag_.Record(Now() - std::max(due, room_at));
       Send(due);
     }
   }
 
   bool MaySendLate() const { return !stop_.stop_requested() && Now() < pace_.duration + kOvertime; }
 
-  void GiveUp(double unsent) {
+  // Counts the requests that were due but never sent as errors.
+  void CountUnsent(double unsent) ABSL_LOCKS_EXCLUDED(mutex_) {
     const int64_t count = std::max<int64_t>(std::llround(unsent), 1);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     result_.total.errors += count;
     result_.errors["NOT_SENT"] = {count, "the run ended before the backlog did"};
   }
 
-  void Send(absl::Duration due) { Send(due, std::unique_lock(mutex_)); }
+  void Send(absl::Duration due) ABSL_LOCKS_EXCLUDED(mutex_) {
+    MutexLock lock(mutex_);
+    const int64_t number = CountRequest();
+    lock.Unlock();
+    SendCounted(number, due);
+  }
 
-  void Send(absl::Duration due, std::unique_lock<std::mutex> lock) {
+  // Counts one more request as in flight, and returns its number.
+  int64_t CountRequest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     ++in_flight_;
-    const int64_t number = sent_++;
-    lock.unlock();
+    return sent_++;
+  }
+
+  void SendCounted(int64_t number, absl::Duration due) ABSL_LOCKS_EXCLUDED(mutex_) {
     target_.Send(number, RandomAt(pace_.seed, number),
                  [this, due](const Answer& answer) { OnAnswer(answer, due); });
   }
 
-  // A caller's next request is counted under the same lock, since Run may return as soon as it sees
-  // none in flight.
-  void OnAnswer(const Answer& answer, absl::Duration due) {
+  // In a closed loop the caller's next request is counted before the lock is released, because Run
+  // may return as soon as it sees none in flight.
+  void OnAnswer(const Answer& answer, absl::Duration due) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::Duration now = Now();
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     Record(answer, due, now);
+    assert(in_flight_ > 0);
     --in_flight_;
     const bool in_time = now < pace_.duration && !stop_.stop_requested();
-    if (in_time && std::holds_alternative<ClosedLoop>(pace_.loop)) Send(now, std::move(lock));
+    if (!in_time || !std::holds_alternative<ClosedLoop>(pace_.loop)) return;
+    const int64_t number = CountRequest();
+    lock.Unlock();
+    SendCounted(number, now);
   }
 
-  void Record(const Answer& answer, absl::Duration due, absl::Duration now) {
+  void Record(const Answer& answer, absl::Duration due, absl::Duration now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const absl::Status& status = answer.status;
     const bool interrupted = absl::IsCancelled(status) && stop_.stop_requested();
     const bool failed = !status.ok() && !interrupted;
@@ -133,27 +154,28 @@ class Driver {
     }
   }
 
-  // Returns early on a stop.
+  // Sleeps until `time`, or until a stop is requested.
   void SleepUntil(absl::Duration time) {
     while (!stop_.stop_requested()) {
-      Nap(std::min(time, Now() + kLongestSleep));
+      ReportAndSleep(std::min(time, Now() + kLongestSleep));
       if (Now() >= time) return;
     }
   }
 
-  void Nap(absl::Duration until) {
-    if (const absl::Duration now = Now(); now - last_pulse_ >= kPulsePeriod) {
-      std::unique_lock lock(mutex_);
-      const Pulse pulse{now, now - last_pulse_, std::exchange(recent_, {}), in_flight_};
-      lock.unlock();
-      last_pulse_ = now;
-      on_pulse_(pulse);
+  // Reports a snapshot if one is due, and then sleeps without regard to a stop.
+  void ReportAndSleep(absl::Duration until) ABSL_LOCKS_EXCLUDED(mutex_) {
+    if (const absl::Duration now = Now(); now - last_snapshot_ >= kSnapshotPeriod) {
+      MutexLock lock(mutex_);
+      const Snapshot snapshot{now, now - last_snapshot_, std::exchange(recent_, {}), in_flight_};
+      lock.Unlock();
+      last_snapshot_ = now;
+      on_snapshot_(snapshot);
     }
     clock_.SleepUntil(start_ + until);
   }
 
-  int64_t InFlight() {
-    const std::lock_guard lock(mutex_);
+  int64_t InFlight() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
     return in_flight_;
   }
 
@@ -163,16 +185,20 @@ class Driver {
   Target& target_;
   Clock& clock_;
   const std::stop_token& stop_;
-  const absl::FunctionRef<void(const Pulse&)> on_pulse_;
+  const absl::FunctionRef<void(const Snapshot&)> on_snapshot_;
   const absl::Duration start_ = clock_.Now();
-  absl::Duration last_pulse_;
 
-  std::mutex mutex_;  // Guards the rest, but for the two fields of result_ that are the sender's.
-  int64_t sent_ = 0;
-  int64_t in_flight_ = 0;
-  absl::Duration last_answer_;
-  Tally recent_;
-  Measurement result_;
+  // Only the thread that calls Run uses these.
+  absl::Duration last_snapshot_;
+  Histogram send_lag_;
+  int64_t held_back_ = 0;
+
+  Mutex mutex_;
+  int64_t sent_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t in_flight_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration last_answer_ ABSL_GUARDED_BY(mutex_);
+  Tally recent_ ABSL_GUARDED_BY(mutex_);  // The answers since the last snapshot.
+  Measurement result_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -196,8 +222,8 @@ double Measurement::PerSecond(int64_t count) const {
 }
 
 Measurement Drive(const Pace& pace, Target& target, Clock& clock, const std::stop_token& stop,
-                  absl::FunctionRef<void(const Pulse&)> on_pulse) {
-  return Driver(pace, target, clock, stop, on_pulse).Run();
+                  absl::FunctionRef<void(const Snapshot&)> on_snapshot) {
+  return Driver(pace, target, clock, stop, on_snapshot).Run();
 }
 
 std::optional<double> FindHighestRate(double first, double lowest, double highest,

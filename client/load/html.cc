@@ -48,7 +48,7 @@ constexpr std::array<const char*, 3> kColors = {"#2f7ed8", "#e08a00", "#c2408f"}
 
 struct Point {
   double x = 0;
-  std::optional<double> y;  // None leaves a gap in the line.
+  std::optional<double> y;  // A point without a value leaves a gap in the line.
 };
 
 struct Series {
@@ -61,9 +61,9 @@ struct Tick {
   std::string label;
 };
 
-// Runs from its first tick to its last.
+// An axis of a plot, which runs from its first tick to its last.
 struct Axis {
-  // From 0 to 1.
+  // Returns where `value` lies along the axis, from 0 to 1.
   double Place(double value) const {
     const double low = ticks.front().value;
     const double high = ticks.back().value;
@@ -75,7 +75,7 @@ struct Axis {
   bool logarithmic = false;
 };
 
-// From 0, in about five steps of 1, 2 or 5 times a power of ten.
+// Returns an axis from 0, in about five steps of 1, 2 or 5 times a power of ten.
 Axis LinearAxis(double highest, const char* unit = "") {
   if (highest <= 0) highest = 1;
   const double power = std::pow(10, std::floor(std::log10(highest / 6)));
@@ -182,7 +182,7 @@ std::string PlotsOverTime(const Measurement& measured) {
          Plot("Latency over time, ms", time, latency, /*logarithmic=*/true);
 }
 
-// Along this axis, each unit is one more nine.
+// Plots latency against percentile. Each unit of the x axis is one more nine: p90, p99, p99.9.
 std::string PlotOfPercentiles(const Tally& total) {
   constexpr int kStepsToANine = 20;
   const Axis nines{{{0, "min"}, {1, "p90"}, {2, "p99"}, {3, "p99.9"}, {4, "p99.99"}}};

@@ -67,10 +67,11 @@ absl::StatusOr<MixEntry> ParseEntry(const Json& entry) {
   return MixEntry{IndexRead{source, std::move(index), text}, weight};
 }
 
-// Null if empty, since zeros would pass for excellent latencies.
+// Returns the percentiles. Each is null if the histogram is empty, since zeros would pass for
+// excellent latencies.
 Json Milliseconds(const Histogram& histogram) {
   Json levels;
-  for (const Level& level : kLevels) {
+  for (const NamedPercentile& level : kPercentiles) {
     Json& value = levels[level.name];
     if (histogram.count() == 0) continue;
     value = absl::ToDoubleMilliseconds(histogram.Percentile(level.percent));
@@ -172,7 +173,7 @@ std::string ToJson(const Report& report) {
   json["workloads"] = Breakdown(report.workloads, measured.by_workload, measured);
   json["servers"] = Breakdown(report.servers, measured.by_server, measured);
   if (!report.trials.empty()) json["search"] = Search(report);
-  // In ASCII, so that no character of a name can steer a terminal.
+  // The output is ASCII, so that no character of a name can steer a terminal.
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include "stage.h"
+#include "fixture.h"
 #include "tables.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -14,10 +14,12 @@
 namespace tensorslice::load {
 namespace {
 
-// With fewer, the p99 is just the maximum.
+// With fewer requests than this, the p99 is just the maximum.
 constexpr int64_t kRequestsForP99 = 100;
 
-std::vector<std::string> Misses(const Measurement& measured, const Thresholds& thresholds) {
+// Returns a sentence for each of the limits on errors and latency that `measured` breaks.
+std::vector<std::string> MissedThresholds(const Measurement& measured,
+                                          const Thresholds& thresholds) {
   std::vector<std::string> misses;
   const Tally& total = measured.total;
   const int64_t attempts = total.requests + total.errors;
@@ -40,21 +42,22 @@ bool FellBehind(const Measurement& measured) {
   return lag > absl::Milliseconds(1) && lag > measured.total.latency.Percentile(99) / 10;
 }
 
-// Signs that the figures say more about the tester than about the servers.
-std::vector<std::string> Doubts(const Report& report) {
-  std::vector<std::string> doubts;
+// Returns the signs that the figures say more about the tester than about the servers.
+std::vector<std::string> Warnings(const Report& report) {
+  std::vector<std::string> warnings;
   const Measurement& measured = report.measurement;
   if (FellBehind(measured)) {
-    doubts.push_back(absl::StrFormat(
+    warnings.push_back(absl::StrFormat(
         "the tester fell behind its schedule by %s at p99, which the latencies include",
         FormatTime(measured.send_lag.Percentile(99))));
   }
   const auto spoiled = [](const Trial& trial) { return trial.tester_behind && !trial.held; };
   if (std::ranges::any_of(report.trials, spoiled)) {
-    doubts.emplace_back("the tester fell behind in a trial that failed: the servers may hold more");
+    warnings.emplace_back(
+        "the tester fell behind in a trial that failed: the servers may hold more");
   }
   if (measured.held_back > 0) {
-    doubts.push_back(absl::StrFormat(
+    warnings.push_back(absl::StrFormat(
         "%d requests waited for room under --max-in-flight, which the latencies include",
         measured.held_back));
   }
@@ -63,28 +66,28 @@ std::vector<std::string> Doubts(const Report& report) {
                           (std::holds_alternative<OpenLoop>(report.pace.loop) ? 1 : 0);
   const int64_t usable = std::min<int64_t>(threads, std::thread::hardware_concurrency());
   if (report.tester_cores > 0.9 * static_cast<double>(usable)) {
-    doubts.push_back(absl::StrFormat(
+    warnings.push_back(absl::StrFormat(
         "the tester kept %.1f cores busy and may be the limit: give it more --connections or cores",
         report.tester_cores));
   }
   if (measured.total.latency.count() < kRequestsForP99) {
-    doubts.push_back(
+    warnings.push_back(
         absl::StrFormat("%d latencies are too few for a p99", measured.total.latency.count()));
   }
   const Checks& checks = report.checks;
   if (checks.skipped > 0) {
-    doubts.push_back(absl::StrFormat(
+    warnings.push_back(absl::StrFormat(
         "%d checks were skipped, because too many were under way: lower --check or the pace",
         checks.skipped));
   }
   if (checks.undecided > 0) {
-    doubts.push_back(absl::StrFormat("%d answers could not be checked, the first because: %s",
-                                     checks.undecided, checks.first_undecided));
+    warnings.push_back(absl::StrFormat("%d answers could not be checked, the first because: %s",
+                                       checks.undecided, checks.first_undecided));
   }
-  return doubts;
+  return warnings;
 }
 
-// The warm-up, and then one round or a search.
+// Runs the warm-up and then either one measured round or a search, and writes the report.
 class Experiment {
  public:
   Experiment(const Options& options, Traffic& traffic, const std::stop_token& stop,
@@ -97,9 +100,9 @@ class Experiment {
       Search();
     } else {
       WarmUp(options_.pace);
-      Keep(RunRound("measuring", options_.pace));
+      KeepInReport(RunRound("measuring", options_.pace));
     }
-    Judge();
+    RecordFailures();
     return std::move(report_);
   }
 
@@ -116,12 +119,12 @@ class Experiment {
     Pace reseeded = pace;
     reseeded.seed = RandomAt(pace.seed, rounds_++);
     int64_t errors = 0;
-    const auto show_pulse = [&](const Pulse& pulse) {
-      show_(ProgressLine(phase, pace.duration, pulse, errors += pulse.recent.errors));
+    const auto show_snapshot = [&](const Snapshot& snapshot) {
+      show_(ProgressLine(phase, pace.duration, snapshot, errors += snapshot.recent.errors));
     };
     show_(phase);
     const std::clock_t began = std::clock();
-    Round round{pace, Drive(reseeded, traffic_, Clock::Real(), stop_, show_pulse)};
+    Round round{pace, Drive(reseeded, traffic_, Clock::Real(), stop_, show_snapshot)};
     round.tester_cores = round.measurement.PerSecond(std::clock() - began) / CLOCKS_PER_SEC;
     report_.checks = traffic_.AwaitChecks();
     return round;
@@ -132,7 +135,7 @@ class Experiment {
     if (pace.duration > absl::ZeroDuration()) RunRound("warming up", pace);
   }
 
-  void Keep(Round round) {
+  void KeepInReport(Round round) {
     report_.pace = round.pace;
     report_.measurement = std::move(round.measurement);
     report_.tester_cores = round.tester_cores;
@@ -156,29 +159,31 @@ class Experiment {
     });
   }
 
-  // No verdict if the search should end.
+  // Runs one round, and returns whether it met the thresholds. Returns no value if the search
+  // should end, because of a stop or a wrong answer.
   std::optional<bool> RunTrial(const Pace& pace) {
     const double rate = std::get<OpenLoop>(pace.loop).rate;
     Round round = RunRound(absl::StrFormat("trying %s/s", FormatNumber(rate)), pace);
     const Measurement& measured = round.measurement;
     std::optional<bool> held;
     if (!stop_.stop_requested() && report_.checks.wrong == 0) {
-      held = Misses(measured, options_.thresholds).empty();
+      held = MissedThresholds(measured, options_.thresholds).empty();
       report_.trials.push_back({rate, measured.PerSecond(measured.total.requests),
                                 measured.total.latency.Percentile(99), measured.total.errors,
                                 FellBehind(measured), *held});
     }
     // Each trial that holds is faster than the last that did.
-    if (held == true || std::ranges::none_of(report_.trials, &Trial::held)) Keep(std::move(round));
+    if (held == true || std::ranges::none_of(report_.trials, &Trial::held))
+      KeepInReport(std::move(round));
     return held;
   }
 
-  void Judge() {
+  void RecordFailures() {
     report_.interrupted = stop_.stop_requested();
     std::vector<std::string>& failures = report_.failures;
     const Measurement& measured = report_.measurement;
     const Checks& checks = report_.checks;
-    failures = Misses(measured, options_.thresholds);
+    failures = MissedThresholds(measured, options_.thresholds);
     if (options_.search && !report_.highest_rate) failures.emplace_back("no rate held");
     const double reached = measured.PerSecond(measured.total.requests);
     if (const auto least = options_.thresholds.min_rate; least && reached < *least) {
@@ -200,16 +205,16 @@ class Experiment {
   Report report_;
 };
 
-absl::StatusOr<Report> RunOn(Stage& stage, const Options& options, const std::stop_token& stop,
+absl::StatusOr<Report> RunOn(Fixture& fixture, const Options& options, const std::stop_token& stop,
                              const ShowProgress& show) {
-  TS_ASSIGN_OR_RETURN(const std::vector<WeightedWorkload> mix, stage.Prepare());
-  Traffic traffic(options, mix, stage.clients(), stop);
-  TS_RETURN_IF_ERROR(traffic.Connect(stage.call_options()));
+  TS_ASSIGN_OR_RETURN(const std::vector<WeightedWorkload> mix, fixture.Prepare());
+  Traffic traffic(options, mix, fixture.clients(), stop);
+  TS_RETURN_IF_ERROR(traffic.Connect(fixture.call_options()));
   Report report = Experiment(options, traffic, stop, show).Run();
   report.servers = options.servers;
   report.connections = options.connections;
   for (const WeightedWorkload& entry : mix) report.workloads.push_back(entry.workload.name);
-  report.warnings = Doubts(report);
+  report.warnings = Warnings(report);
   return report;
 }
 
@@ -217,9 +222,9 @@ absl::StatusOr<Report> RunOn(Stage& stage, const Options& options, const std::st
 
 absl::StatusOr<Report> Run(const Options& options, const std::stop_token& stop,
                            const ShowProgress& show) {
-  Stage stage(options, stop, show);
-  absl::StatusOr<Report> report = RunOn(stage, options, stop, show);
-  const absl::Status cleared = stage.Clear();
+  Fixture fixture(options, stop, show);
+  absl::StatusOr<Report> report = RunOn(fixture, options, stop, show);
+  const absl::Status cleared = fixture.RemoveUploads();
   if (cleared.ok()) return report;
   if (!report.ok()) return WithContext(cleared, std::string(report.status().message()));
   report->failures.emplace_back(cleared.message());

@@ -2,6 +2,7 @@
 // out from that here, with none of the server's indexing code.
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <memory>
 #include <utility>
 
@@ -12,12 +13,12 @@
 namespace tensorslice::load {
 namespace {
 
-// In the order of the enum.
+// The presets' names, in the order of the enum.
 constexpr std::array<std::string_view, 6> kNames = {"patches", "shards", "embeddings",
                                                     "windows", "inline", "ranges"};
 
-// The indexes of one request. They have a term for each axis: a list, or a slice with both bounds
-// in range and a step of 1. Their results together stay within kMaxCheckedBytes.
+// Picks the indexes of one request. Each has a term for every axis: a list, or a slice with both
+// bounds in range and a step of 1. Their results together stay within kMaxCheckedBytes.
 using PickIndexes = std::vector<Index> (*)(const Shape& shape, Random& random);
 
 std::vector<Index> PickPatch(const Shape& shape, Random& random) {
@@ -52,6 +53,7 @@ std::vector<Index> PickTile(const Shape& shape, Random& random) {
 
 // Writes an element of up to eight bytes, and returns where the next one goes.
 std::byte* Store(uint64_t bits, int width, std::byte* out) {
+  assert(width >= 1 && width <= 8);
   for (int i = 0; i < width; ++i, bits >>= 8U) *out++ = static_cast<std::byte>(bits);
   return out;
 }
@@ -64,10 +66,12 @@ IndexList PositionsOf(const IndexTerm& term) {
   return positions;
 }
 
+// Appends to `expected` the result of `index` on the data that `seed` generates.
 absl::Status AppendExpected(const Index& index, const TensorSpec& source, uint64_t seed,
-                            Excerpt& expected) {
+                            AnswerSample& expected) {
+  assert(std::ssize(index) == source.rank());
   Shape shape;
-  IndexList rows = {0};  // Where each begins, in elements of the source.
+  IndexList rows = {0};  // Where each row begins, in elements of the source.
   const int last = source.rank() - 1;
   for (int axis = 0; axis < last; ++axis) {
     const IndexList positions = PositionsOf(index[axis]);
@@ -101,8 +105,8 @@ absl::StatusOr<Tensor> Generate(const TensorSpec& spec, uint64_t seed) {
   return tensor;
 }
 
-absl::StatusOr<Workload> Slices(Preset preset, DataType type, const Shape& shape, PickIndexes pick,
-                                uint64_t seed, Upload upload) {
+absl::StatusOr<Workload> MakeSliceWorkload(Preset preset, DataType type, const Shape& shape,
+                                           PickIndexes pick, uint64_t seed, Upload upload) {
   const std::string name(kNames[static_cast<size_t>(preset)]);
   TS_ASSIGN_OR_RETURN(const TensorSpec spec, TensorSpec::Make(type, shape));
   TS_ASSIGN_OR_RETURN(Tensor data, Generate(spec, seed));
@@ -120,9 +124,9 @@ absl::StatusOr<Workload> Slices(Preset preset, DataType type, const Shape& shape
     }
     return batch;
   };
-  const auto expect = [spec, seed](const Batch& request, const Excerpt&, const Client&,
-                                   const CallOptions&) -> absl::StatusOr<Excerpt> {
-    Excerpt expected;
+  const auto expect = [spec, seed](const Batch& request, const AnswerSample&, const Client&,
+                                   const CallOptions&) -> absl::StatusOr<AnswerSample> {
+    AnswerSample expected;
     for (const Operation& operation : request.operations) {
       const auto& index = std::get<Index>(std::get<SliceOperation>(operation.kind));
       TS_RETURN_IF_ERROR(AppendExpected(index, spec, seed, expected));
@@ -132,18 +136,19 @@ absl::StatusOr<Workload> Slices(Preset preset, DataType type, const Shape& shape
   return Workload{name, make, expect};
 }
 
-Workload Ranges() {
+Workload MakeRangeWorkload() {
   static constexpr int64_t kCount = 1024;
   const auto make = [](size_t /*server*/, Random random) {
     const int64_t start = random.Below(1'000'000'000);
     const int64_t delta = 1 + random.Below(1000);
     return Batch::Of(Range{start, start + kCount * delta, delta});
   };
-  const auto expect = [](const Batch& request, const Excerpt&, const Client&,
-                         const CallOptions&) -> absl::StatusOr<Excerpt> {
+  const auto expect = [](const Batch& request, const AnswerSample&, const Client&,
+                         const CallOptions&) -> absl::StatusOr<AnswerSample> {
     const auto& range = std::get<Range>(request.operations.front().kind);
     TS_ASSIGN_OR_RETURN(const TensorSpec result, TensorSpec::Make(DataType::kInt64, {kCount}));
-    Excerpt expected{.results = {result}, .bytes = std::vector<std::byte>(result.byte_count())};
+    AnswerSample expected{.results = {result},
+                          .bytes = std::vector<std::byte>(result.byte_count())};
     std::byte* out = expected.bytes.data();
     for (int64_t i = 0; i < kCount; ++i) {
       const int64_t value = std::get<int64_t>(range.start) + i * std::get<int64_t>(range.delta);
@@ -167,19 +172,19 @@ absl::StatusOr<Workload> MakeWorkload(Preset preset, uint64_t seed, Upload uploa
   using enum DataType;
   switch (preset) {
     case Preset::kPatches:
-      return Slices(preset, kUint16, {256, 256, 256}, PickPatch, seed, upload);
+      return MakeSliceWorkload(preset, kUint16, {256, 256, 256}, PickPatch, seed, upload);
     case Preset::kShards:
-      return Slices(preset, kBfloat16, {4096, 4096}, PickShard, seed, upload);
+      return MakeSliceWorkload(preset, kBfloat16, {4096, 4096}, PickShard, seed, upload);
     case Preset::kEmbeddings:
-      return Slices(preset, kFloat32, {32768, 128}, PickRows, seed, upload);
+      return MakeSliceWorkload(preset, kFloat32, {32768, 128}, PickRows, seed, upload);
     case Preset::kWindows:
-      return Slices(preset, kUint16, {int64_t{8} << 20U}, PickWindows, seed, upload);
+      return MakeSliceWorkload(preset, kUint16, {int64_t{8} << 20U}, PickWindows, seed, upload);
     case Preset::kInline:
-      return Slices(preset, kFloat32, {32, 32}, PickTile, seed, upload);
+      return MakeSliceWorkload(preset, kFloat32, {32, 32}, PickTile, seed, upload);
     case Preset::kRanges:
       break;
   }
-  return Ranges();
+  return MakeRangeWorkload();
 }
 
 }  // namespace tensorslice::load

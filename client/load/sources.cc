@@ -1,6 +1,7 @@
 // Nothing is known of the data in a user's tensor. An answer is checked by asking the same version
 // for the same elements backwards, which takes other kernels and puts each byte elsewhere.
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -21,8 +22,8 @@ Slice Backwards(const Selection& selection, int source_axis) {
   return slice;
 }
 
-// `index` with every axis of its result reversed. Each term keeps its kind and its neighbours,
-// because those decide where a list's axis goes.
+// Returns `index` with every axis of its result reversed. Each term keeps its kind and its
+// neighbours, because those decide where a list's axis goes.
 Index Backwards(const Index& index, const Selection& selection) {
   const auto takes_axis = [](const IndexTerm& term) {
     return !std::holds_alternative<Ellipsis>(term) && !std::holds_alternative<NewAxis>(term);
@@ -50,19 +51,19 @@ void ReverseElements(std::span<std::byte> bytes, int width) {
   for (; !bytes.empty(); bytes = bytes.subspan(width)) std::ranges::reverse(bytes.first(width));
 }
 
-absl::StatusOr<Excerpt> FetchBackwards(const TensorSpec& source, const Batch& request,
-                                       const Excerpt& got, const Client& client,
-                                       const CallOptions& options) {
+absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batch& request,
+                                            const AnswerSample& got, const Client& client,
+                                            const CallOptions& options) {
   const auto& index = std::get<Index>(std::get<SliceOperation>(request.operations.front().kind));
   TS_ASSIGN_OR_RETURN(const Selection selection, Resolve(index, source.shape()));
   TS_ASSIGN_OR_RETURN(const auto result, TensorSpec::Make(source.type(), selection.ResultShape()));
-  Excerpt expected{.results = {result}};
+  AnswerSample expected{.results = {result}};
   if (got.results != expected.results) return expected;
 
   expected.offset = result.byte_count() - got.offset - std::ssize(got.bytes);
   expected.bytes.resize(got.bytes.size());
   const auto keep = [&expected](const Chunk& chunk) {
-    expected.Keep(chunk.byte_offset, chunk.bytes);
+    expected.CopyOverlap(chunk.byte_offset, chunk.bytes);
     return absl::OkStatus();
   };
   const Batch mirror = Batch::Of(request.sources.front(), Backwards(index, selection));
@@ -72,8 +73,8 @@ absl::StatusOr<Excerpt> FetchBackwards(const TensorSpec& source, const Batch& re
   return expected;
 }
 
-absl::StatusOr<Workload> Reads(std::string name, const std::vector<TensorInfo>& copies,
-                               std::function<Index(Random&)> pick) {
+absl::StatusOr<Workload> MakeReadWorkload(std::string name, const std::vector<TensorInfo>& copies,
+                                          std::function<Index(Random&)> pick) {
   const TensorSpec& spec = copies.front().spec;
   for (const TensorInfo& copy : copies) {
     if (copy.spec == spec) continue;
@@ -91,7 +92,7 @@ absl::StatusOr<Workload> Reads(std::string name, const std::vector<TensorInfo>& 
 
 }  // namespace
 
-void Excerpt::Keep(int64_t position, std::span<const std::byte> chunk) {
+void AnswerSample::CopyOverlap(int64_t position, std::span<const std::byte> chunk) {
   const int64_t begin = std::max(position, offset);
   const int64_t end = std::min(position + std::ssize(chunk), offset + std::ssize(bytes));
   if (begin >= end) return;
@@ -101,6 +102,7 @@ void Excerpt::Keep(int64_t position, std::span<const std::byte> chunk) {
 Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& random) {
   Index index;
   index.reserve(window.size());
+  assert(window.size() <= shape.size());
   for (size_t axis = 0; axis < window.size(); ++axis) {
     const int64_t start = random.Below(shape[axis] - window[axis] + 1);
     index.emplace_back(Slice{start, start + window[axis]});
@@ -110,8 +112,8 @@ Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& 
 
 absl::StatusOr<Workload> MakeWorkload(const IndexRead& read,
                                       const std::vector<TensorInfo>& copies) {
-  return Reads(absl::StrFormat("%s[%s]", read.source, read.text), copies,
-               [index = read.index](Random&) { return index; });
+  return MakeReadWorkload(absl::StrFormat("%s[%s]", read.source, read.text), copies,
+                          [index = read.index](Random&) { return index; });
 }
 
 absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
@@ -126,10 +128,11 @@ absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
         "the window %s does not fit %s of shape %s: each length must be from 1 to that of its axis",
         FormatShape(read.window), Quote(read.source), FormatShape(shape)));
   }
-  return Reads(absl::StrFormat("%s, window %s", read.source, absl::StrJoin(read.window, "x")),
-               copies, [window = read.window, shape](Random& random) {
-                 return RandomWindow(window, shape, random);
-               });
+  return MakeReadWorkload(
+      absl::StrFormat("%s, window %s", read.source, absl::StrJoin(read.window, "x")), copies,
+      [window = read.window, shape](Random& random) {
+        return RandomWindow(window, shape, random);
+      });
 }
 
 }  // namespace tensorslice::load

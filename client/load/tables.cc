@@ -52,10 +52,11 @@ Table Overview(const Report& report) {
 
 Table Latencies(const Measurement& measured) {
   Table table{Table::Kind::kFigures, {{""}}};
-  for (const Level& level : kLevels) table.rows.front().emplace_back(level.name);
+  for (const NamedPercentile& level : kPercentiles) table.rows.front().emplace_back(level.name);
   const auto add = [&table](const char* name, const Histogram& histogram) {
     auto& row = table.rows.emplace_back(1, name);
-    for (const Level& level : kLevels) row.push_back(FormatPercentile(histogram, level.percent));
+    for (const NamedPercentile& level : kPercentiles)
+      row.push_back(FormatPercentile(histogram, level.percent));
   };
   add("latency", measured.total.latency);
   add("first chunk", measured.total.first_chunk);
@@ -157,15 +158,15 @@ std::string FormatByteRate(double bytes_per_second) {
   return FormatBytes(std::llround(bytes_per_second)) + "/s";
 }
 
-std::string ProgressLine(std::string_view phase, absl::Duration duration, const Pulse& pulse,
+std::string ProgressLine(std::string_view phase, absl::Duration duration, const Snapshot& snapshot,
                          int64_t errors) {
-  const double seconds = absl::ToDoubleSeconds(pulse.period);
+  const double seconds = absl::ToDoubleSeconds(snapshot.period);
   return absl::StrFormat("%s %.0f/%.0f s  %s/s  %s  p99 %s  %s  %d in flight", phase,
-                         absl::ToDoubleSeconds(pulse.elapsed), absl::ToDoubleSeconds(duration),
-                         FormatNumber(static_cast<double>(pulse.recent.requests) / seconds),
-                         FormatByteRate(static_cast<double>(pulse.recent.bytes) / seconds),
-                         FormatPercentile(pulse.recent.latency, 99), Count(errors, "error"),
-                         pulse.in_flight);
+                         absl::ToDoubleSeconds(snapshot.elapsed), absl::ToDoubleSeconds(duration),
+                         FormatNumber(static_cast<double>(snapshot.recent.requests) / seconds),
+                         FormatByteRate(static_cast<double>(snapshot.recent.bytes) / seconds),
+                         FormatPercentile(snapshot.recent.latency, 99), Count(errors, "error"),
+                         snapshot.in_flight);
 }
 
 std::string ToText(const Report& report) {

@@ -12,19 +12,19 @@
 
 namespace tensorslice::load {
 
-struct Level {
+struct NamedPercentile {
   const char* name;
   double percent;
 };
 
-inline constexpr auto kLevels = std::to_array<Level>(
+inline constexpr auto kPercentiles = std::to_array<NamedPercentile>(
     {{"p50", 50}, {"p90", 90}, {"p99", 99}, {"p99.9", 99.9}, {"p99.99", 99.99}, {"max", 100}});
 
-// Cells hold no control characters. The first column names its row.
+// Cells hold no control characters. The first cell of each row names that row.
 struct Table {
   enum class Kind : uint8_t {
-    kFigures,  // Under a row of headings.
-    kProse,    // With no headings.
+    kFigures,  // The first row holds headings, and the others hold numbers.
+    kProse,    // There are no headings.
   };
 
   Kind kind;
@@ -33,18 +33,19 @@ struct Table {
 
 std::vector<Table> Tabulate(const Report& report);
 
-// "passed", "failed" or "interrupted".
+// Returns "passed", "failed" or "interrupted".
 const char* VerdictOf(const Report& report);
 
-// To three significant digits, but never coarser than whole numbers: "0.412", "41.2", "41234".
+// Formats to three significant digits, but never coarser than whole numbers: "0.412", "41.2",
+// "41234".
 std::string FormatNumber(double value);
 
-// "0.412 ms", "1.50 s".
+// Returns text such as "0.412 ms" or "1.50 s".
 std::string FormatTime(absl::Duration time);
 
 std::string FormatByteRate(double bytes_per_second);
 
-std::string ProgressLine(std::string_view phase, absl::Duration duration, const Pulse& pulse,
+std::string ProgressLine(std::string_view phase, absl::Duration duration, const Snapshot& snapshot,
                          int64_t errors);
 
 }  // namespace tensorslice::load

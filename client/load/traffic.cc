@@ -1,6 +1,7 @@
 #include "traffic.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "tensorslice/internal/status_macros.h"
@@ -9,13 +10,13 @@
 namespace tensorslice::load {
 namespace {
 
-// Bounds the memory that samples take. While this many are open, no answer is sampled.
+// No answer is sampled while this many checks are open, which bounds the memory that samples take.
 constexpr int64_t kMaxOpenChecks = 32;
 
 constexpr int64_t kWidestElement = 16;
 
-// Empty if there is none.
-std::string Difference(const Excerpt& got, const Excerpt& expected) {
+// Returns the first difference between the two as text, or an empty string if there is none.
+std::string Difference(const AnswerSample& got, const AnswerSample& expected) {
   for (size_t i = 0; i < expected.results.size(); ++i) {
     if (got.results[i] == expected.results[i]) continue;
     return absl::StrFormat("result %d is %s instead of %s", i, got.results[i].ToString(),
@@ -34,7 +35,7 @@ struct Traffic::Request {
   uint64_t contents_seed = 0;
   uint64_t stretch_seed = 0;
   Answer answer;
-  std::optional<Excerpt> sample;
+  std::optional<AnswerSample> sample;
   std::function<void(const Answer&)> after_check;  // Set if the answer waits for its check.
 };
 
@@ -82,7 +83,7 @@ void Traffic::Send(int64_t number, uint64_t seed, std::function<void(const Answe
   auto finish = [this, request, done = std::move(done)](const absl::StatusOr<Manifest>& outcome) {
     request->answer.status = outcome.status();
     if (request->sample) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       changed_.notify_all();
       if (outcome.ok()) {
         to_check_.push_back(request);
@@ -110,7 +111,7 @@ size_t Traffic::PickWorkload(Random& random) const {
 bool Traffic::ClaimCheck(size_t workload, Random& random) {
   if (options_.checked_share == 0) return false;
   const bool drawn = random.Fraction() < options_.checked_share;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!drawn && sampled_[workload]) return false;
   if (open_checks_ == kMaxOpenChecks) {
     checks_.skipped += drawn ? 1 : 0;
@@ -126,7 +127,7 @@ Receiver Traffic::ReceiverFor(Request& request) {
   receiver.on_chunk = [&request](const Chunk& chunk) {
     Answer& answer = request.answer;
     if (!answer.first_chunk_at) answer.first_chunk_at = Clock::Real().Now();
-    if (request.sample) request.sample->Keep(answer.bytes, chunk.bytes);
+    if (request.sample) request.sample->CopyOverlap(answer.bytes, chunk.bytes);
     answer.bytes += std::ssize(chunk.bytes);
     return absl::OkStatus();
   };
@@ -145,38 +146,45 @@ Receiver Traffic::ReceiverFor(Request& request) {
 }
 
 void Traffic::CheckAnswers(const std::stop_token& closing) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, closing, [this] { return !to_check_.empty(); })) {
+  const std::stop_callback wake_on_closing(closing, [this] {
+    const MutexLock lock(mutex_);
+    changed_.notify_all();
+  });
+  MutexLock lock(mutex_);
+  while (true) {
+    while (to_check_.empty() && !closing.stop_requested()) lock.Wait(changed_);
+    if (to_check_.empty()) return;
     std::shared_ptr<const Request> request = std::move(to_check_.front());
     to_check_.pop_front();
-    lock.unlock();
-    const absl::StatusOr<std::string> fault = FaultOf(*request);
-    lock.lock();
+    lock.Unlock();
+    const absl::StatusOr<std::string> mismatch = FindMismatch(*request);
+    lock.Lock();
     std::deque<std::shared_ptr<const Request>> finished;
-    if (fault.ok()) {
+    if (mismatch.ok()) {
       ++checks_.checked;
-      if (!fault->empty() && checks_.wrong++ == 0) checks_.first_wrong = *fault;
+      if (!mismatch->empty() && checks_.wrong++ == 0) checks_.first_wrong = *mismatch;
     } else if (!call_options_.stop.stop_requested() && checks_.undecided++ == 0) {
-      checks_.first_undecided = std::string(fault.status().message());
+      checks_.first_undecided = std::string(mismatch.status().message());
     }
     // Against a server that hangs, the checks that wait would each take a timeout in turn.
-    if (absl::IsDeadlineExceeded(fault.status())) finished.swap(to_check_);
+    if (absl::IsDeadlineExceeded(mismatch.status())) finished.swap(to_check_);
     checks_.undecided += std::ssize(finished);
     finished.push_front(std::move(request));
     open_checks_ -= std::ssize(finished);
+    assert(open_checks_ >= 0);
     changed_.notify_all();
-    lock.unlock();
+    lock.Unlock();
     for (; !finished.empty(); finished.pop_front()) {
       if (const Request& one = *finished.front(); one.after_check) one.after_check(one.answer);
     }
-    lock.lock();
+    lock.Lock();
   }
 }
 
-absl::StatusOr<std::string> Traffic::FaultOf(const Request& request) const {
+absl::StatusOr<std::string> Traffic::FindMismatch(const Request& request) const {
   const size_t server = request.answer.server;
   const Workload& workload = mix_[request.answer.workload].workload;
-  TS_ASSIGN_OR_RETURN(const Excerpt expected,
+  TS_ASSIGN_OR_RETURN(const AnswerSample expected,
                       workload.expect(workload.make(server, Random(request.contents_seed)),
                                       *request.sample, control_[server], call_options_));
   std::string difference = Difference(*request.sample, expected);
@@ -186,8 +194,8 @@ absl::StatusOr<std::string> Traffic::FaultOf(const Request& request) const {
 }
 
 Checks Traffic::AwaitChecks() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return open_checks_ == 0; });
+  MutexLock lock(mutex_);
+  while (open_checks_ != 0) lock.Wait(changed_);
   return checks_;
 }
 

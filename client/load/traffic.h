@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "load/options.h"
 #include "load/report.h"
 #include "tensorslice/client.h"
+#include "tensorslice/internal/mutex.h"
 #include "workload.h"
 
 namespace tensorslice::load {
@@ -27,7 +27,7 @@ struct WeightedWorkload {
 class Traffic final : public Target {
  public:
   // `control` has a client for each server, for calls that are not part of the load. It and
-  // `options` must outlive this.
+  // `options` must outlive this object.
   Traffic(const Options& options, std::vector<WeightedWorkload> mix,
           std::span<const Client> control, std::stop_token stop);
 
@@ -37,34 +37,42 @@ class Traffic final : public Target {
   void Send(int64_t number, uint64_t seed, std::function<void(const Answer&)> done) override;
 
   // Waits for the checks of the answers so far, and sums up all checks since the start.
-  Checks AwaitChecks();
+  Checks AwaitChecks() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Request;
 
   size_t PickWorkload(Random& random) const;
-  bool ClaimCheck(size_t workload, Random& random);
-  static Receiver ReceiverFor(Request& request);
-  void CheckAnswers(const std::stop_token& closing);
 
-  // Empty if the answer is right. Fails if there is no telling.
-  absl::StatusOr<std::string> FaultOf(const Request& request) const;
+  // Decides whether to check the answer to a request, and if so counts the check as open.
+  bool ClaimCheck(size_t workload, Random& random) ABSL_LOCKS_EXCLUDED(mutex_);
+  static Receiver ReceiverFor(Request& request);
+
+  // The body of `checker_`. It returns once `closing` has stopped and no answer is waiting.
+  void CheckAnswers(const std::stop_token& closing) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Returns how the answer is wrong, or an empty string if it is right. Fails if the right answer
+  // cannot be had.
+  absl::StatusOr<std::string> FindMismatch(const Request& request) const;
 
   const Options& options_;
   const CallOptions call_options_;
   const std::vector<WeightedWorkload> mix_;
   const std::span<const Client> control_;
-  std::vector<double> weight_up_to_;
+  std::vector<double> weight_up_to_;  // The running sum of the mix's weights.
 
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::vector<bool> sampled_;  // For each workload.
-  int64_t open_checks_ = 0;    // In flight, waiting or being checked.
-  std::deque<std::shared_ptr<const Request>> to_check_;
-  Checks checks_;
+  Mutex mutex_;
+  std::condition_variable changed_;  // Signals a change of `to_check_` or `open_checks_`.
+  // For each workload, whether one of its answers has been chosen for a check.
+  std::vector<bool> sampled_ ABSL_GUARDED_BY(mutex_);
+
+  // Counts the chosen answers that are in flight, waiting or being checked.
+  int64_t open_checks_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<std::shared_ptr<const Request>> to_check_ ABSL_GUARDED_BY(mutex_);
+  Checks checks_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread checker_;
-  std::vector<Client> connections_;  // The servers take turns.
+  std::vector<Client> connections_;  // Connection i leads to server i modulo their count.
 };
 
 }  // namespace tensorslice::load

@@ -20,40 +20,46 @@ namespace tensorslice::load {
 // Answers are checked whole up to this size, and larger ones in a stretch of this size.
 inline constexpr int64_t kMaxCheckedBytes = int64_t{8} << 20U;
 
-// What an answer's results are, and a stretch of their bytes laid end to end.
-struct Excerpt {
-  // Takes the stretch's part of `chunk`, which starts `position` bytes into the answer.
-  void Keep(int64_t position, std::span<const std::byte> chunk);
+// The types and shapes of an answer's results, and one stretch of their bytes laid end to end. The
+// stretch starts `offset` bytes into the answer.
+struct AnswerSample {
+  // Copies the part of `chunk` that falls within the stretch. `chunk` starts `position` bytes into
+  // the answer.
+  void CopyOverlap(int64_t position, std::span<const std::byte> chunk);
 
   std::vector<TensorSpec> results;
   int64_t offset = 0;
   std::vector<std::byte> bytes;
 };
 
-// Its functions are thread-safe.
+// One kind of request. Its functions are thread-safe.
 struct Workload {
   std::string name;
 
-  // A request for the `server`th server, which depends on nothing else but `random`.
+  // Returns a request for the `server`th server. The same arguments always give the same request.
   std::function<Batch(size_t server, Random random)> make;
 
-  // What `got` should have been. `client` leads to the server that answered.
-  std::function<absl::StatusOr<Excerpt>(const Batch& request, const Excerpt& got,
-                                        const Client& client, const CallOptions& options)>
+  // Returns what `got` should have been. `client` leads to the server that answered.
+  std::function<absl::StatusOr<AnswerSample>(const Batch& request, const AnswerSample& got,
+                                             const Client& client, const CallOptions& options)>
       expect;
 };
 
-// A box of the lengths `window` on the leading axes, anywhere within `shape`.
+// Returns the index of a box with the lengths `window` on the leading axes, at a random place
+// within `shape`. The window must fit the shape.
 Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& random);
 
 // Stores a tensor on every server, and returns the name that it was given.
 using Upload =
     absl::FunctionRef<absl::StatusOr<std::string>(std::string_view label, const TensorView&)>;
 
-// In presets.cc.
+// Generates a preset's data from `seed`, and uploads it if the preset reads a stored tensor. This
+// is defined in presets.cc.
 absl::StatusOr<Workload> MakeWorkload(Preset preset, uint64_t seed, Upload upload);
 
-// In sources.cc. `copies` describes the source as each server has it.
+// These return a workload that reads a user's tensor, which `copies` describes as each server has
+// it. They fail if the copies differ in type or shape, or the window does not fit. They are defined
+// in sources.cc.
 absl::StatusOr<Workload> MakeWorkload(const IndexRead& read, const std::vector<TensorInfo>& copies);
 absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
                                       const std::vector<TensorInfo>& copies);

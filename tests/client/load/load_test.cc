@@ -65,7 +65,7 @@ struct ModelServer final : Target {
   }
 
   Measurement Run(const Pace& pace) {
-    return Drive(pace, *this, clock, stop.get_token(), [](const Pulse&) {});
+    return Drive(pace, *this, clock, stop.get_token(), [](const Snapshot&) {});
   }
 
   FakeClock clock;

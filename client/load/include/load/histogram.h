@@ -34,8 +34,9 @@ class Histogram {
 
   int64_t count() const { return count_; }
 
-  // The value that `percent` of the values do not exceed, rounded up to its bucket's end, so never
-  // too low. The 100th is the exact maximum. Zero if nothing was recorded.
+  // Returns the value that `percent` of the values do not exceed. It is rounded up to the end of
+  // its bucket, so it is never too low, and the 100th is the exact maximum. Returns zero if nothing
+  // was recorded.
   absl::Duration Percentile(double percent) const {
     constexpr double kRoundingSlack = 1e-6;  // 99.9% of 1,000 is 999, though not in binary.
     const double rank = std::ceil(percent / 100 * static_cast<double>(count_) - kRoundingSlack);

@@ -11,11 +11,12 @@
 
 namespace tensorslice::load {
 
-// Takes one line on what is happening now, which replaces the line before.
+// A callback that is given one line on what is happening now, which replaces the line before.
 using ShowProgress = std::function<void(const std::string&)>;
 
-// Fails only if the test could not begin; what goes wrong later is in the report. `stop` ends it
-// early, with the figures so far. However it ends, it removes what it uploaded, or names it.
+// Runs a load test. Fails only if the test could not begin; what goes wrong later is in the report.
+// `stop` ends it early, with the figures so far. However it ends, it removes what it uploaded, or
+// names what it could not remove.
 absl::StatusOr<Report> Run(const Options& options, const std::stop_token& stop,
                            const ShowProgress& show);
 

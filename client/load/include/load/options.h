@@ -23,14 +23,15 @@ enum class Preset : uint8_t { kPatches, kShards, kEmbeddings, kWindows, kInline,
 
 absl::StatusOr<Preset> ParsePreset(std::string_view name);
 
-// The same slice of a stored tensor every time.
+// A workload that reads the same slice of a stored tensor every time.
 struct IndexRead {
   std::string source;
   Index index;
   std::string text;  // Stands for the index in reports.
 };
 
-// A box at a random position of a stored tensor. Axes that `window` does not reach are whole.
+// A workload that reads a box at a random position of a stored tensor. Axes that `window` does not
+// reach are whole.
 struct WindowRead {
   std::string source;
   std::vector<int64_t> window;
@@ -56,12 +57,12 @@ struct Options {
   std::vector<std::string> servers;
   ClientOptions client;
   int64_t connections = 1;  // To each server.
-  Mix mix;                  // If empty, one is chosen that suits the server.
+  Mix mix;                  // If this is empty, a mix is chosen that suits the server.
   Pace pace;
   absl::Duration warm_up = absl::Seconds(1);
   absl::Duration timeout = absl::Seconds(30);  // For each call.
   double checked_share = 0.01;
-  bool await_checks = false;
+  bool await_checks = false;  // Whether a request is in flight until its answer is checked.
   Thresholds thresholds;
 
   // Each of `servers` stands for replicas of one store, and calls fail over between them as an

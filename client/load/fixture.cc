@@ -1,4 +1,4 @@
-#include "stage.h"
+#include "fixture.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,7 +13,8 @@
 namespace tensorslice::load {
 namespace {
 
-// A tight timeout is meant for the load, and must not fail an upload or leave one behind.
+// Setting up and cleaning up get at least this long. A tight timeout is meant for the load, and
+// must not fail an upload or leave one behind.
 constexpr absl::Duration kShortestTimeout = absl::Seconds(30);
 
 // Small calls are the most frequent, so that the large ones do not take all the time.
@@ -23,7 +24,7 @@ Mix EveryPreset() {
           {kWindows, 1},  {kInline, 48}, {kRanges, 20}};
 }
 
-// Of up to 256 KiB, and as near to a cube as the shape allows.
+// Returns a window of up to 256 KiB that is as near to a cube as the shape allows.
 std::vector<int64_t> WindowFor(const TensorSpec& spec) {
   constexpr int64_t kMaxBytes = int64_t{256} << 10U;
   std::vector<int64_t> window(spec.shape().begin(), spec.shape().end());
@@ -37,7 +38,7 @@ std::vector<int64_t> WindowFor(const TensorSpec& spec) {
 
 }  // namespace
 
-Stage::Stage(const Options& options, std::stop_token stop, const ShowProgress& show)
+Fixture::Fixture(const Options& options, std::stop_token stop, const ShowProgress& show)
     : options_(options),
       call_options_{.timeout = std::max(options.timeout, kShortestTimeout),
                     .stop = std::move(stop)},
@@ -46,10 +47,10 @@ Stage::Stage(const Options& options, std::stop_token stop, const ShowProgress& s
   for (const std::string& server : options.servers) clients_.emplace_back(server, options.client);
 }
 
-absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare() {
+absl::StatusOr<std::vector<WeightedWorkload>> Fixture::Prepare() {
   show_("connecting");
   for (size_t server = 0; server < clients_.size(); ++server) {
-    TS_RETURN_IF_ERROR(Blame(clients_[server].CheckHealth(call_options_), server));
+    TS_RETURN_IF_ERROR(WithServerName(clients_[server].CheckHealth(call_options_), server));
   }
   if (!options_.mix.empty()) return Prepare(options_.mix);
   auto prepared = Prepare(EveryPreset());
@@ -58,7 +59,7 @@ absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare() {
   return Prepare(mix);
 }
 
-absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare(const Mix& mix) {
+absl::StatusOr<std::vector<WeightedWorkload>> Fixture::Prepare(const Mix& mix) {
   std::vector<WeightedWorkload> prepared;
   const auto from_preset = [&](Preset preset) {
     const auto put = [&](std::string_view label, const TensorView& tensor) {
@@ -67,7 +68,7 @@ absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare(const Mix& mix) {
     return MakeWorkload(preset, RandomAt(options_.pace.seed, static_cast<uint64_t>(preset)), put);
   };
   const auto from_source = [this](const auto& read) -> absl::StatusOr<Workload> {
-    TS_ASSIGN_OR_RETURN(const std::vector<TensorInfo> copies, Describe(read.source));
+    TS_ASSIGN_OR_RETURN(const std::vector<TensorInfo> copies, InfoFromEachServer(read.source));
     return MakeWorkload(read, copies);
   };
   for (const MixEntry& entry : mix) {
@@ -78,8 +79,9 @@ absl::StatusOr<std::vector<WeightedWorkload>> Stage::Prepare(const Mix& mix) {
   return prepared;
 }
 
-// The presets that upload nothing, and windows of the largest tensor on the listing's first page.
-absl::StatusOr<Mix> Stage::MixForReadOnly() const {
+// Returns a mix of the presets that upload nothing, and of windows of the largest tensor on the
+// listing's first page.
+absl::StatusOr<Mix> Fixture::MixForReadOnly() const {
   Mix mix = {{Preset::kInline}, {Preset::kRanges}};
   TS_ASSIGN_OR_RETURN(const Listing listing, clients_.front().List({}, call_options_));
   const auto largest = std::ranges::max_element(
@@ -90,19 +92,21 @@ absl::StatusOr<Mix> Stage::MixForReadOnly() const {
   return mix;
 }
 
-absl::StatusOr<std::vector<TensorInfo>> Stage::Describe(const std::string& source) const {
+absl::StatusOr<std::vector<TensorInfo>> Fixture::InfoFromEachServer(
+    const std::string& source) const {
   std::vector<TensorInfo> copies;
   for (size_t server = 0; server < clients_.size(); ++server) {
     absl::StatusOr<TensorInfo> copy = clients_[server].Info(source, call_options_);
-    TS_RETURN_IF_ERROR(Blame(copy.status(), server));
+    TS_RETURN_IF_ERROR(WithServerName(copy.status(), server));
     copies.push_back(*std::move(copy));
   }
   return copies;
 }
 
-// An upload is never cancelled, since it could still land after Clear had looked for it. Servers
-// that share a directory take the same id as a repeat.
-absl::StatusOr<std::string> Stage::Put(std::string_view label, const TensorView& tensor) {
+// Stores `tensor` on every server, and returns its name. An upload is never cancelled, since it
+// could still land after RemoveUploads had looked for it. Servers that share a directory take the
+// same id as a repeat.
+absl::StatusOr<std::string> Fixture::Put(std::string_view label, const TensorView& tensor) {
   std::string name = absl::StrFormat("tensorslice-load-%s-%s", id_, label);
   for (size_t server = 0; server < clients_.size(); ++server) {
     if (call_options_.stop.stop_requested()) return absl::CancelledError("interrupted");
@@ -113,12 +117,13 @@ absl::StatusOr<std::string> Stage::Put(std::string_view label, const TensorView&
             .status();
     // Unless the server itself refused, the tensor may be there.
     if (DetailsOf(status).reason == ErrorReason::kUnknown) uploads_.push_back({server, name});
-    TS_RETURN_IF_ERROR(Blame(WithContext(status, "cannot upload a preset's data"), server));
+    TS_RETURN_IF_ERROR(
+        WithServerName(WithContext(status, "cannot upload a preset's data"), server));
   }
   return name;
 }
 
-absl::Status Stage::Clear() {
+absl::Status Fixture::RemoveUploads() {
   std::vector<absl::Status> errors(clients_.size());
   std::vector<std::string> left;
   for (const auto& [server, name] : std::exchange(uploads_, {})) {
@@ -138,7 +143,7 @@ absl::Status Stage::Clear() {
 
 // A client never repeats a removal, but one that names our own version is safe to repeat, and
 // another replica may take it.
-absl::Status Stage::Remove(const Placed& upload) const {
+absl::Status Fixture::Remove(const UploadedTensor& upload) const {
   constexpr int kRetries = 20;
   constexpr absl::Duration kPause = absl::Milliseconds(100);
   for (int retries = options_.failover ? kRetries : 0;; --retries) {
@@ -149,7 +154,7 @@ absl::Status Stage::Remove(const Placed& upload) const {
   }
 }
 
-absl::Status Stage::Blame(const absl::Status& status, size_t server) const {
+absl::Status Fixture::WithServerName(const absl::Status& status, size_t server) const {
   return clients_.size() > 1 ? WithContext(status, Quote(options_.servers[server])) : status;
 }
 

@@ -13,42 +13,46 @@
 
 namespace tensorslice::load {
 
-// Readies the servers for a mix, and clears up after it.
-class Stage {
+// Readies the servers for a mix, and removes what it uploaded afterwards. Not thread-safe.
+class Fixture {
  public:
-  // `options` and `show` must outlive this.
-  Stage(const Options& options, std::stop_token stop, const ShowProgress& show);
+  // `options` and `show` must outlive this object.
+  Fixture(const Options& options, std::stop_token stop, const ShowProgress& show);
 
   // Uploads what the presets need and pins the versions of the other sources. Chooses a mix if the
   // options have none.
   absl::StatusOr<std::vector<WeightedWorkload>> Prepare();
 
   // Removes the uploads, whether or not Prepare succeeded. An error names those that are left.
-  absl::Status Clear();
+  absl::Status RemoveUploads();
 
-  // For calls that are not part of the load. There is a client for each server.
+  // These are for calls that are not part of the load. There is a client for each server.
   const CallOptions& call_options() const { return call_options_; }
   std::span<const Client> clients() const { return clients_; }
 
  private:
-  struct Placed {
+  struct UploadedTensor {
     size_t server = 0;
     std::string name;
   };
 
   absl::StatusOr<std::vector<WeightedWorkload>> Prepare(const Mix& mix);
   absl::StatusOr<Mix> MixForReadOnly() const;
-  absl::StatusOr<std::vector<TensorInfo>> Describe(const std::string& source) const;
+
+  // Returns what each server says about the stored tensor `source`.
+  absl::StatusOr<std::vector<TensorInfo>> InfoFromEachServer(const std::string& source) const;
   absl::StatusOr<std::string> Put(std::string_view label, const TensorView& tensor);
-  absl::Status Remove(const Placed& upload) const;
-  absl::Status Blame(const absl::Status& status, size_t server) const;
+  absl::Status Remove(const UploadedTensor& upload) const;
+
+  // Puts the server's address in front of an error's text, if there are several servers.
+  absl::Status WithServerName(const absl::Status& status, size_t server) const;
 
   const Options& options_;
   const CallOptions call_options_;
   const ShowProgress& show_;
-  const std::string id_;  // In the name of each upload, and its version.
+  const std::string id_;  // Part of each upload's name, and also its version.
   std::vector<Client> clients_;
-  std::vector<Placed> uploads_;
+  std::vector<UploadedTensor> uploads_;
 };
 
 }  // namespace tensorslice::load
