@@ -32,9 +32,13 @@ target_link_libraries(tensorslice_messages PUBLIC protobuf::libprotobuf)
 # The files that current protoc writes reuse each other's private names.
 set_target_properties(tensorslice_messages PROPERTIES UNITY_BUILD OFF)
 
-# The base classes of the server's services. The client calls by method name and needs none.
+add_library(tensorslice_reflection STATIC EXCLUDE_FROM_ALL ${reflection_source})
+add_library(tensorslice::reflection ALIAS tensorslice_reflection)
+target_link_libraries(tensorslice_reflection PUBLIC tensorslice::messages)
+
+# The generated stubs, for the benchmark's peer. The server and the client go by method name.
 generate_from_protos(service_sources grpc ${services})
-add_library(tensorslice_services STATIC EXCLUDE_FROM_ALL ${service_sources} ${reflection_source})
+add_library(tensorslice_services STATIC EXCLUDE_FROM_ALL ${service_sources})
 add_library(tensorslice::services ALIAS tensorslice_services)
 target_include_directories(tensorslice_services SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/grpc)
 target_link_libraries(tensorslice_services PUBLIC tensorslice::messages gRPC::grpc++)

@@ -3,6 +3,7 @@
 #include <grpc/slice.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <memory>
 #include <string>
 #include <tuple>
 
@@ -75,6 +76,17 @@ absl::Status ParseReply(const grpc::ByteBuffer& buffer, Message& message) {
 absl::Status ParseRequest(const grpc::ByteBuffer& buffer, Message& message) {
   TS_RETURN_IF_ERROR(ParseReply(buffer, message));
   return RefuseUnknownFields(message);
+}
+
+absl::StatusOr<std::string> ParseDataRequest(const grpc::ByteBuffer& buffer,
+                                             const google::protobuf::Descriptor& type) {
+  const std::unique_ptr<Message> message(
+      google::protobuf::MessageFactory::generated_factory()->GetPrototype(&type)->New());
+  TS_RETURN_IF_ERROR(ParseRequest(buffer, *message));
+  const FieldDescriptor* data = type.FindFieldByName("data");
+  if (message->GetReflection()->HasField(*message, data))
+    return message->GetReflection()->GetString(*message, data);
+  return Error(ErrorReason::kMalformedMessage, "every message after the first must hold data");
 }
 
 }  // namespace tensorslice::wire

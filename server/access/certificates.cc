@@ -31,7 +31,7 @@ absl::Status Unusable(const std::string& path, std::string_view what) {
                                                     reason != nullptr ? reason : "it is empty"));
 }
 
-// The type of `key`, unless it is one that BoringSSL offers to verify, and so grpcio.
+// Returns the type of `key`, unless it is one that BoringSSL offers to verify, and so grpcio.
 std::string UnusualType(const EVP_PKEY* key) {
   std::array<char, 64> group{};
   if (EVP_PKEY_is_a(key, "RSA") == 1) return "";

@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMaxTokenBytes = 4096;
 
-// Null if the words are a token and its rights.
+// Returns null if the words are a token and its rights.
 const char* ComplaintAbout(const std::vector<std::string>& words) {
   if (words.size() != 2 || (words[1] != "read-only" && words[1] != "read-write")) {
     return "expected a token, a space, and read-only or read-write";

@@ -50,8 +50,7 @@ class ThreadPool {
   Clock::duration usual_task_time_ ABSL_GUARDED_BY(mutex_){};
   Clock::time_point last_start_ ABSL_GUARDED_BY(mutex_);
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
-  std::list<std::future<void>> threads_
-      ABSL_GUARDED_BY(mutex_);  // Each joins when it is destroyed.
+  std::list<std::future<void>> threads_ ABSL_GUARDED_BY(mutex_);  // Destroying one joins it.
 };
 
 }  // namespace tensorslice::server

@@ -15,7 +15,7 @@
 namespace tensorslice::server {
 namespace {
 
-// 0 if the descriptor is not a socket.
+// Returns 0 if the descriptor is not a socket.
 ino_t SocketInode(int descriptor) {
   io::FileStatus status{};
   return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
@@ -38,7 +38,7 @@ Acceptor::Acceptor(Listener listener, absl::Duration patience, Adopt adopt)
     : listener_(std::move(listener)),
       patience_(patience),
       adopt_(std::move(adopt)),
-      thread_([this] { Work(); }) {}
+      thread_([this] { AcceptUntilClosed(); }) {}
 
 void Acceptor::Stop() {
   listener_.Close();
@@ -57,7 +57,7 @@ void Acceptor::Disconnect(int descriptor) const {
 }
 
 // A busy connection is full at almost any moment too, so a full one is polled until it has room.
-void Acceptor::Work() {
+void Acceptor::AcceptUntilClosed() {
   const absl::Duration period = std::min(patience_ / 4, absl::Seconds(1));
   absl::Time next_check = absl::Now();
   const std::vector<pollfd> listening = listener_.PollSet();
@@ -69,7 +69,8 @@ void Acceptor::Work() {
     for (pollfd& full : std::span(sockets).subspan(listening.size())) {
       if (full.revents != 0) last_had_room_[std::exchange(full.fd, -1)] = absl::Now();
     }
-    if (const int descriptor = listener_.Accept(); descriptor >= 0) Take(sockets[0].fd, descriptor);
+    if (const int descriptor = listener_.Accept(); descriptor >= 0)
+      AdoptOrRefuse(sockets[0].fd, descriptor);
     if (absl::Now() < next_check) continue;
     next_check = absl::Now() + period;
     sockets = DisconnectStuckPeers();
@@ -97,7 +98,7 @@ std::vector<pollfd> Acceptor::DisconnectStuckPeers() {
 }
 
 // The system hands out the lowest free number, so a high one means that few are left.
-void Acceptor::Take(int listening, int descriptor) {
+void Acceptor::AdoptOrRefuse(int listening, int descriptor) {
   if (descriptor >= MaxDescriptors() / 4 * 3) {
     close(descriptor);
     ++turned_away_;

@@ -13,7 +13,7 @@
 namespace tensorslice::server {
 namespace {
 
-// The first two words of the file, as numbers. 0 stands for "max", and for what is missing.
+// Returns the file's first two words as numbers, with 0 for "max" and for what is missing.
 std::pair<int64_t, int64_t> NumbersIn(const std::filesystem::path& file) {
   std::pair<int64_t, int64_t> numbers;
   std::ifstream(file) >> numbers.first >> numbers.second;

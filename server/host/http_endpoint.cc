@@ -15,7 +15,7 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr size_t kMaxVisitors = 16;  // One more ends the oldest.
+constexpr size_t kMaxConnections = 16;  // One more ends the oldest.
 constexpr size_t kMaxRequestBytes = 8192;
 
 std::string ToWire(const HttpReply& reply) {
@@ -27,51 +27,54 @@ std::string ToWire(const HttpReply& reply) {
 
 }  // namespace
 
-struct HttpEndpoint::Visitor {
+struct HttpEndpoint::Connection {
   io::File socket;
   std::string request;
-  std::string unsent;  // Not empty from the end of the request to the end of the reply.
+  std::string unsent;  // This is the rest of the reply, once there is one.
 };
 
 HttpEndpoint::HttpEndpoint(Listener listener, std::function<HttpReply(std::string_view)> answer)
-    : listener_(std::move(listener)), answer_(std::move(answer)), thread_([this] { Work(); }) {}
+    : listener_(std::move(listener)),
+      answer_(std::move(answer)),
+      thread_([this] { ServeUntilClosed(); }) {}
 
-void HttpEndpoint::Work() const {
-  std::deque<Visitor> visitors;
+void HttpEndpoint::ServeUntilClosed() const {
+  std::deque<Connection> connections;
   while (true) {
     std::vector<pollfd> sockets = listener_.PollSet();
-    for (const Visitor& visitor : visitors) {
-      sockets.push_back({visitor.socket.descriptor(),
-                         visitor.unsent.empty() ? int16_t{POLLIN} : int16_t{POLLOUT}, 0});
+    for (const Connection& connection : connections) {
+      sockets.push_back({connection.socket.descriptor(),
+                         connection.unsent.empty() ? int16_t{POLLIN} : int16_t{POLLOUT}, 0});
     }
     if (poll(sockets.data(), sockets.size(), -1) > 0 && (sockets[0].revents & POLLHUP) != 0) return;
-    for (auto visitor = visitors.begin(); visitor != visitors.end();) {
-      visitor = Attend(*visitor) ? std::next(visitor) : visitors.erase(visitor);
+    for (auto connection = connections.begin(); connection != connections.end();) {
+      connection = Advance(*connection) ? std::next(connection) : connections.erase(connection);
     }
     if (const int descriptor = listener_.Accept(); descriptor >= 0) {
-      if (visitors.size() == kMaxVisitors) visitors.pop_front();
-      visitors.push_back({io::File(descriptor, "a connection")});
+      if (connections.size() == kMaxConnections) connections.pop_front();
+      connections.push_back({io::File(descriptor, "a connection")});
     }
   }
 }
 
-// Does what can be done without waiting. False once the connection is finished with.
-bool HttpEndpoint::Attend(Visitor& visitor) const {
-  const int socket = visitor.socket.descriptor();
-  if (visitor.unsent.empty()) {
+// Does what can be done without waiting. Returns false once the connection can be closed.
+bool HttpEndpoint::Advance(Connection& connection) const {
+  const int socket = connection.socket.descriptor();
+  if (connection.unsent.empty()) {
     std::array<char, kMaxRequestBytes> block{};
-    const ssize_t got = recv(socket, block.data(), block.size() - visitor.request.size(), 0);
+    const ssize_t got = recv(socket, block.data(), block.size() - connection.request.size(), 0);
     if (got <= 0) return got < 0 && errno == EAGAIN;
-    if (visitor.request.append(block.data(), got).find("\r\n\r\n") == std::string::npos) {
-      return visitor.request.size() < kMaxRequestBytes;
+    if (connection.request.append(block.data(), got).find("\r\n\r\n") == std::string::npos) {
+      return connection.request.size() < kMaxRequestBytes;
     }
     const std::vector<std::string> words =
-        absl::StrSplit(visitor.request, absl::MaxSplits(absl::ByAnyChar(" ?"), 2));
+        absl::StrSplit(connection.request, absl::MaxSplits(absl::ByAnyChar(" ?"), 2));
     const bool is_get = words.size() == 3 && words[0] == "GET";
-    visitor.unsent = ToWire(is_get ? answer_(words[1]) : HttpReply{405, "only GET is served\n"});
+    connection.unsent = ToWire(is_get ? answer_(words[1]) : HttpReply{405, "only GET is served\n"});
   }
-  const ssize_t put = send(socket, visitor.unsent.data(), visitor.unsent.size(), MSG_NOSIGNAL);
-  return put < 0 ? errno == EAGAIN : !visitor.unsent.erase(0, put).empty();
+  const ssize_t put =
+      send(socket, connection.unsent.data(), connection.unsent.size(), MSG_NOSIGNAL);
+  return put < 0 ? errno == EAGAIN : !connection.unsent.erase(0, put).empty();
 }
 
 absl::Status ProbeHttp(const std::string& address, std::string_view path, absl::Duration timeout) {

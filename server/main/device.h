@@ -13,7 +13,7 @@ namespace tensorslice::server {
 // Whether `name` is "cpu", "opencl" or "opencl:N".
 bool IsDeviceName(std::string_view name);
 
-// A line for each device that can be named.
+// Returns a line for each device that can be named.
 std::string DescribeDevices();
 
 // Returns once the device's kernels are compiled. Loads a driver only if `name` asks for one. Call

@@ -1,133 +1,109 @@
-// What every reactor shares. A call is a StepChain, and each of its steps may also pass it on to a
-// read, a write or the end. So Finish is called exactly once, and never with a write in flight.
+// What all calls share, whatever carries them. A call is a StepChain, and each of its steps may
+// also pass it on to a read, a write or the end. So it finishes exactly once, and never during a
+// write.
 #pragma once
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/server_callback.h>
+#include <google/protobuf/message.h>
 
-#include <functional>
+#include <atomic>
 #include <optional>
-#include <utility>
+#include <span>
 
-#include "call_record.h"
+#include "peer.h"
+#include "services.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
-#include "wire/message.h"
 #include "wire/payload.h"
-#include "wire/status.h"
 
 namespace tensorslice::server {
 
-// It is made with `new`, and deletes itself.
-template <typename Reactor>
-class Call : public Reactor, protected StepChain {
- protected:
-  explicit Call(const IncomingCall& incoming)
-      : StepChain({incoming.resources.engine, absl::FromChrono(incoming.context.deadline())}),
-        incoming_(incoming),
-        record_(incoming) {}
+class Call;
+struct Route;
 
-  Resources& resources() const { return incoming_.resources; }
-  const grpc::CallbackServerContext& context() const { return incoming_.context; }
-
-  // The constructor calls this to run the first step, if the caller may call and there is room.
-  void Begin(const std::function<absl::Status()>& step) {
-    constexpr int64_t kBytesOfAnyCall = 16 << 10;
-    heartbeat_->Start();
-    RunStep([&] {
-      TS_RETURN_IF_ERROR(CheckToken(resources(), context(), incoming_.access));
-      return Then({.memory_bytes = kBytesOfAnyCall}, step);
-    });
-  }
-
-  // Runs `parse` on a thread that suits the size of `message`, once the memory that it takes as a
-  // Message is reserved.
-  template <typename Message>
-  absl::Status ThenParse(const grpc::ByteBuffer& message, std::function<absl::Status()> parse) {
-    constexpr size_t kMaxBriefBytes = 2048;
-    resources().counts.received_bytes += static_cast<int64_t>(message.Length());
-    return Then({message.Length() <= kMaxBriefBytes ? Work::kBrief : Work::kCompute},
-                [this, &message, parse = std::move(parse)] {
-                  TS_ASSIGN_OR_RETURN(const int64_t bytes,
-                                      wire::DecodedBytes(wire::ReceivedBytes(message).cursor(),
-                                                         *Message::descriptor()));
-                  return Then({.memory_bytes = bytes}, parse);
-                });
-  }
-
-  // These bracket each write. A client that does not take it in time has its call cancelled.
-  void BeforeWrite(const grpc::ByteBuffer& message) {
-    resources().counts.sent_bytes += static_cast<int64_t>(message.Length());
-    heartbeat_.reset();
-    write_timer_->Start();
-  }
-  void AfterWrite() { write_timer_->Stop(); }
-
-  // Ends a call that has one reply.
-  absl::Status FinishWith(grpc::ByteBuffer& reply, const grpc::ByteBuffer& message) {
-    reply = message;
-    BeforeWrite(reply);
-    this->Finish(grpc::Status::OK);
-    return absl::OkStatus();
-  }
-
-  void Fail(const absl::Status& error) final {
-    record_.SetOutcome(error);
-    BeforeWrite({});
-    this->Finish(wire::ToGrpc(error));
-  }
-
-  // OnDone must call this, because the context is gone after it.
-  void Report() {
-    write_timer_.reset();
-    record_.Report();
-  }
-
- private:
-  void OnCancel() override { std::stop_source(call().stop).request_stop(); }
-
-  void OnDone() override {
-    Report();
-    delete this;
-  }
-
-  // Both reactions are brief, so gRPC need not change thread for them.
-  bool InternalInlineable() override { return true; }
-
-  void CancelStalledWrite() {
-    record_.NoteStalledReader();
-    incoming_.context.TryCancel();
-  }
-
-  const IncomingCall incoming_;
-  CallRecord record_;
-  std::optional<StallWatch::Timer> write_timer_{std::in_place, resources().stalls,
-                                                [this] { CancelStalledWrite(); }};
-  // It sends the headers of a call that is slow to answer, and so must end before the first write.
-  std::optional<StallWatch::Timer> heartbeat_{std::in_place, resources().heartbeats,
-                                              [this] { this->StartSendInitialMetadata(); }};
+// A call as its transport hands it over. The references outlive the call.
+struct IncomingCall {
+  Resources& resources;
+  const Route& route;
+  Peer& peer;
 };
 
-// A unary call that does one kind of work. `answer` takes the parsed Message to a StatusOr of the
-// reply.
-template <typename Message>
-class OneStepCall final : public Call<grpc::ServerUnaryReactor> {
+// A row of the table of calls. The .proto files give the rest of it.
+struct Route {
+  Route(Method called, Access needed, Call* (*maker)(const IncomingCall&));
+
+  Method method;
+  Access access;
+  Call* (*make)(const IncomingCall&);
+  const google::protobuf::MethodDescriptor* declaration = nullptr;
+  std::string path;  // It has the form "/tensorslice.v1.ComputeService/Run".
+};
+
+template <typename SomeCall>
+Call* NewCall(const IncomingCall& incoming) {
+  return new SomeCall(incoming);
+}
+
+std::span<const Route> ComputeRoutes();
+std::span<const Route> StoreRoutes();
+
+// A transport makes one with Route::make, and calls Start. It deletes itself after OnDone.
+class Call : protected StepChain {
  public:
-  template <typename Function>
-  OneStepCall(const IncomingCall& incoming, Work work, const grpc::ByteBuffer* request,
-              grpc::ByteBuffer* reply, Function answer)
-      : Call(incoming) {
-    const auto step = [=, this]() -> absl::Status {
-      Message parsed;
-      TS_RETURN_IF_ERROR(wire::ParseRequest(*request, parsed));
-      TS_ASSIGN_OR_RETURN(const auto answered, answer(parsed));
-      const grpc::ByteBuffer message = wire::Serialize(answered);
-      TS_RETURN_IF_ERROR(
-          call().ticket->Reserve({.memory_bytes = static_cast<int64_t>(message.Length())}));
-      return FinishWith(*reply, message);
-    };
-    Begin([&] { return ThenParse<Message>(*request, [=, this] { return Then({work}, step); }); });
-  }
+  virtual ~Call();
+
+  // Reads the request, if the caller may call and there is room.
+  void Start();
+
+  // These answer the peer's methods, on any thread. `ok` is false after the last message.
+  void OnRead(bool ok);
+  void OnWritten(bool ok);
+  void OnCancel() { std::stop_source(call().stop).request_stop(); }
+  void OnDone();
+
+ protected:
+  explicit Call(const IncomingCall& incoming);
+
+  Resources& resources() const { return incoming_.resources; }
+  Peer& peer() const { return incoming_.peer; }
+
+  // This is the first step, on a thread that suits the request's size. The memory that parsing
+  // takes is reserved by then.
+  virtual absl::Status OnRequest(grpc::ByteBuffer& request) = 0;
+
+  // ReadNext leads to one of these, on a thread for Work::kWrite. Only the second passes the call
+  // on.
+  virtual absl::Status OnData(std::span<const wire::ByteCursor::Piece> /*pieces*/) { std::abort(); }
+  virtual absl::Status OnEndOfData() { std::abort(); }
+
+  // Write leads here. `ok` is false if the client has gone.
+  virtual void AfterWrite(bool /*ok*/) {}
+
+  // Returns what to reserve before reading data: the transport holds a window, and the call as
+  // much.
+  int64_t ReceiveBytes() const { return 2 * resources().receive_window; }
+
+  // Each of these passes the call on. A client that is too slow for one has its call ended.
+  absl::Status ReadNext();
+  void Write(const grpc::ByteBuffer& message);
+  absl::Status FinishWith(const grpc::ByteBuffer& last);
+  void Fail(const absl::Status& error) final;
+
+ private:
+  absl::Status AdmitRequest();
+  absl::Status PassOnData();
+  void BeginWriting(const grpc::ByteBuffer& message);
+  void OnStall();
+
+  const IncomingCall incoming_;
+  const absl::Time start_ = absl::Now();
+  absl::Status outcome_;
+  grpc::ByteBuffer received_;
+  grpc::ByteBuffer sending_;
+  bool has_request_ = false;
+  std::atomic<bool> is_writing_ = false;
+  std::atomic<bool> reader_stalled_ = false;
+  std::optional<StallWatch::Timer> stall_timer_;
+  std::optional<StallWatch::Timer> heartbeat_;  // It ends before the first write.
 };
 
 }  // namespace tensorslice::server

@@ -15,22 +15,28 @@
 
 namespace tensorslice::server {
 
+// One thread at a time may load. The const methods are thread-safe once Load has returned.
 class Credentials {
  public:
-  // How reloading one kind of file has gone.
+  // This records how reloading one kind of file has gone.
   struct Reloads {
     std::atomic<int64_t> failures = 0;
     absl::Status last;
   };
 
-  // An empty path does without.
+  // An empty path turns that protection off.
   absl::Status Load(const TlsFiles& tls, const std::string& token_file, Log& log);
 
   // Takes up changed files, and logs that. What is wrong with them is logged once, and ignored.
   void Reload(Log& log);
 
+  // Fails unless the server needs no token, or that of the header allows `access`.
+  absl::Status CheckToken(std::string_view authorization, Access access) const {
+    return tokens_ ? tokens_->Check(authorization, access) : absl::OkStatus();
+  }
+
   bool has_tls() const { return certificates_.has_value(); }
-  const Tokens* tokens() const { return tokens_ ? &*tokens_ : nullptr; }
+  bool has_tokens() const { return tokens_.has_value(); }
   const Reloads& tls_reloads() const { return tls_reloads_; }
   const Reloads& token_reloads() const { return token_reloads_; }
 

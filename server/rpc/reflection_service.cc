@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "call_record.h"
 #include "codec/reflection.pb.h"
 #include "services.h"
 #include "tensorslice/internal/status_macros.h"
@@ -69,7 +68,8 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
 
  private:
   void OnReadDone(bool ok) override {
-    refusal_ = CheckToken(resources_, context_, Access::kRead);
+    refusal_ =
+        resources_.credentials.CheckToken(HeaderOf(context_, "authorization"), Access::kRead);
     if (!ok) return Finish(wire::ToGrpc(refusal_));
     Response reply;
     if (refusal_.ok() && message_.Length() > kMaxQuestionBytes) {
@@ -90,7 +90,7 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
 
   void OnWriteDone(bool ok) override {
     message_.Clear();
-    ok&& refusal_.ok() ? StartRead(&message_) : Finish(wire::ToGrpc(refusal_));
+    (ok && refusal_.ok()) ? StartRead(&message_) : Finish(wire::ToGrpc(refusal_));
   }
 
   void OnDone() override { delete this; }

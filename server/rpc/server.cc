@@ -34,8 +34,7 @@ size_t MaxIdleBuffers(const ServerOptions& options) {
 void WarnOfExposure(const Credentials& credentials, Log& log) {
   const auto warn = [&log](const char* text) { log.Write(LogLevel::kWarning, text); };
   if (!credentials.has_tls()) warn("listening beyond loopback without TLS; see --tls-cert");
-  if (credentials.tokens() == nullptr)
-    warn("listening beyond loopback without tokens; see --token-file");
+  if (!credentials.has_tokens()) warn("listening beyond loopback without tokens; see --token-file");
   if (wire::GrpcHasKnownFaults()) {
     log.Write(
         LogLevel::kWarning,
@@ -43,6 +42,126 @@ void WarnOfExposure(const Credentials& credentials, Log& log) {
         {{"grpc", grpc::Version()}});
   }
 }
+
+class RunningServer final : public Server {
+ public:
+  RunningServer(const ServerOptions& options, const Backend& backend,
+                std::shared_ptr<Admission> admission, std::unique_ptr<Store> store, Log& log)
+      : store_(std::move(store)),
+        resources_{
+            .store = *store_,
+            .log = log,
+            .credentials = credentials_,
+            .stalls = StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
+            .heartbeats = StallWatch(kHeartbeat / kTick),
+            .receive_window = ReceiveWindow(options),
+            .engine = {*store_, options.spool_directory,
+                       BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
+                       std::move(admission),
+                       [this](absl::Duration wait) { resources_.metrics.CountQueueWait(wait); },
+                       Scheduler(backend, options.threads)}} {}
+
+  ~RunningServer() override {
+    if (acceptor_) Shutdown(absl::ZeroDuration());
+  }
+
+  absl::Status Listen(const ServerOptions& options) {
+    TS_RETURN_IF_ERROR(credentials_.Load(options.tls, options.token_file, resources_.log));
+    TS_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.listen));
+    std::optional<Listener> http_listener;
+    if (!options.metrics_listen.empty()) {
+      TS_ASSIGN_OR_RETURN(Listener opened, Listener::Open(options.metrics_listen));
+      http_listener.emplace(std::move(opened));
+    }
+    if (!listener.is_private()) WarnOfExposure(credentials_, resources_.log);
+    TS_RETURN_IF_ERROR(StartGrpc(options));
+
+    ticker_ = Periodically(kTick, [this] {
+      resources_.stalls.Tick();
+      resources_.heartbeats.Tick();
+      resources_.engine.admission->ReviewQueue(absl::Now());
+      resources_.engine.scheduler.ReplaceStuckThreads();
+    });
+    housekeeper_ = Periodically(kHousekeepingPeriod, [this] {
+      credentials_.Reload(resources_.log);
+      store_->CloseFilesUnusedSince(absl::Now() - kFileIdleTime);
+      TrimMemoryAbove(resources_.engine.admission->limits().memory_bytes);
+    });
+    // It gets twice the timeout, so that a stalled call is cancelled before its connection is.
+    acceptor_.emplace(
+        std::move(listener), 2 * options.stall_timeout, [this](int listening, int descriptor) {
+          grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+          connection.listener_fd = listening;
+          connection.fd = descriptor;
+          grpc_acceptor_->HandleNewConnection(&connection);
+        });
+    sampled_metrics_ = SampledMetricsOf(resources_, *acceptor_, ready_);
+    if (http_listener)
+      http_.emplace(*std::move(http_listener), [this](auto path) { return AnswerHttp(path); });
+    return absl::OkStatus();
+  }
+
+  const std::string& address() const override { return acceptor_->listener().address(); }
+  std::string metrics_address() const override { return http_ ? http_->address() : ""; }
+
+  void BecomeUnready() override {
+    ready_ = false;
+    grpc_->GetHealthCheckService()->Shutdown();
+  }
+
+  // gRPC waits for health watches, for idle clients to acknowledge a ping and, even past its
+  // deadline, for a write to a frozen client. So once the calls are over, or out of time, the
+  // sockets are closed.
+  void Shutdown(absl::Duration grace) override {
+    using std::chrono_literals::operator""ms;
+    BecomeUnready();
+    acceptor_->Stop();
+    const auto deadline = absl::ToChronoTime(absl::Now() + grace);
+    const auto closed = std::async(std::launch::async, [&] { grpc_->Shutdown(deadline); });
+    while (resources_.counts.live_calls > 0 && std::chrono::system_clock::now() < deadline)
+      std::this_thread::sleep_for(10ms);
+    if (closed.wait_for(1000ms) != std::future_status::ready) acceptor_->Disconnect();
+  }
+
+ private:
+  absl::Status StartGrpc(const ServerOptions& options) {
+    wire::KeepGrpcRunning();
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::ServerBuilder builder;
+    ConfigureTransport(options, builder);
+    grpc_acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        credentials_.ForConnections());
+    builder.RegisterService(service_.get());
+    builder.RegisterCallbackGenericService(reflection_.get());
+    grpc_ = builder.BuildAndStart();
+    if (!grpc_) return absl::InternalError("gRPC did not start; GRPC_VERBOSITY=ERROR shows why");
+    for (const char* name : kServiceNames)
+      grpc_->GetHealthCheckService()->SetServingStatus(name, true);
+    return absl::OkStatus();
+  }
+
+  HttpReply AnswerHttp(std::string_view path) const {
+    if (path == "/metrics") return {200, resources_.metrics.Render(sampled_metrics_)};
+    if (path == "/livez") return {200, "live\n"};
+    if (path != "/readyz") return {404, "the paths are /metrics, /livez and /readyz\n"};
+    return ready_ ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
+  }
+
+  std::unique_ptr<Store> store_;
+  Credentials credentials_;
+  Resources resources_;
+  std::atomic<bool> ready_ = true;
+  std::unique_ptr<grpc::Service> service_ = MakeGrpcService(resources_);
+  std::unique_ptr<grpc::CallbackGenericService> reflection_ = MakeReflectionService(resources_);
+  std::unique_ptr<grpc::Server> grpc_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
+  std::jthread ticker_;
+  std::jthread housekeeper_;
+  std::optional<Acceptor> acceptor_;
+  std::vector<SampledMetric> sampled_metrics_;
+  std::optional<HttpEndpoint> http_;
+};
 
 }  // namespace
 
@@ -71,108 +190,6 @@ absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options) {
   return options;
 }
 
-class Server::Parts {
- public:
-  Parts(const ServerOptions& options, const Backend& backend, std::shared_ptr<Admission> admission,
-        std::unique_ptr<Store> own_store, Log& log)
-      : store(std::move(own_store)),
-        resources{
-            .store = *store,
-            .log = log,
-            .credentials = credentials,
-            .stalls = StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
-            .heartbeats = StallWatch(kHeartbeat / kTick),
-            .receive_window = ReceiveWindow(options),
-            .engine = {*store, options.spool_directory,
-                       BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
-                       std::move(admission),
-                       [this](absl::Duration wait) { resources.metrics.CountQueueWait(wait); },
-                       Scheduler(backend, options.threads)}} {}
-
-  absl::Status Start(const ServerOptions& options) {
-    TS_RETURN_IF_ERROR(credentials.Load(options.tls, options.token_file, resources.log));
-    TS_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.listen));
-    std::optional<Listener> http_listener;
-    if (!options.metrics_listen.empty()) {
-      TS_ASSIGN_OR_RETURN(Listener opened, Listener::Open(options.metrics_listen));
-      http_listener.emplace(std::move(opened));
-    }
-    if (!listener.is_private()) WarnOfExposure(credentials, resources.log);
-    TS_RETURN_IF_ERROR(StartGrpc(options));
-
-    ticker = Periodically(kTick, [this] {
-      resources.stalls.Tick();
-      resources.heartbeats.Tick();
-      resources.engine.admission->ReviewQueue(absl::Now());
-      resources.engine.scheduler.ReplaceStuckThreads();
-    });
-    housekeeper = Periodically(kHousekeepingPeriod, [this] {
-      credentials.Reload(resources.log);
-      store->CloseFilesUnusedSince(absl::Now() - kFileIdleTime);
-      TrimMemoryAbove(resources.engine.admission->limits().memory_bytes);
-    });
-    // It gets twice the timeout, so that a stalled call is cancelled before its connection is.
-    acceptor.emplace(
-        std::move(listener), 2 * options.stall_timeout, [this](int listening, int descriptor) {
-          grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-          connection.listener_fd = listening;
-          connection.fd = descriptor;
-          grpc_acceptor->HandleNewConnection(&connection);
-        });
-    sampled_metrics = SampledMetricsOf(resources, *acceptor, ready);
-    if (http_listener) {
-      http.emplace(*std::move(http_listener),
-                   [this](std::string_view path) { return AnswerHttp(path); });
-    }
-    return absl::OkStatus();
-  }
-
-  std::unique_ptr<Store> store;
-  Credentials credentials;
-  Resources resources;
-  std::atomic<bool> ready = true;
-  std::unique_ptr<grpc::Service> compute_service = MakeComputeService(resources);
-  std::unique_ptr<grpc::Service> store_service = MakeStoreService(resources);
-  std::unique_ptr<grpc::CallbackGenericService> reflection_service =
-      MakeReflectionService(resources);
-  std::unique_ptr<grpc::Server> grpc_server;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor;
-  std::jthread ticker;
-  std::jthread housekeeper;
-  std::optional<Acceptor> acceptor;
-  std::vector<SampledMetric> sampled_metrics;
-  std::optional<HttpEndpoint> http;
-
- private:
-  absl::Status StartGrpc(const ServerOptions& options) {
-    wire::KeepGrpcRunning();
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::ServerBuilder builder;
-    ConfigureTransport(options, builder);
-    grpc_acceptor = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        credentials.ForConnections());
-    builder.RegisterService(compute_service.get());
-    builder.RegisterService(store_service.get());
-    builder.RegisterCallbackGenericService(reflection_service.get());
-    grpc_server = builder.BuildAndStart();
-    if (!grpc_server)
-      return absl::InternalError("gRPC did not start; GRPC_VERBOSITY=ERROR shows why");
-    for (const char* service : kServiceNames) {
-      grpc_server->GetHealthCheckService()->SetServingStatus(service, true);
-    }
-    return absl::OkStatus();
-  }
-
-  HttpReply AnswerHttp(std::string_view path) const {
-    if (path == "/metrics") return {200, resources.metrics.Render(sampled_metrics)};
-    if (path == "/livez") return {200, "live\n"};
-    if (path == "/readyz")
-      return ready ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
-    return {404, "the paths are /metrics, /livez and /readyz\n"};
-  }
-};
-
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
                                                       const Backend& backend, Log& log) {
   TS_ASSIGN_OR_RETURN(const ServerOptions complete, WithDefaults(options));
@@ -182,44 +199,16 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
                       .spool_bytes = *complete.spool_limit,
                       .open_files = std::min<int64_t>(MaxDescriptors() / 8, 16'384)});
   TS_ASSIGN_OR_RETURN(auto store, Store::Make(complete.store, admission));
-  auto parts = std::make_unique<Parts>(complete, backend, admission, std::move(store), log);
-  TS_RETURN_IF_ERROR(parts->Start(complete));
+  auto server =
+      std::make_unique<RunningServer>(complete, backend, admission, std::move(store), log);
+  TS_RETURN_IF_ERROR(server->Listen(complete));
   log.Write(LogLevel::kInfo, "serving",
-            {{"address", parts->acceptor->listener().address()},
+            {{"address", server->address()},
              {"version", TENSORSLICE_VERSION},
              {"device", backend.Describe()},
              {"threads", std::to_string(complete.threads)},
              {"memory_limit", FormatBytes(complete.memory_limit)}});
-  return std::unique_ptr<Server>(new Server(std::move(parts)));
-}
-
-Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-
-Server::~Server() { Shutdown(absl::ZeroDuration()); }
-
-const std::string& Server::address() const { return parts_->acceptor->listener().address(); }
-
-std::string Server::metrics_address() const { return parts_->http ? parts_->http->address() : ""; }
-
-void Server::BecomeUnready() {
-  parts_->ready = false;
-  parts_->grpc_server->GetHealthCheckService()->Shutdown();
-}
-
-// gRPC waits for health watches, for idle clients to acknowledge a ping and, even past its
-// deadline, for a write to a frozen client. So once the calls are over, or out of time, the sockets
-// are closed.
-void Server::Shutdown(absl::Duration grace) {
-  using std::chrono_literals::operator""ms;
-  BecomeUnready();
-  parts_->acceptor->Stop();
-  const auto deadline = absl::ToChronoTime(absl::Now() + grace);
-  const auto closed =
-      std::async(std::launch::async, [&] { parts_->grpc_server->Shutdown(deadline); });
-  while (parts_->resources.counts.live_calls > 0 && std::chrono::system_clock::now() < deadline) {
-    std::this_thread::sleep_for(10ms);
-  }
-  if (closed.wait_for(1000ms) != std::future_status::ready) parts_->acceptor->Disconnect();
+  return server;
 }
 
 }  // namespace tensorslice::server

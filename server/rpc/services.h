@@ -1,4 +1,4 @@
-// The parts of the gRPC server, and what they share.
+// The parts of the server, and what they share.
 #pragma once
 
 #include <grpcpp/generic/async_generic_service.h>
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "credentials.h"
+#include "peer.h"
 #include "server/acceptor.h"
 #include "server/metrics.h"
 #include "server/stall_watch.h"
@@ -42,8 +43,12 @@ struct Resources {
 inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
                                              "tensorslice.v1.StoreService"};
 
-std::unique_ptr<grpc::Service> MakeComputeService(Resources& resources);
-std::unique_ptr<grpc::Service> MakeStoreService(Resources& resources);
+// Counts and logs a call that has ended, with the outcome that its client saw.
+void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Time start,
+                absl::Status outcome);
+
+std::string_view HeaderOf(const grpc::ServerContextBase& context, std::string_view name);
+std::unique_ptr<grpc::Service> MakeGrpcService(Resources& resources);
 
 // It also gets, and refuses, every call that no other service has.
 std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Resources& resources);

@@ -1,3 +1,3 @@
 tensorslice_module(source
-  SOURCES blob_source.cc file_blob.cc pieces.cc
+  SOURCES blob_source.cc file_blob.cc
   PUBLIC tensorslice::budget tensorslice::format tensorslice::io tensorslice::plan)

@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "pieces.h"
 #include "server/blob.h"
+#include "tensorslice/internal/pieces.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {

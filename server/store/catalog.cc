@@ -157,8 +157,7 @@ class Searcher {
   const Catalog& catalog_;
   const bool in_any_spelling_;
   SearchResult result_;
-  ContentsPointer
-      deciding_index_;  // This folder's index has the key, so its shards do not claim it.
+  ContentsPointer deciding_index_;   // It has the key, so its shards do not claim that.
   std::vector<Claim> stale_claims_;  // These indexes' shards are gone, so any other claim wins.
 };
 

@@ -107,11 +107,6 @@ absl::Status DirectoryMount::Change(const Directory& directory,
   return absl::OkStatus();
 }
 
-void DirectoryMount::CloseFilesUnusedSince(absl::Time time) {
-  while (open_files_.DropOldest(time)) {
-  }
-}
-
 std::string DirectoryMount::ForeignFingerprint(const Directory& directory,
                                                const io::FileStatus& status) {
   const auto own = own_changes_.Find(directory.path());

@@ -27,7 +27,7 @@ class DirectoryMount final : public Mount {
 
   // Closes the file as soon as no call reads it, which frees its space if it was unlinked.
   void Close(const std::string& path) { open_files_.Erase(path); }
-  void CloseFilesUnusedSince(absl::Time time);
+  void CloseFilesUnusedSince(absl::Time time) { open_files_.DropUnusedSince(time); }
 
  private:
   class DirectoryFolder;

@@ -45,8 +45,7 @@ class NameCollector {
     FileId id;
     std::shared_ptr<const FolderContents> contents;
     Skipped skipped;
-    mutable std::optional<std::vector<ContentsPointer>>
-        indexes;  // They are read when first needed.
+    mutable std::optional<std::vector<ContentsPointer>> indexes;  // They are read on demand.
   };
 
   // Returns where to begin among the names that start with `path`, which do not all come before

@@ -53,7 +53,8 @@ absl::StatusOr<std::optional<Directory>> TopOfOtherMount(const Directory& start,
 }
 
 // Returns the size of the uploads in and below `directory`, finished or not. Links are not
-// followed: what they lead to is either counted where it is, or outside.
+// followed: what they lead to is either counted where it is, or outside. What cannot be read, such
+// as lost+found, counts as empty.
 absl::StatusOr<int64_t> UploadBytes(const DirectoryTree& tree, const Directory& directory,
                                     std::string_view suffix = format::kUploadSuffix) {
   std::vector<std::string> children;
@@ -64,8 +65,7 @@ absl::StatusOr<int64_t> UploadBytes(const DirectoryTree& tree, const Directory& 
     }
     return absl::OkStatus();
   });
-  if (absl::IsPermissionDenied(scanned) || absl::IsNotFound(scanned))
-    return 0;  // It may be lost+found.
+  if (absl::IsPermissionDenied(scanned) || absl::IsNotFound(scanned)) return 0;
   TS_RETURN_IF_ERROR(scanned);
 
   int64_t total = 0;

@@ -29,28 +29,83 @@ absl::Status ReadOnlyError() {
                "the store is read-only; start the server with --writable to upload and delete");
 }
 
-}  // namespace
-
-struct Store::Parts {
-  Parts(std::filesystem::path root, const StoreOptions& options,
-        std::shared_ptr<Admission> admission)
+class DirectoryStore final : public Store {
+ public:
+  DirectoryStore(std::filesystem::path root, const StoreOptions& options,
+                 std::shared_ptr<Admission> admission)
       // A stream reserves six bands.
-      : band_bytes(std::min<int64_t>(16 << 20, admission->limits().memory_bytes / 16)),
-        cache(std::move(admission)),
-        tree(std::move(root), options.follow_outside_links),
-        mount(tree, cache, options) {
-    if (options.writable) uploads.emplace(tree, mount, catalog, options.quota_bytes);
+      : band_bytes_(std::min<int64_t>(16 << 20, admission->limits().memory_bytes / 16)),
+        cache_(std::move(admission)),
+        tree_(std::move(root), options.follow_outside_links),
+        mount_(tree_, cache_, options) {
+    if (options.writable) uploads_.emplace(tree_, mount_, catalog_, options.quota_bytes);
   }
 
-  const int64_t band_bytes;
-  Cache cache;
-  DirectoryTree tree;
-  DirectoryMount mount;
-  Catalog catalog{mount, cache};
-  std::optional<Uploads> uploads;
-  bool is_local = false;
-  LruCache<RecentName> recent_names{4096};
+  absl::Status Prepare(const std::string& path) {
+    // Opening it takes no permission, but a directory that cannot be entered would serve nothing.
+    TS_ASSIGN_OR_RETURN(const Directory directory, tree_.Root());
+    if (faccessat(directory.descriptor(), ".", X_OK, AT_EACCESS) != 0)
+      return io::ErrnoError(errno, "open the data directory", path);
+    is_local_ = directory.file().Volume() == io::VolumeKind::kLocal;
+    // A server on a full disk can still read, so it starts.
+    const absl::Status prepared = uploads_ ? uploads_->Prepare() : absl::OkStatus();
+    if (absl::IsResourceExhausted(prepared)) return absl::OkStatus();
+    return WithContext(prepared, "--writable needs a data directory that it can write to");
+  }
+
+  absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
+    TS_ASSIGN_OR_RETURN(const FoundTensor found, catalog_.Find(tensor.name));
+    const auto& [blob, contents] = found.file;
+    TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
+    if (const auto recent = recent_names_.Find(tensor.name);
+        is_local_ && (!recent || !recent->IsInMemory() || recent->blob.lock() != blob)) {
+      const RecentName needed{blob, contents, found.index ? found.index : contents};
+      recent_names_.Put(tensor.name, std::make_shared<RecentName>(needed));
+    }
+    return MakeBlobSource(blob, found.stored, found.file.version(), band_bytes_);
+  }
+
+  Work WorkOfOpening(const std::string& name) override {
+    const auto recent = recent_names_.Find(name);
+    const BlobPointer blob = recent && recent->IsInMemory() ? recent->blob.lock() : nullptr;
+    return blob != nullptr && blob->IsWarm() && blob->IsCurrent() ? Work::kBrief : Work::kRead;
+  }
+
+  void CloseFilesUnusedSince(absl::Time time) override {
+    mount_.CloseFilesUnusedSince(time);
+    recent_names_.DropUnusedSince(time);
+  }
+
+  absl::StatusOr<TensorInfo> Info(std::string_view name) override {
+    TS_ASSIGN_OR_RETURN(const FoundTensor tensor, catalog_.Find(name));
+    return tensor.Describe(name);
+  }
+
+  absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) override {
+    return ListPage(catalog_, query, skipped);
+  }
+
+  absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,
+                                                      const UploadOptions& options) override {
+    return uploads_ ? uploads_->Begin(name, spec, options) : ReadOnlyError();
+  }
+
+  absl::Status Delete(std::string_view name, std::string_view if_version) override {
+    return uploads_ ? uploads_->Delete(name, if_version) : ReadOnlyError();
+  }
+
+ private:
+  const int64_t band_bytes_;
+  Cache cache_;
+  DirectoryTree tree_;
+  DirectoryMount mount_;
+  Catalog catalog_{mount_, cache_};
+  std::optional<Uploads> uploads_;
+  bool is_local_ = false;
+  LruCache<RecentName> recent_names_{4096};
 };
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
                                                    std::shared_ptr<Admission> admission) {
@@ -58,69 +113,9 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
   std::filesystem::path root = std::filesystem::absolute(options.directory, error);
   if (error)
     return io::ErrnoError(error.value(), "open the data directory", options.directory.native());
-  auto parts = std::make_unique<Parts>(std::move(root), options, std::move(admission));
-  // Opening it takes no permission, but a directory that cannot be entered would serve nothing.
-  TS_ASSIGN_OR_RETURN(const Directory directory, parts->tree.Root());
-  if (faccessat(directory.descriptor(), ".", X_OK, AT_EACCESS) != 0) {
-    return io::ErrnoError(errno, "open the data directory", options.directory.native());
-  }
-  parts->is_local = directory.file().Volume() == io::VolumeKind::kLocal;
-  if (parts->uploads) {
-    // A server on a full disk can still read, so it starts.
-    const absl::Status prepared = parts->uploads->Prepare();
-    if (!prepared.ok() && !absl::IsResourceExhausted(prepared)) {
-      return WithContext(prepared, "--writable needs a data directory that it can write to");
-    }
-  }
-  return std::unique_ptr<Store>(new Store(std::move(parts)));
-}
-
-Store::Store(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-Store::~Store() = default;
-
-absl::StatusOr<SourcePointer> Store::Open(const Stored& tensor) {
-  TS_ASSIGN_OR_RETURN(const FoundTensor found, parts_->catalog.Find(tensor.name));
-  const auto& [blob, contents] = found.file;
-  TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
-  if (const auto recent = parts_->recent_names.Find(tensor.name);
-      parts_->is_local && (!recent || !recent->IsInMemory() || recent->blob.lock() != blob)) {
-    parts_->recent_names.Put(tensor.name,
-                             std::make_shared<RecentName>(
-                                 RecentName{blob, contents, found.index ? found.index : contents}));
-  }
-  return MakeBlobSource(blob, found.stored, found.file.version(), parts_->band_bytes);
-}
-
-Work Store::WorkOfOpening(const std::string& name) {
-  const auto recent = parts_->recent_names.Find(name);
-  const BlobPointer blob = recent && recent->IsInMemory() ? recent->blob.lock() : nullptr;
-  return blob != nullptr && blob->IsWarm() && blob->IsCurrent() ? Work::kBrief : Work::kRead;
-}
-
-void Store::CloseFilesUnusedSince(absl::Time time) {
-  parts_->mount.CloseFilesUnusedSince(time);
-  while (parts_->recent_names.DropOldest(time)) {
-  }
-}
-
-absl::StatusOr<TensorInfo> Store::Info(std::string_view name) {
-  TS_ASSIGN_OR_RETURN(const FoundTensor tensor, parts_->catalog.Find(name));
-  return tensor.Describe(name);
-}
-
-absl::StatusOr<Listing> Store::List(const ListQuery& query, Skipped skipped) {
-  return ListPage(parts_->catalog, query, skipped);
-}
-
-absl::StatusOr<std::unique_ptr<Upload>> Store::BeginUpload(std::string_view name,
-                                                           const TensorSpec& spec,
-                                                           const UploadOptions& options) {
-  if (!parts_->uploads) return ReadOnlyError();
-  return parts_->uploads->Begin(name, spec, options);
-}
-
-absl::Status Store::Delete(std::string_view name, std::string_view if_version) {
-  return parts_->uploads ? parts_->uploads->Delete(name, if_version) : ReadOnlyError();
+  auto store = std::make_unique<DirectoryStore>(std::move(root), options, std::move(admission));
+  TS_RETURN_IF_ERROR(store->Prepare(options.directory));
+  return store;
 }
 
 }  // namespace tensorslice::server

@@ -19,7 +19,7 @@ constexpr size_t kMaxValueBytes = 1000;
 constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                                 spdlog::level::err};
 
-// Valid in JSON and in logfmt alike, since Escape leaves no control character.
+// The result is valid in JSON and in logfmt alike, since Escape leaves no control character.
 std::string AsLiteral(std::string_view text) {
   return '"' + absl::StrReplaceAll(Escape(text, kMaxValueBytes), {{"\\", "\\\\"}, {"\"", "\\\""}}) +
          '"';

@@ -154,7 +154,7 @@ TEST_F(Naming, BadFilesNameTheirCauseAndHideNothing) {
   EXPECT_TRUE(Fails(Fetch("pipe"), kDamagedFile, "not a regular file"));
   EXPECT_EQ(List(),
             (Names{"lfs/good", "odd/u", "!cut", "!dangling", "!lfs/", "!odd/q", "!pipe", "!two"}));
-  for (const StoreProblem& problem : Must(store_->List({})).problems) {
+  for (const StoreProblem& problem : Must(store_->List({}, server::Skipped::kLeaveOut)).problems) {
     EXPECT_EQ(problem.error, Fetch(problem.name).status());
   }
 }
@@ -256,12 +256,13 @@ TEST_F(Naming, PagesAreBounded) {
   for (std::string& key : keys) key.resize(1000, 'k');
   data_.Write("long.safetensors", Safetensors(keys));
 
-  EXPECT_EQ(Must(store_->List({"short", 5000})).tensors.size(), 1000U);
-  const size_t long_names = Must(store_->List({"long"})).tensors.size();
+  EXPECT_EQ(Must(store_->List({"short", 5000}, server::Skipped::kLeaveOut)).tensors.size(), 1000U);
+  const size_t long_names = Must(store_->List({"long"}, server::Skipped::kLeaveOut)).tensors.size();
   EXPECT_LT(long_names, 1000U);
   EXPECT_EQ(List("long").size(), keys.size());
-  EXPECT_TRUE(Fails(store_->List({"", -1}), kMalformedMessage));
-  EXPECT_TRUE(Must(store_->List({"", 0, std::string("\xff/../\0", 6)})).tensors.empty());
+  EXPECT_TRUE(Fails(store_->List({"", -1}, server::Skipped::kLeaveOut), kMalformedMessage));
+  EXPECT_TRUE(Must(store_->List({"", 0, std::string("\xff/../\0", 6)}, server::Skipped::kLeaveOut))
+                  .tensors.empty());
 }
 
 // Few letters, on both sides of '/', so that files, directories and keys interleave.

@@ -53,7 +53,7 @@ TEST_F(Uploading, EveryTypeAndRankComesBackFromAnotherServer) {
       EXPECT_EQ(info.spec, spec);
 
       const auto other = Replica({});
-      EXPECT_EQ(Must(other->List({})).tensors, std::vector{info});
+      EXPECT_EQ(Must(other->List({}, server::Skipped::kLeaveOut)).tensors, std::vector{info});
       EXPECT_EQ(Must(Cut(*Must(other->Open({info.name, info.version})))), bytes);
     }
   }
@@ -78,7 +78,7 @@ TEST_F(Uploading, NothingShowsBeforeCommitAndNothingStaysWithout) {
   EXPECT_TRUE(Fails(upload->Append(BytesOf("de")), kSizeMismatch, "more"));
   EXPECT_TRUE(Fails(upload->Commit(), kSizeMismatch, "3 were given"));
   EXPECT_TRUE(Fails(Fetch("d/a"), kNotFound));
-  const Listing listing = Must(store_->List({".", 0}));
+  const Listing listing = Must(store_->List({".", 0}, server::Skipped::kLeaveOut));
   EXPECT_TRUE(listing.tensors.empty() && listing.problems.empty());
   EXPECT_EQ(StagedFiles(), 1);
   upload.reset();

@@ -5,7 +5,9 @@
 #include <google/protobuf/message.h>
 #include <grpcpp/support/byte_buffer.h>
 
-#include "absl/status/status.h"
+#include <string>
+
+#include "absl/status/statusor.h"
 
 namespace tensorslice::wire {
 
@@ -18,5 +20,10 @@ absl::Status ParseReply(const grpc::ByteBuffer& buffer, google::protobuf::Messag
 // Parses `buffer` into `message`. It refuses unknown fields at any depth, so that an old server
 // never ignores a new option.
 absl::Status ParseRequest(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
+
+// Returns the data of an ExchangeRequest or UploadRequest, which `type` describes, however it is
+// encoded. Fails if the message holds something else.
+absl::StatusOr<std::string> ParseDataRequest(const grpc::ByteBuffer& buffer,
+                                             const google::protobuf::Descriptor& type);
 
 }  // namespace tensorslice::wire

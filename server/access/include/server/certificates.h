@@ -16,12 +16,12 @@ namespace tensorslice::server {
 
 // Paths of PEM files.
 struct TlsFiles {
-  std::string certificate;  // With its chain after it.
+  std::string certificate;  // Its chain follows it in the file.
   std::string key;
   std::string client_authority;  // If not empty, clients need a certificate that it signed.
 };
 
-// One thread at a time.
+// Use it from one thread at a time.
 class Certificates {
  public:
   explicit Certificates(TlsFiles files) : files_(std::move(files)) {}
@@ -34,7 +34,7 @@ class Certificates {
   std::string identity_path() const;
   std::string authority_path() const;
 
-  // The type of the key, such as "P-521", if it locks common clients out. Otherwise empty.
+  // Returns the type of the key, such as "P-521", if it locks common clients out, or else nothing.
   const std::string& unusual_key() const { return unusual_key_; }
 
  private:

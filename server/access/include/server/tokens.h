@@ -15,7 +15,7 @@ namespace tensorslice::server {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-// Keeps digests only, and no error's text holds a token. Thread-safe.
+// It is thread-safe. It keeps digests only, and no error's text holds a token.
 class Tokens {
  public:
   // It accepts no token until Load has succeeded.

@@ -47,14 +47,19 @@ class LruCache {
     MoveOut(key, dropped);
   }
 
-  // Drops the least recently used value if its last use was before `time`, and tells whether it
-  // did.
-  bool DropOldest(absl::Time time = absl::InfiniteFuture()) {
+  // Drops the least recently used value, and tells whether there was one.
+  bool DropOldest() {
     Entries dropped;
     const MutexLock lock(mutex_);
-    if (!entries_.empty() && entries_.front().last_used < time)
-      MoveOut(entries_.front().key, dropped);
+    if (!entries_.empty()) MoveOut(entries_.front().key, dropped);
     return !dropped.empty();
+  }
+
+  void DropUnusedSince(absl::Time time) {
+    Entries dropped;
+    const MutexLock lock(mutex_);
+    while (!entries_.empty() && entries_.front().last_used < time)
+      MoveOut(entries_.front().key, dropped);
   }
 
  private:

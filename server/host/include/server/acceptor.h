@@ -33,19 +33,19 @@ class Acceptor {
   // Refuses connections from now on.
   void Stop();
 
-  // After Stop: ends the connections that are still open, whatever their peers do.
+  // Ends the connections that are still open, whatever their peers do. Call Stop first.
   void Disconnect() const;
 
  private:
-  void Work();
-  void Take(int listening, int descriptor);
+  void AcceptUntilClosed();
+  void AdoptOrRefuse(int listening, int descriptor);
   std::vector<pollfd> DisconnectStuckPeers();
   void Disconnect(int descriptor) const;
 
   const Listener listener_;
   const absl::Duration patience_;
   const Adopt adopt_;
-  std::vector<ino_t> inodes_;  // By descriptor. Tells a connection from a later use of its number.
+  std::vector<ino_t> inodes_;  // Each tells a connection from a later use of its descriptor.
 
   // TCP times its peers itself. For each Unix connection, this has when it was last seen to have
   // room for more.

@@ -11,10 +11,10 @@ struct Allowance {
   int64_t memory_bytes = 0;
 };
 
-// The machine's memory, and the cores of this process's affinity mask.
+// Returns the machine's memory, and the cores of this process's affinity mask.
 Allowance MachineAllowance();
 
-// `machine`, cut to the limits of this process's control groups (v1 or v2) and their ancestors.
+// Cuts `machine` to the limits of this process's control groups (v1 or v2) and their ancestors.
 // `root` holds proc/ and sys/.
 Allowance WithinControlGroups(Allowance machine, const std::filesystem::path& root = "/");
 

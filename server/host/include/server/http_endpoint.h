@@ -28,10 +28,10 @@ class HttpEndpoint {
   const std::string& address() const { return listener_.address(); }
 
  private:
-  struct Visitor;
+  struct Connection;
 
-  void Work() const;
-  bool Attend(Visitor& visitor) const;
+  void ServeUntilClosed() const;
+  bool Advance(Connection& connection) const;
 
   const Listener listener_;
   const std::function<HttpReply(std::string_view)> answer_;

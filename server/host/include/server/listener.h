@@ -20,17 +20,17 @@ class Listener {
   Listener(Listener&&) = default;
   ~Listener();
 
-  // With the real port.
+  // Returns the address with its real port.
   const std::string& address() const { return address_; }
 
   // Whether only this machine can connect.
   bool is_private() const { return is_private_; }
 
-  // What to poll before Accept.
+  // Returns what to poll before Accept.
   std::vector<pollfd> PollSet() const;
 
-  // A waiting connection's descriptor, or else -1. If the process has no descriptor to spare, it
-  // pauses a little first, so that a loop around it does not spin.
+  // Returns a waiting connection's descriptor, or else -1. If the process has no descriptor to
+  // spare, it pauses first, so that a loop around it does not spin.
   int Accept() const;
 
   // Wakes every poll with POLLHUP, and refuses connections from now on.

@@ -11,7 +11,7 @@
 
 namespace tensorslice::server {
 
-// A thread that does `chore` after each pause of `period`, until it is destroyed.
+// Starts a thread that does `chore` after each pause of `period`, until it is destroyed.
 inline std::jthread Periodically(absl::Duration period, std::function<void()> chore) {
   return std::jthread([period, chore = std::move(chore)](const std::stop_token& stop) {
     std::mutex mutex;

@@ -7,7 +7,7 @@ namespace tensorslice::server {
 
 double CpuSeconds();
 int64_t ResidentBytes();
-int64_t AnonymousBytes();  // Resident, less the mapped files that the system can drop.
+int64_t AnonymousBytes();  // These are resident, and in no mapped file.
 int64_t OpenDescriptors();
 int64_t MaxDescriptors();
 

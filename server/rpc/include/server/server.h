@@ -49,24 +49,18 @@ class Server {
                                                        const Backend& backend, Log& log);
 
   // Cancels the calls that are left, and waits for their work to stop.
-  ~Server();
+  virtual ~Server() = default;
 
   // These say where it listens, with the real ports. The second is empty without `metrics_listen`.
-  const std::string& address() const;
-  std::string metrics_address() const;
+  virtual const std::string& address() const = 0;
+  virtual std::string metrics_address() const = 0;
 
   // Tells health checks and probes so, and goes on serving.
-  void BecomeUnready();
+  virtual void BecomeUnready() = 0;
 
   // Refuses new calls, and gives running ones `grace` before cancelling them. It returns about a
   // second after that at the latest, whatever clients do.
-  void Shutdown(absl::Duration grace);
-
- private:
-  class Parts;
-  explicit Server(std::unique_ptr<Parts> parts);
-
-  std::unique_ptr<Parts> parts_;
+  virtual void Shutdown(absl::Duration grace) = 0;
 };
 
 }  // namespace tensorslice::server

@@ -22,9 +22,7 @@ class Source {
   virtual ~Source() = default;
 
   const Layout& layout() const { return layout_; }
-  const std::string& version() const {
-    return version_;
-  }  // It is empty unless the source is stored.
+  const std::string& version() const { return version_; }  // Only a stored source has one.
 
   // Identifies the file that the source keeps open, or is null. Sources may share one.
   virtual const void* open_file() const { return nullptr; }

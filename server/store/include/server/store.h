@@ -49,37 +49,25 @@ class Upload {
 };
 
 // It is thread-safe. Every call but WorkOfOpening may block on the file system.
-class Store final : public Opener {
+class Store : public Opener {
  public:
   // Parsed headers and folders count against the memory of `admission`.
   static absl::StatusOr<std::unique_ptr<Store>> Make(const StoreOptions& options,
                                                      std::shared_ptr<Admission> admission);
-  ~Store() override;
-
-  absl::StatusOr<SourcePointer> Open(const Stored& tensor) override;
-
-  // It is brief if the name was opened moments ago, on a local file system, and its file has not
-  // changed. Open checks everything anew all the same.
-  Work WorkOfOpening(const std::string& name) override;
 
   // An open descriptor keeps a deleted file's space in use, so call this every second or so.
-  void CloseFilesUnusedSince(absl::Time time);
+  virtual void CloseFilesUnusedSince(absl::Time time) = 0;
 
-  absl::StatusOr<TensorInfo> Info(std::string_view name);
-  absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped = Skipped::kLeaveOut);
+  virtual absl::StatusOr<TensorInfo> Info(std::string_view name) = 0;
+  virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) = 0;
 
   // Refuses at once whatever it can already tell will fail. The store must outlive the upload.
-  absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,
-                                                      const UploadOptions& options);
+  virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,
+                                                              const TensorSpec& spec,
+                                                              const UploadOptions& options) = 0;
 
   // Removes an upload. Fails if `if_version` is not empty and is not the tensor's.
-  absl::Status Delete(std::string_view name, std::string_view if_version);
-
- private:
-  struct Parts;
-  explicit Store(std::unique_ptr<Parts> parts);
-
-  std::unique_ptr<Parts> parts_;
+  virtual absl::Status Delete(std::string_view name, std::string_view if_version) = 0;
 };
 
 }  // namespace tensorslice::server

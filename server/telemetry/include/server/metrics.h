@@ -26,7 +26,7 @@ enum class Method : uint8_t {
   kDeleteTensor,
 };
 
-// As in the .proto files.
+// Returns the name that the .proto files give the method.
 const char* NameOf(Method method);
 
 // A number that lives elsewhere, and is read at each scrape. A name that ends in _total makes it a
@@ -38,7 +38,7 @@ struct SampledMetric {
   std::vector<std::pair<std::string, std::string>> labels;
 };
 
-// Thread-safe.
+// It is thread-safe.
 class Metrics {
  public:
   Metrics();
@@ -47,7 +47,7 @@ class Metrics {
   void CountCall(Method method, absl::StatusCode code, absl::Duration took);
   void CountQueueWait(absl::Duration waited);
 
-  // In Prometheus's text format.
+  // Returns all series in Prometheus's text format.
   std::string Render(const std::vector<SampledMetric>& sampled) const;
 
  private:

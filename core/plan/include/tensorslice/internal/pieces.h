@@ -10,7 +10,7 @@
 #include "tensorslice/backend.h"
 #include "tensorslice/footprint.h"
 
-namespace tensorslice::server {
+namespace tensorslice {
 
 // Returns the spans to fetch for `box`. Those within a page of each other are fetched as one.
 Footprint SpansOf(const StridedCopy& box);
@@ -28,4 +28,4 @@ using PieceCopier = absl::FunctionRef<absl::Status(const StridedCopy& piece, con
 absl::Status CopyInPieces(const StridedCopy& copy, ElementRange range, const Backend& backend,
                           int64_t max_cost, PieceCopier copy_piece, std::span<std::byte> out);
 
-}  // namespace tensorslice::server
+}  // namespace tensorslice

@@ -1,4 +1,4 @@
-#include "pieces.h"
+#include "tensorslice/internal/pieces.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,7 +9,7 @@
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/tensor.h"
 
-namespace tensorslice::server {
+namespace tensorslice {
 namespace {
 
 constexpr int64_t kPageBytes = 4096;
@@ -74,4 +74,4 @@ absl::Status CopyInPieces(const StridedCopy& copy, ElementRange range, const Bac
   });
 }
 
-}  // namespace tensorslice::server
+}  // namespace tensorslice

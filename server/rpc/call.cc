@@ -1,0 +1,145 @@
+#include "call.h"
+
+#include <cassert>
+#include <utility>
+#include <vector>
+
+#include "wire/message.h"
+
+namespace tensorslice::server {
+
+Route::Route(Method called, Access needed, Call* (*maker)(const IncomingCall&))
+    : method(called), access(needed), make(maker) {
+  for (const std::string service : kServiceNames) {
+    const auto* pool = google::protobuf::DescriptorPool::generated_pool();
+    if (const auto* found = pool->FindMethodByName(service + '.' + NameOf(method))) {
+      declaration = found;
+      path = '/' + service + '/' + NameOf(method);
+    }
+  }
+  assert(declaration != nullptr);
+}
+
+Call::Call(const IncomingCall& incoming)
+    : StepChain({incoming.resources.engine, incoming.peer.Deadline()}), incoming_(incoming) {
+  ++resources().counts.live_calls;
+  stall_timer_.emplace(resources().stalls, [this] { OnStall(); });
+  heartbeat_.emplace(resources().heartbeats, [this] { peer().SendHeartbeat(); });
+}
+
+Call::~Call() { --resources().counts.live_calls; }
+
+void Call::Start() {
+  constexpr int64_t kBytesOfAnyCall = 16 << 10;
+  heartbeat_->Start();
+  RunStep([this] {
+    TS_RETURN_IF_ERROR(
+        resources().credentials.CheckToken(peer().Header("authorization"), incoming_.route.access));
+    return Then({.memory_bytes = kBytesOfAnyCall}, [this] { return ReadNext(); });
+  });
+}
+
+absl::Status Call::ReadNext() {
+  received_.Clear();
+  stall_timer_->Start();
+  peer().Read(received_);
+  return absl::OkStatus();
+}
+
+void Call::OnRead(bool ok) {
+  constexpr size_t kMaxBriefBytes = 2048;
+  if (!stall_timer_->Stop()) return;  // OnStall has finished the call.
+  resources().counts.received_bytes += static_cast<int64_t>(received_.Length());
+  const bool is_request = !std::exchange(has_request_, true);
+  RunStep([&] {
+    if (ok && is_request) {
+      return Then({received_.Length() <= kMaxBriefBytes ? Work::kBrief : Work::kCompute},
+                  [this] { return AdmitRequest(); });
+    }
+    return Then({.work = Work::kWrite, .if_busy = IfBusy::kProceed}, [=, this] {
+      if (ok) TS_RETURN_IF_ERROR(PassOnData());
+      if (ok) return ReadNext();
+      // A read also fails on cancellation, which OnCancel may not have reported yet.
+      if (peer().IsCancelled()) return absl::CancelledError();
+      if (!is_request) return OnEndOfData();
+      return Error(ErrorReason::kMalformedMessage, "the call ended before its first message");
+    });
+  });
+}
+
+absl::Status Call::AdmitRequest() {
+  TS_ASSIGN_OR_RETURN(const int64_t bytes,
+                      wire::DecodedBytes(wire::ReceivedBytes(received_).cursor(),
+                                         *incoming_.route.declaration->input_type()));
+  return Then({.memory_bytes = bytes}, [this] { return OnRequest(received_); });
+}
+
+absl::Status Call::PassOnData() {
+  const wire::ReceivedBytes received(received_);
+  std::optional<wire::ByteCursor> data = wire::DecodeDataRequest(received.cursor());
+  std::shared_ptr<Ticket> for_parsing;
+  std::string parsed;
+  if (!data) {
+    const google::protobuf::Descriptor& type = *incoming_.route.declaration->input_type();
+    TS_ASSIGN_OR_RETURN(const int64_t bytes, wire::DecodedBytes(received.cursor(), type));
+    for_parsing = engine().admission->Issue();
+    TS_RETURN_IF_ERROR(for_parsing->Reserve({.memory_bytes = bytes + received.cursor().size()}));
+    TS_ASSIGN_OR_RETURN(parsed, wire::ParseDataRequest(received_, type));
+    data.emplace(std::as_bytes(std::span(parsed)));
+  }
+  std::vector<wire::ByteCursor::Piece> pieces;
+  while (!data->empty()) pieces.push_back(data->TakePiece(data->size()));
+  return OnData(pieces);
+}
+
+void Call::BeginWriting(const grpc::ByteBuffer& message) {
+  resources().counts.sent_bytes += static_cast<int64_t>(message.Length());
+  sending_ = message;
+  heartbeat_.reset();
+  is_writing_ = true;
+  stall_timer_->Start();
+}
+
+void Call::Write(const grpc::ByteBuffer& message) {
+  BeginWriting(message);
+  peer().Write(sending_);
+}
+
+void Call::OnWritten(bool ok) {
+  stall_timer_->Stop();
+  sending_.Clear();
+  AfterWrite(ok);
+}
+
+absl::Status Call::FinishWith(const grpc::ByteBuffer& last) {
+  BeginWriting(last);
+  peer().Finish(absl::OkStatus(), &sending_);
+  return absl::OkStatus();
+}
+
+void Call::Fail(const absl::Status& error) {
+  outcome_ = error;
+  BeginWriting({});
+  peer().Finish(error, nullptr);
+}
+
+void Call::OnStall() {
+  if (!is_writing_) {
+    return Fail(
+        Error(ErrorReason::kStalled, "no message arrived within the server's --stall-timeout"));
+  }
+  reader_stalled_ = true;
+  peer().Cancel();
+}
+
+void Call::OnDone() {
+  stall_timer_.reset();
+  if (reader_stalled_)
+    outcome_ = Error(ErrorReason::kStalled, "the client took no reply for --stall-timeout");
+  ReportCall(resources(), incoming_.route.method, peer(), start_, outcome_);
+  if (!incoming_.route.declaration->client_streaming()) return delete this;
+  // Dropping an unfinished file blocks.
+  engine().scheduler.Post(Work::kWrite, [this] { delete this; });
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,199 @@
+// The compute calls. Each feeds a Request, and converts what comes back.
+#include <google/protobuf/arena.h>
+
+#include <vector>
+
+#include "call.h"
+#include "server/request.h"
+#include "tensorslice/internal/text.h"
+#include "wire/convert.h"
+#include "wire/message.h"
+
+namespace tensorslice::server {
+namespace {
+
+// A call whose first Message holds a batch.
+template <typename Message>
+class BatchCall : public Call, protected Request::Sink {
+ protected:
+  BatchCall(const IncomingCall& incoming, Goal goal)
+      : Call(incoming), request_(call(), goal, *this) {}
+
+  Request request_;
+
+ private:
+  absl::Status OnRequest(grpc::ByteBuffer& bytes) final {
+    // Inline tensors are read where the parser put them, so the sources share the arena.
+    auto arena = std::make_shared<google::protobuf::Arena>();
+    auto& message = static_cast<Message&>(*Message::default_instance().New(arena.get()));
+    TS_RETURN_IF_ERROR(wire::ParseRequest(bytes, message));
+    bytes.Clear();
+    if (!message.has_batch())
+      return Error(ErrorReason::kMalformedMessage, "the first message's batch is not set");
+    TS_ASSIGN_OR_RETURN(Batch batch, wire::FromProto(message.batch()));
+    int64_t offset = 0;
+    if constexpr (std::is_same_v<Message, v1::StreamRequest>) offset = message.offset();
+    request_.Start(std::move(batch), std::move(arena), offset);
+    return absl::OkStatus();
+  }
+};
+
+class RunCall final : public BatchCall<v1::RunRequest> {
+ public:
+  explicit RunCall(const IncomingCall& incoming) : BatchCall(incoming, Goal::kCollect) {}
+
+ private:
+  absl::Status OnPlanned(const Manifest& manifest) override {
+    manifest_ = &manifest;
+    if (wire::RunReplyBytes(manifest) <= wire::kMaxReplyBytes) return absl::OkStatus();
+    return Error(ErrorReason::kResultTooLarge,
+                 "results of %d bytes and their shapes do not fit Run's reply of at most %d; call "
+                 "Stream instead",
+                 *manifest.ByteCount(), wire::kMaxReplyBytes);
+  }
+
+  void OnChunk(OutputChunk chunk) override {
+    chunks_.push_back(std::move(chunk.data));
+    request_.OnDelivered(true);
+  }
+
+  void OnEnd(absl::StatusOr<OutputChunk> last) override {
+    if (!last.ok()) return Fail(last.status());
+    RunStep([&] {
+      chunks_.push_back(std::move(last->data));
+      return FinishWith(wire::EncodeRunReply(*manifest_, chunks_));
+    });
+  }
+
+  const Manifest* manifest_ = nullptr;
+  std::vector<SharedBytes> chunks_;
+};
+
+class ValidateCall final : public BatchCall<v1::ValidateRequest> {
+ public:
+  explicit ValidateCall(const IncomingCall& incoming) : BatchCall(incoming, Goal::kDescribe) {}
+
+ private:
+  absl::Status OnPlanned(const Manifest& manifest) override {
+    std::vector<v1::Manifest> parts = wire::ToProto(manifest, wire::kMaxReplyBytes);
+    *reply_.mutable_manifest() = std::move(parts.front());
+    if (parts.size() == 1 && std::cmp_less_equal(reply_.ByteSizeLong(), wire::kMaxReplyBytes))
+      return absl::OkStatus();
+    return Error(
+        ErrorReason::kResultTooLarge,
+        "the batch is valid, but describing it takes more than a reply's %s; validate it in parts",
+        FormatBytes(wire::kMaxReplyBytes));
+  }
+
+  void OnEnd(absl::StatusOr<OutputChunk> last) override {
+    last.ok() ? FinishWith(wire::Serialize(reply_)).IgnoreError() : Fail(last.status());
+  }
+
+  v1::ValidateResponse reply_;
+};
+
+// The manifest's last part travels with the first chunk, and the status with the last, so a small
+// result costs one write.
+template <typename Message>
+class StreamCall : public BatchCall<Message> {
+ public:
+  explicit StreamCall(const IncomingCall& incoming, Goal goal = Goal::kStream)
+      : BatchCall<Message>(incoming, goal) {}
+
+ protected:
+  absl::Status OnPlanned(const Manifest& manifest) override {
+    constexpr int64_t kManifestPartBytes = int64_t{512} << 10U;
+    manifest_ = wire::ToProto(manifest, kManifestPartBytes);
+    return absl::OkStatus();
+  }
+
+ private:
+  void OnChunk(OutputChunk chunk) final {
+    chunk_ = std::move(chunk);
+    WriteNextMessage();
+  }
+
+  void OnEnd(absl::StatusOr<OutputChunk> last) final {
+    has_ended_ = true;
+    last.ok() ? OnChunk(*std::move(last)) : this->Fail(last.status());
+  }
+
+  void WriteNextMessage() {
+    const v1::Manifest* part = next_part_ < manifest_.size() ? &manifest_[next_part_++] : nullptr;
+    const OutputChunk chunk =
+        next_part_ == manifest_.size() ? *std::exchange(chunk_, std::nullopt) : OutputChunk{};
+    const grpc::ByteBuffer message = wire::EncodeStreamReply(part, chunk.offset, chunk.data);
+    has_ended_ && !chunk_ ? this->FinishWith(message).IgnoreError() : this->Write(message);
+  }
+
+  void AfterWrite(bool ok) final {
+    if (ok && chunk_) return WriteNextMessage();
+    has_ended_ ? this->Fail(absl::CancelledError()) : this->request_.OnDelivered(ok);
+  }
+
+  std::vector<v1::Manifest> manifest_;
+  size_t next_part_ = 0;
+  std::optional<OutputChunk> chunk_;  // It waits here while parts of the manifest are written.
+  bool has_ended_ = false;
+};
+
+// It plans before it takes any data, so that a bad index does not cost a transfer.
+class ExchangeCall final : public StreamCall<v1::ExchangeRequest> {
+ public:
+  explicit ExchangeCall(const IncomingCall& incoming) : StreamCall(incoming, Goal::kExchange) {}
+
+ private:
+  absl::Status OnPlanned(const Manifest& manifest) override {
+    TS_RETURN_IF_ERROR(StreamCall::OnPlanned(manifest));
+    return call().ticket->Reserve({.memory_bytes = ReceiveBytes()});
+  }
+
+  void OnReadyForInputs() override { ReadNext().IgnoreError(); }
+
+  absl::Status OnData(std::span<const wire::ByteCursor::Piece> pieces) override {
+    for (const auto piece : pieces) TS_RETURN_IF_ERROR(request_.Append(piece));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnEndOfData() override {
+    request_.EndInputs();
+    return absl::OkStatus();
+  }
+};
+
+class ServerInfoCall final : public Call {
+ public:
+  explicit ServerInfoCall(const IncomingCall& incoming) : Call(incoming) {}
+
+ private:
+  absl::Status OnRequest(grpc::ByteBuffer& bytes) override {
+    v1::GetServerInfoRequest request;
+    TS_RETURN_IF_ERROR(wire::ParseRequest(bytes, request));
+    const ServerInfo info{.version = TENSORSLICE_VERSION,
+                          .device = engine().scheduler.BackendFor(Work::kBrief).Describe(),
+                          .threads = engine().scheduler.compute_threads(),
+                          .limits = {.max_request_bytes = wire::kMaxRequestBytes,
+                                     .max_reply_bytes = wire::kMaxReplyBytes,
+                                     .max_rank = kMaxRank,
+                                     .max_operations = wire::kMaxOperations,
+                                     .max_sources = wire::kMaxSources,
+                                     .max_list_entries = kMaxListEntries,
+                                     .max_name_bytes = kMaxNameBytes}};
+    return FinishWith(wire::Serialize(wire::ToProto(info)));
+  }
+};
+
+}  // namespace
+
+std::span<const Route> ComputeRoutes() {
+  static const auto routes = std::to_array<Route>({
+      {Method::kRun, Access::kRead, NewCall<RunCall>},
+      {Method::kStream, Access::kRead, NewCall<StreamCall<v1::StreamRequest>>},
+      {Method::kExchange, Access::kRead, NewCall<ExchangeCall>},
+      {Method::kValidate, Access::kRead, NewCall<ValidateCall>},
+      {Method::kGetServerInfo, Access::kRead, NewCall<ServerInfoCall>},
+  });
+  return routes;
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace tensorslice::server {
+
+// A transport's end of one call. It lasts until the call's OnDone has returned. Its methods may be
+// called on any thread, and do not block. At most one Read or Write is outstanding at a time.
+class Peer {
+ public:
+  // Returns an empty text if the call has no such header.
+  virtual std::string_view Header(std::string_view name) const = 0;
+  virtual std::string Address() const = 0;
+  virtual absl::Time Deadline() const = 0;
+  virtual bool IsCancelled() const = 0;
+
+  // These are answered by the call's OnRead and OnWritten, and `message` lasts until then.
+  virtual void Read(grpc::ByteBuffer& message) = 0;
+  virtual void Write(const grpc::ByteBuffer& message) = 0;
+
+  // Sends `last`, unless it is null, and `status`. A Read may be outstanding, but no Write. The
+  // call's OnDone follows, and never from within this.
+  virtual void Finish(const absl::Status& status, const grpc::ByteBuffer* last) = 0;
+
+  // Makes whatever is outstanding fail, and tells the call's OnCancel.
+  virtual void Cancel() = 0;
+
+  // Shows the client that a call which has not written yet is alive.
+  virtual void SendHeartbeat() = 0;
+
+ protected:
+  ~Peer() = default;
+};
+
+}  // namespace tensorslice::server

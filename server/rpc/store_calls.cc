@@ -1,0 +1,102 @@
+#include "call.h"
+#include "wire/convert.h"
+#include "wire/message.h"
+
+namespace tensorslice::server {
+namespace {
+
+class UploadCall final : public Call {
+ public:
+  explicit UploadCall(const IncomingCall& incoming) : Call(incoming) {}
+
+ private:
+  absl::Status OnRequest(grpc::ByteBuffer& message) override {
+    v1::UploadRequest request;
+    TS_RETURN_IF_ERROR(wire::ParseRequest(message, request));
+    if (!request.has_header()) {
+      return Error(ErrorReason::kMalformedMessage, "the first message's header is not set");
+    }
+    return Then({Work::kWrite, ReceiveBytes()},
+                [this, header = request.header()] { return Open(header); });
+  }
+
+  absl::Status Open(const v1::UploadHeader& header) {
+    TS_ASSIGN_OR_RETURN(const TensorSpec spec, wire::FromProto(header.spec()));
+    const UploadOptions options{header.replace(), header.if_version(), header.id()};
+    TS_ASSIGN_OR_RETURN(upload_, resources().store.BeginUpload(header.name(), spec, options));
+    return ReadNext();
+  }
+
+  absl::Status OnData(std::span<const wire::ByteCursor::Piece> pieces) override {
+    return upload_->Append(pieces);
+  }
+
+  absl::Status OnEndOfData() override {
+    TS_ASSIGN_OR_RETURN(const TensorInfo info, upload_->Commit());
+    v1::UploadResponse reply;
+    *reply.mutable_tensor() = wire::ToProto(info);
+    return FinishWith(wire::Serialize(reply));
+  }
+
+  std::unique_ptr<Upload> upload_;
+};
+
+absl::StatusOr<v1::GetTensorInfoResponse> Handle(Store& store,
+                                                 const v1::GetTensorInfoRequest& request) {
+  TS_ASSIGN_OR_RETURN(const TensorInfo info, store.Info(request.name()));
+  v1::GetTensorInfoResponse reply;
+  *reply.mutable_tensor() = wire::ToProto(info);
+  return reply;
+}
+
+absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
+                                               const v1::ListTensorsRequest& request) {
+  TS_ASSIGN_OR_RETURN(
+      const Listing listing,
+      store.List({request.prefix(), request.page_size(), request.page_token()},
+                 request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut));
+  return wire::ToProto(listing);
+}
+
+absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,
+                                                const v1::DeleteTensorRequest& request) {
+  TS_RETURN_IF_ERROR(store.Delete(request.name(), request.if_version()));
+  return v1::DeleteTensorResponse();
+}
+
+// A call that one of the functions above answers, on a thread for `kWork`.
+template <typename Message, Work kWork>
+class OneStepCall final : public Call {
+ public:
+  explicit OneStepCall(const IncomingCall& incoming) : Call(incoming) {}
+
+ private:
+  absl::Status OnRequest(grpc::ByteBuffer& bytes) override {
+    return Then({kWork}, [this, &bytes]() -> absl::Status {
+      Message request;
+      TS_RETURN_IF_ERROR(wire::ParseRequest(bytes, request));
+      TS_ASSIGN_OR_RETURN(const auto answer, Handle(resources().store, request));
+      const grpc::ByteBuffer reply = wire::Serialize(answer);
+      TS_RETURN_IF_ERROR(
+          call().ticket->Reserve({.memory_bytes = static_cast<int64_t>(reply.Length())}));
+      return FinishWith(reply);
+    });
+  }
+};
+
+}  // namespace
+
+std::span<const Route> StoreRoutes() {
+  static const auto routes = std::to_array<Route>({
+      {Method::kUpload, Access::kWrite, NewCall<UploadCall>},
+      {Method::kGetTensorInfo, Access::kRead,
+       NewCall<OneStepCall<v1::GetTensorInfoRequest, Work::kRead>>},
+      {Method::kListTensors, Access::kRead,
+       NewCall<OneStepCall<v1::ListTensorsRequest, Work::kRead>>},
+      {Method::kDeleteTensor, Access::kWrite,
+       NewCall<OneStepCall<v1::DeleteTensorRequest, Work::kWrite>>},
+  });
+  return routes;
+}
+
+}  // namespace tensorslice::server
