@@ -1,5 +1,6 @@
 add_subdirectory(tensor)
 add_subdirectory(index)
+add_subdirectory(io)
 
 # Tensors and operations, with nothing that runs them. Needs only Abseil.
 add_library(tensorslice_types INTERFACE)
@@ -7,7 +8,6 @@ add_library(tensorslice::types ALIAS tensorslice_types)
 target_link_libraries(tensorslice_types INTERFACE tensorslice::tensor tensorslice::index)
 
 if(TENSORSLICE_BUILD_PROGRAMS)
-  add_subdirectory(io)
   add_subdirectory(format)
 endif()
 

@@ -20,8 +20,8 @@ endfunction()
 
 set(services tensorslice/v1/compute.proto tensorslice/v1/store.proto)
 generate_from_protos(message_sources cpp
-  ${services} tensorslice/v1/operation.proto tensorslice/v1/tensor.proto codec/standard.proto
-  codec/reflection.proto)
+  ${services} tensorslice/v1/local.proto tensorslice/v1/operation.proto tensorslice/v1/tensor.proto
+  codec/standard.proto codec/reflection.proto)
 list(POP_BACK message_sources reflection_source)
 add_library(tensorslice_messages STATIC ${message_sources})
 add_library(tensorslice::messages ALIAS tensorslice_messages)

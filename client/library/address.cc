@@ -20,6 +20,15 @@ struct Scheme {
   int port;
 };
 
+constexpr std::string_view kLocalPrefix = "local:";
+
+// A host may be called "local" too.
+bool IsLocal(std::string_view text) {
+  if (!text.starts_with(kLocalPrefix)) return false;
+  const std::string_view rest = text.substr(kLocalPrefix.size());
+  return !std::ranges::all_of(rest.substr(0, rest.find(',')), absl::ascii_isdigit);
+}
+
 // A host without a port or a scheme gets gRPC's own default port.
 constexpr int kBareHostPort = 443;
 
@@ -35,6 +44,7 @@ absl::Status InvalidAddress(std::string_view address, std::string_view why) {
 }
 
 absl::StatusOr<Address> ParseAddress(const std::string& text, bool wants_tls) {
+  if (IsLocal(text)) return InvalidAddress(text, "is local, and so cannot be one of several");
   Address address{text, wants_tls};
   int default_port = kBareHostPort;
   const auto* scheme = std::ranges::find_if(kSchemes, [&](const Scheme& candidate) {
@@ -69,12 +79,18 @@ absl::StatusOr<std::vector<Address>> ParseAddresses(const std::string& list, boo
   if (list.starts_with("ipv4:") || list.starts_with("ipv6:")) {
     return std::vector{Address{list, wants_tls}};
   }
+  if (const std::string text(absl::StripAsciiWhitespace(list)); IsLocal(text)) {
+    if (wants_tls)
+      return InvalidAddress(text, "is local, and has no TLS; leave the TLS options out");
+    return std::vector{Address{.target = text.substr(kLocalPrefix.size()), .is_local = true}};
+  }
   std::vector<Address> addresses;
   for (const auto text : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
     TS_ASSIGN_OR_RETURN(addresses.emplace_back(),
                         ParseAddress(std::string(absl::StripAsciiWhitespace(text)), wants_tls));
   }
-  if (addresses.empty()) return InvalidAddress(list, "is not HOST:PORT, a URL or unix:PATH");
+  if (addresses.empty())
+    return InvalidAddress(list, "is not HOST:PORT, a URL, unix:PATH or local:PATH");
   return addresses;
 }
 

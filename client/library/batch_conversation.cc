@@ -79,13 +79,16 @@ absl::Status BatchConversation::Begin() {
   TS_ASSIGN_OR_RETURN(v1::Batch batch, wire::ToProto(*batch_, send_inline));
   if (manifest_) PinVersions(batch);
 
+  const bool uses_run = ShouldUseRun();
+  if (!streamed.empty()) end_.reset();
   if (!streamed.empty()) {
     SetRequests(kExchange, RequestFor<v1::ExchangeRequest>(std::move(batch)), std::move(streamed));
-  } else if (ShouldUseRun()) {
+  } else if (uses_run) {
     SetRequests(kRun, RequestFor<v1::RunRequest>(std::move(batch)));
   } else {
     v1::StreamRequest request;
     request.set_offset(next_offset_ = progress_.received);
+    request.set_end(end_.value_or(0));
     SetRequests(kStream, RequestFor(std::move(batch), std::move(request)));
   }
   return absl::OkStatus();
@@ -108,27 +111,45 @@ absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
 }
 
 bool BatchConversation::ShouldUseRun() const {
+  if (connection_.servers().is_local()) return false;  // There a stream costs no more.
   if (manifest_ || too_large_for_run_ || batch_->operations.size() > kMaxRunOperations)
     return false;
   int64_t room = kMaxRunBytes;
   return std::ranges::all_of(batch_->operations, [&](const Operation& operation) {
     if (const Stored* stored = StoredSourceOf(operation, *batch_))
-      return sizes_.ExpectsSmall(stored->name);
+      return connection_.sizes().ExpectsSmall(stored->name);
     const std::optional<int64_t> bytes = ResultBytes(operation, *batch_);
     return bytes && (room -= *bytes) >= 0;
   });
 }
 
 bool BatchConversation::AdaptToError(const absl::Status& error) {
-  if (!is_unary() || DetailsOf(error).reason != ErrorReason::kResultTooLarge) return false;
+  const ErrorReason reason = DetailsOf(error).reason;
+  if (reason == ErrorReason::kMalformedMessage && end_ && !manifest_) {
+    end_.reset();  // A server of the first release refuses the field.
+    return true;
+  }
+  if (!is_unary() || reason != ErrorReason::kResultTooLarge) return false;
   too_large_for_run_ = true;
   return true;
+}
+
+std::unique_ptr<BatchConversation> BatchConversation::Stripe(int lane, int64_t begin,
+                                                             int64_t end) const {
+  auto stripe = std::make_unique<BatchConversation>(connection_, *batch_, sink_);
+  stripe->lane_ = lane;
+  stripe->end_ = end;
+  stripe->manifest_ = manifest_;
+  stripe->progress_ = {.received = begin, .to_receive = progress_.to_receive};
+  stripe->result_offset_ = begin;
+  return stripe;
 }
 
 void BatchConversation::NoteSize(bool is_small) {
   if (batch_->operations.size() > kMaxRunOperations) return;
   for (const BatchSource& source : batch_->sources) {
-    if (const auto* stored = std::get_if<Stored>(&source)) sizes_.Note(stored->name, is_small);
+    if (const auto* stored = std::get_if<Stored>(&source))
+      connection_.sizes().Note(stored->name, is_small);
   }
 }
 
@@ -179,6 +200,12 @@ absl::Status BatchConversation::OnStreamReply(const grpc::ByteBuffer& reply) {
   return Deliver(message.data);
 }
 
+absl::Status BatchConversation::OnPlaced(std::span<const std::byte> memory) {
+  if (!has_whole_manifest_ || progress_.received != 0 || progress_.to_receive > std::ssize(memory))
+    return InconsistentReply("its results are not where it says");
+  return Deliver(wire::ByteCursor(memory.first(progress_.to_receive)));
+}
+
 bool BatchConversation::HasWholeManifest() const {
   return arriving_manifest_.results.size() == batch_->operations.size() &&
          arriving_manifest_.source_versions.size() == batch_->sources.size();
@@ -203,12 +230,12 @@ absl::Status BatchConversation::Deliver(wire::ByteCursor bytes) {
   }
   while (!bytes.empty()) {
     const int64_t left = manifest_->results[result_].byte_count() - result_offset_;
-    if (left == 0) {
+    if (left <= 0) {
       ++result_;
-      result_offset_ = 0;
+      result_offset_ = -left;
       continue;
     }
-    const int64_t size = std::min(left, bytes.size());
+    const int64_t size = std::min({left, bytes.size(), wire::kMaxReplyBytes});
     TS_RETURN_IF_ERROR(sink_.Take(result_, result_offset_, bytes.Take(size)));
     result_offset_ += size;
     progress_.received += size;
@@ -217,7 +244,7 @@ absl::Status BatchConversation::Deliver(wire::ByteCursor bytes) {
 }
 
 absl::Status BatchConversation::End() {
-  if (has_whole_manifest_ && progress_.received == progress_.to_receive) return absl::OkStatus();
+  if (has_whole_manifest_ && progress_.received >= EndOffset()) return absl::OkStatus();
   return InconsistentReply("it ended early");
 }
 

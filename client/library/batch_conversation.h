@@ -1,14 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <cassert>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "connection.h"
 #include "conversation.h"
 #include "sink.h"
-#include "size_history.h"
 #include "tensorslice/v1/compute.pb.h"
 
 namespace tensorslice::client {
@@ -18,12 +20,22 @@ namespace tensorslice::client {
 // once, in order, however often the stream is resumed.
 class BatchConversation final : public Conversation {
  public:
-  // All four arguments must outlive the conversation.
-  BatchConversation(const BufferPool& buffers, SizeHistory& sizes, const Batch& batch, Sink& sink)
-      : Conversation(buffers), sizes_(sizes), batch_(&batch), sink_(sink) {}
+  // All three arguments must outlive the conversation.
+  BatchConversation(Connection& connection, const Batch& batch, Sink& sink)
+      : Conversation(connection.buffers()), connection_(connection), batch_(&batch), sink_(sink) {}
+
+  // Lets the conversation succeed once it has the first `bytes` of the results, if its call can
+  // stop there.
+  void StopAfter(int64_t bytes) { end_ = bytes; }
+  bool has_bytes_left() const { return progress_.received < progress_.to_receive; }
+
+  // Returns a conversation for more of the same results, into the same sink. This one must have
+  // succeeded, and must outlive it.
+  std::unique_ptr<BatchConversation> Stripe(int lane, int64_t begin, int64_t end) const;
 
   absl::Status Begin() override;
   absl::Status OnReply(const grpc::ByteBuffer& reply) override;
+  absl::Status OnPlaced(std::span<const std::byte> memory) override;
   absl::Status End() override;
   bool AdaptToError(const absl::Status& error) override;
 
@@ -50,12 +62,16 @@ class BatchConversation final : public Conversation {
   // Hands the next `bytes` to the sink, cut at the boundaries between results.
   absl::Status Deliver(wire::ByteCursor bytes);
 
-  SizeHistory& sizes_;
+  // Returns the offset at which this conversation has all that it wants.
+  int64_t EndOffset() const { return std::min(end_.value_or(INT64_MAX), progress_.to_receive); }
+
+  Connection& connection_;
   const Batch* batch_;  // Points to the caller's batch, or else to `protected_batch_`.
   // If the sink overwrites any sources, this is the batch with `source_copies_` in their place.
   std::optional<Batch> protected_batch_;
   std::vector<Buffer> source_copies_;
   Sink& sink_;
+  std::optional<int64_t> end_;
   bool too_large_for_run_ = false;  // Set once the server has refused a Run for its size.
 
   // These three describe the present attempt. An Exchange starts again at offset 0, and so repeats

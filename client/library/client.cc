@@ -6,6 +6,7 @@
 #include "batch_conversation.h"
 #include "codec/standard.pb.h"
 #include "connection.h"
+#include "striped_read.h"
 #include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
@@ -17,36 +18,55 @@ namespace {
 using client::BatchConversation;
 using client::Connection;
 
-// Runs `batch` into `sink` on this thread, and returns what the sink makes of it.
+// One batch on its way into a sink. It must stay where it is.
 template <typename Sink>
-absl::StatusOr<typename Sink::Outcome> Fetch(Connection& connection, const Batch& batch, Sink sink,
-                                             const CallOptions& options) {
-  BatchConversation conversation(connection.buffers(), connection.sizes(), batch, sink);
-  TS_RETURN_IF_ERROR(connection.RunCall(conversation, options));
-  return sink.Close(conversation.TakeManifest());
-}
+class Fetch {
+ public:
+  using Outcome = typename Sink::Outcome;
 
-// Like Fetch, but returns at once. The batch and the sink are kept until `done` has been called.
-template <typename Sink>
-void FetchAsync(Connection& connection, Batch batch, Sink sink, CallOptions options,
-                Done<typename Sink::Outcome> done) {
-  struct State {
-    State(Connection& shared, Batch&& own_batch, Sink&& own_sink)
-        : batch(std::move(own_batch)),
-          sink(std::move(own_sink)),
-          conversation(shared.buffers(), shared.sizes(), batch, sink) {}
+  // `batch` must outlive it.
+  Fetch(Connection& connection, const Batch& batch, Sink sink)
+      : connection_(connection), sink_(std::move(sink)), conversation_(connection, batch, sink_) {
+    if (stripe_count() > 1 && sink_.is_random_access() && !connection.servers().is_local())
+      conversation_.StopAfter(client::StripedRead::kMinStripeBytes);
+  }
 
-    Batch batch;
-    Sink sink;
-    BatchConversation conversation;
-  };
-  const auto state = std::make_shared<State>(connection, std::move(batch), std::move(sink));
-  connection.RunCallAsync(state->conversation, std::move(options),
-                          [state, done = std::move(done)](const absl::Status& status) {
-                            if (!status.ok()) return done(status);
-                            done(state->sink.Close(state->conversation.TakeManifest()));
-                          });
-}
+  absl::StatusOr<Outcome> Run(const CallOptions& options) && {
+    TS_RETURN_IF_ERROR(connection_.transport().Run(conversation_, options));
+    if (conversation_.has_bytes_left())
+      TS_RETURN_IF_ERROR(MakeRest(options).Run(connection_.transport()));
+    return sink_.Close(conversation_.TakeManifest());
+  }
+
+  // Returns at once, and keeps all that it needs until `done` has been called.
+  static void RunAsync(Connection& connection, Batch batch, Sink sink, CallOptions options,
+                       Done<Outcome> done) {
+    auto owned = std::make_shared<const Batch>(std::move(batch));
+    auto self = std::make_shared<Fetch>(connection, *owned, std::move(sink));
+    auto finish = [owned, self, done = std::move(done)](const absl::Status& status) {
+      if (!status.ok()) return done(status);
+      done(self->sink_.Close(self->conversation_.TakeManifest()));
+    };
+    auto go_on = [self, options, finish = std::move(finish)](const absl::Status& status) {
+      if (!status.ok() || !self->conversation_.has_bytes_left()) return finish(status);
+      self->MakeRest(options).RunAsync(self->connection_.transport(), finish);
+    };
+    connection.transport().RunAsync(self->conversation_, std::move(options), std::move(go_on));
+  }
+
+ private:
+  int stripe_count() const { return connection_.servers().options().stripes; }
+
+  client::StripedRead& MakeRest(const CallOptions& options) {
+    return rest_.emplace(conversation_, stripe_count(), options, start_);
+  }
+
+  Connection& connection_;
+  const absl::Time start_ = absl::Now();
+  Sink sink_;
+  BatchConversation conversation_;
+  std::optional<client::StripedRead> rest_;
+};
 
 // Sends `request` and then the bytes of `data`, and returns the one reply. It runs on this thread.
 template <typename Reply>
@@ -55,7 +75,7 @@ absl::StatusOr<Reply> CallForReply(Connection& connection, const client::Method&
                                    const CallOptions& options, std::vector<TensorView> data = {}) {
   client::SingleReplyConversation conversation(connection.buffers(), method,
                                                wire::Serialize(request), std::move(data));
-  TS_RETURN_IF_ERROR(connection.RunCall(conversation, options));
+  TS_RETURN_IF_ERROR(connection.transport().Run(conversation, options));
   Reply reply;
   TS_RETURN_IF_ERROR(wire::ParseReply(conversation.reply(), reply));
   return reply;
@@ -105,34 +125,35 @@ absl::StatusOr<Tensor> Client::Generate(const Range& range, const CallOptions& o
 }
 
 absl::StatusOr<Results> Client::Run(const Batch& batch, const CallOptions& options) const {
-  return Fetch(*connection_, batch, client::TensorSink(), options);
+  return Fetch(*connection_, batch, client::TensorSink()).Run(options);
 }
 
 void Client::RunAsync(Batch batch, CallOptions options, Done<Results> done) const {
-  FetchAsync(*connection_, std::move(batch), client::TensorSink(), std::move(options),
-             std::move(done));
+  Fetch<client::TensorSink>::RunAsync(*connection_, std::move(batch), client::TensorSink(),
+                                      std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::RunInto(const Batch& batch, std::span<std::byte> out,
                                          const CallOptions& options) const {
-  return Fetch(*connection_, batch, client::BufferSink(out), options);
+  return Fetch(*connection_, batch, client::BufferSink(out)).Run(options);
 }
 
 void Client::RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
                           Done<Manifest> done) const {
-  FetchAsync(*connection_, std::move(batch), client::BufferSink(out), std::move(options),
-             std::move(done));
+  Fetch<client::BufferSink>::RunAsync(*connection_, std::move(batch), client::BufferSink(out),
+                                      std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::Stream(const Batch& batch, Receiver receiver,
                                         const CallOptions& options) const {
-  return Fetch(*connection_, batch, client::ReceiverSink(std::move(receiver)), options);
+  return Fetch(*connection_, batch, client::ReceiverSink(std::move(receiver))).Run(options);
 }
 
 void Client::StreamAsync(Batch batch, Receiver receiver, CallOptions options,
                          Done<Manifest> done) const {
-  FetchAsync(*connection_, std::move(batch), client::ReceiverSink(std::move(receiver)),
-             std::move(options), std::move(done));
+  Fetch<client::ReceiverSink>::RunAsync(*connection_, std::move(batch),
+                                        client::ReceiverSink(std::move(receiver)),
+                                        std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions& options) const {
@@ -145,7 +166,9 @@ absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions&
                                          request, options));
   Manifest manifest;
   TS_RETURN_IF_ERROR(wire::AppendPart(reply.manifest(), manifest));
-  return manifest;
+  if (manifest.results.size() == batch.operations.size()) return manifest;
+  return Error(ErrorReason::kMalformedMessage,
+               "the server's reply is inconsistent: it does not match the batch");
 }
 
 absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& tensor,
@@ -201,7 +224,7 @@ absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) co
   // A removal gets only one attempt, which should go to a server that answers. So a call that can
   // be repeated finds one first.
   CallOptions rest = options;
-  if (connection_->has_several_servers()) {
+  if (connection_->servers().addresses().size() > 1) {
     const absl::Time start = absl::Now();
     TS_RETURN_IF_ERROR(GetServerInfo(options).status());
     rest.timeout -= absl::Now() - start;
@@ -222,11 +245,12 @@ absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) con
 }
 
 absl::Status Client::CheckHealth(const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto reply, CallForReply<wire::HealthReply>(
-                                            *connection_,
-                                            {.path = "/grpc.health.v1.Health/Check",
-                                             .is_repeatable = connection_->has_several_servers()},
-                                            wire::HealthRequest(), options));
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      CallForReply<wire::HealthReply>(
+                          *connection_,
+                          {.path = "/grpc.health.v1.Health/Check",
+                           .is_repeatable = connection_->servers().addresses().size() > 1},
+                          wire::HealthRequest(), options));
   if (reply.status() == wire::HealthReply::SERVING) return absl::OkStatus();
   return absl::UnavailableError("the server is not serving");
 }

@@ -1,84 +1,17 @@
 #include "connection.h"
 
-#include <cassert>
-#include <utility>
-
-#include "absl/cleanup/cleanup.h"
+#include "grpc_transport.h"
+#include "local_transport.h"
 
 namespace tensorslice::client {
-namespace {
-
-constexpr int64_t kDataMessageBytes = int64_t{1} << 20U;
-constexpr size_t kMaxIdleBuffers = 4;
-
-// Waits for the queue's next event and passes it to its call. Returns that call, or null once the
-// queue is shut down and empty.
-Call* DispatchNextEvent(grpc::CompletionQueue& queue) {
-  void* tag = nullptr;
-  bool ok = false;
-  if (!queue.Next(&tag, &ok)) return nullptr;
-  auto* call = static_cast<Call*>(tag);
-  call->OnOperationDone(ok);
-  return call;
-}
-
-void Close(grpc::CompletionQueue& queue) {
-  queue.Shutdown();
-  DispatchNextEvent(queue);  // gRPC requires even an empty queue to be drained.
-}
-
-}  // namespace
 
 Connection::Connection(const std::string& address, const ClientOptions& options)
-    : servers_(address, options), buffers_(kDataMessageBytes, kMaxIdleBuffers) {}
-
-Connection::~Connection() {
-  servers_.Close();
-  MutexLock lock(mutex_);
-  while (!pending_.empty()) lock.Wait(call_removed_);
-  lock.Unlock();
-  Close(queue_);
-  if (poller_.joinable()) poller_.join();
-}
-
-absl::Status Connection::RunCall(Conversation& conversation, const CallOptions& options) {
-  grpc::CompletionQueue queue;
-  const absl::Cleanup close = [&queue] { Close(queue); };
-  Call call(servers_, queue, conversation, options);
-  call.Start();
-  while (!call.outcome()) DispatchNextEvent(queue);
-  return *call.outcome();
-}
-
-void Connection::RunCallAsync(Conversation& conversation, CallOptions options,
-                              std::function<void(absl::Status)> done) {
-  auto owned = std::make_unique<Call>(servers_, queue_, conversation, std::move(options));
-  Call& call = *owned;
-  // The lock is held throughout, so that the call cannot be destroyed while it is still being
-  // started.
-  const MutexLock lock(mutex_);
-  if (!poller_.joinable()) poller_ = std::thread([this] { Poll(); });
-  pending_.emplace(&call, Pending{std::move(owned), std::move(done)});
-  call.StartFromQueue();
-}
-
-void Connection::Poll() {
-  while (Call* call = DispatchNextEvent(queue_)) {
-    if (call->outcome()) CompleteAndRemove(*call);
+    : servers_(address, options), buffers_(/*buffer_bytes=*/int64_t{1} << 20U, /*max_idle=*/4) {
+  if (servers_.is_local()) {
+    transport_ = std::make_shared<LocalTransport>(servers_);
+  } else {
+    transport_ = std::make_shared<GrpcTransport>(servers_);
   }
-}
-
-// The call stays in `pending_` while `done` runs, because `done` may start another call, and the
-// destructor must not shut the queue down before that.
-void Connection::CompleteAndRemove(Call& call) {
-  assert(call.outcome().has_value());
-  MutexLock lock(mutex_);
-  std::function<void(absl::Status)> done = std::exchange(pending_.at(&call).done, nullptr);
-  lock.Unlock();
-  std::exchange(done, nullptr)(*call.outcome());
-  lock.Lock();
-  pending_.erase(&call);
-  call_removed_.notify_all();
 }
 
 }  // namespace tensorslice::client

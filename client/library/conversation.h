@@ -1,5 +1,5 @@
-// The messages of one call, apart from how they travel (call.h). Every call has the same form: the
-// client sends all its messages, and then reads all the replies.
+// The messages of one call, apart from how they travel (transport.h). Every call has the same form:
+// the client sends all its messages, and then reads all the replies.
 #pragma once
 
 #include <grpcpp/support/byte_buffer.h>
@@ -39,6 +39,9 @@ class Conversation {
 
   const Progress& progress() const { return progress_; }
 
+  // Conversations in different lanes do not share a connection.
+  int lane() const { return lane_; }
+
   // Starts an attempt, which must call SetRequests. A later attempt carries on where the last one
   // stopped.
   virtual absl::Status Begin() = 0;
@@ -48,6 +51,9 @@ class Conversation {
 
   // Consumes the next reply.
   virtual absl::Status OnReply(const grpc::ByteBuffer& reply) = 0;
+
+  // Consumes results that a local server has written to the start of `memory`.
+  virtual absl::Status OnPlaced(std::span<const std::byte> /*memory*/) { return absl::OkStatus(); }
 
   // Called when the server has ended the call with OK. Fails if replies are missing all the same.
   virtual absl::Status End() = 0;
@@ -64,7 +70,10 @@ class Conversation {
   void SetRequests(const Method& method, grpc::ByteBuffer first,
                    std::vector<TensorView> tensors = {});
 
+  const BufferPool& buffers() const { return buffers_; }
+
   Progress progress_;
+  int lane_ = 0;
 
  private:
   absl::StatusOr<SharedBytes> TakeData();

@@ -1,37 +1,29 @@
-// The servers that a client calls, and what its calls to them share.
 #pragma once
 
-#include <grpcpp/channel.h>
-#include <grpcpp/generic/generic_stub.h>
-
 #include <atomic>
-#include <cstddef>
-#include <memory>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "address.h"
 #include "tensorslice/client.h"
 
 namespace tensorslice::client {
 
-// Holds a channel to each address, and picks one for each attempt. Thread-safe.
+// The servers that a client calls, and what its calls to them share. Thread-safe.
 class ServerSet {
  public:
   ServerSet(const std::string& address, const ClientOptions& options);
 
-  // Returns what is wrong with the address, if anything. Unless it is OK, there is no server to
-  // call.
+  // Returns what is wrong with the address or the options, if anything. Unless it is OK, there are
+  // no addresses.
   const absl::Status& status() const { return status_; }
+  const std::vector<Address>& addresses() const { return addresses_; }
+  bool is_local() const { return !addresses_.empty() && addresses_.front().is_local; }
 
   // Returns the address as an error should name it.
   const std::string& description() const { return description_; }
   const ClientOptions& options() const { return options_; }
-  size_t server_count() const { return servers_.size(); }
-
-  // Returns the stub for the next attempt. The servers take turns, and those that are not connected
-  // are skipped if another is. status() must be OK.
-  grpc::GenericStub& NextStub();
 
   // Returns whether any call has reached a server. Until one has, a failure more likely means a
   // wrong address than a restart.
@@ -43,16 +35,10 @@ class ServerSet {
   std::stop_token closing() const { return closing_.get_token(); }
 
  private:
-  struct Server {
-    std::shared_ptr<grpc::Channel> channel;
-    grpc::GenericStub stub{channel};
-  };
-
   std::string description_;
   absl::Status status_;
   const ClientOptions options_;
-  std::vector<Server> servers_;
-  std::atomic<size_t> turn_;
+  std::vector<Address> addresses_;
   std::atomic<bool> has_been_reached_ = false;
   std::stop_source closing_;
 };

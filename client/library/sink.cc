@@ -24,22 +24,24 @@ absl::Status TensorSink::Take(int64_t result, int64_t byte_offset, wire::ByteCur
 
 bool BufferSink::Overwrites(std::span<const std::byte> bytes) const {
   constexpr std::less<const std::byte*> kIsBefore;
-  return kIsBefore(bytes.data(), unused_.data() + unused_.size()) &&
-         kIsBefore(unused_.data(), bytes.data() + bytes.size());
+  return kIsBefore(bytes.data(), out_.data() + out_.size()) &&
+         kIsBefore(out_.data(), bytes.data() + bytes.size());
 }
 
 absl::Status BufferSink::Open(const Manifest& manifest) {
   TS_ASSIGN_OR_RETURN(const int64_t needed, manifest.ByteCount());
-  if (needed <= std::ssize(unused_)) return absl::OkStatus();
-  return Error(ErrorReason::kSizeMismatch, "the results take %d bytes, but the buffer has only %d",
-               needed, unused_.size());
+  if (needed > std::ssize(out_)) {
+    return Error(ErrorReason::kSizeMismatch,
+                 "the results take %d bytes, but the buffer has only %d", needed, out_.size());
+  }
+  int64_t start = 0;
+  for (const TensorSpec& result : manifest.results)
+    starts_.push_back(std::exchange(start, start + result.byte_count()));
+  return absl::OkStatus();
 }
 
-absl::Status BufferSink::Take(int64_t /*result*/, int64_t /*byte_offset*/, wire::ByteCursor bytes) {
-  assert(bytes.size() <= std::ssize(unused_));
-  std::byte* const out = unused_.data();
-  unused_ = unused_.subspan(bytes.size());
-  bytes.CopyTo(out);
+absl::Status BufferSink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) {
+  bytes.CopyTo(out_.subspan(starts_[result] + byte_offset, bytes.size()).data());
   return absl::OkStatus();
 }
 

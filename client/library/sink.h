@@ -1,4 +1,5 @@
-// The destinations of a batch's results. Each copies a byte once, from gRPC's buffers to its place.
+// The destinations of a batch's results. Each copies a byte once, from the transport's memory to
+// its place.
 #pragma once
 
 #include <cstddef>
@@ -12,12 +13,15 @@
 
 namespace tensorslice::client {
 
-// Receives the results of one call, in order. An error from Open or Take ends the call. Each
-// subclass also has a type Outcome, and a function Close that makes one from the manifest after the
-// call has succeeded.
+// Receives the results of one call, in order unless it is_random_access. An error from Open or Take
+// ends the call. Each subclass also has a type Outcome, and a function Close that makes one from
+// the manifest after the call has succeeded.
 class Sink {
  public:
   virtual ~Sink() = default;
+
+  // Returns whether several threads may call Take at once, for any parts of the results.
+  virtual bool is_random_access() const { return false; }
 
   // Returns whether taking results may change any of `bytes`.
   virtual bool Overwrites(std::span<const std::byte> /*bytes*/) const { return false; }
@@ -35,6 +39,7 @@ class TensorSink final : public Sink {
  public:
   using Outcome = Results;
 
+  bool is_random_access() const override { return true; }
   absl::Status Open(const Manifest& manifest) override;
   absl::Status Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) override;
   Results Close(Manifest manifest) {
@@ -50,15 +55,17 @@ class BufferSink final : public Sink {
  public:
   using Outcome = Manifest;
 
-  explicit BufferSink(std::span<std::byte> out) : unused_(out) {}
+  explicit BufferSink(std::span<std::byte> out) : out_(out) {}
 
+  bool is_random_access() const override { return true; }
   bool Overwrites(std::span<const std::byte> bytes) const override;
   absl::Status Open(const Manifest& manifest) override;
   absl::Status Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) override;
   static Manifest Close(Manifest manifest) { return manifest; }
 
  private:
-  std::span<std::byte> unused_;
+  std::span<std::byte> out_;
+  std::vector<int64_t> starts_;  // Each result starts here.
 };
 
 // Passes the results to the caller's callbacks, chunk by chunk.

@@ -26,12 +26,12 @@ bool SameState(const FileStatus& a, const FileStatus& b) {
   return SameFile(a, b) && SameSizeAndTime(a, b) && SameTime(a.st_ctim, b.st_ctim);
 }
 
-bool HasSettled(const FileStatus& status) {
+bool HasSettled(const FileStatus& status, std::chrono::system_clock::time_point time) {
   namespace chrono = std::chrono;
   const auto changed =
       chrono::seconds(status.st_ctim.tv_sec) + chrono::nanoseconds(status.st_ctim.tv_nsec);
   const chrono::milliseconds tick(status.st_ctim.tv_nsec == 0 ? 2000 : 50);
-  return chrono::system_clock::now().time_since_epoch() - changed > tick;
+  return time.time_since_epoch() - changed > tick;
 }
 
 std::string FingerprintOf(const FileStatus& status) {

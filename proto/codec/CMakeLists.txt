@@ -1,3 +1,3 @@
 tensorslice_module(codec
-  SOURCES convert_batch.cc convert_replies.cc message.cc payload.cc status.cc
-  PUBLIC tensorslice::types tensorslice::messages gRPC::grpc++)
+  SOURCES convert_batch.cc convert_replies.cc frames.cc message.cc payload.cc status.cc
+  PUBLIC tensorslice::types tensorslice::io tensorslice::messages gRPC::grpc++)

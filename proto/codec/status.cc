@@ -8,6 +8,7 @@
 #include "codec/standard.pb.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/text.h"
+#include "wire/message.h"
 
 namespace tensorslice::wire {
 namespace {
@@ -60,6 +61,29 @@ std::optional<std::chrono::milliseconds> RetryDelayOf(const RpcStatus& status) {
   return std::nullopt;
 }
 
+RpcStatus ToRich(const absl::Status& status) {
+  RpcStatus rich;
+  rich.set_code(static_cast<int32_t>(status.code()));
+  rich.set_message(TextOf(status));
+  const ErrorDetails details = DetailsOf(status);
+  if (details.reason == ErrorReason::kUnknown) return rich;
+
+  RpcErrorInfo info;
+  info.set_reason(std::string(NameOf(details.reason)));
+  info.set_domain(kDomain);
+  SetPosition(info, kOperationKey, details.operation);
+  SetPosition(info, kSourceKey, details.source);
+  AddDetail(rich, kErrorInfoUrl, info);
+  if (details.retry_delay) AddDetail(rich, kRetryInfoUrl, RetryInfoOf(*details.retry_delay));
+  return rich;
+}
+
+grpc::Status FromRich(const RpcStatus& rich) {
+  const bool is_known = rich.code() >= 0 && rich.code() <= grpc::UNAUTHENTICATED;
+  return {is_known ? static_cast<grpc::StatusCode>(rich.code()) : grpc::UNKNOWN, rich.message(),
+          rich.details().empty() ? "" : rich.SerializeAsString()};
+}
+
 }  // namespace
 
 std::string TextOf(const absl::Status& status) {
@@ -67,23 +91,18 @@ std::string TextOf(const absl::Status& status) {
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {
-  if (status.ok()) return grpc::Status::OK;
-  const auto code = static_cast<grpc::StatusCode>(status.code());
-  const ErrorDetails details = DetailsOf(status);
-  if (details.reason == ErrorReason::kUnknown) return {code, TextOf(status)};
+  return status.ok() ? grpc::Status::OK : FromRich(ToRich(status));
+}
 
-  RpcErrorInfo info;
-  info.set_reason(std::string(NameOf(details.reason)));
-  info.set_domain(kDomain);
-  SetPosition(info, kOperationKey, details.operation);
-  SetPosition(info, kSourceKey, details.source);
+grpc::ByteBuffer EncodeStatus(const absl::Status& status) {
+  return status.ok() ? grpc::ByteBuffer() : Serialize(ToRich(status));
+}
 
+grpc::Status DecodeStatus(const grpc::ByteBuffer& message) {
+  if (message.Length() == 0) return grpc::Status::OK;
   RpcStatus rich;
-  rich.set_code(code);
-  rich.set_message(TextOf(status));
-  AddDetail(rich, kErrorInfoUrl, info);
-  if (details.retry_delay) AddDetail(rich, kRetryInfoUrl, RetryInfoOf(*details.retry_delay));
-  return {code, rich.message(), rich.SerializeAsString()};
+  const absl::Status parsed = ParseReply(message, rich);
+  return parsed.ok() ? FromRich(rich) : ToGrpc(parsed);
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {

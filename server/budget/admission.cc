@@ -100,8 +100,10 @@ absl::Status Admission::CheckCouldFit(const Ticket& ticket, const Demand& demand
         FormatBytes(demand.spool_bytes), FormatBytes(limits_.spool_bytes));
   }
   const int64_t total = ticket.held_.memory_bytes + demand.memory_bytes;
-  if (total <= CeilingFor(total)) return absl::OkStatus();
-  if (ticket.holder_ == Holder::kCache) {
+  // A cached value is made for a call, which holds something too.
+  const bool is_cached = ticket.holder_ == Holder::kCache;
+  if (total + (is_cached ? kSmallBytes : 0) <= CeilingFor(total)) return absl::OkStatus();
+  if (is_cached) {
     return Error(ErrorReason::kLimitExceeded,
                  "its names take more than the %s that --memory-limit leaves",
                  FormatBytes(CeilingFor(total)));

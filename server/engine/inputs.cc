@@ -50,7 +50,7 @@ absl::StatusOr<Inputs> Inputs::For(std::span<const BatchSource> sources) {
 }
 
 int64_t Inputs::memory_bytes() const {
-  return spool_bytes() > 0 ? ResultStream::kMaxSlots * kMaxReadScratchBytes : expected_bytes_;
+  return spool_bytes() > 0 ? ResultStream::kStreamSlots * kMaxReadScratchBytes : expected_bytes_;
 }
 
 int64_t Inputs::spool_bytes() const {

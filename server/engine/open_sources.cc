@@ -46,14 +46,19 @@ class ReopeningSource final : public Source {
 
 }  // namespace
 
-Work WorkOfOpening(const Batch& batch, Opener& opener) {
-  for (const BatchSource& source : batch.sources) {
-    const auto* stored = std::get_if<Stored>(&source);
-    if (stored == nullptr) continue;
-    if (batch.sources.size() > kFewSources || opener.WorkOfOpening(stored->name) != Work::kBrief)
-      return Work::kRead;
+std::optional<Sources> OpenSourcesIfBrief(const Batch& batch,
+                                          const std::shared_ptr<const void>& owner,
+                                          Opener& opener) {
+  Sources sources(batch.sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (const auto* view = std::get_if<TensorView>(&batch.sources[i])) {
+      sources[i] = std::make_shared<MemorySource>(*view, owner);
+    } else if (const auto* stored = std::get_if<Stored>(&batch.sources[i])) {
+      if (sources.size() <= kFewSources) sources[i] = opener.OpenIfBrief(*stored);
+      if (sources[i] == nullptr) return std::nullopt;
+    }
   }
-  return Work::kBrief;
+  return sources;
 }
 
 absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,

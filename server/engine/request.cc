@@ -11,29 +11,43 @@
 
 namespace tensorslice::server {
 
-void Request::Start(Batch batch, std::shared_ptr<const void> owner, int64_t offset) {
+void Request::Start(Batch batch, std::shared_ptr<const void> owner, OutputRange wanted) {
   assert(!job_);
   batch_ = std::move(batch);
   owner_ = std::move(owner);
-  offset_ = offset;
+  wanted_ = wanted;
   RunStep([this] {
-    return Then({WorkOfOpening(batch_, engine().opener)}, [this] { return OpenAndPlan(); });
+    if (auto sources = OpenSourcesIfBrief(batch_, owner_, engine().opener))
+      return PlanOver(*std::move(sources));
+    return Then({Work::kRead}, [this]() -> absl::Status {
+      TS_ASSIGN_OR_RETURN(Sources sources, OpenSources(batch_, owner_, call()));
+      return PlanOver(std::move(sources));
+    });
   });
 }
 
-absl::Status Request::OpenAndPlan() {
-  TS_ASSIGN_OR_RETURN(Sources sources, OpenSources(batch_, owner_, call()));
+absl::Status Request::PlanOver(Sources sources) {
   TS_RETURN_IF_ERROR(call().ticket->Reserve({.memory_bytes = Job::PlanningBytes(batch_, sources)}));
   TS_ASSIGN_OR_RETURN(job_, Job::Make(batch_, std::move(sources)));
-  if (goal_ == Goal::kCollect || goal_ == Goal::kStream) TS_RETURN_IF_ERROR(CheckRunnable());
+  wanted_.end = std::min(wanted_.end, job_->byte_count());
+  if (goal_ != Goal::kDescribe && goal_ != Goal::kExchange) TS_RETURN_IF_ERROR(CheckRunnable());
   TS_RETURN_IF_ERROR(sink_.OnPlanned(job_->manifest()));
   if (goal_ == Goal::kDescribe) {
     sink_.OnEnd(OutputChunk());
     return absl::OkStatus();
   }
+  demand_of_write_ = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief));
   if (goal_ == Goal::kExchange) return PrepareForInputs();
-  const Demand demand = DemandOfResults();
-  return Then(demand, [this, work = demand.work] { return StartResults(work); });
+  if (goal_ != Goal::kPlace || wanted_.end - wanted_.begin < job_->byte_count())
+    return AdmitResults();
+  sink_.OnReadyToPlace(job_->byte_count());
+  return absl::OkStatus();
+}
+
+void Request::Place(std::span<std::byte> destination) {
+  assert(destination.empty() || std::ssize(destination) == job_->byte_count());
+  destination_ = destination;
+  RunStep([this] { return AdmitResults(); });
 }
 
 absl::Status Request::CheckRunnable() const {
@@ -45,15 +59,19 @@ absl::Status Request::CheckRunnable() const {
           i, std::ssize(batch_.sources));
     }
     const auto* stored = std::get_if<Stored>(&batch_.sources[i]);
-    if (offset_ != 0 && stored != nullptr && stored->version.empty()) {
+    if (wanted_.begin != 0 && stored != nullptr && stored->version.empty()) {
       return Error(ErrorReason::kInvalidOffset,
                    "resuming at an offset needs the version of the stored source %s",
                    Quote(stored->name));
     }
   }
-  if (offset_ >= 0 && offset_ <= job_->byte_count()) return absl::OkStatus();
-  return Error(ErrorReason::kInvalidOffset, "offset %d is not within the results' %d bytes",
-               offset_, job_->byte_count());
+  if (wanted_.begin < 0 || wanted_.begin > job_->byte_count()) {
+    return Error(ErrorReason::kInvalidOffset, "offset %d is not within the results' %d bytes",
+                 wanted_.begin, job_->byte_count());
+  }
+  if (wanted_.begin <= wanted_.end) return absl::OkStatus();
+  return Error(ErrorReason::kInvalidOffset, "end %d lies before offset %d", wanted_.end,
+               wanted_.begin);
 }
 
 // An exchange reserves for its results too, and never queues: its inputs would pile up meanwhile.
@@ -70,31 +88,47 @@ absl::Status Request::PrepareForInputs() {
 void Request::EndInputs() {
   RunStep([this] {
     TS_RETURN_IF_ERROR(std::move(*inputs_).SupplyTo(*job_));
-    const Work work = DemandOfResults().work;
-    return Then({.work = work, .if_busy = IfBusy::kProceed},
-                [this, work] { return StartResults(work); });
+    demand_of_write_ = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief));
+    return Then({.work = demand_of_write_.work, .if_busy = IfBusy::kProceed},
+                [this] { return StartResults(); });
   });
+}
+
+// A stream has one slot being delivered while two are on their way. A destination never stalls, so
+// there it takes enough slots to keep every thread busy, if what they hold is modest.
+int64_t Request::SlotCount() const {
+  if (destination_.empty()) return ResultStream::kStreamSlots;
+  const int64_t affordable = engine().admission->limits().memory_bytes / 8 /
+                             std::max<int64_t>(demand_of_write_.memory_bytes, 1);
+  return std::max(ResultStream::kStreamSlots,
+                  std::min(int64_t{2} * engine().scheduler.compute_threads(), affordable));
 }
 
 Demand Request::DemandOfResults() const {
   const BufferPool& buffers = engine().buffers;
   const int64_t bytes = job_->byte_count();
-  Demand demand = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief));
+  const bool is_one_chunk = bytes <= buffers.buffer_bytes();
+  Demand demand = demand_of_write_;
   demand.if_busy = IfBusy::kQueue;
-  if (bytes <= buffers.buffer_bytes()) {
-    demand.memory_bytes += buffers.Footprint(bytes);
-    return demand;
-  }
+  if (!is_one_chunk) demand.memory_bytes *= SlotCount();
+  if (!destination_.empty()) return demand;
   int64_t chunks = bytes / buffers.buffer_bytes() + 1;
-  if (goal_ != Goal::kCollect) chunks = std::min(chunks, ResultStream::kMaxSlots);
-  demand.memory_bytes =
-      ResultStream::kMaxSlots * demand.memory_bytes + chunks * buffers.buffer_bytes();
+  if (goal_ != Goal::kCollect) chunks = std::min(chunks, SlotCount());
+  demand.memory_bytes += is_one_chunk ? buffers.Footprint(bytes) : chunks * buffers.buffer_bytes();
   return demand;
 }
 
-absl::Status Request::StartResults(Work work) {
-  results_.emplace(call(), *job_, work, offset_, /*cuts_bands=*/goal_ != Goal::kCollect, sink_)
-      .Start();
+absl::Status Request::AdmitResults() {
+  return Then(DemandOfResults(), [this] { return StartResults(); });
+}
+
+absl::Status Request::StartResults() {
+  const ResultStream::Options options{.work = demand_of_write_.work,
+                                      .wanted = wanted_,
+                                      .max_slots = SlotCount(),
+                                      .cuts_bands = goal_ != Goal::kCollect,
+                                      .destination = destination_};
+  results_.emplace(call(), *job_, options, sink_).Start();
   return absl::OkStatus();
 }
 

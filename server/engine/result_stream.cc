@@ -9,15 +9,14 @@
 namespace tensorslice::server {
 
 // A stream that resumes inside an element computes all of it, and sends the rest.
-ResultStream::ResultStream(const CallContext& call, const Job& job, Work work, int64_t offset,
-                           bool cuts_bands, ResultSink& sink)
+ResultStream::ResultStream(const CallContext& call, const Job& job, const Options& options,
+                           ResultSink& sink)
     : call_(call),
       job_(job),
-      work_(work),
-      cuts_bands_(cuts_bands),
+      options_(options),
       sink_(sink),
-      slotted_bytes_(job.ElementStart(offset)),
-      delivered_bytes_(offset) {}
+      slotted_bytes_(job.ElementStart(options.wanted.begin)),
+      delivered_bytes_(options.wanted.begin) {}
 
 void ResultStream::Start() {
   MutexLock lock(mutex_);
@@ -45,13 +44,16 @@ ResultStream::Slot& ResultStream::AddSlot() {
 }
 
 void ResultStream::PostMoreSlots() {
-  while (slotted_bytes_ < job_.byte_count() && std::ssize(slots_) < kMaxSlots) {
-    call_.engine.scheduler.Post(std::max(work_, Work::kCompute),
+  while (slotted_bytes_ < options_.wanted.end && std::ssize(slots_) < options_.max_slots) {
+    call_.engine.scheduler.Post(std::max(options_.work, Work::kCompute),
                                 [this, &slot = AddSlot()] { Compute(slot); });
   }
 }
 
-absl::StatusOr<SharedBytes> ResultStream::Allocate(int64_t bytes) const {
+absl::StatusOr<SharedBytes> ResultStream::MemoryFor(const Slot& slot) const {
+  const int64_t bytes = slot.end - slot.begin;
+  if (!options_.destination.empty())
+    return SharedBytes{call_.ticket, options_.destination.subspan(slot.begin, bytes)};
   const BufferPool& chunks = call_.engine.buffers;
   return (bytes <= chunks.buffer_bytes() ? chunks : BufferPool(bytes, /*max_idle=*/0))
       .Acquire(bytes, call_.ticket);
@@ -61,15 +63,26 @@ void ResultStream::Compute(Slot& slot) {
   SharedBytes data;
   const absl::Status status = CatchExceptions([&]() -> absl::Status {
     if (call_.stop.stop_requested()) return absl::CancelledError();
-    TS_ASSIGN_OR_RETURN(data, Allocate(slot.end - slot.begin));
-    return job_.Write(call_.engine.scheduler.BackendFor(work_), slot.begin, data.bytes,
+    TS_ASSIGN_OR_RETURN(data, MemoryFor(slot));
+    return job_.Write(call_.engine.scheduler.BackendFor(options_.work), slot.begin, data.bytes,
                       call_.stop.get_token());
   });
   MutexLock lock(mutex_);
   --tasks_;
   error_.Update(status);
   slot.data = std::move(data);
+  if (!options_.destination.empty() && error_.ok()) DropPlacedSlots();
   Advance(lock);
+}
+
+// Leaves in front a slot that is still being computed, or else the last one with nothing to
+// deliver.
+void ResultStream::DropPlacedSlots() {
+  while (slots_.front().data.owner && slots_.front().end < options_.wanted.end) {
+    slots_.pop_front();
+    PostMoreSlots();
+  }
+  if (slots_.front().data.owner) delivered_bytes_ = options_.wanted.end;
 }
 
 // The sink is called without the lock, because it may answer at once. Nothing may follow that call.
@@ -86,11 +99,12 @@ void ResultStream::Advance(MutexLock& lock) {
   const int64_t begin = delivered_bytes_;
   const int64_t chunk_end = job_.ChunkEnd(std::max(slot.begin, job_.ElementStart(begin)),
                                           call_.engine.buffers.buffer_bytes());
-  delivered_bytes_ = cuts_bands_ ? std::min(slot.end, chunk_end) : slot.end;
+  delivered_bytes_ =
+      std::min({slot.end, options_.wanted.end, options_.cuts_bands ? chunk_end : slot.end});
   OutputChunk chunk{
       begin,
       {slot.data.owner, slot.data.bytes.subspan(begin - slot.begin, delivered_bytes_ - begin)}};
-  const bool is_last = delivered_bytes_ == job_.byte_count();
+  const bool is_last = delivered_bytes_ == options_.wanted.end;
   assert(!is_last || tasks_ == 0);
   lock.Unlock();
   is_last ? sink.OnEnd(std::move(chunk)) : sink.OnChunk(std::move(chunk));

@@ -95,7 +95,7 @@ io::File MakeSocket(const Endpoint& endpoint, int flags) {
 }
 
 // Returns an error number, or 0 after filling in the real port.
-int Listen(const io::File& socket, Endpoint& endpoint) {
+int Listen(const io::File& socket, Endpoint& endpoint, std::optional<mode_t> permissions) {
   const int descriptor = socket.descriptor();
   if (descriptor < 0) return errno;
   const int on = 1;
@@ -103,6 +103,7 @@ int Listen(const io::File& socket, Endpoint& endpoint) {
   setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
   const bool listening = bind(descriptor, &endpoint.any, endpoint.size) == 0 &&
+                         (!permissions || chmod(endpoint.local.sun_path, *permissions) == 0) &&
                          listen(descriptor, SOMAXCONN) == 0 &&
                          getsockname(descriptor, &endpoint.any, &endpoint.size) == 0;
   return listening ? 0 : errno;
@@ -130,15 +131,16 @@ std::string WithUsableWildcard(const std::string& address) {
 
 }  // namespace
 
-absl::StatusOr<Listener> Listener::Open(const std::string& address) {
+absl::StatusOr<Listener> Listener::Open(const std::string& address,
+                                        std::optional<mode_t> permissions) {
   Listener listener;
-  const absl::Status status = listener.Bind(address);
+  const absl::Status status = listener.Bind(address, permissions);
   if (status.ok()) return listener;
   return absl::UnavailableError(
       absl::StrFormat("cannot listen on %s: %s", Quote(address), status.message()));
 }
 
-absl::Status Listener::Bind(const std::string& address) {
+absl::Status Listener::Bind(const std::string& address, std::optional<mode_t> permissions) {
   TS_ASSIGN_OR_RETURN(std::vector<Endpoint> endpoints, Resolve(WithUsableWildcard(address)));
   const bool is_unix = address.starts_with(kUnixPrefix);
   if (is_unix) RemoveIfAbandoned(endpoints.front());
@@ -149,7 +151,7 @@ absl::Status Listener::Bind(const std::string& address) {
   for (Endpoint& endpoint : endpoints) {
     if (port != 0) endpoint.port() = port;
     io::File socket = MakeSocket(endpoint, SOCK_NONBLOCK);
-    error = Listen(socket, endpoint);
+    error = Listen(socket, endpoint, permissions);
     if (error == EADDRINUSE) return SocketError(error);
     if (error != 0) continue;
     port = endpoint.port();

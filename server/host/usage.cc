@@ -46,8 +46,12 @@ int64_t MaxDescriptors() {
 
 void FitAllocatorTo([[maybe_unused]] int64_t limit) {
 #ifdef __GLIBC__
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread exists yet.
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
   mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<int64_t>(limit >> 28U, 1, 64)));
+  // Blocks of several megabytes would leave holes in an arena that add up to many times their size.
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(std::clamp<int64_t>(limit >> 8U, 2 << 20, 32 << 20)));
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(std::min<int64_t>(limit >> 4U, 64 << 20)));
+  // NOLINTEND(concurrency-mt-unsafe)
 #endif
 }
 

@@ -132,6 +132,10 @@ class FlagGroup {
 
 void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& temporary) {
   group.Value("--listen", flags.server.listen, "HOST:PORT or unix:PATH; port 0 picks one");
+  group
+      .Value("--local-listen", flags.server.local_listen,
+             "Also serve local:PATH, which writes results into callers' memory")
+      ->type_name("PATH");
   group.Value("--data", data, "The directory to serve; without it, a temporary one");
   group.Switch("--writable", flags.server.store.writable,
                "Allow uploads to --data, and deleting them");
@@ -154,6 +158,8 @@ void AddLimits(FlagGroup group, Flags& flags) {
       ->check(CLI::Range(0, 1024));
   group.Size("--memory-limit", server.memory_limit,
              "For all calls together; by default half of the allowed memory");
+  group.Size("--shared-memory-limit", server.shared_memory_limit,
+             "For local callers' memory that it writes; by default half of the allowed memory");
   group.Size("--quota", flags.server.store.quota_bytes,
              "The most that all uploads together may take");
   group.Size("--spool-limit", server.spool_limit,

@@ -75,6 +75,8 @@ absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_s
   std::cout << "listening on " << server->address() << '\n';
   if (!flags.server.metrics_listen.empty())
     std::cout << "metrics on " << server->metrics_address() << '\n';
+  if (!options.local_listen.empty())
+    std::cout << "listening on local:" << options.local_listen << '\n';
   std::cout.flush();
 
   int signal = 0;

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include <algorithm>
 #include <cassert>
 #include <utility>
 #include <vector>
@@ -30,7 +31,6 @@ Call::Call(const IncomingCall& incoming)
 Call::~Call() { --resources().counts.live_calls; }
 
 void Call::Start() {
-  constexpr int64_t kBytesOfAnyCall = 16 << 10;
   heartbeat_->Start();
   RunStep([this] {
     TS_RETURN_IF_ERROR(
@@ -46,9 +46,18 @@ absl::Status Call::ReadNext() {
   return absl::OkStatus();
 }
 
+absl::Status Call::ReserveForMessage(int64_t bytes) {
+  // A call that reads data has reserved for a window of it.
+  const int64_t covered = std::max(largest_message_, has_request_ ? resources().receive_window : 0);
+  if (bytes <= covered) return absl::OkStatus();
+  TS_RETURN_IF_ERROR(call().ticket->Reserve({.memory_bytes = bytes - covered}));
+  largest_message_ = bytes;
+  return absl::OkStatus();
+}
+
 void Call::OnRead(bool ok) {
   constexpr size_t kMaxBriefBytes = 2048;
-  if (!stall_timer_->Stop()) return;  // OnStall has finished the call.
+  if (!stall_timer_->Stop() || is_writing_) return;  // OnStall has finished the call.
   resources().counts.received_bytes += static_cast<int64_t>(received_.Length());
   const bool is_request = !std::exchange(has_request_, true);
   RunStep([&] {
@@ -60,7 +69,7 @@ void Call::OnRead(bool ok) {
       if (ok) TS_RETURN_IF_ERROR(PassOnData());
       if (ok) return ReadNext();
       // A read also fails on cancellation, which OnCancel may not have reported yet.
-      if (peer().IsCancelled()) return absl::CancelledError();
+      TS_RETURN_IF_ERROR(peer().Cancellation());
       if (!is_request) return OnEndOfData();
       return Error(ErrorReason::kMalformedMessage, "the call ended before its first message");
     });
@@ -105,6 +114,11 @@ void Call::Write(const grpc::ByteBuffer& message) {
   peer().Write(sending_);
 }
 
+void Call::WriteAndAskForRange(const grpc::ByteBuffer& message) {
+  BeginWriting(message);
+  peer().WriteAndAskForRange(sending_);
+}
+
 void Call::OnWritten(bool ok) {
   stall_timer_->Stop();
   sending_.Clear();
@@ -118,9 +132,13 @@ absl::Status Call::FinishWith(const grpc::ByteBuffer& last) {
 }
 
 void Call::Fail(const absl::Status& error) {
-  outcome_ = error;
+  outcome_ = absl::IsCancelled(error) ? peer().Cancellation() : error;
+  if (outcome_.ok()) {
+    const bool is_late = absl::Now() >= peer().Deadline();
+    outcome_ = is_late ? absl::DeadlineExceededError("the timeout has passed") : error;
+  }
   BeginWriting({});
-  peer().Finish(error, nullptr);
+  peer().Finish(outcome_, nullptr);
 }
 
 void Call::OnStall() {

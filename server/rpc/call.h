@@ -54,6 +54,9 @@ class Call : protected StepChain {
   // Reads the request, if the caller may call and there is room.
   void Start();
 
+  // A transport that gathers messages itself calls this before it allocates for one.
+  absl::Status ReserveForMessage(int64_t bytes);
+
   // These answer the peer's methods, on any thread. `ok` is false after the last message.
   void OnRead(bool ok);
   void OnWritten(bool ok);
@@ -85,10 +88,13 @@ class Call : protected StepChain {
   // Each of these passes the call on. A client that is too slow for one has its call ended.
   absl::Status ReadNext();
   void Write(const grpc::ByteBuffer& message);
+  void WriteAndAskForRange(const grpc::ByteBuffer& message);
   absl::Status FinishWith(const grpc::ByteBuffer& last);
   void Fail(const absl::Status& error) final;
 
  private:
+  static constexpr int64_t kBytesOfAnyCall = 16 << 10;
+
   absl::Status AdmitRequest();
   absl::Status PassOnData();
   void BeginWriting(const grpc::ByteBuffer& message);
@@ -99,6 +105,7 @@ class Call : protected StepChain {
   absl::Status outcome_;
   grpc::ByteBuffer received_;
   grpc::ByteBuffer sending_;
+  int64_t largest_message_ = kBytesOfAnyCall / 2;  // The ticket covers one of this size.
   bool has_request_ = false;
   std::atomic<bool> is_writing_ = false;
   std::atomic<bool> reader_stalled_ = false;

@@ -28,7 +28,7 @@ void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Tim
   // The client's clock started first, so its cancellation can come before the deadline here.
   constexpr absl::Duration kClockLead = absl::Milliseconds(20);
   const absl::Time now = absl::Now();
-  if (outcome.ok() ? peer.IsCancelled() : absl::IsCancelled(outcome)) {
+  if (outcome.ok() ? !peer.Cancellation().ok() : absl::IsCancelled(outcome)) {
     outcome = now + kClockLead >= peer.Deadline() ? absl::DeadlineExceededError("")
                                                   : absl::CancelledError();
   }

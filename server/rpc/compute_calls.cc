@@ -31,9 +31,12 @@ class BatchCall : public Call, protected Request::Sink {
     if (!message.has_batch())
       return Error(ErrorReason::kMalformedMessage, "the first message's batch is not set");
     TS_ASSIGN_OR_RETURN(Batch batch, wire::FromProto(message.batch()));
-    int64_t offset = 0;
-    if constexpr (std::is_same_v<Message, v1::StreamRequest>) offset = message.offset();
-    request_.Start(std::move(batch), std::move(arena), offset);
+    OutputRange wanted;
+    if constexpr (std::is_same_v<Message, v1::StreamRequest>) {
+      wanted.begin = message.offset();
+      if (message.end() != 0) wanted.end = message.end();
+    }
+    request_.Start(std::move(batch), std::move(arena), wanted);
     return absl::OkStatus();
   }
 };
@@ -97,7 +100,7 @@ class ValidateCall final : public BatchCall<v1::ValidateRequest> {
 template <typename Message>
 class StreamCall : public BatchCall<Message> {
  public:
-  explicit StreamCall(const IncomingCall& incoming, Goal goal = Goal::kStream)
+  explicit StreamCall(const IncomingCall& incoming, Goal goal = Goal::kPlace)
       : BatchCall<Message>(incoming, goal) {}
 
  protected:
@@ -108,6 +111,16 @@ class StreamCall : public BatchCall<Message> {
   }
 
  private:
+  // A client can choose a range only once it has the manifest.
+  void OnReadyToPlace(int64_t bytes) final {
+    bytes_to_place_ = bytes;
+    if (!this->peer().ShouldAskForRange(bytes)) return Place();
+    is_asking_ = true;
+    WriteNextMessage();
+  }
+
+  void Place() { this->request_.Place(this->peer().ClaimRange(bytes_to_place_)); }
+
   void OnChunk(OutputChunk chunk) final {
     chunk_ = std::move(chunk);
     WriteNextMessage();
@@ -118,22 +131,30 @@ class StreamCall : public BatchCall<Message> {
     last.ok() ? OnChunk(*std::move(last)) : this->Fail(last.status());
   }
 
+  bool HasSentManifest() const { return next_part_ == manifest_.size(); }
+
   void WriteNextMessage() {
-    const v1::Manifest* part = next_part_ < manifest_.size() ? &manifest_[next_part_++] : nullptr;
-    const OutputChunk chunk =
-        next_part_ == manifest_.size() ? *std::exchange(chunk_, std::nullopt) : OutputChunk{};
+    const v1::Manifest* part = HasSentManifest() ? nullptr : &manifest_[next_part_++];
+    const OutputChunk chunk = HasSentManifest()
+                                  ? std::exchange(chunk_, std::nullopt).value_or(OutputChunk{})
+                                  : OutputChunk{};
     const grpc::ByteBuffer message = wire::EncodeStreamReply(part, chunk.offset, chunk.data);
-    has_ended_ && !chunk_ ? this->FinishWith(message).IgnoreError() : this->Write(message);
+    if (!HasSentManifest()) return this->Write(message);
+    if (is_asking_) return this->WriteAndAskForRange(message);
+    has_ended_ ? this->FinishWith(message).IgnoreError() : this->Write(message);
   }
 
   void AfterWrite(bool ok) final {
-    if (ok && chunk_) return WriteNextMessage();
-    has_ended_ ? this->Fail(absl::CancelledError()) : this->request_.OnDelivered(ok);
+    if (!ok && (is_asking_ || has_ended_)) return this->Fail(absl::CancelledError());
+    if (ok && (chunk_ || !HasSentManifest())) return WriteNextMessage();
+    std::exchange(is_asking_, false) ? Place() : this->request_.OnDelivered(ok);
   }
 
   std::vector<v1::Manifest> manifest_;
   size_t next_part_ = 0;
   std::optional<OutputChunk> chunk_;  // It waits here while parts of the manifest are written.
+  int64_t bytes_to_place_ = 0;
+  bool is_asking_ = false;
   bool has_ended_ = false;
 };
 

@@ -31,7 +31,9 @@ class GrpcPeer : public Reactor, private Peer {
   std::string_view Header(std::string_view name) const override { return HeaderOf(context_, name); }
   std::string Address() const override { return context_.peer(); }
   absl::Time Deadline() const override { return absl::FromChrono(context_.deadline()); }
-  bool IsCancelled() const override { return context_.IsCancelled(); }
+  absl::Status Cancellation() const override {
+    return context_.IsCancelled() ? absl::CancelledError() : absl::OkStatus();
+  }
   void Cancel() override { context_.TryCancel(); }
   void SendHeartbeat() override { this->StartSendInitialMetadata(); }
 

@@ -2,6 +2,9 @@
 
 #include <grpcpp/support/byte_buffer.h>
 
+#include <cstddef>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,7 +21,9 @@ class Peer {
   virtual std::string_view Header(std::string_view name) const = 0;
   virtual std::string Address() const = 0;
   virtual absl::Time Deadline() const = 0;
-  virtual bool IsCancelled() const = 0;
+
+  // Returns why the transport has given the call up, or OK if it has not.
+  virtual absl::Status Cancellation() const = 0;
 
   // These are answered by the call's OnRead and OnWritten, and `message` lasts until then.
   virtual void Read(grpc::ByteBuffer& message) = 0;
@@ -33,6 +38,14 @@ class Peer {
 
   // Shows the client that a call which has not written yet is alive.
   virtual void SendHeartbeat() = 0;
+
+  // A local client can name a range of its own memory for results. The first of these tells whether
+  // it might do so for results of `bytes`, if it were asked. The second is a Write that also asks.
+  virtual bool ShouldAskForRange(int64_t /*bytes*/) const { return false; }
+  virtual void WriteAndAskForRange(const grpc::ByteBuffer& message) { Write(message); }
+
+  // Returns `bytes` of that range, or none. If the call succeeds, the client is told to look there.
+  virtual std::span<std::byte> ClaimRange(int64_t /*bytes*/) { return {}; }
 
  protected:
   ~Peer() = default;

@@ -5,8 +5,7 @@
 
 namespace tensorslice::server {
 
-std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor,
-                                            const std::atomic<bool>& ready) {
+std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor) {
   const auto of = [](const auto& atomic) { return [&atomic] { return atomic.load(); }; };
   const Counts& counts = resources.counts;
   const Admission& admission = *resources.engine.admission;
@@ -20,7 +19,7 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
        {{"version", TENSORSLICE_VERSION},
         {"device", backend.Describe()},
         {"grpc", grpc::Version()}}},
-      {"tensorslice_ready", "0 once it is shutting down", of(ready)},
+      {"tensorslice_ready", "0 once it is shutting down", of(resources.is_ready)},
       {"tensorslice_threads", "Threads that run kernels",
        [&] { return scheduler.compute_threads(); }},
       {"tensorslice_live_calls", "Calls under way, queued ones included", of(counts.live_calls)},
@@ -41,6 +40,13 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
        [&] { return admission.usage().spool_bytes; }},
       {"tensorslice_spool_limit_bytes", "The most that is promised",
        [&] { return admission.limits().spool_bytes; }},
+      {"tensorslice_local_connections", "Open on --local-listen", of(counts.local_connections)},
+      {"tensorslice_shared_memory_bytes", "Local clients' memory that results may have touched",
+       [&] { return resources.client_memories.claimed_bytes(); }},
+      {"tensorslice_shared_memory_limit_bytes", "Beyond this, results are sent instead",
+       [&] { return resources.client_memories.limit(); }},
+      {"tensorslice_placed_bytes_total", "Written into local clients' memory",
+       of(counts.placed_bytes)},
       {"tensorslice_anonymous_memory_bytes", "Resident, less mapped files", AnonymousBytes},
       {"tensorslice_sent_bytes_total", "In replies", of(counts.sent_bytes)},
       {"tensorslice_received_bytes_total", "In requests", of(counts.received_bytes)},

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "local_transport.h"
 #include "server/allowance.h"
 #include "server/http_endpoint.h"
 #include "server/periodic.h"
@@ -55,6 +56,7 @@ class RunningServer final : public Server {
             .stalls = StallWatch(absl::Ceil(options.stall_timeout, kTick) / kTick),
             .heartbeats = StallWatch(kHeartbeat / kTick),
             .receive_window = ReceiveWindow(options),
+            .client_memories = ClientMemories(options.shared_memory_limit.value_or(0)),
             .engine = {*store_, options.spool_directory,
                        BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
                        std::move(admission),
@@ -74,11 +76,16 @@ class RunningServer final : public Server {
       http_listener.emplace(std::move(opened));
     }
     if (!listener.is_private()) WarnOfExposure(credentials_, resources_.log);
+    if (!options.local_listen.empty()) {
+      TS_ASSIGN_OR_RETURN(local_, LocalTransport::Start(options.local_listen, options.threads,
+                                                        2 * options.stall_timeout, resources_));
+    }
     TS_RETURN_IF_ERROR(StartGrpc(options));
 
     ticker_ = Periodically(kTick, [this] {
       resources_.stalls.Tick();
       resources_.heartbeats.Tick();
+      if (local_) local_->Tick();
       resources_.engine.admission->ReviewQueue(absl::Now());
       resources_.engine.scheduler.ReplaceStuckThreads();
     });
@@ -95,7 +102,7 @@ class RunningServer final : public Server {
           connection.fd = descriptor;
           grpc_acceptor_->HandleNewConnection(&connection);
         });
-    sampled_metrics_ = SampledMetricsOf(resources_, *acceptor_, ready_);
+    sampled_metrics_ = SampledMetricsOf(resources_, *acceptor_);
     if (http_listener)
       http_.emplace(*std::move(http_listener), [this](auto path) { return AnswerHttp(path); });
     return absl::OkStatus();
@@ -105,7 +112,7 @@ class RunningServer final : public Server {
   std::string metrics_address() const override { return http_ ? http_->address() : ""; }
 
   void BecomeUnready() override {
-    ready_ = false;
+    resources_.is_ready = false;
     grpc_->GetHealthCheckService()->Shutdown();
   }
 
@@ -116,6 +123,7 @@ class RunningServer final : public Server {
     using std::chrono_literals::operator""ms;
     BecomeUnready();
     acceptor_->Stop();
+    if (local_) local_->Stop();
     const auto deadline = absl::ToChronoTime(absl::Now() + grace);
     const auto closed = std::async(std::launch::async, [&] { grpc_->Shutdown(deadline); });
     while (resources_.counts.live_calls > 0 && std::chrono::system_clock::now() < deadline)
@@ -145,17 +153,17 @@ class RunningServer final : public Server {
     if (path == "/metrics") return {200, resources_.metrics.Render(sampled_metrics_)};
     if (path == "/livez") return {200, "live\n"};
     if (path != "/readyz") return {404, "the paths are /metrics, /livez and /readyz\n"};
-    return ready_ ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
+    return resources_.is_ready ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
   }
 
   std::unique_ptr<Store> store_;
   Credentials credentials_;
   Resources resources_;
-  std::atomic<bool> ready_ = true;
   std::unique_ptr<grpc::Service> service_ = MakeGrpcService(resources_);
   std::unique_ptr<grpc::CallbackGenericService> reflection_ = MakeReflectionService(resources_);
   std::unique_ptr<grpc::Server> grpc_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
+  std::unique_ptr<LocalTransport> local_;
   std::jthread ticker_;
   std::jthread housekeeper_;
   std::optional<Acceptor> acceptor_;
@@ -171,6 +179,7 @@ absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options) {
   if (options.memory_limit == 0) {
     options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
   }
+  if (!options.shared_memory_limit) options.shared_memory_limit = allowance.memory_bytes / 2;
   options.store.idle_files = std::clamp<int64_t>(MaxDescriptors() / 8, 1, options.store.idle_files);
   if (!options.spool_limit) {
     // Without the directory there is no limit to set, and the first spool will say what is wrong.

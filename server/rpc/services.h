@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "client_memory.h"
 #include "credentials.h"
 #include "peer.h"
 #include "server/acceptor.h"
@@ -21,7 +22,9 @@ namespace tensorslice::server {
 
 struct Counts {
   std::atomic<int64_t> live_calls = 0;
+  std::atomic<int64_t> local_connections = 0;
   std::atomic<int64_t> sent_bytes = 0;
+  std::atomic<int64_t> placed_bytes = 0;
   std::atomic<int64_t> received_bytes = 0;
   std::atomic<int64_t> overloaded = 0;
   std::atomic<int64_t> stalled = 0;
@@ -35,6 +38,8 @@ struct Resources {
   StallWatch stalls;           // It times each read and write.
   StallWatch heartbeats;       // It times how long calls have been silent.
   int64_t receive_window = 0;  // A client may send this much ahead on one call.
+  ClientMemories client_memories;
+  std::atomic<bool> is_ready = true;
   Metrics metrics;
   Counts counts;
   Engine engine;  // It comes last, so that its tasks end before the rest goes.
@@ -54,7 +59,6 @@ std::unique_ptr<grpc::Service> MakeGrpcService(Resources& resources);
 std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Resources& resources);
 
 // The arguments must outlive the result.
-std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor,
-                                            const std::atomic<bool>& ready);
+std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor);
 
 }  // namespace tensorslice::server

@@ -23,7 +23,6 @@ void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& build
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
 
-  constexpr int kMaxHeaderBytes = 16 << 10;
   const auto milliseconds = [](absl::Duration time) {
     return static_cast<int>(absl::ToInt64Milliseconds(time));
   };

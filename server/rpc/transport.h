@@ -1,4 +1,4 @@
-// The limits and timers of gRPC's HTTP/2 transport.
+// The limits and timers of the transports.
 #pragma once
 
 #include <grpcpp/server_builder.h>
@@ -10,6 +10,9 @@ namespace tensorslice::server {
 // A call is never silent for much longer. A proxy such as nginx cannot ping, so only that lets it
 // tell a slow call from a frozen server.
 inline constexpr absl::Duration kHeartbeat = absl::Seconds(1);
+
+// All the headers of a call may take this much.
+inline constexpr int kMaxHeaderBytes = 16 << 10;
 
 // Returns what a client may send ahead on one call. Left to size this itself, gRPC takes a busy
 // machine for a long link, and then buffers tens of megabytes whenever the disk pauses.

@@ -91,16 +91,10 @@ absl::Status FileBlob::Verify() const {
 }
 
 bool FileBlob::IsWarm() const {
-  return volume_ == io::VolumeKind::kLocal && Clock::now() >= cold_until_.load();
+  return volume_ == io::VolumeKind::kLocal && Clock::now() >= cold_until_.load() && !HasFaulted();
 }
 
 void FileBlob::NoteWait() const { cold_until_ = Clock::now() + std::chrono::seconds(10); }
-
-// Losing its name changes a file's ctime too.
-bool FileBlob::IsCurrent() const {
-  const absl::StatusOr<io::FileStatus> now = file_.Stat();
-  return now.ok() && HasStatus(*now);
-}
 
 bool FileBlob::HasFaulted() const {
   const MutexLock lock(mutex_);

@@ -19,10 +19,9 @@ std::string CacheKeyOf(const std::string& path, const Format& format) {
   return absl::StrFormat("%d %s", &format - format::Formats().data(), path);
 }
 
-absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const Contents::Entry& entry,
-                                     ContentsPointer index = nullptr) {
+absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const Contents::Entry& entry) {
   const absl::StatusOr<format::StoredTensor> stored = file.contents->TensorOf(entry);
-  if (stored.ok()) return FoundTensor{file, *stored, std::move(index)};
+  if (stored.ok()) return FoundTensor{file, *stored};
   return WithContext(stored.status(), absl::StrFormat("key %s of %s", Quote(entry.key()),
                                                       Quote(file.blob->description().path)));
 }
@@ -54,6 +53,7 @@ class Searcher {
     while (folder != nullptr) {
       const std::string stem(rest.substr(0, rest.find('/')));
       if (!IsPlainPath(stem)) break;
+      result_.visited.push_back(folder->path());
       const bool has_key = stem.size() < rest.size();
       rest.remove_prefix(stem.size() + (has_key ? 1 : 0));
       SearchFolder(*folder, stem, has_key, rest);
@@ -82,6 +82,7 @@ class Searcher {
         result_.obstacle.Update(file.status());
         // Where the file system ignores case, both spellings find the same file.
         if (!file.ok() || !*file || std::exchange(previous, (*file)->id) == (*file)->id) continue;
+        result_.visited.push_back(folder.path() + name);
         const absl::StatusOr<ParsedFile> parsed = catalog_.Parse((*file)->blob, format);
         if (parsed.ok()) {
           SearchFile(folder, stem, name, format, *parsed, key);
@@ -122,12 +123,12 @@ class Searcher {
     const auto file = IsPlainPath(shard) ? OpenBelow(folder, shard)
                                          : damaged("is not within the index's directory");
     if (file.ok() && !*file) return stale_claims_.push_back({index_path, damaged("is missing")});
+    result_.visited.push_back(folder.path() + shard);
     const auto parsed = file.ok() ? catalog_.Parse((*file)->blob, shard_format) : file.status();
     if (!parsed.ok()) return result_.claims.push_back({index_path, parsed.status()});
     const Contents::Entry* entry = parsed->contents->Find(key);
-    result_.claims.push_back({index_path, entry != nullptr
-                                              ? TensorOf(*parsed, *entry, deciding_index_)
-                                              : damaged("lacks it")});
+    result_.claims.push_back(
+        {index_path, entry != nullptr ? TensorOf(*parsed, *entry) : damaged("lacks it")});
   }
 
   static std::vector<std::string> NamesIn(const FolderContents& listed, const std::string& stem,
@@ -198,7 +199,9 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
     return Error(ErrorReason::kNameConflict, "both %s and %s claim the name %s: rename one",
                  Quote(result.claims[0].path), Quote(result.claims[1].path), Quote(name));
   }
-  return std::move(result.claims.front().tensor);
+  TS_ASSIGN_OR_RETURN(FoundTensor found, std::move(result.claims.front().tensor));
+  found.visited = std::move(result.visited);
+  return found;
 }
 
 // What is wrong within the file is cached too. A failure to read it, or to get memory, is not.

@@ -32,7 +32,7 @@ struct ParsedFile {
 struct FoundTensor {
   ParsedFile file;
   format::StoredTensor stored;
-  ContentsPointer index;  // It is null unless an index led to the file.
+  std::vector<std::string> visited;  // Catalog::Find sets it, as in a SearchResult.
 
   TensorInfo Describe(std::string_view name) const {
     return {std::string(name), stored.layout.spec, file.version()};
@@ -47,6 +47,7 @@ struct Claim {
 
 struct SearchResult {
   std::vector<Claim> claims;
+  std::vector<std::string> visited;  // The outcome depends on these folders and files alone.
   absl::Status obstacle;  // It says why some place that might hold the name could not be searched.
   std::string hint;       // It names a file that would hold the name, if it had the key.
   absl::Status skipped;   // It says why a file that seems to be meant is not served.

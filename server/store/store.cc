@@ -7,22 +7,15 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "listing.h"
+#include "recent_names.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "uploads.h"
 
 namespace tensorslice::server {
 namespace {
-
-// What opening a name has needed of late. While all of it is still in memory, that is brief.
-struct RecentName {
-  std::weak_ptr<const Blob> blob;
-  std::weak_ptr<const format::Contents> contents;
-  std::weak_ptr<const format::Contents> index_or_contents;
-
-  bool IsInMemory() const { return !contents.expired() && !index_or_contents.expired(); }
-};
 
 absl::Status ReadOnlyError() {
   return Error(ErrorReason::kReadOnly,
@@ -36,6 +29,7 @@ class DirectoryStore final : public Store {
       // A stream reserves six bands.
       : band_bytes_(std::min<int64_t>(16 << 20, admission->limits().memory_bytes / 16)),
         cache_(std::move(admission)),
+        recent_names_(root),
         tree_(std::move(root), options.follow_outside_links),
         mount_(tree_, cache_, options) {
     if (options.writable) uploads_.emplace(tree_, mount_, catalog_, options.quota_bytes);
@@ -54,26 +48,24 @@ class DirectoryStore final : public Store {
   }
 
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
+    const absl::Time start = absl::Now();
     TS_ASSIGN_OR_RETURN(const FoundTensor found, catalog_.Find(tensor.name));
-    const auto& [blob, contents] = found.file;
     TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
-    if (const auto recent = recent_names_.Find(tensor.name);
-        is_local_ && (!recent || !recent->IsInMemory() || recent->blob.lock() != blob)) {
-      const RecentName needed{blob, contents, found.index ? found.index : contents};
-      recent_names_.Put(tensor.name, std::make_shared<RecentName>(needed));
-    }
-    return MakeBlobSource(blob, found.stored, found.file.version(), band_bytes_);
+    if (is_local_) recent_names_.Remember(tensor.name, found, start);
+    return MakeBlobSource(found.file.blob, found.stored, found.file.version(), band_bytes_);
   }
 
-  Work WorkOfOpening(const std::string& name) override {
-    const auto recent = recent_names_.Find(name);
-    const BlobPointer blob = recent && recent->IsInMemory() ? recent->blob.lock() : nullptr;
-    return blob != nullptr && blob->IsWarm() && blob->IsCurrent() ? Work::kBrief : Work::kRead;
+  SourcePointer OpenIfBrief(const Stored& tensor) override {
+    std::optional<RecentNames::Found> found = recent_names_.Find(tensor.name);
+    if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
+    return MakeBlobSource(std::move(found->blob), found->stored, std::move(found->version),
+                          band_bytes_)
+        .value_or(nullptr);
   }
 
   void CloseFilesUnusedSince(absl::Time time) override {
     mount_.CloseFilesUnusedSince(time);
-    recent_names_.DropUnusedSince(time);
+    recent_names_.ForgetUnusedSince(time);
   }
 
   absl::StatusOr<TensorInfo> Info(std::string_view name) override {
@@ -97,12 +89,12 @@ class DirectoryStore final : public Store {
  private:
   const int64_t band_bytes_;
   Cache cache_;
+  RecentNames recent_names_;
   DirectoryTree tree_;
   DirectoryMount mount_;
   Catalog catalog_{mount_, cache_};
   std::optional<Uploads> uploads_;
   bool is_local_ = false;
-  LruCache<RecentName> recent_names_{4096};
 };
 
 }  // namespace

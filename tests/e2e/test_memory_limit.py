@@ -99,7 +99,7 @@ def test_planning_is_admitted_by_what_it_takes(watch):
     """The request is small, and each plan and result has 32 axes."""
     server = watch("--memory-limit", "256MiB")
     before, client = server.status("VmHWM"), server.client()
-    sources = [described("u1", [3] * 32)]
+    sources = [described("u1", [2] * 32)]
     assert refusal(client.validate, sources, [index("")] * 150_000).reason == "LIMIT_EXCEEDED"
     assert len(client.validate(sources, [index("")] * 50_000).results) == 50_000
     assert growth_mib(server, before) < 256

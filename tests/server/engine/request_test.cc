@@ -48,9 +48,9 @@ class Harness final : public Opener, public Request::Sink {
   int64_t band_elements = 1;
 
   void Start(Goal goal = Goal::kStream, Batch batch = Batch::Of(Stored{"a", "1"}, Index{}),
-             int64_t offset = 0) {
+             int64_t offset = 0, int64_t end = INT64_MAX) {
     request = std::make_unique<Request>(CallContext{.engine = engine, .stop = stop}, goal, *this);
-    request->Start(std::move(batch), nullptr, offset);
+    request->Start(std::move(batch), nullptr, {offset, end});
   }
 
   // Returns how the request ended, once its ticket is back.
@@ -114,7 +114,7 @@ class Harness final : public Opener, public Request::Sink {
     return std::make_shared<WatchedSource>(*this);
   }
 
-  Work WorkOfOpening(const std::string&) override { return Work::kRead; }
+  SourcePointer OpenIfBrief(const Stored&) override { return nullptr; }
   absl::Status OnPlanned(const Manifest&) override { return on_planned(); }
   void OnReadyForInputs() override { Later(on_ready_for_inputs); }
 
@@ -179,9 +179,9 @@ TEST(Request, AStalledSinkHoldsAFewSlotsAndNoThread) {
   };
   harness.Start();
   harness.AwaitIdleThreads();
-  EXPECT_EQ(slots, ResultStream::kMaxSlots);
+  EXPECT_EQ(slots, ResultStream::kStreamSlots);
   EXPECT_EQ(harness.received.size(), kChunkBytes);
-  EXPECT_GE(harness.admission->usage().memory_bytes, ResultStream::kMaxSlots << 20);
+  EXPECT_GE(harness.admission->usage().memory_bytes, ResultStream::kStreamSlots << 20);
   harness.request->OnDelivered(false);
   EXPECT_TRUE(absl::IsCancelled(harness.AwaitEnd()));
 }
@@ -221,7 +221,7 @@ TEST(Request, AStopAtAnyStageStartsNoLaterOne) {
 
 TEST(Request, AnErrorWaitsForTheSlotsThatAreStillRunning) {
   Harness harness;
-  std::latch all_running(ResultStream::kMaxSlots);
+  std::latch all_running(ResultStream::kStreamSlots);
   harness.on_run = [&](ElementRange range) {
     all_running.arrive_and_wait();
     if (range.begin == 0) return absl::DataLossError("gone");
@@ -298,7 +298,7 @@ TEST(Request, KeepsOpenOnlyTheFilesThatItsTicketHasRoomFor) {
     batch.operations.push_back({Index{i}, i});
   }
   harness.on_run = [&](ElementRange) {
-    EXPECT_LE(harness.open_sources, 16 + 4 + ResultStream::kMaxSlots);
+    EXPECT_LE(harness.open_sources, 16 + 4 + ResultStream::kStreamSlots);
     return absl::OkStatus();
   };
   harness.Start(Goal::kStream, batch);

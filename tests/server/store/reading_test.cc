@@ -261,15 +261,24 @@ TEST_F(StoreTest, AStopEndsAReadBetweenSpans) {
   EXPECT_TRUE(absl::IsCancelled(source->Run(column, OneThread(), {0, 64}, out, stop.get_token())));
 }
 
-TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileIsUnchanged) {
-  const auto is_warm = [this] { return store_->WorkOfOpening("a") == server::Work::kBrief; };
+TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileAndFolderAreUnchanged) {
+  const auto is_warm = [this] { return store_->OpenIfBrief({"a"}) != nullptr; };
   data_.Write("a.npy", TextNpy("old"));
   EXPECT_FALSE(is_warm());
-  ASSERT_TRUE(IsOk(store_->Open({"a"})));
+  const auto open_once_settled = [this] {
+    absl::SleepFor(absl::Milliseconds(70));
+    EXPECT_TRUE(IsOk(store_->Open({"a"})));
+  };
+  open_once_settled();
   if (!is_warm()) GTEST_SKIP() << "the temporary directory is on no known local volume";
+  EXPECT_EQ(store_->OpenIfBrief({"a", "another version"}), nullptr);
   data_.Write("a.npy", TextNpy("longer"));
   EXPECT_FALSE(is_warm());
   EXPECT_EQ(Must(Fetch("a")), "longer");
+  open_once_settled();
+  EXPECT_TRUE(is_warm());
+  data_.Write("a.NPY", TextNpy("a rival"));
+  EXPECT_FALSE(is_warm());
 }
 
 }  // namespace

@@ -20,6 +20,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "tensorslice/batch.h"
+#include "tensorslice/bindings.h"
 #include "tensorslice/catalog.h"
 #include "tensorslice/error.h"
 
@@ -43,6 +44,17 @@ struct ClientOptions {
   absl::Duration resume_window = absl::Seconds(10);
   std::optional<TlsOptions> tls;
   std::string token;  // Without TLS, whoever sees the traffic can read it.
+
+  // Run and RunInto share a read of over 4 MiB among this many connections, all pinned to the same
+  // versions. That fills a link which is too fast or too long for one.
+  static constexpr int kMaxStripes = 64;
+  int stripes = 1;
+};
+
+template <>
+struct BoundMembers<ClientOptions> {
+  static constexpr std::tuple kPointers{&ClientOptions::resume_window, &ClientOptions::tls,
+                                        &ClientOptions::token};
 };
 
 // Bytes of tensor data moved so far. `to_receive` is 0 until the server has described the results.
@@ -100,6 +112,8 @@ class Client {
   // are http and grpc, and for TLS https and grpcs. Calls take turns over the addresses, and over
   // those of a name. Nothing is connected until the first call, and until some server has been
   // reached, a call that reaches none fails at once. A malformed address fails every call.
+  //
+  // It may instead be one local:PATH, the --local-listen of a server on this machine.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Cancels the asynchronous calls that are left and waits for their callbacks, so a client must

@@ -3,8 +3,9 @@
 import asyncio
 import builtins
 import os
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self, TypeVar, Unpack
 
@@ -13,7 +14,7 @@ import grpc.aio
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _questions, _sinks
-from ._call import Call, share_timeout
+from ._call import Call, after_spending
 from ._comparisons import Comparable
 from ._conversation import Conversation, Style
 from ._errors import Error
@@ -21,6 +22,7 @@ from ._fetch import Fetch
 from ._index import as_numpy_returns, not_text
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
+from ._quick_read import quick_read
 from ._route import Route, Settings
 from ._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
 
@@ -49,7 +51,9 @@ class AsyncClient:
         out: Array | None = None,
         **options: Unpack[CallOptions],
     ) -> Array:
-        return await self._finish(Fetch([(source, index)], _sinks.OneArray(out)), options)
+        quick = out is None and "on_progress" not in options and quick_read(source, index)
+        read = quick or Fetch(self._route, [(source, index)], _sinks.OneArray(out))
+        return await self._finish(read, options)
 
     async def arange(
         self,
@@ -63,7 +67,7 @@ class AsyncClient:
         **options: Unpack[CallOptions],
     ) -> Array:
         values = Range(start, limit, delta, dtype, like)
-        return await self._finish(Fetch([values], _sinks.OneArray(out)), options)
+        return await self._finish(Fetch(self._route, [values], _sinks.OneArray(out)), options)
 
     async def run(
         self,
@@ -73,7 +77,7 @@ class AsyncClient:
         on_manifest: Callable[[Manifest], object] | None = None,
         **options: Unpack[CallOptions],
     ) -> builtins.list[Array]:
-        return await self._finish(Fetch(operations, _sinks.Arrays(out), on_manifest), options)
+        return await self._finish(Fetch(self._route, operations, _sinks.Arrays(out), on_manifest), options)
 
     async def stack(
         self,
@@ -82,7 +86,7 @@ class AsyncClient:
         out: Array | None = None,
         **options: Unpack[CallOptions],
     ) -> Array:
-        return await self._finish(Fetch(operations, _sinks.Stack(out)), options)
+        return await self._finish(Fetch(self._route, operations, _sinks.Stack(out)), options)
 
     async def stream(
         self,
@@ -91,11 +95,14 @@ class AsyncClient:
         on_manifest: Callable[[Manifest], object] | None = None,
         **options: Unpack[CallOptions],
     ) -> AsyncGenerator[Chunk, None]:
-        fetch = Fetch(operations, _sinks.Chunks(), on_manifest)
+        fetch = Fetch(self._route, operations, _sinks.Chunks(), on_manifest)
         async with aclosing(self._converse(fetch, options)) as chunks:
             async for chunk in chunks:
                 yield chunk
         fetch.end()
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> Array:
+        return self._route.empty(shape, dtype)
 
     async def validate(
         self, operations: Iterable[Operation], **options: Unpack[CallOptions]
@@ -142,10 +149,10 @@ class AsyncClient:
     async def delete(
         self, tensor: str | Stored | TensorInfo, **options: Unpack[CallOptions]
     ) -> None:
-        question, shares = _questions.delete(tensor), share_timeout(self._route, options)
+        question, start = _questions.delete(tensor), time.monotonic()
         if len(self._route.addresses) > 1:  # Its one attempt should go to a server that answers.
-            await self.server_info(**next(shares))
-        await self._finish(question, next(shares))
+            await self.server_info(**options)
+        await self._finish(question, after_spending(self._route, options, start))
 
     async def server_info(self, **options: Unpack[CallOptions]) -> ServerInfo:
         return await self._finish(_questions.server_info(), options)
@@ -174,9 +181,21 @@ class AsyncClient:
         return AsyncRemoteTensor(info.dtype, info.shape, info.name, info.version, self)
 
     async def _finish(self, conversation: Conversation[T], options: CallOptions) -> T:
+        start = time.monotonic()
+        await self._drain(conversation, options)
+        if stripes := conversation.stripes():
+            rest = after_spending(self._route, options, start)
+            tasks = [asyncio.create_task(self._drain(stripe, rest)) for stripe in stripes]
+            try:
+                await asyncio.gather(*tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+        return conversation.end()
+
+    async def _drain(self, conversation: Conversation[Any], options: CallOptions) -> None:
         async for _ in self._converse(conversation, options):
             pass
-        return conversation.end()
 
     async def _converse(
         self, conversation: Conversation[Any], options: CallOptions
@@ -184,6 +203,14 @@ class AsyncClient:
         call = Call(self._route, conversation, options)
         while True:
             try:
+                if local := self._route.local:
+                    with closing(local.attempt(call, conversation)) as steps:
+                        for step in steps:
+                            if isinstance(step, Chunk):
+                                yield step
+                            else:
+                                await _wait_for(step[0].socket.fileno(), step[1], step[2])
+                    return
                 async with aclosing(_attempt(call, conversation.style, self._attempts)) as replies:
                     async for reply in replies:
                         for chunk in call.on_reply(reply):
@@ -196,6 +223,21 @@ class AsyncClient:
                     self._route.check_open()
                 raise
             await asyncio.sleep(pause)
+
+
+async def _wait_for(descriptor: int, also_to_write: bool, seconds: float) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    timer = loop.call_later(seconds, ready.set)
+    loop.add_reader(descriptor, ready.set)
+    if also_to_write:
+        loop.add_writer(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        timer.cancel()
+        loop.remove_reader(descriptor)
+        if also_to_write:
+            loop.remove_writer(descriptor)
 
 
 async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[bytes, None]:

@@ -4,7 +4,7 @@ import math
 import os
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import grpc
@@ -13,8 +13,9 @@ from ._conversation import Conversation, Style
 from ._errors import DeadlineError, Error, InvalidArgumentError, UnavailableError, make_error
 from ._options import CallOptions
 from ._route import Route, header_value
-from ._status import Status, status_of
-from ._values import Chunk
+from ._status import LocalFailure, Status, status_of
+from ._values import Array, Chunk, Progress
+from ._wire import Message
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5  # In seconds.
 LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows on much more.
@@ -24,65 +25,111 @@ PROOF_BYTES = 8 << 20  # gRPC takes a message or two even if it cannot connect, 
 _JITTER = random.SystemRandom()
 
 
-def share_timeout(route: Route, options: CallOptions) -> Iterator[CallOptions]:
-    """The options of each of several calls that `options` covers together."""
-    timeout, start = options.get("timeout", route.settings.timeout), time.monotonic()
-    while True:
-        spent = time.monotonic() - start
-        yield options | {"timeout": None if timeout is None else timeout - spent}
+def after_spending(route: Route, options: CallOptions, since: float) -> CallOptions:
+    """The options of a further call that `options` also covers, given when the first began."""
+    timeout = options.get("timeout", route.settings.timeout)
+    return options | {"timeout": None if timeout is None else timeout - time.monotonic() + since}
 
 
 class Call:
-    """A client starts an attempt and passes its replies to `on_reply`. If gRPC raises an error, it
-    sleeps for as long as `pause_after` says, and starts again."""
+    """A client starts an attempt and passes its replies to `on_reply`. If that raises an RpcError,
+    it sleeps for as long as `pause_after` says, and starts again."""
+
+    _sending_failed: BaseException | None = None
+    _moved = -1  # Bytes, as of the last failure.
+    _failures = 0  # Since `_moved` grew.
+    _failing_since = 0.0
+    _on_progress: Callable[[Progress], object] | None = None
+    _request_id = _traceparent = ""
 
     def __init__(self, route: Route, conversation: Conversation[Any], options: CallOptions) -> None:
-        if unknown := options.keys() - CallOptions.__optional_keys__:
-            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
         self._route = route
         self._conversation = conversation
-        self._on_progress = options.get("on_progress")
-        timeout = options.get("timeout", route.settings.timeout)
+        timeout = route.settings.timeout
+        if options:
+            if unknown := options.keys() - CallOptions.__optional_keys__:
+                raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+            self._on_progress = options.get("on_progress")
+            timeout = options.get("timeout", timeout)
+            if request_id := options.get("request_id"):
+                self._request_id = header_value("request_id", request_id)
+            if traceparent := options.get("traceparent"):
+                self._traceparent = header_value("traceparent", traceparent)
         if timeout is not None and math.isnan(timeout):
             raise InvalidArgumentError("timeout cannot be nan")
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
-        self._request_id = options.get("request_id") or os.urandom(8).hex()
-        self._metadata = [("x-request-id", header_value("request_id", self._request_id))]
-        if traceparent := options.get("traceparent"):
-            self._metadata.append(("traceparent", header_value("traceparent", traceparent)))
+        self._request_id = self._request_id or os.urandom(8).hex()
         # A call with only one attempt should not spend it on a server that is down.
         self._turn = route.next_turn() if conversation.repeatable else route.last_answered
-        self._sending_failed: BaseException | None = None
-        self._moved = -1  # Bytes, as of the last failure.
-        self._failures = 0  # Since `_moved` grew.
-        self._failing_since = 0.0
+
+    def begin(self) -> bytes:
+        """Starts an attempt, and returns its first request."""
+        self._route.check_open()
+        first = self._conversation.begin()
+        self._seconds_left = self._deadline - time.monotonic()
+        if self._seconds_left <= 0:
+            raise self._marked(DeadlineError("the timeout has passed"))
+        return first
+
+    def data(self) -> Iterator[bytes]:
+        """The attempt's other requests."""
+        for request in self._conversation.data():
+            if self._on_progress:
+                self._on_progress(self._conversation.progress())
+            yield request
 
     def start(self, style: Style, owner: object, api: Any) -> Any:
-        """Starts an attempt, and returns what gRPC does. Route.links explains the rest."""
-        self._route.check_open()
-        links = self._route.links(owner, api)
-        conversation = self._conversation
-        first = conversation.begin()
-        left = self._deadline - time.monotonic()
-        if left <= 0:
-            raise self._marked(DeadlineError("the timeout has passed"))
-        metadata = (*self._metadata, *self._route.authorization())
+        """Starts an attempt over gRPC, and returns what that does. Route.links says the rest."""
+        route, conversation = self._route, self._conversation
+        first = self.begin()
+        count = len(route.addresses)
+        link = route.links(owner, api)[conversation.lane * count + self._turn % count]
+        metadata = [("x-request-id", self._request_id)]
+        if self._traceparent:
+            metadata.append(("traceparent", self._traceparent))
+        if authorization := route.authorization():
+            metadata.append(("authorization", authorization))
         try:
-            return links[self._turn % len(links)].stub(conversation.method, style)(
+            return link.stub(conversation.method, style)(
                 self._requests(first) if style is Style.BOTH_WAYS else first,
-                timeout=left if left < LONGEST_TIMEOUT else None,
-                metadata=metadata,
+                timeout=self._seconds_left if self._seconds_left < LONGEST_TIMEOUT else None,
+                metadata=tuple(metadata),
             )
         except ValueError:  # So gRPC says that another thread has just closed the channel.
-            self._route.check_open()
+            route.check_open()
             raise
 
-    def on_reply(self, reply: bytes) -> Sequence[Chunk]:
+    def describe(self, header: Message) -> None:
+        """Fills in a LocalCall with what gRPC would send as headers."""
+        header.request_id = self._request_id
+        if self._traceparent:
+            header.traceparent = self._traceparent
+        if authorization := self._route.authorization():
+            header.authorization = authorization
+        if self._seconds_left < LONGEST_TIMEOUT:
+            header.timeout_micros = math.ceil(self._seconds_left * 1e6)
+
+    def patience(self, last_heard: float) -> float:
+        """The most seconds to wait for a local server, which sends something each second."""
+        now = time.monotonic()
+        if now >= self._deadline:
+            raise self._marked(DeadlineError("the timeout has passed"))
+        silent_at = last_heard + (8 if self._route.settings.retry_window else 50)
+        if now >= silent_at:
+            raise LocalFailure(Status(grpc.StatusCode.UNAVAILABLE, "the server is silent"))
+        return min(self._deadline, silent_at) - now
+
+    def on_reply(self, reply: bytes | memoryview) -> Sequence[Chunk]:
         self._route.reached, self._route.last_answered = True, self._turn
         chunks = self._conversation.on_reply(reply)
         if self._on_progress and self._conversation.received:
             self._on_progress(self._conversation.progress())
         return chunks
+
+    def on_placed(self, block: Array) -> None:
+        self._conversation.on_placed(block)
+        if self._on_progress:
+            self._on_progress(self._conversation.progress())
 
     def pause_after(self, failure: grpc.RpcError) -> float:
         """The seconds to wait before the next attempt. Raises if there should be none."""
@@ -90,6 +137,8 @@ class Call:
             raise self._sending_failed from None
         self._route.check_open()
         status = status_of(failure)
+        if self._conversation.adapt_to(status.reason):
+            return 0
         self._route.reached |= bool(status.reason) or self._conversation.sent > PROOF_BYTES
         pause = self._pause_for(status)
         if status.is_broken_connection:
@@ -106,10 +155,7 @@ class Call:
         """gRPC would only log an error raised here. Ending short makes the server refuse."""
         try:
             yield first
-            for request in self._conversation.data():
-                if self._on_progress:
-                    self._on_progress(self._conversation.progress())
-                yield request
+            yield from self.data()
         except GeneratorExit:
             raise
         except BaseException as error:

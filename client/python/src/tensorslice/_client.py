@@ -5,6 +5,7 @@ import functools
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, Unpack
 
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _questions, _sinks
-from ._call import Call, share_timeout
+from ._call import Call, after_spending
 from ._comparisons import Comparable
 from ._conversation import Conversation, Style
 from ._errors import Error, InvalidArgumentError, NotFoundError
@@ -21,8 +22,9 @@ from ._fetch import Fetch
 from ._index import as_numpy_returns, not_text
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
+from ._quick_read import quick_read
 from ._route import Route, Settings
-from ._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
+from ._values import Array, Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo
 
 T = TypeVar("T")
 
@@ -30,7 +32,7 @@ ITERATION_BYTES = 4 << 20
 
 
 def connect(address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> "Client":
-    """A client of the server at HOST:PORT, a URL or unix:PATH, or of several with commas.
+    """A client of the server at HOST:PORT, a URL, unix:PATH or local:PATH, or of several.
 
     Nothing is connected until the first call.
     """
@@ -52,7 +54,9 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Array:
         """`source[index]`, as a new array, or in `out`, which must have its type and shape."""
-        return self._finish(Fetch([(source, index)], _sinks.OneArray(out)), options)
+        quick = out is None and "on_progress" not in options and quick_read(source, index)
+        read = quick or Fetch(self._route, [(source, index)], _sinks.OneArray(out))
+        return self._finish(read, options)
 
     def arange(
         self,
@@ -67,7 +71,7 @@ class Client:
     ) -> Array:
         """The values of that `Range`."""
         values = Range(start, limit, delta, dtype, like)
-        return self._finish(Fetch([values], _sinks.OneArray(out)), options)
+        return self._finish(Fetch(self._route, [values], _sinks.OneArray(out)), options)
 
     def run(
         self,
@@ -78,7 +82,7 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> builtins.list[Array]:
         """A batch in one call, all or nothing. `on_manifest` is called before any data arrives."""
-        return self._finish(Fetch(operations, _sinks.Arrays(out), on_manifest), options)
+        return self._finish(Fetch(self._route, operations, _sinks.Arrays(out), on_manifest), options)
 
     def stack(
         self,
@@ -88,7 +92,7 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Array:
         """`numpy.stack(self.run(operations))`, but each result arrives in its place."""
-        return self._finish(Fetch(operations, _sinks.Stack(out)), options)
+        return self._finish(Fetch(self._route, operations, _sinks.Stack(out)), options)
 
     def stream(
         self,
@@ -98,9 +102,13 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Generator[Chunk, None, None]:
         """A batch's results in order and in bounded memory. Closing the generator cancels it."""
-        fetch = Fetch(operations, _sinks.Chunks(), on_manifest)
+        fetch = Fetch(self._route, operations, _sinks.Chunks(), on_manifest)
         yield from self._converse(fetch, options, may_be_left=True)
         fetch.end()
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> Array:
+        """`numpy.empty`, in memory that a local server can write directly when it is an `out`."""
+        return self._route.empty(shape, dtype)
 
     def validate(self, operations: Iterable[Operation], **options: Unpack[CallOptions]) -> Manifest:
         """What running the batch would describe, or raises what it would. Moves no data."""
@@ -153,10 +161,10 @@ class Client:
 
     def delete(self, tensor: str | Stored | TensorInfo, **options: Unpack[CallOptions]) -> None:
         """Removes an upload. If `tensor` has a version, only that version."""
-        question, shares = _questions.delete(tensor), share_timeout(self._route, options)
+        question, start = _questions.delete(tensor), time.monotonic()
         if len(self._route.addresses) > 1:  # Its one attempt should go to a server that answers.
-            self.server_info(**next(shares))
-        self._finish(question, next(shares))
+            self.server_info(**options)
+        self._finish(question, after_spending(self._route, options, start))
 
     def server_info(self, **options: Unpack[CallOptions]) -> ServerInfo:
         return self._finish(_questions.server_info(), options)
@@ -201,9 +209,42 @@ class Client:
         return RemoteTensor(info.dtype, info.shape, info.name, info.version, self)
 
     def _finish(self, conversation: Conversation[T], options: CallOptions) -> T:
+        start = time.monotonic()
         for _ in self._converse(conversation, options, may_be_left="on_progress" in options):
             pass
+        if stripes := conversation.stripes():
+            self._fetch_stripes(stripes, after_spending(self._route, options, start))
         return conversation.end()
+
+    def _fetch_stripes(self, stripes: Sequence[Conversation[Any]], options: CallOptions) -> None:
+        """The first runs on this thread, and reports progress. An error ends them all."""
+        failures: builtins.list[BaseException] = []
+
+        def fetch(stripe: Conversation[Any]) -> None:
+            def on_progress(progress: Progress) -> None:
+                if failures:
+                    raise CancelledError
+                if report and not stripe.lane:
+                    report(progress)
+
+            try:
+                for _ in self._converse(stripe, options | {"on_progress": on_progress}, True):
+                    pass
+            except BaseException as failure:
+                failures.append(failure)
+
+        report = options.get("on_progress")
+        with ThreadPoolExecutor(len(stripes)) as threads:
+            others = [threads.submit(fetch, stripe) for stripe in stripes[1:]]
+            fetch(stripes[0])
+            try:
+                wait(others)
+            except BaseException as interruption:
+                failures.append(interruption)
+        if failures:
+            raise failures[0]
+        if report:
+            report(stripes[0].progress())
 
     def _converse(
         self, conversation: Conversation[Any], options: CallOptions, may_be_left: bool
@@ -216,6 +257,17 @@ class Client:
             style = Style.BOTH_WAYS
         while True:
             try:
+                if local := self._route.local:
+                    steps = local.attempt(call, conversation)
+                    try:
+                        for step in steps:
+                            if isinstance(step, Chunk):
+                                yield step
+                            else:
+                                step[0].wait(step[1], step[2])
+                        return
+                    finally:
+                        steps.close()
                 attempt = call.start(style, os.getpid(), grpc)
                 if style is Style.UNARY:
                     yield from call.on_reply(attempt)

@@ -1,16 +1,23 @@
 """The conversation that runs a batch."""
 
+import copy
+import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from . import _wire
 from ._batch import Batch
 from ._conversation import COMPUTE, Conversation, Style
 from ._errors import inconsistent_reply
 from ._operations import Operation
+from ._route import Route
 from ._sinks import Sink
-from ._values import Chunk, Manifest
+from ._values import Array, Chunk, Manifest, Progress
 from ._wire import Message, v1
+
+if TYPE_CHECKING:
+    from ._local_server import LocalServer
+    from ._pool import Target
 
 T = TypeVar("T")
 
@@ -18,16 +25,22 @@ T = TypeVar("T")
 MAX_RUN_BYTES = 256 << 10
 MAX_RUN_OPERATIONS = 16
 
+MIN_PLACED_BYTES = 64 << 10  # A local server sends less than this sooner than it can be leased.
+MIN_STRIPE_BYTES = 4 << 20
+
 
 class Fetch(Conversation[T]):
     """Picks the call that suits the sizes, and delivers each byte of the results exactly once.
 
     Once the results are described, later attempts ask for the same versions. `Stream` then resumes
     at an offset. `Exchange` cannot, so it starts over, and what is known already is dropped.
+
+    A striped read fetches its start, and then copies of it each fetch a part of the rest.
     """
 
     def __init__(
         self,
+        route: Route,
         operations: Iterable[Operation],
         sink: Sink[T],
         on_manifest: Callable[[Manifest], object] | None = None,
@@ -36,14 +49,20 @@ class Fetch(Conversation[T]):
         self._request = v1.StreamRequest()
         batch = self._batch = Batch(operations, self._request.batch, send_data=True)
         small = batch.byte_bound is not None and batch.byte_bound <= MAX_RUN_BYTES
+        self._max_stripes = route.stripes
+        self._end = 0  # The bytes from here on are not wanted, unless it is 0.
+        self._stripes: list[Self] = []
         if batch.streamed:
             # A later attempt must send the same bytes.
             arrays = [each.copy() if sink.overwrites(each) else each for each in batch.streamed]
             super().__init__(COMPUTE + "Exchange", Style.BOTH_WAYS, arrays)
-        elif small and len(batch) <= MAX_RUN_OPERATIONS:
+        elif small and len(batch) <= MAX_RUN_OPERATIONS and not route.local:
             super().__init__(COMPUTE + "Run", Style.UNARY)
         else:
             super().__init__(COMPUTE + "Stream", Style.DOWNLOAD)
+            self.may_be_placed = sink.is_random_access
+            if sink.is_random_access and route.stripes > 1:
+                self._end = MIN_STRIPE_BYTES
         self.sent = batch.inline_bytes
         self.to_send += batch.inline_bytes
         self._sink = sink
@@ -53,13 +72,50 @@ class Fetch(Conversation[T]):
     def begin(self) -> bytes:
         if self._manifest:
             self._batch.pin(self._manifest)
-        self._offset = self._request.offset = self.received if self.style is Style.DOWNLOAD else 0
+        self._offset = self.received if self.style is Style.DOWNLOAD else 0
         self._arriving = v1.Manifest()
         self._described = False
         request: bytes = self._request.SerializeToString()
+        if self._offset or self._end:
+            request += v1.StreamRequest(offset=self._offset, end=self._end).SerializeToString()
         return request
 
-    def on_reply(self, reply: bytes) -> Sequence[Chunk]:
+    def adapt_to(self, reason: str) -> bool:
+        if reason != "MALFORMED_MESSAGE" or not self._end or self._manifest:
+            return False
+        self._end = 0  # A server of the first release refuses the field.
+        return True
+
+    def choose_target(self, server: "LocalServer") -> "Target | None":
+        if not self.may_be_placed or self.received:
+            return None
+        if (out := self._sink.out_bytes()) is not None and (direct := server.locate(out)):
+            return direct if self._manifest else None  # It must first be known to fit.
+        size = self.to_receive if self._manifest else self._batch.byte_bound or 0
+        return server.lease(size) if size > MIN_PLACED_BYTES else None
+
+    def on_placed(self, block: Array) -> None:
+        if not self._described or self.received or len(block) < self.to_receive:
+            raise inconsistent_reply("its results are not where it says")
+        self._sink.adopt(block[: self.to_receive])
+        self.received = self.to_receive
+
+    def stripes(self) -> Sequence[Conversation[Any]]:
+        if self._end and self._end == self.received < self.to_receive:
+            left = self.to_receive - self.received
+            count = min(max(left // MIN_STRIPE_BYTES, 1), self._max_stripes)
+            bounds = [self.received + left * lane // count for lane in range(count + 1)]
+            for lane, (begin, end) in enumerate(itertools.pairwise(bounds)):
+                self._stripes.append(stripe := copy.copy(self))
+                stripe.lane, stripe.received, stripe._end = lane, begin, end
+        return self._stripes
+
+    def progress(self) -> Progress:
+        missing = sum([stripe._end - stripe.received for stripe in self._stripes])
+        received = self.to_receive - missing if self._stripes else self.received
+        return Progress(self.sent, self.to_send, received, self.to_receive)
+
+    def on_reply(self, reply: bytes | memoryview) -> Sequence[Chunk]:
         if self.style is Style.UNARY:
             whole = _wire.parse(v1.RunResponse, reply)
             self._describe(whole)
@@ -73,7 +129,8 @@ class Fetch(Conversation[T]):
         return self._deliver(offset, data) if data else ()
 
     def end(self) -> T:
-        if not self._described or self.received != self.to_receive:
+        received = self.progress().received if self._stripes else self.received
+        if not self._described or received != self.to_receive:
             raise inconsistent_reply("it ended early")
         return self._sink.close()
 
@@ -100,5 +157,6 @@ class Fetch(Conversation[T]):
         if self._offset > self.to_receive:
             raise inconsistent_reply("it has more bytes than its results take")
         fresh = data[self.received - offset :]
+        chunks = self._sink.take(self.received, fresh)
         self.received += len(fresh)
-        return self._sink.take(fresh)
+        return chunks

@@ -28,6 +28,8 @@ class ClientOptions(TypedDict, total=False):
     token_file: FilePath | None  # Read for each call, so that the token can be rotated.
     timeout: float | None  # In seconds, for each call that names none. By default there is none.
     retry_window: float  # Seconds to keep trying, counted from a call's last progress: 10.
+    stripes: int  # How many connections share a read of over 4 MiB into arrays: 1, and at most 64.
+    shared_memory: int  # The most bytes that results over local:PATH may share with it: 2 GiB.
 
 
 class CallOptions(TypedDict, total=False):

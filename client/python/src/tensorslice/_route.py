@@ -7,17 +7,23 @@ import random
 import re
 import time
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
+import numpy as np
+from numpy.typing import DTypeLike
 
 from ._address import Address, parse_addresses
 from ._conversation import Style
 from ._errors import ClosedError, InvalidArgumentError
 from ._options import FilePath, Tls
+from ._values import Array
+
+if TYPE_CHECKING:
+    from ._local_server import LocalServer
 
 _LOOPBACK = re.compile(r"(dns:/*)?(localhost\b|127\.|\[::1])")
 _PRINTABLE = re.compile(r"[ -~]{1,4096}")
@@ -54,6 +60,8 @@ class Settings:
     token_file: FilePath | None = None
     timeout: float | None = None
     retry_window: float = 10.0
+    stripes: int = 1
+    shared_memory: int = 2 << 30
 
     def with_absolute_paths(self) -> "Settings":
         """The files are read again later, perhaps from another directory."""
@@ -131,6 +139,17 @@ class Route:
             raise InvalidArgumentError("give a token or a token_file, not both")
         if not settings.retry_window >= 0:
             raise InvalidArgumentError(f"retry_window cannot be {settings.retry_window}")
+        if settings.stripes not in range(1, 65):
+            raise InvalidArgumentError(f"stripes must be from 1 to 64, not {settings.stripes}")
+        if not 0 <= settings.shared_memory <= 16 << 30:
+            raise InvalidArgumentError("shared_memory must be from 0 to 16 GiB, in bytes")
+        self.local: LocalServer | None = None
+        if self.addresses[0].is_local:
+            from . import _local_server  # Only now, since it needs Linux.
+
+            path = self.addresses[0].target
+            self.local = _local_server.LocalServer(path, int(settings.shared_memory))
+        self.stripes = 1 if self.local else settings.stripes
         self.authorization()  # A bad token is reported now.
         self.reached = reached  # Whether any server has ever answered, or taken data.
         self.closed = False
@@ -155,7 +174,9 @@ class Route:
 
     def next_turn(self) -> int:
         """Addresses take turns, but those whose connection broke just now are passed over."""
-        now, count = time.monotonic(), len(self.addresses)
+        if (count := len(self.addresses)) == 1:
+            return 0
+        now = time.monotonic()
         for _ in range(count):
             if self._avoided_until[(turn := next(self._turns)) % count] <= now:
                 return turn
@@ -166,19 +187,23 @@ class Route:
         position, now = turn % len(self.addresses), time.monotonic()
         self._avoided_until[position] = now + _CONNECT_TIMEOUT + 1
 
-    def authorization(self) -> list[tuple[str, str]]:
+    def authorization(self) -> str:
+        """The value of that header, which is empty if there is no token."""
         file = self.settings.token_file
         token = self.settings.token if file is None else _read_token(file)
-        if token is None:
-            return []
-        return [("authorization", "Bearer " + header_value("a token", token))]
+        return "" if token is None else "Bearer " + header_value("a token", token)
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
+        array = np.empty(shape, dtype)
+        target = self.local and not array.dtype.hasobject and self.local.lease(array.nbytes)
+        return np.ndarray(array.shape, array.dtype, target.block) if target else array
 
     def check_open(self) -> None:
         if self.closed:
             raise ClosedError("the client is closed")
 
     def links(self, owner: object, api: Any) -> list[Link]:
-        """A link for each address, made with `grpc` or `grpc.aio` when `owner` first asks.
+        """A link for each lane and address, made with `grpc` or `grpc.aio` when `owner` first asks.
 
         A channel belongs to the process, or the event loop, that made it. A forked child holds on
         to its parent's, but never touches them.
@@ -188,12 +213,14 @@ class Route:
         for other in list(self._links):
             if isinstance(other, AbstractEventLoop) and other.is_closed():
                 self._links.pop(other, None)
-        links = [Link(self._connect(address, api)) for address in self.addresses]
+        links = [Link(self._connect(address, api)) for address in self.addresses * self.stripes]
         return self._links.setdefault(owner, links)
 
     def close(self, owner: object) -> list[Any]:
         """Refuses further calls. Returns the channels that `owner` should close."""
         self.closed = True
+        if self.local:
+            self.local.close()
         return [link.channel for link in self._links.pop(owner, ())]
 
     def _connect(self, address: Address, api: Any) -> Any:

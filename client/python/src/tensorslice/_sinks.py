@@ -1,7 +1,9 @@
 """Where the bytes of a batch's results go."""
 
+import bisect
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -14,49 +16,51 @@ T = TypeVar("T")
 
 
 class Sink(ABC, Generic[T]):
+    is_random_access = False  # Whether several threads may give it bytes at once, in any order.
+
     def overwrites(self, array: Array) -> bool:
         return False
 
-    @abstractmethod
+    def out_bytes(self) -> Array | None:
+        """The caller's memory, if all of the results belong there just as they arrive."""
+        return None
+
     def open(self, results: Sequence[TensorSpec]) -> None:
         """Called once, before any bytes."""
+        self._results = results
+        self._starts = [0, *itertools.accumulate([spec.nbytes for spec in results])]
 
     @abstractmethod
-    def take(self, data: memoryview) -> Sequence[Chunk]:
-        """Takes the next bytes, which may span results. Returns what to hand the caller at once."""
+    def take(self, offset: int, data: memoryview) -> Sequence[Chunk]:
+        """Takes bytes, which may span results. Returns what to hand the caller at once."""
+
+    def adopt(self, block: Array) -> None:
+        """Takes all the bytes, and may keep them."""
+        self.take(0, block.data)
 
     @abstractmethod
     def close(self) -> T:
         """Called once all bytes are there."""
 
-
-class _Cursor:
-    """Cuts consecutive bytes at the ends of parts with the given sizes."""
-
-    def __init__(self, sizes: list[int]) -> None:
-        self._sizes = sizes
-        self._part = self._offset = 0
-
-    def cut(self, data: memoryview) -> list[tuple[int, int, memoryview]]:
-        """Each piece's part, its offset there, and its bytes."""
-        pieces = []
+    def _cut(self, offset: int, data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
+        """Each piece's result, its offset there, and its bytes."""
         while data:
-            room = self._sizes[self._part] - self._offset
-            if room == 0:
-                self._part, self._offset = self._part + 1, 0
-                continue
-            piece, data = data[:room], data[room:]
-            pieces.append((self._part, self._offset, piece))
-            self._offset += len(piece)
-        return pieces
+            result = bisect.bisect(self._starts, offset) - 1
+            room = self._starts[result + 1] - offset
+            yield result, offset - self._starts[result], data[:room]
+            offset, data = offset + room, data[room:]
 
 
 class _Filling(Sink[T]):
     """Fills new arrays, or the caller's. One of those that is laid out unlike the wire is written
     at the end, from a copy."""
 
+    is_random_access = True
+
     def __init__(self, out: Sequence[Array] | None) -> None:
         self._out = None if out is None else list(out)
+        self._arrays: list[Array] | None = None
+        self._bytes: list[Array] = []
         for array in self._out or ():
             if not isinstance(array, np.ndarray):
                 raise TypeError(f"out must be a numpy.ndarray, not {type(array).__name__}")
@@ -68,29 +72,54 @@ class _Filling(Sink[T]):
     def overwrites(self, array: Array) -> bool:
         return any(np.may_share_memory(array, out) for out in self._out or ())
 
-    def open(self, results: Sequence[TensorSpec]) -> None:
-        if self._out is None:
-            self._arrays = [np.empty(spec.shape, spec.dtype) for spec in results]
-        elif len(self._out) == len(results):
-            self._arrays = list(map(_landing, self._out, results))
-        else:
-            raise InvalidArgumentError(f"out has {len(self._out)} arrays, not {len(results)}")
-        self._bytes = [np.asarray(array).reshape(-1).view(np.uint8) for array in self._arrays]
-        self._cursor = _Cursor([len(each) for each in self._bytes])
+    def out_bytes(self) -> Array | None:
+        if self._out and len(self._out) == 1 and _is_dense(self._out[0]):
+            return _bytes_in(self._out[0])
+        return None
 
-    def take(self, data: memoryview) -> Sequence[Chunk]:
-        for part, offset, piece in self._cursor.cut(data):
+    def open(self, results: Sequence[TensorSpec]) -> None:
+        super().open(results)
+        if self._out is None:
+            return
+        if len(self._out) != len(results):
+            raise InvalidArgumentError(f"out has {len(self._out)} arrays, not {len(results)}")
+        self._arrays = list(map(_landing, self._out, results))
+
+    def take(self, offset: int, data: memoryview) -> Sequence[Chunk]:
+        self._bytes = self._bytes or list(map(_bytes_in, self._landings()))
+        for result, at, piece in self._cut(offset, data):
             # Unlike a memoryview, NumPy lets other threads run while it copies.
-            self._bytes[part][offset : offset + len(piece)] = np.frombuffer(piece, np.uint8)
+            self._bytes[result][at : at + len(piece)] = np.frombuffer(piece, np.uint8)
         return ()
+
+    def adopt(self, block: Array) -> None:
+        if self._out is None:
+            places = zip(self._results, self._starts, strict=False)
+            arrays = [np.ndarray(spec.shape, spec.dtype, block, start) for spec, start in places]
+            self._arrays = [each if each.flags.aligned else each.copy() for each in arrays]
+        elif (out := self.out_bytes()) is None or not np.may_share_memory(out, block):
+            super().adopt(block)
+
+    def _landings(self) -> list[Array]:
+        if self._arrays is None:
+            self._arrays = [np.empty(spec.shape, spec.dtype) for spec in self._results]
+        return self._arrays
 
     def _filled(self) -> list[Array]:
         if self._out is None:
-            return self._arrays
-        for out, array in zip(self._out, self._arrays, strict=True):
+            return self._landings()
+        for out, array in zip(self._out, self._landings(), strict=True):
             if out is not array:
                 out[...] = array
         return self._out
+
+
+def _is_dense(array: Array) -> bool:
+    return array.flags.c_contiguous and array.dtype.isnative
+
+
+def _bytes_in(array: Array) -> Array:
+    return np.asarray(array).reshape(-1).view(np.uint8)
 
 
 def _landing(out: Array, spec: TensorSpec) -> Array:
@@ -99,7 +128,7 @@ def _landing(out: Array, spec: TensorSpec) -> Array:
         raise InvalidArgumentError(
             f"out is {out.dtype} {out.shape}, but the result is {spec.dtype} {spec.shape}"
         )
-    return out if out.flags.c_contiguous and out.dtype.isnative else np.empty(spec.shape, dtype)
+    return out if _is_dense(out) else np.empty(spec.shape, dtype)
 
 
 class Arrays(_Filling[list[Array]]):
@@ -140,17 +169,13 @@ class Stack(OneArray):
 class Chunks(Sink[None]):
     """Keeps nothing: hands each piece on as it comes."""
 
-    def open(self, results: Sequence[TensorSpec]) -> None:
-        self._results = results
-        self._cursor = _Cursor([spec.nbytes for spec in results])
-
-    def take(self, data: memoryview) -> Sequence[Chunk]:
+    def take(self, offset: int, data: memoryview) -> Sequence[Chunk]:
         chunks = []
-        for result, offset, piece in self._cursor.cut(data):
+        for result, at, piece in self._cut(offset, data):
             dtype = self._results[result].dtype
             # Within its message a piece is neither aligned nor writable.
             values = np.frombuffer(piece, np.uint8).copy().view(dtype)
-            chunks.append(Chunk(result, offset // dtype.itemsize, values))
+            chunks.append(Chunk(result, at // dtype.itemsize, values))
         return chunks
 
     def close(self) -> None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from grpc import StatusCode
+from grpc import RpcError, StatusCode
 
-from ._wire import standard
+from ._wire import Message, parse, standard
 
 _CODES = {code.value[0]: code for code in StatusCode}
 _TRANSPORT_CODES = (
@@ -36,18 +36,34 @@ class Status:
         return not self.reason and self.code in _TRANSPORT_CODES
 
 
+class LocalFailure(RpcError):  # type: ignore[misc]
+    """How an attempt over the local transport fails. Its one argument is the Status."""
+
+
+def parse_status(body: bytes) -> Status:
+    """Takes a google.rpc.Status."""
+    message = parse(standard.RpcStatus, body)
+    status = Status(code_of(message.code), message.message or code_of(message.code).name)
+    with suppress(DecodeError):
+        _read_details(message, status)
+    return status
+
+
 def status_of(failure: Any) -> Status:
     """Takes the grpc.RpcError of a blocking or an asyncio call."""
+    if isinstance(failure, LocalFailure):
+        known: Status = failure.args[0]
+        return known
     status = Status(failure.code(), failure.details() or failure.code().name)
     for key, value in failure.trailing_metadata() or ():
         if key == "grpc-status-details-bin":
             with suppress(DecodeError):  # A proxy may have written anything there.
-                _read_details(value, status)
+                _read_details(standard.RpcStatus.FromString(value), status)
     return status
 
 
-def _read_details(trailer: bytes, status: Status) -> None:
-    for detail in standard.RpcStatus.FromString(trailer).details:
+def _read_details(message: Message, status: Status) -> None:
+    for detail in message.details:
         if detail.type_url == "type.googleapis.com/google.rpc.ErrorInfo":
             info = standard.RpcErrorInfo.FromString(detail.value)
             if info.domain == "tensorslice":

@@ -70,7 +70,7 @@ def data_type_of(dtype: DTypeLike) -> int:
 
 
 @functools.cache
-def _dtype_of(data_type: int) -> np.dtype[Any]:
+def dtype_of(data_type: int) -> np.dtype[Any]:
     name = next((name for name, number in _DATA_TYPES.items() if number == data_type), None)
     if name is None:
         text = f"the server's type number {data_type} needs a newer client"
@@ -85,7 +85,7 @@ def _dtype_of(data_type: int) -> np.dtype[Any]:
 
 def spec_of(message: Message) -> TensorSpec:
     """Of a TensorSpec or a Tensor message."""
-    return TensorSpec(_dtype_of(message.data_type), message.shape[:])
+    return TensorSpec(dtype_of(message.data_type), message.shape[:])
 
 
 def parse(kind: Any, reply: bytes | memoryview) -> Message:
@@ -124,7 +124,7 @@ def _fields(data: memoryview) -> dict[int, Any]:
 _NOTHING = memoryview(b"")
 
 
-def parse_stream_reply(reply: bytes) -> tuple[Message | None, int, memoryview]:
+def parse_stream_reply(reply: bytes | memoryview) -> tuple[Message | None, int, memoryview]:
     """A StreamResponse's manifest, offset and data. Protobuf would copy the data twice."""
     try:
         fields = _fields(memoryview(reply))
@@ -135,15 +135,15 @@ def parse_stream_reply(reply: bytes) -> tuple[Message | None, int, memoryview]:
         raise inconsistent_reply("it does not parse") from None
 
 
-def data_request(piece: Array) -> bytes:
-    """An UploadRequest or ExchangeRequest that holds `piece`, which is one of `pieces`."""
-    header = bytearray([2 << 3 | 2])  # Field 2, with a length.
-    size = len(piece)
+def field(number: int, value: bytes | memoryview) -> bytes:
+    """A field with a length, whose number is below 16."""
+    size = len(value)
+    header = [number << 3 | 2]
     while size >= 0x80:
         header.append(size & 0x7F | 0x80)
         size >>= 7
     header.append(size)
-    return b"".join((header, piece.data))
+    return bytes(header) + value
 
 
 def array_of(tensor: Any) -> Array:

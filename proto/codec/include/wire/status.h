@@ -1,6 +1,7 @@
 // Errors on the wire: the code, the text, and the details as google.rpc's ErrorInfo and RetryInfo.
 #pragma once
 
+#include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/status.h>
 
 #include <string>
@@ -16,5 +17,9 @@ std::string TextOf(const absl::Status& status);
 // These convert an error with its details. Details from another domain than ours are ignored.
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);
+
+// These convert a status to and from a google.rpc.Status, which is empty for OK.
+grpc::ByteBuffer EncodeStatus(const absl::Status& status);
+grpc::Status DecodeStatus(const grpc::ByteBuffer& message);
 
 }  // namespace tensorslice::wire

@@ -1,6 +1,6 @@
 // Takes one batch from its sources to its last byte, and knows no transport:
 //
-//   open -> plan -> (take inputs) -> admit -> compute and deliver -> end
+//   open -> plan -> (take inputs, or a destination) -> admit -> compute and deliver -> end
 //
 // A transport decodes the batch, calls Start, and converts what its sink is told. To cancel, it
 // requests the call's stop. The sink's OnEnd then comes once the running steps have noticed.
@@ -24,6 +24,7 @@ enum class Goal : uint8_t {
   kCollect,   // The sink keeps all chunks until the end.
   kStream,    // The sink lets go of each chunk before it asks for the next.
   kExchange,  // The same, after it has supplied the bytes of the sources that are only a spec.
+  kPlace,     // The sink may name memory for the whole output. Otherwise it is a kStream.
 };
 
 class Request final : private StepChain {
@@ -38,6 +39,9 @@ class Request final : private StepChain {
     // come, it may simply be destroyed.
     virtual void OnReadyForInputs() {}
 
+    // The request now waits in the same way for Place.
+    virtual void OnReadyToPlace(int64_t /*bytes*/) {}
+
    protected:
     ~Sink() = default;
   };
@@ -47,8 +51,12 @@ class Request final : private StepChain {
       : StepChain(std::move(call)), goal_(goal), sink_(sink) {}
 
   // Call it once, on a thread that may spend time in proportion to the batch. `owner` keeps the
-  // bytes of its inline sources alive. The output starts at byte `offset`.
-  void Start(Batch batch, std::shared_ptr<const void> owner, int64_t offset = 0);
+  // bytes of its inline sources alive. Only the `wanted` bytes of the output are made.
+  void Start(Batch batch, std::shared_ptr<const void> owner, OutputRange wanted = {});
+
+  // Writes the output to `destination`, which has its size, and then ends with an empty chunk. With
+  // no destination, the output is streamed.
+  void Place(std::span<std::byte> destination);
 
   // Call these two on a thread for Work::kWrite. After an error from Append, destroy the request.
   absl::Status Append(std::span<const std::byte> bytes) { return inputs_->Append(bytes); }
@@ -58,19 +66,23 @@ class Request final : private StepChain {
   void OnDelivered(bool ok) { results_->OnDelivered(ok); }
 
  private:
-  absl::Status OpenAndPlan();
+  absl::Status PlanOver(Sources sources);
   absl::Status CheckRunnable() const;
   absl::Status PrepareForInputs();
   Demand DemandOfResults() const;
-  absl::Status StartResults(Work work);
+  int64_t SlotCount() const;
+  absl::Status AdmitResults();
+  absl::Status StartResults();
   void Fail(const absl::Status& error) override { sink_.OnEnd(error); }
 
   const Goal goal_;
   Sink& sink_;
   Batch batch_;
   std::shared_ptr<const void> owner_;
-  int64_t offset_ = 0;
+  OutputRange wanted_;
   std::optional<Job> job_;
+  Demand demand_of_write_;
+  std::span<std::byte> destination_;
   std::optional<Inputs> inputs_;
   std::optional<ResultStream> results_;
 };

@@ -2,7 +2,7 @@
 // is one chunk, or a band of several.
 //
 // Nothing waits. Each event (a slot is computed, a chunk is delivered) updates the state and starts
-// what has become possible, so a sink that stalls holds kMaxSlots buffers and no thread. Until the
+// what has become possible, so a sink that stalls holds a few buffers and no thread. Until the
 // end, a task or a chunk is always outstanding; that is why cancelling needs only a flag.
 #pragma once
 
@@ -16,9 +16,15 @@
 
 namespace tensorslice::server {
 
+// Bytes [begin, end) of a job's output. Either may lie within an element.
+struct OutputRange {
+  int64_t begin = 0;
+  int64_t end = INT64_MAX;
+};
+
 struct OutputChunk {
   int64_t offset = 0;
-  SharedBytes data;  // It keeps the call's ticket alive, and is empty only if there is no output.
+  SharedBytes data;  // It keeps the call's ticket alive, and only the last chunk may be empty.
 };
 
 // It gets one call at a time, on any thread, and must not block.
@@ -38,13 +44,19 @@ class ResultSink {
 
 class ResultStream {
  public:
-  // One slot is being delivered while two are on their way.
-  static constexpr int64_t kMaxSlots = 3;
+  static constexpr int64_t kStreamSlots = 3;
 
-  // The references must outlive the stream. It starts at byte `offset` of the job's output, and
-  // computes with threads for `work`. Unless `cuts_bands`, a chunk may be a whole band.
-  ResultStream(const CallContext& call, const Job& job, Work work, int64_t offset, bool cuts_bands,
-               ResultSink& sink);
+  struct Options {
+    Work work;  // It decides which threads compute.
+    OutputRange wanted;
+    int64_t max_slots;
+    bool cuts_bands;  // Unless it is set, a chunk may be a whole band.
+    // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
+    std::span<std::byte> destination;
+  };
+
+  // The references must outlive the stream.
+  ResultStream(const CallContext& call, const Job& job, const Options& options, ResultSink& sink);
 
   // Computes the first slot on this thread, which must suit the work. Call it once.
   void Start();
@@ -61,16 +73,16 @@ class ResultStream {
 
   Slot& AddSlot() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PostMoreSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<SharedBytes> Allocate(int64_t bytes) const;
+  absl::StatusOr<SharedBytes> MemoryFor(const Slot& slot) const;
   void Compute(Slot& slot);
+  void DropPlacedSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Releases `lock`, which holds mutex_, and then calls the sink if that has become possible.
   void Advance(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const CallContext& call_;
   const Job& job_;
-  const Work work_;
-  const bool cuts_bands_;
+  const Options options_;
   ResultSink& sink_;
 
   Mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,8 +15,10 @@ namespace tensorslice::server {
 class Listener {
  public:
   // `address` is HOST:PORT or unix:PATH. Port 0 picks a free one, and 0.0.0.0 includes IPv6. Fails,
-  // with the system's reason, if the address is malformed or any part of it is taken.
-  static absl::StatusOr<Listener> Open(const std::string& address);
+  // with the system's reason, if the address is malformed or any part of it is taken. A Unix
+  // socket has `permissions` before anyone can connect, or else those that the umask leaves.
+  static absl::StatusOr<Listener> Open(const std::string& address,
+                                       std::optional<mode_t> permissions = std::nullopt);
 
   Listener(Listener&&) = default;
   ~Listener();
@@ -39,7 +42,7 @@ class Listener {
  private:
   Listener() = default;
 
-  absl::Status Bind(const std::string& address);
+  absl::Status Bind(const std::string& address, std::optional<mode_t> permissions);
 
   std::vector<io::File> sockets_;
   std::string address_;

@@ -25,9 +25,11 @@ inline constexpr int64_t kMinMemoryLimit = int64_t{64} << 20U;
 // docs/running.md explains each of these, under the name of its flag.
 struct ServerOptions {
   std::string listen = "127.0.0.1:50051";
+  std::string local_listen;
   std::string metrics_listen;
   int threads = 0;
   int64_t memory_limit = 0;
+  std::optional<int64_t> shared_memory_limit;
   int64_t chunk_bytes = int64_t{1} << 20U;
   absl::Duration stall_timeout = absl::Seconds(60);
   absl::Duration max_connection_age;
@@ -41,7 +43,7 @@ struct ServerOptions {
 // Checks `options`, and fills in those that follow from what the process may use.
 absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options);
 
-// The gRPC server, with its store, health, reflection and metrics.
+// The server, with its transports, store, health, reflection and metrics.
 class Server {
  public:
   // Returns once it is listening. The references must outlive the server.

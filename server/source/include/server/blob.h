@@ -40,9 +40,6 @@ class Blob {
   // Guesses whether the blob is in this machine's memory: no reader has called NoteWait of late.
   virtual bool IsWarm() const = 0;
   virtual void NoteWait() const = 0;
-
-  // Whether its name should still lead to it. This does not block if the blob is warm.
-  virtual bool IsCurrent() const = 0;
 };
 
 using BlobPointer = std::shared_ptr<const Blob>;

@@ -32,7 +32,6 @@ class FileBlob final : public Blob {
   absl::Status Verify() const override;
   bool IsWarm() const override;
   void NoteWait() const override;
-  bool IsCurrent() const override;
 
  private:
   using Clock = std::chrono::steady_clock;

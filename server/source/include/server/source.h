@@ -77,8 +77,8 @@ class Opener {
   // Holding the result keeps its bytes available, whatever happens to its name. This may block.
   virtual absl::StatusOr<SourcePointer> Open(const Stored& tensor) = 0;
 
-  // Guesses, without blocking, whether opening the name is brief or a read.
-  virtual Work WorkOfOpening(const std::string& name) = 0;
+  // Does the same if that is unlikely to block, and cannot fail. Otherwise it returns null.
+  virtual SourcePointer OpenIfBrief(const Stored& tensor) = 0;
 };
 
 }  // namespace tensorslice::server

@@ -48,7 +48,7 @@ class Upload {
   virtual absl::StatusOr<TensorInfo> Commit() = 0;
 };
 
-// It is thread-safe. Every call but WorkOfOpening may block on the file system.
+// It is thread-safe. Every call but OpenIfBrief may block on the file system.
 class Store : public Opener {
  public:
   // Parsed headers and folders count against the memory of `admission`.

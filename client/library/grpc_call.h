@@ -7,8 +7,7 @@
 // A unary call goes from begin to finish in one operation, at half the cost.
 //
 // One operation is outstanding at a time, tagged with the call, and whoever polls the completion
-// queue passes its outcome to OnOperationDone. A blocking call polls a queue of its own, which
-// saves a change of thread; asynchronous calls share one.
+// queue passes its outcome to OnOperationDone.
 #pragma once
 
 #include <grpcpp/alarm.h>
@@ -20,19 +19,18 @@
 #include <optional>
 #include <stop_token>
 
-#include "conversation.h"
-#include "retry_policy.h"
-#include "server_set.h"
+#include "attempts.h"
+#include "channels.h"
 #include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::client {
 
-// One thread at a time may use a Call. Only the stop tokens reach it from other threads.
-class Call {
+// One thread at a time may use a GrpcCall. Only the stop tokens reach it from other threads.
+class GrpcCall {
  public:
-  // The three references must outlive the call.
-  Call(ServerSet& servers, grpc::CompletionQueue& queue, Conversation& conversation,
-       CallOptions options);
+  // The references must outlive the call.
+  GrpcCall(ServerSet& servers, Channels& channels, grpc::CompletionQueue& queue,
+           Conversation& conversation, CallOptions options);
 
   // Exactly one of these must be called. Start begins the first attempt on this thread, and
   // StartFromQueue leaves that to the thread that polls the queue.
@@ -55,9 +53,8 @@ class Call {
 
   // Replaces the last attempt's context, and returns the new one, which lasts until the next
   // attempt.
-  absl::StatusOr<grpc::ClientContext*> MakeContext() ABSL_LOCKS_EXCLUDED(mutex_);
+  grpc::ClientContext* MakeContext() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  absl::StatusOr<Conversation::Request> NextRequest();
   void Write(const Conversation::Request& request);
   void OnWritten();
   void Read();
@@ -67,22 +64,15 @@ class Call {
   // that error becomes the outcome.
   void Finish(absl::Status own_error = absl::OkStatus());
   void OnFinished();
-
-  // Tries again, at once or after a pause, or else sets the outcome to the error.
-  void OnFailure();
   void Pause(absl::Duration delay) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status ReportProgress();
-  absl::Status CheckNotStopped() const;
 
   // Cancels the pause or the attempt that is under way. Any thread may call it.
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
 
   ServerSet& servers_;
+  Channels& channels_;
   grpc::CompletionQueue& queue_;
-  Conversation& conversation_;
-  const CallOptions options_;
-  const absl::Time deadline_;
-  RetryPolicy retries_;
+  Attempts attempts_;
 
   Awaiting awaiting_ = Awaiting::kPause;
 

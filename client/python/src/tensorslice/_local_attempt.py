@@ -1,0 +1,138 @@
+"""One attempt at a call over the local transport. It never waits, so both clients share it."""
+
+import time
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+from grpc import StatusCode
+
+from ._conversation import Conversation, Style
+from ._local_link import (
+    ASK,
+    CALL,
+    CLOSING,
+    HEADER,
+    HEARTBEAT,
+    LAST_MESSAGE,
+    MESSAGE,
+    PLACED,
+    RANGE,
+    Link,
+)
+from ._pool import Target
+from ._status import LocalFailure, Status, parse_status
+from ._values import Chunk
+from ._wire import v1
+
+if TYPE_CHECKING:
+    from ._call import Call
+    from ._local_server import LocalServer
+
+# The link, whether to wait for room to write as well as for input, and the most seconds to wait.
+Wait = tuple[Link, bool, float]
+
+
+def attempt(
+    server: "LocalServer", call: "Call", conversation: Conversation[Any]
+) -> Generator[Wait | Chunk, None, None]:
+    """Yields what to wait for, and what to hand the caller. Raises LocalFailure as gRPC would."""
+    requests = _frames(call, conversation)
+    first, link = next(requests), None
+    target = conversation.choose_target(server)
+    try:
+        link, unsent = _send_first(server, call, conversation, first, target)
+        heard = time.monotonic()
+        while True:
+            if unsent or (unsent := memoryview(next(requests, b""))):
+                try:
+                    unsent = unsent[link.socket.send(unsent) :]
+                    heard = time.monotonic()
+                    if not unsent:
+                        unsent = memoryview(next(requests, b""))
+                except BlockingIOError:
+                    pass
+                except ConnectionError:  # The server has said why, or else reading will fail too.
+                    unsent, requests = memoryview(b""), iter(())
+            yield link, bool(unsent), call.patience(heard)
+            for kind, body in _receive(link):
+                if kind == MESSAGE:
+                    yield from call.on_reply(body)
+                elif kind == ASK:
+                    target = conversation.choose_target(server)
+                    unsent = memoryview(_answer(link, target))
+                elif kind != HEARTBEAT:
+                    written, target = target, None
+                    failure = parse_status(bytes(body)) if body else None
+                    if kind != CLOSING:
+                        server.keep(link)
+                    link = None
+                    if failure:
+                        raise LocalFailure(failure)
+                    if kind == PLACED and written:
+                        call.on_placed(written.collect())
+                    return
+                heard = time.monotonic()
+    finally:
+        if link:
+            link.socket.close()
+            if target:
+                target.abandon()
+
+
+def _broken(error: OSError) -> LocalFailure:
+    return LocalFailure(Status(StatusCode.UNAVAILABLE, error.strerror or str(error)))
+
+
+def _frames(call: "Call", conversation: Conversation[Any]) -> Iterator[bytes]:
+    request = call.begin()
+    if conversation.style is Style.BOTH_WAYS:
+        for following in call.data():
+            yield HEADER.pack(len(request), MESSAGE) + request
+            request = following
+    yield HEADER.pack(len(request), LAST_MESSAGE) + request
+
+
+def _send_first(
+    server: "LocalServer",
+    call: "Call",
+    conversation: Conversation[Any],
+    first: bytes,
+    target: Target | None,
+) -> tuple[Link, memoryview]:
+    """Returns the link, and what it has not taken yet."""
+    header = v1.LocalCall(method=conversation.method, may_ask=conversation.may_be_placed)
+    call.describe(header)
+    if target:
+        header.range.offset, header.range.size = target.offset, len(target.block)
+    body = header.SerializeToString()
+    frames = b"".join((HEADER.pack(len(body), CALL), body, first))
+    while True:
+        idle = server.take_idle()
+        try:
+            link = idle or server.connect()
+            if target:
+                link.share(target.pool)
+            return link, memoryview(frames)[link.socket.send(frames) :]
+        except OSError as error:
+            if not idle:  # A server that has closed an idle link has seen nothing of this call.
+                raise _broken(error) from None
+
+
+def _receive(link: Link) -> Iterator[tuple[int, memoryview]]:
+    try:
+        yield from link.receive()
+    except BlockingIOError:
+        pass
+    except OSError as error:
+        raise _broken(error) from None
+
+
+def _answer(link: Link, target: Target | None) -> bytes:
+    if not target:
+        return HEADER.pack(0, RANGE)
+    try:
+        link.share(target.pool)
+    except OSError as error:
+        raise _broken(error) from None
+    body: bytes = v1.LocalRange(offset=target.offset, size=len(target.block)).SerializeToString()
+    return HEADER.pack(len(body), RANGE) + body

@@ -1,0 +1,96 @@
+"""A client's connections to a local server, and the pool that they share."""
+
+import contextlib
+import os
+import socket
+import weakref
+
+from ._local_attempt import attempt
+from ._local_link import Link
+from ._pool import LOCK, Pool, Target
+from ._values import Array
+
+_MAX_IDLE_LINKS = 64
+
+
+class LocalServer:
+    """Thread-safe. After a fork, each side has its own connections and its own pool."""
+
+    attempt = attempt
+
+    def __init__(self, path: str, pool_bytes: int) -> None:
+        self._path = path
+        self._pool_bytes = pool_bytes
+        self._pool: Pool | None = None
+        self._idle: list[Link] = []
+        self._links: weakref.WeakSet[Link] = weakref.WeakSet()
+        with LOCK:
+            _SERVERS.add(self)
+
+    def take_idle(self) -> Link | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def connect(self) -> Link:
+        with LOCK:
+            self._links.add(link := Link(self._path))
+        return link
+
+    def keep(self, link: Link) -> None:
+        if len(self._idle) < _MAX_IDLE_LINKS:
+            self._idle.append(link)
+
+    def lease(self, size: int) -> Target | None:
+        """None means that the result should be streamed."""
+        if not 0 < size <= self._pool_bytes:
+            return None
+        try:
+            with LOCK:
+                if self._pool is None or self._pool.is_retired:
+                    self._pool = Pool(self._pool_bytes)
+                return self._pool.lease(size)
+        except (OSError, ValueError):  # The system has no descriptor or memory to spare.
+            return None
+
+    def locate(self, block: Array) -> Target | None:
+        return pool.locate(block) if (pool := self._pool) else None
+
+    def let_go(self) -> None:
+        """Retires the pool, and closes the idle connections, through which the server holds it."""
+        with LOCK:
+            pool, self._pool, self._idle = self._pool, None, []
+            if pool:
+                pool.retire()
+
+    def close(self) -> None:
+        """Also ends the calls that are under way."""
+        with LOCK:
+            self.let_go()
+            for link in self._links:
+                with contextlib.suppress(OSError):
+                    link.socket.shutdown(socket.SHUT_RDWR)
+
+    def forget_parent(self) -> None:
+        self._idle = []
+        for link in self._links:
+            link.socket.close()
+
+
+_SERVERS: weakref.WeakSet[LocalServer] = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    LOCK.acquire()
+    for server in _SERVERS:
+        server.let_go()
+
+
+def _in_child() -> None:
+    LOCK.release()
+    for server in _SERVERS:
+        server.forget_parent()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=LOCK.release, after_in_child=_in_child)

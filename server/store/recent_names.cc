@@ -1,0 +1,35 @@
+#include "recent_names.h"
+
+#include <sys/stat.h>
+
+#include "io/file_state.h"
+
+namespace tensorslice::server {
+
+void RecentNames::Remember(const std::string& name, const FoundTensor& found, absl::Time start) {
+  const Blob::Description& file = found.file.blob->description();
+  if (!found.file.blob->IsWarm()) return;
+  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.stored, found.file.version()});
+  for (const std::string& path : found.visited) {
+    auto& [whole_path, status] = entry->visited.emplace_back(root_ + path, io::FileStatus{});
+    // What had settled before the search began is now as the search saw it.
+    if (stat(whole_path.c_str(), &status) != 0 ||
+        !io::HasSettled(status, absl::ToChronoTime(start)))
+      return;
+    if (path == file.path && io::FingerprintOf(status) != file.fingerprint) return;
+  }
+  entries_.Put(name, std::move(entry));
+}
+
+std::optional<RecentNames::Found> RecentNames::Find(const std::string& name) {
+  const auto entry = entries_.Find(name);
+  BlobPointer blob = entry ? entry->blob.lock() : nullptr;
+  if (blob == nullptr || !blob->IsWarm()) return std::nullopt;
+  for (const auto& [path, then] : entry->visited) {
+    if (io::FileStatus now{}; stat(path.c_str(), &now) != 0 || !io::SameState(then, now))
+      return std::nullopt;
+  }
+  return Found{std::move(blob), entry->stored, entry->version};
+}
+
+}  // namespace tensorslice::server
