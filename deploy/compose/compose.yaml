@@ -3,6 +3,10 @@
 #   DATA=/srv/tensors docker compose -f deploy/compose/compose.yaml up --build
 #
 # To accept uploads, also set WRITABLE=1 and RUN_AS="$(id -u):$(id -g)".
+#
+# Or one server as a sidecar, which a job reaches through a socket in a shared volume:
+#
+#   DATA=/srv/tensors docker compose -f deploy/compose/compose.yaml run --build job
 name: tensorslice
 
 x-locked-down: &locked-down
@@ -21,7 +25,8 @@ services:
       TENSORSLICE_WRITABLE: ${WRITABLE:-0}
       TENSORSLICE_METRICS_LISTEN: 0.0.0.0:9090
     volumes:
-      - type: bind
+      - &data
+        type: bind
         source: ${DATA:?set DATA to the absolute path of the directory to serve}
         target: /data
         bind: {create_host_path: false}
@@ -48,5 +53,29 @@ services:
     volumes: ["../monitoring:/etc/prometheus:ro", "prometheus:/prometheus"]
     ports: ["127.0.0.1:9090:9090"]
 
+  sidecar:
+    <<: *locked-down
+    profiles: [sidecar]
+    build: ../..
+    network_mode: none
+    environment:
+      TENSORSLICE_LISTEN: 127.0.0.1:50051
+      TENSORSLICE_LOCAL_LISTEN: /run/tensorslice/socket
+    volumes: [*data, "socket:/run/tensorslice"]
+
+  # Put your own image here. It needs the server's group and the volume, and no network or data.
+  job:
+    profiles: [sidecar]
+    build: ../..
+    network_mode: none
+    group_add: ["65532"]
+    entrypoint: [tensorslice, --server, "local:/run/tensorslice/socket", ls]
+    healthcheck: {disable: true}
+    volumes: ["socket:/run/tensorslice"]
+    depends_on:
+      sidecar: {condition: service_healthy}
+
 volumes:
   prometheus:
+  socket:
+    driver_opts: {type: tmpfs, device: tmpfs, o: "uid=65532,gid=65532,mode=0750,size=1m"}

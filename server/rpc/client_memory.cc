@@ -32,8 +32,8 @@ absl::StatusOr<int64_t> CheckClientMemory(const io::File& memory) {
   }
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, memory.Stat());
   if (status.st_size <= ClientMemories::kMaxBytesEach) return status.st_size;
-  return Error(ErrorReason::kLimitExceeded, "the memory that is passed may have %s, not %s",
-               FormatBytes(ClientMemories::kMaxBytesEach), FormatBytes(status.st_size));
+  return Error(ErrorReason::kLimitExceeded, "the memory that is passed may have %s, not %d bytes",
+               FormatBytes(ClientMemories::kMaxBytesEach), status.st_size);
 }
 
 class ClientMemories::Mapping {

@@ -38,6 +38,20 @@ def test_by_default_the_replicas_take_no_uploads(data, tmp_path):
         assert_fails(replica.server.command("put", "a", tmp_path / "a.npy"), "--writable")
 
 
+def test_the_job_reaches_the_sidecar_through_their_volume(data, tmp_path):
+    services = tools.compose(DATA=str(data), COMPOSE_PROFILES="sidecar")["services"]
+    [shared] = services["job"]["volumes"]
+    assert shared in services["sidecar"]["volumes"]
+
+    def mounted(text):
+        return text.replace(shared["target"], str(tmp_path))
+
+    settings = {name: mounted(value) for name, value in services["sidecar"]["environment"].items()}
+    with programs.Server("--data", data, env=settings) as server:
+        done = programs.run(*map(mounted, services["job"]["entrypoint"]))
+        assert done.returncode == 0 and done.stdout == server.command("ls").stdout != ""
+
+
 @pytest.fixture
 def nginx(three, data, tmp_path):
     """Its address. It runs as the Compose file's user, with the mounts' paths filled in."""

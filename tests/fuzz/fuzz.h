@@ -31,6 +31,7 @@ Target NpyTarget();
 Target SafetensorsTarget();
 Target WireTarget();
 Target RequestTarget();
+Target FramesTarget();
 
 // Aborts, naming `claim`, unless it holds.
 void Require(bool holds, std::string_view claim,

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("harness", "programs")
 
 import harness  # noqa: E402
+import peers  # noqa: E402
 import programs  # noqa: E402
 
 import tensorslice  # noqa: E402
@@ -29,14 +30,31 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
-@pytest.fixture(scope="session")
-def data(tmp_path_factory):
-    return tmp_path_factory.mktemp("data")
+@pytest.fixture(scope="session", params=["grpc", "local"])
+def transport(request):
+    """Runs a test over each transport."""
+    return request.param
+
+
+def pytest_collection_modifyitems(items):
+    """Leaves out the local twin of a test that is about gRPC."""
+    items[:] = [
+        item
+        for item in items
+        if not item.get_closest_marker("grpc_only")
+        or getattr(item, "callspec", None) is None
+        or item.callspec.params.get("transport") != "local"
+    ]
 
 
 @pytest.fixture(scope="session")
-def server(data):
-    with programs.Server("--data", data, "--writable") as running:
+def data(tmp_path_factory, transport):
+    return tmp_path_factory.mktemp(transport)
+
+
+@pytest.fixture(scope="session")
+def server(data, transport):
+    with harness.server_on(transport, "--data", data, "--writable") as running:
         yield running
 
 
@@ -82,6 +100,19 @@ def client(connect, server):
 def start_server(stack):
     """Starts servers for one test; takes programs.Server's arguments."""
     return lambda *flags, **options: stack.enter_context(programs.Server(*flags, **options))
+
+
+@pytest.fixture
+def serve(stack, transport):
+    """Like start_server, with the address of each transport in turn."""
+    return lambda *flags: stack.enter_context(harness.server_on(transport, *flags))
+
+
+@pytest.fixture
+def scripted(stack, transport):
+    """Starts a peers.Scripted, or its like on the local transport."""
+    kind = peers.Scripted if transport == "grpc" else peers.ScriptedLocally
+    return lambda *answers: stack.enter_context(kind(*answers))
 
 
 @pytest.fixture

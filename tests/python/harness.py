@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import ml_dtypes
 import numpy as np
 import pytest
-from programs import ROOT, SANITIZED
+from programs import ROOT, SANITIZED, Server
 
 import tensorslice
 
@@ -24,6 +24,12 @@ DTYPES = [
     *map(np.dtype, ["c8", "c16", ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]),
     np.dtype(ml_dtypes.float8_e5m2),
 ]
+
+
+def server_on(transport, *flags):
+    server = Server(*flags, local=transport == "local")
+    server.address = getattr(server, "local_address", server.address)
+    return server
 
 
 def noise(shape, dtype):

@@ -1,13 +1,16 @@
 """Stand-ins for an unreliable network, a name server and a misbehaving server, all on loopback."""
 
+import os
 import socket
 import struct
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+import frames
 import grpc
-from google.protobuf import any_pb2
+from google.protobuf import any_pb2, empty_pb2, unknown_fields
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
@@ -20,6 +23,23 @@ def _shut(*sockets):
     for each in sockets:
         with suppress(OSError):
             each.shutdown(socket.SHUT_RDWR)
+
+
+def _listen_locally():
+    """The folder, which must be kept, the listener, and its address."""
+    folder = tempfile.TemporaryDirectory()
+    listener = socket.create_server(f"{folder.name}/s", family=socket.AF_UNIX)
+    return folder, listener, f"local:{folder.name}/s"
+
+
+def _pass_on(source, sink, may_pass=lambda data: True):
+    """Forwards bytes, and the descriptors that come with them."""
+    while (received := socket.recv_fds(source, 1 << 16, 1))[0] and may_pass(received[0]):
+        data, descriptors = received[:2]
+        if descriptors:
+            data = data[socket.send_fds(sink, [data], descriptors) :]
+            os.close(descriptors[0])
+        sink.sendall(data)
 
 
 @contextmanager
@@ -38,11 +58,14 @@ class Relay:
     """
 
     def __init__(self, target, cuts, side="client", on_cut=lambda relay: None):
-        host, port = target.rsplit(":", 1)
-        self._target, self._cuts, self._side, self._on_cut = (host, int(port)), cuts, side, on_cut
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self._target, self._cuts, self._side, self._on_cut = target, cuts, side, on_cut
+        if target.startswith("local:"):
+            self._folder, self._listener, self.address = _listen_locally()
+        else:
+            self._listener = socket.create_server(("127.0.0.1", 0))
+            self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.passed = 0  # Bytes towards `side`.
+        self.connections = 0
         self.disconnected = threading.Event()
         _in_background(self._accept)
 
@@ -61,10 +84,17 @@ class Relay:
             while True:
                 _in_background(self._serve, self._listener.accept()[0])
 
+    def _connect(self, client):
+        if self._target.startswith("local:"):
+            return frames.connect(self._target)
+        server = socket.create_connection(tuple(self._target.rsplit(":", 1)))
+        for each in client, server:
+            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return server
+
     def _serve(self, client):
-        with client, suppress(OSError), socket.create_connection(self._target) as server:
-            for each in client, server:
-                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.connections += 1
+        with client, suppress(OSError), self._connect(client) as server:
             source, sink = (server, client) if self._side == "client" else (client, server)
             _in_background(self._pass_back, sink, source)
             try:
@@ -75,20 +105,23 @@ class Relay:
 
     def _pass_until_cut(self, source, sink):
         passed = 0
-        while data := source.recv(1 << 16):
+
+        def may_pass(data):
+            nonlocal passed
             passed += len(data)
             if self._cuts and passed > self._cuts[0]:
                 del self._cuts[0]
                 self._on_cut(self)
-                return
+                return False
             self.passed += len(data)
-            sink.sendall(data)
+            return True
+
+        _pass_on(source, sink, may_pass)
 
     @staticmethod
     def _pass_back(source, sink):
         with suppress(OSError):
-            while data := source.recv(1 << 16):
-                sink.sendall(data)
+            _pass_on(source, sink)
         _shut(source, sink)
 
 
@@ -175,3 +208,53 @@ class Scripted(grpc.GenericRpcHandler):
                 yield step
 
         return grpc.stream_stream_rpc_method_handler(answer)
+
+
+class ScriptedLocally:
+    """Scripted on the local transport, where a bare status code is a broken connection."""
+
+    def __init__(self, *answers):
+        self._answers = answers
+        self.calls = []
+        self._folder, self._listener, self.address = _listen_locally()
+
+    def __enter__(self):
+        _in_background(self._accept)
+        return self
+
+    def __exit__(self, *_):
+        _shut(self._listener)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                _in_background(self._serve, self._listener.accept()[0])
+
+    def _serve(self, connection):
+        with connection, suppress(OSError):
+            while self._answer(connection):
+                pass
+
+    def _answer(self, connection):
+        bodies = []
+        while (received := frames.read_frame(connection)) and received[0] != frames.LAST_MESSAGE:
+            bodies += [received[1]] if received[0] != frames.MEMORY else []
+        if not received:
+            return False
+        start, first, *_ = *bodies, received[1]
+        names = dict(enumerate(["method", "authorization", "x-request-id", "traceparent"], 1))
+        fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(start))
+        headers = {names[f.field_number]: f.data.decode() for f in fields if f.field_number in names}
+        script = self._answers[min(len(self.calls), len(self._answers) - 1)]
+        self.calls.append((headers.pop("method").rpartition("/")[2], headers, first))
+        status = b""
+        for step in script if isinstance(script, list) else [script]:
+            if isinstance(step, grpc.StatusCode):
+                return False
+            if isinstance(step, grpc.Status):
+                status = step.trailing_metadata[0][1]
+                break
+            connection.sendall(frames.frame(frames.MESSAGE, step))
+        connection.sendall(frames.frame(frames.END, status))
+        return True

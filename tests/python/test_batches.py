@@ -55,7 +55,7 @@ def test_a_batch_mixes_sources_and_sizes(client, cube):
     expected = [LARGE[::-1], CUBE[:0], np.arange(3), CUBE[1], CUBE[0, 0, 1, ...]]
     for result, wanted in zip(results, expected, strict=True):
         assert_same(result, wanted)
-        assert result.flags.writeable and result.flags.aligned and result.flags.owndata
+        assert result.flags.writeable and result.flags.aligned and result.flags.c_contiguous
     [manifest] = described
     assert manifest.results == tuple(TensorSpec(each.dtype, each.shape) for each in expected)
     assert manifest.versions[1:] == (cube.version, "", "", cube.version)
@@ -98,6 +98,7 @@ def test_stacking(client):
         client.stack([])
 
 
+@pytest.mark.grpc_only
 def test_stacking_and_sending_make_no_whole_copy(blocking, large):
     def peak_of(work):
         tracemalloc.start()

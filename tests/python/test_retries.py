@@ -122,6 +122,7 @@ def test_calls_take_turns_over_the_addresses_of_a_name(connect, start_server, st
 
 
 @about_the_client_alone
+@pytest.mark.grpc_only
 def test_loopback_passes_a_proxy_by(server, stack):
     script = "import sys, tensorslice; print(tensorslice.connect(sys.argv[1])['cube'].shape)"
     env = {"http_proxy": f"http://{stack.enter_context(dead_address())}", "no_proxy": ""}

@@ -1,6 +1,7 @@
 """What every client must do alike: retries, resuming, errors, addresses and tokens.
 
-Each scenario runs with the blocking and the asyncio Python client, and with the C++ client.
+Each scenario runs with the blocking and the asyncio Python client, and with the C++ client, over
+gRPC and over the local transport.
 """
 
 import signal
@@ -10,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import clients
+import numpy as np
 import pytest
 from certificates import Authority
 from clients import Failure
 from grpc import StatusCode
 from harness import LARGE, about_the_client_alone
-from peers import MANIFEST, Relay, Scripted, chunk, dead_address, message_field, refusal
+from peers import MANIFEST, Relay, chunk, dead_address, message_field, refusal
 from programs import Server
 
 pytestmark = pytest.mark.usefixtures("large")
@@ -132,9 +134,9 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize("title", SCRIPTS)
-def test_against_a_scripted_server(connect, stack, title):
+def test_against_a_scripted_server(connect, scripted, title):
     script = SCRIPTS[title]
-    peer = stack.enter_context(Scripted(OK, *script.answers))
+    peer = scripted(OK, *script.answers)
     client = connect(peer.address, **script.options)
     client.server_info()
     call = getattr(client, script.verb)
@@ -147,8 +149,8 @@ def test_against_a_scripted_server(connect, stack, title):
     assert len(peer.calls) == 1 + script.attempts
 
 
-def test_retrying_backs_off_and_ends_with_the_window(connect, stack):
-    peer = stack.enter_context(Scripted(OK, BROKEN))
+def test_retrying_backs_off_and_ends_with_the_window(connect, scripted):
+    peer = scripted(OK, BROKEN)
     client = connect(peer.address, retry_window=0.2)
     client.server_info()
     started = time.monotonic()
@@ -156,16 +158,16 @@ def test_retrying_backs_off_and_ends_with_the_window(connect, stack):
     assert time.monotonic() - started >= 0.2 and 3 <= len(peer.calls) <= 8
 
 
-def test_the_servers_delay_is_kept(connect, stack):
-    peer = stack.enter_context(Scripted(overload(0.1), overload(0.1), OK))
+def test_the_servers_delay_is_kept(connect, scripted):
+    peer = scripted(overload(0.1), overload(0.1), OK)
     started = time.monotonic()
     connect(peer.address).delete("x")
     assert len(peer.calls) == 3 and time.monotonic() - started >= 0.2
 
 
-def test_an_upload_keeps_its_id(connect, stack):
+def test_an_upload_keeps_its_id(connect, scripted):
     taken = refusal(StatusCode.ALREADY_EXISTS, "ALREADY_EXISTS")
-    peer = stack.enter_context(Scripted(OK, BROKEN, BROKEN, taken))
+    peer = scripted(OK, BROKEN, BROKEN, taken)
     client = connect(peer.address)
     client.server_info()
     assert failure_of(client.upload, "x", b"abcd").reason == "ALREADY_EXISTS"
@@ -195,13 +197,20 @@ def under_way():
     return threading.Event()
 
 
-def test_a_download_resumes_where_it_broke(connect, server, stack, under_way):
+@pytest.fixture
+def streaming(serve, data):
+    """A server of the same data that sends even a local client its results."""
+    return serve("--data", data, "--shared-memory-limit=0", "--chunk-size=256KiB")
+
+
+def test_a_download_resumes_where_it_broke(connect, streaming, stack, under_way):
     cuts = [3 * MIB]
-    relay = stack.enter_context(Relay(server.address, cuts, on_cut=lambda _: under_way.wait(60)))
+    relay = stack.enter_context(Relay(streaming.address, cuts, on_cut=lambda _: under_way.wait(60)))
     assert connect(relay.address).read("large", on_data=under_way.set) == DATA
     assert cuts == [] and relay.passed < len(DATA) + 2.9 * MIB
 
 
+@pytest.mark.grpc_only
 def test_a_download_resumes_on_another_replica(
     connect, server, data, start_server, stack, under_way
 ):
@@ -216,22 +225,22 @@ def test_a_download_resumes_on_another_replica(
     assert all(MIB < relay.passed < len(DATA) for relay in relays)
 
 
-def test_resuming_never_mixes_versions(connect, server, blocking, stack, name, under_way):
+def test_resuming_never_mixes_versions(connect, streaming, blocking, stack, name, under_way):
     def replace(_):
         under_way.wait(60)
         blocking.upload(name, ~LARGE, replace=True)
 
     blocking.upload(name, LARGE)
-    relay = stack.enter_context(Relay(server.address, [3 * MIB], on_cut=replace))
+    relay = stack.enter_context(Relay(streaming.address, [3 * MIB], on_cut=replace))
     failure = failure_of(connect(relay.address).read, name, on_data=under_way.set)
     assert failure.reason == "VERSION_MISMATCH"
 
 
 @pytest.mark.parametrize("size", [MIB, 6_000_000], ids=["inline", "exchanged"])
 def test_a_source_that_is_also_the_output_survives_a_retry(
-    connect, start_server, stack, under_way, size
+    connect, serve, stack, under_way, size
 ):
-    server, cuts = start_server("--chunk-size", "64KiB"), [size * 3 // 4]
+    server, cuts = serve("--chunk-size=64KiB", "--shared-memory-limit=0"), [size * 3 // 4]
     relay = stack.enter_context(Relay(server.address, cuts, on_cut=lambda _: under_way.wait(60)))
     result = connect(relay.address).reverse_in_place(data=DATA[:size], on_data=under_way.set)
     assert cuts == [] and result == DATA[:size][::-1]
@@ -247,6 +256,7 @@ def test_an_upload_is_repeated_even_as_a_first_call(connect, server, blocking, s
 # Several servers.
 
 
+@pytest.mark.grpc_only
 def test_a_client_that_never_reached_a_server_fails_at_once(connect, stack):
     addresses = ",".join(stack.enter_context(dead_address()) for _ in range(2))
     client = connect(addresses, retry_window=1000)
@@ -255,17 +265,38 @@ def test_a_client_that_never_reached_a_server_fails_at_once(connect, stack):
         assert failure.code == "UNAVAILABLE" and addresses in failure.text
 
 
-def test_a_restarted_server_is_found(connect, start_server, data, tmp_path):
-    address = f"unix:{tmp_path}/s"
-    first = start_server("--data", data, listen=address)
+def test_a_restarted_server_is_found(connect, start_server, data, tmp_path, transport):
+    flags = "--data", data, "--local-listen", tmp_path / "local"
+    first = start_server(*flags, listen=f"unix:{tmp_path}/s")
+    address = first.address if transport == "grpc" else f"local:{tmp_path}/local"
     client = connect(address, retry_window=60)
     client.server_info()
     first.kill()
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(start_server, "--data", data, listen=address)
+        pool.submit(start_server, *flags, listen=first.address)
         assert client.read("large") == DATA
 
 
+def test_a_timeout_ends_a_call_to_a_frozen_server(connect, serve, stack):
+    frozen = serve()
+    stack.callback(frozen.process.send_signal, signal.SIGCONT)
+    frozen.process.send_signal(signal.SIGSTOP)
+    client = connect(frozen.address, timeout=0.2)
+    for call in client.server_info, client.upload:
+        assert failure_of(call, "x", DATA).code == "DEADLINE_EXCEEDED"
+
+
+def test_tokens_are_checked(connect, serve, tmp_path):
+    (tmp_path / "tokens").write_text("a-secret-of-some-length read-only")
+    address = serve("--token-file", tmp_path / "tokens").address
+    connect(address).check_health()
+    assert failure_of(connect(address).server_info).reason == "UNAUTHENTICATED"
+    client = connect(address, token="a-secret-of-some-length")
+    assert failure_of(client.upload, "x", DATA).reason == "READ_ONLY_TOKEN"
+    client.server_info()
+
+
+@pytest.mark.grpc_only
 def test_even_a_first_call_passes_over_dead_addresses(connect, server, stack):
     dead = stack.enter_context(dead_address())
     addresses = f"{dead}, {server.address},{dead},"
@@ -275,6 +306,7 @@ def test_even_a_first_call_passes_over_dead_addresses(connect, server, stack):
 
 
 @about_the_client_alone
+@pytest.mark.grpc_only
 def test_a_frozen_replica_is_passed_over(server, data, stack):
     """All kinds of client wait together. gRPC's own timeouts would pass the 15 s of each call."""
 
@@ -294,10 +326,60 @@ def test_a_frozen_replica_is_passed_over(server, data, stack):
         list(pool.map(keep_calling, *zip(*cases, strict=True)))
 
 
+# Stripes.
+
+
+@pytest.fixture(scope="module")
+def huge(blocking):
+    return blocking.upload("huge", np.tile(LARGE, (4, 1)))
+
+
+@pytest.mark.grpc_only
+@pytest.mark.usefixtures("huge")
+def test_stripes_have_connections_of_their_own_and_each_resumes(connect, server, stack):
+    cuts = [5 * MIB]
+    relay = stack.enter_context(Relay(server.address, cuts))
+    client = connect(relay.address, stripes=3)
+    assert client.read("large") == DATA and client.read("huge") == 4 * DATA
+    assert cuts == [] and relay.connections == 4 and relay.passed < 6 * len(DATA)
+
+
+@pytest.mark.grpc_only
+def test_stripes_never_mix_versions(connect, server, blocking, stack, name):
+    def replace(_):
+        blocking.upload(name, ~array, replace=True)
+
+    array = np.tile(LARGE, (4, 1))
+    blocking.upload(name, array)
+    relay = stack.enter_context(Relay(server.address, [6 * MIB], on_cut=replace))
+    failure = failure_of(connect(relay.address, stripes=2).read, name)
+    assert failure.reason == "VERSION_MISMATCH"
+
+
+@pytest.mark.grpc_only
+def test_a_server_that_cannot_stripe_sends_it_all(connect, scripted):
+    unknown = refusal(StatusCode.INVALID_ARGUMENT, "MALFORMED_MESSAGE")
+    peer = scripted(unknown, [MANIFEST, chunk(0, b"abcd")])
+    assert connect(peer.address, stripes=2).read("x") == b"abcd"
+    assert len(peer.calls[0][2]) > len(peer.calls[1][2])
+    assert "stripes" in failure_of(connect(peer.address, stripes=0).read, "x").text
+
+
 # Addresses and tokens.
 
 
+@pytest.mark.grpc_only
+def test_what_is_wrong_with_a_local_address_is_named(connect, secure, start_server, tmp_path):
+    missing = f"local:{tmp_path}/none"
+    assert missing in failure_of(connect(missing).server_info).text
+    assert "one of several" in failure_of(connect(f"127.0.0.1:1,{missing}").server_info).text
+    assert "no TLS" in failure_of(connect(missing, ca=secure[1]).server_info).text
+    start_server(listen=f"unix:{tmp_path}/grpc")
+    assert "--local-listen" in failure_of(connect(f"local:{tmp_path}/grpc").server_info).text
+
+
 @pytest.mark.parametrize("form", ["http://{}", "grpc://{}", "HTTP://{}/", " {} ", "dns:///{}"])
+@pytest.mark.grpc_only
 def test_an_address_may_be_a_url(connect, server, form):
     connect(form.format(server.address)).check_health()
 
@@ -312,6 +394,7 @@ def secure(tmp_path_factory):
 
 
 @pytest.mark.parametrize("scheme", ["https", "grpcs"])
+@pytest.mark.grpc_only
 def test_a_secure_scheme_means_tls(connect, secure, server, scheme):
     address, ca = secure
     connect(f"{scheme}://{address}", ca=ca).check_health()
@@ -319,6 +402,7 @@ def test_a_secure_scheme_means_tls(connect, secure, server, scheme):
         assert failure_of(connect(f"{scheme}://{unproven}").check_health).code == "UNAVAILABLE"
 
 
+@pytest.mark.grpc_only
 def test_a_plain_scheme_never_turns_tls_off(connect, secure, server):
     failure = failure_of(connect(f"http://{server.address}", ca=secure[1]).check_health)
     assert failure.code == "INVALID_ARGUMENT" and "https://" in failure.text
@@ -327,6 +411,7 @@ def test_a_plain_scheme_never_turns_tls_off(connect, secure, server):
 @pytest.mark.parametrize(
     "address", ["", ",", "http://", "http://127.0.0.1:1/a", "grpc://u@127.0.0.1"]
 )
+@pytest.mark.grpc_only
 def test_a_malformed_address_is_named(connect, address):
     failure = failure_of(connect(address).check_health)
     assert failure.code == "INVALID_ARGUMENT" and f"the address '{address}'" in failure.text
@@ -335,6 +420,7 @@ def test_a_malformed_address_is_named(connect, address):
 @pytest.mark.parametrize(
     ("scheme", "port"), [("", 443), ("http://", 80), ("https://", 443), ("grpc://", 50051)]
 )
+@pytest.mark.grpc_only
 def test_the_port_that_was_tried_is_named(connect, stack, scheme, port):
     try:  # Holding the port makes sure that the call reaches nobody else.
         stack.enter_context(dead_address("127.0.2.1", port))
@@ -356,9 +442,9 @@ def test_the_port_that_was_tried_is_named(connect, stack, scheme, port):
         "# A page\fbreak\ns3cret\n",
     ],
 )
-def test_a_token_file_means_its_first_word(connect, stack, tmp_path, text):
+def test_a_token_file_means_its_first_word(connect, scripted, tmp_path, text):
     (tmp_path / "token").write_bytes(text.encode())
-    peer = stack.enter_context(Scripted(OK))
+    peer = scripted(OK)
     connect(peer.address, token_file=tmp_path / "token").server_info()
     assert peer.calls[0][1]["authorization"] == "Bearer s3cret"
 

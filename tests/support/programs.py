@@ -32,7 +32,10 @@ def run(program, *arguments, env=None, limit=None, **options):
 
 
 class Server:
-    """A server on a free loopback port. Leaving the context checks that it exits cleanly."""
+    """A server on a free loopback port, and if `local`, at `local_address` too.
+
+    Leaving the context checks that it exits cleanly.
+    """
 
     def __init__(
         self,
@@ -41,11 +44,16 @@ class Server:
         env=None,
         limit=None,
         program="tensorslice-server",
+        local=False,
         **options,
     ):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._killed = False
         listen_flags = ["--listen", listen] if listen else []
+        if local:
+            self._sockets = tempfile.TemporaryDirectory()
+            listen_flags += ["--local-listen", f"{self._sockets.name}/s"]
+            self.local_address = f"local:{self._sockets.name}/s"
         self.process = subprocess.Popen(
             command_line(program, [*listen_flags, *flags], limit),
             stdout=subprocess.PIPE,

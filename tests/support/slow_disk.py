@@ -1,9 +1,9 @@
 """A disk that a test can hold up: see tests/server/slow_disk.cc."""
 
+import time
 from contextlib import contextmanager
 
 from programs import BIN
-from watched import eventually
 
 
 class SlowDisk:
@@ -26,7 +26,10 @@ class SlowDisk:
             (self._orders / kind).unlink()
 
     def await_waiter(self):
-        eventually((self._orders / "waiting").exists)
+        deadline = time.monotonic() + 60
+        while not (self._orders / "waiting").exists():
+            assert time.monotonic() < deadline, "nothing waits"
+            time.sleep(0.01)
 
     def folder_scans(self):
         return (self._orders / "scans").stat().st_size

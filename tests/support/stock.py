@@ -19,13 +19,14 @@ with tempfile.TemporaryDirectory() as _folder:
     _outputs = [f"--python_out={_folder}", f"--grpc_python_out={_folder}"]
     subprocess.run([*_protoc, *_outputs, *ROOT.glob("proto/tensorslice/v1/*.proto")], check=True)
     sys.path.insert(0, _folder)
-    tensor_pb, operation_pb, compute_pb, store_pb, _compute_grpc, _store_grpc = (
+    tensor_pb, operation_pb, compute_pb, store_pb, local_pb, _compute_grpc, _store_grpc = (
         importlib.import_module(f"tensorslice.v1.{name}")
         for name in (
             "tensor_pb2",
             "operation_pb2",
             "compute_pb2",
             "store_pb2",
+            "local_pb2",
             "compute_pb2_grpc",
             "store_pb2_grpc",
         )

@@ -28,6 +28,8 @@ GAUGES = [
     "tensorslice_tasks",
     "tensorslice_reserved_memory_bytes",
     "tensorslice_reserved_spool_bytes",
+    "tensorslice_local_connections",
+    "tensorslice_shared_memory_bytes",
     "process_open_fds",
 ]
 

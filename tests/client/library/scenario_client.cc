@@ -26,6 +26,7 @@ absl::StatusOr<ClientOptions> OptionsOf(const Settings& settings) {
   ClientOptions options;
   for (const auto& [name, value] : settings) {
     if (name == "retry_window") options.resume_window = absl::Seconds(std::stod(value));
+    if (name == "stripes") options.stripes = std::stoi(value);
     if (name == "token") options.token = value;
     if (name == "token_file") {
       TS_ASSIGN_OR_RETURN(options.token, cli::ReadToken(value));

@@ -72,6 +72,7 @@ class Harness final : public Opener, public Request::Sink {
   std::atomic<int> open_sources = 0;
   std::atomic<int> running_reads = 0;
   std::vector<uint8_t> received;
+  std::vector<uint8_t> destination;
   std::stop_source stop;
   const test::Scratch spool;
   // ThreadSanitizer cannot see how oneTBB's workers synchronise.
@@ -118,6 +119,10 @@ class Harness final : public Opener, public Request::Sink {
   absl::Status OnPlanned(const Manifest&) override { return on_planned(); }
   void OnReadyForInputs() override { Later(on_ready_for_inputs); }
 
+  void OnReadyToPlace(int64_t) override {
+    request->Place(std::as_writable_bytes(std::span(destination)));
+  }
+
   void Keep(const OutputChunk& chunk) {
     EXPECT_LE(chunk.data.bytes.size(), kChunkBytes);
     for (const std::byte byte : chunk.data.bytes) received.push_back(static_cast<uint8_t>(byte));
@@ -158,6 +163,34 @@ TEST(Request, DeliversEveryByteOnceFromAnyOffsetInChunksOrBands) {
       const int64_t slot = std::max(band_elements, kChunkBytes);
       EXPECT_EQ(runs, (kSourceBytes - offset + slot - 1) / slot);
     }
+  }
+}
+
+TEST(Request, StopsAtTheEndThatIsWanted) {
+  for (const auto [begin, end] : {OutputRange{0, 1}, {7, 7}, {7, 101}, {240, 999}}) {
+    Harness harness;
+    harness.band_elements = 40;
+    harness.Start(Goal::kPlace, Batch::Of(Stored{"a", "1"}, Index{}), begin, end);
+    EXPECT_TRUE(IsOk(harness.AwaitEnd()));
+    std::vector<uint8_t> expected = Iota(begin);
+    expected.resize(std::min(end, kSourceBytes) - begin);
+    EXPECT_EQ(harness.received, expected);
+  }
+}
+
+TEST(Request, PlacesItsOutputAndEndsOnlyAfterTheLastWrite) {
+  for (const bool stops : {false, true}) {
+    Harness harness;
+    harness.destination.resize(kSourceBytes);
+    harness.on_run = [&](ElementRange range) {
+      if (stops && range.begin == 2 * kChunkBytes) harness.stop.request_stop();
+      if (range.begin == kChunkBytes) absl::SleepFor(absl::Milliseconds(10));
+      return absl::OkStatus();
+    };
+    harness.Start(Goal::kPlace);
+    EXPECT_EQ(absl::IsCancelled(harness.AwaitEnd()), stops);  // OnEnd checks that no read runs.
+    EXPECT_EQ(harness.destination == Iota(), !stops);
+    EXPECT_TRUE(harness.received.empty());
   }
 }
 
