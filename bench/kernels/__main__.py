@@ -52,6 +52,7 @@ def compare(library: Library, case: Case, rounds: int) -> dict[str, measure.Timi
         *peers.torch_ways(workload),
         *peers.onnx_ways(workload),
         *library.eigen(workload),
+        *(peers.plain_copies(workload) if case.name == "transposed" else ()),
     ]
     return measure.race(ways, workload, rounds)
 

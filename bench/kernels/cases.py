@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (It teaches NumPy the name bfloat16.)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -78,7 +79,43 @@ class RangeCase:
         return f"{self.dtype} range(0, {self.count}, 1)"
 
 
-Case = SliceCase | ListCase | RangeCase
+@dataclass(frozen=True)
+class ViewCase(Source):
+    """It transposes and casts, or pads, or has a list for each axis."""
+
+    order: tuple[int, ...] | None = None
+    cast: str = ""
+    pad: int = 0
+    lists: str = ""  # "outer" or "points".
+    count: int = 0  # Of each list.
+
+    @property
+    def result_type(self) -> str:
+        return self.cast or self.dtype
+
+    @cached_property
+    def index(self) -> tuple[Array, ...]:
+        lists = [np.random.default_rng(i).integers(n, size=self.count) for i, n in enumerate(self.shape)]
+        return np.ix_(*lists) if self.lists == "outer" else tuple(lists)
+
+    def text(self) -> str:
+        if self.lists:
+            terms = ", ".join(str(each.reshape(-1).tolist()) for each in self.index)
+            return f".{'oindex' if self.lists == 'outer' else 'vindex'}[{terms}]"
+        text = f".transpose{self.order}" if self.order else f".pad({self.pad})" if self.pad else ""
+        return text + (f".astype('{self.cast}')" if self.cast else "")
+
+    def of(self, source: Array) -> Array:
+        if self.lists or self.pad:
+            return source[self.index] if self.lists else np.pad(source, self.pad)
+        return source.transpose(self.order or range(source.ndim)).astype(self.result_type)
+
+    def __str__(self) -> str:
+        steps = f", {self.lists}: lists of {self.count:,}" if self.lists else f" {self.text()}"
+        return f"{self.dtype} {'x'.join(map(str, self.shape))}{steps}"
+
+
+Case = SliceCase | ListCase | RangeCase | ViewCase
 
 VIDEO = (8, 1080, 1920, 3)
 
@@ -105,6 +142,15 @@ SLICES = [
 
 GROUPS: dict[str, list[Case]] = {
     "slices": [*SLICES],
+    "views": [
+        ViewCase("transposed", "float32", (4096, 4096), order=(1, 0)),
+        ViewCase("nhwc-to-nchw", "uint8", (64, 224, 224, 3), order=(0, 3, 1, 2), cast="float32"),
+        ViewCase("heads-swapped", "float16", (8, 2048, 32, 128), order=(0, 2, 1, 3)),
+        ViewCase("to-bfloat16", "float32", (4096, 8192), cast="bfloat16"),
+        ViewCase("padded-volume", "float32", (240, 240, 240), pad=8),
+        ViewCase("outer-lists", "float32", (8192, 8192), lists="outer", count=2000),
+        ViewCase("points", "float32", (512, 512, 512), lists="points", count=1_000_000),
+    ],
     "ranges": [RangeCase(f"range-{dtype}", dtype) for dtype in ("float32", "int32", "int64")],
     "lists": [
         ListCase(f"rows-of-{size}", "float32", (2**30 // size, size // 4))

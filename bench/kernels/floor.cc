@@ -58,8 +58,9 @@ extern "C" {
 // The source and the output of `plan` both start at a cache line.
 Floor* MakeFloor(const Plan* plan) {
   std::vector<uint32_t> lines;
-  if (plan->copy() != nullptr) {
-    const Footprint footprint(*plan->copy(), kLineBytes - 1);
+  const auto add_lines = [&](const Transfer& transfer, std::span<std::byte> /*out*/) {
+    if (transfer.constant != nullptr) return absl::OkStatus();
+    const Footprint footprint(transfer.copy, kLineBytes - 1);
     for (int64_t span = 0; span < footprint.span_count(); ++span) {
       const int64_t begin = footprint.SpanOffset(span);
       const int64_t end = begin + footprint.span_bytes();
@@ -67,6 +68,11 @@ Floor* MakeFloor(const Plan* plan) {
         lines.push_back(static_cast<uint32_t>(line));
       }
     }
+    return absl::OkStatus();
+  };
+  if (plan->progression() == nullptr) {
+    std::vector<std::byte> out(plan->result().byte_count());
+    plan->ForEachTransfer({0, plan->result().element_count()}, out, add_lines).IgnoreError();
   }
   lines.resize(lines.size() + kLinesAhead);
   return new Floor{std::move(lines), plan->result().byte_count() / kLineBytes};

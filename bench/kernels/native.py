@@ -9,7 +9,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t
 from functools import partial
 from pathlib import Path
 
-from .cases import Case, ListCase, RangeCase, SliceCase
+from .cases import Case, ListCase, RangeCase, SliceCase, ViewCase
 from .measure import CPUS, Way
 from .workload import Workload
 
@@ -53,8 +53,11 @@ def int64s(*values: int) -> ctypes.Array[c_int64]:
     return (c_int64 * len(values))(*values)
 
 
-def slice_arguments(case: SliceCase | ListCase) -> SliceArguments:
-    index = case.index if isinstance(case, SliceCase) else f"{case.rows.tolist()},"
+def slice_arguments(case: SliceCase | ListCase | ViewCase) -> SliceArguments:
+    if isinstance(case, ViewCase):
+        index = case.text()
+    else:
+        index = case.index if isinstance(case, SliceCase) else f"{case.rows.tolist()},"
     column_major = isinstance(case, SliceCase) and case.column_major
     return SliceArguments(
         case.dtype.encode(), int64s(*case.shape), len(case.shape), column_major, index.encode()

@@ -11,10 +11,14 @@ import onnx
 import onnxruntime
 import torch
 
-from .cases import Array, ListCase, RangeCase
+from . import view_peers
+from .cases import Array, ListCase, RangeCase, ViewCase
 from .measure import Way
 from .native import THREAD_COUNTS
 from .workload import Workload
+
+COPY = "plain copy"
+ALLOCATING = ("flip", "pad", "index")  # These methods take no output.
 
 
 def versions() -> dict[str, str]:
@@ -30,6 +34,9 @@ def numpy_ways(workload: Workload) -> Iterator[Way]:
     if isinstance(case, RangeCase):
         run = partial(np.arange, case.count, dtype=case.dtype)
         yield Way("NumPy", "arange", run, returns_result=True)
+    elif isinstance(case, ViewCase):
+        for method, view in view_peers.numpy_methods(case, source, out):
+            yield Way("NumPy", method, view, returns_result=method in ALLOCATING)
     elif isinstance(case, ListCase):
         # The default mode would copy the output twice.
         yield Way("NumPy", "take", partial(source.take, case.rows, 0, out, "clip"))
@@ -39,6 +46,9 @@ def numpy_ways(workload: Workload) -> Iterator[Way]:
 
 def torch_methods(workload: Workload) -> Iterator[tuple[str, Callable[[], object]]]:
     case = workload.case
+    if isinstance(case, ViewCase):
+        yield from view_peers.torch_methods(case, workload)
+        return
     source, out = torch.from_numpy(workload.source), torch.from_numpy(workload.out)
     if isinstance(case, RangeCase):
         yield "arange", partial(torch.arange, case.count, out=out)
@@ -64,7 +74,7 @@ def torch_ways(workload: Workload) -> Iterator[Way]:
     for method, run in torch_methods(workload):
         for threads in THREAD_COUNTS:
             prepare = partial(torch.set_num_threads, threads)
-            yield Way("PyTorch", f"{method}, {threads} threads", run, prepare, method == "flip")
+            yield Way("PyTorch", f"{method}, {threads} threads", run, prepare, method in ALLOCATING)
 
 
 def onnx_graph(workload: Workload) -> tuple[list[onnx.NodeProto], dict[str, Array], list[int]]:
@@ -75,6 +85,8 @@ def onnx_graph(workload: Workload) -> tuple[list[onnx.NodeProto], dict[str, Arra
         arguments = {"start": 0, "limit": case.count, "delta": 1}
         inputs = {name: np.array(value, case.dtype) for name, value in arguments.items()}
         return [node("Range", [*inputs], ["y"])], inputs, [case.count]
+    if isinstance(case, ViewCase):
+        return *view_peers.onnx_graph(case, source), [*workload.out.shape]
     if isinstance(case, ListCase):
         inputs = {"x": source, "rows": case.rows}
         return [node("Gather", [*inputs], ["y"])], inputs, [*workload.out.shape]
@@ -123,10 +135,21 @@ def onnx_ways(workload: Workload) -> Iterator[Way]:
         binding = session.io_binding()
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
-        binding.bind_output("y", "cpu", 0, out.dtype, shape, out.ctypes.data)
+        element = onnx.helper.np_dtype_to_tensor_dtype(out.dtype)
+        binding.bind_output("y", "cpu", 0, element, shape, out.ctypes.data)
         # The binding only borrows the inputs, so the call keeps them alive.
         run = partial(run_bound, session, binding, inputs)
         yield Way("ONNX Runtime", f"{nodes[-1].op_type}, {threads} threads", run)
+
+
+def plain_copies(workload: Workload) -> Iterator[Way]:
+    """As many bytes from the source's start, for a transposition to be compared with."""
+    out = workload.out.reshape(-1)
+    source = workload.source.reshape(-1, order="A")[: out.size]
+    yield Way(COPY, "copyto", partial(np.copyto, out, source), checked=False)
+    for threads in THREAD_COUNTS:
+        run = partial(torch.from_numpy(out).copy_, torch.from_numpy(source))
+        yield Way(COPY, f"{threads} threads", run, partial(torch.set_num_threads, threads), checked=False)
 
 
 def run_bound(

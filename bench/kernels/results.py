@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from .measure import Timing
 from .native import FLOOR, SUBJECT
+from .peers import COPY
 
 PEERS = ("NumPy", "PyTorch", "ONNX Runtime", "Eigen")
 COLUMNS = (SUBJECT, FLOOR, *PEERS)
@@ -51,16 +52,18 @@ class Results:
         return [case for case in self.cases if case.group == "slices"]
 
     def headline(self) -> dict[str, float]:
-        slices = self.slices()
-        if not slices:
-            return {}
-        return {
-            "geomean_vs_best_peer": statistics.geometric_mean(c.vs_best_peer for c in slices),
-            "worst_vs_best_peer": min(c.vs_best_peer for c in slices),
-            "geomean_floor_vs_best_peer": statistics.geometric_mean(
-                c.floor_vs_best_peer for c in slices
-            ),
-        }
+        figures = {}
+        for group, prefix in ("slices", ""), ("views", "views_"):
+            if cases := [case for case in self.cases if case.group == group]:
+                ratios = [case.vs_best_peer for case in cases]
+                floors = [case.floor_vs_best_peer for case in cases]
+                figures[f"{prefix}geomean_vs_best_peer"] = statistics.geometric_mean(ratios)
+                figures[f"{prefix}worst_vs_best_peer"] = min(ratios)
+                figures[f"{prefix}geomean_floor_vs_best_peer"] = statistics.geometric_mean(floors)
+        for case in self.cases:
+            if COPY in case.timings:
+                figures[f"{case.name}_vs_plain_copy"] = case.seconds(COPY) / case.seconds(SUBJECT)
+        return figures
 
     def to_json(self) -> dict[str, object]:
         cases = [

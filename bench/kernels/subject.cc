@@ -19,17 +19,24 @@ struct SliceArguments {
 };
 
 struct SliceRequest {
-  SliceOperation slice;
+  Operation operation;
   Layout layout;
+
+  absl::StatusOr<Plan> MakePlan() const {
+    const auto& slice = std::get<SliceOperation>(operation.kind);
+    if (operation.steps.empty()) return Plan::Make(slice, layout);
+    TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, layout.spec.shape()));
+    return Plan::FromSteps(steps, layout);
+  }
 };
 
 absl::StatusOr<SliceRequest> Parse(const SliceArguments& arguments) {
   TS_ASSIGN_OR_RETURN(const DataType type, ParseDataType(arguments.type));
   TS_ASSIGN_OR_RETURN(const TensorSpec spec,
                       TensorSpec::Make(type, {arguments.shape, arguments.shape + arguments.rank}));
-  TS_ASSIGN_OR_RETURN(const Index index, ParseIndex(arguments.index));
+  TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(arguments.index));
   const auto order = arguments.column_major != 0 ? AxisOrder::kColumnMajor : AxisOrder::kRowMajor;
-  return SliceRequest{index, {spec, order}};
+  return SliceRequest{Operation::Of(std::move(steps)), {spec, order}};
 }
 
 Plan* Release(absl::StatusOr<Plan> plan) {
@@ -44,7 +51,7 @@ extern "C" {
 
 Plan* PlanSlice(const SliceArguments* arguments) {
   const absl::StatusOr<SliceRequest> request = Parse(*arguments);
-  return Release(request.ok() ? Plan::Make(request->slice, request->layout) : request.status());
+  return Release(request.ok() ? request->MakePlan() : request.status());
 }
 
 Plan* PlanRange(const char* type_name, double start, double limit, double delta) {
@@ -65,7 +72,7 @@ double PlanningSeconds(const SliceArguments* arguments, int64_t repeats) {
   if (!request.ok()) return -1;
   const auto start = std::chrono::steady_clock::now();
   for (int64_t i = 0; i < repeats; ++i) {
-    if (!Plan::Make(request->slice, request->layout).ok()) return -1;
+    if (!request->MakePlan().ok()) return -1;
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return elapsed.count() / static_cast<double>(repeats);

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from .cases import Array, Case, ListCase, RangeCase, SliceCase
+from .cases import Array, Case, ListCase, RangeCase, SliceCase, ViewCase
 
 HUGE_PAGE = 2 << 20
 
@@ -25,7 +25,7 @@ def noise() -> Array:
     return np.random.default_rng(0).integers(0, 0x7C, 4_000_037, np.uint8)
 
 
-def make_source(case: SliceCase | ListCase) -> Array:
+def make_source(case: SliceCase | ListCase | ViewCase) -> Array:
     memory = allocate(case.source_bytes)
     for start in range(0, memory.size, noise().size):
         part = memory[start : start + noise().size]
@@ -47,9 +47,11 @@ class Workload:
         expected: Array
         if isinstance(case, RangeCase):
             source, expected = allocate(0), np.arange(case.count, dtype=case.dtype)
+        elif isinstance(case, ViewCase):
+            expected = np.ascontiguousarray(case.of(source := make_source(case)))
         else:
             source = make_source(case)
             index = case.terms if isinstance(case, SliceCase) else case.rows
             expected = np.ascontiguousarray(source[index])
-        out = allocate(expected.nbytes).view(case.dtype).reshape(expected.shape)
+        out = allocate(expected.nbytes).view(expected.dtype).reshape(expected.shape)
         return Workload(case, source, expected, out)

@@ -86,12 +86,14 @@ absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text) {
   return InvalidValue(text, "a positive time, such as 30, 250ms or 5m");
 }
 
-absl::StatusOr<Index> ReadIndex(std::string_view argument) {
-  if (!argument.starts_with('@')) return ParseIndex(argument);
-  const std::string path(argument.substr(1));
-  TS_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxIndexFileBytes));
-  absl::StatusOr<Index> index = ParseIndex(text);
-  if (!index.ok() || !index->empty()) return index;
+absl::StatusOr<Operation> ReadIndex(std::string_view argument) {
+  const bool is_file = argument.starts_with('@');
+  const std::string path(is_file ? argument.substr(1) : "");
+  TS_ASSIGN_OR_RETURN(const std::string text,
+                      is_file ? ReadText(path, kMaxIndexFileBytes) : std::string(argument));
+  TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
+  Operation operation = Operation::Of(std::move(steps));
+  if (!is_file || operation != Operation{Index()}) return operation;
   // A program that found nothing to write must not get the whole tensor.
   return absl::InvalidArgumentError(absl::StrFormat(
       "%s holds no index; write ... for the whole tensor, or use 'take' for a list of ids",

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "tensorslice/index.h"
+#include "tensorslice/operation.h"
 #include "tensorslice/range.h"
 
 namespace tensorslice::cli {
@@ -31,9 +31,9 @@ absl::StatusOr<Framework> ParseFramework(std::string_view name);
 // Parses a positive number of seconds, or a number with a unit: "2.5", "300ms", "1h".
 absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text);
 
-// Parses `argument` as an index, or if it is "@FILE", the text in that file. A file must hold at
-// least one term.
-absl::StatusOr<Index> ReadIndex(std::string_view argument);
+// Parses `argument` as an index or a chain of steps, or if it is "@FILE", the text in that file. A
+// file must hold at least one term.
+absl::StatusOr<Operation> ReadIndex(std::string_view argument);
 
 // Returns the type that the range's framework gives when Python passes it these arguments and no
 // type.

@@ -73,7 +73,7 @@ class CommandLine {
     const Syntax syntax = AddCommand(
         "take", "Pick rows by a list of ids", help::kTake, [this]() -> absl::StatusOr<Command> {
           TS_ASSIGN_OR_RETURN(Index index, TakeAlong(std::move(ids_), axis_));
-          return MakeSlice(std::move(index));
+          return MakeSlice({std::move(index)});
         });
     AddSource(syntax);
     syntax.Add(Positional("IDS", "A text file, a JSON list or a .npy file; - is standard input"),
@@ -190,7 +190,7 @@ class CommandLine {
   Syntax AddSliceCommand(const char* name, const char* summary, const char* footer,
                          Dialect& slice) {
     const Syntax syntax =
-        AddCommand(name, summary, footer, [this, &slice] { return MakeSlice(std::move(slice)); });
+        AddCommand(name, summary, footer, [this, &slice] { return MakeSlice({std::move(slice)}); });
     AddSource(syntax);
     return syntax;
   }
@@ -200,7 +200,7 @@ class CommandLine {
                Into(stored_.name));
   }
 
-  absl::StatusOr<Command> MakeSlice(SliceOperation slice) const {
+  absl::StatusOr<Command> MakeSlice(Operation slice) const {
     if (!stored_.name.starts_with('@')) {
       if (file_.key) return absl::InvalidArgumentError("--key needs a SOURCE that is an @FILE");
       return SliceCommand{stored_, std::move(slice), output_};
@@ -246,7 +246,7 @@ class CommandLine {
   Stored stored_;
   LocalFile file_;
   OutputOptions output_;
-  Index index_;
+  Operation index_;
   IndexList ids_;
   int64_t axis_ = 0;
   StridedSlice strided_;

@@ -14,16 +14,20 @@ follow the command.
 )";
 
 inline constexpr const char* kSlice =
-    R"(INDEX is what Python allows in x[...]: integers, slices, None, ... and one list.
-Its outer brackets are optional, so a list on its own needs two pairs.
+    R"help(INDEX is what Python allows in x[...]: integers, slices, None, ..., lists and
+masks. Its outer brackets are optional, so a list on its own needs two pairs.
+Steps may follow: .T, .transpose(), .reshape(), .pad(), .astype(), .windows(),
+.oindex[], .vindex[] and further indexes.
 
 Examples:
   tensorslice slice scans/a '10:20, ::-1, 3' -o patch.npy
+  tensorslice slice scans/a "[10:74].pad(8, mode='edge').T.astype('float16')"
+  tensorslice slice scans/a .T
   tensorslice slice embeddings '[7, 3, 7], :64'
   tensorslice slice embeddings '[[7, 3, 7]]'
   tensorslice slice embeddings @rows.txt -o rows.safetensors
   tensorslice slice @model.safetensors --key lm_head.weight -1
-)";
+)help";
 
 inline constexpr const char* kTake =
     R"(The result is numpy.take(SOURCE, IDS, axis): order and repeats are kept, and so is

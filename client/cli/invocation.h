@@ -27,7 +27,7 @@ struct OutputOptions {
 
 struct SliceCommand {
   std::variant<Stored, LocalFile> source;
-  SliceOperation slice;
+  Operation operation;
   OutputOptions output;
 };
 

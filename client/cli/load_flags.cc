@@ -74,7 +74,7 @@ absl::StatusOr<load::Mix> ReadMix(const std::string& path) {
 }
 
 absl::StatusOr<load::IndexRead> ReadIndexAndText(const std::string& text) {
-  TS_ASSIGN_OR_RETURN(Index index, ReadIndex(text));
+  TS_ASSIGN_OR_RETURN(Operation index, ReadIndex(text));
   return load::IndexRead{.index = std::move(index), .text = text};
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/text.h"
 
@@ -120,13 +121,15 @@ void Report(const ServerInfo& server, bool json) {
     std::cout << Dump({{"version", server.version},
                        {"device", server.device},
                        {"threads", server.threads},
-                       {"limits", limits}})
+                       {"limits", limits},
+                       {"features", server.features}})
               << '\n';
     return;
   }
   PrintField("version", server.version);
   PrintField("device", server.device);
   PrintField("threads", std::to_string(server.threads));
+  if (!server.features.empty()) PrintField("features", absl::StrJoin(server.features, ", "));
   std::string_view label = "limits";
   for (const auto& limit : limits.items()) {
     PrintField(label, absl::StrFormat("%-18s%s", limit.key(), Dump(limit.value())));

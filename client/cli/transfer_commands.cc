@@ -20,8 +20,8 @@ namespace {
 // Runs `call` under a progress bar. `local` is the file that it sends, or null. If that file
 // changes, the call is stopped before the server can act on what it was sent.
 template <typename T>
-absl::StatusOr<T> Transfer(const Context& context, const LocalTensor* local,
-                           const std::function<absl::StatusOr<T>(const CallOptions&)>& call) {
+absl::StatusOr<T> WithProgress(const Context& context, const LocalTensor* local,
+                               const std::function<absl::StatusOr<T>(const CallOptions&)>& call) {
   ProgressBar bar;
   std::stop_source stop;
   absl::Status unchanged;
@@ -71,7 +71,7 @@ absl::Status FetchAndOutput(const Batch& batch, const LocalTensor* local,
   const auto stream = [&](const CallOptions& options) {
     return context.client.Stream(batch, receiver, options);
   };
-  TS_ASSIGN_OR_RETURN(const Manifest manifest, Transfer<Manifest>(context, local, stream));
+  TS_ASSIGN_OR_RETURN(const Manifest manifest, WithProgress<Manifest>(context, local, stream));
   if (local != nullptr) TS_RETURN_IF_ERROR(local->CheckUnchanged());
   TS_RETURN_IF_ERROR(sink->Finish());
   ReportTraffic(context, local != nullptr ? local->view().spec().byte_count() : 0,
@@ -95,13 +95,14 @@ absl::Status SuggestLocalFile(const absl::Status& status, const std::string& nam
 absl::Status Run(const SliceCommand& command, const Context& context) {
   if (const auto* stored = std::get_if<Stored>(&command.source)) {
     return SuggestLocalFile(
-        FetchAndOutput(Batch::Of(*stored, command.slice), nullptr, command.output, context),
+        FetchAndOutput({{*stored}, {command.operation}}, nullptr, command.output, context),
         stored->name);
   }
   TS_ASSIGN_OR_RETURN(const auto local, LocalTensor::Open(std::get<LocalFile>(command.source)));
   // A type that the output file cannot hold should fail before a long transfer, not after it.
-  TS_RETURN_IF_ERROR(CheckFormat(command.output, local.view().spec()));
-  return FetchAndOutput(Batch::Of(local.view(), command.slice), &local, command.output, context);
+  if (command.operation.steps.empty())
+    TS_RETURN_IF_ERROR(CheckFormat(command.output, local.view().spec()));
+  return FetchAndOutput({{local.view()}, {command.operation}}, &local, command.output, context);
 }
 
 absl::Status Run(const RangeCommand& command, const Context& context) {
@@ -113,7 +114,7 @@ absl::Status Run(const PutCommand& command, const Context& context) {
   const auto put = [&](const CallOptions& options) {
     return context.client.Put(command.name, local.view(), command.upload, options);
   };
-  TS_ASSIGN_OR_RETURN(const TensorInfo stored, Transfer<TensorInfo>(context, &local, put));
+  TS_ASSIGN_OR_RETURN(const TensorInfo stored, WithProgress<TensorInfo>(context, &local, put));
   Report(stored, context.settings.json);
   ReportTraffic(context, stored.spec.byte_count(), 0, stored.version);
   return absl::OkStatus();

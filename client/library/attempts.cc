@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/status.h"
@@ -84,6 +85,9 @@ absl::StatusOr<absl::Duration> Attempts::PauseAfter(const grpc::Status& failure)
   const bool broken = IsBrokenConnection(failure);
   if (broken) error = WithContext(error, "no answer from " + servers_.description());
   const ErrorDetails details = DetailsOf(error);
+  if (details.reason == ErrorReason::kMalformedMessage &&
+      absl::StrContains(error.message(), "unknown field 8 in tensorslice.v1.Operation"))
+    return WithContext(error, "the server lacks the feature 'views'");
   if (broken ? !conversation_.is_repeatable()
              : !details.retry_delay && details.reason != ErrorReason::kOverloaded)
     return error;

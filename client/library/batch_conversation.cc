@@ -27,7 +27,7 @@ std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batc
     result = Validate(*range);
   } else if (operation.source >= 0 && operation.source < std::ssize(batch.sources)) {
     const auto* view = std::get_if<TensorView>(&batch.sources[operation.source]);
-    if (view == nullptr) return std::nullopt;
+    if (view == nullptr || !operation.steps.empty()) return std::nullopt;
     result = Validate(std::get<SliceOperation>(operation.kind), view->spec());
   }
   return result.ok() ? std::optional(result->byte_count()) : std::nullopt;

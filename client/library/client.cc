@@ -116,8 +116,13 @@ absl::StatusOr<Tensor> Client::Slice(BatchSource source, SliceOperation slice,
 
 absl::StatusOr<Tensor> Client::Slice(BatchSource source, std::string_view index,
                                      const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(Index parsed, ParseIndex(index));
-  return Slice(std::move(source), std::move(parsed), options);
+  TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(index));
+  return Read(std::move(source), std::move(steps), options);
+}
+
+absl::StatusOr<Tensor> Client::Read(BatchSource source, Steps steps,
+                                    const CallOptions& options) const {
+  return OnlyTensor(Run(Batch::OfSteps(std::move(source), std::move(steps)), options));
 }
 
 absl::StatusOr<Tensor> Client::Generate(const Range& range, const CallOptions& options) const {

@@ -63,8 +63,8 @@ absl::StatusOr<MixEntry> ParseEntry(const Json& entry) {
     return MixEntry{WindowRead{source, std::move(window)}, weight};
   }
   TS_ASSIGN_OR_RETURN(const std::string text, TextOf(entry, "index"));
-  TS_ASSIGN_OR_RETURN(Index index, ParseIndex(text));
-  return MixEntry{IndexRead{source, std::move(index), text}, weight};
+  TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
+  return MixEntry{IndexRead{source, Operation::Of(std::move(steps)), text}, weight};
 }
 
 // Returns the percentiles. Each is null if the histogram is empty, since zeros would pass for

@@ -46,6 +46,21 @@ Index Backwards(const Index& index, const Selection& selection) {
   return backwards;
 }
 
+// Reverses every axis of the operation's result, which it describes. A plain index stays one, so
+// that any server can answer.
+absl::StatusOr<TensorSpec> TurnBackwards(Operation& operation, const TensorSpec& source) {
+  auto& slice = std::get<SliceOperation>(operation.kind);
+  if (operation.steps.empty()) {
+    TS_ASSIGN_OR_RETURN(const Selection selection, Resolve(slice, source.shape()));
+    slice = Backwards(std::get<Index>(slice), selection);
+    return TensorSpec::Make(source.type(), selection.ResultShape());
+  }
+  TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, source.shape()));
+  TS_ASSIGN_OR_RETURN(TensorSpec result, ValidateSteps(steps, source));
+  operation.steps.emplace_back(IndexStep{std::vector<ViewTerm>(result.rank(), Slice{.step = -1})});
+  return result;
+}
+
 void ReverseElements(std::span<std::byte> bytes, int width) {
   std::ranges::reverse(bytes);
   for (; !bytes.empty(); bytes = bytes.subspan(width)) std::ranges::reverse(bytes.first(width));
@@ -54,9 +69,8 @@ void ReverseElements(std::span<std::byte> bytes, int width) {
 absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batch& request,
                                             const AnswerSample& got, const Client& client,
                                             const CallOptions& options) {
-  const auto& index = std::get<Index>(std::get<SliceOperation>(request.operations.front().kind));
-  TS_ASSIGN_OR_RETURN(const Selection selection, Resolve(index, source.shape()));
-  TS_ASSIGN_OR_RETURN(const auto result, TensorSpec::Make(source.type(), selection.ResultShape()));
+  Batch mirror = request;
+  TS_ASSIGN_OR_RETURN(const TensorSpec result, TurnBackwards(mirror.operations.front(), source));
   AnswerSample expected{.results = {result}};
   if (got.results != expected.results) return expected;
 
@@ -66,15 +80,14 @@ absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batc
     expected.CopyOverlap(chunk.byte_offset, chunk.bytes);
     return absl::OkStatus();
   };
-  const Batch mirror = Batch::Of(request.sources.front(), Backwards(index, selection));
   TS_RETURN_IF_ERROR(client.Stream(mirror, {.on_chunk = keep}, options).status());
-  ReverseElements(expected.bytes, ByteWidth(source.type()));
+  ReverseElements(expected.bytes, ByteWidth(result.type()));
   expected.offset = got.offset;
   return expected;
 }
 
 absl::StatusOr<Workload> MakeReadWorkload(std::string name, const std::vector<TensorInfo>& copies,
-                                          std::function<Index(Random&)> pick) {
+                                          std::function<Operation(Random&)> pick) {
   const TensorSpec& spec = copies.front().spec;
   for (const TensorInfo& copy : copies) {
     if (copy.spec == spec) continue;
@@ -84,8 +97,8 @@ absl::StatusOr<Workload> MakeReadWorkload(std::string name, const std::vector<Te
   }
   return Workload{std::move(name),
                   [copies, pick = std::move(pick)](size_t server, Random random) {
-                    return Batch::Of(Stored{copies[server].name, copies[server].version},
-                                     pick(random));
+                    return Batch{{Stored{copies[server].name, copies[server].version}},
+                                 {pick(random)}};
                   },
                   std::bind_front(FetchBackwards, spec)};
 }
@@ -112,8 +125,12 @@ Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& 
 
 absl::StatusOr<Workload> MakeWorkload(const IndexRead& read,
                                       const std::vector<TensorInfo>& copies) {
-  return MakeReadWorkload(absl::StrFormat("%s[%s]", read.source, read.text), copies,
-                          [index = read.index](Random&) { return index; });
+  const bool is_chain =
+      !read.index.steps.empty() &&
+      (read.text.starts_with('.') || read.text.ends_with(')') || read.text.ends_with('T'));
+  return MakeReadWorkload(
+      is_chain ? read.source + read.text : absl::StrFormat("%s[%s]", read.source, read.text),
+      copies, [index = read.index](Random&) { return index; });
 }
 
 absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
@@ -131,7 +148,7 @@ absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
   return MakeReadWorkload(
       absl::StrFormat("%s, window %s", read.source, absl::StrJoin(read.window, "x")), copies,
       [window = read.window, shape](Random& random) {
-        return RandomWindow(window, shape, random);
+        return Operation{RandomWindow(window, shape, random)};
       });
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "kernels.h"
 #include "row_copy.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice {
 namespace {
@@ -40,7 +41,7 @@ class WorkUnits {
 
 // Cuts `out` into parts that start at whole elements, and calls `run` with each part's offset and
 // bytes. The calls run in parallel if there is enough work.
-void ForEachPart(std::span<std::byte> out, int64_t min_task_bytes,
+void ForEachSpan(std::span<std::byte> out, int64_t min_task_bytes,
                  absl::FunctionRef<void(int64_t, std::span<std::byte>)> run) {
   if (std::ssize(out) / 2 < min_task_bytes) return run(0, out);
   const WorkUnits lines(std::ssize(out), cpu::kCacheLineBytes, 1, min_task_bytes);
@@ -76,19 +77,34 @@ std::string CpuBackend::Describe() const {
 
 absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte> source,
                               std::span<std::byte> out) const {
-  RunBlocks(cpu::RowCopy(copy, source.data(), out), options_.min_task_bytes);
-  // The kernels move bytes as they are, so a big-endian source takes a second pass over the output.
-  if (copy.swap_bytes > 1) {
-    ForEachPart(out, options_.min_task_bytes, [&](int64_t /*offset*/, std::span<std::byte> part) {
-      cpu::BestKernels().swap_bytes(part, copy.swap_bytes);
-    });
-  }
+  return Apply(Transfer::Of(copy), source, out);
+}
+
+absl::Status CpuBackend::Apply(const Transfer& transfer, std::span<const std::byte> source,
+                               std::span<std::byte> out) const {
+  RunBlocks(cpu::RowCopy(transfer, source.data(), out.data()), options_.min_task_bytes);
   return absl::OkStatus();
+}
+
+absl::Status CpuBackend::ForEachPart(ElementRange range, int element_bytes,
+                                     absl::FunctionRef<absl::Status(ElementRange)> run) const {
+  const int64_t part =
+      std::max<int64_t>(std::min(options_.min_task_bytes, INT64_MAX / 2) * 2 / element_bytes, 1);
+  if (range.size() <= part) return run(range);
+  Mutex mutex;
+  absl::Status outcome;
+  tbb::parallel_for(int64_t{0}, (range.size() - 1) / part + 1, [&](int64_t i) {
+    const int64_t begin = range.begin + i * part;
+    const absl::Status status = run({begin, begin + std::min(part, range.end - begin)});
+    const MutexLock lock(mutex);
+    outcome.Update(status);
+  });
+  return outcome;
 }
 
 absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range,
                               std::span<std::byte> out) const {
-  ForEachPart(out, options_.min_task_bytes, [&](int64_t offset, std::span<std::byte> part) {
+  ForEachSpan(out, options_.min_task_bytes, [&](int64_t offset, std::span<std::byte> part) {
     const int64_t first = range.begin + offset / ByteWidth(progression.type);
     cpu::BestKernels().fill(progression, first, part);
   });

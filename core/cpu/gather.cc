@@ -1,6 +1,7 @@
 #include "gather.h"
 
 #include <algorithm>
+#include <array>
 #include <cassert>
 #include <cstring>
 
@@ -85,6 +86,23 @@ void GatherBySize(const Rows& rows) {
 }
 
 }  // namespace
+
+void Repeat(const Rows& rows) {
+  constexpr int64_t kMove = 16;
+  std::array<std::byte, kMove> pattern{};
+  for (int64_t i = 0; i < kMove; ++i) pattern[i] = rows.source[i & (rows.cell_bytes - 1)];
+  const int64_t bytes = rows.RowBytes();
+  for (int64_t row = 0; row < rows.count; ++row) {
+    std::byte* to = rows.To(row);
+    if (bytes < kMove) {
+      std::copy_n(pattern.data(), bytes, to);
+      continue;
+    }
+    for (int64_t at = 0; at < bytes - kMove; at += kMove)
+      std::memcpy(to + at, pattern.data(), kMove);
+    std::memcpy(to + bytes - kMove, pattern.data(), kMove);
+  }
+}
 
 void Gather(const Rows& rows) {
   assert(rows.cell_bytes > 0 && rows.cell_bytes <= kMaxGatherBytes);

@@ -18,6 +18,7 @@
 // The other -inl.h files use what this one defines, so it comes first.
 #include "runs-inl.h"
 
+#include "cast-inl.h"
 #include "range-inl.h"
 #include "shuffle-inl.h"
 #include "transpose-inl.h"
@@ -30,7 +31,9 @@ const Kernels* TargetKernels() {
       .copy_runs = CopyRuns,
 #if HWY_TARGET != HWY_SCALAR
       .shuffle = Shuffle,
+      .reverse = Reverse,
 #endif
+      .cast_runs = CastRuns,
       .transpose = Transpose,
       .swap_bytes = SwapBytes,
       .fill = Fill,

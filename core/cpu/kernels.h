@@ -23,7 +23,15 @@ struct Kernels {
   // null if the instruction set has no vectors.
   void (*shuffle)(const Rows& rows, const ShufflePattern& pattern);
 
-  // Writes each row as a column of the output. A cell is one element.
+  // Copies rows that are contiguous backwards, and at least a cache line long. This pointer is null
+  // if the instruction set has no vectors.
+  void (*reverse)(const Rows& rows);
+
+  // Casts rows that are contiguous in the source. A cell is one element.
+  void (*cast_runs)(DataType from, DataType to, const Rows& rows);
+
+  // Writes each row as a column of the output, in which the rows are neighbours. A cell is one
+  // element.
   void (*transpose)(const Rows& rows);
 
   // Reverses each group of `group_bytes` in place.

@@ -83,21 +83,6 @@ class FloatFormat {
   float rebias_;
 };
 
-// Stores `vector` at any alignment, and returns its size.
-template <typename Vector>
-HWY_INLINE size_t StoreBytes(Vector vector, std::byte* to) {
-#if HWY_TARGET == HWY_SCALAR
-  const auto lane = hn::GetLane(vector);
-  std::memcpy(to, &lane, sizeof(lane));
-  return sizeof(lane);
-#else
-  using Tag = hn::DFromV<Vector>;
-  const hn::Repartition<uint8_t, Tag> d;
-  hn::StoreU(hn::BitCast(d, vector), d, AsLanes(to));
-  return hn::Lanes(d);
-#endif
-}
-
 // Fills `out` with the vectors that successive calls of `next` return. Inlining it lets their
 // state stay in registers.
 template <typename Next>

@@ -1,12 +1,16 @@
-// A copy, lowered to rows and columns of cells and to the kernel that suits them:
+// A transfer, lowered to rows and columns of cells and to the kernel that suits them:
 //
 //   kernel     when                                         a row is
 //   runs       the innermost axis is long and contiguous    that axis
+//   reverse    it is long, and contiguous backwards         that axis
+//   transpose  an outer axis is the source's finest         that axis
 //   shuffle    a vector load reaches several pieces         cells made of the innermost axes
-//   transpose  the outermost axis is the source's finest    that axis
 //   gather     otherwise                                    elements or short runs
+//   repeat     the element is a constant                    the innermost axis
 //
-// All other axes only enumerate rows. Any block of rows and columns can be copied on its own.
+// All other axes only enumerate rows. Any block of rows and columns can be copied on its own. For a
+// byte swap or a cast, a kernel writes a tile that stays in the cache, and that is converted into
+// the output. Runs are cast straight from the source.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +20,7 @@
 
 #include "kernels.h"
 #include "shuffle_pattern.h"
-#include "tensorslice/strided_copy.h"
+#include "tensorslice/transfer.h"
 
 namespace tensorslice::cpu {
 
@@ -28,8 +32,8 @@ struct Block {
 
 class RowCopy {
  public:
-  // Chooses the kernel. The arguments must outlive this object, and `copy` must not be empty.
-  RowCopy(const StridedCopy& copy, const std::byte* source, std::span<std::byte> out);
+  // Chooses the kernel. The arguments must outlive this object, and `transfer` must not be empty.
+  RowCopy(const Transfer& transfer, const std::byte* source, std::byte* out);
 
   Block whole() const { return {{0, row_count_}, {0, columns_.count}}; }
 
@@ -39,32 +43,51 @@ class RowCopy {
 
   // A block must start at a multiple of these units, and span at least one unless it spans the
   // whole dimension.
-  int64_t row_unit() const { return kernel_ == Kernel::kTranspose ? Rows::kMaxCount : 1; }
+  int64_t row_unit() const { return row_unit_; }
   int64_t column_unit() const { return kernel_ == Kernel::kTranspose ? 128 : kCacheLineBytes; }
 
   // Copies one block. Several threads may run blocks at once if the blocks do not overlap.
   void Run(const Block& block) const;
 
  private:
-  enum class Kernel : uint8_t { kRuns, kShuffle, kTranspose, kGather };
+  enum class Kernel : uint8_t { kRuns, kReverse, kTranspose, kShuffle, kGather, kRepeat };
 
-  // Chooses the shuffle kernel and returns true if it can do this copy and would beat gathering.
-  // `run_bytes` is the size of the pieces that are contiguous in the source.
-  bool TryShuffle(std::span<const CopyAxis> axes, int element_bytes, int64_t run_bytes);
-  void Choose(Kernel kernel, std::span<const CopyAxis> row_axes, const CopyAxis& columns,
-              int64_t cell_bytes);
+  // `dense` are the innermost axes that leave no gap in the output. The Try functions choose their
+  // kernel and return true if it can do this transfer and would beat gathering. `run_bytes` is the
+  // size of the pieces that are contiguous in the source.
+  void ChooseKernel(std::span<const CopyAxis> dense);
+  bool TryTranspose(std::span<const CopyAxis> dense);
+  bool TryShuffle(std::span<const CopyAxis> dense, int64_t run_bytes);
+
+  // The last `cell_axes` make a cell, and the axis before them the columns, if `has_columns`.
+  void Choose(Kernel kernel, size_t cell_axes, bool has_columns);
+  void AddRowAxis(size_t axis);
+  void ChooseTiles();
+
+  void RunTiles(const Rows& batch) const;
   void RunKernel(const Rows& rows) const;
+  void RunAndConvert(const Rows& rows) const;
 
   const Kernels& kernels_ = BestKernels();
-  const std::byte* source_;
-  std::span<std::byte> out_;
+  const Transfer& transfer_;
+  const std::byte* const source_;
+  std::byte* const out_;
 
   Kernel kernel_ = Kernel::kGather;
-  std::span<const CopyAxis> row_axes_;
+  PerAxis<CopyAxis> row_axes_;
+  StridedCopy out_rows_;  // Its axes lead from row to row in the output.
   int64_t row_count_ = 1;
+  int64_t row_unit_ = 1;
+  int64_t plane_rows_ = INT64_MAX;  // No batch of rows crosses a multiple of this.
   CopyAxis columns_;
+  int64_t out_column_stride_ = 0;
   int64_t cell_bytes_ = 0;
   std::optional<ShufflePattern> pattern_;
+
+  // The kernel is run on tiles of about this size. A tile's last columns take the remainder.
+  int64_t tile_rows_ = Rows::kMaxCount;
+  int64_t tile_columns_ = INT64_MAX;
+  bool converts_tiles_ = false;
 };
 
 }  // namespace tensorslice::cpu

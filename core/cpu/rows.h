@@ -24,10 +24,11 @@ struct Rows {
   int64_t cell_bytes;
 
   std::byte* out;
-  int64_t out_stride;  // Bytes from one row of the output to the next.
+  const int64_t* out_offsets;     // Each row starts this far from `out`.
+  int64_t out_column_stride = 0;  // Only a transposition's cells are not back to back.
 
   const std::byte* From(int64_t row) const { return source + offsets[row]; }
-  std::byte* To(int64_t row) const { return out + row * out_stride; }
+  std::byte* To(int64_t row) const { return out + out_offsets[row]; }
   int64_t RowBytes() const { return columns.count * cell_bytes; }
 };
 

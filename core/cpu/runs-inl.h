@@ -23,6 +23,21 @@ inline const uint8_t* AsLanes(const std::byte* bytes) {
 }
 inline uint8_t* AsLanes(std::byte* bytes) { return reinterpret_cast<uint8_t*>(bytes); }
 
+// Stores `vector` at any alignment, and returns its size.
+template <typename Vector>
+HWY_INLINE size_t StoreBytes(Vector vector, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  const auto lane = hn::GetLane(vector);
+  std::memcpy(to, &lane, sizeof(lane));
+  return sizeof(lane);
+#else
+  using Tag = hn::DFromV<Vector>;
+  const hn::Repartition<uint8_t, Tag> d;
+  hn::StoreU(hn::BitCast(d, vector), d, AsLanes(to));
+  return hn::Lanes(d);
+#endif
+}
+
 HWY_INLINE void CopyLine(const std::byte* from, std::byte* to) {
 #if HWY_TARGET == HWY_SCALAR
   std::memcpy(to, from, kCacheLineBytes);

@@ -77,6 +77,32 @@ inline void Shuffle(const Rows& rows, const ShufflePattern& pattern) {
   kByLoads[pattern.body.loads - 1](rows, pattern);
 }
 
+// Unlike other shuffles, a reversal can use vectors of any width. A row's last vector may overlap
+// the one before.
+inline void Reverse(const Rows& batch) {
+  const Rows rows = batch;
+  const hn::CappedTag<uint8_t, kCacheLineBytes> d;
+  const auto vector_bytes = static_cast<int64_t>(hn::Lanes(d));
+  const auto in_block = hn::And(hn::Iota(d, 0), hn::Set(d, kShuffleBytes - 1));
+  const auto lookup =
+      hn::Xor(in_block, hn::Set(d, static_cast<uint8_t>(kShuffleBytes - rows.cell_bytes)));
+  const int64_t bytes = rows.RowBytes();
+  const Lookahead lookahead(bytes, -1, 1);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const Lookahead::Distances distances = lookahead.ForRow(rows, row);
+    const std::byte* from = rows.From(row) + rows.cell_bytes - vector_bytes;
+    std::byte* to = rows.To(row);
+    for (int64_t next = 0; next < bytes; next += vector_bytes) {
+      const int64_t at = std::min(next, bytes - vector_bytes);
+      Prefetch(from - at, distances.At(at));
+      PrefetchOutput(to + at);
+      hn::StoreU(
+          hn::ReverseBlocks(d, hn::TableLookupBytes(hn::LoadU(d, AsLanes(from - at)), lookup)), d,
+          AsLanes(to + at));
+    }
+  }
+}
+
 #endif
 
 inline void SwapBytes(std::span<std::byte> bytes, int group_bytes) {

@@ -1,4 +1,4 @@
-// Transposition, for column-major sources. It goes through a small dense tile, so that the source
+// Transposition. It goes through a small dense tile, so that the source
 // and the output are each touched in runs of whole cache lines, whatever their strides: rows a
 // power of two apart would otherwise evict each other.
 #if defined(TENSORSLICE_CPU_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -158,7 +158,8 @@ void TransposeElements(const Rows& rows) {
     for (int64_t row = 0; row < rows.count; row += kSide) {
       const int64_t height = std::min(kSide, rows.count - row);
       tile.Read(rows, row, height, offset, columns);
-      tile.WriteTransposed(height, columns.count, rows.To(column) + row * kBytes, rows.out_stride);
+      tile.WriteTransposed(height, columns.count, rows.To(row) + column * rows.out_column_stride,
+                           rows.out_column_stride);
     }
   }
 }

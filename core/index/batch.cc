@@ -17,6 +17,13 @@ absl::Status WithPosition(const absl::Status& status, std::string_view kind,
 
 }  // namespace
 
+Batch Batch::OfSteps(BatchSource source, Steps steps) {
+  Batch batch;
+  batch.sources.push_back(std::move(source));
+  batch.operations.push_back(Operation::Of(std::move(steps)));
+  return batch;
+}
+
 absl::Status BlameOperation(const absl::Status& status, int64_t position, int64_t count) {
   return WithPosition(status, "operation", &ErrorDetails::operation, position, count);
 }

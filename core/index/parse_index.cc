@@ -4,31 +4,26 @@
 //   text    = "[" tuple "]" | tuple
 //   tuple   = "(" tuple ")" | "s_[" tuple "]" | "index_exp[" tuple "]" | terms
 //   terms   = [ term { "," term } [ "," ] ]
-//   term    = "..." | "Ellipsis" | list | "slice(" bound [ "," bound [ "," bound ] ] ")"
+//   term    = "..." | "Ellipsis" | truth | list | "slice(" bound [ "," bound [ "," bound ] ] ")"
 //           | [ bound ] ":" [ bound ] [ ":" [ bound ] ] | bound
-//   list    = "[" entries "]" | "(" entries ")" | "array([" entries "]" [ ", dtype=" type ] ")"
-//   entries = [ integer { "," integer } [ "," ] ]
+//   list    = "[" entries "]" | "(" entries ")" | "array(" list [ ", dtype=" type ] ")"
+//   entries = [ entry { "," entry } [ "," ] ]
+//   entry   = integer | truth | list
+//   truth   = "True" | "False" | "True_" | "False_"
 //   bound   = integer | "None" | "newaxis"
 //   integer = digits | type "(" digits ")"
 //
 // As in Python, one integer in parentheses without a comma is that integer.
-#include <algorithm>
 #include <array>
-#include <limits>
 #include <utility>
 
-#include "absl/strings/ascii.h"
+#include "scanner.h"
 #include "tensorslice/error.h"
-#include "tensorslice/index.h"
-#include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "tensorslice/layout.h"
 
 namespace tensorslice {
 namespace {
-
-constexpr std::string_view kSpaces = " \t\r\n";
 
 // The longest valid index has an integer and a new axis for every axis, and an ellipsis.
 constexpr size_t kMaxTerms = 2 * kMaxRank + 1;
@@ -37,73 +32,48 @@ constexpr size_t kMaxTerms = 2 * kMaxRank + 1;
 // level takes a pass over the text.
 constexpr int kMaxEnclosures = 4;
 
-constexpr std::array kIntegerTypes = {"int64",  "int32",  "int16",  "int8", "intp",
-                                      "uint64", "uint32", "uint16", "uint8"};
-
-std::string_view Trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+// Steps inside `opening` and `close` if they enclose all that is left.
+bool Enter(Scanner& scanner, std::string_view opening, char close) {
+  Scanner after = scanner;
+  const std::optional<std::string_view> inside = after.TakeEnclosed(opening, close);
+  if (!inside || !after.AtEnd()) return false;
+  scanner = Scanner(scanner.text(), *inside);
+  return true;
 }
 
-std::string_view WithoutModule(std::string_view text) {
-  for (const std::string_view module : {"np.", "numpy."}) {
-    if (text.starts_with(module)) return text.substr(module.size());
-  }
-  return text;
+IndexMask MaskOf(bool truth) {
+  IndexMask mask;
+  mask.flags.push_back(truth ? 1 : 0);
+  return mask;
 }
 
-// Returns what `text` encloses if it starts with `opening` and ends with the bracket that closes
-// that, and otherwise no value.
-std::optional<std::string_view> Enclosed(std::string_view text, std::string_view opening,
-                                         char close) {
-  if (!text.starts_with(opening)) return std::nullopt;
-  text.remove_prefix(opening.size());
-  int64_t depth = 1;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == opening.back()) ++depth;
-    if (text[i] != close || --depth > 0) continue;
-    return i + 1 == text.size() ? std::optional(Trimmed(text.substr(0, i))) : std::nullopt;
-  }
-  return std::nullopt;
-}
-
-std::string_view WithoutEnclosures(std::string_view text) {
-  text = Trimmed(text);
-  text = Enclosed(text, "[", ']').value_or(text);
-  for (int level = 0; level < kMaxEnclosures; ++level) {
-    std::optional<std::string_view> inner = Enclosed(text, "(", ')');
-    if (!inner) inner = Enclosed(WithoutModule(text), "s_[", ']');
-    if (!inner) inner = Enclosed(WithoutModule(text), "index_exp[", ']');
-    if (!inner) break;
-    text = *inner;
-  }
-  return text;
-}
-
-// A recursive-descent parser for the grammar above. Each Take function consumes its token if that
-// comes next, and otherwise consumes nothing but spaces.
-class Parser {
+// A recursive-descent parser for the grammar above.
+class TermParser : private Scanner {
  public:
-  explicit Parser(std::string_view text) : text_(text), rest_(WithoutEnclosures(text)) {}
+  explicit TermParser(const Scanner& scanner) : Scanner(scanner) {}
 
-  absl::StatusOr<Index> Terms() {
-    Index index;
+  absl::StatusOr<IndexStep> Terms() {
+    IndexStep step;
     while (!AtEnd()) {
-      if (index.size() == kMaxTerms) {
+      if (step.terms.size() == kMaxTerms) {
         return Error(ErrorReason::kLimitExceeded, "an index may have at most %d terms", kMaxTerms);
       }
-      TS_ASSIGN_OR_RETURN(index.emplace_back(), Term());
+      TS_ASSIGN_OR_RETURN(step.terms.emplace_back(), Term());
       if (!Take(",") && !AtEnd()) return Expected("a comma");
     }
-    return index;
+    return step;
   }
 
  private:
-  absl::StatusOr<IndexTerm> Term() {
+  // Nested lists, as far as they have been read.
+  struct Nest {
+    IndexArray array;  // A length is -1 until a list at its depth has ended.
+    std::optional<size_t> entry_depth;
+    bool has_integers = false;
+  };
+
+  absl::StatusOr<ViewTerm> Term() {
     if (Take("...") || Take("Ellipsis")) return Ellipsis{};
-    if (Take("[")) return List("]");
-    if (Take("(")) return Tuple();
-    if (TakeName("array(")) return Array();
     if (Take("slice(")) return SliceCall();
     const bool none = TakeNone();
     const std::optional<int64_t> start = none ? std::nullopt : TakeInteger();
@@ -114,45 +84,77 @@ class Parser {
     }
     if (start) return *start;
     if (none) return NewAxis{};
-    return Expected("an integer, a slice, a list, None or ...");
+    if (const std::optional<bool> truth = TakeTruth()) return MaskOf(*truth);
+    if (Scanner after = *this; after.Take("(")) {
+      const std::optional<int64_t> alone = after.TakeInteger();
+      if (alone && after.Take(")")) {
+        Scanner::operator=(after);
+        return *alone;
+      }
+    }
+    return Array();
   }
 
-  absl::StatusOr<IndexList> List(std::string_view close) {
-    IndexList list;
-    while (!Take(close)) {
-      const std::optional<int64_t> entry = TakeInteger();
-      if (!entry) return Expected(absl::StrFormat("an integer or %s", close));
-      if (std::ssize(list) == kMaxListEntries) {
-        return Error(ErrorReason::kLimitExceeded, "an index list may have at most %d entries",
-                     kMaxListEntries);
-      }
-      list.push_back(*entry);
-      if (!Take(",") && !rest_.starts_with(close)) {
+  // NumPy treats a tuple among other terms as a list.
+  absl::StatusOr<ViewTerm> Array() {
+    Nest nest;
+    TS_ASSIGN_OR_RETURN(const bool found, TakeList(nest, 0));
+    if (!found) return Expected("an integer, a slice, a list, None or ...");
+    auto& [shape, entries] = nest.array;
+    if (nest.has_integers || entries.empty()) return std::move(nest.array);
+    return IndexMask{shape, {entries.begin(), entries.end()}};
+  }
+
+  absl::StatusOr<bool> TakeList(Nest& nest, size_t depth) {
+    const bool is_call = TakeName("array(");
+    const std::string_view close = Take("[") ? "]" : Take("(") ? ")" : "";
+    if (close.empty()) return is_call ? Expected("[") : absl::StatusOr<bool>(false);
+    if (depth == kMaxRank || nest.entry_depth.value_or(depth) < depth)
+      return Expected("no further list");
+    Shape& shape = nest.array.shape;
+    if (shape.size() == depth) shape.push_back(-1);
+    int64_t count = 0;
+    for (; !Take(close); ++count) {
+      TS_RETURN_IF_ERROR(Entry(nest, depth, close));
+      if (!Take(",") && !rest().starts_with(close))
         return Expected(absl::StrFormat("a comma or %s", close));
-      }
     }
-    return list;
-  }
-
-  // Parses what follows "(". NumPy treats a tuple among other terms as a list.
-  absl::StatusOr<IndexTerm> Tuple() {
-    const std::string_view start = rest_;
-    if (const std::optional<int64_t> alone = TakeInteger(); alone && Take(")")) return *alone;
-    rest_ = start;
-    return List(")");
-  }
-
-  absl::StatusOr<IndexTerm> Array() {
-    if (!Take("[")) return Expected("[");
-    TS_ASSIGN_OR_RETURN(IndexList list, List("]"));
-    if (Take(",") && !(Take("dtype") && Take("=") && TakeIntegerType())) {
+    if (shape[depth] >= 0 && shape[depth] != count) {
+      return Error(ErrorReason::kIndexSyntax,
+                   "the lists in the index %s differ in length: %d and %d", Quote(text()),
+                   shape[depth], count);
+    }
+    shape[depth] = count;
+    if (is_call && Take(",") &&
+        !(Take("dtype") && Take("=") && (TakeIntegerType() || TakeName("bool"))))
       return Expected("dtype= and an integer type");
-    }
-    if (!Take(")")) return Expected(")");
-    return list;
+    if (is_call && !Take(")")) return Expected(")");
+    return true;
   }
 
-  absl::StatusOr<IndexTerm> SliceCall() {
+  absl::Status Entry(Nest& nest, size_t depth, std::string_view close) {
+    auto& [shape, entries] = nest.array;
+    std::optional<int64_t> entry;
+    if (shape.size() == depth + 1) {
+      entry = TakeInteger();
+      nest.has_integers |= entry.has_value();
+      if (!entry) entry = TakeTruth();
+    }
+    if (!entry) {
+      TS_ASSIGN_OR_RETURN(const bool found, TakeList(nest, depth + 1));
+      if (found) return absl::OkStatus();
+      return Expected(
+          absl::StrFormat("%s or %s", shape.size() == depth + 1 ? "an integer" : "a list", close));
+    }
+    if (std::ssize(entries) == kMaxListEntries)
+      return Error(ErrorReason::kLimitExceeded, "an index list may have at most %d entries",
+                   kMaxListEntries);
+    nest.entry_depth = depth;
+    entries.push_back(*entry);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<ViewTerm> SliceCall() {
     std::array<std::optional<int64_t>, 3> bounds;
     size_t count = 0;
     do {
@@ -167,79 +169,37 @@ class Parser {
 
   bool TakeNone() { return Take("None") || TakeName("newaxis"); }
 
-  bool TakeIntegerType() {
-    return std::ranges::any_of(kIntegerTypes, [this](const char* type) { return TakeName(type); });
-  }
-
-  std::optional<int64_t> TakeInteger() {
-    if (const std::optional<int64_t> plain = TakeDigits()) return plain;
-    const std::string_view before = rest_;
-    if (TakeIntegerType() && Take("(")) {
-      if (const std::optional<int64_t> typed = TakeDigits(); typed && Take(")")) return typed;
-    }
-    rest_ = before;
+  std::optional<bool> TakeTruth() {
+    if (TakeName("True_") || Take("True")) return true;
+    if (TakeName("False_") || Take("False")) return false;
     return std::nullopt;
   }
-
-  // Python's integers have no bounds, so one that overflows saturates here. That keeps its meaning,
-  // because no axis is so long.
-  std::optional<int64_t> TakeDigits() {
-    using Limits = std::numeric_limits<int64_t>;
-    const std::string_view before = rest_;
-    const bool negative = Take("-");
-    if (!negative) Take("+");
-    if (AtEnd() || !IsDigitAt(0)) {
-      rest_ = before;
-      return std::nullopt;
-    }
-    std::optional<int64_t> value = 0;
-    while (IsDigitAt(0)) {
-      const int digit = rest_.front() - '0';
-      if (value) value = CheckedMultiply(*value, 10);
-      if (value) value = CheckedAdd(*value, negative ? -digit : digit);
-      rest_.remove_prefix(IsDigitAt(2) && rest_[1] == '_' ? 2 : 1);
-    }
-    return value.value_or(negative ? Limits::min() : Limits::max());
-  }
-
-  bool IsDigitAt(size_t at) const { return at < rest_.size() && absl::ascii_isdigit(rest_[at]); }
-
-  // Skips spaces, and returns whether the text has ended.
-  bool AtEnd() {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(kSpaces), rest_.size()));
-    return rest_.empty();
-  }
-
-  bool Take(std::string_view token) {
-    if (AtEnd() || !rest_.starts_with(token)) return false;
-    rest_.remove_prefix(token.size());
-    return true;
-  }
-
-  // Takes one of NumPy's names, with or without "np." or "numpy." in front.
-  bool TakeName(std::string_view name) {
-    if (AtEnd() || !WithoutModule(rest_).starts_with(name)) return false;
-    rest_ = WithoutModule(rest_).substr(name.size());
-    return true;
-  }
-
-  absl::Status Expected(std::string_view what) {
-    constexpr size_t kShownBytes = 12;
-    const std::string found =
-        AtEnd() ? "the end" : absl::StrFormat("'%s'", Escape(rest_, kShownBytes));
-    return Error(ErrorReason::kIndexSyntax,
-                 "cannot parse the index %s: expected %s at character %d, found %s", Quote(text_),
-                 what, rest_.data() - text_.data() + 1, found);
-  }
-
-  std::string_view text_;
-  std::string_view rest_;
 };
 
 }  // namespace
 
+absl::StatusOr<IndexStep> ParseTerms(Scanner scanner) {
+  Enter(scanner, "[", ']');
+  for (int level = 0; level < kMaxEnclosures; ++level) {
+    if (!Enter(scanner, "(", ')') && !Enter(scanner, "s_[", ']') &&
+        !Enter(scanner, "index_exp[", ']'))
+      break;
+  }
+  return TermParser(scanner).Terms();
+}
+
 absl::StatusOr<Index> ParseIndex(std::string_view text) {
-  return Parser(WithoutByteOrderMark(text)).Terms();
+  text = WithoutByteOrderMark(text);
+  TS_ASSIGN_OR_RETURN(IndexStep step, ParseTerms(Scanner(text, text)));
+  for (const ViewTerm& term : step.terms) {
+    const auto* array = std::get_if<IndexArray>(&term);
+    if (array != nullptr ? array->shape.size() == 1 : !std::holds_alternative<IndexMask>(term))
+      continue;
+    return Error(ErrorReason::kIndexSyntax,
+                 "the index %s has a mask or a nested list, which only ParseSteps reads",
+                 Quote(text));
+  }
+  return std::move(step).ToIndex();
 }
 
 }  // namespace tensorslice

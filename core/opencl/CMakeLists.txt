@@ -1,10 +1,12 @@
 # The kernels are compiled at run time, so their text is built into the library.
-file(READ kernels.cl kernel_source)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels.cl)
-file(CONFIGURE OUTPUT kernels.cl.inc CONTENT "R\"opencl(@kernel_source@)opencl\"\n" @ONLY)
+foreach(file kernels.cl views.cl)
+  file(READ ${file} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(CONFIGURE OUTPUT ${file}.inc CONTENT "R\"opencl(@text@)opencl\"\n" @ONLY)
+endforeach()
 
 tensorslice_module(opencl
-  SOURCES api.cc backend.cc device.cc device_plan.cc launch.cc program.cc tiling.cc
+  SOURCES api.cc backend.cc device.cc device_plan.cc launch.cc program.cc tiling.cc view_launch.cc
   PUBLIC tensorslice::plan OpenCL::OpenCL
   PRIVATE tensorslice::cpu)
 target_include_directories(tensorslice_opencl PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -16,6 +16,7 @@
 #include "tensorslice/internal/mutex.h"
 #include "tensorslice/opencl/device.h"
 #include "tiling.h"
+#include "view_launch.h"
 
 namespace tensorslice::opencl {
 namespace {
@@ -73,7 +74,19 @@ class DeviceBackend final : public Backend {
   absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
                     std::span<std::byte> out) const override {
     return WithWorkspace(
-        [&](const Workspace& workspace) { return CopyInPieces(workspace, copy, source, out); });
+        [&](const Workspace& workspace) { return CopyInPieces(workspace, copy, {}, source, out); });
+  }
+
+  // The device copies and casts. The host writes padding, and puts pieces between its gaps.
+  absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
+                     std::span<std::byte> out) const override {
+    if (transfer.constant != nullptr) return CpuBackend().Apply(transfer, source, out);
+    return WithWorkspace([&](const Workspace& workspace) {
+      return TransferByCasts(transfer, out,
+                             [&](const StridedCopy& box, std::span<std::byte> box_out) {
+                               return CopyInPieces(workspace, box, transfer.types, source, box_out);
+                             });
+    });
   }
 
   absl::Status Fill(const Progression& progression, ElementRange range,
@@ -142,7 +155,8 @@ class DeviceBackend final : public Backend {
 
   // Halves the outermost axis until the spans, the output and any list each fit a buffer.
   absl::Status CopyInPieces(const Workspace& workspace, const StridedCopy& copy,
-                            std::span<const std::byte> source, std::span<std::byte> out) const {
+                            std::span<const DataType> types, std::span<const std::byte> source,
+                            std::span<std::byte> out) const {
     const bool list_fits = std::ranges::all_of(copy.axes, [&](const CopyAxis& axis) {
       return axis.list == nullptr || axis.count <= buffer_bytes_ / kMaxUnitBytes;
     });
@@ -150,14 +164,14 @@ class DeviceBackend final : public Backend {
       const Footprint spans(copy, kMaxGapBytes);
       if (spans.span_count() * spans.span_bytes() <= buffer_bytes_) {
         TS_ASSIGN_OR_RETURN(const Launch launch,
-                            LaunchFor(workspace.program->context(), spans.packed_copy()));
+                            LaunchFor(workspace.program->context(), spans.packed_copy(), types));
         TS_RETURN_IF_ERROR(UploadSpans(workspace, spans, source));
         return Run(workspace, launch, out);
       }
     }
 
     return CopyHalves(copy, out, [&](const StridedCopy& half, std::span<std::byte> half_out) {
-      return CopyInPieces(workspace, half, source, half_out);
+      return CopyInPieces(workspace, half, types, source, half_out);
     });
   }
 

@@ -1,5 +1,6 @@
 #include "tensorslice/opencl/device_plan.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -10,6 +11,7 @@
 #include "tensorslice/error.h"
 #include "tensorslice/tensor.h"
 #include "tiling.h"
+#include "view_launch.h"
 
 namespace tensorslice::opencl {
 namespace {
@@ -109,7 +111,14 @@ absl::StatusOr<DevicePlan> Kernels::Configure(const Plan& plan) const {
   const auto most =
       Query<cl_ulong>(clGetDeviceInfo, program_->device(), CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   if (plan.copy() != nullptr) {
-    TS_ASSIGN_OR_RETURN(state->launch, LaunchFor(program_->context(), *plan.copy()));
+    TS_ASSIGN_OR_RETURN(state->launch, LaunchFor(program_->context(), *plan.copy(), {}));
+  } else if (const View* view = plan.view()) {
+    const auto is_whole = [](const Loop& loop) { return loop.segments.size() == 1; };
+    const bool only_casts = view->fill == 0 && std::ranges::all_of(view->loops, is_whole);
+    TS_ASSIGN_OR_RETURN(state->launch,
+                        only_casts
+                            ? LaunchFor(program_->context(), plan.outline(), view->types)
+                            : LaunchFor(program_->context(), *view, plan.outline().swap_bytes));
   } else if (program_->CanFill(*plan.progression())) {
     state->launch = LaunchFor(*plan.progression(), {0, plan.result().element_count()});
   } else if (std::cmp_greater(bytes, most)) {

@@ -48,14 +48,13 @@ DEFINE_MOVE(Move4, uint)
 DEFINE_MOVE(Move8, ulong)
 DEFINE_MOVE(Move16, uint4)
 
-// tiling.h explains the arguments. `axes` has a count and a stride for each of `rank` axes, the
-// rows first and then the planes from the inside out. Where `listed_axis` is one of them, the
-// offsets of its positions follow.
+// tiling.h explains the arguments. `axes` has three numbers for each of `rank` axes, the rows first
+// and then the planes from the inside out: a count, a stride, and for a list, where in `axes` the
+// offsets of its positions are.
 KERNEL Gather(global uchar* restrict out, global const uchar* restrict source,
               global const int* restrict pattern, global const long* restrict axes,
-              ulong tile_count, ulong unit_bytes, long origin, long rank, long listed_axis,
+              ulong tile_count, ulong unit_bytes, long origin, long rank,
               ulong tile_rows, ulong row_units, ulong row_reciprocal) {
-  global const long* listed_offsets = axes + 2 * rank;
   FOR_EACH_TILE(tile, tile_count) {
     const ulong row_count = axes[0];
     const ulong tiles_per_plane = (row_count + tile_rows - 1) / tile_rows;
@@ -64,19 +63,20 @@ KERNEL Gather(global uchar* restrict out, global const uchar* restrict source,
     const ulong to = (plane * row_count + first_row) * row_units;
     const uint units = min(tile_rows, row_count - first_row) * row_units;
 
-    const bool rows_are_listed = listed_axis == 0;
+    const bool rows_are_listed = axes[2] != 0;
     long from = origin + (rows_are_listed ? 0 : (long)first_row * axes[1]);
     for (int axis = 1; axis < rank; ++axis) {
-      const ulong count = axes[2 * axis];
+      const ulong count = axes[3 * axis];
       const ulong outer = plane / count;
       const long position = plane - outer * count;
-      from += axis == listed_axis ? listed_offsets[position] : position * axes[2 * axis + 1];
+      const long list = axes[3 * axis + 2];
+      from += list != 0 ? axes[list + position] : position * axes[3 * axis + 1];
       plane = outer;
     }
 
 #define MOVE(name, Unit)                                                                         \
   name((global const Unit*)source, from, (global Unit*)out, to, units, pattern, rows_are_listed, \
-       listed_offsets + (rows_are_listed ? first_row : 0), row_reciprocal)
+       axes + (rows_are_listed ? axes[2] + first_row : 0), row_reciprocal)
 
     switch (unit_bytes) {
       case 1: MOVE(Move1, uchar); break;

@@ -8,14 +8,6 @@
 #include "tiling.h"
 
 namespace tensorslice::opencl {
-namespace {
-
-template <typename... Numbers>
-std::vector<uint64_t> AsNumbers(Numbers... numbers) {
-  return {static_cast<uint64_t>(numbers)...};
-}
-
-}  // namespace
 
 absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy) {
   assert(copy.ElementCount() > 0);
@@ -24,11 +16,10 @@ absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy) {
   axes.insert(axes.end(), tiling.planes.rbegin(), tiling.planes.rend());
 
   std::vector<int64_t> table;
-  for (const CopyAxis& axis : axes) table.insert(table.end(), {axis.count, axis.byte_stride});
-  int64_t listed_axis = -1;
-  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+  for (const CopyAxis& axis : axes) table.insert(table.end(), {axis.count, axis.byte_stride, 0});
+  for (size_t i = 0; i < axes.size(); ++i) {
     if (axes[i].list == nullptr) continue;
-    listed_axis = i;
+    table[3 * i + 2] = std::ssize(table);
     for (int64_t j = 0; j < axes[i].count; ++j) table.push_back(axes[i].ByteOffset(j));
   }
 
@@ -36,7 +27,7 @@ absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy) {
   const int64_t row_reciprocal = ((int64_t{1} << 31U) + tiling.row_units - 1) / tiling.row_units;
   Launch launch{KernelId::kGather, tiling.TileCount()};
   launch.numbers = AsNumbers(launch.tile_count, tiling.unit_bytes, tiling.origin, axes.size(),
-                             listed_axis, tiling.tile_rows, tiling.row_units, row_reciprocal);
+                             tiling.tile_rows, tiling.row_units, row_reciprocal);
   for (const auto bytes :
        {std::as_bytes(std::span(tiling.pattern)), std::as_bytes(std::span(table))}) {
     TS_ASSIGN_OR_RETURN(launch.tables.emplace_back(), Upload(context, bytes));

@@ -12,9 +12,16 @@ namespace tensorslice::opencl {
 
 inline constexpr int64_t kFillTileElements = 4096;
 
-enum class KernelId : uint8_t { kGather, kFillIntegers, kFillFloats, kFillDoubles };
+enum class KernelId : uint8_t {
+  kGather,
+  kMoveElements,
+  kTranspose,
+  kFillIntegers,
+  kFillFloats,
+  kFillDoubles
+};
 
-// One run of a kernel. Its arguments are, in order: the output, the source (for kGather only),
+// One run of a kernel. Its arguments are, in order: the output, the source (unless it fills),
 // `tables`, and `numbers`.
 struct Launch {
   KernelId kernel;
@@ -23,7 +30,12 @@ struct Launch {
   std::vector<Owned<cl_mem>> tables;
 };
 
-// Returns the launch that performs `copy`, with its tables uploaded to `context`. `copy` must not
+template <typename... Numbers>
+std::vector<uint64_t> AsNumbers(Numbers... numbers) {
+  return {static_cast<uint64_t>(numbers)...};
+}
+
+// Returns the launch that gathers `copy`, with its tables uploaded to `context`. `copy` must not
 // be empty.
 absl::StatusOr<Launch> LaunchFor(cl_context context, const StridedCopy& copy);
 

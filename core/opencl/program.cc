@@ -7,15 +7,19 @@
 
 #include "tensorslice/error.h"
 #include "tensorslice/opencl/device.h"
+#include "tensorslice/transfer.h"
+#include "view_launch.h"
 
 namespace tensorslice::opencl {
 namespace {
 
 constexpr const char* kSource =
 #include "kernels.cl.inc"
+#include "views.cl.inc"
     ;
 
-constexpr std::array kKernelNames = {"Gather", "FillIntegers", "FillFloats", "FillDoubles"};
+constexpr std::array kKernelNames = {"Gather",       "MoveElements", "Transpose",
+                                     "FillIntegers", "FillFloats",   "FillDoubles"};
 
 constexpr size_t kGpuGroupSize = 256;
 
@@ -71,9 +75,13 @@ absl::Status Program::Compile() {
                                                  context(), 1, &source, nullptr));
   const std::string options = absl::StrFormat(
       "-cl-std=CL1.2 -DGROUP_SIZE=%d -DFILL_TILE_ELEMENTS=%d -DFLOAT16=%d -DBFLOAT16=%d "
-      "-DFLOAT32=%d -DHAS_DOUBLES=%d",
+      "-DFLOAT32=%d -DHAS_DOUBLES=%d -DTILE_SIDE=%d -DKIND_BOOL=%d -DKIND_SIGNED=%d "
+      "-DKIND_UNSIGNED=%d -DKIND_FLOAT=%d -DKIND_COMPLEX=%d",
       group_size_, kFillTileElements, static_cast<int>(DataType::kFloat16),
-      static_cast<int>(DataType::kBfloat16), static_cast<int>(DataType::kFloat32), has_doubles_);
+      static_cast<int>(DataType::kBfloat16), static_cast<int>(DataType::kFloat32), has_doubles_,
+      kTileSide, static_cast<int>(TypeKind::kBool), static_cast<int>(TypeKind::kSigned),
+      static_cast<int>(TypeKind::kUnsigned), static_cast<int>(TypeKind::kFloat),
+      static_cast<int>(TypeKind::kComplex));
   const absl::Status built =
       Check(clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr),
             "compile the kernels");
@@ -93,14 +101,18 @@ absl::Status Program::Compile() {
 }
 
 absl::Status Program::RunEachKernel() const {
-  constexpr std::array<std::byte, sizeof(double)> kElement{};
+  constexpr std::array<std::byte, 64> kElement{};
   TS_ASSIGN_OR_RETURN(const auto queue, MakeQueue(context(), device_));
   TS_ASSIGN_OR_RETURN(const auto source, Upload(context(), kElement));
   TS_ASSIGN_OR_RETURN(const auto out, Create("make a buffer", clCreateBuffer, context(),
                                              CL_MEM_WRITE_ONLY, kElement.size(), nullptr));
 
-  TS_ASSIGN_OR_RETURN(const Launch gather, LaunchFor(context(), StridedCopy{}));
-  TS_RETURN_IF_ERROR(Enqueue(queue.get(), gather, source.get(), out.get()));
+  constexpr std::array kCast = {DataType::kUint8, DataType::kInt8};
+  for (const Transfer& transfer :
+       {Transfer{}, Transfer{.types = kCast}, Transfer{{.axes = {{8, 1}, {8, 8}}}}}) {
+    TS_ASSIGN_OR_RETURN(const Launch launch, LaunchFor(context(), transfer.copy, transfer.types));
+    TS_RETURN_IF_ERROR(Enqueue(queue.get(), launch, source.get(), out.get()));
+  }
   for (const Progression& progression :
        {Progression{DataType::kInt64, 1, IntegerTerms{}},
         Progression{DataType::kFloat32, 1, FloatTerms{.arithmetic = DataType::kFloat32}},
@@ -133,7 +145,7 @@ absl::Status Program::Enqueue(cl_command_queue queue, const Launch& launch, cl_m
   };
 
   add(out);
-  if (launch.kernel == KernelId::kGather) add(source);
+  if (launch.kernel < KernelId::kFillIntegers) add(source);
   for (const Owned<cl_mem>& table : launch.tables) add(table.get());
   for (const uint64_t number : launch.numbers) add(number);
   TS_RETURN_IF_ERROR(Check(code, "give a kernel its arguments"));

@@ -43,7 +43,7 @@ class Program {
   // A kernel object stores its arguments, so one caller must have it to itself from setting them
   // until it is enqueued. The array is indexed by KernelId.
   mutable Mutex mutex_;
-  std::array<Owned<cl_kernel>, 4> kernels_ ABSL_GUARDED_BY(mutex_);
+  std::array<Owned<cl_kernel>, 6> kernels_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorslice::opencl

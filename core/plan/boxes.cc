@@ -8,10 +8,11 @@ namespace tensorslice {
 
 absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<std::byte> out,
                        BoxCopier copy_box) {
-  assert(std::ssize(out) >= range.size() * copy.element_bytes);
+  if (range.size() == 0) return absl::OkStatus();
+  const int64_t width = std::ssize(out) / range.size();
   absl::Status status;
   copy.ForEachBox(range, [&](const StridedCopy& box) {
-    const int64_t bytes = box.ElementCount() * box.element_bytes;
+    const int64_t bytes = box.ElementCount() * width;
     if (status.ok()) status = copy_box(box, out.first(bytes));
     out = out.subspan(bytes);
   });
@@ -23,8 +24,9 @@ absl::Status CopyHalves(const StridedCopy& copy, std::span<std::byte> out, BoxCo
   const int64_t elements = copy.ElementCount();
   const int64_t rows = copy.axes.front().count;
   const int64_t middle = elements / rows * (rows / 2);
-  TS_RETURN_IF_ERROR(CopyBoxes(copy, {0, middle}, out, copy_box));
-  return CopyBoxes(copy, {middle, elements}, out.subspan(middle * copy.element_bytes), copy_box);
+  const int64_t middle_byte = std::ssize(out) / elements * middle;
+  TS_RETURN_IF_ERROR(CopyBoxes(copy, {0, middle}, out.first(middle_byte), copy_box));
+  return CopyBoxes(copy, {middle, elements}, out.subspan(middle_byte), copy_box);
 }
 
 }  // namespace tensorslice

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 #include <span>
 
 namespace tensorslice {
@@ -16,15 +17,21 @@ std::ranges::minmax_result<int64_t> ExtentOf(const CopyAxis& axis) {
 
 }  // namespace
 
+int64_t PitchOf(const CopyAxis& axis) {
+  if (axis.list == nullptr || axis.count < 2) return std::abs(axis.byte_stride);
+  const auto [lowest, highest] = ExtentOf(axis);
+  return std::max(std::abs(axis.byte_stride), (highest - lowest) / (axis.count - 1));
+}
+
 Footprint::Footprint(const StridedCopy& copy, int64_t max_gap_bytes)
     : first_offset_(copy.byte_offset), span_bytes_(copy.element_bytes), packed_copy_(copy) {
-  PerAxis<CopyAxis*> by_stride;
-  for (CopyAxis& axis : packed_copy_.axes) by_stride.push_back(&axis);
-  std::ranges::sort(by_stride, {}, [](const CopyAxis* a) { return std::abs(a->byte_stride); });
+  PerAxis<std::pair<int64_t, CopyAxis*>> by_pitch;
+  for (CopyAxis& axis : packed_copy_.axes) by_pitch.emplace_back(PitchOf(axis), &axis);
+  std::ranges::sort(by_pitch);
 
   // A span grows over the finest axes for as long as the gaps stay small.
   packed_copy_.byte_offset = 0;
-  for (CopyAxis* axis : by_stride) {
+  for (CopyAxis* axis : by_pitch | std::views::values) {
     if (span_axes_.empty()) {
       const auto [lowest, highest] = ExtentOf(*axis);
       const int64_t pitch = (highest - lowest) / std::max<int64_t>(axis->count - 1, 1);

@@ -29,8 +29,9 @@ absl::Status CopyBox(const StridedCopy& box, const Backend& backend, int64_t max
                      PieceCopier copy_piece, std::span<std::byte> out) {
   PerAxis<size_t> source_order(box.axes.size());
   std::iota(source_order.begin(), source_order.end(), 0);
-  std::ranges::sort(source_order, std::greater<>(),
-                    [&](size_t axis) { return std::abs(box.axes[axis].byte_stride); });
+  PerAxis<int64_t> pitches;
+  for (const CopyAxis& axis : box.axes) pitches.push_back(PitchOf(axis));
+  std::ranges::sort(source_order, {}, [&](size_t axis) { return std::pair(-pitches[axis], axis); });
   if (std::ranges::is_sorted(source_order) || FetchCost(SpansOf(box)) <= max_cost) {
     return Halve(box, max_cost, copy_piece, out);
   }

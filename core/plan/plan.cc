@@ -1,12 +1,16 @@
 #include "tensorslice/plan.h"
 
+#include <algorithm>
+
 #include "tensorslice/error.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/status_macros.h"
+#include "view_transfers.h"
 
 namespace tensorslice {
 
 absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice, const Layout& source) {
+  if (!IsSelection(slice)) return FromSteps({IndexStep::Of(std::get<Index>(slice))}, source);
   TS_ASSIGN_OR_RETURN(Selection && selection, Resolve(slice, source.spec.shape()));
   TS_ASSIGN_OR_RETURN(TensorSpec && result,
                       TensorSpec::Make(source.spec.type(), selection.ResultShape()));
@@ -35,6 +39,37 @@ absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice, const Layout& sourc
   return plan;
 }
 
+absl::StatusOr<Plan> Plan::FromSteps(const Steps& steps, const Layout& source,
+                                     ReserveBytes reserve) {
+  TS_ASSIGN_OR_RETURN(View view, View::Make(steps, source.spec, source.ByteStrides(), reserve));
+  return FromView(std::move(view), source);
+}
+
+Plan Plan::FromView(View view, const Layout& source) {
+  Plan plan{TensorSpec(view.result)};
+  plan.source_bytes_ = source.spec.byte_count();
+  plan.is_plain_ = view.fill == 0 && view.types.size() == 1;
+  auto& copy = std::get<StridedCopy>(plan.work_);
+  copy.element_bytes = ByteWidth(source.spec.type());
+  copy.swap_bytes = source.SwapBytes();
+  copy.byte_offset = view.origin;
+  if (view.result.element_count() == 0) copy.AppendAxis({.count = 0});
+  for (const Loop& loop : view.loops) {
+    const auto weight = [](const Segment& segment) {
+      return segment.fill == 0 ? segment.count : 0;
+    };
+    const Segment& most = *std::ranges::max_element(loop.segments, {}, weight);
+    const bool is_whole = loop.segments.size() == 1;
+    plan.is_plain_ &= is_whole;
+    // Padding can stretch a loop far beyond its source.
+    const int64_t step =
+        is_whole || std::abs(most.step) <= INT64_MAX / 64 / loop.count() ? most.step : 0;
+    copy.AppendAxis({loop.count(), step, is_whole ? most.list : nullptr});
+  }
+  plan.view_ = std::make_shared<const View>(std::move(view));
+  return plan;
+}
+
 absl::StatusOr<Plan> Plan::Make(const Range& range) {
   TS_ASSIGN_OR_RETURN(const Progression progression, Resolve(range));
   TS_ASSIGN_OR_RETURN(TensorSpec result, TensorSpec::Make(range.type, {progression.count}));
@@ -55,16 +90,37 @@ absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source
                  "the plan reads a source of %d bytes and writes %d, but was given %d and %d",
                  source_bytes_, range.size() * width, source.size(), out.size());
   }
-  if (copy() == nullptr) return backend.Fill(std::get<Progression>(work_), range, out);
+  if (progression() != nullptr) return backend.Fill(*progression(), range, out);
+  if (is_plain_) {
+    return CopyBoxes(*copy(), range, out,
+                     [&](const StridedCopy& box, std::span<std::byte> box_out) {
+                       return backend.Copy(box, source, box_out);
+                     });
+  }
+  const auto run = [&](ElementRange part) {
+    return ForEachTransfer(part,
+                           out.subspan((part.begin - range.begin) * width, part.size() * width),
+                           [&](const Transfer& transfer, std::span<std::byte> transfer_out) {
+                             return backend.Apply(transfer, source, transfer_out);
+                           });
+  };
+  const bool is_padded =
+      std::ranges::any_of(view_->loops, [](const Loop& loop) { return loop.segments.size() > 1; });
+  return is_padded ? backend.ForEachPart(range, width, run) : run(range);
+}
 
+absl::Status Plan::ForEachTransfer(ElementRange range, std::span<std::byte> out,
+                                   TransferVisitor visit) const {
+  if (!is_plain_) return ForEachTransferOf(*view_, outline().swap_bytes, range, out, visit);
   return CopyBoxes(*copy(), range, out, [&](const StridedCopy& box, std::span<std::byte> box_out) {
-    return backend.Copy(box, source, box_out);
+    return visit(Transfer::Of(box), box_out);
   });
 }
 
 std::string Plan::ToString() const {
-  return absl::StrFormat("%s from %s", result_.ToString(),
-                         copy() != nullptr ? copy()->ToString() : "a range");
+  if (progression() != nullptr) return result_.ToString() + " from a range";
+  return absl::StrFormat("%s from %s%s", result_.ToString(), is_plain_ ? "" : "a view over about ",
+                         outline().ToString());
 }
 
 }  // namespace tensorslice

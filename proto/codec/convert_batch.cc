@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "convert_steps.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
@@ -15,30 +16,15 @@ namespace {
 using enum ErrorReason;
 using Integers = google::protobuf::RepeatedField<int64_t>;
 
-// The wire's enums list the same values in the same order, after their "unspecified".
-static_assert(v1::DataType_MAX == kDataTypes.size());
+// The wire's enum lists the same values in the same order, after its "unspecified".
 static_assert(v1::Framework_MAX == static_cast<int>(Framework::kPytorch) + 1);
-
-v1::DataType Encode(DataType type) { return static_cast<v1::DataType>(static_cast<int>(type) + 1); }
-
-absl::StatusOr<DataType> Decode(v1::DataType type) {
-  if (type == v1::DATA_TYPE_UNSPECIFIED) return Error(kUnsupportedType, "data_type is not set");
-  if (!v1::DataType_IsValid(type)) {
-    return Error(kUnsupportedType, "unknown data_type %d", static_cast<int>(type));
-  }
-  return static_cast<DataType>(type - 1);
-}
-
-absl::Status NotSetError(std::string_view what) {
-  return Error(kMalformedMessage, "%s is not set", what);
-}
 
 template <typename Values>
 void Assign(Integers* field, const Values& values) {
   field->Add(values.begin(), values.end());
 }
 
-std::vector<int64_t> Decode(const Integers& values) { return {values.begin(), values.end()}; }
+std::vector<int64_t> ListOf(const Integers& values) { return {values.begin(), values.end()}; }
 
 // `Message` is v1::Tensor or v1::TensorSpec, which name these fields alike.
 template <typename Message>
@@ -53,82 +39,11 @@ absl::StatusOr<TensorSpec> DecodeSpec(const Message& spec) {
   return TensorSpec::Make(type, Shape(spec.shape().begin(), spec.shape().end()));
 }
 
-void Encode(const IndexTerm& term, v1::IndexTerm& out) {
-  std::visit(
-      Overloaded{
-          [&](int64_t position) { out.set_position(position); },
-          [&](const Slice& slice) {
-            v1::Slice& fields = *out.mutable_slice();
-            if (slice.start) fields.set_start(*slice.start);
-            if (slice.stop) fields.set_stop(*slice.stop);
-            if (slice.step != 1) fields.set_step(slice.step);
-          },
-          [&](Ellipsis) { out.mutable_ellipsis(); }, [&](NewAxis) { out.mutable_new_axis(); },
-          [&](const IndexList& list) { Assign(out.mutable_list()->mutable_positions(), list); }},
-      term);
-}
-
-Slice Decode(const v1::Slice& fields) {
-  Slice slice;
-  if (fields.has_start()) slice.start = fields.start();
-  if (fields.has_stop()) slice.stop = fields.stop();
-  if (fields.has_step()) slice.step = fields.step();
-  return slice;
-}
-
-absl::StatusOr<Index> Decode(const v1::Index& fields) {
-  Index index;
-  index.reserve(fields.terms_size());
-  for (const v1::IndexTerm& term : fields.terms()) {
-    switch (term.kind_case()) {
-      case v1::IndexTerm::kPosition:
-        index.emplace_back(term.position());
-        break;
-      case v1::IndexTerm::kSlice:
-        index.emplace_back(Decode(term.slice()));
-        break;
-      case v1::IndexTerm::kEllipsis:
-        index.emplace_back(Ellipsis{});
-        break;
-      case v1::IndexTerm::kNewAxis:
-        index.emplace_back(NewAxis{});
-        break;
-      case v1::IndexTerm::kList:
-        index.emplace_back(Decode(term.list().positions()));
-        break;
-      case v1::IndexTerm::KIND_NOT_SET:
-        return NotSetError(absl::StrFormat("the kind of index term %d", index.size()));
-    }
-  }
-  return index;
-}
-
-void Encode(const Scalar& scalar, v1::Scalar& out) {
-  std::visit(Overloaded{[&](int64_t value) { out.set_int_value(value); },
-                        [&](uint64_t value) { out.set_uint_value(value); },
-                        [&](double value) { out.set_float_value(value); }},
-             scalar);
-}
-
-absl::StatusOr<Scalar> Decode(const v1::Scalar& scalar, std::string_view name) {
-  switch (scalar.kind_case()) {
-    case v1::Scalar::kIntValue:
-      return scalar.int_value();
-    case v1::Scalar::kUintValue:
-      return scalar.uint_value();
-    case v1::Scalar::kFloatValue:
-      return scalar.float_value();
-    case v1::Scalar::KIND_NOT_SET:
-      break;
-  }
-  return NotSetError(absl::StrFormat("the range's %s", name));
-}
-
-absl::StatusOr<Range> Decode(const v1::Range& fields) {
+absl::StatusOr<Range> DecodeRange(const v1::Range& fields) {
   Range range;
-  TS_ASSIGN_OR_RETURN(range.start, Decode(fields.start(), "start"));
-  TS_ASSIGN_OR_RETURN(range.limit, Decode(fields.limit(), "limit"));
-  TS_ASSIGN_OR_RETURN(range.delta, Decode(fields.delta(), "delta"));
+  TS_ASSIGN_OR_RETURN(range.start, Decode(fields.start(), "the range's start"));
+  TS_ASSIGN_OR_RETURN(range.limit, Decode(fields.limit(), "the range's limit"));
+  TS_ASSIGN_OR_RETURN(range.delta, Decode(fields.delta(), "the range's delta"));
   TS_ASSIGN_OR_RETURN(range.type, Decode(fields.data_type()));
   if (!v1::Framework_IsValid(fields.like())) {
     return Error(kMalformedMessage, "unknown framework %d", static_cast<int>(fields.like()));
@@ -143,10 +58,7 @@ absl::StatusOr<Range> Decode(const v1::Range& fields) {
 struct OperationEncoder {
   void operator()(const SliceOperation& slice) const { std::visit(*this, slice); }
 
-  void operator()(const Index& index) const {
-    v1::Index& fields = *out.mutable_index();
-    for (const IndexTerm& term : index) Encode(term, *fields.add_terms());
-  }
+  void operator()(const Index& index) const { Encode(index, *out.mutable_index()); }
 
   void operator()(const StridedSlice& slice) const {
     v1::StridedSlice& fields = *out.mutable_strided_slice();
@@ -186,50 +98,63 @@ struct OperationEncoder {
   v1::Operation& out;
 };
 
-absl::StatusOr<SliceOperation> DecodeSlice(const v1::Operation& operation) {
+absl::StatusOr<Operation> DecodeKind(const v1::Operation& operation) {
   switch (operation.kind_case()) {
-    case v1::Operation::kIndex:
-      return Decode(operation.index());
-    case v1::Operation::kIndexText:
-      return ParseIndex(operation.index_text());
+    case v1::Operation::kIndex: {
+      Steps steps;
+      TS_ASSIGN_OR_RETURN(steps.emplace_back(), Decode(operation.index()));
+      return Operation::Of(std::move(steps));
+    }
+    case v1::Operation::kIndexText: {
+      TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(operation.index_text()));
+      return Operation::Of(std::move(steps));
+    }
     case v1::Operation::kStridedSlice: {
       const v1::StridedSlice& slice = operation.strided_slice();
-      return StridedSlice{Decode(slice.begin()), Decode(slice.end()),     Decode(slice.strides()),
-                          slice.begin_mask(),    slice.end_mask(),        slice.ellipsis_mask(),
-                          slice.new_axis_mask(), slice.shrink_axis_mask()};
+      return Operation{StridedSlice{ListOf(slice.begin()), ListOf(slice.end()),
+                                    ListOf(slice.strides()), slice.begin_mask(), slice.end_mask(),
+                                    slice.ellipsis_mask(), slice.new_axis_mask(),
+                                    slice.shrink_axis_mask()}};
     }
     case v1::Operation::kOnnxSlice: {
       const v1::OnnxSlice& slice = operation.onnx_slice();
-      return OnnxSlice{Decode(slice.starts()), Decode(slice.ends()), Decode(slice.axes()),
-                       Decode(slice.steps())};
+      return Operation{OnnxSlice{ListOf(slice.starts()), ListOf(slice.ends()), ListOf(slice.axes()),
+                                 ListOf(slice.steps())}};
     }
     case v1::Operation::kArmSlice:
-      return ArmSlice{Decode(operation.arm_slice().starts()), Decode(operation.arm_slice().ends())};
-    case v1::Operation::kRange:
+      return Operation{
+          ArmSlice{ListOf(operation.arm_slice().starts()), ListOf(operation.arm_slice().ends())}};
+    case v1::Operation::kRange: {
+      TS_ASSIGN_OR_RETURN(const Range range, DecodeRange(operation.range()));
+      return Operation{range};
+    }
     case v1::Operation::KIND_NOT_SET:
       break;
   }
-  return NotSetError("the operation's kind");
+  if (operation.steps().empty()) return NotSetError("the operation's kind");
+  return Operation{Index()};
 }
 
-absl::Status Decode(const v1::Operation& operation, Operation& out) {
+absl::Status DecodeOperation(const v1::Operation& operation, Operation& out) {
+  TS_ASSIGN_OR_RETURN(out, DecodeKind(operation));
   out.source = operation.source();
-  if (operation.has_range()) {
-    TS_ASSIGN_OR_RETURN(out.kind, Decode(operation.range()));
-  } else {
-    TS_ASSIGN_OR_RETURN(out.kind, DecodeSlice(operation));
+  if (operation.steps_size() > kMaxSteps)
+    return Error(kLimitExceeded, "a view may have at most %d steps, not %d", kMaxSteps,
+                 operation.steps_size());
+  for (const v1::Step& step : operation.steps()) {
+    TS_ASSIGN_OR_RETURN(out.steps.emplace_back(), Decode(step));
   }
   return absl::OkStatus();
 }
 
-void Encode(const TensorView& view, v1::Tensor& out) {
+void EncodeTensor(const TensorView& view, v1::Tensor& out) {
   EncodeSpec(view.spec(), out);
   std::string& data = *out.mutable_data();
   data.resize(view.spec().byte_count());
   view.ReadDense(0, std::as_writable_bytes(std::span(data)));
 }
 
-absl::StatusOr<BatchSource> Decode(const v1::Source& source) {
+absl::StatusOr<BatchSource> DecodeSource(const v1::Source& source) {
   switch (source.kind_case()) {
     case v1::Source::kTensor:
       return FromProto(source.tensor());
@@ -284,7 +209,7 @@ absl::StatusOr<v1::Batch> ToProto(const Batch& batch,
     } else if (const auto* view = std::get_if<TensorView>(&source); view == nullptr) {
       EncodeSpec(std::get<TensorSpec>(source), *fields.mutable_spec());
     } else if (send_inline(*view)) {
-      Encode(*view, *fields.mutable_tensor());
+      EncodeTensor(*view, *fields.mutable_tensor());
     } else {
       EncodeSpec(view->spec(), *fields.mutable_spec());
     }
@@ -296,6 +221,7 @@ absl::StatusOr<v1::Batch> ToProto(const Batch& batch,
                           ? static_cast<uint32_t>(operation.source)
                           : std::numeric_limits<uint32_t>::max());
     std::visit(OperationEncoder{fields}, operation.kind);
+    for (const Step& step : operation.steps) Encode(step, *fields.add_steps());
   }
   return out;
 }
@@ -304,13 +230,13 @@ absl::StatusOr<Batch> FromProto(const v1::Batch& batch) {
   TS_RETURN_IF_ERROR(CheckCounts(batch.sources_size(), batch.operations_size()));
   Batch out;
   for (int i = 0; i < batch.sources_size(); ++i) {
-    absl::StatusOr<BatchSource> source = Decode(batch.sources(i));
+    absl::StatusOr<BatchSource> source = DecodeSource(batch.sources(i));
     if (!source.ok()) return BlameSource(source.status(), i, batch.sources_size());
     out.sources.push_back(*std::move(source));
   }
   out.operations.resize(batch.operations_size());
   for (int i = 0; i < batch.operations_size(); ++i) {
-    const absl::Status status = Decode(batch.operations(i), out.operations[i]);
+    const absl::Status status = DecodeOperation(batch.operations(i), out.operations[i]);
     if (!status.ok()) return BlameOperation(status, i, batch.operations_size());
   }
   return out;

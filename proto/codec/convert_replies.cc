@@ -46,6 +46,7 @@ v1::GetServerInfoResponse ToProto(const ServerInfo& info) {
   out.set_version(info.version);
   out.set_device(info.device);
   out.set_threads(info.threads);
+  for (const std::string& feature : info.features) out.add_features(feature);
   v1::Limits& limits = *out.mutable_limits();
   limits.set_max_request_bytes(info.limits.max_request_bytes);
   limits.set_max_reply_bytes(info.limits.max_reply_bytes);
@@ -68,7 +69,8 @@ ServerInfo FromProto(const v1::GetServerInfoResponse& info) {
                      .max_operations = limits.max_operations(),
                      .max_sources = limits.max_sources(),
                      .max_list_entries = limits.max_list_entries(),
-                     .max_name_bytes = limits.max_name_bytes()}};
+                     .max_name_bytes = limits.max_name_bytes()},
+          .features = {info.features().begin(), info.features().end()}};
 }
 
 v1::TensorInfo ToProto(const TensorInfo& info) {

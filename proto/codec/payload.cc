@@ -190,16 +190,32 @@ int64_t GrowthOf(const google::protobuf::FieldDescriptor* field) {
   if (field == nullptr || field->type() == google::protobuf::FieldDescriptor::TYPE_BYTES) {
     return 2;  // A string grows by doubling.
   }
-  if (field->is_repeated()) return kCopies * 8;  // A byte can be a number.
-  const bool is_index = field->containing_type() == v1::Operation::descriptor();
-  return is_index ? kCopies * 4 : kCopies;  // In an index's text, two bytes can.
+  return field->is_repeated() ? kCopies * 8 : kCopies;  // In a list, a byte can be a number.
+}
+
+bool IsIndexArray(const google::protobuf::FieldDescriptor& field) {
+  return field.message_type() == v1::Tensor::descriptor() &&
+         field.containing_type() != v1::Source::descriptor();
+}
+
+// Returns what two copies of a Tensor's elements take as positions, or as flags.
+int64_t WidenedBytes(ByteCursor tensor) {
+  const int64_t bytes = tensor.size();
+  int64_t growth = 1;
+  while (const std::optional<Field> field = TakeField(tensor, /*depth=*/0)) {
+    const uint64_t type = field->varint - 1;
+    if (field->tag != Tag(v1::Tensor::kDataTypeFieldNumber, kVarint) || type >= kDataTypes.size())
+      continue;
+    growth = kDataTypes[type].kind == TypeKind::kBool ? 1 : std::max(8 / kDataTypes[type].bytes, 1);
+  }
+  return 2 * growth * bytes;
 }
 
 std::optional<int64_t> SumDecodedBytes(ByteCursor bytes, const google::protobuf::Descriptor& type) {
-  // A source is also opened, and an operation's index may have been text, of up to 65 terms.
+  // A source is also opened. An index array is widened, and copied once more to be planned.
   int64_t total = &type == v1::Source::descriptor() ? 1024 : 64;
-  if (&type == v1::Operation::descriptor())
-    total = 256 + std::min<int64_t>(bytes.size(), 130) * sizeof(IndexTerm);
+  if (&type == v1::Operation::descriptor()) total = 256;
+  if (&type == v1::IndexTerm::descriptor() || &type == v1::Step::descriptor()) total = 256;
   while (!bytes.empty()) {
     const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
     if (!field || (field->tag & 7U) == kGroupStart) return std::nullopt;
@@ -207,7 +223,13 @@ std::optional<int64_t> SumDecodedBytes(ByteCursor bytes, const google::protobuf:
     if (known != nullptr && known->message_type() != nullptr && (field->tag & 7U) == kBytes) {
       const std::optional<int64_t> inner = SumDecodedBytes(field->bytes, *known->message_type());
       if (!inner) return std::nullopt;
-      total += *inner;
+      total += *inner + (IsIndexArray(*known) ? WidenedBytes(field->bytes) : 0);
+    } else if (&type == v1::Operation::descriptor() &&
+               field->tag == Tag(v1::Operation::kIndexTextFieldNumber, kBytes)) {
+      // Two bytes can be a term or a number, and a view can have only so many terms.
+      const int64_t terms =
+          std::min<int64_t>(field->bytes.size() / 2 + 1, kMaxSteps * (2 * kMaxRank + 1));
+      total += terms * 2 * sizeof(ViewTerm) + field->bytes.size() * 16;
     } else {
       total += 32 + field->bytes.size() * GrowthOf(known);
     }

@@ -16,16 +16,33 @@ constexpr size_t kMaxOperationsPerChunk = 4096;
 constexpr size_t kMaxBriefOperations = 16;
 constexpr int64_t kMaxBriefBytes = int64_t{64} << 10U;
 
+// Returns what a view, its plan and its description keep beside tables and segments.
+int64_t FixedBytesOf(const View& view) {
+  return 256 + sizeof(View) + view.loops.capacity() * (sizeof(Loop) + 2 * sizeof(CopyAxis)) +
+         view.fills.capacity() * sizeof(Element) + view.tables.size() * 128 +
+         view.result.rank() * 6 * sizeof(int64_t);
+}
+
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
-                                   const Sources& sources) {
-  if (const auto* range = std::get_if<Range>(&operation.kind)) return Plan::Make(*range);
+                                   const Sources& sources, ReserveBytes reserve) {
+  if (const auto* range = std::get_if<Range>(&operation.kind)) {
+    return operation.steps.empty() ? Plan::Make(*range)
+                                   : Error(ErrorReason::kInvalidRange, "a range takes no steps");
+  }
   if (operation.source < 0 || operation.source >= std::ssize(sources)) {
     return Error(ErrorReason::kMalformedMessage, "source %d does not exist; the batch has %d",
                  operation.source, sources.size());
   }
   const auto& slice = std::get<SliceOperation>(operation.kind);
-  if (const auto& source = sources[operation.source]) return Plan::Make(slice, source->layout());
-  return Plan::Make(slice, Layout{std::get<TensorSpec>(batch.sources[operation.source])});
+  const auto plan = [&](const Layout& layout) -> absl::StatusOr<Plan> {
+    if (operation.steps.empty() && IsSelection(slice)) return Plan::Make(slice, layout);
+    TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, layout.spec.shape()));
+    TS_ASSIGN_OR_RETURN(View view, View::Make(steps, layout.spec, layout.ByteStrides(), reserve));
+    TS_RETURN_IF_ERROR(reserve(FixedBytesOf(view)));
+    return Plan::FromView(std::move(view), layout);
+  };
+  if (const auto& source = sources[operation.source]) return plan(source->layout());
+  return plan(Layout{std::get<TensorSpec>(batch.sources[operation.source])});
 }
 
 // Returns what a slice's plan and description keep beside their fixed parts.
@@ -61,12 +78,12 @@ int64_t Job::PlanningBytes(const Batch& batch, const Sources& sources) {
   return total;
 }
 
-absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources) {
+absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes reserve) {
   Job job;
   job.operations_.reserve(batch.operations.size());
   job.manifest_.results.reserve(batch.operations.size());
   for (const Operation& operation : batch.operations) {
-    absl::StatusOr<Plan> plan = PlanOperation(operation, batch, sources);
+    absl::StatusOr<Plan> plan = PlanOperation(operation, batch, sources, reserve);
     if (!plan.ok()) {
       return BlameOperation(plan.status(), std::ssize(job.operations_),
                             std::ssize(batch.operations));
@@ -94,7 +111,7 @@ Demand Job::DemandOfWrite(const Backend& backend) const {
   Demand most{is_small ? Work::kBrief : Work::kCompute};
   if (backend.Blocks()) most.work = Work::kDevice;
   for (const auto& [plan, source] : operations_) {
-    if (plan.copy() == nullptr || sources_[source] == nullptr) continue;
+    if (plan.progression() != nullptr || sources_[source] == nullptr) continue;
     const Demand demand = sources_[source]->DemandOf(plan);
     most = {std::max(most.work, demand.work), std::max(most.memory_bytes, demand.memory_bytes)};
   }
@@ -127,7 +144,7 @@ int64_t Job::BandEnd(int64_t begin, int64_t max_chunk_bytes) const {
   const size_t result = ResultAt(begin);
   if (end == byte_count() || end >= starts_[result + 1]) return end;
   const auto& [plan, source] = operations_[result];
-  if (plan.copy() == nullptr) return end;
+  if (plan.progression() != nullptr) return end;
   return starts_[result] + ByteWidth(plan.result().type()) *
                                sources_[source]->BandEnd(plan, ElementsOf(result, begin, end));
 }
@@ -143,7 +160,7 @@ absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::by
     const std::span<std::byte> part =
         out.last(end - begin).first(range.size() * ByteWidth(plan.result().type()));
     absl::Status status;
-    if (plan.copy() == nullptr) {
+    if (plan.progression() != nullptr) {
       status = plan.Run(backend, {}, range, part);
     } else if (!part.empty()) {
       status = sources_[source]->Run(plan, backend, range, part, stop);

@@ -4,6 +4,7 @@
 
 #include "server/blob.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -22,7 +23,8 @@ class ReopeningSource final : public Source {
 
   // A transposition gathers a chunk before it turns it.
   Demand DemandOf(const Plan& /*plan*/) const override {
-    return {Work::kRead, kMaxReadScratchBytes + engine_.buffers.buffer_bytes()};
+    return {Work::kRead,
+            kMaxReadScratchBytes + kMaxTransferScratchBytes + engine_.buffers.buffer_bytes()};
   }
 
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,

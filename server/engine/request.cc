@@ -18,17 +18,33 @@ void Request::Start(Batch batch, std::shared_ptr<const void> owner, OutputRange 
   wanted_ = wanted;
   RunStep([this] {
     if (auto sources = OpenSourcesIfBrief(batch_, owner_, engine().opener))
-      return PlanOver(*std::move(sources));
+      return PlanOver(*sources, Work::kBrief);
     return Then({Work::kRead}, [this]() -> absl::Status {
-      TS_ASSIGN_OR_RETURN(Sources sources, OpenSources(batch_, owner_, call()));
-      return PlanOver(std::move(sources));
+      TS_ASSIGN_OR_RETURN(const Sources sources, OpenSources(batch_, owner_, call()));
+      return PlanOver(sources, Work::kRead);
     });
   });
 }
 
-absl::Status Request::PlanOver(Sources sources) {
-  TS_RETURN_IF_ERROR(call().ticket->Reserve({.memory_bytes = Job::PlanningBytes(batch_, sources)}));
-  TS_ASSIGN_OR_RETURN(job_, Job::Make(batch_, std::move(sources)));
+// A few short arrays can broadcast to large tables. Planning that meets those starts again on a
+// thread that may compute.
+absl::Status Request::PlanOver(const Sources& sources, Work work) {
+  constexpr int64_t kMaxBriefTableBytes = int64_t{256} << 10U;
+  int64_t table_bytes = 0;
+  const auto is_too_slow = [&] {
+    return work == Work::kBrief && table_bytes > kMaxBriefTableBytes;
+  };
+  const auto reserve = [&](int64_t bytes) {
+    table_bytes += bytes;
+    return is_too_slow() ? absl::AbortedError("") : call().ticket->Reserve({.memory_bytes = bytes});
+  };
+  if (work != Work::kCompute)
+    TS_RETURN_IF_ERROR(
+        call().ticket->Reserve({.memory_bytes = Job::PlanningBytes(batch_, sources)}));
+  absl::StatusOr<Job> job = Job::Make(batch_, sources, reserve);
+  if (is_too_slow())
+    return Then({Work::kCompute}, [this, sources] { return PlanOver(sources, Work::kCompute); });
+  TS_ASSIGN_OR_RETURN(job_, std::move(job));
   wanted_.end = std::min(wanted_.end, job_->byte_count());
   if (goal_ != Goal::kDescribe && goal_ != Goal::kExchange) TS_RETURN_IF_ERROR(CheckRunnable());
   TS_RETURN_IF_ERROR(sink_.OnPlanned(job_->manifest()));

@@ -32,6 +32,11 @@ class ArenaBackend final : public Backend {
     return arena_.execute([&] { return backend_.Copy(copy, source, out); });
   }
 
+  absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
+                     std::span<std::byte> out) const override {
+    return arena_.execute([&] { return backend_.Apply(transfer, source, out); });
+  }
+
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override {
     return arena_.execute([&] { return backend_.Fill(progression, range, out); });

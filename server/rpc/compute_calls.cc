@@ -199,7 +199,8 @@ class ServerInfoCall final : public Call {
                                      .max_operations = wire::kMaxOperations,
                                      .max_sources = wire::kMaxSources,
                                      .max_list_entries = kMaxListEntries,
-                                     .max_name_bytes = kMaxNameBytes}};
+                                     .max_name_bytes = kMaxNameBytes},
+                          .features = {"stripes", "views"}};
     return FinishWith(wire::Serialize(wire::ToProto(info)));
   }
 };

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "server/blob.h"
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/pieces.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -47,13 +48,16 @@ bool LooksCold(const StridedCopy& copy, ElementRange range, std::span<const std:
   return std::exchange(major_faults, usage.ru_majflt) != usage.ru_majflt;
 }
 
-// Returns the elements of the most whole rows, of the highest rank, that fit `bytes`.
-int64_t WholeRowsWithin(int64_t bytes, const StridedCopy& copy) {
-  const int64_t limit = bytes / copy.element_bytes;
+// Returns the elements of the most whole rows, of the highest rank, that fit `limit`.
+int64_t WholeRowsWithin(int64_t limit, const StridedCopy& copy) {
   int64_t row = 1;
   for (size_t i = copy.axes.size(); i-- > 0 && copy.axes[i].count <= limit / row;)
     row *= copy.axes[i].count;
   return limit / row * row;
+}
+
+int WidestOf(const Plan& plan) {
+  return std::max(plan.outline().element_bytes, ByteWidth(plan.result().type()));
 }
 
 class BlobSource final : public Source {
@@ -66,32 +70,38 @@ class BlobSource final : public Source {
         is_mapped_(!whole_blob.empty()),
         mapped_(is_mapped_ ? whole_blob.subspan(offset_, tensor.layout.spec.byte_count())
                            : whole_blob),
-        band_bytes_(tensor.layout.axis_order == AxisOrder::kColumnMajor ? band_bytes : 0) {}
+        band_bytes_(band_bytes) {}
 
   const void* open_file() const override { return blob_.get(); }
   absl::Status Verify() const override { return blob_->Verify(); }
 
   Demand DemandOf(const Plan& plan) const override {
     // This is a band, and as much again in which to gather it before it is turned.
-    const int64_t banded = 2 * std::min(band_bytes_, plan.result().byte_count());
+    const int64_t banded =
+        2 * std::min(BandBytesOf(plan), plan.outline().ElementCount() * WidestOf(plan));
+    const int64_t scratch =
+        banded + (plan.copy() == nullptr
+                      ? std::min(kMaxTransferScratchBytes,
+                                 2 * plan.outline().ElementCount() * int64_t{sizeof(Element)})
+                      : 0);
     if (!is_mapped_)
-      return {Work::kRead, banded + std::min(kMaxReadScratchBytes, layout().spec.byte_count())};
+      return {Work::kRead, scratch + std::min(kMaxReadScratchBytes, layout().spec.byte_count())};
     const bool is_brief =
         blob_->IsWarm() &&
-        FetchCost(*plan.copy(), {0, plan.result().element_count()}) <= kMaxBriefFetchCost;
-    return {is_brief ? Work::kBrief : Work::kCompute, banded};
+        FetchCost(plan.outline(), {0, plan.result().element_count()}) <= kMaxBriefFetchCost;
+    return {is_brief ? Work::kBrief : Work::kCompute, scratch};
   }
 
-  // A chunk of a Fortran-order tensor lies thinly over the whole file, and the next one lies in the
-  // same pages and cache lines. Where that wastes most of what is loaded, a band of chunks is
-  // computed at once.
+  // A chunk of a transposition lies thinly over the whole file, and the next one lies in the same
+  // pages and cache lines. Where that wastes most of what is loaded, a band of chunks is computed
+  // at once.
   int64_t BandEnd(const Plan& plan, ElementRange chunk) const override {
     constexpr int64_t kTolerableWaste = 4;
     constexpr int64_t kCacheLineBytes = 64;
-    const StridedCopy& copy = *plan.copy();
-    if (band_bytes_ < 2 * chunk.size() * copy.element_bytes || copy.axes.size() < 2)
-      return chunk.end;
-    const int64_t band = WholeRowsWithin(band_bytes_, copy);
+    const StridedCopy& copy = plan.outline();
+    const int64_t band_elements = BandBytesOf(plan) / WidestOf(plan);
+    if (band_elements < 2 * chunk.size() || copy.axes.size() < 2) return chunk.end;
+    const int64_t band = WholeRowsWithin(band_elements, copy);
     // Neighbours in the source are a row apart in the result.
     const int64_t row = copy.ElementCount() / copy.axes.front().count;
     const int64_t rows = (chunk.size() + row - 1) / row;
@@ -108,14 +118,43 @@ class BlobSource final : public Source {
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
                    std::span<std::byte> out, const std::stop_token& stop) const override {
     if (range.size() == 0) return absl::OkStatus();
-    if (is_mapped_ && !LooksCold(*plan.copy(), range, mapped_))
-      return plan.Run(backend, mapped_, range, out);
-    blob_->NoteWait();
-    return is_mapped_ ? PrefetchAndCopy(*plan.copy(), backend, range, out, stop)
-                      : ReadAndCopy(*plan.copy(), backend, range, out, stop);
+    if (const StridedCopy* copy = plan.copy()) {
+      if (is_mapped_ && !LooksCold(*copy, range, mapped_))
+        return plan.Run(backend, mapped_, range, out);
+      return FetchAndCopy(*copy, backend, range, out, stop);
+    }
+    return plan.ForEachTransfer(
+        range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
+          const ElementRange all{0, transfer.copy.ElementCount()};
+          if (transfer.constant != nullptr ||
+              (is_mapped_ && !LooksCold(transfer.copy, all, mapped_)))
+            return backend.Apply(transfer, mapped_, part);
+          return TransferByCopies(
+              transfer, part, [&](const StridedCopy& box, std::span<std::byte> box_out) {
+                return FetchAndCopy(box, backend, {0, box.ElementCount()}, box_out, stop);
+              });
+        });
   }
 
  private:
+  // Returns 0 unless the result's order is not the source's.
+  int64_t BandBytesOf(const Plan& plan) const {
+    const auto is_finer = [](const CopyAxis& a, const CopyAxis& b) {
+      return std::abs(a.byte_stride) < std::abs(b.byte_stride);
+    };
+    const auto& axes = plan.outline().axes;
+    const bool is_turned =
+        plan.view() != nullptr && !std::is_sorted(axes.rbegin(), axes.rend(), is_finer);
+    return is_turned || layout().axis_order == AxisOrder::kColumnMajor ? band_bytes_ : 0;
+  }
+
+  absl::Status FetchAndCopy(const StridedCopy& copy, const Backend& backend, ElementRange range,
+                            std::span<std::byte> out, const std::stop_token& stop) const {
+    blob_->NoteWait();
+    return is_mapped_ ? PrefetchAndCopy(copy, backend, range, out, stop)
+                      : ReadAndCopy(copy, backend, range, out, stop);
+  }
+
   absl::Status PrefetchAndCopy(const StridedCopy& copy, const Backend& backend, ElementRange range,
                                std::span<std::byte> out, const std::stop_token& stop) const {
     const auto prefetch = [this](const Footprint& spans) {
@@ -167,7 +206,7 @@ class BlobSource final : public Source {
   const int64_t offset_;
   const bool is_mapped_;
   const std::span<const std::byte> mapped_;
-  const int64_t band_bytes_;  // It is 0 for a row-major tensor.
+  const int64_t band_bytes_;
 };
 
 }  // namespace

@@ -162,7 +162,7 @@ def chunk(offset, data):
     return message_field(2, bytes([8, offset]) + message_field(2, data))
 
 
-def refusal(code, reason, delay=None):
+def refusal(code, reason, delay=None, text="refused"):
     """A status as the server makes them, from Google's own messages."""
     details = [error_details_pb2.ErrorInfo(reason=reason, domain="tensorslice")]
     if delay is not None:
@@ -171,7 +171,7 @@ def refusal(code, reason, delay=None):
     packed = [any_pb2.Any() for _ in details]
     for envelope, detail in zip(packed, details, strict=True):
         envelope.Pack(detail)
-    status = status_pb2.Status(code=code.value[0], message="refused", details=packed)
+    status = status_pb2.Status(code=code.value[0], message=text, details=packed)
     return rpc_status.to_status(status)
 
 

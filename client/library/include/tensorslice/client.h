@@ -123,11 +123,13 @@ class Client {
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
 
-  // These run one operation and return its result as a new tensor. `index` is text for ParseIndex.
+  // These run one operation and return its result as a new tensor. `index` is text for ParseSteps.
   absl::StatusOr<Tensor> Slice(BatchSource source, SliceOperation slice,
                                const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Slice(BatchSource source, std::string_view index,
                                const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Read(BatchSource source, Steps steps,
+                              const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Generate(const Range& range, const CallOptions& options = {}) const;
 
   // These run a batch and return its results as new tensors.

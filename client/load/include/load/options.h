@@ -26,7 +26,7 @@ absl::StatusOr<Preset> ParsePreset(std::string_view name);
 // A workload that reads the same slice of a stored tensor every time.
 struct IndexRead {
   std::string source;
-  Index index;
+  Operation index;
   std::string text;  // Stands for the index in reports.
 };
 

@@ -24,6 +24,7 @@ from ._errors import (
 from ._operations import ArmSlice, Index, OnnxSlice, Operation, Range, Source, StridedSlice
 from ._options import CallOptions, ClientOptions, Tls
 from ._values import Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo, TensorSpec
+from ._view import View
 
 __version__ = "0.1.0"
 
@@ -62,6 +63,7 @@ __all__ = [
     "Tls",
     "UnavailableError",
     "VersionError",
+    "View",
     "connect",
     "connect_async",
 ]

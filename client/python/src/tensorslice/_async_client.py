@@ -25,6 +25,7 @@ from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
 from ._route import Route, Settings
 from ._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
+from ._view import View, Viewable
 
 T = TypeVar("T")
 
@@ -266,7 +267,7 @@ async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[b
 
 
 @dataclass(frozen=True, eq=False)
-class AsyncRemoteTensor(Comparable):
+class AsyncRemoteTensor(Comparable, Viewable):
     """`RemoteTensor` for asyncio: `await tensor[10:74, ::2]`."""
 
     _client: AsyncClient = field(repr=False, compare=False)
@@ -288,6 +289,9 @@ class AsyncRemoteTensor(Comparable):
         self, index: Index = ..., **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Chunk, None]:
         return self._client.stream([(self, index)], **options)
+
+    def _as_view(self) -> View:
+        return View(self.dtype, self.shape, self, b"")
 
     def __iter__(self) -> NoReturn:
         """Python would otherwise index it with 0, 1, 2, ... for ever, and await nothing."""

@@ -1,5 +1,6 @@
 """Turns operations into a Batch message."""
 
+import math
 import operator
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,9 +11,11 @@ from numpy.typing import DTypeLike
 
 from . import _wire
 from ._errors import Error, InvalidArgumentError, inconsistent_reply
-from ._index import INT64_MAX, INT64_MIN, Encoded, Fold, clamped, encode_index
-from ._operations import ArmSlice, Dialect, Number, OnnxSlice, Operation, Range, StridedSlice
+from ._index import INT64_MAX, Encoded, Fold, Form, clamped, encode_index
+from ._operations import ArmSlice, Dialect, OnnxSlice, Operation, Range, StridedSlice
+from ._steps import encode_number
 from ._values import Array, Manifest, Stored, TensorInfo, TensorSpec
+from ._view import View
 from ._wire import Message
 
 # Above this, copies through Protobuf cost more than a streaming call does.
@@ -28,11 +31,12 @@ class Batch:
     are only described.
     """
 
-    def __init__(self, operations: Iterable[Operation], message: Message, send_data: bool) -> None:
+    def __init__(self, operations: Iterable[Operation], message: Message, send_data: bool, form: Form = Form.FOLDED_LIST) -> None:
+        self._form = form
         self.message = message
         self.inline_bytes = 0
         self.streamed: list[Array] = []  # The arrays whose bytes must follow the message.
-        self.byte_bound: int | None = 0  # The results take no more than this, if it is known.
+        self.byte_bound: int | None = 0  # What the results take, if it is known.
         self._send_data = send_data
         # Each entry keeps its source alive, since the key may be that object's id.
         self._known: dict[object, tuple[int, TensorSpec | None, object]] = {}
@@ -74,24 +78,32 @@ class Batch:
             self._source_of.append(None)
             self.byte_bound = None
             return
+        if isinstance(operation, View):
+            operation = operation, ...
         if not isinstance(operation, tuple) or len(operation) != 2:
-            raise TypeError("an operation is a Range, or a tuple of a source and an index")
+            raise TypeError("an operation is a view, a Range, or a tuple of a source and an index")
         source, index = operation
-        message.source, spec = self._find_source(source)
         encoded = Encoded()
-        if isinstance(index, str):
-            message.index_text = index
-        elif isinstance(index, Dialect):
-            _encode_dialect(index, getattr(message, _DIALECT_FIELDS[type(index)]))
+        if isinstance(source, View):
+            spec: TensorSpec | None = (view := source if index is ... else source.lazy[index])
+            message.MergeFromString(view._operation)
+            message.source, encoded = self._find_source(view.tensor)[0], Encoded(shape=view.shape)
         else:
-            encoded = encode_index(index, spec.shape if spec else None, message.index)
+            message.source, spec = self._find_source(source)
+            if isinstance(index, str):
+                message.index_text = index
+            elif isinstance(index, Dialect):
+                _encode_dialect(index, getattr(message, _DIALECT_FIELDS[type(index)]))
+            else:
+                shape = None if spec is None else spec.shape
+                encoded = encode_index(index, shape, message.index, self._form)
         if encoded.fold:
             self._folds[len(self)] = encoded.fold
         self._source_of.append(message.source)
-        if self.byte_bound is None or spec is None or encoded.size_bound is None:
+        if self.byte_bound is None or spec is None or encoded.shape is None:
             self.byte_bound = None
         else:
-            self.byte_bound += encoded.size_bound * spec.itemsize
+            self.byte_bound += math.prod(encoded.shape) * spec.itemsize
 
     def _find_source(self, source: Any) -> tuple[int, TensorSpec | None]:
         key = source if isinstance(source, str | Stored | TensorInfo) else id(source)
@@ -144,28 +156,13 @@ def _encode_range(values: Range, message: Message) -> None:
         choices = ", ".join(_wire.FRAMEWORKS)
         raise InvalidArgumentError(f"like must be one of {choices}, not {values.like!r}")
     numbers = [
-        _encode_number(values.start, message.start),
-        _encode_number(values.limit, message.limit),
-        _encode_number(values.delta, message.delta),
+        encode_number(values.start, message.start),
+        encode_number(values.limit, message.limit),
+        encode_number(values.delta, message.delta),
     ]
     dtype = _default_type(numbers, values.like) if values.dtype is None else values.dtype
     message.data_type = _wire.data_type_of(dtype)
     message.like = _wire.FRAMEWORKS[values.like]
-
-
-def _encode_number(number: Number, message: Message) -> int | float:
-    """Integers stay exact as far as 64 bits go."""
-    try:
-        whole = operator.index(number)  # type: ignore[arg-type]
-    except TypeError:
-        if not hasattr(number, "__float__"):
-            raise TypeError(f"a range is made of numbers, not {type(number).__name__}") from None
-    else:
-        if INT64_MIN <= whole < 2**64:
-            setattr(message, "int_value" if whole <= INT64_MAX else "uint_value", whole)
-            return whole
-    message.float_value = float(number)
-    return float(number)
 
 
 def _default_type(numbers: list[int | float], like: str) -> DTypeLike:

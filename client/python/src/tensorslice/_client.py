@@ -25,6 +25,7 @@ from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
 from ._route import Route, Settings
 from ._values import Array, Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo
+from ._view import View, Viewable
 
 T = TypeVar("T")
 
@@ -284,7 +285,7 @@ class Client:
 
 
 @dataclass(frozen=True, eq=False)
-class RemoteTensor(Comparable):
+class RemoteTensor(Comparable, Viewable):
     """One version of a stored tensor, which is indexed like a read-only array.
 
     Once the tensor is replaced, reading raises VersionError: data is never a mix of two versions.
@@ -311,6 +312,9 @@ class RemoteTensor(Comparable):
         self, index: Index = ..., **options: Unpack[CallOptions]
     ) -> Generator[Chunk, None, None]:
         return self._client.stream([(self, index)], **options)
+
+    def _as_view(self) -> View:
+        return View(self.dtype, self.shape, self, b"")
 
     def __iter__(self) -> Iterator[Any]:
         """Along the first axis, fetching several entries a call."""

@@ -9,6 +9,7 @@ from . import _wire
 from ._batch import Batch
 from ._conversation import COMPUTE, Conversation, Style
 from ._errors import inconsistent_reply
+from ._index import Form
 from ._operations import Operation
 from ._route import Route
 from ._sinks import Sink
@@ -47,7 +48,8 @@ class Fetch(Conversation[T]):
     ) -> None:
         # Without an offset, this is a RunRequest and an ExchangeRequest too.
         self._request = v1.StreamRequest()
-        batch = self._batch = Batch(operations, self._request.batch, send_data=True)
+        form = Form.ARRAY if route.local else Form.FOLDED_LIST
+        batch = self._batch = Batch(operations, self._request.batch, send_data=True, form=form)
         small = batch.byte_bound is not None and batch.byte_bound <= MAX_RUN_BYTES
         self._max_stripes = route.stripes
         self._end = 0  # The bytes from here on are not wanted, unless it is 0.

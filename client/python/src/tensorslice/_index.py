@@ -1,63 +1,109 @@
 """Turns what stands between NumPy's brackets into an Index message.
 
-The server checks positions against the tensor. This checks what the message cannot express.
+The server checks positions against the tensor. This checks what the message cannot express, and
+works out the result's shape.
 """
 
-import math
+import enum
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _wire
 from ._errors import InvalidIndexError
 from ._values import Array
 from ._wire import Message
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
+Shape = tuple[int, ...]
+
+
+class Mode(enum.IntEnum):
+    """How arrays combine. The values are those of the wire."""
+
+    NUMPY = 0
+    OUTER = 1
+    VECTORIZED = 2
+
+
+class Form(enum.Enum):
+    """How an index's only array travels. Every server knows a list, and an array is cheaper."""
+
+    FOLDED_LIST = enum.auto()  # Whatever its rank.
+    LIST = enum.auto()  # If its rank is 1.
+    ARRAY = enum.auto()
+
 
 class Fold(NamedTuple):
     """An index array travels flat. This gives its axis of the result the array's shape back."""
 
     axis: int  # From the end if negative.
-    shape: tuple[int, ...]
+    shape: Shape
 
-    def apply(self, flat: tuple[int, ...]) -> tuple[int, ...]:
+    def apply(self, flat: Shape) -> Shape:
         axis = self.axis % len(flat)
         return flat[:axis] + self.shape + flat[axis + 1 :]
 
 
 class Encoded(NamedTuple):
     fold: Fold | None = None
-    size_bound: int | None = None  # The result has no more elements than this.
+    shape: Shape | None = None  # The result's, if the source's is known.
 
 
-def encode_index(index: Any, shape: tuple[int, ...] | None, message: Message) -> Encoded:
+def encode_index(
+    index: Any, shape: Shape | None, message: Message, form: Form, mode: Mode = Mode.NUMPY
+) -> Encoded:
     """Fills `message`. `shape` is the source's, if it is known."""
     terms = [_classify(term) for term in (index if isinstance(index, tuple) else (index,))]
-    lengths = _axis_lengths(terms, shape)
+    spans = None if shape is None else _spans(terms, shape)
+    arrays = [term for term in terms if type(term) is np.ndarray]
+    is_list = len(arrays) == 1 and mode is Mode.NUMPY and _travels_as_list(arrays[0], form, spans)
     message.SetInParent()
+    if arrays:
+        message.mode = mode
     add = message.terms.add
-    fold, size = None, 1
-    for at, (term, length) in enumerate(zip(terms, lengths, strict=False)):
-        if isinstance(term, slice):
-            size *= _encode_slice(term, length or 0, add().slice)
-        elif isinstance(term, int):
+    fold = None
+    for at, term in enumerate(terms):
+        if type(term) is slice:
+            _encode_slice(term, add().slice)
+        elif type(term) is int:
             add().position = term
         elif term is None:
             add().new_axis.SetInParent()
         elif term is Ellipsis:
             add().ellipsis.SetInParent()
-            size *= length or 0
-        else:
-            positions = _positions_of_mask(term, length) if term.dtype == bool else term
+        elif is_list:
+            positions = np.flatnonzero(term) if term.dtype == bool else term
             entries = add().list
             entries.SetInParent()
             entries.positions.extend(positions.reshape(-1).tolist())
-            size *= positions.size
             if positions.ndim > 1:
                 fold = Fold(_list_axis(terms, at), positions.shape)
-    return Encoded(fold, None if lengths[-1] is None else size * lengths[-1])
+        else:
+            is_sparse = term.dtype == bool and 64 * np.count_nonzero(term) * term.ndim < term.size
+            as_positions = is_sparse and term.ndim and spans and mode is not Mode.OUTER
+            for array in np.nonzero(term) if as_positions else (term,):
+                encode_array(array, add().array)
+    return Encoded(fold, None if spans is None else _result_shape(terms, spans, mode))
+
+
+def encode_array(array: Array, message: Message) -> None:
+    """Fills a Tensor message with integers or booleans."""
+    if array.nbytes > 1 << 20 and array.itemsize == 8 and -(2**31) <= array.min() <= array.max() < 2**31:
+        array = array.astype(np.int32)
+    message.data_type = _wire.data_type_of(array.dtype)
+    message.shape.extend(array.shape)
+    message.data = array.tobytes() if array.dtype.isnative else _wire.bytes_of(array).tobytes()
+
+
+def _travels_as_list(array: Array, form: Form, spans: list[Shape] | None) -> bool:
+    if form is Form.ARRAY or array.size > 1 << 22:
+        return False
+    if array.dtype == bool:
+        return array.ndim == 1 and spans is not None
+    return array.ndim == 1 or form is Form.FOLDED_LIST
 
 
 def _refusal(text: str) -> InvalidIndexError:
@@ -65,24 +111,22 @@ def _refusal(text: str) -> InvalidIndexError:
 
 
 def _classify(term: Any) -> Any:
-    """Returns a slice, None, Ellipsis, an int, or an array of rank 1 or more."""
-    if term is None or term is Ellipsis or isinstance(term, slice):
+    """Returns a slice, None, Ellipsis, an int, a mask, or positions of rank 1 or more."""
+    if term is None or term is Ellipsis or type(term) is slice:
         return term
     if type(term) is not int:
         array = np.asarray(term)
         if array.size == 0 and not hasattr(term, "dtype"):  # NumPy would call [] floats.
             return array.astype(np.int64)
         if array.dtype == bool:
-            if array.ndim == 1:
-                return array
-            raise _refusal(f"a boolean index must have 1 axis, not {array.ndim}")
+            return array
         if array.ndim:
-            return _checked_positions(array)
+            return checked_positions(array)
         try:
             term = operator.index(term)
         except TypeError:
             raise _refusal(
-                "an index is made of integers, slices, ..., None and an array of integers or "
+                "an index is made of integers, slices, ..., None and arrays of integers or "
                 f"booleans, not {type(term).__name__}"
             ) from None
     if not INT64_MIN <= term <= INT64_MAX:
@@ -90,7 +134,7 @@ def _classify(term: Any) -> Any:
     return term
 
 
-def _checked_positions(array: Array) -> Array:
+def checked_positions(array: Array) -> Array:
     if array.dtype.kind not in "iu":
         raise _refusal(f"an index array must hold integers or booleans, not {array.dtype}")
     if array.dtype.kind == "u" and int(array.max(initial=0)) > INT64_MAX:
@@ -98,28 +142,55 @@ def _checked_positions(array: Array) -> Array:
     return array
 
 
-def _axis_lengths(terms: list[Any], shape: tuple[int, ...] | None) -> list[int | None]:
-    """How many of the source's elements each term spans, and lastly how many the rest does.
+def _is_mask(term: Any) -> bool:
+    return type(term) is np.ndarray and term.dtype == bool
 
-    All are None if the shape is unknown.
-    """
-    if shape is None:
-        return [None] * (len(terms) + 1)
-    spare = len(shape) - sum(term is not None and term is not Ellipsis for term in terms)
+
+def _spans(terms: list[Any], shape: Shape) -> list[Shape]:
+    """The lengths of the axes that each term spans, and lastly those of the rest."""
+    ranks = [
+        0 if term is None or term is Ellipsis else term.ndim if _is_mask(term) else 1
+        for term in terms
+    ]
+    spare = len(shape) - sum(ranks)
     if spare < 0:
         raise _refusal(f"too many indexes for rank {len(shape)}: {len(shape) - spare}")
-    lengths: list[int | None] = []
-    axis = 0
-    for term in terms:
-        if term is Ellipsis:
-            lengths.append(math.prod(shape[axis : axis + spare]))
-            axis, spare = axis + spare, 0
-        elif term is None:
-            lengths.append(1)
-        else:
-            lengths.append(shape[axis])
-            axis += 1
-    return [*lengths, math.prod(shape[axis:])]
+    spans = []
+    for term, rank in zip(terms, ranks, strict=True):
+        taken, spare = (spare, 0) if term is Ellipsis else (rank, spare)
+        span, shape = shape[:taken], shape[taken:]
+        spans.append(span)
+        # NumPy lets an empty axis of a mask pass.
+        if _is_mask(term) and any(a not in (b, 0) for a, b in zip(term.shape, span, strict=True)):
+            own, its = (f"length {s[0]}" if rank == 1 else f"shape {s}" for s in (term.shape, span))
+            raise _refusal(f"a boolean index of {own} is on {'an axis' if rank == 1 else 'axes'} of {its}")
+    return [*spans, shape]
+
+
+def _result_shape(terms: list[Any], spans: list[Shape], mode: Mode) -> Shape:
+    shape: list[int] = []
+    picked, place = [], 0
+    for term, span in zip(terms, spans, strict=False):
+        if type(term) is slice:  # The server refuses a step of 0, as it does in every dialect.
+            shape.append(0 if term.step == 0 else len(range(*term.indices(span[0]))))
+        elif term is None or term is Ellipsis:
+            shape += span if term is Ellipsis else (1,)
+        elif type(term) is not int:
+            own = (int(np.count_nonzero(term)),) if term.dtype == bool else term.shape
+            if mode is Mode.OUTER:
+                shape += own
+            else:
+                picked.append(own)
+                place = len(shape)
+    if picked:
+        try:
+            common = picked[0] if len(picked) == 1 else np.broadcast_shapes(*picked)
+        except ValueError:
+            shapes = " and ".join(map(str, picked))
+            raise _refusal(f"index arrays of shapes {shapes} cannot be broadcast together") from None
+        place = 0 if mode is Mode.VECTORIZED or _are_apart(_picks(terms)) else place
+        shape[place:place] = common
+    return (*shape, *spans[-1])
 
 
 def clamped(number: Any) -> int:
@@ -128,8 +199,7 @@ def clamped(number: Any) -> int:
     return value if INT64_MIN <= value <= INT64_MAX else INT64_MAX if value > 0 else INT64_MIN
 
 
-def _encode_slice(term: slice, length: int, message: Message) -> int:
-    """Returns how many of `length` positions the slice selects."""
+def _encode_slice(term: slice, message: Message) -> None:
     message.SetInParent()
     if term.start is not None:
         message.start = clamped(term.start)
@@ -137,23 +207,19 @@ def _encode_slice(term: slice, length: int, message: Message) -> int:
         message.stop = clamped(term.stop)
     if term.step is not None:
         message.step = clamped(term.step)
-        if message.step == 0:
-            return 0  # The server refuses it, as it does in every dialect.
-    return len(range(*term.indices(length)))
 
 
-def _positions_of_mask(mask: Array, length: int | None) -> Array:
-    if length is None:
-        raise _refusal("a boolean index needs the tensor's shape: use the tensor, not its name")
-    if len(mask) not in (length, 0):  # NumPy lets an empty one pass.
-        raise _refusal(f"a boolean index of length {len(mask)} is on an axis of length {length}")
-    return np.flatnonzero(mask)
+def _picks(terms: list[Any]) -> list[int]:
+    return [i for i, term in enumerate(terms) if isinstance(term, int | np.ndarray)]
+
+
+def _are_apart(picks: list[int]) -> bool:
+    return picks[-1] - picks[0] >= len(picks)
 
 
 def _list_axis(terms: list[Any], at: int) -> int:
     """Where NumPy puts the axis of the list `terms[at]`. This does not depend on the rank."""
-    picks = [i for i, term in enumerate(terms) if isinstance(term, int | np.ndarray)]
-    if picks[-1] - picks[0] >= len(picks):  # Something stands between them.
+    if _are_apart(picks := _picks(terms)):
         return 0
     if any(term is Ellipsis for term in terms[:at]):
         return picks[-1] - len(terms)

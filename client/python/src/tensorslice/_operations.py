@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._values import Array, Stored, TensorSpec
+from ._view import View
 
 Integers: TypeAlias = Sequence[SupportsIndex] | Array
 Number: TypeAlias = int | float | np.integer[Any] | np.floating[Any]
@@ -67,7 +68,7 @@ Dialect: TypeAlias = StridedSlice | OnnxSlice | ArmSlice
 # What could stand between NumPy's brackets, the same as text, or another framework's operator.
 Index: TypeAlias = Term | tuple[Term, ...] | str | Dialect
 
-# A stored tensor or its name, an array to send, or, for `validate`, a type and shape alone.
+# A stored tensor or its name, a view, an array to send, or, for `validate`, a type and shape alone.
 Source: TypeAlias = str | Stored | TensorSpec | ArrayLike
 
-Operation: TypeAlias = tuple[Source, Index] | Range
+Operation: TypeAlias = tuple[Source, Index] | View | Range

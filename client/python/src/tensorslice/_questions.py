@@ -118,7 +118,7 @@ def _warn(name: str, error: Error) -> None:
 def server_info() -> Question[ServerInfo]:
     def answer(reply: Message) -> ServerInfo:
         limits = {field.name: value for field, value in reply.limits.ListFields()}
-        return ServerInfo(reply.version, reply.device, reply.threads, limits)
+        return ServerInfo(reply.version, reply.device, reply.threads, limits, tuple(reply.features))
 
     request = v1.GetServerInfoRequest()
     return Question(COMPUTE + "GetServerInfo", request, v1.GetServerInfoResponse, answer)

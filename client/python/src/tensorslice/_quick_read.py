@@ -1,4 +1,4 @@
-"""A short cut for the commonest call: a small, plain cut of one stored tensor.
+"""A short cut for the commonest call: a small cut or view of one stored tensor.
 
 Building its batch and its manifest as objects would take longer than the server does to answer.
 """
@@ -14,6 +14,7 @@ from ._conversation import COMPUTE, Conversation, Style
 from ._errors import inconsistent_reply
 from ._fetch import MAX_RUN_BYTES
 from ._values import Array, Chunk, TensorInfo
+from ._view import View
 from ._wire import v1
 
 _RUN = COMPUTE + "Run"
@@ -48,6 +49,9 @@ class QuickRead(Conversation[Array]):
 
 def quick_read(source: Any, index: Any) -> QuickRead | None:
     """None means that the read is of another kind, or faulty, and should go the usual way."""
+    if isinstance(source, View) and index is ... and source.nbytes <= MAX_RUN_BYTES:
+        tensor = source.tensor
+        return QuickRead(_describe(tensor.name, tensor.version, tensor.shape)[0], source._operation)
     if not isinstance(source, TensorInfo):
         return None
     try:

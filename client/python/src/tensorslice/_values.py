@@ -97,3 +97,4 @@ class ServerInfo:
     device: str
     threads: int
     limits: Mapping[str, int]  # Such as "max_operations": the fields of tensorslice.v1.Limits.
+    features: tuple[str, ...] = ()  # What it can do beyond the first release, such as "views".

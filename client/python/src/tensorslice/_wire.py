@@ -57,16 +57,22 @@ def _enum(name: str, prefix: str) -> dict[str, int]:
 
 
 FRAMEWORKS = _enum("Framework", "FRAMEWORK_")
+PAD_MODES = _enum("PadMode", "PAD_MODE_")
 _DATA_TYPES = _enum("DataType", "DATA_TYPE_")  # The names are NumPy's.
 
 
 def data_type_of(dtype: DTypeLike) -> int:
     """The wire's number for a type, whatever its byte order."""
-    name = dtype if isinstance(dtype, str) and dtype in _DATA_TYPES else np.dtype(dtype).name
-    if name not in _DATA_TYPES:
-        text = f"tensorslice has no type {np.dtype(dtype)}"
-        raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
-    return _DATA_TYPES[name]
+    if isinstance(dtype, str) and dtype in _DATA_TYPES:
+        return _DATA_TYPES[dtype]
+    return _number_of(np.dtype(dtype))
+
+
+@functools.cache  # NumPy takes microseconds to work out a name.
+def _number_of(dtype: np.dtype[Any]) -> int:
+    if dtype.name not in _DATA_TYPES:
+        raise InvalidArgumentError(f"tensorslice has no type {dtype}", reason="UNSUPPORTED_TYPE")
+    return _DATA_TYPES[dtype.name]
 
 
 @functools.cache

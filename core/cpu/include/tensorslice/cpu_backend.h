@@ -21,6 +21,10 @@ class CpuBackend final : public Backend {
   std::string Describe() const override;
   absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
                     std::span<std::byte> out) const override;
+  absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
+                     std::span<std::byte> out) const override;
+  absl::Status ForEachPart(ElementRange range, int element_bytes,
+                           absl::FunctionRef<absl::Status(ElementRange)> run) const override;
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override;
 

@@ -27,6 +27,7 @@ using BatchSource = std::variant<TensorView, Stored, TensorSpec>;
 struct Batch {
   // These return a batch of one operation.
   static Batch Of(BatchSource source, SliceOperation slice);
+  static Batch OfSteps(BatchSource source, Steps steps);
   static Batch Of(const Range& range) { return {.operations = {Operation{range}}}; }
 
   std::vector<BatchSource> sources;
@@ -66,6 +67,13 @@ struct ServerInfo {
   std::string device;
   int32_t threads = 0;
   Limits limits;
+  std::vector<std::string> features = {};  // docs/api.md lists them. The first release has none.
+};
+
+template <>
+struct BoundMembers<ServerInfo> {
+  static constexpr std::tuple kPointers{&ServerInfo::version, &ServerInfo::device,
+                                        &ServerInfo::threads, &ServerInfo::limits};
 };
 
 }  // namespace tensorslice

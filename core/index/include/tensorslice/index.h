@@ -30,7 +30,7 @@ struct NewAxis {
   bool operator==(const NewAxis&) const = default;
 };
 
-// Positions along one axis, in any order and with repeats. An index may hold one list.
+// Positions along one axis, in any order and with repeats. Several lists in one index pair up.
 using IndexList = std::vector<int64_t>;
 
 inline constexpr int64_t kMaxListEntries = int64_t{1} << 22U;

@@ -3,11 +3,13 @@
 #include <variant>
 
 #include "absl/status/statusor.h"
+#include "tensorslice/bindings.h"
 #include "tensorslice/dialects.h"
 #include "tensorslice/index.h"
 #include "tensorslice/layout.h"
 #include "tensorslice/range.h"
 #include "tensorslice/selection.h"
+#include "tensorslice/view.h"
 
 namespace tensorslice {
 
@@ -18,9 +20,24 @@ using SliceOperation = std::variant<Index, StridedSlice, OnnxSlice, ArmSlice>;
 struct Operation {
   std::variant<SliceOperation, Range> kind;
   int64_t source = 0;  // The position of a slice's source in the batch. A range has none.
+  Steps steps = {};    // These follow a slice. A range takes none.
+
+  // Returns an operation that does `steps`, in a form that every server knows if there is one.
+  static Operation Of(Steps steps, int64_t source = 0);
 
   bool operator==(const Operation&) const = default;
 };
+
+template <>
+struct BoundMembers<Operation> {
+  static constexpr std::tuple kPointers{&Operation::kind, &Operation::source};
+};
+
+// Returns whether a Selection can say `slice`, which is so unless it has several lists.
+bool IsSelection(const SliceOperation& slice);
+
+// Returns `slice` of a tensor of that shape, and then `steps`, as one chain.
+absl::StatusOr<Steps> ToSteps(const SliceOperation& slice, const Steps& steps, const Shape& shape);
 
 // Translates `slice` to an Index if it is in another dialect, and resolves that against `shape`.
 absl::StatusOr<Selection> Resolve(const SliceOperation& slice, const Shape& shape);
@@ -29,5 +46,6 @@ absl::StatusOr<Selection> Resolve(const SliceOperation& slice, const Shape& shap
 // data.
 absl::StatusOr<TensorSpec> Validate(const SliceOperation& slice, const TensorSpec& source);
 absl::StatusOr<TensorSpec> Validate(const Range& range);
+absl::StatusOr<TensorSpec> ValidateSteps(const Steps& steps, const TensorSpec& source);
 
 }  // namespace tensorslice

@@ -5,9 +5,10 @@
 #include <span>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "tensorslice/range.h"
-#include "tensorslice/strided_copy.h"
+#include "tensorslice/transfer.h"
 
 namespace tensorslice {
 
@@ -31,6 +32,18 @@ class Backend {
   // least one element, and `out` room for exactly its elements.
   virtual absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
                             std::span<std::byte> out) const = 0;
+
+  // Performs `transfer`, which must have an element. `out` reaches from its first element to its
+  // last, and the gaps are left as they are. By default it is made of calls of Copy.
+  virtual absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
+                             std::span<std::byte> out) const;
+
+  // Calls `run` with parts of `range`, which may be at once and on other threads. A result that is
+  // made of many transfers is written this way, so that a part stays in a cache between them.
+  virtual absl::Status ForEachPart(ElementRange range, int /*element_bytes*/,
+                                   absl::FunctionRef<absl::Status(ElementRange)> run) const {
+    return run(range);
+  }
 
   // Writes the elements `range` of `progression` to `out`, which must have room for exactly those.
   virtual absl::Status Fill(const Progression& progression, ElementRange range,

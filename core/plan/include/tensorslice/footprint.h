@@ -6,11 +6,15 @@
 
 namespace tensorslice {
 
+// Returns how far apart the positions of `axis` lie. For a list that is an average, but no less
+// than its stride.
+int64_t PitchOf(const CopyAxis& axis);
+
 // The bytes of its source that a copy reads, as spans of one size. It serves whoever has to fetch
 // bytes before a kernel can see them: read-ahead, pread, a transfer to a device.
 class Footprint {
  public:
-  // `copy` must not be empty, and its list, if it has one, must outlive this object. Neighbours
+  // `copy` must not be empty, and its lists must outlive this object. Neighbours
   // that are at most `max_gap_bytes` apart (for a list, on average) share a span, which then
   // includes the gaps.
   Footprint(const StridedCopy& copy, int64_t max_gap_bytes);

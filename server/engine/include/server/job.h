@@ -24,8 +24,10 @@ class Job {
   // on the ranks of the sources, which the request's size says nothing about.
   static int64_t PlanningBytes(const Batch& batch, const Sources& sources);
 
-  // Fails with the position of the first operation that cannot be planned.
-  static absl::StatusOr<Job> Make(const Batch& batch, Sources sources);
+  // Fails with the position of the first operation that cannot be planned. What views take beyond
+  // PlanningBytes shows only on the way, so `reserve` is asked for that.
+  static absl::StatusOr<Job> Make(const Batch& batch, Sources sources,
+                                  ReserveBytes reserve = ReserveFreely);
 
   // Gives a source that was a spec its bytes. All must have them before Write.
   void Supply(size_t position, SourcePointer source) { sources_[position] = std::move(source); }

@@ -66,7 +66,7 @@ class Request final : private StepChain {
   void OnDelivered(bool ok) { results_->OnDelivered(ok); }
 
  private:
-  absl::Status PlanOver(Sources sources);
+  absl::Status PlanOver(const Sources& sources, Work work);
   absl::Status CheckRunnable() const;
   absl::Status PrepareForInputs();
   Demand DemandOfResults() const;

@@ -44,7 +44,7 @@ class Blob {
 
 using BlobPointer = std::shared_ptr<const Blob>;
 
-// Returns a source for `tensor` of `blob`. It computes a Fortran-order result in bands of up to
+// Returns a source for `tensor` of `blob`. It computes a transposition in bands of up to
 // `band_bytes`.
 absl::StatusOr<SourcePointer> MakeBlobSource(BlobPointer blob, const format::StoredTensor& tensor,
                                              std::string version, int64_t band_bytes);

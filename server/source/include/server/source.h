@@ -16,7 +16,7 @@
 
 namespace tensorslice::server {
 
-// It is thread-safe. Every `plan` here is a slice that was made for layout().
+// It is thread-safe. Every `plan` here is a slice or a view that was made for layout().
 class Source {
  public:
   virtual ~Source() = default;

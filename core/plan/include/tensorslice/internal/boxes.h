@@ -1,4 +1,5 @@
-// Cuts a copy and its output into matching parts. The first error ends the walk.
+// Cuts a copy and its output into matching parts. The first error ends the walk. An output has
+// room for exactly its elements, which a cast may have made of any width.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "tensorslice/strided_copy.h"
+#include "tensorslice/transfer.h"
 
 namespace tensorslice {
 
@@ -18,5 +19,15 @@ absl::Status CopyBoxes(const StridedCopy& copy, ElementRange range, std::span<st
 
 // Calls `copy_box` for each half of the outermost axis of `copy`, which must have an axis.
 absl::Status CopyHalves(const StridedCopy& copy, std::span<std::byte> out, BoxCopier copy_box);
+
+inline constexpr int64_t kMaxTransferScratchBytes = int64_t{1} << 20U;
+
+// Performs `transfer` with `copy_box`. Unless it is a plain copy, that goes through scratch memory.
+absl::Status TransferByCopies(const Transfer& transfer, std::span<std::byte> out,
+                              BoxCopier copy_box);
+
+// Does the same with a `cast_box` that also does the casts. The transfer must not be constant.
+absl::Status TransferByCasts(const Transfer& transfer, std::span<std::byte> out,
+                             BoxCopier cast_box);
 
 }  // namespace tensorslice

@@ -1,0 +1,110 @@
+// The steps of a view. Each does to the result so far what NumPy's function of that name does, and
+// they chain in any order. docs/views.md has the rules.
+//
+//   Steps patch = {IndexStep{{Slice{10, 74}}}, PadStep{{{8, 8}}, PadMode::kEdge}, TransposeStep{},
+//                  CastStep{DataType::kFloat16}};
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorslice/index.h"
+#include "tensorslice/layout.h"
+#include "tensorslice/range.h"
+
+namespace tensorslice {
+
+inline constexpr int kMaxSteps = 64;
+
+// An array of positions along one axis, in row-major order.
+struct IndexArray {
+  Shape shape;
+  std::vector<int64_t> positions;
+
+  bool operator==(const IndexArray&) const = default;
+};
+
+// It spans as many axes as it has, and picks the elements whose flags are not 0, in row-major
+// order.
+struct IndexMask {
+  Shape shape;
+  std::vector<uint8_t> flags;
+
+  bool operator==(const IndexMask&) const = default;
+};
+
+using ViewTerm = std::variant<int64_t, Slice, Ellipsis, NewAxis, IndexArray, IndexMask>;
+
+// How several arrays in one index combine.
+enum class IndexMode : uint8_t {
+  kNumpy,       // They broadcast. Their axes stand in their place, or first if they are apart.
+  kOuter,       // Each acts on its own axis, as in Zarr's oindex.
+  kVectorized,  // They broadcast, and their axes always come first, as in Zarr's vindex.
+};
+
+struct IndexStep {
+  std::vector<ViewTerm> terms;
+  IndexMode mode = IndexMode::kNumpy;
+
+  static IndexStep Of(Index index);
+
+  // Whether an Index says the same: there is at most one array, and that is a plain list.
+  bool IsPlain() const;
+
+  // The step must have no mask, and no array of another rank than 1.
+  Index ToIndex() &&;
+
+  bool operator==(const IndexStep&) const = default;
+};
+
+struct TransposeStep {
+  std::vector<int64_t> axes;  // With none, the order is reversed.
+
+  bool operator==(const TransposeStep&) const = default;
+};
+
+struct ReshapeStep {
+  std::vector<int64_t> shape;  // One length may be -1.
+
+  bool operator==(const ReshapeStep&) const = default;
+};
+
+enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kWrap };
+
+// Each list has a pair, for before and after, for every axis, or else one pair for all.
+struct PadStep {
+  std::vector<std::pair<int64_t, int64_t>> widths;
+  PadMode mode = PadMode::kConstant;
+  std::vector<std::pair<Scalar, Scalar>> values;  // They are for kConstant, and none means zeros.
+
+  bool operator==(const PadStep&) const = default;
+};
+
+struct CastStep {
+  DataType type = DataType::kFloat32;
+
+  bool operator==(const CastStep&) const = default;
+};
+
+// Stacks boxes of one `shape`, which spans the first axes, along a new first axis. `starts` has the
+// corner of each box in turn. Every box must lie inside.
+struct WindowsStep {
+  std::vector<int64_t> starts;
+  std::vector<int64_t> shape;
+
+  bool operator==(const WindowsStep&) const = default;
+};
+
+using Step = std::variant<IndexStep, TransposeStep, ReshapeStep, PadStep, CastStep, WindowsStep>;
+using Steps = std::vector<Step>;
+
+// Reads an index as ParseIndex does, but with any arrays and masks, or else a chain as Python
+// writes it after a name: "[10:74, ::2].pad(8, mode='edge').T.astype('float16')".
+absl::StatusOr<Steps> ParseSteps(std::string_view text);
+
+}  // namespace tensorslice

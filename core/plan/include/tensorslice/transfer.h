@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "tensorslice/data_type.h"
+#include "tensorslice/strided_copy.h"
+
+namespace tensorslice {
+
+// A copy into a box of the output, with casts on the way. Every part of a view is one.
+struct Transfer {
+  StridedCopy copy;
+
+  // Element (i, j, ...) is written `i * out_strides[0] + ...` bytes after the first. Later elements
+  // lie further on.
+  PerAxis<int64_t> out_strides;
+
+  // It is empty, or has the type that is read and then that of each cast. It is borrowed.
+  std::span<const DataType> types;
+
+  // If set, every element is this one, and the source is not read. It is borrowed.
+  const std::byte* constant = nullptr;
+
+  // Returns the transfer that does just what `copy` does.
+  static Transfer Of(const StridedCopy& copy);
+
+  // Like StridedCopy::AppendAxis. Axes merge only if they continue each other in the output too.
+  void AppendAxis(const CopyAxis& axis, int64_t out_stride);
+
+  int OutElementBytes() const {
+    return types.empty() ? copy.element_bytes : ByteWidth(types.back());
+  }
+
+  // Returns the bytes from the start of the first element to the end of the last.
+  int64_t OutBytes() const;
+
+  // Returns how many of the innermost axes leave no gap in the output.
+  size_t DenseAxisCount() const;
+
+  bool IsPlainCopy() const {
+    return constant == nullptr && types.empty() && DenseAxisCount() == out_strides.size();
+  }
+};
+
+}  // namespace tensorslice

@@ -1,0 +1,122 @@
+#include "tensorslice/transfer.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "tensorslice/backend.h"
+#include "tensorslice/cast.h"
+#include "tensorslice/internal/boxes.h"
+#include "tensorslice/internal/checked.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/tensor.h"
+
+namespace tensorslice {
+namespace {
+
+// Writes `elements`, which are the transfer's from number `first` on, to their places in `out`.
+void Scatter(const Transfer& transfer, int64_t first, std::span<const std::byte> elements,
+             std::span<std::byte> out) {
+  const int width = transfer.OutElementBytes();
+  const size_t outer_axes = transfer.out_strides.size() - transfer.DenseAxisCount();
+  int64_t run = 1;
+  for (size_t i = outer_axes; i < transfer.copy.axes.size(); ++i)
+    run *= transfer.copy.axes[i].count;
+  while (!elements.empty()) {
+    int64_t offset = first % run * width;
+    int64_t row = first / run;
+    for (size_t i = outer_axes; i-- > 0; row /= transfer.copy.axes[i].count)
+      offset += row % transfer.copy.axes[i].count * transfer.out_strides[i];
+    const int64_t count = std::min<int64_t>(run - first % run, std::ssize(elements) / width);
+    std::memcpy(&out[offset], elements.data(), count * width);
+    elements = elements.subspan(count * width);
+    first += count;
+  }
+}
+
+}  // namespace
+
+Transfer Transfer::Of(const StridedCopy& copy) {
+  Transfer transfer{copy, PerAxis<int64_t>(copy.axes.size())};
+  int64_t stride = copy.element_bytes;
+  for (size_t i = copy.axes.size(); i-- > 0; stride *= copy.axes[i].count)
+    transfer.out_strides[i] = stride;
+  return transfer;
+}
+
+void Transfer::AppendAxis(const CopyAxis& axis, int64_t out_stride) {
+  if (axis.count > 1 && !out_strides.empty() && out_strides.back() != axis.count * out_stride) {
+    copy.axes.push_back(axis);
+  } else {
+    copy.AppendAxis(axis);
+  }
+  out_strides.resize(copy.axes.size());
+  if (axis.count > 1) out_strides.back() = out_stride;
+}
+
+int64_t Transfer::OutBytes() const {
+  int64_t bytes = OutElementBytes();
+  for (size_t i = 0; i < out_strides.size(); ++i)
+    bytes += (copy.axes[i].count - 1) * out_strides[i];
+  return bytes;
+}
+
+size_t Transfer::DenseAxisCount() const {
+  size_t axis = out_strides.size();
+  for (int64_t stride = OutElementBytes(); axis > 0 && out_strides[axis - 1] == stride;)
+    stride *= copy.axes[--axis].count;
+  return out_strides.size() - axis;
+}
+
+absl::Status TransferByCopies(const Transfer& transfer, std::span<std::byte> out,
+                              BoxCopier copy_box) {
+  if (transfer.IsPlainCopy()) return copy_box(transfer.copy, out);
+  int widest = transfer.copy.element_bytes;
+  for (const DataType type : transfer.types) widest = std::max(widest, ByteWidth(type));
+  const int64_t total = transfer.copy.ElementCount();
+  const int64_t most = std::min(total, kMaxTransferScratchBytes / 2 / widest);
+  TS_ASSIGN_OR_RETURN(Buffer scratch, Buffer::Allocate(2 * most * widest));
+  for (int64_t first = 0; first < total; first += most) {
+    const int64_t count = std::min(most, total - first);
+    std::span<std::byte> elements = scratch.bytes().first(count * transfer.copy.element_bytes);
+    if (transfer.constant == nullptr) {
+      TS_RETURN_IF_ERROR(CopyBoxes(transfer.copy, {first, first + count}, elements, copy_box));
+    } else if (first == 0) {
+      for (int64_t i = 0; i < count; ++i)
+        std::memcpy(&elements[i * widest], transfer.constant, widest);
+    }
+    for (size_t i = 1; i < transfer.types.size(); ++i) {
+      const std::span<std::byte> cast =
+          scratch.bytes().subspan(i % 2 * most * widest, count * ByteWidth(transfer.types[i]));
+      Cast(transfer.types[i - 1], transfer.types[i], std::exchange(elements, cast), cast.data());
+    }
+    Scatter(transfer, first, elements, out);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TransferByCasts(const Transfer& transfer, std::span<std::byte> out,
+                             BoxCopier cast_box) {
+  if (transfer.DenseAxisCount() == transfer.out_strides.size()) return cast_box(transfer.copy, out);
+  const int width = transfer.OutElementBytes();
+  const int64_t total = transfer.copy.ElementCount();
+  const int64_t most = std::min(total, kMaxTransferScratchBytes / width);
+  TS_ASSIGN_OR_RETURN(Buffer scratch, Buffer::Allocate(most * width));
+  for (int64_t first = 0; first < total; first += most) {
+    const ElementRange range{first, std::min(first + most, total)};
+    const std::span<std::byte> elements = scratch.bytes().first(range.size() * width);
+    TS_RETURN_IF_ERROR(CopyBoxes(transfer.copy, range, elements, cast_box));
+    Scatter(transfer, first, elements, out);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Backend::Apply(const Transfer& transfer, std::span<const std::byte> source,
+                            std::span<std::byte> out) const {
+  return TransferByCopies(transfer, out, [&](const StridedCopy& box, std::span<std::byte> box_out) {
+    return Copy(box, source, box_out);
+  });
+}
+
+}  // namespace tensorslice

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "tensorslice/data_type.h"
+
+namespace tensorslice {
+
+// The constants with which a float type of 16 bits or fewer converts to and from float32. Codes
+// here have no sign.
+struct SmallFloat {
+  static constexpr int kFloatFractionBits = 23;
+  static constexpr uint32_t kFloatBias = 127;
+  static constexpr uint32_t kFloatInfinity = 0x7F800000;
+  static constexpr uint32_t kFloatQuietBit = 0x00400000;
+  static constexpr uint32_t kFloatMagnitude = 0x7FFFFFFF;
+
+  constexpr explicit SmallFloat(DataType type)
+      : sign_shift(32 - 8 * ByteWidth(type)),
+        fraction_bits(8 * ByteWidth(type) - 1 - TraitsOf(type).exponent_bits),
+        dropped_bits(kFloatFractionBits - fraction_bits),
+        magnitude_mask(kFloatMagnitude >> sign_shift),
+        rebias((kFloatBias + 1 - (1U << (TraitsOf(type).exponent_bits - 1))) << kFloatFractionBits),
+        smallest_normal(rebias + (1U << kFloatFractionBits)),
+        subnormal_rounder(smallest_normal +
+                          (static_cast<uint32_t>(dropped_bits) << kFloatFractionBits)),
+        has_infinity(type != DataType::kFloat8E4m3fn),
+        overflow_code(has_infinity ? magnitude_mask >> fraction_bits << fraction_bits
+                                   : magnitude_mask),
+        nan_code(overflow_code | 1U << (fraction_bits - 1)) {}
+
+  int sign_shift;  // This moves the sign to that of a float32.
+  int fraction_bits;
+  int dropped_bits;
+  uint32_t magnitude_mask;
+  uint32_t rebias;           // A normal number's bits as a float32 exceed its shifted code by this.
+  uint32_t smallest_normal;  // These are the bits of a float32.
+  // The last place of this float32 is that of the subnormal numbers, so adding it rounds to one.
+  uint32_t subnormal_rounder;
+  bool has_infinity;
+  uint32_t overflow_code;  // It is infinity, or else NaN.
+  uint32_t nan_code;
+};
+
+// Whether NumPy or ml_dtypes keeps the payload of a NaN in this cast. Otherwise only its sign
+// stays.
+constexpr bool KeepsNanPayload(DataType from, DataType to) {
+  if (to == DataType::kFloat16) return ByteWidth(from) > 2;
+  return ByteWidth(from) > 1 && ByteWidth(to) > 2;
+}
+
+}  // namespace tensorslice
