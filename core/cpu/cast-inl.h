@@ -71,7 +71,7 @@ HWY_INLINE Bits LoadAsFloat(const std::byte* from) {
 }
 
 template <DataType kFrom, DataType kTo>
-HWY_INLINE void CastVector(const std::byte* from, std::byte* to) {
+HWY_INLINE auto CastVector(const std::byte* from) {
   constexpr bool kMayBeNan = TraitsOf(kFrom).kind == TypeKind::kFloat;
   const Bits bits = LoadAsFloat<kFrom>(from);
   const Bits magnitude = hn::And(bits, Splat(SmallFloat::kFloatMagnitude));
@@ -80,9 +80,8 @@ HWY_INLINE void CastVector(const std::byte* from, std::byte* to) {
   if constexpr (kTo == DataType::kFloat32) {
     const Bits quiet_nan =
         hn::Or(sign, Splat(SmallFloat::kFloatInfinity | SmallFloat::kFloatQuietBit));
-    StoreBytes(
-        kMayBeNan && !KeepsNanPayload(kFrom, kTo) ? hn::IfThenElse(is_nan, quiet_nan, bits) : bits,
-        to);
+    return kMayBeNan && !KeepsNanPayload(kFrom, kTo) ? hn::IfThenElse(is_nan, quiet_nan, bits)
+                                                     : bits;
   } else {
     constexpr SmallFloat kFormat(kTo);
     const Bits is_odd = hn::And(hn::ShiftRight<kFormat.dropped_bits>(magnitude), Splat(1));
@@ -105,28 +104,24 @@ HWY_INLINE void CastVector(const std::byte* from, std::byte* to) {
     }
     code = hn::Or(
         code, hn::And(hn::ShiftRight<kFormat.sign_shift>(sign), Splat(kFormat.magnitude_mask + 1)));
-    StoreBytes(hn::DemoteTo(hn::Rebind<hwy::UnsignedFromSize<ByteWidth(kTo)>, BitsTag>(), code),
-               to);
+    return hn::DemoteTo(hn::Rebind<hwy::UnsignedFromSize<ByteWidth(kTo)>, BitsTag>(), code);
   }
 }
 
-// A row has at least a vector of elements, and its last vector may overlap the one before.
+// A row has at least a vector of elements.
 template <DataType kFrom, DataType kTo>
 void CastVectors(const Rows& batch) {
   const Rows rows = batch;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(BitsTag()));
-  const int64_t last = rows.columns.count - lanes;
   const Lookahead lookahead(rows.columns.count, ByteWidth(kFrom), 1);
   for (int64_t row = 0; row < rows.count; ++row) {
     const Lookahead::Distances distances = lookahead.ForRow(rows, row);
     const std::byte* from = rows.From(row);
-    std::byte* to = rows.To(row);
-    for (int64_t next = 0; next < rows.columns.count; next += lanes) {
-      const int64_t at = std::min(next, last);
-      Prefetch(from + at * ByteWidth(kFrom), distances.At(at));
-      PrefetchOutput(to + at * ByteWidth(kTo));
-      CastVector<kFrom, kTo>(from + at * ByteWidth(kFrom), to + at * ByteWidth(kTo));
-    }
+    WriteVectors(rows.To(row), rows.columns.count * ByteWidth(kTo), ByteWidth(kTo), rows.streams,
+                 [&](size_t offset) HWY_ATTR {
+                   const auto at = static_cast<int64_t>(offset / ByteWidth(kTo));
+                   Prefetch(from + at * ByteWidth(kFrom), distances.At(at));
+                   return CastVector<kFrom, kTo>(from + at * ByteWidth(kFrom));
+                 });
   }
 }
 

@@ -10,7 +10,6 @@
 #include "absl/strings/str_format.h"
 #include "kernels.h"
 #include "row_copy.h"
-#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice {
 namespace {
@@ -62,11 +61,15 @@ void RunBlocks(const cpu::RowCopy& copy, int64_t min_task_bytes) {
   const int64_t column_cost = std::min(copy.row_unit(), whole.rows.size()) * copy.CellCost();
   const WorkUnits rows(whole.rows.size(), copy.row_unit(), row_cost, min_task_bytes);
   const WorkUnits columns(whole.columns.size(), copy.column_unit(), column_cost, min_task_bytes);
-  tbb::parallel_for(tbb::blocked_range2d<int64_t>(0, rows.size(), rows.grain(), 0, columns.size(),
-                                                  columns.grain()),
-                    [&](const tbb::blocked_range2d<int64_t>& block) {
-                      copy.Run({rows.Positions(block.rows()), columns.Positions(block.cols())});
-                    });
+  const tbb::blocked_range2d<int64_t> all(0, rows.size(), rows.grain(), 0, columns.size(), columns.grain());
+  const auto run = [&](const tbb::blocked_range2d<int64_t>& block) {
+    copy.Run({rows.Positions(block.rows()), columns.Positions(block.cols())});
+  };
+  // Work that fits the caches is over too soon for balancing to pay, and gains if a thread gets the
+  // same part each time.
+  constexpr int64_t kMaxStaticTasks = 16;
+  if (whole.rows.size() * row_cost / kMaxStaticTasks <= min_task_bytes) return tbb::parallel_for(all, run, tbb::static_partitioner());
+  tbb::parallel_for(all, run);
 }
 
 }  // namespace
@@ -82,24 +85,10 @@ absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte
 
 absl::Status CpuBackend::Apply(const Transfer& transfer, std::span<const std::byte> source,
                                std::span<std::byte> out) const {
-  RunBlocks(cpu::RowCopy(transfer, source.data(), out.data()), options_.min_task_bytes);
+  const bool streams =
+      transfer.copy.ElementCount() * transfer.OutElementBytes() >= options_.min_streamed_bytes;
+  RunBlocks(cpu::RowCopy(transfer, source.data(), out.data(), streams), options_.min_task_bytes);
   return absl::OkStatus();
-}
-
-absl::Status CpuBackend::ForEachPart(ElementRange range, int element_bytes,
-                                     absl::FunctionRef<absl::Status(ElementRange)> run) const {
-  const int64_t part =
-      std::max<int64_t>(std::min(options_.min_task_bytes, INT64_MAX / 2) * 2 / element_bytes, 1);
-  if (range.size() <= part) return run(range);
-  Mutex mutex;
-  absl::Status outcome;
-  tbb::parallel_for(int64_t{0}, (range.size() - 1) / part + 1, [&](int64_t i) {
-    const int64_t begin = range.begin + i * part;
-    const absl::Status status = run({begin, begin + std::min(part, range.end - begin)});
-    const MutexLock lock(mutex);
-    outcome.Update(status);
-  });
-  return outcome;
 }
 
 absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range,

@@ -94,12 +94,15 @@ void Repeat(const Rows& rows) {
   const int64_t bytes = rows.RowBytes();
   for (int64_t row = 0; row < rows.count; ++row) {
     std::byte* to = rows.To(row);
+    Prefetch(rows.To(std::min(row + 16, rows.count - 1)), 0);
     if (bytes < kMove) {
       std::copy_n(pattern.data(), bytes, to);
       continue;
     }
-    for (int64_t at = 0; at < bytes - kMove; at += kMove)
-      std::memcpy(to + at, pattern.data(), kMove);
+    for (int64_t at = 0; at < bytes - kMove; at += kMove) {
+ if (bytes > kPrefetchBytes) PrefetchOutput(to + at);
+ std::memcpy(to + at, pattern.data(), kMove);
+}
     std::memcpy(to + bytes - kMove, pattern.data(), kMove);
   }
 }

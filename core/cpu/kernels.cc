@@ -29,6 +29,7 @@ const Kernels* TargetKernels() {
   static const Kernels kKernels = {
       .instruction_set = hwy::TargetName(HWY_TARGET),
       .copy_runs = CopyRuns,
+      .finish_streaming = FinishStreaming,
 #if HWY_TARGET != HWY_SCALAR
       .shuffle = Shuffle,
       .reverse = Reverse,

@@ -19,6 +19,9 @@ struct Kernels {
   // Copies rows that are contiguous in the source and at least a cache line long.
   void (*copy_runs)(const Rows& rows);
 
+  // Call this after streaming, before another thread may read the output.
+  void (*finish_streaming)();
+
   // Copies rows of at least kShuffleBytes by permuting bytes as `pattern` says. This pointer is
   // null if the instruction set has no vectors.
   void (*shuffle)(const Rows& rows, const ShufflePattern& pattern);

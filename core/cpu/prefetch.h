@@ -1,9 +1,6 @@
 // One core is limited by how many cache misses it has in flight, and the hardware's prefetcher
 // starts afresh at each row and page. So every kernel asks for its source and its output
 // kPrefetchBytes ahead of where it works. A prefetch is not an access, so it may name any address.
-//
-// The kernels use no streaming stores, because those measured no faster than ordinary stores to
-// prefetched lines.
 #pragma once
 
 #include <algorithm>

@@ -4,6 +4,7 @@
 #include <array>
 #include <cassert>
 #include <cstdlib>
+#include <numeric>
 
 #include "gather.h"
 #include "row_cursor.h"
@@ -25,12 +26,14 @@ constexpr int64_t kMaxTileBytes = 64 << 10;
 
 }  // namespace
 
-RowCopy::RowCopy(const Transfer& transfer, const std::byte* source, std::byte* out)
+RowCopy::RowCopy(const Transfer& transfer, const std::byte* source, std::byte* out, bool streams)
     : transfer_(transfer),
       source_(transfer.constant != nullptr ? transfer.constant
                                            : source + transfer.copy.byte_offset),
-      out_(out) {
+      out_(out),
+      streams_(streams) {
   ChooseKernel(std::span(transfer.copy.axes).last(transfer.DenseAxisCount()));
+  ChooseStreaming();
   ChooseTiles();
 }
 
@@ -124,10 +127,36 @@ void RowCopy::AddRowAxis(size_t axis) {
   row_count_ *= count;
 }
 
+// A line that is streamed in part costs more than it saves, so short pieces must be whole lines.
+void RowCopy::ChooseStreaming() {
+  constexpr int64_t kMinStreamedPiece = 8 * kCacheLineBytes;
+  const int64_t piece = kernel_ == Kernel::kTranspose ? plane_rows_ * transfer_.OutElementBytes()
+                                                      : columns_.count * out_column_stride_;
+  const bool is_dense = transfer_.DenseAxisCount() == transfer_.out_strides.size();
+  const bool is_in_lines =
+      is_dense && (reinterpret_cast<uintptr_t>(out_) | piece) % kCacheLineBytes == 0;
+  streams_ =
+      streams_ && (is_in_lines || (piece >= kMinStreamedPiece && kernel_ != Kernel::kTranspose));
+
+  // Whole lines cost the same wherever they are streamed to, so the rows go in the source's order.
+  const auto is_listed = [](const CopyAxis& axis) { return axis.list != nullptr; };
+  if (!streams_ || !is_in_lines || kernel_ != Kernel::kRuns ||
+      std::ranges::any_of(row_axes_, is_listed))
+    return;
+  PerAxis<size_t> order(row_axes_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [this](size_t axis) {
+    return std::pair(-std::abs(row_axes_[axis].byte_stride), axis);
+  });
+  row_axes_.clear();
+  out_rows_.axes.clear();
+  row_count_ = 1;
+  for (const size_t axis : order) AddRowAxis(axis);
+}
+
 void RowCopy::ChooseTiles() {
-  const bool is_swapped = transfer_.copy.swap_bytes > 1;
-  const size_t direct_types = kernel_ == Kernel::kRuns ? 2 : 0;
-  converts_tiles_ = is_swapped || transfer_.types.size() > direct_types;
+  stages_tiles_ =
+      transfer_.copy.swap_bytes > 1 || transfer_.types.size() > (kernel_ == Kernel::kRuns ? 2 : 0);
 
   // Rows that lie closer together than their cells share cache lines, so they go side by side.
   const int64_t pitch = columns_.list != nullptr ? 0 : std::abs(columns_.byte_stride);
@@ -138,7 +167,7 @@ void RowCopy::ChooseTiles() {
     tile_columns_ = std::max(column_unit(), kTileBytes / std::min(pitch, 2 * kCacheLineBytes));
     tile_rows_ = row_unit_ = std::min(row_axes_.back().count, Rows::kMaxCount);
   }
-  if (!converts_tiles_) return;
+  if (!stages_tiles_) return;
 
   int widest = transfer_.copy.element_bytes;
   for (const DataType type : transfer_.types) widest = std::max(widest, ByteWidth(type));
@@ -172,7 +201,8 @@ void RowCopy::Run(const Block& block) const {
             cell_bytes_,
             out_ + block.columns.begin * out_column_stride_,
             out_offsets.data(),
-            out_column_stride_};
+            out_column_stride_,
+            streams_};
   rows.source += rows.columns.Narrow(block.columns.begin, block.columns.size());
 
   RowCursor cursor(row_axes_, block.rows.begin);
@@ -190,6 +220,7 @@ void RowCopy::Run(const Block& block) const {
     out_cursor.Next(std::span(out_offsets).first(rows.count));
     RunTiles(rows);
   }
+  if (streams_) kernels_.finish_streaming();
 }
 
 void RowCopy::RunTiles(const Rows& batch) const {
@@ -202,7 +233,7 @@ void RowCopy::RunTiles(const Rows& batch) const {
       tile.count = std::min(tile_rows_, batch.count - row);
       tile.source += tile.columns.Narrow(column, count);
       tile.out += column * out_column_stride_;
-      converts_tiles_ ? RunAndConvert(tile) : RunKernel(tile);
+      stages_tiles_ ? RunStaged(tile) : RunKernel(tile);
       column += count;
       left -= count;
     }
@@ -213,7 +244,7 @@ void RowCopy::RunKernel(const Rows& rows) const {
   switch (kernel_) {
     case Kernel::kRuns:
       assert(rows.RowBytes() >= kCacheLineBytes);
-      if (converts_tiles_ || transfer_.types.empty()) return kernels_.copy_runs(rows);
+      if (stages_tiles_ || transfer_.types.empty()) return kernels_.copy_runs(rows);
       return kernels_.cast_runs(transfer_.types[0], transfer_.types[1], rows);
     case Kernel::kReverse:
       assert(rows.RowBytes() >= kCacheLineBytes);
@@ -232,30 +263,31 @@ void RowCopy::RunKernel(const Rows& rows) const {
 
 // A line is a piece of the tile that is contiguous in the output: a row, or if it is transposed, a
 // column.
-void RowCopy::RunAndConvert(const Rows& rows) const {
+void RowCopy::RunStaged(const Rows& rows) const {
   const bool is_transposed = kernel_ == Kernel::kTranspose;
+  std::span<const DataType> types = transfer_.types;
+  int64_t width = transfer_.copy.element_bytes;
+  const int64_t elements = rows.count * rows.RowBytes() / width;
   int64_t lines = is_transposed ? rows.columns.count : rows.count;
-  int width = transfer_.copy.element_bytes;
-  int64_t line_elements = rows.count * rows.RowBytes() / width / lines;
+
   alignas(kCacheLineBytes) std::array<std::array<std::byte, kMaxTileBytes>, 2> buffers;
+  std::byte* tile = buffers[0].data();
+  std::byte* spare = buffers[1].data();
   std::array<int64_t, Rows::kMaxCount + Rows::kLookahead> offsets;
   const auto space_offsets = [&](int64_t count, int64_t pitch) {
     for (int64_t i = 0; i < count; ++i) offsets[i] = i * pitch;
   };
   space_offsets(rows.count, is_transposed ? width : rows.RowBytes());
-  Rows staged = rows;
-  staged.out = buffers[0].data();
-  staged.out_offsets = offsets.data();
-  staged.out_column_stride = line_elements * width;
-  RunKernel(staged);
-
-  std::span<std::byte> tile(buffers[0].data(), lines * line_elements * width);
-  if (transfer_.copy.swap_bytes > 1) kernels_.swap_bytes(tile, transfer_.copy.swap_bytes);
-  std::span<const DataType> types = transfer_.types;
-  for (size_t next = 1; types.size() > 2; types = types.subspan(1), next ^= 1U) {
-    Cast(types[0], types[1], tile, buffers[next].data());
+  RunKernel({rows.source, rows.offsets, rows.count, rows.columns, rows.cell_bytes, tile,
+             offsets.data(), elements / lines * width});
+  if (transfer_.copy.swap_bytes > 1)
+    kernels_.swap_bytes(std::span(tile, elements * width), transfer_.copy.swap_bytes);
+  for (; types.size() > 2; types = types.subspan(1)) {
+    space_offsets(1 + Rows::kLookahead, 0);
+    kernels_.cast_runs(types[0], types[1],
+                       {tile, offsets.data(), 1, {elements, width}, width, spare, offsets.data()});
+    std::swap(tile, spare);
     width = ByteWidth(types[1]);
-    tile = std::span(buffers[next]).first(lines * line_elements * width);
   }
 
   std::array<int64_t, Rows::kMaxCount> out_offsets;
@@ -263,14 +295,14 @@ void RowCopy::RunAndConvert(const Rows& rows) const {
     out_offsets[i] =
         is_transposed ? rows.out_offsets[0] + i * out_column_stride_ : rows.out_offsets[i];
   if (out_offsets[lines - 1] - out_offsets[0] ==
-      (lines - 1) * line_elements * transfer_.OutElementBytes())
-    line_elements *= std::exchange(lines, 1);
-  space_offsets(lines + Rows::kLookahead, line_elements * width);
-  Rows converted{tile.data(), offsets.data(),    lines, {line_elements, width}, width,
-                 rows.out,    out_offsets.data()};
-  if (!types.empty()) return kernels_.cast_runs(types[0], types[1], converted);
-  for (int64_t i = 0; i < lines; ++i)
-    std::copy_n(converted.From(i), converted.RowBytes(), converted.To(i));
+      (elements - elements / lines) * transfer_.OutElementBytes())
+    lines = 1;
+  space_offsets(lines + Rows::kLookahead, elements / lines * width);
+  const Rows last{
+      tile, offsets.data(), lines, {elements / lines, width}, width, rows.out, out_offsets.data(),
+      0,    streams_};
+  if (!types.empty()) return kernels_.cast_runs(types[0], types[1], last);
+  for (int64_t i = 0; i < lines; ++i) std::copy_n(last.From(i), last.RowBytes(), last.To(i));
 }
 
 }  // namespace tensorslice::cpu

@@ -9,8 +9,8 @@
 //   repeat     the element is a constant                    the innermost axis
 //
 // All other axes only enumerate rows. Any block of rows and columns can be copied on its own. For a
-// byte swap or a cast, a kernel writes a tile that stays in the cache, and that is converted into
-// the output. Runs are cast straight from the source.
+// byte swap or a cast, a kernel stages a tile that stays in the cache, and that is converted on its
+// way to the output. Runs are cast straight from the source.
 #pragma once
 
 #include <cstddef>
@@ -33,7 +33,8 @@ struct Block {
 class RowCopy {
  public:
   // Chooses the kernel. The arguments must outlive this object, and `transfer` must not be empty.
-  RowCopy(const Transfer& transfer, const std::byte* source, std::byte* out);
+  // If it `streams`, the output is written past the caches where its pieces are long enough.
+  RowCopy(const Transfer& transfer, const std::byte* source, std::byte* out, bool streams);
 
   Block whole() const { return {{0, row_count_}, {0, columns_.count}}; }
 
@@ -62,11 +63,12 @@ class RowCopy {
   // The last `cell_axes` make a cell, and the axis before them the columns, if `has_columns`.
   void Choose(Kernel kernel, size_t cell_axes, bool has_columns);
   void AddRowAxis(size_t axis);
+  void ChooseStreaming();
   void ChooseTiles();
 
   void RunTiles(const Rows& batch) const;
   void RunKernel(const Rows& rows) const;
-  void RunAndConvert(const Rows& rows) const;
+  void RunStaged(const Rows& rows) const;
 
   const Kernels& kernels_ = BestKernels();
   const Transfer& transfer_;
@@ -87,7 +89,8 @@ class RowCopy {
   // The kernel is run on tiles of about this size. A tile's last columns take the remainder.
   int64_t tile_rows_ = Rows::kMaxCount;
   int64_t tile_columns_ = INT64_MAX;
-  bool converts_tiles_ = false;
+  bool stages_tiles_ = false;
+  bool streams_;
 };
 
 }  // namespace tensorslice::cpu

@@ -27,6 +27,9 @@ struct Rows {
   const int64_t* out_offsets;     // Each row starts this far from `out`.
   int64_t out_column_stride = 0;  // Only a transposition's cells are not back to back.
 
+  // Whether whole cache lines should be written past the caches, which saves reading them first.
+  bool streams = false;
+
   const std::byte* From(int64_t row) const { return source + offsets[row]; }
   std::byte* To(int64_t row) const { return out + out_offsets[row]; }
   int64_t RowBytes() const { return columns.count * cell_bytes; }

@@ -22,8 +22,7 @@ namespace tensorslice::cpu::HWY_NAMESPACE {
 
 using ShuffleTag = hn::FixedTag<uint8_t, kShuffleBytes>;
 
-HWY_INLINE void ShuffleVector(const ShuffleTables& tables, int loads, const std::byte* cell,
-                              std::byte* to) {
+HWY_INLINE auto ShuffleVector(const ShuffleTables& tables, int loads, const std::byte* cell) {
   const ShuffleTag d;
   auto result = hn::Zero(d);
 #pragma GCC unroll 8
@@ -32,7 +31,7 @@ HWY_INLINE void ShuffleVector(const ShuffleTables& tables, int loads, const std:
     const auto lookup = hn::LoadU(d, tables.lookups[i].data());
     result = hn::Or(result, hn::TableLookupBytesOr0(window, lookup));
   }
-  hn::StoreU(result, d, AsLanes(to));
+  return result;
 }
 
 // The arguments are copies, so that the compiler may keep them in registers across the stores.
@@ -51,6 +50,8 @@ void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
     const Lookahead::Distances distances = lookahead.ForRow(rows, row);
     const std::byte* from = rows.From(row);
     std::byte* to = rows.To(row);
+    const bool streams = rows.streams && to_step == kShuffleBytes &&
+                         reinterpret_cast<uintptr_t>(to) % kShuffleBytes == 0;
     for (int64_t i = 0; i < vectors;) {
       const int64_t distance = distances.At(i);
       for (const int64_t end = distances.Until(i, vectors); i < end; ++i) {
@@ -59,12 +60,18 @@ void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
         for (int load = 0; load < kLoads; ++load) {
           Prefetch(cell, pattern.body.windows[load] + distance);
         }
-        PrefetchOutput(to + i * to_step);
-        ShuffleVector(pattern.body, kLoads, cell, to + i * to_step);
+        const auto vector = ShuffleVector(pattern.body, kLoads, cell);
+        if (streams) {
+          StreamBytes(vector, to + i * to_step);
+        } else {
+          PrefetchOutput(to + i * to_step);
+          StoreBytes(vector, to + i * to_step);
+        }
       }
     }
     if (has_tail) {
-      ShuffleVector(pattern.tail, pattern.tail.loads, from + last_cell, to + last_vector);
+      StoreBytes(ShuffleVector(pattern.tail, pattern.tail.loads, from + last_cell),
+                 to + last_vector);
     }
   }
 }
@@ -77,8 +84,7 @@ inline void Shuffle(const Rows& rows, const ShufflePattern& pattern) {
   kByLoads[pattern.body.loads - 1](rows, pattern);
 }
 
-// Unlike other shuffles, a reversal can use vectors of any width. A row's last vector may overlap
-// the one before.
+// Unlike other shuffles, a reversal can use vectors of any width.
 inline void Reverse(const Rows& batch) {
   const Rows rows = batch;
   const hn::CappedTag<uint8_t, kCacheLineBytes> d;
@@ -91,15 +97,10 @@ inline void Reverse(const Rows& batch) {
   for (int64_t row = 0; row < rows.count; ++row) {
     const Lookahead::Distances distances = lookahead.ForRow(rows, row);
     const std::byte* from = rows.From(row) + rows.cell_bytes - vector_bytes;
-    std::byte* to = rows.To(row);
-    for (int64_t next = 0; next < bytes; next += vector_bytes) {
-      const int64_t at = std::min(next, bytes - vector_bytes);
+    WriteVectors(rows.To(row), bytes, rows.cell_bytes, rows.streams, [&](int64_t at) HWY_ATTR {
       Prefetch(from - at, distances.At(at));
-      PrefetchOutput(to + at);
-      hn::StoreU(
-          hn::ReverseBlocks(d, hn::TableLookupBytes(hn::LoadU(d, AsLanes(from - at)), lookup)), d,
-          AsLanes(to + at));
-    }
+      return hn::ReverseBlocks(d, hn::TableLookupBytes(hn::LoadU(d, AsLanes(from - at)), lookup));
+    });
   }
 }
 

@@ -98,22 +98,27 @@ class Tile {
   }
 
   // Writes the tile's first `width` columns as rows of the output, `stride` bytes apart.
-  void WriteTransposed(int64_t height, int64_t width, std::byte* to, int64_t stride) const {
+  void WriteTransposed(int64_t height, int64_t width, std::byte* to, int64_t stride,
+                       bool streams) const {
+    streams = streams &&
+              (reinterpret_cast<uintptr_t>(to) | stride | height * kBytes) % kCacheLineBytes == 0;
     std::array<std::byte, kSquare * kRowBytes> edge;
     for (int64_t column = 0; column < width; column += kSquare) {
       std::byte* runs = to + column * stride;
       const int64_t run_count = std::min(kSquare, width - column);
-      for (int64_t i = 0; i < run_count; ++i) {
+      for (int64_t i = 0; !streams && i < run_count; ++i) {
         PrefetchRun(runs, (i + kRowsAhead) * stride, height * kBytes);
       }
-      const bool whole = height == kSide && run_count == kSquare;
+      const bool whole = !streams && height == kSide && run_count == kSquare;
       const std::byte* strip = &strips_[column / kSquare * kStripPitch];
       for (int64_t at = 0; at < height * kBytes;) {
         at += TransposeSquares<kBytes>(strip + at, kRowBytes, (whole ? runs : edge.data()) + at,
                                        whole ? stride : kRowBytes);
       }
       for (int64_t i = 0; !whole && i < run_count; ++i) {
-        CopyShortRun(&edge[i * kRowBytes], runs + i * stride, height * kBytes);
+        if (!streams) CopyShortRun(&edge[i * kRowBytes], runs + i * stride, height * kBytes);
+        for (int64_t at = 0; streams && at < height * kBytes; at += kCacheLineBytes)
+          StreamLine(&edge[i * kRowBytes + at], runs + i * stride + at);
       }
     }
   }
@@ -159,7 +164,7 @@ void TransposeElements(const Rows& rows) {
       const int64_t height = std::min(kSide, rows.count - row);
       tile.Read(rows, row, height, offset, columns);
       tile.WriteTransposed(height, columns.count, rows.To(row) + column * rows.out_column_stride,
-                           rows.out_column_stride);
+                           rows.out_column_stride, rows.streams);
     }
   }
 }

@@ -102,7 +102,9 @@ class TermParser : private Scanner {
     if (!found) return Expected("an integer, a slice, a list, None or ...");
     auto& [shape, entries] = nest.array;
     if (nest.has_integers || entries.empty()) return std::move(nest.array);
-    return IndexMask{shape, {entries.begin(), entries.end()}};
+    IndexMask mask{shape};
+    for (const int64_t entry : entries) mask.flags.push_back(entry != 0 ? 1 : 0);
+    return mask;
   }
 
   absl::StatusOr<bool> TakeList(Nest& nest, size_t depth) {
@@ -125,11 +127,16 @@ class TermParser : private Scanner {
                    shape[depth], count);
     }
     shape[depth] = count;
-    if (is_call && Take(",") &&
-        !(Take("dtype") && Take("=") && (TakeIntegerType() || TakeName("bool"))))
+    if (is_call && Take(",") && !(Take("dtype") && Take("=") && TakeType(nest)))
       return Expected("dtype= and an integer type");
     if (is_call && !Take(")")) return Expected(")");
     return true;
+  }
+
+  bool TakeType(Nest& nest) {
+    const bool is_mask = TakeName("bool");
+    nest.has_integers = !is_mask;
+    return is_mask || TakeIntegerType();
   }
 
   absl::Status Entry(Nest& nest, size_t depth, std::string_view close) {

@@ -102,7 +102,7 @@ std::optional<Scalar> Scanner::TakeNumber() {
     *this = as_integer;
     if (uint64_t large = 0;
         *integer == INT64_MAX && std::from_chars(digits.begin(), end, large).ec == std::errc())
-      return large;
+      return large == INT64_MAX ? Scalar(INT64_MAX) : Scalar(large);
     if (!is_float || (*integer != INT64_MAX && real <= 0x1p63)) return *integer;
   }
   if (!is_float) return std::nullopt;

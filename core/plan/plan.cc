@@ -97,16 +97,9 @@ absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source
                        return backend.Copy(box, source, box_out);
                      });
   }
-  const auto run = [&](ElementRange part) {
-    return ForEachTransfer(part,
-                           out.subspan((part.begin - range.begin) * width, part.size() * width),
-                           [&](const Transfer& transfer, std::span<std::byte> transfer_out) {
-                             return backend.Apply(transfer, source, transfer_out);
-                           });
-  };
-  const bool is_padded =
-      std::ranges::any_of(view_->loops, [](const Loop& loop) { return loop.segments.size() > 1; });
-  return is_padded ? backend.ForEachPart(range, width, run) : run(range);
+  return ForEachTransfer(range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
+    return backend.Apply(transfer, source, part);
+  });
 }
 
 absl::Status Plan::ForEachTransfer(ElementRange range, std::span<std::byte> out,

@@ -143,6 +143,7 @@ absl::Status Request::StartResults() {
                                       .wanted = wanted_,
                                       .max_slots = SlotCount(),
                                       .cuts_bands = goal_ != Goal::kCollect,
+                                      .holds_scratch = demand_of_write_.work > Work::kCompute,
                                       .destination = destination_};
   results_.emplace(call(), *job_, options, sink_).Start();
   return absl::OkStatus();

@@ -37,8 +37,16 @@ void ResultStream::OnDelivered(bool ok) {
   Advance(lock);
 }
 
+// A large destination gets slots that kernels write past the caches, and split among threads.
+int64_t ResultStream::SlotBytes() const {
+  constexpr int64_t kLargeSlotBytes = (int64_t{8} << 20U) + (256 << 10);
+  const int64_t slots = std::ssize(options_.destination) / kLargeSlotBytes;
+  if (slots == 0 || options_.holds_scratch) return call_.engine.buffers.buffer_bytes();
+  return std::ssize(options_.destination) / slots + int64_t{sizeof(Element)};
+}
+
 ResultStream::Slot& ResultStream::AddSlot() {
-  const int64_t end = job_.BandEnd(slotted_bytes_, call_.engine.buffers.buffer_bytes());
+  const int64_t end = job_.BandEnd(slotted_bytes_, SlotBytes());
   ++tasks_;
   return slots_.emplace_back(Slot{std::exchange(slotted_bytes_, end), end});
 }

@@ -167,25 +167,15 @@ def test_bad_indices_raise_what_numpy_raises(cube, index):
         cube[index]
 
 
-@pytest.mark.parametrize(
-    ("index", "cause"),
-    [
-        (([0, 1], [0, 1]), "list"),
-        (CUBE > 7, "1 axis, not 3"),
-        (True, "1 axis, not 0"),
-        (np.False_, "1 axis, not 0"),
-        (np.array([2**64 - 1], np.uint64), "64 bits"),
-    ],
-)
-def test_what_only_numpy_can_do_is_refused(cube, index, cause):
-    with pytest.raises(IndexError, match=cause):
-        cube[index]
+def test_an_index_past_64_bits_does_not_wrap_around(cube):
+    with pytest.raises(IndexError, match="64 bits"):
+        cube[np.array([2**64 - 1], np.uint64)]
 
 
-def test_a_name_alone_takes_index_arrays_but_no_mask(blocking, cube):
+def test_a_name_alone_takes_index_arrays_and_masks(blocking, cube):
     index = ..., [[0, 1], [2, 3]], slice(2)
     assert_same(blocking.read("cube", index), CUBE[index])
-    with pytest.raises(IndexError, match="needs the tensor's shape"):
+    with pytest.raises(IndexError, match="a mask of shape"):
         blocking.read("cube", [True, False])
 
 

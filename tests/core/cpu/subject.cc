@@ -46,6 +46,7 @@ testing::AssertionResult Yields(const Plan& plan, const Bytes& source, ElementRa
     for (const Place place : {Place::kFirst, Place::kLast, Place::kMisaligned}) {
       CpuOptions options;
       if (random.OneIn(2)) options.min_task_bytes = random.OneOf({1, 100, 3000});
+      if (random.OneIn(2)) options.min_streamed_bytes = 0;
       auto result = YieldsAt(place, CpuBackend(options), plan, source, range, expected, random);
       if (!result) return result;
     }

@@ -196,7 +196,7 @@ TEST(IndexLists, MoveToTheFrontWhenPartedFromAnInteger) {
 
 TEST(IndexLists, AreChecked) {
   EXPECT_TRUE(Fails(Take({4}, "[[0, 4]]"), kIndexOutOfRange, "list entry 1: index 4"));
-  EXPECT_TRUE(Fails(Take({4, 4}, "[0], [0]"), kInvalidIndex, "one list"));
+  EXPECT_TRUE(Fails(Take({4, 4}, "[0], [4]"), kIndexOutOfRange, "axis 1"));
   const TensorSpec table = Must(TensorSpec::Make(DataType::kUint8, {1, 2}));
   EXPECT_EQ(Must(Validate(Index{IndexList(kMaxListEntries)}, table)).shape()[0], kMaxListEntries);
   EXPECT_TRUE(Fails(Validate(Index{IndexList(kMaxListEntries + 1)}, table), kLimitExceeded));

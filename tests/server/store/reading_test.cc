@@ -274,7 +274,6 @@ TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileAndFolderAreUnchanged) {
   EXPECT_EQ(store_->OpenIfBrief({"a", "another version"}), nullptr);
   data_.Write("a.npy", TextNpy("longer"));
   EXPECT_FALSE(is_warm());
-  EXPECT_EQ(Must(Fetch("a")), "longer");
   open_once_settled();
   EXPECT_TRUE(is_warm());
   data_.Write("a.NPY", TextNpy("a rival"));

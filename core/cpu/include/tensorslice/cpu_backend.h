@@ -3,12 +3,21 @@
 #include <cstdint>
 
 #include "tensorslice/backend.h"
+#include "tensorslice/bindings.h"
 
 namespace tensorslice {
 
 struct CpuOptions {
   // Work is split over threads only into tasks that move at least this much memory.
   int64_t min_task_bytes = int64_t{128} << 10U;
+
+  // An output of this size is written past the caches, which it would not stay in anyway.
+  int64_t min_streamed_bytes = int64_t{8} << 20U;
+};
+
+template <>
+struct BoundMembers<CpuOptions> {
+  static constexpr std::tuple kPointers{&CpuOptions::min_task_bytes};
 };
 
 // SIMD kernels for the best instruction set that the CPU has, chosen at run time. Large work is
@@ -23,8 +32,6 @@ class CpuBackend final : public Backend {
                     std::span<std::byte> out) const override;
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                      std::span<std::byte> out) const override;
-  absl::Status ForEachPart(ElementRange range, int element_bytes,
-                           absl::FunctionRef<absl::Status(ElementRange)> run) const override;
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override;
 

@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "tensorslice/range.h"
 #include "tensorslice/transfer.h"
@@ -37,13 +36,6 @@ class Backend {
   // last, and the gaps are left as they are. By default it is made of calls of Copy.
   virtual absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                              std::span<std::byte> out) const;
-
-  // Calls `run` with parts of `range`, which may be at once and on other threads. A result that is
-  // made of many transfers is written this way, so that a part stays in a cache between them.
-  virtual absl::Status ForEachPart(ElementRange range, int /*element_bytes*/,
-                                   absl::FunctionRef<absl::Status(ElementRange)> run) const {
-    return run(range);
-  }
 
   // Writes the elements `range` of `progression` to `out`, which must have room for exactly those.
   virtual absl::Status Fill(const Progression& progression, ElementRange range,

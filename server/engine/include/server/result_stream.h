@@ -50,7 +50,8 @@ class ResultStream {
     Work work;  // It decides which threads compute.
     OutputRange wanted;
     int64_t max_slots;
-    bool cuts_bands;  // Unless it is set, a chunk may be a whole band.
+    bool cuts_bands;     // Unless it is set, a chunk may be a whole band.
+    bool holds_scratch;  // Whether a slot takes memory that was reserved for the size of a chunk.
     // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
     std::span<std::byte> destination;
   };
@@ -71,6 +72,7 @@ class ResultStream {
     SharedBytes data;  // Its owner is set once it is computed.
   };
 
+  int64_t SlotBytes() const;
   Slot& AddSlot() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PostMoreSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<SharedBytes> MemoryFor(const Slot& slot) const;
