@@ -1,44 +1,25 @@
 """tensorslice on loopback, beside Arrow Flight, a bare socket and a do-nothing gRPC server."""
 
-import argparse
-import json
-import time
+import os
+import subprocess
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean, median
 
+import grpc
 import numpy as np
+from common.programs import Order
+from common.report import parser_for, report
+from common.timing import Figures, Measure, interleave, timed
 from kernels.cases import SLICES, Array, SliceCase
 
 import tensorslice
 
-from . import python_client
-from .rig import BULK, Order, Rig
+from . import long_link, python_client
+from .rig import BULK, Rig
 
-Figures = dict[str, float]
-Measure = Callable[[], float]
 Readers = Callable[[Rig, SliceCase], dict[str, Measure]]
-
-
-def timed(work: Callable[[], object]) -> Measure:
-    def measure() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return measure
-
-
-def interleave(rounds: int, **contenders: Measure) -> Figures:
-    """Each contender's median. They take turns, and each round another goes first."""
-    names = list(contenders)
-    samples: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(rounds):
-        for name in np.roll(names, turn):
-            samples[name].append(contenders[name]())
-    return {name: median(values) for name, values in samples.items()}
 
 
 def check(what: str, actual: Array, expected: Array) -> None:
@@ -119,7 +100,7 @@ def small(rig: Rig, rounds: int) -> Figures:
     return (
         {f"{name}_p50_us": seconds * 1e6 for name, seconds in p50.items()}
         | {f"{name}_calls_per_s": calls for name, calls in rate.items()}
-        | {"p50_vs_idle": p50["tensorslice"] / p50["idle"]}
+        | {"p50_vs_idle": p50["idle"] / p50["tensorslice"]}
         | {"rate_vs_idle": rate["tensorslice"] / rate["idle"]}
     )
 
@@ -149,15 +130,52 @@ def beside(rig: Rig, _rounds: int) -> Figures:
     return {"stream_s": stream, "small_p99_ms": p99 * 1e3, "stream_over_p99": stream / p99}
 
 
+def cipher_bytes_per_second() -> float:
+    """On one core, since a read encrypts on one and decrypts on another."""
+    speed = "openssl speed -mr -seconds 1 -bytes 16384 -evp aes-256-gcm"
+    done = subprocess.run(speed.split(), check=True, capture_output=True, text=True)
+    return float(done.stdout.split(":")[-1])
+
+
+def far(rig: Rig, rounds: int) -> Figures:
+    """A read over 20 ms of round trip, on one connection and on several."""
+    if os.geteuid() != 0:
+        print("far: skipped, since it takes root to make network namespaces")
+        return {}
+    there, here = long_link.make(rig)
+    server = rig.serve_tensors(f"{long_link.HOSTS[0]}:0", within=there)
+
+    def reader(stripes: int) -> Measure:
+        order = rig.drive(server, str(stripes), within=here)
+        return lambda: order("read", BULK.name, "...")[0]
+
+    seconds = race(rig, rounds // 3 + 1, rig.bulk, one=reader(1), four=reader(4), eight=reader(8))
+    return {f"{name}_gb_per_s": rig.bulk.nbytes / s / 1e9 for name, s in seconds.items()} | {
+        "eight_vs_one": seconds["one"] / seconds["eight"]
+    }
+
+
+def python_small(rig: Rig, rounds: int) -> Figures:
+    """The empty call sends nothing, and parses nothing."""
+    with tensorslice.connect(rig.address) as client, grpc.insecure_channel(rig.idle) as channel:
+        tensor, empty = client[BULK.name], channel.unary_unary("/tensorslice.v1.ComputeService/Run")
+        check("the small call", tensor[77, 100:356].view(np.uint8), rig.bulk[77, 100:356])
+        p50 = interleave(rounds * 2, tensorslice=timed(lambda: tensor[77, 100:356], 300), idle=timed(partial(empty, b""), 300))
+    return {f"{name}_p50_us": seconds * 1e6 for name, seconds in p50.items()} | {
+        "p50_vs_idle": p50["idle"] / p50["tensorslice"]
+    }
+
+
 def tls(rig: Rig, rounds: int) -> Figures:
     """With TLS and a token, beside without."""
-    secured = rig.drive_secured()
+    secured, socket = rig.drive_secured(), rig.secured_socket()
     seconds = race(
         rig,
         rounds,
         rig.bulk,
         plain=lambda: rig.order("read", BULK.name, "...")[0],
         secured=lambda: secured("read", BULK.name, "...")[0],
+        socket=timed(lambda: socket.read(rig.out)),
     )
     for order in (rig.order, secured):
         choose_small_call(rig, order)
@@ -168,7 +186,9 @@ def tls(rig: Rig, rounds: int) -> Figures:
     )
     return {
         "read_vs_plain": seconds["plain"] / seconds["secured"],
-        "p50_vs_plain": p50["secured"] / p50["plain"],
+        "read_vs_tls_socket": seconds["socket"] / seconds["secured"],
+        "read_vs_cipher": rig.bulk.nbytes / seconds["secured"] / cipher_bytes_per_second(),
+        "p50_vs_plain": p50["plain"] / p50["secured"],
     }
 
 
@@ -203,28 +223,17 @@ def python_slices(rig: Rig, rounds: int) -> Figures:
 
 PARTS: dict[str, Callable[[Rig, int], Figures]] = {
     part.__name__: part
-    for part in (read, upload, slices, small, batch, beside, tls, python_read, python_slices)
+    for part in (read, upload, slices, small, batch, beside, tls, far, python_small, python_read, python_slices)
 }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench wire", description=__doc__)
-    parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--rounds", type=int, default=11, help="turns of each contender")
+    parser = parser_for("wire", __doc__, PARTS)
     parser.add_argument("--unix", action="store_true", help="tensorslice uses a Unix socket")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = parser.parse_args()
-
-    figures = {}
     with ExitStack() as stack:
         rig = Rig(stack, options.programs, options.unix)
-        for name in options.only:
-            figures[name] = PARTS[name](rig, options.rounds)
-            for label, value in figures[name].items():
-                print(f"{name:14}{label:28}{value:12,.2f}", flush=True)
-    if options.json:
-        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+        report(options, lambda name: PARTS[name](rig, options.rounds))
 
 
 main()

@@ -2,13 +2,16 @@
 //
 //   wire-driver idle
 //     serves as the do-nothing peer
-//   wire-driver SERVER IDLE_PEER BUFFER [AUTHORITY_PEM TOKEN]
+//   wire-driver SERVER IDLE_PEER BUFFER [STRIPES | AUTHORITY_PEM TOKEN]
 //     takes one order a line, and answers each with a line of numbers; results land in the file
 //     BUFFER, for checking
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <filesystem>
@@ -78,6 +81,7 @@ class Driver {
     if (verb == "upload") return Upload(Next<int64_t>(order));
     if (verb == "small") return ChooseSmallCall(NextBatch(order));
     if (verb == "beside") return LatenciesBeside(NextBatch(order));
+    if (verb == "round-trips") return RoundTrips(Next<int>(order));
     const bool idle = Next<std::string>(order) == "idle";
     const int count = Next<int>(order);
     if (verb == "latencies") return Latencies(idle, count);
@@ -122,6 +126,27 @@ class Driver {
   Numbers Latencies(bool idle, int count) {
     Numbers seconds(count);
     for (double& one : seconds) one = Seconds([&] { SmallCall(idle, 0); });
+    return seconds;
+  }
+
+  // A bare Unix socket to another thread, which answers 128 bytes with 1 KiB.
+  static Numbers RoundTrips(int count) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
+      throw std::runtime_error("there is no socket");
+    const auto pass = [](int end, size_t sent, size_t awaited) {
+      std::array<char, 1024> bytes{};
+      if (send(end, bytes.data(), sent, 0) < 0 ||
+          (awaited > 0 && recv(end, bytes.data(), awaited, MSG_WAITALL) <= 0))
+        throw std::runtime_error("the socket failed");
+    };
+    auto echo = std::async(std::launch::async, [&] {
+      for (int i = 0; i <= count; ++i) pass(ends[1], i == 0 ? 0 : 1024, i == count ? 0 : 128);
+    });
+    Numbers seconds(count);
+    for (double& one : seconds) one = Seconds([&] { pass(ends[0], 128, 1024); });
+    echo.get();
+    for (const int end : ends) close(end);
     return seconds;
   }
 
@@ -170,6 +195,7 @@ class Driver {
 void Main(std::span<char*> arguments) {
   if (arguments.size() == 1) return ServeIdly();
   ClientOptions options;
+  if (arguments.size() == 4) options.stripes = std::stoi(arguments[3]);
   if (arguments.size() == 5) options = {.tls = TlsOptions{arguments[3]}, .token = arguments[4]};
   if (arguments.size() < 3) throw std::runtime_error("run this through scripts/bench wire");
   Driver driver(arguments[0], arguments[1], MapShared(arguments[2]), options);
