@@ -17,7 +17,7 @@ import tensorslice
 
 from .jobs import JOBS, Ways, mapped
 
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.15
 
 
 def race(rounds: int, ways: Ways) -> Figures:
@@ -76,8 +76,8 @@ class Rig(Programs):
             raise SystemExit("the C++ client delivered wrong bytes")
         cpp = interleave(
             2 * rounds,
-            local=lambda: median(order("latencies", "tensorslice", 1000)),
-            bare=lambda: median(order("round-trips", 1000)),
+            local=lambda: median(order("latencies", "tensorslice", 5000)),
+            bare=lambda: median(order("round-trips", 5000)),
         )
         return {
             **{f"python_{name}_us": s * 1e6 for name, s in python.items()},

@@ -8,14 +8,15 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "wire/eager_wait.h"
 
 namespace tensorslice::client {
 namespace {
 
-void PollUntil(absl::Time time, std::span<pollfd> sockets) {
+int PollUntil(absl::Time time, std::span<pollfd> sockets) {
   const timespec wait =
       absl::ToTimespec(std::clamp(time - absl::Now(), absl::ZeroDuration(), absl::Hours(1)));
-  ppoll(sockets.data(), sockets.size(), &wait, nullptr);
+  return ppoll(sockets.data(), sockets.size(), &wait, nullptr);
 }
 
 }  // namespace
@@ -28,10 +29,13 @@ LocalTransport::~LocalTransport() {
 
 absl::Status LocalTransport::Run(Conversation& conversation, const CallOptions& options) {
   LocalCall call(servers_, idle_links_, conversation, options);
-  for (pollfd socket{};; PollUntil(call.wake_time(), {&socket, 1})) {
+  thread_local wire::EagerWait wait;
+  for (pollfd socket{};;) {
     call.Advance(socket.revents);
     if (const auto& outcome = call.outcome()) return *outcome;
     socket = call.wanted();
+    wait([&] { return poll(&socket, 1, 0); },
+         [&] { return PollUntil(call.wake_time(), {&socket, 1}); });
   }
 }
 

@@ -193,11 +193,6 @@ int64_t GrowthOf(const google::protobuf::FieldDescriptor* field) {
   return field->is_repeated() ? kCopies * 8 : kCopies;  // In a list, a byte can be a number.
 }
 
-bool IsIndexArray(const google::protobuf::FieldDescriptor& field) {
-  return field.message_type() == v1::Tensor::descriptor() &&
-         field.containing_type() != v1::Source::descriptor();
-}
-
 // Returns what two copies of a Tensor's elements take as positions, or as flags.
 int64_t WidenedBytes(ByteCursor tensor) {
   const int64_t bytes = tensor.size();
@@ -211,30 +206,49 @@ int64_t WidenedBytes(ByteCursor tensor) {
   return 2 * growth * bytes;
 }
 
-std::optional<int64_t> SumDecodedBytes(ByteCursor bytes, const google::protobuf::Descriptor& type) {
-  // A source is also opened. An index array is widened, and copied once more to be planned.
-  int64_t total = &type == v1::Source::descriptor() ? 1024 : 64;
-  if (&type == v1::Operation::descriptor()) total = 256;
-  if (&type == v1::IndexTerm::descriptor() || &type == v1::Step::descriptor()) total = 256;
+// A view can have only so many terms, and two bytes of text can be one, or a number.
+int64_t ParsedTextBytes(int64_t text_bytes) {
+  const int64_t terms =
+      std::min<int64_t>(text_bytes / 2 + 1, int64_t{kMaxSteps} * (2 * kMaxRank + 1));
+  return terms * 2 * static_cast<int64_t>(sizeof(ViewTerm)) + text_bytes * 16;
+}
+
+// The generated parser takes a known field for unknown if it has the wrong wire type. Our only
+// numbers of fixed width are doubles.
+bool IsKnown(const google::protobuf::FieldDescriptor* field, uint64_t tag) {
+  if (field == nullptr) return false;
+  if ((tag & 7U) == kBytes)
+    return field->is_repeated() || field->cpp_type() >= field->CPPTYPE_STRING;
+  if (field->type() == field->TYPE_DOUBLE) return (tag & 7U) == kFixed64;
+  return (tag & 7U) == kVarint && field->cpp_type() < field->CPPTYPE_STRING;
+}
+
+// Returns false if the bytes are malformed.
+bool Survey(ByteCursor bytes, const google::protobuf::Descriptor& type, MessageSurvey& survey) {
+  // Looking a descriptor up takes as long as reading a few fields does.
+  static const auto* const kSource = v1::Source::descriptor();
+  static const auto* const kTensor = v1::Tensor::descriptor();
+  static const auto* const kIndexText =
+      v1::Operation::descriptor()->FindFieldByNumber(v1::Operation::kIndexTextFieldNumber);
+  survey.decoded_bytes += &type == kSource ? 1024 : 256;  // A source is also opened.
   while (!bytes.empty()) {
     const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
-    if (!field || (field->tag & 7U) == kGroupStart) return std::nullopt;
+    if (!field || (field->tag & 7U) == kGroupStart) return false;
     const auto* known = type.FindFieldByNumber(static_cast<int>(field->tag >> 3U));
-    if (known != nullptr && known->message_type() != nullptr && (field->tag & 7U) == kBytes) {
-      const std::optional<int64_t> inner = SumDecodedBytes(field->bytes, *known->message_type());
-      if (!inner) return std::nullopt;
-      total += *inner + (IsIndexArray(*known) ? WidenedBytes(field->bytes) : 0);
-    } else if (&type == v1::Operation::descriptor() &&
-               field->tag == Tag(v1::Operation::kIndexTextFieldNumber, kBytes)) {
-      // Two bytes can be a term or a number, and a view can have only so many terms.
-      const int64_t terms =
-          std::min<int64_t>(field->bytes.size() / 2 + 1, kMaxSteps * (2 * kMaxRank + 1));
-      total += terms * 2 * sizeof(ViewTerm) + field->bytes.size() * 16;
+    if (!IsKnown(known, field->tag)) {
+      survey.has_unknown_fields = true;
+      known = nullptr;
+    }
+    if (const auto* inner = known != nullptr ? known->message_type() : nullptr) {
+      if (!Survey(field->bytes, *inner, survey)) return false;
+      if (inner == kTensor && &type != kSource) survey.decoded_bytes += WidenedBytes(field->bytes);
     } else {
-      total += 32 + field->bytes.size() * GrowthOf(known);
+      const int64_t size = field->bytes.size();
+      survey.decoded_bytes +=
+          known == kIndexText ? ParsedTextBytes(size) : 32 + size * GrowthOf(known);
     }
   }
-  return total;
+  return true;
 }
 
 v1::RunResponse VersionsOf(const Manifest& manifest) {
@@ -287,8 +301,9 @@ ReceivedBytes::ReceivedBytes(const grpc::ByteBuffer& buffer) {
   }
 }
 
-absl::StatusOr<int64_t> DecodedBytes(ByteCursor message, const google::protobuf::Descriptor& type) {
-  if (const std::optional<int64_t> bytes = SumDecodedBytes(message, type)) return *bytes;
+absl::StatusOr<MessageSurvey> SurveyMessage(ByteCursor message,
+                                            const google::protobuf::Descriptor& type) {
+  if (MessageSurvey survey; Survey(message, type, survey)) return survey;
   return Error(ErrorReason::kMalformedMessage, "the %d bytes received do not parse as a %s",
                message.size(), std::string(type.full_name()));
 }

@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kMaxOperationsPerChunk = 4096;
 constexpr size_t kMaxBriefOperations = 16;
-constexpr int64_t kMaxBriefBytes = int64_t{64} << 10U;
 
 // Returns what a view, its plan and its description keep beside tables and segments.
 int64_t FixedBytesOf(const View& view) {
@@ -105,8 +104,8 @@ absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes 
   return job;
 }
 
-Demand Job::DemandOfWrite(const Backend& backend) const {
-  const bool is_small = byte_count() <= kMaxBriefBytes &&
+Demand Job::DemandOfWrite(const Backend& backend, int64_t max_brief_bytes) const {
+  const bool is_small = byte_count() <= max_brief_bytes &&
                         std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations;
   Demand most{is_small ? Work::kBrief : Work::kCompute};
   if (backend.Blocks()) most.work = Work::kDevice;

@@ -10,6 +10,11 @@
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
+namespace {
+
+constexpr int64_t kMaxBriefSentBytes = int64_t{64} << 10U;
+
+}  // namespace
 
 void Request::Start(Batch batch, std::shared_ptr<const void> owner, OutputRange wanted) {
   assert(!job_);
@@ -52,7 +57,7 @@ absl::Status Request::PlanOver(const Sources& sources, Work work) {
     sink_.OnEnd(OutputChunk());
     return absl::OkStatus();
   }
-  demand_of_write_ = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief));
+  WeighWrite();
   if (goal_ == Goal::kExchange) return PrepareForInputs();
   if (goal_ != Goal::kPlace || wanted_.end - wanted_.begin < job_->byte_count())
     return AdmitResults();
@@ -104,10 +109,18 @@ absl::Status Request::PrepareForInputs() {
 void Request::EndInputs() {
   RunStep([this] {
     TS_RETURN_IF_ERROR(std::move(*inputs_).SupplyTo(*job_));
-    demand_of_write_ = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief));
+    WeighWrite();
     return Then({.work = demand_of_write_.work, .if_busy = IfBusy::kProceed},
                 [this] { return StartResults(); });
   });
+}
+
+// A result that may be placed is brief for longer, since a change of thread is most of what its
+// call costs.
+void Request::WeighWrite() {
+  const int64_t max_brief_bytes = goal_ == Goal::kPlace ? engine().buffers.buffer_bytes() : 0;
+  demand_of_write_ = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief),
+                                         std::max(max_brief_bytes, kMaxBriefSentBytes));
 }
 
 // A stream has one slot being delivered while two are on their way. A destination never stalls, so
@@ -125,6 +138,8 @@ Demand Request::DemandOfResults() const {
   const int64_t bytes = job_->byte_count();
   const bool is_one_chunk = bytes <= buffers.buffer_bytes();
   Demand demand = demand_of_write_;
+  if (destination_.empty() && bytes > kMaxBriefSentBytes)
+    demand.work = std::max(demand.work, Work::kCompute);
   demand.if_busy = IfBusy::kQueue;
   if (!is_one_chunk) demand.memory_bytes *= SlotCount();
   if (!destination_.empty()) return demand;
@@ -139,7 +154,7 @@ absl::Status Request::AdmitResults() {
 }
 
 absl::Status Request::StartResults() {
-  const ResultStream::Options options{.work = demand_of_write_.work,
+  const ResultStream::Options options{.work = DemandOfResults().work,
                                       .wanted = wanted_,
                                       .max_slots = SlotCount(),
                                       .cuts_bands = goal_ != Goal::kCollect,

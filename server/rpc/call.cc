@@ -77,10 +77,17 @@ void Call::OnRead(bool ok) {
 }
 
 absl::Status Call::AdmitRequest() {
-  TS_ASSIGN_OR_RETURN(const int64_t bytes,
-                      wire::DecodedBytes(wire::ReceivedBytes(received_).cursor(),
-                                         *incoming_.route.declaration->input_type()));
-  return Then({.memory_bytes = bytes}, [this] { return OnRequest(received_); });
+  TS_ASSIGN_OR_RETURN(survey_, wire::SurveyMessage(wire::ReceivedBytes(received_).cursor(),
+                                                   *incoming_.route.declaration->input_type()));
+  return Then({.memory_bytes = survey_.decoded_bytes}, [this] { return OnRequest(); });
+}
+
+// Only ParseRequest can name an unknown field, but looking for one takes it as long as parsing.
+absl::Status Call::TakeRequest(google::protobuf::Message& request) {
+  absl::Status status =
+      (survey_.has_unknown_fields ? wire::ParseRequest : wire::ParseReply)(received_, request);
+  received_.Clear();
+  return status;
 }
 
 absl::Status Call::PassOnData() {
@@ -90,9 +97,10 @@ absl::Status Call::PassOnData() {
   std::string parsed;
   if (!data) {
     const google::protobuf::Descriptor& type = *incoming_.route.declaration->input_type();
-    TS_ASSIGN_OR_RETURN(const int64_t bytes, wire::DecodedBytes(received.cursor(), type));
+    TS_ASSIGN_OR_RETURN(const auto survey, wire::SurveyMessage(received.cursor(), type));
     for_parsing = engine().admission->Issue();
-    TS_RETURN_IF_ERROR(for_parsing->Reserve({.memory_bytes = bytes + received.cursor().size()}));
+    TS_RETURN_IF_ERROR(
+        for_parsing->Reserve({.memory_bytes = survey.decoded_bytes + received.cursor().size()}));
     TS_ASSIGN_OR_RETURN(parsed, wire::ParseDataRequest(received_, type));
     data.emplace(std::as_bytes(std::span(parsed)));
   }

@@ -71,7 +71,10 @@ class Call : protected StepChain {
 
   // This is the first step, on a thread that suits the request's size. The memory that parsing
   // takes is reserved by then.
-  virtual absl::Status OnRequest(grpc::ByteBuffer& request) = 0;
+  virtual absl::Status OnRequest() = 0;
+
+  // Parses the first message. Call it once, in that step or a later one.
+  absl::Status TakeRequest(google::protobuf::Message& request);
 
   // ReadNext leads to one of these, on a thread for Work::kWrite. Only the second passes the call
   // on.
@@ -104,6 +107,7 @@ class Call : protected StepChain {
   const absl::Time start_ = absl::Now();
   absl::Status outcome_;
   grpc::ByteBuffer received_;
+  wire::MessageSurvey survey_;
   grpc::ByteBuffer sending_;
   int64_t largest_message_ = kBytesOfAnyCall / 2;  // The ticket covers one of this size.
   bool has_request_ = false;

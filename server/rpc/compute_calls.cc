@@ -22,12 +22,11 @@ class BatchCall : public Call, protected Request::Sink {
   Request request_;
 
  private:
-  absl::Status OnRequest(grpc::ByteBuffer& bytes) final {
+  absl::Status OnRequest() final {
     // Inline tensors are read where the parser put them, so the sources share the arena.
     auto arena = std::make_shared<google::protobuf::Arena>();
     auto& message = static_cast<Message&>(*Message::default_instance().New(arena.get()));
-    TS_RETURN_IF_ERROR(wire::ParseRequest(bytes, message));
-    bytes.Clear();
+    TS_RETURN_IF_ERROR(TakeRequest(message));
     if (!message.has_batch())
       return Error(ErrorReason::kMalformedMessage, "the first message's batch is not set");
     TS_ASSIGN_OR_RETURN(Batch batch, wire::FromProto(message.batch()));
@@ -187,9 +186,9 @@ class ServerInfoCall final : public Call {
   explicit ServerInfoCall(const IncomingCall& incoming) : Call(incoming) {}
 
  private:
-  absl::Status OnRequest(grpc::ByteBuffer& bytes) override {
+  absl::Status OnRequest() override {
     v1::GetServerInfoRequest request;
-    TS_RETURN_IF_ERROR(wire::ParseRequest(bytes, request));
+    TS_RETURN_IF_ERROR(TakeRequest(request));
     const ServerInfo info{.version = TENSORSLICE_VERSION,
                           .device = engine().scheduler.BackendFor(Work::kBrief).Describe(),
                           .threads = engine().scheduler.compute_threads(),

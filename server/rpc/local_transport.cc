@@ -14,6 +14,7 @@
 
 #include "absl/time/clock.h"
 #include "local_connection.h"
+#include "wire/eager_wait.h"
 
 namespace tensorslice::server {
 
@@ -80,8 +81,12 @@ class LocalTransport::Driver {
   void Run() {
     pthread_setname_np(pthread_self(), "local");
     std::array<epoll_event, 64> events{};
+    const auto await_events = [&](int timeout) {
+      return epoll_wait(epoll_.descriptor(), events.data(), events.size(), timeout);
+    };
+    wire::EagerWait wait;
     while (!is_ending_ || !connections_.empty()) {
-      const int count = epoll_wait(epoll_.descriptor(), events.data(), events.size(), -1);
+      const int count = wait([&] { return await_events(0); }, [&] { return await_events(-1); });
       bool has_tasks = false;
       for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
         has_tasks |= event.data.fd == doorbell_.descriptor();

@@ -10,9 +10,9 @@ class UploadCall final : public Call {
   explicit UploadCall(const IncomingCall& incoming) : Call(incoming) {}
 
  private:
-  absl::Status OnRequest(grpc::ByteBuffer& message) override {
+  absl::Status OnRequest() override {
     v1::UploadRequest request;
-    TS_RETURN_IF_ERROR(wire::ParseRequest(message, request));
+    TS_RETURN_IF_ERROR(TakeRequest(request));
     if (!request.has_header()) {
       return Error(ErrorReason::kMalformedMessage, "the first message's header is not set");
     }
@@ -71,10 +71,10 @@ class OneStepCall final : public Call {
   explicit OneStepCall(const IncomingCall& incoming) : Call(incoming) {}
 
  private:
-  absl::Status OnRequest(grpc::ByteBuffer& bytes) override {
-    return Then({kWork}, [this, &bytes]() -> absl::Status {
+  absl::Status OnRequest() override {
+    return Then({kWork}, [this]() -> absl::Status {
       Message request;
-      TS_RETURN_IF_ERROR(wire::ParseRequest(bytes, request));
+      TS_RETURN_IF_ERROR(TakeRequest(request));
       TS_ASSIGN_OR_RETURN(const auto answer, Handle(resources().store, request));
       const grpc::ByteBuffer reply = wire::Serialize(answer);
       TS_RETURN_IF_ERROR(

@@ -19,7 +19,7 @@ namespace tensorslice::server {
 namespace {
 
 constexpr int64_t kMaxPrefetchBytes = int64_t{16} << 20U;
-constexpr int64_t kMaxBriefFetchCost = int64_t{512} << 10U;
+constexpr int64_t kMaxBriefFetchCost = int64_t{2} << 20U;
 
 // Whether the spans, laid back to back, are the output.
 bool IsVerbatim(const StridedCopy& packed) {
@@ -30,9 +30,16 @@ bool IsVerbatim(const StridedCopy& packed) {
   return packed.swap_bytes == 1;
 }
 
+int64_t MajorFaults() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_majflt;
+}
+
 // Touches a few of the range's elements, and tells whether this thread has had to wait for a page
 // since it last asked. What the samples miss, the copy runs into, and the next range learns of.
 bool LooksCold(const StridedCopy& copy, ElementRange range, std::span<const std::byte> data) {
+  thread_local int64_t known_faults = MajorFaults();
   for (const int64_t element : {range.begin, range.begin + range.size() / 2, range.end - 1}) {
     int64_t offset = copy.byte_offset;
     int64_t rest = element;
@@ -42,10 +49,8 @@ bool LooksCold(const StridedCopy& copy, ElementRange range, std::span<const std:
     const volatile std::byte* sample = &data[offset];
     [[maybe_unused]] const std::byte touched = *sample;
   }
-  thread_local int64_t major_faults = 0;
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return std::exchange(major_faults, usage.ru_majflt) != usage.ru_majflt;
+  const int64_t faults = MajorFaults();
+  return std::exchange(known_faults, faults) != faults;
 }
 
 // Returns the elements of the most whole rows, of the highest rank, that fit `limit`.

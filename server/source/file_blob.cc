@@ -62,7 +62,9 @@ absl::StatusOr<std::shared_ptr<const FileBlob>> FileBlob::Make(io::File file, Re
 }
 
 bool FileBlob::HasStatus(const io::FileStatus& status) const {
-  return io::SameState(status_, status) && !HasFaulted();
+  // A file that was opened just after a change may have changed again unseen.
+  return io::SameState(status_, status) && !HasFaulted() &&
+         (had_settled_ || !io::HasSettled(status));
 }
 
 absl::StatusOr<std::span<const std::byte>> FileBlob::Map() const {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "tensorslice/error.h"
 
 namespace google::protobuf {
 class Message;
@@ -43,6 +43,12 @@ void RequireClearError(const absl::Status& error,
 
 // Changes, adds or removes one field at any depth.
 void MutateMessage(google::protobuf::Message& message, uint64_t seed);
+
+// Keeps a view's tables small, so that no input takes long.
+inline absl::Status ReserveLittle(int64_t bytes) {
+  return bytes < 100'000 ? absl::OkStatus()
+                         : MakeError(ErrorReason::kLimitExceeded, "too large to fuzz");
+}
 
 inline std::span<const std::byte> BytesOf(std::string_view text) {
   return std::as_bytes(std::span(text));

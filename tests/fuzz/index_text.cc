@@ -25,9 +25,32 @@ std::string Print(const Index& index) {
   return text;
 }
 
+// Tables, cuts and kernels all differ between the two orders of a source, and the results must not.
+void CheckChain(std::string_view text) {
+  const absl::StatusOr<Steps> steps = ParseSteps(text);
+  if (!steps.ok()) return RequireClearError(steps.status());
+  static const Layout by_rows{*TensorSpec::Make(DataType::kInt16, {4, 1, 11, 3})};
+  static const Layout by_columns{by_rows.spec, AxisOrder::kColumnMajor};
+  static const test::Bytes columns = test::Random(1).Noise(by_rows.spec.byte_count());
+  static const test::Bytes rows = test::ModelSlice({by_columns, {}}, columns).bytes;
+  std::vector<test::Bytes> results;
+  for (const auto& [layout, source] : {std::tie(by_rows, rows), std::tie(by_columns, columns)}) {
+    const absl::StatusOr<Plan> plan = Plan::FromSteps(*steps, layout, ReserveLittle);
+    if (!plan.ok()) return RequireClearError(plan.status());
+    const int64_t count = std::min<int64_t>(plan->result().element_count(), 5000);
+    auto& result = results.emplace_back(count * ByteWidth(plan->result().type()),
+                                        static_cast<std::byte>(results.size()));
+    const int64_t end = plan->result().element_count();
+    Require(plan->Run(CpuBackend(), source, {end - count, end}, result).ok(), "a view runs");
+  }
+  Require(results[0] == results[1], "a view does not depend on its source's order");
+}
+
 void CheckIndexText(std::string_view text) {
+  CheckChain(text);
   const absl::StatusOr<Index> index = ParseIndex(text);
   if (!index.ok()) return RequireClearError(index.status());
+  if (!IsSelection(*index)) return;  // The model knows only one list.
   const absl::StatusOr<Index> again = ParseIndex(Print(*index));
   Require(again.ok() && *again == *index, "the index survives printing");
 
@@ -42,10 +65,17 @@ void CheckIndexText(std::string_view text) {
 }
 
 std::vector<std::string> IndexSeeds() {
-  std::vector<std::string> seeds = {"[1:3, ::-1, None, ..., [2, 0,]]", "(Ellipsis, np.newaxis)",
-                                    "-1_000 : +9223372036854775808 : numpy.newaxis, newaxis",
-                                    "[(slice(np.int64(1), None, 2), array([0], dtype=int8))]",
-                                    "np.s_[(1, 2), (0)]"};
+  std::vector<std::string> seeds = {
+      "[1:3, ::-1, None, ..., [2, 0,]]",
+      "(Ellipsis, np.newaxis)",
+      "-1_000 : +9223372036854775808 : numpy.newaxis, newaxis",
+      "[(slice(np.int64(1), None, 2), array([0], dtype=int8))]",
+      "np.s_[(1, 2), (0)]",
+      "[1:, :, [[0], [4]], [True, False, True]].T.reshape(2, -1)[::-1]",
+      ".pad(((1, 0), (2, 2), (0, 9), (1, 1)), mode='reflect').transpose(2, 0, -1, "
+      "1).astype('bfloat16')",
+      ".vindex[[0, 1], ..., [2]].pad(2, constant_values=(-1.5, np.nan)).oindex[[5, 0], 1::2]",
+      ".windows([1, 2], 2).lazy[True]"};
   for (test::Random random(1); seeds.size() < 50;) {
     seeds.push_back(Print(test::RandomSlice(random, 256).index));
   }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "core/plan/slice_model.h"
 #include "fuzz.h"
 #include "server/job.h"
@@ -79,7 +80,7 @@ void CheckSlices(const Job& job, const Batch& batch, std::span<const Input> inpu
     const TensorSpec& result = job.manifest().results[i];
     const int64_t begin = std::exchange(end, end + result.byte_count());
     const auto* slice = std::get_if<SliceOperation>(&batch.operations[i].kind);
-    if (slice == nullptr || end > kMaxWindowBytes) continue;
+    if (slice == nullptr || !batch.operations[i].steps.empty() || end > kMaxWindowBytes) continue;
     const auto& [layout, bytes] = inputs[batch.operations[i].source];
     if (!SuitsTheModel(layout.spec) || !SuitsTheModel(result)) continue;
     const Index index = std::visit(
@@ -96,11 +97,16 @@ void CheckSlices(const Job& job, const Batch& batch, std::span<const Input> inpu
 absl::Status Serve(std::string_view message) {
   const grpc::Slice slice(message.data(), message.size());
   v1::StreamRequest request;
-  const absl::StatusOr<int64_t> estimate =
-      wire::DecodedBytes(wire::ByteCursor(BytesOf(message)), *v1::StreamRequest::descriptor());
-  TS_RETURN_IF_ERROR(wire::ParseRequest(grpc::ByteBuffer(&slice, 1), request));
-  Require(estimate.ok(), "a request that parses can be sized");
-  Require(std::cmp_less_equal(request.SpaceUsedLong() / 2, *estimate), "its size is about right");
+  const auto survey =
+      wire::SurveyMessage(wire::ByteCursor(BytesOf(message)), *v1::StreamRequest::descriptor());
+  const absl::Status parsed = wire::ParseRequest(grpc::ByteBuffer(&slice, 1), request);
+  const bool is_unknown = absl::StrContains(parsed.message(), "unknown field");
+  Require(!is_unknown || !survey.ok() || survey->has_unknown_fields,
+          "the survey misses no unknown field");
+  TS_RETURN_IF_ERROR(parsed);
+  Require(survey.ok(), "a request that parses can be sized");
+  Require(std::cmp_less_equal(request.SpaceUsedLong() / 2, survey->decoded_bytes),
+          "its size is about right");
   TS_ASSIGN_OR_RETURN(const Batch batch, wire::FromProto(request.batch()));
   const auto is_stored = [](const auto& source) { return std::holds_alternative<Stored>(source); };
   if (std::ranges::any_of(batch.sources, is_stored)) return absl::OkStatus();
@@ -114,7 +120,7 @@ absl::Status Serve(std::string_view message) {
     const auto& [layout, bytes] = inputs.emplace_back(*std::move(input));
     sources[i] = std::make_shared<server::MemorySource>(*TensorView::Make(layout, bytes), nullptr);
   }
-  TS_ASSIGN_OR_RETURN(const Job job, Job::Make(batch, sources));
+  TS_ASSIGN_OR_RETURN(const Job job, Job::Make(batch, sources, ReserveLittle));
   if (inputs.size() < sources.size()) return absl::OkStatus();
 
   test::Random random(choice);
@@ -158,6 +164,13 @@ std::vector<std::string> RequestSeeds() {
   add({{cube, *TensorView::Make(DataType::kUint8, {2, 3}, BytesOf("inline"))},
        {{Index{-1}, 1}, {Range{0, 9, 2}}, {Index{Slice{.step = -1}}, 0}}});
   requests.back().mutable_batch()->add_operations()->set_index_text("..., [3, 1], None");
+  for (const char* chain :
+       {"[[0, 1], :, [[2], [3]]].T.reshape(4, -1)[::-1]",
+        ".pad((1, 2), constant_values=3)[1:].astype(half)",
+        ".oindex[[1, 0], [True, False, True, True, False, True]].pad(9, 'reflect')",
+        ".windows([[0, 1], [3, 2]], (2, 2))"}) {
+    add(Batch::OfSteps(cube, *ParseSteps(chain)));
+  }
 
   std::vector<std::string> seeds(requests.size());
   std::ranges::transform(requests, seeds.begin(), &v1::StreamRequest::SerializeAsString);

@@ -274,6 +274,7 @@ TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileAndFolderAreUnchanged) {
   EXPECT_EQ(store_->OpenIfBrief({"a", "another version"}), nullptr);
   data_.Write("a.npy", TextNpy("longer"));
   EXPECT_FALSE(is_warm());
+  ASSERT_TRUE(IsOk(store_->Open({"a"})));  // Having been opened too early must not keep it cold.
   open_once_settled();
   EXPECT_TRUE(is_warm());
   data_.Write("a.NPY", TextNpy("a rival"));

@@ -52,7 +52,7 @@ class AsyncClient:
         out: Array | None = None,
         **options: Unpack[CallOptions],
     ) -> Array:
-        quick = out is None and "on_progress" not in options and quick_read(source, index)
+        quick = out is None and "on_progress" not in options and quick_read(self._route, source, index)
         read = quick or Fetch(self._route, [(source, index)], _sinks.OneArray(out))
         return await self._finish(read, options)
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from . import _wire
 from ._errors import Error, InvalidArgumentError, inconsistent_reply
-from ._index import INT64_MAX, Encoded, Fold, Form, clamped, encode_index
+from ._index import INT64_MAX, Encoded, Fold, Form, as_plain_text, clamped, encode_index
 from ._operations import ArmSlice, Dialect, OnnxSlice, Operation, Range, StridedSlice
 from ._steps import encode_number
 from ._values import Array, Manifest, Stored, TensorInfo, TensorSpec
@@ -92,6 +92,8 @@ class Batch:
             message.source, spec = self._find_source(source)
             if isinstance(index, str):
                 message.index_text = index
+            elif spec is not None and (plain := as_plain_text(index, spec.shape)):
+                message.index_text, encoded = plain[0], Encoded(shape=plain[1])
             elif isinstance(index, Dialect):
                 _encode_dialect(index, getattr(message, _DIALECT_FIELDS[type(index)]))
             else:

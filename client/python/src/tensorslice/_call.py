@@ -16,7 +16,7 @@ from ._options import CallOptions
 from ._route import Route, header_value
 from ._status import LocalFailure, Status, status_of
 from ._values import Array, Chunk, Progress
-from ._wire import Message
+from ._wire import field, v1
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5  # In seconds.
 LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows on much more.
@@ -102,15 +102,16 @@ class Call:
             route.check_open()
             raise
 
-    def describe(self, header: Message) -> None:
-        """Fills in a LocalCall with what gRPC would send as headers."""
-        header.request_id = self._request_id
-        if self._traceparent:
-            header.traceparent = self._traceparent
+    def local_headers(self) -> bytes:
+        """What gRPC would send as headers, as fields of a LocalCall."""
+        fields = field(3, self._request_id.encode())
         if authorization := self._route.authorization():
-            header.authorization = authorization
+            fields += field(2, authorization.encode())
+        if self._traceparent:
+            fields += field(4, self._traceparent.encode())
         if self._seconds_left < LONGEST_TIMEOUT:
-            header.timeout_micros = math.ceil(self._seconds_left * 1e6)
+            fields += v1.LocalCall(timeout_micros=math.ceil(self._seconds_left * 1e6)).SerializeToString()
+        return fields
 
     def patience(self, last_heard: float) -> float:
         """The most seconds to wait for a local server, which sends something each second."""

@@ -55,9 +55,12 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Array:
         """`source[index]`, as a new array, or in `out`, which must have its type and shape."""
-        quick = out is None and "on_progress" not in options and quick_read(source, index)
-        read = quick or Fetch(self._route, [(source, index)], _sinks.OneArray(out))
-        return self._finish(read, options)
+        quick = out is None and "on_progress" not in options and quick_read(self._route, source, index)
+        if not quick:
+            return self._finish(Fetch(self._route, [(source, index)], _sinks.OneArray(out)), options)
+        for _ in self._converse(quick, options, may_be_left=False):
+            pass
+        return quick.end()
 
     def arange(
         self,

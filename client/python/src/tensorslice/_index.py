@@ -5,6 +5,7 @@ works out the result's shape.
 """
 
 import enum
+import functools
 import operator
 from typing import Any, NamedTuple
 
@@ -50,6 +51,35 @@ class Fold(NamedTuple):
 class Encoded(NamedTuple):
     fold: Fold | None = None
     shape: Shape | None = None  # The result's, if the source's is known.
+
+
+_BOUNDS = frozenset([int, type(None), np.int64, np.int32, np.uint32, np.uint64])
+
+
+def as_plain_text(index: Any, shape: Shape) -> tuple[str, Shape] | None:
+    """A sound index without arrays as text, and its result's shape. Both are far cheaper to make
+    than a message is. None means that the index should go to `encode_index`."""
+    try:
+        text = ",".join(map(_text_of, index)) if type(index) is tuple else _text_of(index)
+        return text, _stand_in(shape)[index].shape
+    except (TypeError, ValueError, IndexError, OverflowError):
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _stand_in(shape: Shape) -> Array:
+    return np.broadcast_to(np.uint8(0), shape)  # It takes no memory.
+
+
+def _text_of(term: Any) -> str:
+    """The server reads a number past 64 bits as Python would, so only types need checking."""
+    if type(term) is slice:
+        start, stop, step = term.start, term.stop, term.step
+        if type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS:
+            return f"{start}:{stop}" if step is None else f"{start}:{stop}:{step}"
+    elif type(term) in _BOUNDS or term is Ellipsis:
+        return str(term)
+    raise TypeError
 
 
 def encode_index(

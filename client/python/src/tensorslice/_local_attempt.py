@@ -1,5 +1,6 @@
 """One attempt at a call over the local transport. It never waits, so both clients share it."""
 
+import functools
 import time
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,7 @@ from ._local_link import (
 from ._pool import Target
 from ._status import LocalFailure, Status, parse_status
 from ._values import Chunk
-from ._wire import v1
+from ._wire import field, v1
 
 if TYPE_CHECKING:
     from ._call import Call
@@ -31,35 +32,42 @@ if TYPE_CHECKING:
 # The link, whether to wait for room to write as well as for input, and the most seconds to wait.
 Wait = tuple[Link, bool, float]
 
+_NO_MORE: Iterator[bytes] = iter(())
+
 
 def attempt(
     server: "LocalServer", call: "Call", conversation: Conversation[Any]
 ) -> Generator[Wait | Chunk, None, None]:
     """Yields what to wait for, and what to hand the caller. Raises LocalFailure as gRPC would."""
-    requests = _frames(call, conversation)
-    first, link = next(requests), None
-    target = conversation.choose_target(server)
+    requests: Iterator[bytes] = _NO_MORE
+    if conversation.style is Style.BOTH_WAYS:
+        first = next(requests := _frames(call))
+    else:
+        first = HEADER.pack(len(request := call.begin()), LAST_MESSAGE) + request
+    link, target = None, conversation.choose_target(server)
     try:
         link, unsent = _send_first(server, call, conversation, first, target)
         heard = time.monotonic()
         while True:
-            if unsent or (unsent := memoryview(next(requests, b""))):
+            if unsent or (unsent := next(requests, b"")):
                 try:
-                    unsent = unsent[link.socket.send(unsent) :]
+                    unsent = memoryview(unsent)[link.socket.send(unsent) :] or next(requests, b"")
                     heard = time.monotonic()
-                    if not unsent:
-                        unsent = memoryview(next(requests, b""))
                 except BlockingIOError:
                     pass
                 except ConnectionError:  # The server has said why, or else reading will fail too.
-                    unsent, requests = memoryview(b""), iter(())
+                    unsent, requests = b"", _NO_MORE
             yield link, bool(unsent), call.patience(heard)
-            for kind, body in _receive(link):
+            try:
+                frames = link.receive()
+            except OSError as error:
+                raise _broken(error) from None
+            for kind, body in frames:
                 if kind == MESSAGE:
                     yield from call.on_reply(body)
                 elif kind == ASK:
                     target = conversation.choose_target(server)
-                    unsent = memoryview(_answer(link, target))
+                    unsent = _answer(link, target)
                 elif kind != HEARTBEAT:
                     written, target = target, None
                     failure = parse_status(bytes(body)) if body else None
@@ -79,16 +87,25 @@ def attempt(
                 target.abandon()
 
 
+@functools.cache
+def _header_of(method: str, may_ask: bool) -> bytes:
+    """The start of a LocalCall, to which more fields can be appended."""
+    return bytes(v1.LocalCall(method=method, may_ask=may_ask).SerializeToString())
+
+
+def _range_of(target: Target) -> bytes:
+    return bytes(v1.LocalRange(offset=target.offset, size=len(target.block)).SerializeToString())
+
+
 def _broken(error: OSError) -> LocalFailure:
     return LocalFailure(Status(StatusCode.UNAVAILABLE, error.strerror or str(error)))
 
 
-def _frames(call: "Call", conversation: Conversation[Any]) -> Iterator[bytes]:
+def _frames(call: "Call") -> Iterator[bytes]:
     request = call.begin()
-    if conversation.style is Style.BOTH_WAYS:
-        for following in call.data():
-            yield HEADER.pack(len(request), MESSAGE) + request
-            request = following
+    for following in call.data():
+        yield HEADER.pack(len(request), MESSAGE) + request
+        request = following
     yield HEADER.pack(len(request), LAST_MESSAGE) + request
 
 
@@ -98,13 +115,11 @@ def _send_first(
     conversation: Conversation[Any],
     first: bytes,
     target: Target | None,
-) -> tuple[Link, memoryview]:
+) -> tuple[Link, bytes | memoryview]:
     """Returns the link, and what it has not taken yet."""
-    header = v1.LocalCall(method=conversation.method, may_ask=conversation.may_be_placed)
-    call.describe(header)
+    body = _header_of(conversation.method, conversation.may_be_placed) + call.local_headers()
     if target:
-        header.range.offset, header.range.size = target.offset, len(target.block)
-    body = header.SerializeToString()
+        body += field(6, _range_of(target))
     frames = b"".join((HEADER.pack(len(body), CALL), body, first))
     while True:
         idle = server.take_idle()
@@ -112,19 +127,10 @@ def _send_first(
             link = idle or server.connect()
             if target:
                 link.share(target.pool)
-            return link, memoryview(frames)[link.socket.send(frames) :]
+            return link, frames[link.socket.send(frames) :]
         except OSError as error:
             if not idle:  # A server that has closed an idle link has seen nothing of this call.
                 raise _broken(error) from None
-
-
-def _receive(link: Link) -> Iterator[tuple[int, memoryview]]:
-    try:
-        yield from link.receive()
-    except BlockingIOError:
-        pass
-    except OSError as error:
-        raise _broken(error) from None
 
 
 def _answer(link: Link, target: Target | None) -> bytes:
@@ -134,5 +140,5 @@ def _answer(link: Link, target: Target | None) -> bytes:
         link.share(target.pool)
     except OSError as error:
         raise _broken(error) from None
-    body: bytes = v1.LocalRange(offset=target.offset, size=len(target.block)).SerializeToString()
+    body = _range_of(target)
     return HEADER.pack(len(body), RANGE) + body

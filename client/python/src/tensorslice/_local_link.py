@@ -1,10 +1,11 @@
 """A connection to a local server, and its frames. docs/local.md describes them."""
 
+import os
 import select
 import socket
 import struct
+import time
 import weakref
-from collections.abc import Iterator
 
 from ._errors import inconsistent_reply
 from ._pool import Pool
@@ -13,6 +14,7 @@ HEADER = struct.Struct("<II")  # A frame's size and kind.
 MESSAGE, CALL, LAST_MESSAGE, MEMORY, RANGE, ASK, HEARTBEAT, END, PLACED, CLOSING = range(1, 11)
 
 _MAX_REPLY_BYTES = 4 << 20
+_MOMENT = 100e-6  # In seconds.
 
 
 class Link:
@@ -24,13 +26,23 @@ class Link:
         self.socket.connect(path)
         self._passed: weakref.ref[Pool] | None = None
         self._inbox = memoryview(bytearray(128 << 10))
-        self._held = 0  # This much of the inbox is the start of a frame.
+        # The start of a frame may lie between these, and then has that size in all.
+        self._begin = self._end = self._wanted = 0
+        self._was_quick = False
         self._polls = select.poll(), select.poll()
         self._polls[False].register(self.socket, select.POLLIN)
         self._polls[True].register(self.socket, select.POLLIN | select.POLLOUT)
 
     def wait(self, also_to_write: bool, seconds: float) -> None:
-        self._polls[also_to_write].poll(seconds * 1000)
+        """Waking an idle core takes longer than a small call does. So while answers come at
+        once, it looks for the next for a moment before it sleeps."""
+        poll, end = self._polls[also_to_write].poll, time.monotonic() + _MOMENT
+        while self._was_quick and time.monotonic() < end:
+            if poll(0):
+                return
+            os.sched_yield()
+        poll(seconds * 1000)
+        self._was_quick = time.monotonic() < end + _MOMENT
 
     def share(self, pool: Pool) -> None:
         """Passes the pool, unless the server has it. Nothing may be waiting to be sent."""
@@ -38,23 +50,31 @@ class Link:
             socket.send_fds(self.socket, [HEADER.pack(0, MEMORY)], [pool.descriptor])
             self._passed = weakref.ref(pool)
 
-    def receive(self) -> Iterator[tuple[int, memoryview]]:
-        """Yields the frames that have arrived, each valid until the next, or raises OSError."""
-        inbox = self._inbox
-        received = self.socket.recv_into(inbox[self._held :])
-        if not received:
-            raise ConnectionResetError("the connection was closed")
-        at, end, self._held = 0, self._held + received, 0
-        while end - at >= HEADER.size:
+    def receive(self) -> list[tuple[int, memoryview]]:
+        """The frames that have arrived, which are valid until the next call. Raises OSError."""
+        inbox, at, end = self._inbox, self._begin, self._end
+        if at == end:
+            at = end = 0
+        elif at + self._wanted > len(inbox):  # The frame that has begun would not fit.
+            if self._wanted > len(inbox):
+                self._inbox = memoryview(bytearray(self._wanted))
+            self._inbox[: end - at] = inbox[at:end]
+            inbox, at, end = self._inbox, 0, end - at
+        try:
+            if not (received := self.socket.recv_into(inbox[end:] if end else inbox)):
+                raise ConnectionResetError("the connection was closed")
+            end += received
+        except BlockingIOError:
+            pass
+        frames, wanted = [], 8
+        while end - at >= 8:
             size, kind = HEADER.unpack_from(inbox, at)
             if size > _MAX_REPLY_BYTES or kind > CLOSING:
                 raise inconsistent_reply("it is no frame; is the socket a --local-listen?")
-            if (after := at + HEADER.size + size) > end:
-                if after - at > len(inbox):
-                    self._inbox = memoryview(bytearray(after - at + 64))
+            if at + 8 + size > end:
+                wanted += size
                 break
-            yield kind, inbox[at + HEADER.size : after]
-            at = after
-        self._held = end - at
-        if self._held and (at or self._inbox is not inbox):
-            self._inbox[: self._held] = inbox[at:end]
+            at += 8 + size
+            frames.append((kind, inbox[at - size : at]))
+        self._begin, self._end, self._wanted = at, end, wanted
+        return frames

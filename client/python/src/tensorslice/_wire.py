@@ -91,7 +91,12 @@ def dtype_of(data_type: int) -> np.dtype[Any]:
 
 def spec_of(message: Message) -> TensorSpec:
     """Of a TensorSpec or a Tensor message."""
-    return TensorSpec(dtype_of(message.data_type), message.shape[:])
+    return _spec_for(message.data_type, *message.shape)
+
+
+@functools.lru_cache(maxsize=1024)  # The results of a batch are mostly alike.
+def _spec_for(data_type: int, *shape: int) -> TensorSpec:
+    return TensorSpec(dtype_of(data_type), shape)
 
 
 def parse(kind: Any, reply: bytes | memoryview) -> Message:
@@ -144,6 +149,8 @@ def parse_stream_reply(reply: bytes | memoryview) -> tuple[Message | None, int, 
 def field(number: int, value: bytes | memoryview) -> bytes:
     """A field with a length, whose number is below 16."""
     size = len(value)
+    if size < 0x80:
+        return b"%c%c%b" % (number << 3 | 2, size, value)
     header = [number << 3 | 2]
     while size >= 0x80:
         header.append(size & 0x7F | 0x80)

@@ -60,10 +60,16 @@ class ReceivedBytes {
   std::vector<ByteCursor::Piece> pieces_;
 };
 
-// Estimates the most memory that `message` takes once it is parsed as a `type`, converted and
-// planned. That can be hundreds of times its size, so it is worth knowing first. Fails if the
-// message is malformed.
-absl::StatusOr<int64_t> DecodedBytes(ByteCursor message, const google::protobuf::Descriptor& type);
+struct MessageSurvey {
+  // The most memory that the message takes once it is parsed, converted and planned. That can be
+  // hundreds of times its size, so it is worth knowing first.
+  int64_t decoded_bytes = 0;
+  bool has_unknown_fields = false;
+};
+
+// Looks over a message of that `type` without parsing it. Fails if it is malformed.
+absl::StatusOr<MessageSurvey> SurveyMessage(ByteCursor message,
+                                            const google::protobuf::Descriptor& type);
 
 // Encodes a StreamResponse or an ExchangeResponse. `manifest` may be null, and `data` empty. The
 // result shares `data`, whose bytes must not change while gRPC holds them.

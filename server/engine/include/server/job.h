@@ -36,8 +36,8 @@ class Job {
   int64_t byte_count() const { return starts_.back(); }
 
   // Returns the work of one Write, and its most memory beside a chunk's. It is brief only if the
-  // whole job is.
-  Demand DemandOfWrite(const Backend& backend) const;
+  // whole job is, and has at most `max_brief_bytes`.
+  Demand DemandOfWrite(const Backend& backend, int64_t max_brief_bytes) const;
 
   // Returns where the element that holds the byte at `offset` starts.
   int64_t ElementStart(int64_t offset) const;

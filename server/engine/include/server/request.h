@@ -69,6 +69,7 @@ class Request final : private StepChain {
   absl::Status PlanOver(const Sources& sources, Work work);
   absl::Status CheckRunnable() const;
   absl::Status PrepareForInputs();
+  void WeighWrite();
   Demand DemandOfResults() const;
   int64_t SlotCount() const;
   absl::Status AdmitResults();

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "io/file.h"
+#include "io/file_state.h"
 #include "io/mapping.h"
 #include "server/blob.h"
 #include "tensorslice/internal/mutex.h"
@@ -44,6 +45,7 @@ class FileBlob final : public Blob {
 
   const io::File file_;
   const io::FileStatus status_;
+  const bool had_settled_ = io::HasSettled(status_);
   const io::VolumeKind volume_;
   const ReadMode mode_;
   Description description_;
