@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -64,9 +65,13 @@ def upload(rig: Rig, rounds: int) -> Figures:
         path.unlink()
         return seconds
 
-    seconds = interleave(rounds, tensorslice=put, socket=timed(lambda: rig.socket.upload(rig.out)))
+    def socket(to_file: bool) -> float:
+        time.sleep(0.1)  # The peer is removing its last file.
+        return timed(lambda: rig.socket.upload(rig.out, to_file))()
+
+    seconds = interleave(rounds, tensorslice=put, socket=partial(socket, False), socket_to_file=partial(socket, True))
     return {f"{name}_gb_per_s": size / s / 1e9 for name, s in seconds.items()} | {
-        "vs_socket": seconds["socket"] / seconds["tensorslice"]
+        f"vs_{peer}": seconds[peer] / seconds["tensorslice"] for peer in ("socket", "socket_to_file")
     }
 
 

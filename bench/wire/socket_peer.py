@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from kernels.cases import Array
 
-READ, UPLOAD = b"r", b"u"
+READ, UPLOAD, UPLOAD_TO_FILE = b"r", b"u", b"f"
 
 
 def receive(connection: socket.socket, out: Array) -> None:
@@ -35,6 +35,13 @@ def serve(path: Path, *certificate_and_key: Path) -> None:
     while order := connection.recv(1):
         if order == READ:
             connection.sendall(data.data)
+        elif order == UPLOAD_TO_FILE:
+            with (copy := path.with_suffix(".copy")).open("wb", buffering=0) as file:
+                for _ in range(len(data) >> 20):
+                    receive(connection, landing[-(1 << 20) :])
+                    file.write(landing[-(1 << 20) :].data)
+            connection.sendall(landing[-1:].data)
+            copy.unlink()
         else:
             receive(connection, landing)
             connection.sendall(landing[-1:].data)
@@ -52,8 +59,8 @@ class Client:
         self.connection.sendall(READ)
         receive(self.connection, out)
 
-    def upload(self, data: Array) -> None:
-        self.connection.sendall(UPLOAD)
+    def upload(self, data: Array, to_file: bool = False) -> None:
+        self.connection.sendall(UPLOAD_TO_FILE if to_file else UPLOAD)
         self.connection.sendall(data.data)
         if self.connection.recv(1) != data[-1:].tobytes():
             raise ConnectionError("the upload did not arrive")

@@ -33,6 +33,7 @@ _CONNECT_TIMEOUT = 4
 
 _CHANNEL_OPTIONS = (
     ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.enable_channelz", 0),
     # Each client has connections of its own, so that a bulk read need not delay small calls, and a
     # forked child never meets its parent's.
     ("grpc.use_local_subchannel_pool", 1),
@@ -120,13 +121,14 @@ class Link:
 
     def __init__(self, channel: Any) -> None:
         self.channel = channel
-        self._stubs: dict[tuple[str, Style], Callable[..., Any]] = {}
+        self._stubs: dict[tuple[str, bool], Callable[..., Any]] = {}
 
     def stub(self, method: str, style: Style) -> Callable[..., Any]:
         """It takes and returns bytes."""
-        if (method, style) not in self._stubs:
-            self._stubs[method, style] = getattr(self.channel, style.value)(method)
-        return self._stubs[method, style]
+        key = method, style is Style.BOTH_WAYS  # An enum is slow to hash.
+        if key not in self._stubs:
+            self._stubs[key] = getattr(self.channel, style.value)(method, _registered_method=True)
+        return self._stubs[key]
 
 
 class Route:
