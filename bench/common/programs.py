@@ -25,7 +25,9 @@ class Programs:
 
     def start(self, *command: str | Path) -> "subprocess.Popen[str]":
         pipe = subprocess.PIPE
-        process = self.stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
+        process = self.stack.enter_context(
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        )
         self.stack.callback(process.terminate)
         return process
 
@@ -36,10 +38,14 @@ class Programs:
     def serve_tensors(self, listen: str, *flags: str | Path, within: Sequence[str] = ()) -> str:
         addresses = ("--listen", listen, "--metrics-listen", "127.0.0.1:0")
         settings = ("--data", self.data, "--writable", "--log-level=error", "--shutdown-delay=0")
-        return self.serve(*within, self.folder / "tensorslice-server", *addresses, *settings, *flags)
+        return self.serve(
+            *within, self.folder / "tensorslice-server", *addresses, *settings, *flags
+        )
 
     def drive(self, server: str, *access: str, within: Sequence[str] = ()) -> Order:
-        driver = self.start(*within, self.folder / "wire-driver", server, self.idle, self.data / "out", *access)
+        driver = self.start(
+            *within, self.folder / "wire-driver", server, self.idle, self.data / "out", *access
+        )
 
         def order(*words: str | int) -> list[float]:
             print(*words, file=driver.stdin, flush=True)

@@ -95,7 +95,9 @@ class ViewCase(Source):
 
     @cached_property
     def index(self) -> tuple[Array, ...]:
-        lists = [np.random.default_rng(i).integers(n, size=self.count) for i, n in enumerate(self.shape)]
+        lists = [
+            np.random.default_rng(i).integers(n, size=self.count) for i, n in enumerate(self.shape)
+        ]
         return np.ix_(*lists) if self.lists == "outer" else tuple(lists)
 
     def text(self) -> str:

@@ -149,7 +149,9 @@ def plain_copies(workload: Workload) -> Iterator[Way]:
     yield Way(COPY, "copyto", partial(np.copyto, out, source), checked=False)
     for threads in THREAD_COUNTS:
         run = partial(torch.from_numpy(out).copy_, torch.from_numpy(source))
-        yield Way(COPY, f"{threads} threads", run, partial(torch.set_num_threads, threads), checked=False)
+        yield Way(
+            COPY, f"{threads} threads", run, partial(torch.set_num_threads, threads), checked=False
+        )
 
 
 def run_bound(

@@ -22,7 +22,10 @@ def numpy_methods(case: ViewCase, source: Array, out: Array) -> Methods:
         yield "index", lambda: source[case.index]
         yield "take", partial(source.reshape(-1).take, flat, None, out, "clip")
     else:
-        yield "copyto", partial(np.copyto, out, source.transpose(case.order or range(source.ndim)), "unsafe")
+        yield (
+            "copyto",
+            partial(np.copyto, out, source.transpose(case.order or range(source.ndim)), "unsafe"),
+        )
 
 
 def torch_methods(case: ViewCase, workload: Workload) -> Methods:
@@ -47,7 +50,7 @@ def pad_in_place(source: Array | torch.Tensor, out: Array | torch.Tensor, width:
     inside = (slice(width, -width),) * out.ndim
     for axis in range(out.ndim):
         out[(*inside[:axis], slice(width))] = out[(*inside[:axis], slice(-width, None))] = 0
-    out[inside] = source  # type: ignore[assignment]
+    out[inside] = source
 
 
 def onnx_graph(case: ViewCase, source: Array) -> tuple[list[onnx.NodeProto], dict[str, Array]]:
@@ -68,4 +71,7 @@ def onnx_graph(case: ViewCase, source: Array) -> tuple[list[onnx.NodeProto], dic
     to = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(case.cast))
     if not case.order:
         return [node("Cast", ["x"], ["y"], to=to)], inputs
-    return [node("Transpose", ["x"], ["t"], perm=case.order), node("Cast", ["t"], ["y"], to=to)], inputs
+    return [
+        node("Transpose", ["x"], ["t"], perm=case.order),
+        node("Cast", ["t"], ["y"], to=to),
+    ], inputs

@@ -69,7 +69,10 @@ class Rig(Programs):
         array = self.store(Source("small", "float32", (1024, 512)))
         local = self.client["small"]
         remote = self.stack.enter_context(tensorslice.connect(self.address))["small"]
-        python = race(2 * rounds, {"local": lambda: [local[77, 100:356]], "grpc": lambda: [remote[77, 100:356]]})
+        python = race(
+            2 * rounds,
+            {"local": lambda: [local[77, 100:356]], "grpc": lambda: [remote[77, 100:356]]},
+        )
         order = self.drive(self.local)
         order("small", "small", "77,100:356")
         if self.out[:1024].tobytes() != array[77, 100:356].tobytes():
@@ -93,7 +96,12 @@ def main() -> None:
         rig = Rig(stack, options.programs, out_bytes=1 << 20)
         rig.connect()
         parts = {"slices": rig.slices, "small": rig.small}
-        report(options, lambda name: parts[name](options.rounds) if name in parts else rig.job(name, options.rounds))
+        report(
+            options,
+            lambda name: (
+                parts[name](options.rounds) if name in parts else rig.job(name, options.rounds)
+            ),
+        )
 
 
 main()

@@ -29,7 +29,12 @@ def gpt2_tensors() -> Iterator[tuple[str, tuple[int, ...], int | None]]:
     """Each one's name, its shape, and the axis along which tensor-parallel ranks split it."""
     yield "wte.weight", (VOCABULARY, WIDTH), 0
     yield "wpe.weight", (1024, WIDTH), None
-    layers = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
+    layers = {
+        "attn.c_attn": (1, 3),
+        "attn.c_proj": (1, 1),
+        "mlp.c_fc": (1, 4),
+        "mlp.c_proj": (4, 1),
+    }
     for block in range(12):
         for name, (inputs, outputs) in layers.items():
             yield f"h.{block}.{name}.weight", (inputs * WIDTH, outputs * WIDTH), int(outputs > 1)
@@ -42,7 +47,9 @@ def checkpoint(programs: Programs, client: tensorslice.Client, is_split: bool) -
     """Every way ends with the tensors in memory of the caller's own."""
     path, chance = programs.data / "gpt2.safetensors", np.random.default_rng(0)
     if not path.exists():
-        save_file({name: chance.random(shape, np.float32) for name, shape, _ in gpt2_tensors()}, path)
+        save_file(
+            {name: chance.random(shape, np.float32) for name, shape, _ in gpt2_tensors()}, path
+        )
     cuts = {
         name: (*[slice(None)] * axis, slice(0, shape[axis] // RANKS))
         if is_split and axis is not None
@@ -55,7 +62,9 @@ def checkpoint(programs: Programs, client: tensorslice.Client, is_split: bool) -
     return {
         "tensorslice": lambda: client.run(operations),
         "safe_open_np": lambda: [as_numpy.get_slice(name)[cut] for name, cut in cuts.items()],
-        "safe_open_pt": lambda: [as_torch.get_slice(name)[cut].clone(memory_format=dense) for name, cut in cuts.items()],
+        "safe_open_pt": lambda: [
+            as_torch.get_slice(name)[cut].clone(memory_format=dense) for name, cut in cuts.items()
+        ],
     }
 
 
@@ -85,12 +94,18 @@ def patches(programs: Programs, client: tensorslice.Client) -> Ways:
     corners = np.random.default_rng(0).integers(512 - 64, size=(32, 8, 3))
 
     def epoch(fetch: Callable[[Array], Array]) -> Callable[[], list[Any]]:
-        loader = torch.utils.data.DataLoader(Batches(fetch, corners), batch_size=None, num_workers=2, persistent_workers=True)
+        loader = torch.utils.data.DataLoader(
+            Batches(fetch, corners), batch_size=None, num_workers=2, persistent_workers=True
+        )
         return lambda: [batch[:, 1, 2].clone() for batch in loader]
 
     return {
         "tensorslice": epoch(lambda starts: tensor.windows(starts, shape).read()),
-        "memmap": epoch(lambda starts: np.stack([volume[z : z + 64, y : y + 64, x : x + 64] for z, y, x in starts])),
+        "memmap": epoch(
+            lambda starts: np.stack(
+                [volume[z : z + 64, y : y + 64, x : x + 64] for z, y, x in starts]
+            )
+        ),
     }
 
 
@@ -118,12 +133,16 @@ def tokens(programs: Programs, client: tensorslice.Client) -> Ways:
 
     def as_nanogpt_does() -> list[Any]:
         return [
-            torch.stack([torch.from_numpy(data[i : i + 1024].astype(np.int64)) for i in starts + shift])
+            torch.stack(
+                [torch.from_numpy(data[i : i + 1024].astype(np.int64)) for i in starts + shift]
+            )
             for shift in (0, 1)
         ]
 
     return {
-        "tensorslice": lambda: inputs_and_targets(tensor.windows(starts, 1025).astype(np.int64).read()),
+        "tensorslice": lambda: inputs_and_targets(
+            tensor.windows(starts, 1025).astype(np.int64).read()
+        ),
         "nanogpt": as_nanogpt_does,
         "strided_view": lambda: inputs_and_targets(windows[starts].astype(np.int64)),
     }

@@ -69,9 +69,12 @@ def upload(rig: Rig, rounds: int) -> Figures:
         time.sleep(0.1)  # The peer is removing its last file.
         return timed(lambda: rig.socket.upload(rig.out, to_file))()
 
-    seconds = interleave(rounds, tensorslice=put, socket=partial(socket, False), socket_to_file=partial(socket, True))
+    seconds = interleave(
+        rounds, tensorslice=put, socket=partial(socket, False), socket_to_file=partial(socket, True)
+    )
     return {f"{name}_gb_per_s": size / s / 1e9 for name, s in seconds.items()} | {
-        f"vs_{peer}": seconds[peer] / seconds["tensorslice"] for peer in ("socket", "socket_to_file")
+        f"vs_{peer}": seconds[peer] / seconds["tensorslice"]
+        for peer in ("socket", "socket_to_file")
     }
 
 
@@ -163,9 +166,14 @@ def far(rig: Rig, rounds: int) -> Figures:
 def python_small(rig: Rig, rounds: int) -> Figures:
     """The empty call sends nothing, and parses nothing."""
     with tensorslice.connect(rig.address) as client, grpc.insecure_channel(rig.idle) as channel:
-        tensor, empty = client[BULK.name], channel.unary_unary("/tensorslice.v1.ComputeService/Run")
+        tensor = client[BULK.name]
+        empty: Callable[[bytes], bytes] = channel.unary_unary("/tensorslice.v1.ComputeService/Run")
         check("the small call", tensor[77, 100:356].view(np.uint8), rig.bulk[77, 100:356])
-        p50 = interleave(rounds * 2, tensorslice=timed(lambda: tensor[77, 100:356], 300), idle=timed(partial(empty, b""), 300))
+        p50 = interleave(
+            rounds * 2,
+            tensorslice=timed(lambda: tensor[77, 100:356], 300),
+            idle=timed(partial(empty, b""), 300),
+        )
     return {f"{name}_p50_us": seconds * 1e6 for name, seconds in p50.items()} | {
         "p50_vs_idle": p50["idle"] / p50["tensorslice"]
     }
@@ -228,7 +236,19 @@ def python_slices(rig: Rig, rounds: int) -> Figures:
 
 PARTS: dict[str, Callable[[Rig, int], Figures]] = {
     part.__name__: part
-    for part in (read, upload, slices, small, batch, beside, tls, far, python_small, python_read, python_slices)
+    for part in (
+        read,
+        upload,
+        slices,
+        small,
+        batch,
+        beside,
+        tls,
+        far,
+        python_small,
+        python_read,
+        python_slices,
+    )
 }
 
 

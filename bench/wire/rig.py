@@ -23,14 +23,18 @@ class Rig(Programs):
         self.order = self.drive(self.address)
         python = (sys.executable, "-m")
         self.flight = flight_peer.Client(self.serve(*python, flight_peer.__name__, self.data))
-        self.socket = socket_peer.Client(self.serve(*python, socket_peer.__name__, self.path_of(BULK)))
+        self.socket = socket_peer.Client(
+            self.serve(*python, socket_peer.__name__, self.path_of(BULK))
+        )
 
     @functools.cached_property
     def certificate_and_key(self) -> tuple[Path, Path]:
         certificate, key = self.data / "crt", self.data / "key"
         make = ["openssl", "req", "-x509", "-noenc", "-subj", "/CN=bench"]
         make += ["-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run([*make, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+        subprocess.run(
+            [*make, "-out", certificate, "-keyout", key], check=True, capture_output=True
+        )
         return certificate, key
 
     def drive_secured(self) -> Order:

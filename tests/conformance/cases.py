@@ -33,6 +33,16 @@ class Slice:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One of ONNX's operators on `source`, and the wire's Step that says the same."""
+
+    source: np.ndarray
+    step: dict
+    inputs: dict
+    attributes: dict
+
+
+@dataclass(frozen=True)
 class Range:
     like: str
     dtype: np.dtype

@@ -9,7 +9,7 @@ from random import Random
 import grpc
 import numpy as np
 import stock
-from cases import Range
+from cases import Range, Step
 
 CASES = 10_000
 SEED = os.environ.get("CONFORMANCE_SEED", "0")
@@ -43,7 +43,9 @@ def request(case):
     """The sources and operations of a batch."""
     if isinstance(case, Range):
         return [], [stock.arange(*case.arguments, case.dtype, case.like)]
-    if case.kind == "index":
+    if isinstance(case, Step):
+        operation = stock.operation_pb.Operation(steps=[case.step])
+    elif case.kind == "index":
         operation = stock.index(case.arguments)
     elif case.kind == "index_text":
         operation = stock.index(f"[{', '.join(map(term_text, case.arguments))}]")

@@ -140,7 +140,10 @@ def test_one_wrong_byte_fails_a_preset(writable, preset, size):
     assert uploads(writable) == []
 
 
-@pytest.mark.parametrize("flags", [["--window", "4,5"], ["--index", "[3, 1], 2:9:3"]])
+@pytest.mark.parametrize(
+    "flags",
+    [["--window", "4,5"], ["--index", "[3, 1], 2:9:3"], ["--index", "[0].pad(2).T.astype('f8')"]],
+)
 def test_one_wrong_byte_fails_a_stored_source(read_only, flags):
     with relay(read_only, flip_byte(5)) as spoiled:
         report = load(spoiled, "--source", "cube", *flags, "--rate", 10, *BRIEFLY, status=1)

@@ -241,7 +241,9 @@ def test_a_slow_call_sends_heartbeats(serve, disk):
 def test_frozen_clients_hold_up_nobody_and_are_dropped(serve, stack):
     server = serve("--stall-timeout=1", "--threads=1")
     frozen = [stack.enter_context(frames.connect(server.local_address)) for _ in range(8)]
-    for connection, data in zip(frozen, [call(operations=ENDLESS), call(may_ask=True)] * 4):
+    for connection, data in zip(
+        frozen, [call(operations=ENDLESS), call(may_ask=True)] * 4, strict=True
+    ):
         connection.sendall(data)
     with frames.connect(server.local_address) as connection:
         connection.sendall(call("1") * 50)

@@ -16,5 +16,5 @@ def server(tmp_path_factory, volumes):
     (data / "scans").mkdir()
     for name, volume in volumes.items():
         np.save(data / f"{name}.npy", volume)
-    with programs.Server("--data", data, "--writable") as running:
+    with programs.Server("--data", data, "--writable", local=True) as running:
         yield running

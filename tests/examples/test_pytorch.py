@@ -23,9 +23,10 @@ def no_leftover_loaders():
     gc.collect()
 
 
-@pytest.fixture
-def client(server):
-    with tensorslice.connect(server.address, timeout=60, retry_window=0) as connected:
+@pytest.fixture(params=["address", "local_address"])
+def client(server, request):
+    address = getattr(server, request.param)
+    with tensorslice.connect(address, timeout=60, retry_window=0) as connected:
         yield connected
 
 
@@ -50,7 +51,7 @@ def test_workers_load_the_right_patches(client, volumes, start, persistent, side
 
 
 def test_a_workers_error_keeps_its_class(client):
-    client.upload("replaced", np.zeros((4, 4, 4)))
+    client.upload("replaced", np.zeros((4, 4, 4)), replace=True)
     patches = VolumePatches(client, "replaced", 2, count=1)
     client.upload("replaced", np.ones((4, 4, 4)), replace=True)
     with pytest.raises(tensorslice.VersionError):

@@ -23,16 +23,24 @@ def cast(array, dtype):
 
 def _text(term):
     if isinstance(term, slice):
-        return ":".join("" if part is None else str(part) for part in (term.start, term.stop, term.step))
-    return "..." if term is Ellipsis else repr(term.tolist() if isinstance(term, np.ndarray) else term)
+        return ":".join(
+            "" if part is None else str(part) for part in (term.start, term.stop, term.step)
+        )
+    return (
+        "..." if term is Ellipsis else repr(term.tolist() if isinstance(term, np.ndarray) else term)
+    )
 
 
 def _positions(chance, length, shape):
-    return np.array([chance.randrange(-length, length) for _ in range(math.prod(shape))]).reshape(shape)
+    return np.array([chance.randrange(-length, length) for _ in range(math.prod(shape))]).reshape(
+        shape
+    )
 
 
 def _slice(chance, length):
-    start, stop = (chance.choice([None, None, chance.randint(-length - 1, length + 1)]) for _ in "ab")
+    start, stop = (
+        chance.choice([None, None, chance.randint(-length - 1, length + 1)]) for _ in "ab"
+    )
     return slice(start, stop, chance.choice([None, None, 1, 2, -1, -3]))
 
 
@@ -40,14 +48,22 @@ def _index(chance, x):
     common = [chance.randint(1, 4) for _ in range(chance.randint(1, 3))]
     terms, axis, has_mask, wants_arrays = [], 0, False, chance.random() < 0.6
     while axis < x.ndim and chance.random() < 0.9:
-        kind, length = chance.choice(["slice", "slice", "int", "new", "...", "array", "array", "mask"]), x.shape[axis]
+        kind, length = (
+            chance.choice(["slice", "slice", "int", "new", "...", "array", "array", "mask"]),
+            x.shape[axis],
+        )
         if kind == "new":
             terms.append(chance.choice([None, None, None, True]))
             continue
         if kind == "..." and not any(term is Ellipsis for term in terms):
             terms.append(...)
             axis += chance.randint(0, x.ndim - axis)
-            terms += [_slice(chance, rest) if chance.random() < 0.5 or not rest else _positions(chance, rest, [1]) for rest in x.shape[axis:]]
+            terms += [
+                _slice(chance, rest)
+                if chance.random() < 0.5 or not rest
+                else _positions(chance, rest, [1])
+                for rest in x.shape[axis:]
+            ]
             break
         if kind == "int" and length:
             terms.append(chance.randrange(-length, length))
@@ -56,20 +72,35 @@ def _index(chance, x):
             terms.append(_positions(chance, length, shape))
         elif kind == "mask" and x.size and not any(isinstance(term, np.ndarray) for term in terms):
             shape, share = x.shape[axis : axis + chance.randint(1, 3)], chance.choice([0.005, 0.5])
-            terms.append(np.reshape([chance.random() < share for _ in range(math.prod(shape))], shape))
+            terms.append(
+                np.reshape([chance.random() < share for _ in range(math.prod(shape))], shape)
+            )
             axis, has_mask = axis + len(shape) - 1, True
         else:
             terms.append(_slice(chance, length))
         axis += 1
     index = tuple(terms)
-    return lambda v: v.lazy[index], f"[{', '.join(map(_text, terms)) or '()'}{',' * bool(terms)}]", x[index]
+    return (
+        lambda v: v.lazy[index],
+        f"[{', '.join(map(_text, terms)) or '()'}{',' * bool(terms)}]",
+        x[index],
+    )
 
 
 def _outer(chance, x):
-    terms = [_positions(chance, n, [chance.randint(1, 5)]) if n and chance.random() < 0.6 else _slice(chance, n) for n in x.shape]
+    terms = [
+        _positions(chance, n, [chance.randint(1, 5)])
+        if n and chance.random() < 0.6
+        else _slice(chance, n)
+        for n in x.shape
+    ]
     for axis, term in enumerate(terms):
         x = x[(slice(None),) * axis + (term,)]
-    return lambda v: v.lazy.oindex[tuple(terms)], f".oindex[{', '.join(map(_text, terms))}{',' * bool(terms)}]", x
+    return (
+        lambda v: v.lazy.oindex[tuple(terms)],
+        f".oindex[{', '.join(map(_text, terms))}{',' * bool(terms)}]",
+        x,
+    )
 
 
 def _transpose(chance, x):
@@ -95,13 +126,19 @@ def _pad(chance, x):
 
     if not x.ndim:
         return _reshape(chance, x)
-    mode = chance.choice(["constant", "constant", "edge", "reflect", "wrap"]) if x.size else "constant"
+    mode = (
+        chance.choice(["constant", "constant", "edge", "reflect", "wrap"]) if x.size else "constant"
+    )
     widths = pairs(lambda: chance.choice([0, 0, 1, 2, 5, 40 if x.ndim < 3 else 1]))
     options = {"mode": mode}
     if mode == "constant" and chance.random() < 0.7:
         options["constant_values"] = pairs(lambda: chance.randint(0, 9))
     text = ", ".join(f"{key}={value!r}" for key, value in options.items())
-    return lambda v: v.pad(widths, **options), f".pad({widths}, {text})", np.pad(x, widths, **options)
+    return (
+        lambda v: v.pad(widths, **options),
+        f".pad({widths}, {text})",
+        np.pad(x, widths, **options),
+    )
 
 
 def _cast(chance, x):
@@ -113,15 +150,23 @@ def _windows(chance, x):
     if not x.ndim:
         return _reshape(chance, x)
     shape = [chance.randint(min(n, 1), n) for n in x.shape[: chance.randint(1, x.ndim)]]
-    starts = [[chance.randint(0, n - w) for n, w in zip(x.shape, shape, strict=False)] for _ in range(chance.randint(1, 4))]
-    boxes = [x[tuple(slice(at, at + w) for at, w in zip(corner, shape, strict=True))] for corner in starts]
+    starts = [
+        [chance.randint(0, n - w) for n, w in zip(x.shape, shape, strict=False)]
+        for _ in range(chance.randint(1, 4))
+    ]
+    boxes = [
+        x[tuple(slice(at, at + w) for at, w in zip(corner, shape, strict=True))]
+        for corner in starts
+    ]
     return lambda v: v.windows(starts, shape), f".windows({starts}, {shape})", np.stack(boxes)
 
 
 def random_chain(chance, view, array):
     text = ""
     for _ in range(chance.randint(1, 5)):
-        step = chance.choice([_index, _index, _outer, _transpose, _reshape, _pad, _pad, _cast, _windows])
+        step = chance.choice(
+            [_index, _index, _outer, _transpose, _reshape, _pad, _pad, _cast, _windows]
+        )
         apply, more, result = step(chance, array)
         if np.size(result) <= MAX_ELEMENTS and np.ndim(result) <= 6:
             view, text, array = apply(view), text + more, np.array(result, order="C")

@@ -245,7 +245,9 @@ class ScriptedLocally:
         start, first, *_ = *bodies, received[1]
         names = dict(enumerate(["method", "authorization", "x-request-id", "traceparent"], 1))
         fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(start))
-        headers = {names[f.field_number]: f.data.decode() for f in fields if f.field_number in names}
+        headers = {
+            names[f.field_number]: f.data.decode() for f in fields if f.field_number in names
+        }
         script = self._answers[min(len(self.calls), len(self._answers) - 1)]
         self.calls.append((headers.pop("method").rpartition("/")[2], headers, first))
         status = b""

@@ -237,9 +237,7 @@ def test_resuming_never_mixes_versions(connect, streaming, blocking, stack, name
 
 
 @pytest.mark.parametrize("size", [MIB, 6_000_000], ids=["inline", "exchanged"])
-def test_a_source_that_is_also_the_output_survives_a_retry(
-    connect, serve, stack, under_way, size
-):
+def test_a_source_that_is_also_the_output_survives_a_retry(connect, serve, stack, under_way, size):
     server, cuts = serve("--chunk-size=64KiB", "--shared-memory-limit=0"), [size * 3 // 4]
     relay = stack.enter_context(Relay(server.address, cuts, on_cut=lambda _: under_way.wait(60)))
     result = connect(relay.address).reverse_in_place(data=DATA[:size], on_data=under_way.set)

@@ -105,20 +105,33 @@ def test_patches_that_hang_over_an_edge_stack_once_padded(blocking, large):
     padded, corners = large.pad(100, constant_values=7), [(0, 0), (1500, 1000), (700, 30)]
     expected = np.pad(LARGE, 100, constant_values=7)
     expected = np.stack([expected[y : y + 200, x : x + 200] for y, x in corners])
-    assert_same(blocking.stack([padded.lazy[y : y + 200, x : x + 200] for y, x in corners]), expected)
+    assert_same(
+        blocking.stack([padded.lazy[y : y + 200, x : x + 200] for y, x in corners]), expected
+    )
     assert_same(padded.windows(corners, (200, 200)).read(), expected)
 
 
 def values_of(dtype):
     """Every value of a narrow type. Of a wide one, noise and the neighbours of ties and limits."""
     if dtype.itemsize <= 2:
-        return np.arange(2 if dtype == bool else 256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
+        return (
+            np.arange(2 if dtype.kind == "b" else 256**dtype.itemsize)
+            .astype(f"u{dtype.itemsize}")
+            .view(dtype)
+        )
     with np.errstate(all="ignore"):
-        ties = np.ldexp(1 + np.ldexp([[1.0], [3.0]], [-3, -4, -8, -11, -24]), np.arange(-150, 130)[:, None, None])
-        marks = np.concatenate([ties.ravel(), np.ldexp(1.0, np.arange(-150, 130)), [np.inf, 448, 464, 65520]])
+        ties = np.ldexp(
+            1 + np.ldexp([[1.0], [3.0]], [-3, -4, -8, -11, -24]),
+            np.arange(-150, 130)[:, None, None],
+        )
+        marks = np.concatenate(
+            [ties.ravel(), np.ldexp(1.0, np.arange(-150, 130)), [np.inf, 448, 464, 65520]]
+        )
         marks = cast(np.concatenate([marks, -marks]), dtype)
     bits = marks.view(f"u{min(dtype.itemsize, 8)}")
-    return np.concatenate([noise(3000, dtype), marks, (bits + 1).view(dtype), (bits - 1).view(dtype)])
+    return np.concatenate(
+        [noise(3000, dtype), marks, (bits + 1).view(dtype), (bits - 1).view(dtype)]
+    )
 
 
 @pytest.mark.grpc_only
@@ -129,11 +142,23 @@ def test_casts_give_numpys_bits(blocking, name, source):
     for dtype in DTYPES:
         if source.kind != "c" or dtype.kind == "c":
             expected = cast(values, dtype)
-            wrong = np.flatnonzero(tensor.astype(dtype).read().view("V" + str(dtype.itemsize)) != expected.view("V" + str(dtype.itemsize)))
+            wrong = np.flatnonzero(
+                tensor.astype(dtype).read().view("V" + str(dtype.itemsize))
+                != expected.view("V" + str(dtype.itemsize))
+            )
             assert not len(wrong), f"to {dtype}: {values[wrong[:5]]} at {wrong[:5]}"
             # Short rows take another path.
-            rows = tensor.lazy[: len(values) // 4 * 4].reshape(-1, 4).lazy[:, :3].astype(dtype).pad(((0, 0), (0, 1)))
-            assert rows[:, :3].tobytes() == expected[: len(values) // 4 * 4].reshape(-1, 4)[:, :3].tobytes()
+            rows = (
+                tensor.lazy[: len(values) // 4 * 4]
+                .reshape(-1, 4)
+                .lazy[:, :3]
+                .astype(dtype)
+                .pad(((0, 0), (0, 1)))
+            )
+            assert (
+                rows[:, :3].tobytes()
+                == expected[: len(values) // 4 * 4].reshape(-1, 4)[:, :3].tobytes()
+            )
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ def parse_addresses(text: str, wants_tls: bool) -> list[Address]:
 
 def _parse_address(text: str, wants_tls: bool) -> Address:
     if _LOCAL.match(text):
-        raise InvalidArgumentError(f"the address {text!r} is local, and so cannot be one of several")
+        raise InvalidArgumentError(
+            f"the address {text!r} is local, and so cannot be one of several"
+        )
     target, uses_tls, port = text, wants_tls, _BARE_HOST_PORT
     scheme, is_url, rest = text.partition("://")
     if is_url and scheme.lower() in _SCHEMES:

@@ -52,7 +52,9 @@ class AsyncClient:
         out: Array | None = None,
         **options: Unpack[CallOptions],
     ) -> Array:
-        quick = out is None and "on_progress" not in options and quick_read(self._route, source, index)
+        quick = (
+            out is None and "on_progress" not in options and quick_read(self._route, source, index)
+        )
         read = quick or Fetch(self._route, [(source, index)], _sinks.OneArray(out))
         return await self._finish(read, options)
 
@@ -78,7 +80,9 @@ class AsyncClient:
         on_manifest: Callable[[Manifest], object] | None = None,
         **options: Unpack[CallOptions],
     ) -> builtins.list[Array]:
-        return await self._finish(Fetch(self._route, operations, _sinks.Arrays(out), on_manifest), options)
+        return await self._finish(
+            Fetch(self._route, operations, _sinks.Arrays(out), on_manifest), options
+        )
 
     async def stack(
         self,

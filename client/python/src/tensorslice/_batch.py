@@ -31,7 +31,13 @@ class Batch:
     are only described.
     """
 
-    def __init__(self, operations: Iterable[Operation], message: Message, send_data: bool, form: Form = Form.FOLDED_LIST) -> None:
+    def __init__(
+        self,
+        operations: Iterable[Operation],
+        message: Message,
+        send_data: bool,
+        form: Form = Form.FOLDED_LIST,
+    ) -> None:
         self._form = form
         self.message = message
         self.inline_bytes = 0

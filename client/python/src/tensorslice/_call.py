@@ -110,7 +110,9 @@ class Call:
         if self._traceparent:
             fields += field(4, self._traceparent.encode())
         if self._seconds_left < LONGEST_TIMEOUT:
-            fields += v1.LocalCall(timeout_micros=math.ceil(self._seconds_left * 1e6)).SerializeToString()
+            fields += v1.LocalCall(
+                timeout_micros=math.ceil(self._seconds_left * 1e6)
+            ).SerializeToString()
         return fields
 
     def patience(self, last_heard: float) -> float:

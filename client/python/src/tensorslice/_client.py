@@ -55,9 +55,13 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Array:
         """`source[index]`, as a new array, or in `out`, which must have its type and shape."""
-        quick = out is None and "on_progress" not in options and quick_read(self._route, source, index)
+        quick = (
+            out is None and "on_progress" not in options and quick_read(self._route, source, index)
+        )
         if not quick:
-            return self._finish(Fetch(self._route, [(source, index)], _sinks.OneArray(out)), options)
+            return self._finish(
+                Fetch(self._route, [(source, index)], _sinks.OneArray(out)), options
+            )
         for _ in self._converse(quick, options, may_be_left=False):
             pass
         return quick.end()
@@ -86,7 +90,9 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> builtins.list[Array]:
         """A batch in one call, all or nothing. `on_manifest` is called before any data arrives."""
-        return self._finish(Fetch(self._route, operations, _sinks.Arrays(out), on_manifest), options)
+        return self._finish(
+            Fetch(self._route, operations, _sinks.Arrays(out), on_manifest), options
+        )
 
     def stack(
         self,

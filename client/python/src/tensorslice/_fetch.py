@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _wire
 from ._batch import Batch
@@ -53,7 +53,7 @@ class Fetch(Conversation[T]):
         small = batch.byte_bound is not None and batch.byte_bound <= MAX_RUN_BYTES
         self._max_stripes = route.stripes
         self._end = 0  # The bytes from here on are not wanted, unless it is 0.
-        self._stripes: list[Self] = []
+        self._stripes: list[Fetch[T]] = []
         if batch.streamed:
             # A later attempt must send the same bytes.
             arrays = [each.copy() if sink.overwrites(each) else each for each in batch.streamed]

@@ -121,7 +121,11 @@ def encode_index(
 
 def encode_array(array: Array, message: Message) -> None:
     """Fills a Tensor message with integers or booleans."""
-    if array.nbytes > 1 << 20 and array.itemsize == 8 and -(2**31) <= array.min() <= array.max() < 2**31:
+    if (
+        array.nbytes > 1 << 20
+        and array.itemsize == 8
+        and -(2**31) <= array.min() <= array.max() < 2**31
+    ):
         array = array.astype(np.int32)
     message.data_type = _wire.data_type_of(array.dtype)
     message.shape.extend(array.shape)
@@ -193,7 +197,9 @@ def _spans(terms: list[Any], shape: Shape) -> list[Shape]:
         # NumPy lets an empty axis of a mask pass.
         if _is_mask(term) and any(a not in (b, 0) for a, b in zip(term.shape, span, strict=True)):
             own, its = (f"length {s[0]}" if rank == 1 else f"shape {s}" for s in (term.shape, span))
-            raise _refusal(f"a boolean index of {own} is on {'an axis' if rank == 1 else 'axes'} of {its}")
+            raise _refusal(
+                f"a boolean index of {own} is on {'an axis' if rank == 1 else 'axes'} of {its}"
+            )
     return [*spans, shape]
 
 
@@ -217,7 +223,9 @@ def _result_shape(terms: list[Any], spans: list[Shape], mode: Mode) -> Shape:
             common = picked[0] if len(picked) == 1 else np.broadcast_shapes(*picked)
         except ValueError:
             shapes = " and ".join(map(str, picked))
-            raise _refusal(f"index arrays of shapes {shapes} cannot be broadcast together") from None
+            raise _refusal(
+                f"index arrays of shapes {shapes} cannot be broadcast together"
+            ) from None
         place = 0 if mode is Mode.VECTORIZED or _are_apart(_picks(terms)) else place
         shape[place:place] = common
     return (*shape, *spans[-1])

@@ -78,7 +78,9 @@ class QuickPlacement(QuickRun):
             replies = [_wire.parse(v1.StreamResponse, reply) for reply in self._replies]
             (result,) = replies[0].manifest.results
             if (block := self._block) is None:
-                block = np.concatenate([np.frombuffer(each.chunk.data, np.uint8) for each in replies])
+                block = np.concatenate(
+                    [np.frombuffer(each.chunk.data, np.uint8) for each in replies]
+                )
             return np.ndarray(result.shape[:], _wire.dtype_of(result.data_type), block)
         except (ValueError, TypeError, IndexError):
             raise inconsistent_reply("it does not match the batch") from None
@@ -88,7 +90,10 @@ def quick_read(route: Route, source: Any, index: Any) -> QuickRun | None:
     """None means that the read is of another kind, or faulty, and should go the usual way."""
     if isinstance(source, TensorInfo) and (plain := as_plain_text(index, source.shape)):
         sources = _sources_for(source.name, source.version)
-        size, operation = math.prod(plain[1]) * source.dtype.itemsize, _wire.field(3, plain[0].encode())
+        size, operation = (
+            math.prod(plain[1]) * source.dtype.itemsize,
+            _wire.field(3, plain[0].encode()),
+        )
     elif isinstance(source, View) and index is ...:
         sources = _sources_for(source.tensor.name, source.tensor.version)
         size, operation = source.nbytes, source._operation

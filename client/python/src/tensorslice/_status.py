@@ -36,7 +36,7 @@ class Status:
         return not self.reason and self.code in _TRANSPORT_CODES
 
 
-class LocalFailure(RpcError):  # type: ignore[misc]
+class LocalFailure(RpcError):
     """How an attempt over the local transport fails. Its one argument is the Status."""
 
 

@@ -22,7 +22,9 @@ def integers(arguments: tuple[Any, ...]) -> list[int]:
 def transpose(shape: Shape, axes: list[int], message: Message) -> Shape:
     rank = len(shape)
     if axes and sorted(axis + rank * (axis < 0) for axis in axes) != list(range(rank)):
-        raise InvalidArgumentError(f"{tuple(axes)} is no order of the axes of a tensor of rank {rank}")
+        raise InvalidArgumentError(
+            f"{tuple(axes)} is no order of the axes of a tensor of rank {rank}"
+        )
     message.SetInParent()
     message.axes.extend(axes)
     return tuple(shape[axis] for axis in axes) if axes else shape[::-1]
@@ -32,7 +34,9 @@ def reshape(shape: Shape, lengths: list[int], message: Message) -> Shape:
     size, known = math.prod(shape), math.prod(length for length in lengths if length != -1)
     result = [size // known if length == -1 and known else length for length in lengths]
     if lengths.count(-1) > 1 or min(result, default=0) < 0 or math.prod(result) != size:
-        raise InvalidArgumentError(f"cannot reshape {shape}, which has {size} elements, to {tuple(lengths)}")
+        raise InvalidArgumentError(
+            f"cannot reshape {shape}, which has {size} elements, to {tuple(lengths)}"
+        )
     message.SetInParent()
     message.shape.extend(result)
     return tuple(result)
@@ -78,10 +82,13 @@ def windows(shape: Shape, starts: Any, lengths: list[int], message: Message) -> 
     corners = checked_positions(corners) if corners.size else np.empty((0, len(lengths)), np.int64)
     if corners.shape[1:] != (len(lengths),) and (corners.ndim, len(lengths)) != (1, 1):
         raise InvalidArgumentError(
-            f"starts of shape {corners.shape} do not give a corner for windows of shape {tuple(lengths)}"
+            f"starts of shape {corners.shape} do not give a corner for windows of shape "
+            f"{tuple(lengths)}"
         )
     if not 0 < len(lengths) <= len(shape) or min(lengths) < 0:
-        raise InvalidArgumentError(f"windows of shape {tuple(lengths)} do not suit the shape {shape}")
+        raise InvalidArgumentError(
+            f"windows of shape {tuple(lengths)} do not suit the shape {shape}"
+        )
     encode_array(corners, message.starts)
     message.shape.extend(lengths)
     return (len(corners), *lengths, *shape[len(lengths) :])

@@ -45,7 +45,7 @@ class Lazy:
 
 
 class Viewable:
-    """What tensors and views share. Brackets read, unless they are on `lazy`, and the rest defer."""
+    """What tensors and views share. Brackets read, except those of `lazy`, and the rest defer."""
 
     def _as_view(self) -> "View":
         raise NotImplementedError
@@ -65,7 +65,7 @@ class Viewable:
         return Brackets(lambda index: self.lazy.vindex[index]._read_as_numpy(index))
 
     @property
-    def T(self) -> "View":  # noqa: N802
+    def T(self) -> "View":
         return self.transpose()
 
     def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex] | None) -> "View":
@@ -78,12 +78,16 @@ class Viewable:
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(operation, _steps.reshape(view.shape, _steps.integers(shape), step.reshape))
+        return view._then(
+            operation, _steps.reshape(view.shape, _steps.integers(shape), step.reshape)
+        )
 
     def pad(self, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> "View":
         """As `numpy.pad`, with the mode "constant", "edge", "reflect" or "wrap"."""
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(operation, _steps.pad(view.shape, pad_width, mode, constant_values, step.pad))
+        return view._then(
+            operation, _steps.pad(view.shape, pad_width, mode, constant_values, step.pad)
+        )
 
     def astype(self, dtype: DTypeLike) -> "View":
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
@@ -97,7 +101,9 @@ class Viewable:
     def windows(self, starts: ArrayLike, shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
         """Boxes of `shape` on the first axes, stacked. `starts` has a corner for each."""
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(operation, _steps.windows(view.shape, starts, _steps.integers((shape,)), step.windows))
+        return view._then(
+            operation, _steps.windows(view.shape, starts, _steps.integers((shape,)), step.windows)
+        )
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -150,7 +150,7 @@ def field(number: int, value: bytes | memoryview) -> bytes:
     """A field with a length, whose number is below 16."""
     size = len(value)
     if size < 0x80:
-        return b"%c%c%b" % (number << 3 | 2, size, value)
+        return b"%c%c%b" % (number << 3 | 2, size, value)  # type: ignore[str-format]
     header = [number << 3 | 2]
     while size >= 0x80:
         header.append(size & 0x7F | 0x80)
