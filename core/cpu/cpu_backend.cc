@@ -61,14 +61,16 @@ void RunBlocks(const cpu::RowCopy& copy, int64_t min_task_bytes) {
   const int64_t column_cost = std::min(copy.row_unit(), whole.rows.size()) * copy.CellCost();
   const WorkUnits rows(whole.rows.size(), copy.row_unit(), row_cost, min_task_bytes);
   const WorkUnits columns(whole.columns.size(), copy.column_unit(), column_cost, min_task_bytes);
-  const tbb::blocked_range2d<int64_t> all(0, rows.size(), rows.grain(), 0, columns.size(), columns.grain());
+  const tbb::blocked_range2d<int64_t> all(0, rows.size(), rows.grain(), 0, columns.size(),
+                                          columns.grain());
   const auto run = [&](const tbb::blocked_range2d<int64_t>& block) {
     copy.Run({rows.Positions(block.rows()), columns.Positions(block.cols())});
   };
   // Work that fits the caches is over too soon for balancing to pay, and gains if a thread gets the
   // same part each time.
   constexpr int64_t kMaxStaticTasks = 16;
-  if (whole.rows.size() * row_cost / kMaxStaticTasks <= min_task_bytes) return tbb::parallel_for(all, run, tbb::static_partitioner());
+  if (whole.rows.size() * row_cost / kMaxStaticTasks <= min_task_bytes)
+    return tbb::parallel_for(all, run, tbb::static_partitioner());
   tbb::parallel_for(all, run);
 }
 

@@ -100,9 +100,9 @@ void Repeat(const Rows& rows) {
       continue;
     }
     for (int64_t at = 0; at < bytes - kMove; at += kMove) {
- if (bytes > kPrefetchBytes) PrefetchOutput(to + at);
- std::memcpy(to + at, pattern.data(), kMove);
-}
+      if (bytes > kPrefetchBytes) PrefetchOutput(to + at);
+      std::memcpy(to + at, pattern.data(), kMove);
+    }
     std::memcpy(to + bytes - kMove, pattern.data(), kMove);
   }
 }

@@ -46,8 +46,7 @@ absl::Status UnexpectedFrame(FrameKind kind) {
 absl::Status CheckSize(const wire::FrameHeader& header, int64_t max_bytes) {
   if (header.body_bytes <= max_bytes) return absl::OkStatus();
   return Error(ErrorReason::kLimitExceeded, "a frame of kind %d may have %s, not %d bytes",
-               static_cast<uint32_t>(header.kind), FormatBytes(max_bytes),
-               header.body_bytes);
+               static_cast<uint32_t>(header.kind), FormatBytes(max_bytes), header.body_bytes);
 }
 
 }  // namespace
