@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from statistics import geometric_mean, median
+from typing import Any
 
 import grpc
 import numpy as np
@@ -167,7 +168,7 @@ def python_small(rig: Rig, rounds: int) -> Figures:
     """The empty call sends nothing, and parses nothing."""
     with tensorslice.connect(rig.address) as client, grpc.insecure_channel(rig.idle) as channel:
         tensor = client[BULK.name]
-        empty: Callable[[bytes], bytes] = channel.unary_unary("/tensorslice.v1.ComputeService/Run")
+        empty: Any = channel.unary_unary("/tensorslice.v1.ComputeService/Run")
         check("the small call", tensor[77, 100:356].view(np.uint8), rig.bulk[77, 100:356])
         p50 = interleave(
             rounds * 2,
