@@ -11,6 +11,8 @@ endif()
 
 if(TENSORSLICE_BUILD_PROGRAMS)
   find_package(nlohmann_json CONFIG REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 endif()
 
 if(TENSORSLICE_BUILD_SERVICE)
@@ -27,6 +29,7 @@ if(tensorslice_builds_command)
 endif()
 
 if(tensorslice_builds_server)
+  pkg_check_modules(compressors REQUIRED IMPORTED_TARGET blosc liblz4 libzstd)
   find_package(OpenSSL REQUIRED)
   find_package(prometheus-cpp CONFIG REQUIRED)
   find_package(spdlog CONFIG REQUIRED)

@@ -18,6 +18,10 @@ if(NOT TENSORSLICE_CLIENT_ONLY)
     add_subdirectory(opencl)
   endif()
 
+  if(tensorslice_builds_server)
+    add_subdirectory(decode)
+  endif()
+
   # All that it takes to slice in-process.
   add_library(tensorslice_core INTERFACE)
   add_library(tensorslice::core ALIAS tensorslice_core)

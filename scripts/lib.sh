@@ -41,9 +41,10 @@ need_packages() {
 
 # shellcheck disable=SC2120 # Extra packages are optional.
 need_build_packages() {
-  need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libcli11-dev libgrpc++-dev \
-    libhwy-dev libprotobuf-dev libspdlog-dev libssl-dev libtbb-dev nlohmann-json3-dev \
-    ocl-icd-opencl-dev prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc "$@"
+  need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libblosc-dev libcli11-dev \
+    libgrpc++-dev libhwy-dev libisal-dev liblz4-dev libprotobuf-dev libspdlog-dev libssl-dev \
+    libtbb-dev libzstd-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev \
+    protobuf-compiler protobuf-compiler-grpc "$@"
 }
 
 need_micromamba() {
@@ -117,6 +118,8 @@ run_tests() {
   TENSORSLICE_TEST_BIN="$1/bin" pytest
   say "Running the Python client's tests"
   TENSORSLICE_TEST_BIN="$1/bin" pytest tests/python
+  say "Running the tests of file formats"
+  TENSORSLICE_TEST_BIN="$1/bin" pytest tests/formats
 }
 
 # Lets the build directories share compiled objects.

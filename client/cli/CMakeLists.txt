@@ -2,7 +2,7 @@ tensorslice_program(tensorslice
   SOURCES
     arguments.cc command_line.cc element_text.cc excerpt.cc float_text.cc ids.cc local_tensor.cc
     main.cc output_file.cc parser.cc print_tensor.cc progress_bar.cc query_commands.cc
-    report.cc result_sink.cc streams.cc token_file.cc transfer_commands.cc
+    report.cc result_sink.cc streams.cc time_text.cc token_file.cc transfer_commands.cc unpack.cc
     access_flags.cc load_command.cc load_flags.cc
   LIBRARIES
     tensorslice::client tensorslice::format tensorslice::io tensorslice::load tensorslice::process

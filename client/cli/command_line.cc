@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "access_flags.h"
 #include "arguments.h"
 #include "help.h"
@@ -14,6 +16,12 @@
 
 namespace tensorslice::cli {
 namespace {
+
+absl::StatusOr<std::vector<std::string>> SplitNames(const std::string& text) {
+  std::vector<std::string> names = absl::StrSplit(text, ',');
+  for (std::string& name : names) absl::StripAsciiWhitespace(&name);
+  return names;
+}
 
 Argument Positional(std::string name, std::string help) {
   return {.name = std::move(name), .help = std::move(help), .required = true};
@@ -138,12 +146,20 @@ class CommandLine {
 
   void AddStoreCommands() {
     const Syntax put = AddCommand("put", "Store a local file's tensor", help::kPut, [this] {
-      return PutCommand{stored_.name, file_, {.replace = replace_, .if_version = stored_.version}};
+      return PutCommand{
+          stored_.name,
+          file_,
+          {.replace = replace_, .if_version = stored_.version, .dimension_names = dimension_names_},
+          attributes_};
     });
     put.Add(Positional("NAME", "The name to store it under"), Into(stored_.name));
-    put.Add(Positional("FILE", "A .npy or .safetensors file; - is standard input"),
-            Into(file_.path));
-    AddKey(put);
+    put.Add(
+        Positional("FILE", "Such as a .npy, .npz, .safetensors or .pt file; - is standard input"),
+        Into(file_.path));
+    AddFileOptions(put);
+    put.Add({"--dims", "The names of its axes, such as time,y,x", "NAMES"},
+            Into(dimension_names_, SplitNames));
+    put.Add({"--attrs", "Its attributes; by default those in the file", "JSON"}, Into(attributes_));
     put.AddFlag("--replace", "Replace an earlier upload of that name", replace_);
     AddIfVersion(put, "Replace only this version");
 
@@ -152,8 +168,8 @@ class CommandLine {
     list.Add({"PREFIX", "List only names that start with this"}, Into(stored_.name));
     list.AddFlag("--skipped", "List what cannot be served instead, with the reasons", skipped_);
 
-    const Syntax info = AddCommand("info", "Show a tensor's type, shape and version", help::kInfo,
-                                   [this] { return InfoCommand{stored_.name}; });
+    const Syntax info = AddCommand("info", "Show a tensor's type, shape, version and attributes",
+                                   help::kInfo, [this] { return InfoCommand{stored_.name}; });
     info.Add(Positional("NAME", "A stored tensor"), Into(stored_.name));
 
     const Syntax remove = AddCommand("rm", "Remove an uploaded tensor", help::kRemove,
@@ -202,17 +218,20 @@ class CommandLine {
 
   absl::StatusOr<Command> MakeSlice(Operation slice) const {
     if (!stored_.name.starts_with('@')) {
-      if (file_.key) return absl::InvalidArgumentError("--key needs a SOURCE that is an @FILE");
+      if (file_.key || file_.raw)
+        return absl::InvalidArgumentError(
+            absl::StrFormat("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw"));
       return SliceCommand{stored_, std::move(slice), output_};
     }
     if (!stored_.version.empty()) {
       return absl::InvalidArgumentError("--if-version needs a SOURCE that is stored");
     }
-    return SliceCommand{LocalFile{stored_.name.substr(1), file_.key}, std::move(slice), output_};
+    return SliceCommand{LocalFile{stored_.name.substr(1), file_.key, file_.raw}, std::move(slice),
+                        output_};
   }
 
   void AddSliceOptions(const Syntax& syntax) {
-    AddKey(syntax);
+    AddFileOptions(syntax);
     AddIfVersion(syntax, "Fail unless the stored source has this version");
     AddOutputOptions(syntax);
   }
@@ -225,8 +244,11 @@ class CommandLine {
     syntax.AddFlag("--dry-run", "Only print the result's type and shape", output_.dry_run);
   }
 
-  void AddKey(const Syntax& syntax) {
-    syntax.Add({"--key", "Which tensor of a local .safetensors file", "KEY"}, Into(file_.key));
+  void AddFileOptions(const Syntax& syntax) {
+    syntax.Add({"--key", "Which tensor of a local file, such as run/model/weight", "KEY"},
+               Into(file_.key));
+    syntax.Add({"--raw", "The layout of a local file that has no header", "TYPE[:SHAPE[:OFFSET]]"},
+               Into(file_.raw, format::RawLayout::Parse));
   }
 
   void AddIfVersion(const Syntax& syntax, const char* help) {
@@ -255,6 +277,8 @@ class CommandLine {
   Range range_;
   std::optional<DataType> range_type_;
   bool replace_ = false;
+  std::vector<std::string> dimension_names_;
+  std::optional<std::string> attributes_;
   bool skipped_ = false;
 };
 

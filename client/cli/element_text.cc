@@ -1,15 +1,16 @@
 #include "element_text.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "float_text.h"
+#include "tensorslice/cast.h"
+#include "time_text.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -20,32 +21,16 @@ uint64_t LoadBits(std::span<const std::byte> bytes, int64_t position, int width)
   return bits;
 }
 
-double DecodeFloat(uint64_t bits, DataType type) {
-  if (type == DataType::kFloat64) return std::bit_cast<double>(bits);
-  const TypeTraits& traits = TraitsOf(type);
-  const int fraction_bits = traits.bytes * 8 - 1 - traits.exponent_bits;
-  const int64_t one = int64_t{1} << fraction_bits;
-  const int top_exponent = (1 << traits.exponent_bits) - 1;
-  const int64_t fraction = static_cast<int64_t>(bits) & (one - 1);
-  const int exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
-  const double sign = bits >> (traits.bytes * 8 - 1) != 0 ? -1 : 1;
-
-  // In float8_e4m3fn, only the very last pattern of the top exponent is not an ordinary number.
-  if (exponent == top_exponent && (type != DataType::kFloat8E4m3fn || fraction == one - 1)) {
-    using Limits = std::numeric_limits<double>;
-    return fraction == 0 ? sign * Limits::infinity() : Limits::quiet_NaN();
-  }
-  const auto significand = static_cast<double>(exponent == 0 ? fraction : one + fraction);
-  return sign * std::ldexp(significand, std::max(exponent, 1) - top_exponent / 2 - fraction_bits);
-}
-
 // Returns every `step`th float of `bytes` from position `first` on.
 std::vector<double> DecodeFloats(std::span<const std::byte> bytes, DataType type, int first = 0,
                                  int step = 1) {
   const int width = ByteWidth(type);
   std::vector<double> values;
   for (int64_t i = first; i < std::ssize(bytes) / width; i += step) {
-    values.push_back(DecodeFloat(LoadBits(bytes, i, width), type));
+    Cast(type, DataType::kFloat64, bytes.subspan(i * width, width),
+         reinterpret_cast<std::byte*>(&values.emplace_back()));
+    if (std::isnan(values.back()))
+      values.back() = std::abs(values.back());  // Its sign is not shown.
   }
   return values;
 }
@@ -93,6 +78,41 @@ ElementText StyleComplex(const TensorSpec& spec, std::span<const std::byte> byte
   };
 }
 
+// Dates are quoted, and differences are plain counts.
+ElementText StyleTimes(const TensorSpec& spec, std::span<const std::byte> bytes) {
+  const auto text = [bytes, type = spec.type(), is_alone = spec.rank() == 0](int64_t i) {
+    const auto count = static_cast<int64_t>(LoadBits(bytes, i, sizeof(int64_t)));
+    if (is_alone) return FormatTime(count, type);
+    const bool is_count = TraitsOf(type).kind == TypeKind::kTimedelta && count != INT64_MIN;
+    return is_count ? std::to_string(count) : "'" + FormatTime(count, type) + "'";
+  };
+  // NumPy measures only the earliest and the latest, and NaT.
+  int64_t earliest = -1;
+  int64_t latest = -1;
+  size_t width = 0;
+  const auto at = [&](int64_t i) {
+    return static_cast<int64_t>(LoadBits(bytes, i, sizeof(int64_t)));
+  };
+  for (int64_t i = 0; i < spec.element_count(); ++i) {
+    if (at(i) == INT64_MIN) width = text(i).size();
+    if (at(i) != INT64_MIN && (earliest < 0 || at(i) < at(earliest))) earliest = i;
+    if (at(i) != INT64_MIN && (latest < 0 || at(i) > at(latest))) latest = i;
+  }
+  if (earliest >= 0) width = std::max({width, text(earliest).size(), text(latest).size()});
+  return [=](int64_t i) { return absl::StrFormat("%*s", static_cast<int>(width), text(i)); };
+}
+
+ElementText StylePairs(std::span<const std::byte> bytes) {
+  const auto value = [](unsigned code) {
+    constexpr std::array kMagnitudes = {0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+    return (code & 8U) != 0 ? -kMagnitudes[code & 7U] : kMagnitudes[code & 7U];
+  };
+  return [=](int64_t i) {
+    const auto pair = std::to_integer<unsigned>(bytes[i]);
+    return absl::StrFormat("(%g, %g)", value(pair), value(pair >> 4U));
+  };
+}
+
 }  // namespace
 
 ElementText StyleElements(const TensorSpec& spec, std::span<const std::byte> bytes) {
@@ -104,6 +124,11 @@ ElementText StyleElements(const TensorSpec& spec, std::span<const std::byte> byt
       return StyleIntegers(spec, bytes);
     case TypeKind::kFloat:
       return StyleFloats(spec, bytes);
+    case TypeKind::kPacked:
+      return StylePairs(bytes);
+    case TypeKind::kDatetime:
+    case TypeKind::kTimedelta:
+      return StyleTimes(spec, bytes);
     case TypeKind::kComplex:
       break;
   }

@@ -69,6 +69,7 @@ inline constexpr const char* kRange = R"(Examples:
 inline constexpr const char* kPut = R"(Examples:
   tensorslice put scans/a a.npy
   tensorslice put head model.safetensors --key lm_head.weight --replace
+  tensorslice put tokens train.bin --raw uint16 --dims position --attrs '{"tokenizer": "gpt2"}'
   gunzip -c b.npy.gz | tensorslice put scans/b -
 )";
 

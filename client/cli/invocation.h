@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/time/time.h"
+#include "format/raw.h"
 #include "load/options.h"
 #include "tensorslice/batch.h"
 #include "tensorslice/catalog.h"
@@ -14,8 +15,9 @@
 namespace tensorslice::cli {
 
 struct LocalFile {
-  std::string path;                // "-" is standard input.
-  std::optional<std::string> key;  // Which tensor of a .safetensors file.
+  std::string path;                      // "-" is standard input.
+  std::optional<std::string> key;        // Which tensor of a file that has several.
+  std::optional<format::RawLayout> raw;  // If set, the file is only elements.
 };
 
 // Where a result goes. By default it is printed.
@@ -40,6 +42,7 @@ struct PutCommand {
   std::string name;
   LocalFile file;
   UploadOptions upload;
+  std::optional<std::string> attributes;  // By default they are the file's.
 };
 
 struct ListCommand {

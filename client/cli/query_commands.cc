@@ -29,7 +29,7 @@ absl::Status Run(const ListCommand& command, const Context& context) {
 
 absl::Status Run(const InfoCommand& command, const Context& context) {
   TS_ASSIGN_OR_RETURN(const TensorInfo tensor,
-                      context.client.Info(command.name, context.MakeCallOptions()));
+                      context.client.Describe(command.name, context.MakeCallOptions()));
   Report(tensor, context.settings.json);
   return absl::OkStatus();
 }

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <iostream>
-#include <iterator>
 #include <nlohmann/json.hpp>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "format/attributes.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/text.h"
 
@@ -20,12 +21,25 @@ std::string Dump(const Json& value) {
   return value.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
+// NaN and the infinities, which JSON lacks, become strings.
+Json AttributesOf(const TensorInfo& tensor) {
+  const std::string text = tensor.attributes.value_or("");
+  if (text.empty() || !format::CheckAttributes(text).ok()) return {};
+  return Json::parse(format::QuoteBareWords(text));
+}
+
 Json ToJson(const TensorInfo& tensor) {
-  return {{"name", tensor.name},
-          {"dtype", NameOf(tensor.spec.type())},
-          {"shape", tensor.spec.shape()},
-          {"bytes", tensor.spec.byte_count()},
-          {"version", tensor.version}};
+  Json fields = {{"name", tensor.name},
+                 {"dtype", NameOf(tensor.spec.type())},
+                 {"shape", tensor.spec.shape()},
+                 {"bytes", tensor.spec.byte_count()},
+                 {"version", tensor.version}};
+  if (tensor.weak_version) fields["weak_version"] = true;
+  if (!tensor.dimension_names.empty()) fields["dims"] = tensor.dimension_names;
+  if (!tensor.chunk_shape.empty()) fields["chunks"] = tensor.chunk_shape;
+  if (Json attributes = AttributesOf(tensor); !attributes.empty())
+    fields["attrs"] = std::move(attributes);
+  return fields;
 }
 
 Json ToJson(const StoreProblem& problem) {
@@ -72,15 +86,28 @@ void Report(const TensorInfo& tensor, bool json) {
   PrintField("dtype", NameOf(tensor.spec.type()));
   PrintField("shape", FormatShape(tensor.spec.shape()));
   PrintField("size", FormatBytes(tensor.spec.byte_count()));
-  PrintField("version", tensor.version);
+  PrintField("version", tensor.version + (tensor.weak_version ? " (of its metadata alone)" : ""));
+  if (!tensor.dimension_names.empty())
+    PrintField("dims", absl::StrJoin(tensor.dimension_names, ", "));
+  if (!tensor.chunk_shape.empty()) PrintField("chunks", FormatShape(tensor.chunk_shape));
+  const Json attributes = AttributesOf(tensor);
+  for (std::string_view label = "attrs"; const auto& attribute : attributes.items()) {
+    constexpr size_t kMaxShownBytes = 200;
+    PrintField(std::exchange(label, ""),
+               Escape(attribute.key() + " = " + attribute.value().dump(), kMaxShownBytes));
+  }
 }
 
 void Report(const Listing& listing, bool json) {
   // A folder may hold any number of other files, so those are only counted.
   std::vector<StoreProblem> faults;
-  std::ranges::copy_if(listing.problems, std::back_inserter(faults), [](const auto& problem) {
-    return DetailsOf(problem.error).reason != ErrorReason::kUnsupportedFormat;
-  });
+  std::vector<StoreProblem> hidden;  // These names are served, from another file.
+  for (const StoreProblem& problem : listing.problems) {
+    if (DetailsOf(problem.error).reason == ErrorReason::kUnsupportedFormat) continue;
+    const bool is_served =
+        std::ranges::binary_search(listing.tensors, problem.name, {}, &TensorInfo::name);
+    (is_served && !json ? hidden : faults).push_back(problem);
+  }
   if (json) {
     std::cout << Dump({{"tensors", ToJson(listing.tensors)},
                        {"problems", ToJson(faults)},
@@ -92,6 +119,12 @@ void Report(const Listing& listing, bool json) {
   for (const auto& [name, error] : faults) {
     std::cerr << absl::StrFormat("tensorslice: %s cannot be served: %s\n", Quote(name),
                                  Escape(std::string(error.message())));
+  }
+  if (!hidden.empty()) {
+    std::cerr << absl::StrFormat(
+        "tensorslice: %s%s: %s\n", Quote(hidden.front().name),
+        hidden.size() > 1 ? absl::StrFormat(", like %d more", hidden.size() - 1) : "",
+        Escape(std::string(hidden.front().error.message())));
   }
   if (listing.problems.empty()) return;
   std::cerr << absl::StrFormat(

@@ -111,8 +111,16 @@ absl::Status Run(const RangeCommand& command, const Context& context) {
 
 absl::Status Run(const PutCommand& command, const Context& context) {
   TS_ASSIGN_OR_RETURN(const LocalTensor local, LocalTensor::Open(command.file));
+  UploadOptions upload = command.upload;
+  if (!command.attributes && !local.labels().attributes)
+    return Error(ErrorReason::kLimitExceeded,
+                 "the file's attributes pass the limit of %s; --attrs '{}' leaves them out",
+                 FormatBytes(kMaxAttributeBytes));
+  upload.attributes = command.attributes ? *command.attributes : *local.labels().attributes;
+  if (upload.attributes == "{}") upload.attributes.clear();
+  if (upload.dimension_names.empty()) upload.dimension_names = local.labels().dimension_names;
   const auto put = [&](const CallOptions& options) {
-    return context.client.Put(command.name, local.view(), command.upload, options);
+    return context.client.Put(command.name, local.view(), upload, options);
   };
   TS_ASSIGN_OR_RETURN(const TensorInfo stored, WithProgress<TensorInfo>(context, &local, put));
   Report(stored, context.settings.json);

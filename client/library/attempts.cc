@@ -85,9 +85,13 @@ absl::StatusOr<absl::Duration> Attempts::PauseAfter(const grpc::Status& failure)
   const bool broken = IsBrokenConnection(failure);
   if (broken) error = WithContext(error, "no answer from " + servers_.description());
   const ErrorDetails details = DetailsOf(error);
-  if (details.reason == ErrorReason::kMalformedMessage &&
-      absl::StrContains(error.message(), "unknown field 8 in tensorslice.v1.Operation"))
-    return WithContext(error, "the server lacks the feature 'views'");
+  for (const auto& [message, feature] :
+       {std::pair("Operation", "views"), {"UploadHeader", "labels"}}) {
+    if (details.reason == ErrorReason::kMalformedMessage &&
+        absl::StrContains(error.message(),
+                          absl::StrFormat(" in tensorslice.v1.%s; is the server older", message)))
+      return WithContext(error, absl::StrFormat("the server lacks the feature '%s'", feature));
+  }
   if (broken ? !conversation_.is_repeatable()
              : !details.retry_delay && details.reason != ErrorReason::kOverloaded)
     return error;

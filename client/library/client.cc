@@ -89,11 +89,29 @@ absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
   request.set_page_size(query.page_size);
   request.set_page_token(query.page_token);
   request.set_include_skipped(include_skipped);
+  const auto ask = [&] {
+    return CallForReply<v1::ListTensorsResponse>(
+        connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options);
+  };
+  TS_ASSIGN_OR_RETURN(auto reply, ask());
+  if (reply.has_newer_types()) {  // An older server would have refused the field.
+    request.set_last_known_type(v1::DataType_MAX);
+    TS_ASSIGN_OR_RETURN(reply, ask());
+  }
+  return wire::FromProto(reply);
+}
+
+absl::StatusOr<TensorInfo> AskAbout(Connection& connection, std::string_view name,
+                                    bool large_attributes, const CallOptions& options) {
+  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
+  v1::GetTensorInfoRequest request;
+  request.set_name(std::string(name));
+  request.set_large_attributes(large_attributes);
   TS_ASSIGN_OR_RETURN(
       const auto reply,
-      CallForReply<v1::ListTensorsResponse>(
-          connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options));
-  return wire::FromProto(reply);
+      CallForReply<v1::GetTensorInfoResponse>(
+          connection, {"/tensorslice.v1.StoreService/GetTensorInfo"}, request, options));
+  return wire::FromProto(reply.tensor());
 }
 
 absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
@@ -189,6 +207,12 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
   header.set_replace(upload.replace);
   header.set_if_version(upload.if_version);
   header.set_id(upload.id.empty() ? RandomId() : upload.id);
+  for (const std::string& dimension : upload.dimension_names) {
+    TS_RETURN_IF_ERROR(wire::CheckText("dimension name", dimension));
+    header.add_dimension_names(dimension);
+  }
+  TS_RETURN_IF_ERROR(wire::CheckText("JSON of the attributes", upload.attributes));
+  header.set_attributes(upload.attributes);
   TS_ASSIGN_OR_RETURN(
       const auto reply,
       CallForReply<v1::UploadResponse>(
@@ -198,14 +222,14 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
 }
 
 absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions& options) const {
-  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
-  v1::GetTensorInfoRequest request;
-  request.set_name(std::string(name));
-  TS_ASSIGN_OR_RETURN(
-      const auto reply,
-      CallForReply<v1::GetTensorInfoResponse>(
-          *connection_, {"/tensorslice.v1.StoreService/GetTensorInfo"}, request, options));
-  return wire::FromProto(reply.tensor());
+  return AskAbout(*connection_, name, /*large_attributes=*/false, options);
+}
+
+absl::StatusOr<TensorInfo> Client::Describe(std::string_view name,
+                                            const CallOptions& options) const {
+  absl::StatusOr<TensorInfo> info = Info(name, options);
+  if (!info.ok() || info->attributes) return info;
+  return AskAbout(*connection_, name, /*large_attributes=*/true, options);
 }
 
 absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& options) const {

@@ -15,7 +15,7 @@ constexpr size_t kMaxKeyBlockBytes = size_t{64} << 10U;
 
 // These include what the containers and the allocator add.
 constexpr int64_t kBytesOfAnEntry = sizeof(Contents::Entry) + 2;
-constexpr int64_t kBytesOfAValue = 512;
+constexpr int64_t kBytesOfAValue = 640;
 
 template <typename T>
 void AppendBytes(const T& value, std::string& text) {
@@ -27,7 +27,7 @@ void AppendBytes(const T& value, std::string& text) {
 Contents Contents::Of(const StoredTensor& tensor, std::string upload_id) {
   Contents contents;
   contents.entries_.emplace_back().byte_offset_ = tensor.byte_offset;
-  contents.values_.emplace_back(tensor.layout);
+  contents.values_.emplace_back(tensor);
   contents.upload_id_ = std::move(upload_id);
   return contents;
 }
@@ -49,7 +49,10 @@ const std::string* Contents::ShardOf(const Entry& entry) const {
 absl::StatusOr<StoredTensor> Contents::TensorOf(const Entry& entry) const {
   assert(ShardOf(entry) == nullptr);
   if (const auto* error = std::get_if<absl::Status>(&values_[entry.value_])) return *error;
-  return StoredTensor{std::get<Layout>(values_[entry.value_]), entry.byte_offset_};
+  StoredTensor tensor = std::get<StoredTensor>(values_[entry.value_]);
+  tensor.byte_offset = entry.byte_offset_;
+  if (tensor.labels == nullptr) tensor.labels = labels_;
+  return tensor;
 }
 
 absl::Status Contents::Builder::AddTensor(std::string_view key,
@@ -64,7 +67,11 @@ absl::Status Contents::Builder::AddTensor(std::string_view key,
   AppendBytes(layout.axis_order, identity);
   AppendBytes(layout.byte_order, identity);
   for (const int64_t length : layout.spec.shape()) AppendBytes(length, identity);
-  return Add(key, tensor->byte_offset, identity, [&] { return layout; });
+  if (tensor->labels || tensor->packing || tensor->chunking) {
+    TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAValue));
+    identity = "unshared " + std::to_string(contents_.values_.size());
+  }
+  return Add(key, tensor->byte_offset, identity, [&] { return *tensor; });
 }
 
 // A shard has no offset, so that field keeps the order in which keys were added.

@@ -1,30 +1,73 @@
 #include "format/formats.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
 #include <cassert>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "format/npy.h"
+#include "format/raw.h"
+#include "format/readers.h"
 #include "format/safetensors.h"
 #include "format/shard_index.h"
 #include "format/upload.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::format {
 namespace {
 
-constexpr auto kFormats = std::to_array<Format>({
-    {kUploadSuffix, ReadUpload},
-    {".npy", ReadNpy},
-    {".safetensors.index.json", ReadShardIndex, true, ".safetensors"},
-    {".safetensors.index", ReadShardIndex, true, ".safetensors", ".json"},
-    {".safetensors", ReadShardIndex, true, ".safetensors", ".index.json"},
-    {".safetensors", ReadSafetensors, true},
-});
+std::vector<Format> BuiltInFormats() {
+  using enum Naming;
+  using enum Rank;
+  return {
+      {std::string(kUploadSuffix), ReadUpload},
+      {".npy", ReadNpy},
+      {".safetensors.index.json", ReadShardIndex, kStemAndKey, kFirst, ".safetensors"},
+      {".safetensors.index", ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".json"},
+      {".safetensors", ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".index.json"},
+      {".safetensors", ReadSafetensors, kStemAndKey},
+      {".npz", ReadNpz, kEither, kSecond},
+      {".pt", ReadPytorch, kEither, kSecond},
+      {".pth", ReadPytorch, kEither, kSecond},
+      {".pth.tar", ReadPytorch, kEither, kSecond},
+      {".ckpt", ReadPytorch, kEither, kSecond},
+      {".bin.index.json", ReadShardIndex, kStemAndKey, kSecond, ".bin"},
+      {".bin.index", ReadShardIndex, kStemAndKey, kSecond, ".bin", ".json"},
+      {".bin", ReadShardIndex, kStemAndKey, kSecond, ".bin", ".index.json"},
+      {".bin", ReadBin, kEither, kSecond},
+      {.suffix = ".idx",
+       .read = ReadMegatronIndex,
+       .naming = kEither,
+       .rank = kSecond,
+       .data_suffix = ".bin"},
+  };
+}
+
+// Returns the stem of a file whose name, in lower case, is `lower`, if the name fits the row.
+std::optional<std::string> StemFor(const Format& format, std::string_view file_name,
+                                   std::string_view lower) {
+  if (!lower.ends_with(format.after_variant)) return std::nullopt;
+  lower.remove_suffix(format.after_variant.size());
+  const size_t variant_at = format.after_variant.empty() ? lower.size() : lower.rfind('.');
+  if (variant_at <= format.suffix.size() || variant_at > lower.size() ||
+      !lower.substr(0, variant_at).ends_with(format.suffix)) {
+    return std::nullopt;
+  }
+  if (format.suffix.empty()) return std::filesystem::path(file_name).stem();
+  return std::string(file_name.substr(0, variant_at - format.suffix.size()))
+      .append(file_name.substr(variant_at, lower.size() - variant_at));
+}
+
+bool MatchesGlob(const std::string& glob, std::string_view folder, std::string_view file_name) {
+  const std::string path =
+      std::string(glob.find('/') != std::string::npos ? folder : "").append(file_name);
+  return fnmatch(glob.c_str(), path.c_str(), FNM_CASEFOLD) == 0;
+}
 
 struct ForeignFormat {
   std::string_view extensions;  // A space follows each.
@@ -32,70 +75,87 @@ struct ForeignFormat {
 };
 
 constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
-    {".pt .pth .ckpt ", "is a PyTorch checkpoint"},
-    {".npz ", "is a NumPy archive"},
-    {".bin .raw .dat ", "may be raw data, with no type or shape"},
+    {".raw .dat ", "may be raw data, whose type --raw can declare"},
     {".h5 .hdf5 .h5ad ", "is an HDF5 file"},
     {".nc .nc4 ", "is a netCDF file"},
-    {".zarr ", "is a Zarr store"},
     {".gz .zst .zip .tar ", "is compressed or archived"},
 });
 
 }  // namespace
 
-std::span<const Format> Formats() { return kFormats; }
+absl::StatusOr<Format> DeclareRawFormat(std::string_view declaration) {
+  const size_t equals = declaration.rfind('=');
+  if (equals == 0 || equals == std::string_view::npos)
+    return Error(ErrorReason::kInvalidName, "%s is not GLOB=TYPE[:SHAPE[:OFFSET]]",
+                 Quote(declaration));
+  TS_ASSIGN_OR_RETURN(const RawLayout layout, RawLayout::Parse(declaration.substr(equals + 1)));
+  std::string glob(declaration.substr(0, equals));
+  absl::StripAsciiWhitespace(&glob);
+  for (const std::string_view anywhere : {"./", "**/"}) {
+    if (glob.starts_with(anywhere)) glob.erase(0, anywhere.size());
+  }
+  if (glob.starts_with('/'))
+    return Error(ErrorReason::kInvalidName, "%s must be a path within the data directory",
+                 Quote(glob));
+  // Without an extension of its own, its files are found only by listing their folder.
+  std::string suffix = absl::AsciiStrToLower(std::filesystem::path(glob).extension().native());
+  if (suffix.find_first_of("*?[]\\") != std::string::npos) suffix.clear();
+  return Format{.suffix = std::move(suffix),
+                .read = [layout](const HeaderSource& file) { return layout.Read(file); },
+                .rank = Rank::kSecond,
+                .glob = std::move(glob)};
+}
 
-const Format& FormatWithSuffix(std::string_view suffix) {
-  const auto* found = std::ranges::find_if(kFormats, [&](const Format& format) {
-    return format.suffix == suffix && format.after_variant.empty();
+FormatTable::FormatTable(std::span<const Format> declared) : rows_(BuiltInFormats()) {
+  rows_.insert(std::ranges::find(rows_, Rank::kSecond, &Format::rank), declared.begin(),
+               declared.end());
+}
+
+const Format& FormatTable::WithSuffix(std::string_view suffix) const {
+  const auto found = std::ranges::find_if(rows_, [&](const Format& format) {
+    return format.suffix == suffix && format.after_variant.empty() && format.glob.empty();
   });
-  assert(found != kFormats.end());
+  assert(found != rows_.end());
   return *found;
 }
 
-std::optional<FileName> SplitFileName(std::string_view file_name) {
+std::optional<FileName> FormatTable::Split(std::string_view folder,
+                                           std::string_view file_name) const {
   const std::string lower = absl::AsciiStrToLower(std::string(file_name));
-  for (const Format& format : kFormats) {
-    std::string_view rest = lower;
-    if (!rest.ends_with(format.after_variant)) continue;
-    rest.remove_suffix(format.after_variant.size());
-    const size_t variant_at = format.after_variant.empty() ? rest.size() : rest.rfind('.');
-    if (variant_at <= format.suffix.size() || variant_at > rest.size() ||
-        !rest.substr(0, variant_at).ends_with(format.suffix)) {
-      continue;
-    }
-    std::string stem(file_name.substr(0, variant_at - format.suffix.size()));
-    return FileName{&format, stem.append(file_name.substr(variant_at, rest.size() - variant_at))};
+  for (const Format& format : rows_) {
+    std::optional<std::string> stem = StemFor(format, file_name, lower);
+    if (stem && (format.glob.empty() || MatchesGlob(format.glob, folder, file_name)))
+      return FileName{&format, *std::move(stem)};
   }
   return std::nullopt;
 }
 
-std::vector<std::string> FileNamesFor(const std::string& stem, const Format& format) {
+std::vector<std::string> FormatTable::FileNamesFor(std::string_view folder, const std::string& stem,
+                                                   const Format& format) const {
   const size_t variant_at = format.after_variant.empty() ? stem.size() : stem.rfind('.');
   if (variant_at == std::string::npos) return {};
   const auto spell = [&](const std::string& suffix, const std::string& after_variant) {
     return stem.substr(0, variant_at) + suffix + stem.substr(variant_at) + after_variant;
   };
-  const std::string suffix(format.suffix);
   const std::string after_variant(format.after_variant);
-  const std::string lower = spell(suffix, after_variant);
+  const std::string lower = spell(format.suffix, after_variant);
   // The stem can make it the name of another format, as "a.tensor" does.
-  if (const auto split = SplitFileName(lower); !split || split->format != &format) return {};
-  return {lower, spell(absl::AsciiStrToUpper(suffix), absl::AsciiStrToUpper(after_variant))};
-}
-
-bool IsForeignDirectory(std::string_view path) {
-  return absl::EndsWithIgnoreCase(std::string(path), ".zarr/");
+  if (const auto split = Split(folder, lower);
+      !split || split->format != &format || split->stem != stem)
+    return {};
+  if (format.rank == Rank::kSecond) return {lower};
+  return {lower, spell(absl::AsciiStrToUpper(format.suffix), absl::AsciiStrToUpper(after_variant))};
 }
 
 absl::Status WhyNotRead(std::string_view path) {
-  const std::filesystem::path file = path.ends_with('/') ? path.substr(0, path.size() - 1) : path;
+  const std::filesystem::path file = path;
   const std::string word = absl::AsciiStrToLower(file.extension().native()) + ' ';
   const auto* known = std::ranges::find_if(kForeignFormats, [&](const ForeignFormat& format) {
     return word.size() > 1 && format.extensions.find(word) != std::string_view::npos;
   });
   return Error(ErrorReason::kUnsupportedFormat,
-               "%s %s; this server reads .npy and .safetensors files", Quote(path),
+               "%s %s; this server reads .npy, .npz, .safetensors, PyTorch, token and Zarr files",
+               Quote(path),
                known != kForeignFormats.end() ? known->remark : "is in another format");
 }
 

@@ -33,7 +33,8 @@ HeaderSource::HeaderSource(std::span<const std::byte> file)
       }) {}
 
 absl::Status HeaderSource::Require(int64_t offset, int64_t bytes) const {
-  if (offset <= size_ && bytes <= size_ - offset) return absl::OkStatus();
+  if (offset >= 0 && bytes >= 0 && offset <= size_ && bytes <= size_ - offset)
+    return absl::OkStatus();
   return Error(ErrorReason::kDamagedFile, "the file is cut short: it has %d bytes and needs %d",
                size_, static_cast<uint64_t>(offset) + static_cast<uint64_t>(bytes));
 }
@@ -43,6 +44,11 @@ absl::StatusOr<std::string> HeaderSource::Read(int64_t offset, int64_t bytes) co
   std::string text(bytes, '\0');
   TS_RETURN_IF_ERROR(read_(offset, std::as_writable_bytes(std::span(text))));
   return text;
+}
+
+absl::Status HeaderSource::ReadInto(int64_t offset, std::span<std::byte> out) const {
+  TS_RETURN_IF_ERROR(Require(offset, std::ssize(out)));
+  return read_(offset, out);
 }
 
 absl::StatusOr<std::string> HeaderSource::ReadStart() const {

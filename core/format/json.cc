@@ -41,7 +41,8 @@ class TextBlocks final : public std::streambuf {
     constexpr int64_t kBlockBytes = 16 << 10;
     constexpr int64_t kCopies = 6;  // The parser has two that grow by doubling, and so may we.
     const int64_t bytes = std::min(kBlockBytes, end_ - next_);
-    if ((stretch_ += bytes) > longest_) {
+    stretch_ += bytes;
+    if (stretch_ > longest_) {
       TS_RETURN_IF_ERROR(file_.Reserve(kCopies * (stretch_ - longest_)));
       longest_ = stretch_;
     }

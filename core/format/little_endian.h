@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -13,7 +12,7 @@ namespace tensorslice::format {
 // `field` has at most eight bytes.
 inline uint64_t DecodeLittleEndian(std::string_view field) {
   uint64_t value = 0;
-  std::memcpy(&value, field.data(), field.size());
+  field.copy(reinterpret_cast<char*>(&value), sizeof(value));
   return value;
 }
 

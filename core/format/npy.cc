@@ -28,7 +28,12 @@ std::optional<std::string> TypeCode(const TypeTraits& traits) {
       return code('u');
     case TypeKind::kComplex:
       return code('c');
+    case TypeKind::kDatetime:
+    case TypeKind::kTimedelta:
+      return code(traits.kind == TypeKind::kDatetime ? 'M' : 'm')
+          .append(traits.name.substr(traits.name.find("64") + 2));
     case TypeKind::kFloat:
+    case TypeKind::kPacked:
       if (traits.bytes > 1 && traits.type != DataType::kBfloat16) return code('f');
   }
   return std::nullopt;
@@ -37,8 +42,8 @@ std::optional<std::string> TypeCode(const TypeTraits& traits) {
 std::string_view DescribeUnsupported(std::string_view code) {
   if (code.starts_with('O')) return "an object array";
   if (code.starts_with('U') || code.starts_with('S')) return "a string array";
-  if (code.starts_with('M')) return "a date array";
-  if (code.starts_with('m')) return "a time difference array";
+  if (code.starts_with('M') || code.starts_with('m'))
+    return "an array of times in multiples of a unit";
   if (code.starts_with('V') || code == "f1") {
     return "an untyped array (NumPy saves bfloat16 and float8 so: use .safetensors for them)";
   }
@@ -46,17 +51,6 @@ std::string_view DescribeUnsupported(std::string_view code) {
     return "a long double array";
   }
   return "an array of unknown type";
-}
-
-absl::StatusOr<DataType> ParseType(std::string_view descr) {
-  std::string_view code = descr;
-  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  if (code == "?") return DataType::kBool;
-  for (const TypeTraits& traits : kDataTypes) {
-    if (TypeCode(traits) == code) return traits.type;
-  }
-  return Error(ErrorReason::kUnsupportedType, "the type %s is not supported: it is %s",
-               Quote(descr), DescribeUnsupported(code));
 }
 
 // Parses the one shape of Python literal that a header is.
@@ -76,12 +70,11 @@ class DictionaryParser {
       return Error(ErrorReason::kDamagedFile, "the .npy header lacks the key '%s'",
                    !descr_ ? "descr" : (!order_ ? "fortran_order" : "shape"));
     }
-    TS_ASSIGN_OR_RETURN(const DataType type, ParseType(*descr_));
-    auto spec = TensorSpec::Make(type, *shape_);
+    TS_ASSIGN_OR_RETURN(const StoredType element, ParseNumpyType(*descr_));
+    auto spec = TensorSpec::Make(element.type, *shape_);
     if (!spec.ok())
       return MakeError(ErrorReason::kDamagedFile, std::string(spec.status().message()));
-    return Layout{*std::move(spec), *order_,
-                  descr_->starts_with('>') ? std::endian::big : std::endian::little};
+    return Layout{*std::move(spec), *order_, element.byte_order};
   }
 
  private:
@@ -156,6 +149,18 @@ class DictionaryParser {
 }  // namespace
 
 bool LooksLikeNpy(std::string_view start) { return start.starts_with(kMagic); }
+
+absl::StatusOr<StoredType> ParseNumpyType(std::string_view descr) {
+  const std::endian byte_order = descr.starts_with('>') ? std::endian::big : std::endian::little;
+  std::string_view code = descr;
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  if (code == "?") return StoredType{DataType::kBool};
+  for (const TypeTraits& traits : kDataTypes) {
+    if (TypeCode(traits) == code) return StoredType{traits.type, byte_order};
+  }
+  return Error(ErrorReason::kUnsupportedType, "the type %s is not supported: it is %s",
+               Quote(descr), DescribeUnsupported(code));
+}
 
 absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());

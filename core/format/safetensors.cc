@@ -7,7 +7,9 @@
 
 #include "absl/strings/str_join.h"
 #include "json.h"
+#include "labels.h"
 #include "little_endian.h"
+#include "tensorslice/catalog.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -19,6 +21,9 @@ using Kind = JsonValue::Kind;
 
 constexpr int64_t kLengthBytes = 8;
 constexpr std::string_view kMetadataKey = "__metadata__";
+
+// Metadata beyond this is passed over. An upload's marks fit beside the largest attributes.
+constexpr size_t kMaxMetadataBytes = kMaxAttributeBytes + (512 << 10);
 
 struct TypeName {
   DataType type;
@@ -42,6 +47,10 @@ constexpr auto kTypeNames = std::to_array<TypeName>({
     {DataType::kComplex64, "C64"},
     {DataType::kFloat8E4m3fn, "F8_E4M3"},
     {DataType::kFloat8E5m2, "F8_E5M2"},
+    {DataType::kFloat8E4m3fnuz, "F8_E4M3FNUZ"},
+    {DataType::kFloat8E5m2fnuz, "F8_E5M2FNUZ"},
+    {DataType::kFloat8E8m0fnu, "F8_E8M0"},
+    {DataType::kFloat4E2m1fnX2, "F4"},  // Its shape counts single floats, where ours counts pairs.
 });
 
 // One tensor's part of the header, gathered value by value.
@@ -71,7 +80,15 @@ class Entry {
       return Error(ErrorReason::kLimitExceeded, "its rank is above the limit of %d", kMaxRank);
     }
     const int64_t bytes = offsets_->back() - offsets_->front();
-    auto spec = TensorSpec::Make(known->type, *shape_);
+    Shape shape = *shape_;
+    if (known->type == DataType::kFloat4E2m1fnX2) {
+      if (shape.empty() || shape.back() % 2 != 0) {
+        return Error(ErrorReason::kUnsupportedType, "the rows of F4 %s do not end on whole bytes",
+                     FormatShape(shape));
+      }
+      shape.back() /= 2;
+    }
+    auto spec = TensorSpec::Make(known->type, shape);
     if (!spec.ok() || spec->byte_count() != bytes) {
       return Error(ErrorReason::kDamagedFile, "its data_offsets span %d bytes, which is not %s %s",
                    bytes, NameOf(known->type), FormatShape(*shape_));
@@ -101,14 +118,17 @@ class Entry {
 
 class HeaderParser {
  public:
-  // `metadata` may be null.
-  HeaderParser(const HeaderSource& file, int64_t json_bytes, Metadata* metadata)
+  HeaderParser(const HeaderSource& file, int64_t json_bytes, Metadata& metadata)
       : file_(file), data_offset_(kLengthBytes + json_bytes), metadata_(metadata), builder_(file) {}
 
   absl::StatusOr<Contents> Parse() && {
     const auto visit = [this](JsonPath path, const JsonValue& value) { return Visit(path, value); };
     TS_RETURN_IF_ERROR(WalkJson(file_, kLengthBytes, data_offset_ - kLengthBytes, visit));
     TS_RETURN_IF_ERROR(FinishEntry());
+    if (metadata_bytes_ > 0)
+      builder_.SetLabels({.attributes = metadata_bytes_ <= kMaxMetadataBytes
+                                            ? EncodeAttributes(metadata_)
+                                            : std::nullopt});
     return std::move(builder_).Finish();
   }
 
@@ -119,12 +139,7 @@ class HeaderParser {
       return Error(ErrorReason::kDamagedFile, "the header is not a JSON object");
     }
     if (path[0] == kMetadataKey) {
-      if (metadata_ != nullptr && path.size() == 2 && value.kind == Kind::kString) {
-        constexpr int64_t kBytesOfAnItem = 128;
-        TS_RETURN_IF_ERROR(
-            file_.Reserve(kBytesOfAnItem + std::ssize(path[1]) + std::ssize(value.text)));
-        (*metadata_)[path[1]] = value.text;
-      }
+      if (path.size() == 2 && value.kind == Kind::kString) return AddMetadata(path[1], value.text);
     } else if (path.size() > 1) {
       entry_->Add(path.subspan(1), value);
     } else if (value.kind != Kind::kObject) {
@@ -138,6 +153,17 @@ class HeaderParser {
     return absl::OkStatus();
   }
 
+  absl::Status AddMetadata(const std::string& key, std::string_view text) {
+    constexpr int64_t kBytesOfAnItem = 256;
+    constexpr int64_t kCopies = 3;                      // It is also made a tree, and then JSON.
+    const size_t bytes = key.size() + text.size() + 6;  // With JSON's punctuation.
+    metadata_bytes_ += bytes;
+    if (metadata_bytes_ > kMaxMetadataBytes) return absl::OkStatus();
+    TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAnItem + kCopies * bytes));
+    metadata_[key] = text;
+    return absl::OkStatus();
+  }
+
   absl::Status FinishEntry() {
     if (!entry_) return absl::OkStatus();
     TS_RETURN_IF_ERROR(file_.Require(data_offset_, entry_->end()));
@@ -146,13 +172,16 @@ class HeaderParser {
 
   const HeaderSource& file_;
   int64_t data_offset_;
-  Metadata* metadata_;
+  Metadata& metadata_;
+  size_t metadata_bytes_ = 0;
   Contents::Builder builder_;
   std::string key_;
   std::optional<Entry> entry_;
 };
 
-absl::StatusOr<Contents> ParseSafetensors(const HeaderSource& file, Metadata* metadata) {
+}  // namespace
+
+absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Metadata& metadata) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
   TS_RETURN_IF_ERROR(file.Require(kLengthBytes, 1));
   if (!LooksLikeSafetensors(start)) {
@@ -168,18 +197,13 @@ absl::StatusOr<Contents> ParseSafetensors(const HeaderSource& file, Metadata* me
   return HeaderParser(file, length, metadata).Parse();
 }
 
-}  // namespace
-
 bool LooksLikeSafetensors(std::string_view start) {
   return start.find_first_of("{ \t\r\n", kLengthBytes) == kLengthBytes;
 }
 
 absl::StatusOr<Contents> ReadSafetensors(const HeaderSource& file) {
-  return ParseSafetensors(file, nullptr);
-}
-
-absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Metadata& metadata) {
-  return ParseSafetensors(file, &metadata);
+  Metadata metadata;
+  return ReadSafetensorsAndMetadata(file, metadata);
 }
 
 absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
@@ -192,6 +216,12 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const 
   if (key == kMetadataKey) {
     return Error(ErrorReason::kInvalidName, ".safetensors reserves the key %s", Quote(key));
   }
+  Shape shape = spec.shape();
+  if (spec.type() == DataType::kFloat4E2m1fnX2) {
+    if (shape.empty() || shape.back() > INT64_MAX / 2)
+      return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s", spec.ToString());
+    shape.back() *= 2;
+  }
   std::string json = "{";
   if (!metadata.empty()) {
     std::vector<std::string> items;
@@ -200,8 +230,7 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const 
     absl::StrAppendFormat(&json, R"("%s":{%s},)", kMetadataKey, absl::StrJoin(items, ","));
   }
   absl::StrAppendFormat(&json, R"(%s:{"dtype":"%s","shape":[%s],"data_offsets":[0,%d]}})",
-                        QuoteJson(key), known->name, absl::StrJoin(spec.shape(), ","),
-                        spec.byte_count());
+                        QuoteJson(key), known->name, absl::StrJoin(shape, ","), spec.byte_count());
 
   // The data starts on a cache line.
   constexpr size_t kAlignment = 64;

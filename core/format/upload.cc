@@ -1,9 +1,12 @@
 #include "format/upload.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
+#include "format/attributes.h"
 #include "format/safetensors.h"
+#include "json.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -15,7 +18,13 @@ constexpr const char* kTensorKey = "tensor";
 constexpr const char* kFormatKey = "tensorslice.format";
 constexpr const char* kIdKey = "tensorslice.id";
 constexpr const char* kComplexKey = "tensorslice.complex128";
-constexpr const char* kUploadFormat = "1";
+
+// Format 2 adds these.
+constexpr const char* kTypeKey = "tensorslice.type";
+constexpr const char* kDimensionsKey = "tensorslice.dimensions";
+constexpr const char* kAttributesKey = "tensorslice.attributes";
+
+constexpr size_t kMaxDimensionNameBytes = 1024;
 
 // How the halves of complex128 elements appear in the float64 shape: as a last axis of 2 or, where
 // the rank leaves no room for one, as a last axis of twice the length.
@@ -38,6 +47,42 @@ absl::StatusOr<TensorSpec> ComplexSpec(const TensorSpec& stored, std::string_vie
                Quote(mark));
 }
 
+absl::Status CheckLabels(const Labels& labels, int rank) {
+  const std::vector<std::string>& names = labels.dimension_names;
+  if (!names.empty() && std::ssize(names) != rank)
+    return Error(ErrorReason::kInvalidShape, "there are %d dimension names for %d axes",
+                 names.size(), rank);
+  if (std::ranges::any_of(names,
+                          [](const auto& name) { return name.size() > kMaxDimensionNameBytes; }))
+    return Error(ErrorReason::kLimitExceeded, "a dimension's name may have %d bytes",
+                 kMaxDimensionNameBytes);
+  return CheckAttributes(labels.attributes.value_or(""));
+}
+
+absl::Status ApplySecondFormat(Metadata& metadata, StoredTensor& tensor) {
+  const auto damaged = [](std::string_view key) {
+    return Error(ErrorReason::kDamagedFile, "the upload's %s is malformed", key);
+  };
+  TensorSpec& spec = tensor.layout.spec;
+  if (metadata.contains(kTypeKey)) {
+    TS_ASSIGN_OR_RETURN(const DataType type, ParseDataType(metadata[kTypeKey]));
+    if (NumberTypeOf(type) != spec.type()) return damaged(kTypeKey);
+    TS_ASSIGN_OR_RETURN(spec, TensorSpec::Make(type, spec.shape()));
+  }
+  Labels labels{.attributes = metadata[kAttributesKey]};
+  const std::string& names = metadata[kDimensionsKey];
+  const auto add_name = [&](JsonPath path, const JsonValue& value) {
+    if (!path.empty()) labels.dimension_names.emplace_back(value.text);
+    return labels.dimension_names.size() <= kMaxRank ? absl::OkStatus() : damaged(kDimensionsKey);
+  };
+  if (!names.empty())
+    TS_RETURN_IF_ERROR(
+        WalkJson(HeaderSource(std::as_bytes(std::span(names))), 0, std::ssize(names), add_name));
+  if (!CheckLabels(labels, spec.rank()).ok()) return damaged("list of dimensions or attributes");
+  tensor.labels = std::make_shared<const Labels>(std::move(labels));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckUploadId(std::string_view id) {
@@ -51,10 +96,23 @@ absl::Status CheckUploadId(std::string_view id) {
                kMaxIdBytes);
 }
 
-absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id) {
-  Metadata metadata = {{kFormatKey, kUploadFormat}, {kIdKey, id}};
+absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id,
+                                               const Labels& labels) {
+  TS_RETURN_IF_ERROR(CheckLabels(labels, spec.rank()));
+  Metadata metadata;
+  if (!labels.dimension_names.empty())
+    metadata[kDimensionsKey] = nlohmann::json(labels.dimension_names).dump();
+  if (!labels.attributes.value_or("").empty()) metadata[kAttributesKey] = *labels.attributes;
+  // safetensors has no times, and no pair of 4-bit floats without an axis.
+  const bool is_foreign =
+      IsTime(spec.type()) || (spec.type() == DataType::kFloat4E2m1fnX2 && spec.rank() == 0);
+  if (is_foreign) metadata[kTypeKey] = NameOf(spec.type());
+  metadata.insert({{kFormatKey, metadata.empty() ? "1" : "2"}, {kIdKey, id}});
   if (spec.type() != DataType::kComplex128) {
-    return EncodeSafetensorsHeader(kTensorKey, spec, metadata);
+    TS_ASSIGN_OR_RETURN(
+        const TensorSpec stored,
+        TensorSpec::Make(is_foreign ? NumberTypeOf(spec.type()) : spec.type(), spec.shape()));
+    return EncodeSafetensorsHeader(kTensorKey, stored, metadata);
   }
   Shape shape = spec.shape();
   if (spec.rank() < kMaxRank) {
@@ -72,10 +130,10 @@ absl::StatusOr<Contents> ReadUpload(const HeaderSource& file) {
   Metadata metadata;
   TS_ASSIGN_OR_RETURN(const Contents contents, ReadSafetensorsAndMetadata(file, metadata));
   const bool is_upload = metadata.contains(kFormatKey);
-  if (is_upload && metadata[kFormatKey] != kUploadFormat) {
+  if (is_upload && metadata[kFormatKey] != "1" && metadata[kFormatKey] != "2") {
     return Error(ErrorReason::kUnsupportedType,
-                 "the upload has format %s, from a newer release; this one reads format %s",
-                 Quote(metadata[kFormatKey]), kUploadFormat);
+                 "the upload has format %s, from a newer release; this one reads formats 1 and 2",
+                 Quote(metadata[kFormatKey]));
   }
   if (contents.From().size() != 1) {
     return Error(ErrorReason::kDamagedFile,
@@ -91,6 +149,8 @@ absl::StatusOr<Contents> ReadUpload(const HeaderSource& file) {
   if (metadata.contains(kComplexKey)) {
     TS_ASSIGN_OR_RETURN(tensor.layout.spec, ComplexSpec(tensor.layout.spec, metadata[kComplexKey]));
   }
+  tensor.labels = nullptr;  // The marks are no attributes.
+  if (metadata[kFormatKey] == "2") TS_RETURN_IF_ERROR(ApplySecondFormat(metadata, tensor));
   return Contents::Of(tensor, metadata[kIdKey]);
 }
 

@@ -165,7 +165,9 @@ class TermParser : private Scanner {
     std::array<std::optional<int64_t>, 3> bounds;
     size_t count = 0;
     do {
-      if (!TakeNone() && !(bounds[count] = TakeInteger())) return Expected("an integer or None");
+      if (TakeNone()) continue;
+      bounds[count] = TakeInteger();
+      if (!bounds[count]) return Expected("an integer or None");
     } while (++count < bounds.size() && Take(","));
     if (!Take(")")) return Expected(")");
     if (count == 1) return Slice{.stop = bounds[0]};

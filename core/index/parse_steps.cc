@@ -209,6 +209,8 @@ class ChainParser : private Scanner {
       argument.word = TakeWord();  // A module's name in front of it says nothing.
     } while (Take("."));
     if (argument.word.empty()) return Expected("a number, a tuple or a word");
+    if (const auto unit = TakeEnclosed("[", ']'))  // As in datetime64[ns].
+      argument.word = {argument.word.data(), unit->data() + unit->size() + 1};
     return quote.empty() || Take(quote) ? absl::OkStatus() : Expected(quote);
   }
 

@@ -77,6 +77,9 @@ absl::Status ApplyPad(View& view, const PadStep& step, ReserveBytes reserve) {
                  step.values.size(), rank);
   if (!is_constant && !step.values.empty())
     return Error(kInvalidIndex, "only the mode 'constant' takes constant_values");
+  if (TraitsOf(view.result.type()).kind == TypeKind::kPacked && !step.values.empty())
+    return Error(kUnsupportedType,
+                 "4-bit floats come in pairs, so they are padded only with zeros");
   Shape shape = view.result.shape();
   PerAxis<AxisMap> maps(rank);
   for (size_t axis = 0; axis < rank; ++axis) {
@@ -107,7 +110,7 @@ absl::Status ApplyCast(View& view, const CastStep& step) {
   if (step.type == from) return absl::OkStatus();
   TS_RETURN_IF_ERROR(CheckCast(from, step.type));
   TS_ASSIGN_OR_RETURN(view.result, TensorSpec::Make(step.type, view.result.shape()));
-  view.types.push_back(step.type);
+  if (view.types.back() != NumberTypeOf(step.type)) view.types.push_back(NumberTypeOf(step.type));
   for (Element& fill : view.fills) {
     const Element old = std::exchange(fill, {});
     Cast(from, step.type, std::span(old).first(ByteWidth(from)), fill.data());
@@ -122,7 +125,7 @@ absl::StatusOr<View> View::Make(const Steps& steps, const TensorSpec& source,
   if (steps.size() > kMaxSteps)
     return Error(kLimitExceeded, "a view may have at most %d steps, not %d", kMaxSteps,
                  steps.size());
-  View view{.result = source, .types = {source.type()}};
+  View view{.result = source, .types = {NumberTypeOf(source.type())}};
   view.loops.reserve(source.rank());
   for (int axis = 0; axis < source.rank() && source.element_count() > 0; ++axis) {
     if (source.shape()[axis] > 1)

@@ -210,9 +210,9 @@ class Indexer {
 }  // namespace
 
 absl::Status ApplyIndex(View& view, const IndexStep& step, ReserveBytes reserve) {
-  constexpr size_t kMaxTerms = 4 * size_t{kMaxRank};
-  if (step.terms.size() > kMaxTerms)
-    return Error(kLimitExceeded, "an index may have at most %d terms", kMaxTerms);
+  constexpr size_t kMostTerms = 4 * size_t{kMaxRank};
+  if (step.terms.size() > kMostTerms)
+    return Error(kLimitExceeded, "an index may have at most %d terms", kMostTerms);
   return Indexer(view, step, reserve).Apply();
 }
 

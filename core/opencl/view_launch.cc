@@ -10,6 +10,8 @@
 
 #include "tensorslice/transfer.h"
 
+#include "tensorslice/internal/small_float.h"
+
 namespace tensorslice::opencl {
 namespace {
 
@@ -19,7 +21,8 @@ Table TableOf(std::span<const DataType> types) {
   Table table;
   for (const DataType type : types) {
     const TypeTraits& traits = TraitsOf(type);
-    table.push_back(static_cast<int>(traits.kind) | traits.bytes << 8 | traits.exponent_bits << 16);
+    table.push_back(static_cast<int>(traits.kind) | traits.bytes << 8 | traits.exponent_bits << 16 |
+                    (HasOneZero(type) ? 1 << 24 : 0));
   }
   return table;
 }

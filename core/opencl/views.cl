@@ -4,10 +4,13 @@
 // An element, in the low bytes. A real number takes only the first word.
 typedef ulong2 Element;
 
-// A type is its kind, its bytes and its exponent's bits, in a byte each.
+// A type is its kind, its bytes, its exponent's bits and whether -0 is NaN, in a byte each.
 uint KindOf(long type) { return type & 0xFF; }
 uint BytesOf(long type) { return type >> 8 & 0xFF; }
-int ExponentBitsOf(long type) { return type >> 16; }
+int ExponentBitsOf(long type) { return type >> 16 & 0xFF; }
+bool HasOneZero(long type) { return type >> 24; }
+int BiasOf(long type) { return (1 << (ExponentBitsOf(type) - 1)) - !HasOneZero(type); }
+bool IsPowerOfTwo(long type) { return ExponentBitsOf(type) == 8 * BytesOf(type); }
 
 // A real number, exactly. Casts are made of integers, so that a device needs neither doubles nor
 // subnormal floats to give the host's bits.
@@ -23,7 +26,15 @@ Number Decode(ulong code, long type) {
   const int bits = 8 * BytesOf(type);
   Number number = {false, false, false, KindOf(type) == KIND_BOOL ? code != 0 : code, 0};
   if (KindOf(type) == KIND_BOOL || KindOf(type) == KIND_UNSIGNED) return number;
+  if (IsPowerOfTwo(type)) {
+    const Number power = {false, false, code == 0xFF, 1, (int)code - BiasOf(type)};
+    return power;
+  }
   number.is_negative = code >> (bits - 1);
+  if (HasOneZero(type) && code == 0x80) {
+    number.is_nan = true;
+    return number;
+  }
   if (KindOf(type) == KIND_SIGNED) {
     number.digits = (number.is_negative ? -code : code) & LowBits(bits);
     return number;
@@ -32,57 +43,79 @@ Number Decode(ulong code, long type) {
   const ulong fraction = code & LowBits(fraction_bits);
   const int biased = code >> fraction_bits & LowBits(exponent_bits);
   const bool has_infinity = exponent_bits != 4;
-  if (biased == LowBits(exponent_bits) && (has_infinity || fraction == LowBits(fraction_bits))) {
+  if (biased == LowBits(exponent_bits) && !HasOneZero(type) &&
+      (has_infinity || fraction == LowBits(fraction_bits))) {
     number.is_nan = fraction != 0;
     number.is_infinite = fraction == 0;
     number.digits = fraction << (64 - fraction_bits);
     return number;
   }
   number.digits = biased != 0 ? fraction | (ulong)1 << fraction_bits : fraction;
-  number.exponent = max(biased, 1) - (int)LowBits(exponent_bits - 1) - fraction_bits;
+  number.exponent = max(biased, 1) - BiasOf(type) - fraction_bits;
   return number;
 }
 
 // Returns the code without its sign. `from` decides what becomes of a NaN's payload.
 ulong EncodeFloat(Number number, long from, long to) {
   const int exponent_bits = ExponentBitsOf(to), fraction_bits = 8 * BytesOf(to) - 1 - exponent_bits;
-  const ulong overflow = exponent_bits == 4 ? 0x7F : LowBits(exponent_bits) << fraction_bits;
-  if (number.is_nan) {
-    const bool to_half = fraction_bits == 10, from_half = BytesOf(from) == 2 && ExponentBitsOf(from) == 5;
+  const ulong overflow =
+      HasOneZero(to) ? 0x80 : exponent_bits == 4 ? 0x7F : LowBits(exponent_bits) << fraction_bits;
+  if (number.is_nan && !HasOneZero(to)) {
+    const bool to_half = fraction_bits == 10;
+    const bool from_half = BytesOf(from) == 2 && ExponentBitsOf(from) == 5;
     const bool keeps_payload = to_half ? BytesOf(from) > 2 : BytesOf(from) > 1 && BytesOf(to) > 2;
-    const bool stays_signalling = keeps_payload && (to_half || from_half || BytesOf(from) + BytesOf(to) == 6);
+    const bool stays_signalling =
+        keeps_payload && (to_half || from_half || BytesOf(from) + BytesOf(to) == 6);
     const ulong payload = keeps_payload ? number.digits >> (64 - fraction_bits) : 0;
-    return overflow | (stays_signalling ? max(payload, (ulong)1) : payload | (ulong)1 << (fraction_bits - 1));
+    const ulong quiet = (ulong)1 << (fraction_bits - 1);
+    return overflow | (stays_signalling ? max(payload, (ulong)1) : payload | quiet);
   }
-  if (number.is_infinite || number.digits == 0) return number.is_infinite ? overflow : 0;
-  const int biased = max(63 - (int)clz(number.digits) + number.exponent + (int)LowBits(exponent_bits - 1), 1);
+  if (number.is_nan || number.is_infinite) return overflow;
+  if (number.digits == 0) return 0;
+  const int biased = max(63 - (int)clz(number.digits) + number.exponent + BiasOf(to), 1);
   if (biased > (int)LowBits(exponent_bits)) return overflow;
-  const int dropped = biased - (int)LowBits(exponent_bits - 1) - fraction_bits - number.exponent;
+  const int dropped = biased - BiasOf(to) - fraction_bits - number.exponent;
   if (dropped > 63) return 0;
   ulong kept = dropped <= 0 ? number.digits << -dropped : number.digits >> dropped;
-  if (dropped > 0 && (number.digits & LowBits(dropped)) + (kept & 1) > (ulong)1 << (dropped - 1)) ++kept;
+  if (dropped > 0 && (number.digits & LowBits(dropped)) + (kept & 1) > (ulong)1 << (dropped - 1))
+    ++kept;
   return min(((ulong)(biased - 1) << fraction_bits) + kept, overflow);
+}
+
+// The digit after the first decides which way it rounds.
+ulong EncodePower(Number number, long to) {
+  if (number.is_nan || number.is_infinite || number.is_negative || number.digits == 0) return 0xFF;
+  const int zeros = clz(number.digits);
+  const int rounding = number.digits << zeros >> 62 & 1;
+  return clamp(63 - zeros + number.exponent + BiasOf(to) + rounding, 0, 0xFF);
 }
 
 ulong CastReal(ulong code, long from, long to) {
   if (from == to) return code;
   const Number number = Decode(code, from);
   const int bits = 8 * BytesOf(to);
-  if (KindOf(to) == KIND_BOOL) return number.digits != 0 || number.is_infinite;
-  if (KindOf(to) == KIND_FLOAT) return (ulong)number.is_negative << (bits - 1) | EncodeFloat(number, from, to);
+  if (KindOf(to) == KIND_BOOL) return number.digits != 0 || number.is_infinite || number.is_nan;
+  if (IsPowerOfTwo(to)) return EncodePower(number, to);
+  if (KindOf(to) == KIND_FLOAT) {
+    const ulong rest = EncodeFloat(number, from, to);
+    return rest == 0 && HasOneZero(to) ? 0 : (ulong)number.is_negative << (bits - 1) | rest;
+  }
   ulong magnitude = number.digits;
   if (KindOf(from) == KIND_FLOAT) {
     const bool is_huge = number.is_infinite || number.exponent > (int)clz(magnitude);
     if (number.exponent < 0) magnitude = number.exponent < -63 ? 0 : magnitude >> -number.exponent;
     if (number.exponent > 0) magnitude <<= number.exponent;
-    const ulong most = KindOf(to) == KIND_SIGNED ? LowBits(bits - 1) + number.is_negative : number.is_negative ? 0 : LowBits(bits);
+    const ulong most = KindOf(to) == KIND_SIGNED ? LowBits(bits - 1) + number.is_negative
+                       : number.is_negative      ? 0
+                                                 : LowBits(bits);
     magnitude = number.is_nan ? 0 : is_huge ? most : min(magnitude, most);
   }
   return (number.is_negative ? -magnitude : magnitude) & LowBits(bits);
 }
 
 long PartOf(long type) {
-  return KindOf(type) == KIND_COMPLEX ? KIND_FLOAT | BytesOf(type) / 2 << 8 | ExponentBitsOf(type) << 16 : type;
+  if (KindOf(type) != KIND_COMPLEX) return type;
+  return KIND_FLOAT | BytesOf(type) / 2 << 8 | ExponentBitsOf(type) << 16;
 }
 
 // The parts of a complex number are in a word each here, and are packed only in memory.
@@ -96,7 +129,10 @@ Element Cast(Element element, global const long* types, ulong type_count) {
 }
 
 ulong LoadWord(global const uchar* at, uint bytes, bool swaps) {
-  const ulong word = bytes == 1 ? *at : bytes == 2 ? *(global const ushort*)at : bytes == 4 ? *(global const uint*)at : *(global const ulong*)at;
+  const ulong word = bytes == 1 ? *at
+                     : bytes == 2 ? *(global const ushort*)at
+                     : bytes == 4 ? *(global const uint*)at
+                                  : *(global const ulong*)at;
   return swaps ? as_ulong(as_uchar8(word).s76543210) >> (64 - 8 * bytes) : word;
 }
 
@@ -111,7 +147,8 @@ void StoreWord(ulong word, global uchar* at, uint bytes) {
 
 Element Load(global const uchar* at, long type, bool swaps) {
   const uint bytes = BytesOf(PartOf(type));
-  return (Element)(LoadWord(at, bytes, swaps), KindOf(type) == KIND_COMPLEX ? LoadWord(at + bytes, bytes, swaps) : 0);
+  return (Element)(LoadWord(at, bytes, swaps),
+                   KindOf(type) == KIND_COMPLEX ? LoadWord(at + bytes, bytes, swaps) : 0);
 }
 
 void Store(Element element, global uchar* at, long type) {

@@ -26,7 +26,7 @@ uint32_t BitsOf(float value) { return std::bit_cast<uint32_t>(value); }
 
 float Decode(const SmallFloat& format, uint32_t code, bool keeps_payload) {
   const uint32_t sign = (code & ~format.magnitude_mask) << format.sign_shift;
-  code &= format.magnitude_mask;
+  if (!format.has_one_zero || code != format.nan_code) code &= format.magnitude_mask;
   const uint32_t shifted = code << format.dropped_bits;
   if (code >= format.overflow_code) {
     const bool is_infinite = format.has_infinity && code == format.overflow_code;
@@ -46,13 +46,32 @@ uint32_t Encode(const SmallFloat& format, float value, bool keeps_payload) {
     const uint32_t payload = (magnitude - SmallFloat::kFloatInfinity) >> format.dropped_bits;
     return sign | (keeps_payload ? format.overflow_code | std::max(payload, 1U) : format.nan_code);
   }
-  if (magnitude < format.smallest_normal && format.rebias != 0)
-    return sign | (BitsOf(FloatOf(magnitude) + FloatOf(format.subnormal_rounder)) -
-                   format.subnormal_rounder);
+  if (magnitude < format.smallest_normal && format.rebias != 0) {
+    const uint32_t code =
+        BitsOf(FloatOf(magnitude) + FloatOf(format.subnormal_rounder)) - format.subnormal_rounder;
+    return code == 0 && format.has_one_zero ? 0 : sign | code;
+  }
   const uint32_t below_half = (1U << (format.dropped_bits - 1)) - 1;
   const uint32_t is_odd = magnitude >> format.dropped_bits & 1U;
   return sign | std::min((magnitude - format.rebias + below_half + is_odd) >> format.dropped_bits,
                          format.overflow_code);
+}
+
+// float8_e8m0fnu is the exponent of a float32, with the last code for NaN.
+constexpr int kPowerBias = 127;
+constexpr int kPowerNan = 255;
+
+float DecodePower(uint8_t code) {
+  return code == kPowerNan ? std::numeric_limits<float>::quiet_NaN()
+                           : std::ldexp(1.0F, code - kPowerBias);
+}
+
+// A tie goes up, since every significand is odd.
+uint8_t EncodePower(float value) {
+  if (!std::isfinite(value) || value <= 0) return kPowerNan;
+  int exponent = 0;
+  const bool goes_up = std::frexp(value, &exponent) >= 0.75F;
+  return std::max(exponent + kPowerBias - (goes_up ? 0 : 1), 0);
 }
 
 // Rounding to a float first could make a tie of what is none. So these cut the value short, and set
@@ -148,6 +167,8 @@ void Narrow(DataType from, DataType to, const std::byte* in, size_t count, std::
         if (from == kFloat16) return each(WidenedByBits);
       }
       return each([](Carrier value) { return static_cast<double>(value); });
+    case kFloat8E8m0fnu:
+      return each([](Carrier value) { return EncodePower(RoundedToOdd(value)); });
     default:
       return ByteWidth(to) == 1 ? to_small_float(uint8_t{}) : to_small_float(uint16_t{});
   }
@@ -184,6 +205,8 @@ void CastBlock(DataType from, DataType to, const std::byte* in, size_t count, st
       return Narrow<float>(from, to, in, count, out);
     case kFloat64:
       return Narrow<double>(from, to, in, count, out);
+    case kFloat8E8m0fnu:
+      return widen(uint8_t{}, DecodePower);
     default: {
       const auto decode = [format = SmallFloat(from), keeps = KeepsNanPayload(from, to)](
                               uint32_t code) { return Decode(format, code, keeps); };
@@ -198,6 +221,17 @@ DataType PartOf(DataType complex) { return complex == kComplex64 ? kFloat32 : kF
 }  // namespace
 
 absl::Status CheckCast(DataType from, DataType to) {
+  const auto is_number = [](DataType type) { return NumberTypeOf(type) == type; };
+  if (from != to && !(is_number(from) && is_number(to))) {
+    const auto is_count_of = [](DataType count, DataType time) {
+      return count == kInt64 && IsTime(time);
+    };
+    if (is_count_of(from, to) || is_count_of(to, from)) return absl::OkStatus();
+    return Error(ErrorReason::kUnsupportedType, "cannot cast %s to %s: %s", NameOf(from),
+                 NameOf(to),
+                 IsTime(from) || IsTime(to) ? "times cast only to and from int64"
+                                            : "4-bit floats come in pairs");
+  }
   if (!IsComplex(from) || IsComplex(to)) return absl::OkStatus();
   return Error(ErrorReason::kUnsupportedType,
                "cannot cast %s to %s, which would drop the imaginary parts", NameOf(from),
@@ -205,6 +239,8 @@ absl::Status CheckCast(DataType from, DataType to) {
 }
 
 void Cast(DataType from, DataType to, std::span<const std::byte> in, std::byte* out) {
+  from = NumberTypeOf(from);
+  to = NumberTypeOf(to);
   if (from == to) {
     std::ranges::copy(in, out);
   } else if (IsComplex(from)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 #include <string>
 
 #include "absl/strings/str_join.h"
@@ -17,8 +18,10 @@ absl::StatusOr<DataType> ParseDataType(std::string_view name) {
   const auto* found = std::ranges::find(kDataTypes, name, &TypeTraits::name);
   if (found != kDataTypes.end()) return found->type;
   const auto append_name = [](std::string* out, const TypeTraits& type) { *out += type.name; };
-  return Error(ErrorReason::kUnsupportedType, "unknown type %s; the types are %s", Quote(name),
-               absl::StrJoin(kDataTypes, ", ", append_name));
+  const auto numbers = std::span(kDataTypes).first(static_cast<size_t>(DataType::kDatetime64));
+  return Error(ErrorReason::kUnsupportedType,
+               "unknown type %s; the types are %s, datetime64[UNIT] and timedelta64[UNIT]",
+               Quote(name), absl::StrJoin(numbers, ", ", append_name));
 }
 
 double RoundToType(double value, DataType type) {

@@ -1,4 +1,5 @@
 // The conversions of manifests, and of what the server says about itself and its store.
+#include <algorithm>
 #include <utility>
 
 #include "tensorslice/error.h"
@@ -78,24 +79,46 @@ v1::TensorInfo ToProto(const TensorInfo& info) {
   out.set_name(info.name);
   *out.mutable_spec() = ToProto(info.spec);
   out.set_version(info.version);
+  for (const std::string& name : info.dimension_names) out.add_dimension_names(name);
+  out.mutable_chunk_shape()->Add(info.chunk_shape.begin(), info.chunk_shape.end());
+  out.set_weak_version(info.weak_version);
+  out.set_attributes(info.attributes.value_or(""));
+  out.set_attributes_omitted(!info.attributes);
   return out;
 }
 
 absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
   TS_ASSIGN_OR_RETURN(TensorSpec spec, FromProto(info.spec()));
-  return TensorInfo{info.name(), std::move(spec), info.version()};
+  return TensorInfo{info.name(),
+                    std::move(spec),
+                    info.version(),
+                    {info.dimension_names().begin(), info.dimension_names().end()},
+                    {info.chunk_shape().begin(), info.chunk_shape().end()},
+                    info.weak_version(),
+                    info.attributes_omitted() ? std::nullopt : std::optional(info.attributes())};
 }
 
-v1::ListTensorsResponse ToProto(const Listing& listing) {
+v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type) {
   v1::ListTensorsResponse out;
-  for (const TensorInfo& info : listing.tensors) *out.add_tensors() = ToProto(info);
-  for (const StoreProblem& problem : listing.problems) {
+  const auto add_problem = [&](const std::string& name, const absl::Status& error) {
     v1::StoreProblem& fields = *out.add_problems();
-    fields.set_name(problem.name);
-    fields.set_code(static_cast<int32_t>(problem.error.code()));
-    fields.set_reason(std::string(NameOf(DetailsOf(problem.error).reason)));
-    fields.set_message(TextOf(problem.error));
+    fields.set_name(name);
+    fields.set_code(static_cast<int32_t>(error.code()));
+    fields.set_reason(std::string(NameOf(DetailsOf(error).reason)));
+    fields.set_message(TextOf(error));
+  };
+  for (const TensorInfo& info : listing.tensors) {
+    v1::TensorInfo tensor = ToProto(info);
+    if (tensor.spec().data_type() <=
+        std::max<int32_t>(last_known_type, v1::DATA_TYPE_FLOAT8_E5M2)) {
+      *out.add_tensors() = std::move(tensor);
+    } else {
+      out.set_has_newer_types(true);
+      add_problem(info.name, Error(ErrorReason::kUnsupportedType,
+                                   "the type %s needs a newer client", NameOf(info.spec.type())));
+    }
   }
+  for (const auto& [name, error] : listing.problems) add_problem(name, error);
   out.set_next_page_token(listing.next_page_token);
   return out;
 }

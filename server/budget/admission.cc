@@ -36,9 +36,13 @@ absl::Status Admission::Reserve(Ticket& ticket, const Demand& demand) {
     }
     const bool evicting_helps = shortfall <= usage_.cached_bytes - ticket.held_.cached_bytes;
     lock.Unlock();
-    if (!evicting_helps || !evict_())
+    if (!evicting_helps || !Evict())
       return Overload("other calls hold all the memory that --memory-limit allows");
   }
+}
+
+bool Admission::Evict() const {
+  return std::ranges::any_of(evictors_, [](const auto& evict) { return evict(); });
 }
 
 void Admission::Await(Waiter waiter) {
@@ -153,7 +157,7 @@ void Admission::AdmitWaiters() {
     if (const int64_t shortfall = Shortfall(*next->ticket, next->bytes); shortfall > 0) {
       if (may_evict && shortfall <= usage_.cached_bytes) {
         lock.Unlock();
-        may_evict = evict_();
+        may_evict = Evict();
         continue;
       }
       next = std::ranges::find_if(queue_, is_small);

@@ -1,6 +1,5 @@
 #include "server/cache.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -8,16 +7,15 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr int64_t kMaxCachedBytes = int64_t{1} << 30U;
 constexpr int64_t kBytesOfAnyValue = 2048;
 
 }  // namespace
 
-Cache::Cache(std::shared_ptr<Admission> admission)
+Cache::Cache(std::shared_ptr<Admission> admission, int64_t capacity_bytes)
     : admission_(std::move(admission)),
-      values_(std::make_shared<LruCache<void>>(
-          std::min(admission_->limits().memory_bytes / 2, kMaxCachedBytes))) {
-  admission_->SetEvictor([weak_values = std::weak_ptr(values_)] {
+      capacity_bytes_(capacity_bytes),
+      values_(std::make_shared<LruCache<void>>(capacity_bytes)) {
+  admission_->AddEvictor([weak_values = std::weak_ptr(values_)] {
     const auto values = weak_values.lock();
     return values != nullptr && values->DropOldest();
   });

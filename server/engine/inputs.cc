@@ -1,14 +1,12 @@
 #include "server/inputs.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <utility>
 
 #include "server/file_blob.h"
 #include "server/result_stream.h"
+#include "server/stored_source.h"
+#include "spool.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
@@ -17,23 +15,6 @@ namespace tensorslice::server {
 namespace {
 
 constexpr int64_t kMaxBytesInMemory = int64_t{16} << 20U;
-
-absl::StatusOr<io::File> OpenNameless(const std::filesystem::path& directory) {
-  int descriptor = open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  if (descriptor < 0) {  // Not every file system has O_TMPFILE.
-    std::string path = directory / ".tensorslice-spool-XXXXXX";
-    descriptor = mkostemp(path.data(), O_CLOEXEC);
-    if (descriptor < 0) {
-      // Whatever else it is, it is the server's trouble, and no missing or forbidden tensor.
-      const absl::Status error = io::ErrnoError(errno, "spool the input in", directory.native());
-      return absl::IsResourceExhausted(error)
-                 ? error
-                 : MakeError(ErrorReason::kIoError, std::string(error.message()));
-    }
-    unlink(path.c_str());
-  }
-  return io::File(descriptor, "the spooled input");
-}
 
 }  // namespace
 
@@ -59,7 +40,7 @@ int64_t Inputs::spool_bytes() const {
 
 absl::Status Inputs::Allocate(const std::filesystem::path& spool_directory) {
   if (spool_bytes() > 0) {
-    TS_ASSIGN_OR_RETURN(spool_, OpenNameless(spool_directory));
+    TS_ASSIGN_OR_RETURN(spool_, OpenSpoolFile(spool_directory, "input"));
     return spool_->CheckRoomFor(expected_bytes_);
   }
   TS_ASSIGN_OR_RETURN(Buffer memory, Buffer::Allocate(expected_bytes_));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -33,15 +34,22 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
                  operation.source, sources.size());
   }
   const auto& slice = std::get<SliceOperation>(operation.kind);
-  const auto plan = [&](const Layout& layout) -> absl::StatusOr<Plan> {
-    if (operation.steps.empty() && IsSelection(slice)) return Plan::Make(slice, layout);
+  const auto plan = [&](const Layout& layout,
+                        std::span<const int64_t> strides) -> absl::StatusOr<Plan> {
+    if (strides.empty() && operation.steps.empty() && IsSelection(slice))
+      return Plan::Make(slice, layout);
     TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, layout.spec.shape()));
-    TS_ASSIGN_OR_RETURN(View view, View::Make(steps, layout.spec, layout.ByteStrides(), reserve));
+    TS_ASSIGN_OR_RETURN(
+        View view, View::Make(steps, layout.spec,
+                              strides.empty() ? layout.ByteStrides()
+                                              : PerAxis<int64_t>(strides.begin(), strides.end()),
+                              reserve));
     TS_RETURN_IF_ERROR(reserve(FixedBytesOf(view)));
     return Plan::FromView(std::move(view), layout);
   };
-  if (const auto& source = sources[operation.source]) return plan(source->layout());
-  return plan(Layout{std::get<TensorSpec>(batch.sources[operation.source])});
+  if (const auto& source = sources[operation.source])
+    return plan(source->layout(), source->strides());
+  return plan(Layout{std::get<TensorSpec>(batch.sources[operation.source])}, {});
 }
 
 // Returns what a slice's plan and description keep beside their fixed parts.
@@ -99,6 +107,7 @@ absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes 
   }
   for (const auto& source : sources) {
     job.manifest_.source_versions.push_back(source ? source->version() : "");
+    job.has_chunked_source_ |= source && source->AsChunked() != nullptr;
   }
   job.sources_ = std::move(sources);
   return job;
@@ -109,12 +118,66 @@ Demand Job::DemandOfWrite(const Backend& backend, int64_t max_brief_bytes) const
                         std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations;
   Demand most{is_small ? Work::kBrief : Work::kCompute};
   if (backend.Blocks()) most.work = Work::kDevice;
-  for (const auto& [plan, source] : operations_) {
+  for (const PlannedOperation& operation : operations_) {
+    const auto& [plan, source] = operation;
     if (plan.progression() != nullptr || sources_[source] == nullptr) continue;
-    const Demand demand = sources_[source]->DemandOf(plan);
+    Demand demand = sources_[source]->DemandOf(plan);
+    const ChunkedSource* chunked = ChunkedSourceOf(operation);
+    if (chunked != nullptr && most.work == Work::kBrief && chunked->IsCached(plan))
+      demand.work = Work::kBrief;
     most = {std::max(most.work, demand.work), std::max(most.memory_bytes, demand.memory_bytes)};
   }
   return most;
+}
+
+bool Job::has_sequential_source() const {
+  return std::ranges::any_of(
+      sources_, [](const SourcePointer& source) { return source && source->IsSequential(); });
+}
+
+std::optional<int64_t> Job::FindWeakSource() const {
+  for (int64_t i = 0; has_chunked_source_ && i < std::ssize(sources_); ++i) {
+    const ChunkedSource* chunked = sources_[i] ? sources_[i]->AsChunked() : nullptr;
+    if (chunked != nullptr && chunked->has_weak_version()) return i;
+  }
+  return std::nullopt;
+}
+
+const ChunkedSource* Job::ChunkedSourceOf(const PlannedOperation& operation) const {
+  if (!has_chunked_source_ || operation.plan.progression() != nullptr) return nullptr;
+  return sources_[operation.source] ? sources_[operation.source]->AsChunked() : nullptr;
+}
+
+// Operations on one source may share any chunk, so there is no seam from the first to the last.
+std::vector<int64_t> Job::Seams(int64_t spacing) const {
+  std::vector<size_t> last_use(sources_.size());
+  for (size_t i = 0; i < operations_.size(); ++i) {
+    if (ChunkedSourceOf(operations_[i]) != nullptr) last_use[operations_[i].source] = i;
+  }
+  std::vector<int64_t> seams;
+  const auto offer = [&](int64_t offset) {
+    if (offset - (seams.empty() ? 0 : seams.back()) >= spacing && offset < byte_count())
+      seams.push_back(offset);
+  };
+  size_t first_free = 0;  // The operations before this one share a source with an earlier one.
+  for (size_t i = 0; i < operations_.size(); ++i) {
+    const auto& [plan, source] = operations_[i];
+    const ChunkedSource* chunked = ChunkedSourceOf(operations_[i]);
+    if (i >= first_free) offer(starts_[i]);
+    if (chunked != nullptr && last_use[source] > i)
+      first_free = std::max(first_free, last_use[source] + 1);
+    if (i < first_free) continue;
+    const int64_t width = ByteWidth(plan.result().type());
+    const int64_t elements = (spacing + width - 1) / width;
+    if (chunked != nullptr) {
+      for (const int64_t seam : chunked->SeamsOf(plan, elements)) offer(starts_[i] + seam * width);
+    } else {
+      for (int64_t at = 0; plan.result().element_count() - at > elements;)
+        offer(starts_[i] + (at += elements) * width);
+    }
+  }
+  seams.push_back(byte_count());
+  return seams;
 }
 
 size_t Job::ResultAt(int64_t offset) const {
@@ -149,25 +212,35 @@ int64_t Job::BandEnd(int64_t begin, int64_t max_chunk_bytes) const {
 }
 
 absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::byte> out,
-                        const std::stop_token& stop) const {
+                        const std::stop_token& stop, const Workers& workers) const {
   const int64_t end = begin + std::ssize(out);
   assert(begin == ElementStart(begin) && end == ElementStart(end));
   std::vector<int64_t> sources_read;
+  std::map<int64_t, std::vector<ChunkedSource::Part>> parts_by_source;
   for (size_t result = ResultAt(begin); begin < end; ++result) {
     const auto& [plan, source] = operations_[result];
     const ElementRange range = ElementsOf(result, begin, end);
     const std::span<std::byte> part =
         out.last(end - begin).first(range.size() * ByteWidth(plan.result().type()));
-    absl::Status status;
-    if (plan.progression() != nullptr) {
-      status = plan.Run(backend, {}, range, part);
-    } else if (!part.empty()) {
-      status = sources_[source]->Run(plan, backend, range, part, stop);
-      if (sources_read.empty() || sources_read.back() != source) sources_read.push_back(source);
-    }
-    if (!status.ok())
-      return BlameOperation(status, static_cast<int64_t>(result), std::ssize(operations_));
     begin += std::ssize(part);
+    if (part.empty()) continue;
+    if (plan.progression() == nullptr && (sources_read.empty() || sources_read.back() != source))
+      sources_read.push_back(source);
+    if (ChunkedSourceOf(operations_[result]) != nullptr) {
+      parts_by_source[source].push_back({&plan, range, part});
+    } else if (const absl::Status status =
+                   WriteFlat(operations_[result], backend, range, part, stop);
+               !status.ok()) {
+      return BlameOperation(status, static_cast<int64_t>(result), std::ssize(operations_));
+    }
+  }
+  for (const auto& [source, parts] : parts_by_source) {
+    const absl::Status status =
+        sources_[source]->AsChunked()->RunAll(parts, backend, workers, stop);
+    if (status.ok()) continue;
+    absl::Status cause = sources_[source]->Verify();  // If it was replaced, no chunk is at fault.
+    cause.Update(status);
+    return BlameSource(cause, source, std::ssize(sources_));
   }
 
   // The last chunk vouches for the whole call.
@@ -180,6 +253,30 @@ absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::by
   for (const int64_t position : sources_read) {
     const absl::Status status = sources_[position]->Verify();
     if (!status.ok()) return BlameSource(status, position, std::ssize(sources_));
+  }
+  return absl::OkStatus();
+}
+
+// Beside a chunked source, a write may have any size. A flat source's memory and its time between
+// checks of `stop` grow with its range, so that is cut here.
+absl::Status Job::WriteFlat(const PlannedOperation& operation, const Backend& backend,
+                            ElementRange range, std::span<std::byte> out,
+                            const std::stop_token& stop) const {
+  constexpr int64_t kPieceBytes = 1 << 20;
+  const auto& [plan, position] = operation;
+  const Source* source = plan.progression() == nullptr ? sources_[position].get() : nullptr;
+  const int width = ByteWidth(plan.result().type());
+  while (range.size() > 0) {
+    if (stop.stop_requested()) return absl::CancelledError();
+    ElementRange piece = range;
+    if (has_chunked_source_ && range.size() > kPieceBytes / width) {
+      piece.end = piece.begin + kPieceBytes / width;
+      if (source != nullptr) piece.end = std::min(range.end, source->BandEnd(plan, piece));
+    }
+    const std::span<std::byte> part = out.last(range.size() * width).first(piece.size() * width);
+    TS_RETURN_IF_ERROR(source != nullptr ? source->Run(plan, backend, piece, part, stop)
+                                         : plan.Run(backend, {}, piece, part));
+    range.begin = piece.end;
   }
   return absl::OkStatus();
 }

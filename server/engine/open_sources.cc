@@ -19,7 +19,9 @@ constexpr size_t kFewSources = 16;
 class ReopeningSource final : public Source {
  public:
   ReopeningSource(const Source& source, std::string name, Engine& engine)
-      : Source(source.layout(), source.version()), name_(std::move(name)), engine_(engine) {}
+      : Source(source.layout(), source.version(), source.strides()),
+        name_(std::move(name)),
+        engine_(engine) {}
 
   // A transposition gathers a chunk before it turns it.
   Demand DemandOf(const Plan& /*plan*/) const override {
@@ -34,7 +36,7 @@ class ReopeningSource final : public Source {
     const Layout& now = source->layout();
     // A writer can keep a file's version, and the plan must never meet another layout.
     if (now.spec != layout().spec || now.axis_order != layout().axis_order ||
-        now.byte_order != layout().byte_order) {
+        now.byte_order != layout().byte_order || source->strides() != strides()) {
       return Error(ErrorReason::kSourceChanged, "%s changed while it was being read", Quote(name_));
     }
     TS_RETURN_IF_ERROR(source->Run(plan, backend, range, out, stop));
@@ -69,7 +71,8 @@ absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<co
   std::unordered_set<const void*> open_files;
   const auto open_stored = [&](const Stored& stored) -> Opened {
     TS_ASSIGN_OR_RETURN(SourcePointer source, call.engine.opener.Open(stored));
-    if (batch.sources.size() <= kFewSources || open_files.contains(source->open_file()))
+    if (batch.sources.size() <= kFewSources || source->open_file() == nullptr ||
+        open_files.contains(source->open_file()))
       return source;
     if (open_files.size() >= kFewSources && !call.ticket->Reserve({.open_files = 1}).ok()) {
       return std::make_shared<ReopeningSource>(*source, stored.name, call.engine);

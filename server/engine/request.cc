@@ -50,7 +50,8 @@ absl::Status Request::PlanOver(const Sources& sources, Work work) {
   if (is_too_slow())
     return Then({Work::kCompute}, [this, sources] { return PlanOver(sources, Work::kCompute); });
   TS_ASSIGN_OR_RETURN(job_, std::move(job));
-  wanted_.end = std::min(wanted_.end, job_->byte_count());
+  wanted_.end =
+      job_->FindWeakSource() ? job_->byte_count() : std::min(wanted_.end, job_->byte_count());
   if (goal_ != Goal::kDescribe && goal_ != Goal::kExchange) TS_RETURN_IF_ERROR(CheckRunnable());
   TS_RETURN_IF_ERROR(sink_.OnPlanned(job_->manifest()));
   if (goal_ == Goal::kDescribe) {
@@ -86,6 +87,12 @@ absl::Status Request::CheckRunnable() const {
                    Quote(stored->name));
     }
   }
+  if (const std::optional<int64_t> weak = job_->FindWeakSource(); weak && wanted_.begin != 0) {
+    return Error(ErrorReason::kInvalidOffset,
+                 "a read of %s cannot be resumed, since its chunks may have changed; start the "
+                 "server with --immutable if they never do",
+                 Quote(std::get<Stored>(batch_.sources[*weak]).name));
+  }
   if (wanted_.begin < 0 || wanted_.begin > job_->byte_count()) {
     return Error(ErrorReason::kInvalidOffset, "offset %d is not within the results' %d bytes",
                  wanted_.begin, job_->byte_count());
@@ -98,6 +105,7 @@ absl::Status Request::CheckRunnable() const {
 // An exchange reserves for its results too, and never queues: its inputs would pile up meanwhile.
 absl::Status Request::PrepareForInputs() {
   TS_ASSIGN_OR_RETURN(inputs_, Inputs::For(batch_.sources));
+  CutIntoBands();
   return Then({Work::kWrite, inputs_->memory_bytes() + DemandOfResults().memory_bytes}, [this] {
     TS_RETURN_IF_ERROR(inputs_->Allocate(engine().spool_directory));
     TS_RETURN_IF_ERROR(call().ticket->Reserve({.spool_bytes = inputs_->spool_bytes()}));
@@ -126,11 +134,24 @@ void Request::WeighWrite() {
 // A stream has one slot being delivered while two are on their way. A destination never stalls, so
 // there it takes enough slots to keep every thread busy, if what they hold is modest.
 int64_t Request::SlotCount() const {
+  if (bands_) return Bands::kSlots;
   if (destination_.empty()) return ResultStream::kStreamSlots;
   const int64_t affordable = engine().admission->limits().memory_bytes / 8 /
                              std::max<int64_t>(demand_of_write_.memory_bytes, 1);
   return std::max(ResultStream::kStreamSlots,
                   std::min(int64_t{2} * engine().scheduler.compute_threads(), affordable));
+}
+
+// One slot of a chunked source keeps all threads busy.
+int64_t Request::TaskCount() const {
+  return job_->has_chunked_source() || job_->has_sequential_source() ? 1 : SlotCount();
+}
+
+// Otherwise such a job is one slot: a destination, a reply that is collected, or one chunk.
+void Request::CutIntoBands() {
+  if (job_->has_chunked_source() && destination_.empty() && goal_ != Goal::kCollect &&
+      job_->byte_count() > std::max(engine().buffers.buffer_bytes(), kMaxBriefSentBytes))
+    bands_.emplace(call(), *job_);
 }
 
 Demand Request::DemandOfResults() const {
@@ -141,8 +162,13 @@ Demand Request::DemandOfResults() const {
   if (destination_.empty() && bytes > kMaxBriefSentBytes)
     demand.work = std::max(demand.work, Work::kCompute);
   demand.if_busy = IfBusy::kQueue;
-  if (!is_one_chunk) demand.memory_bytes *= SlotCount();
+  if (!is_one_chunk) demand.memory_bytes *= TaskCount();
   if (!destination_.empty()) return demand;
+  if (job_->has_chunked_source()) {
+    demand.memory_bytes +=
+        bands_ ? bands_->memory_bytes() : std::max(bytes, buffers.Footprint(bytes));
+    return demand;
+  }
   int64_t chunks = bytes / buffers.buffer_bytes() + 1;
   if (goal_ != Goal::kCollect) chunks = std::min(chunks, SlotCount());
   demand.memory_bytes += is_one_chunk ? buffers.Footprint(bytes) : chunks * buffers.buffer_bytes();
@@ -150,13 +176,17 @@ Demand Request::DemandOfResults() const {
 }
 
 absl::Status Request::AdmitResults() {
+  CutIntoBands();
   return Then(DemandOfResults(), [this] { return StartResults(); });
 }
 
 absl::Status Request::StartResults() {
+  if (bands_) bands_->ReserveSpool();
   const ResultStream::Options options{.work = DemandOfResults().work,
                                       .wanted = wanted_,
                                       .max_slots = SlotCount(),
+                                      .max_tasks = TaskCount(),
+                                      .bands = bands_ ? &*bands_ : nullptr,
                                       .cuts_bands = goal_ != Goal::kCollect,
                                       .holds_scratch = demand_of_write_.work > Work::kCompute,
                                       .destination = destination_};

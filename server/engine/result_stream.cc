@@ -38,21 +38,25 @@ void ResultStream::OnDelivered(bool ok) {
 }
 
 // A large destination gets slots that kernels write past the caches, and split among threads.
-int64_t ResultStream::SlotBytes() const {
+int64_t ResultStream::SlotEnd(int64_t begin) const {
   constexpr int64_t kLargeSlotBytes = (int64_t{8} << 20U) + (256 << 10);
+  if (options_.bands != nullptr) return options_.bands->EndOf(begin);
+  if (job_.has_chunked_source()) return job_.byte_count();
   const int64_t slots = std::ssize(options_.destination) / kLargeSlotBytes;
-  if (slots == 0 || options_.holds_scratch) return call_.engine.buffers.buffer_bytes();
-  return std::ssize(options_.destination) / slots + int64_t{sizeof(Element)};
+  if (slots == 0 || options_.holds_scratch)
+    return job_.BandEnd(begin, call_.engine.buffers.buffer_bytes());
+  return job_.BandEnd(begin, std::ssize(options_.destination) / slots + int64_t{sizeof(Element)});
 }
 
 ResultStream::Slot& ResultStream::AddSlot() {
-  const int64_t end = job_.BandEnd(slotted_bytes_, SlotBytes());
+  const int64_t end = SlotEnd(slotted_bytes_);
   ++tasks_;
   return slots_.emplace_back(Slot{std::exchange(slotted_bytes_, end), end});
 }
 
 void ResultStream::PostMoreSlots() {
-  while (slotted_bytes_ < options_.wanted.end && std::ssize(slots_) < options_.max_slots) {
+  while (slotted_bytes_ < options_.wanted.end && std::ssize(slots_) < options_.max_slots &&
+         tasks_ < options_.max_tasks) {
     call_.engine.scheduler.Post(std::max(options_.work, Work::kCompute),
                                 [this, &slot = AddSlot()] { Compute(slot); });
   }
@@ -62,6 +66,7 @@ absl::StatusOr<SharedBytes> ResultStream::MemoryFor(const Slot& slot) const {
   const int64_t bytes = slot.end - slot.begin;
   if (!options_.destination.empty())
     return SharedBytes{call_.ticket, options_.destination.subspan(slot.begin, bytes)};
+  if (options_.bands != nullptr) return options_.bands->MemoryFor(bytes);
   const BufferPool& chunks = call_.engine.buffers;
   return (bytes <= chunks.buffer_bytes() ? chunks : BufferPool(bytes, /*max_idle=*/0))
       .Acquire(bytes, call_.ticket);
@@ -72,13 +77,15 @@ void ResultStream::Compute(Slot& slot) {
   const absl::Status status = CatchExceptions([&]() -> absl::Status {
     if (call_.stop.stop_requested()) return absl::CancelledError();
     TS_ASSIGN_OR_RETURN(data, MemoryFor(slot));
-    return job_.Write(call_.engine.scheduler.BackendFor(options_.work), slot.begin, data.bytes,
-                      call_.stop.get_token());
+    const Scheduler& scheduler = call_.engine.scheduler;
+    return job_.Write(scheduler.BackendFor(options_.work), slot.begin, data.bytes,
+                      call_.stop.get_token(), scheduler.WorkersFor(options_.work));
   });
   MutexLock lock(mutex_);
   --tasks_;
   error_.Update(status);
   slot.data = std::move(data);
+  if (error_.ok()) PostMoreSlots();
   if (!options_.destination.empty() && error_.ok()) DropPlacedSlots();
   Advance(lock);
 }

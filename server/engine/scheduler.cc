@@ -1,6 +1,7 @@
 #include "server/scheduler.h"
 
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
 #include <array>
@@ -47,6 +48,20 @@ class ArenaBackend final : public Backend {
   const Backend& backend_;
 };
 
+class ArenaWorkers final : public Workers {
+ public:
+  explicit ArenaWorkers(tbb::task_arena& arena) : arena_(arena) {}
+
+  // A worker that waits for its own kernel must not take on another worker's whole share meanwhile.
+  void Share(int count, absl::FunctionRef<void(int)> work) const override {
+    const auto alone = [work](int worker) { tbb::this_task_arena::isolate([&] { work(worker); }); };
+    arena_.execute([&] { tbb::parallel_for(0, count, alone, tbb::simple_partitioner()); });
+  }
+
+ private:
+  tbb::task_arena& arena_;
+};
+
 }  // namespace
 
 // The compute threads are ours, and join the arena for each task. oneTBB's own workers spin after a
@@ -76,6 +91,8 @@ class Scheduler::Threads {
   tbb::task_arena arena;
   const Backend& bare_backend;
   ArenaBackend arena_backend;
+  const Workers own_thread;
+  const ArenaWorkers arena_workers{arena};
   std::array<ThreadPool, 4> pools;
 };
 
@@ -108,6 +125,11 @@ void Scheduler::ReplaceStuckThreads() {
 const Backend& Scheduler::BackendFor(Work work) const {
   const Backend& bare = threads_->bare_backend;
   return work == Work::kBrief || bare.Blocks() ? bare : threads_->arena_backend;
+}
+
+const Workers& Scheduler::WorkersFor(Work work) const {
+  if (work == Work::kBrief || threads_->bare_backend.Blocks()) return threads_->own_thread;
+  return threads_->arena_workers;
 }
 
 int64_t Scheduler::task_count() const { return threads_->task_count; }

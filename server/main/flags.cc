@@ -122,6 +122,21 @@ class FlagGroup {
         ->default_str(names[static_cast<size_t>(value)]);
   }
 
+  // A variable can hold several, with ';' between them.
+  void RawFormats(const char* name, std::vector<format::Format>& formats, const char* help) {
+    const auto set = [name, &formats](const std::vector<std::string>& declarations) {
+      for (const std::string& declaration : declarations) {
+        absl::StatusOr<format::Format> row = format::DeclareRawFormat(declaration);
+        if (!row.ok()) throw CLI::ValidationError(name, std::string(row.status().message()));
+        formats.push_back(*std::move(row));
+      }
+    };
+    Keep(app_.add_option_function<std::vector<std::string>>(name, set, help))
+        ->type_name("GLOB=TYPE[:SHAPE[:OFFSET]]")
+        ->delimiter(';')
+        ->allow_extra_args(false);
+  }
+
  private:
   CLI::Option* Keep(CLI::Option* option) { return all_.emplace_back(option->group(heading_)); }
 
@@ -143,6 +158,9 @@ void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& t
                "Promise that served files never change, so that copies agree on versions");
   group.Switch("--follow-outside-links", flags.server.store.follow_outside_links,
                "Follow symbolic links that lead out of --data");
+  group.RawFormats(
+      "--raw", flags.server.store.declared_formats,
+      "Serve headerless files, as in '*.bin=uint16' or 'a/*.f32=float32:-1,128'; repeatable");
   group.Choice("--read-mode", flags.server.store.read_mode, {"map", "pread"},
                "pread maps no file, for network file systems");
   group.Value("--temp-dir", temporary, "Where large inputs and a temporary store are kept");
@@ -158,12 +176,14 @@ void AddLimits(FlagGroup group, Flags& flags) {
       ->check(CLI::Range(0, 1024));
   group.Size("--memory-limit", server.memory_limit,
              "For all calls together; by default half of the allowed memory");
+  group.Size("--cache-size", server.store.cache_bytes,
+             "For decoded chunks, within that; by default a quarter of it, and 0 for none");
   group.Size("--shared-memory-limit", server.shared_memory_limit,
              "For local callers' memory that it writes; by default half of the allowed memory");
   group.Size("--quota", flags.server.store.quota_bytes,
              "The most that all uploads together may take");
   group.Size("--spool-limit", server.spool_limit,
-             "For all inputs in --temp-dir together; by default half of its free space");
+             "For all inputs and results in --temp-dir; by default half of its free space");
   group.Size("--chunk-size", server.chunk_bytes, "Of each streamed message; by default 1MiB");
   group.Seconds("--stall-timeout", server.stall_timeout, 0.1,
                 "For a client to send or take one message");

@@ -8,6 +8,7 @@ namespace tensorslice::server {
 std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor) {
   const auto of = [](const auto& atomic) { return [&atomic] { return atomic.load(); }; };
   const Counts& counts = resources.counts;
+  const ChunkCounts& chunks = resources.store.chunk_counts();
   const Admission& admission = *resources.engine.admission;
   const Scheduler& scheduler = resources.engine.scheduler;
   const Backend& backend = scheduler.BackendFor(Work::kBrief);
@@ -32,11 +33,12 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
          const Admission::Usage usage = admission.usage();
          return usage.memory_bytes - usage.cached_bytes;
        }},
-      {"tensorslice_cached_memory_bytes", "Held by parsed headers and folders, until calls need it",
+      {"tensorslice_cached_memory_bytes",
+       "Held by headers, folders and chunks, until calls need it",
        [&] { return admission.usage().cached_bytes; }},
       {"tensorslice_memory_limit_bytes", "The most that is promised",
        [&] { return admission.limits().memory_bytes; }},
-      {"tensorslice_reserved_spool_bytes", "Disk promised to large inputs",
+      {"tensorslice_reserved_spool_bytes", "Disk promised to large inputs and results",
        [&] { return admission.usage().spool_bytes; }},
       {"tensorslice_spool_limit_bytes", "The most that is promised",
        [&] { return admission.limits().spool_bytes; }},
@@ -47,6 +49,14 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
        [&] { return resources.client_memories.limit(); }},
       {"tensorslice_placed_bytes_total", "Written into local clients' memory",
        of(counts.placed_bytes)},
+      {"tensorslice_chunks_read_total", "From their files", of(chunks.read)},
+      {"tensorslice_chunks_decoded_total", "In whole or in part", of(chunks.decoded)},
+      {"tensorslice_chunk_cache_hits_total", "Chunks that were found decoded",
+       of(chunks.found_in_cache)},
+      {"tensorslice_spooled_results_total", "Whose bands did not fit in memory",
+       of(resources.engine.spooled_results)},
+      {"tensorslice_multi_pass_results_total", "Whose bands fit neither memory nor the spool",
+       of(resources.engine.multi_pass_results)},
       {"tensorslice_anonymous_memory_bytes", "Resident, less mapped files", AnonymousBytes},
       {"tensorslice_sent_bytes_total", "In replies", of(counts.sent_bytes)},
       {"tensorslice_received_bytes_total", "In requests", of(counts.received_bytes)},

@@ -180,6 +180,7 @@ absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options) {
     options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
   }
   if (!options.shared_memory_limit) options.shared_memory_limit = allowance.memory_bytes / 2;
+  options.store.threads = options.threads;
   options.store.idle_files = std::clamp<int64_t>(MaxDescriptors() / 8, 1, options.store.idle_files);
   if (!options.spool_limit) {
     // Without the directory there is no limit to set, and the first spool will say what is wrong.
@@ -190,6 +191,11 @@ absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options) {
   if (options.memory_limit < kMinMemoryLimit) {
     return Error(ErrorReason::kLimitExceeded, "--memory-limit must be at least %s, not %s",
                  FormatBytes(kMinMemoryLimit), FormatBytes(options.memory_limit));
+  }
+  if (options.store.cache_bytes > options.memory_limit) {
+    return Error(ErrorReason::kLimitExceeded,
+                 "--cache-size is %s, and must be within the --memory-limit of %s",
+                 FormatBytes(*options.store.cache_bytes), FormatBytes(options.memory_limit));
   }
   if (options.chunk_bytes < kMinChunkBytes || options.chunk_bytes > kMaxChunkBytes) {
     return Error(ErrorReason::kLimitExceeded, "a chunk may have from %s to %s, not %s",

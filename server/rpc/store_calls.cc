@@ -22,7 +22,11 @@ class UploadCall final : public Call {
 
   absl::Status Open(const v1::UploadHeader& header) {
     TS_ASSIGN_OR_RETURN(const TensorSpec spec, wire::FromProto(header.spec()));
-    const UploadOptions options{header.replace(), header.if_version(), header.id()};
+    const UploadOptions options{header.replace(),
+                                header.if_version(),
+                                header.id(),
+                                {header.dimension_names().begin(), header.dimension_names().end()},
+                                header.attributes()};
     TS_ASSIGN_OR_RETURN(upload_, resources().store.BeginUpload(header.name(), spec, options));
     return ReadNext();
   }
@@ -43,7 +47,9 @@ class UploadCall final : public Call {
 
 absl::StatusOr<v1::GetTensorInfoResponse> Handle(Store& store,
                                                  const v1::GetTensorInfoRequest& request) {
-  TS_ASSIGN_OR_RETURN(const TensorInfo info, store.Info(request.name()));
+  TS_ASSIGN_OR_RETURN(const TensorInfo info,
+                      store.Info(request.name(), request.large_attributes() ? Attributes::kAll
+                                                                            : Attributes::kSmall));
   v1::GetTensorInfoResponse reply;
   *reply.mutable_tensor() = wire::ToProto(info);
   return reply;
@@ -55,7 +61,7 @@ absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
       const Listing listing,
       store.List({request.prefix(), request.page_size(), request.page_token()},
                  request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut));
-  return wire::ToProto(listing);
+  return wire::ToProto(listing, request.last_known_type());
 }
 
 absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,

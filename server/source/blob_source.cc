@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "server/blob.h"
+#include "server/stored_source.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/pieces.h"
 #include "tensorslice/internal/status_macros.h"
@@ -56,8 +56,9 @@ bool LooksCold(const StridedCopy& copy, ElementRange range, std::span<const std:
 // Returns the elements of the most whole rows, of the highest rank, that fit `limit`.
 int64_t WholeRowsWithin(int64_t limit, const StridedCopy& copy) {
   int64_t row = 1;
-  for (size_t i = copy.axes.size(); i-- > 0 && copy.axes[i].count <= limit / row;)
-    row *= copy.axes[i].count;
+  for (auto axis = copy.axes.rbegin(); axis != copy.axes.rend() && axis->count <= limit / row;
+       ++axis)
+    row *= axis->count;
   return limit / row * row;
 }
 
@@ -69,15 +70,18 @@ class BlobSource final : public Source {
  public:
   BlobSource(BlobPointer blob, const format::StoredTensor& tensor, std::string version,
              std::span<const std::byte> whole_blob, int64_t band_bytes)
-      : Source(tensor.layout, std::move(version)),
+      : Source(tensor.layout, std::move(version),
+               tensor.packing ? tensor.packing->byte_strides : std::span<const int64_t>()),
         blob_(std::move(blob)),
         offset_(tensor.byte_offset),
+        extent_bytes_(tensor.ExtentBytes()),
+        is_deflated_(tensor.packing && tensor.packing->deflated),
         is_mapped_(!whole_blob.empty()),
-        mapped_(is_mapped_ ? whole_blob.subspan(offset_, tensor.layout.spec.byte_count())
-                           : whole_blob),
+        mapped_(is_mapped_ ? whole_blob.subspan(offset_, extent_bytes_) : whole_blob),
         band_bytes_(band_bytes) {}
 
-  const void* open_file() const override { return blob_.get(); }
+  const void* open_file() const override { return blob_->open_file(); }
+  bool IsSequential() const override { return is_deflated_; }
   absl::Status Verify() const override { return blob_->Verify(); }
 
   Demand DemandOf(const Plan& plan) const override {
@@ -89,8 +93,7 @@ class BlobSource final : public Source {
                       ? std::min(kMaxTransferScratchBytes,
                                  2 * plan.outline().ElementCount() * int64_t{sizeof(Element)})
                       : 0);
-    if (!is_mapped_)
-      return {Work::kRead, scratch + std::min(kMaxReadScratchBytes, layout().spec.byte_count())};
+    if (!is_mapped_) return {Work::kRead, scratch + std::min(kMaxReadScratchBytes, extent_bytes_)};
     const bool is_brief =
         blob_->IsWarm() &&
         FetchCost(plan.outline(), {0, plan.result().element_count()}) <= kMaxBriefFetchCost;
@@ -124,9 +127,11 @@ class BlobSource final : public Source {
                    std::span<std::byte> out, const std::stop_token& stop) const override {
     if (range.size() == 0) return absl::OkStatus();
     if (const StridedCopy* copy = plan.copy()) {
-      if (is_mapped_ && !LooksCold(*copy, range, mapped_))
-        return plan.Run(backend, mapped_, range, out);
-      return FetchAndCopy(*copy, backend, range, out, stop);
+      if (!is_mapped_ || LooksCold(*copy, range, mapped_))
+        return FetchAndCopy(*copy, backend, range, out, stop);
+      return CopyBoxes(*copy, range, out, [&](const StridedCopy& box, std::span<std::byte> part) {
+        return backend.Copy(box, mapped_, part);
+      });
     }
     return plan.ForEachTransfer(
         range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
@@ -198,9 +203,9 @@ class BlobSource final : public Source {
       const std::span<std::byte> packed = verbatim ? piece_out : scratch.bytes().first(bytes);
       for (int64_t i = 0; i < spans.span_count(); ++i) {
         if (stop.stop_requested()) return absl::CancelledError();
-        TS_RETURN_IF_ERROR(
-            blob_->ReadAt(offset_ + spans.SpanOffset(i),
-                          packed.subspan(i * spans.span_bytes(), spans.span_bytes())));
+        TS_RETURN_IF_ERROR(blob_->ReadAt(offset_ + spans.SpanOffset(i),
+                                         packed.subspan(i * spans.span_bytes(), spans.span_bytes()),
+                                         stop));
       }
       return verbatim ? absl::OkStatus() : backend.Copy(spans.packed_copy(), packed, piece_out);
     };
@@ -209,6 +214,8 @@ class BlobSource final : public Source {
 
   const BlobPointer blob_;
   const int64_t offset_;
+  const int64_t extent_bytes_;
+  const bool is_deflated_;
   const bool is_mapped_;
   const std::span<const std::byte> mapped_;
   const int64_t band_bytes_;

@@ -53,7 +53,7 @@ absl::StatusOr<std::shared_ptr<const FileBlob>> FileBlob::Make(io::File file, Re
                                                                bool immutable) {
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   TS_RETURN_IF_ERROR(CheckRegular(status, file.name()));
-  const std::shared_ptr<FileBlob> blob(new FileBlob(std::move(file), status, mode));
+  std::shared_ptr<FileBlob> blob(new FileBlob(std::move(file), status, mode));
   TS_ASSIGN_OR_RETURN(std::string version, immutable ? VersionOfCopies(blob->file_, status.st_size)
                                                      : VersionOnVolume(status, blob->volume_));
   blob->description_ = {blob->file_.name(), status.st_size, std::move(version),
@@ -93,7 +93,7 @@ absl::Status FileBlob::Verify() const {
 }
 
 bool FileBlob::IsWarm() const {
-  return volume_ == io::VolumeKind::kLocal && Clock::now() >= cold_until_.load() && !HasFaulted();
+  return is_local() && Clock::now() >= cold_until_.load() && !HasFaulted();
 }
 
 void FileBlob::NoteWait() const { cold_until_ = Clock::now() + std::chrono::seconds(10); }

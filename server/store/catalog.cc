@@ -1,12 +1,18 @@
 #include "catalog.h"
 
+#include <algorithm>
+#include <climits>
 #include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "format/readers.h"
 #include "names.h"
+#include "search.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
+#include "zip_folder.h"
 
 namespace tensorslice::server {
 namespace {
@@ -16,155 +22,12 @@ using format::Format;
 
 // Any file can be named as a shard, so one path may be parsed in two ways.
 std::string CacheKeyOf(const std::string& path, const Format& format) {
-  return absl::StrFormat("%d %s", &format - format::Formats().data(), path);
+  return absl::StrFormat("%p %s", &format, path);
 }
-
-absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const Contents::Entry& entry) {
-  const absl::StatusOr<format::StoredTensor> stored = file.contents->TensorOf(entry);
-  if (stored.ok()) return FoundTensor{file, *stored};
-  return WithContext(stored.status(), absl::StrFormat("key %s of %s", Quote(entry.key()),
-                                                      Quote(file.blob->description().path)));
-}
-
-// Returns no value if there is no such file.
-absl::StatusOr<std::optional<Folder::File>> OpenBelow(const Folder& folder,
-                                                      const std::string& path) {
-  const size_t slash = path.find('/');
-  if (slash == std::string::npos) return folder.Open(path);
-  TS_ASSIGN_OR_RETURN(const auto child, folder.Enter(path.substr(0, slash)));
-  return child != nullptr ? OpenBelow(*child, path.substr(slash + 1)) : std::nullopt;
-}
-
-// One walk down the parts of a name. At each part but the last, the rest of the name may be a key.
-class Searcher {
- public:
-  Searcher(const Catalog& catalog, bool in_any_spelling)
-      : catalog_(catalog), in_any_spelling_(in_any_spelling) {}
-
-  SearchResult Search(std::string_view name) && {
-    result_.obstacle.Update(Walk(name));
-    if (result_.claims.empty()) result_.claims = std::move(stale_claims_);
-    return std::move(result_);
-  }
-
- private:
-  absl::Status Walk(std::string_view rest) {
-    TS_ASSIGN_OR_RETURN(std::unique_ptr<Folder> folder, catalog_.mount().Root());
-    while (folder != nullptr) {
-      const std::string stem(rest.substr(0, rest.find('/')));
-      if (!IsPlainPath(stem)) break;
-      result_.visited.push_back(folder->path());
-      const bool has_key = stem.size() < rest.size();
-      rest.remove_prefix(stem.size() + (has_key ? 1 : 0));
-      SearchFolder(*folder, stem, has_key, rest);
-      if (!has_key) break;
-      TS_ASSIGN_OR_RETURN(folder, folder->Enter(stem));
-    }
-    return absl::OkStatus();
-  }
-
-  void SearchFolder(const Folder& folder, const std::string& stem, bool has_key,
-                    std::string_view key) {
-    deciding_index_ = nullptr;
-    std::shared_ptr<const FolderContents> listed;
-    if (in_any_spelling_) {
-      // A folder may allow look-ups and no listing. The probes have then had the last word.
-      listed = folder.List(Folder::Purpose::kLookUp).value_or(nullptr);
-      if (listed == nullptr) return;
-      NoteSkippedFile(folder, *listed, stem);
-    }
-    for (const Format& format : format::Formats()) {
-      if (format.has_keys != has_key) continue;
-      std::optional<FileId> previous;
-      for (const std::string& name :
-           listed ? NamesIn(*listed, stem, format) : format::FileNamesFor(stem, format)) {
-        const auto file = folder.Open(name);
-        result_.obstacle.Update(file.status());
-        // Where the file system ignores case, both spellings find the same file.
-        if (!file.ok() || !*file || std::exchange(previous, (*file)->id) == (*file)->id) continue;
-        result_.visited.push_back(folder.path() + name);
-        const absl::StatusOr<ParsedFile> parsed = catalog_.Parse((*file)->blob, format);
-        if (parsed.ok()) {
-          SearchFile(folder, stem, name, format, *parsed, key);
-        } else if (has_key) {
-          result_.obstacle.Update(parsed.status());
-        } else {
-          result_.claims.push_back({folder.path() + name, parsed.status()});
-        }
-      }
-    }
-  }
-
-  void SearchFile(const Folder& folder, const std::string& stem, const std::string& name,
-                  const Format& format, const ParsedFile& file, std::string_view key) {
-    const Contents& contents = *file.contents;
-    const Contents::Entry* entry = contents.Find(key);
-    if (entry == nullptr) {
-      if (contents.From().empty()) return;
-      result_.hint = absl::StrFormat(
-          "%s has names such as %s", Quote(folder.path() + name),
-          Quote((folder.path() + stem + '/').append(contents.From().front().key())));
-    } else if (const std::string* shard = contents.ShardOf(*entry)) {
-      deciding_index_ = file.contents;
-      ClaimThroughIndex(folder, folder.path() + name, *shard,
-                        format::FormatWithSuffix(format.shard_suffix), key);
-    } else if (deciding_index_ == nullptr || !deciding_index_->shards().contains(name)) {
-      result_.claims.push_back({folder.path() + name, TensorOf(file, *entry)});
-    }
-  }
-
-  void ClaimThroughIndex(const Folder& folder, const std::string& index_path,
-                         const std::string& shard, const Format& shard_format,
-                         std::string_view key) {
-    const auto damaged = [&](std::string_view problem) {
-      return Error(ErrorReason::kDamagedFile, "%s puts key %s in the shard %s, which %s",
-                   Quote(index_path), Quote(key), Quote(shard), problem);
-    };
-    const auto file = IsPlainPath(shard) ? OpenBelow(folder, shard)
-                                         : damaged("is not within the index's directory");
-    if (file.ok() && !*file) return stale_claims_.push_back({index_path, damaged("is missing")});
-    result_.visited.push_back(folder.path() + shard);
-    const auto parsed = file.ok() ? catalog_.Parse((*file)->blob, shard_format) : file.status();
-    if (!parsed.ok()) return result_.claims.push_back({index_path, parsed.status()});
-    const Contents::Entry* entry = parsed->contents->Find(key);
-    result_.claims.push_back(
-        {index_path, entry != nullptr ? TensorOf(*parsed, *entry) : damaged("lacks it")});
-  }
-
-  static std::vector<std::string> NamesIn(const FolderContents& listed, const std::string& stem,
-                                          const Format& format) {
-    const std::string label = format.has_keys ? stem + '/' : stem;
-    std::vector<std::string> names;
-    for (const FolderEntry& entry : listed.From(label)) {
-      if (entry.label != label) break;
-      if (entry.format == &format) names.push_back(entry.file_name);
-    }
-    return names;
-  }
-
-  // Looks for a file in no format that `stem` names, with its extension or without.
-  void NoteSkippedFile(const Folder& folder, const FolderContents& listed,
-                       const std::string& stem) {
-    for (const std::string& start : {stem, stem + '.', stem + '/'}) {
-      for (const FolderEntry& entry : listed.From(start)) {
-        if (start == stem ? entry.label != stem : !entry.label.starts_with(start)) break;
-        if (!folder.IsSkipped(entry)) continue;
-        result_.skipped = format::WhyNotRead(folder.path() + entry.label);
-        return;
-      }
-    }
-  }
-
-  const Catalog& catalog_;
-  const bool in_any_spelling_;
-  SearchResult result_;
-  ContentsPointer deciding_index_;   // It has the key, so its shards do not claim that.
-  std::vector<Claim> stale_claims_;  // These indexes' shards are gone, so any other claim wins.
-};
 
 // Says why nothing claims `name`. `as_stem` is what a search with a '/' after it found.
-absl::Status ExplainMiss(std::string_view name, const SearchResult& result,
-                         const SearchResult& as_stem) {
+absl::Status ExplainMiss(const format::FormatTable& formats, std::string_view name,
+                         const SearchResult& result, const SearchResult& as_stem) {
   TS_RETURN_IF_ERROR(result.obstacle);
   TS_RETURN_IF_ERROR(as_stem.obstacle);
   std::string hint = as_stem.hint.empty() ? result.hint : as_stem.hint;
@@ -174,7 +37,9 @@ absl::Status ExplainMiss(std::string_view name, const SearchResult& result,
                  "or '..', or has a NUL",
                  Quote(name));
   }
-  if (hint.empty() && format::SplitFileName(name)) hint = "names leave out the file's extension";
+  if (hint.empty() &&
+      (formats.Split("", name) || Alias::Of(std::string(name), /*is_folder=*/false)))
+    hint = "names leave out the file's extension";
   if (hint.empty()) hint = std::string(result.skipped.message());
   return Error(ErrorReason::kNotFound, "no tensor is named %s%s%s", Quote(name),
                hint.empty() ? "" : "; ", hint);
@@ -182,19 +47,45 @@ absl::Status ExplainMiss(std::string_view name, const SearchResult& result,
 
 }  // namespace
 
-SearchResult Catalog::Search(std::string_view name, bool in_any_spelling) const {
-  return Searcher(*this, in_any_spelling).Search(name);
+TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) const {
+  TensorInfo info{std::string(name), stored.layout.spec, file.version()};
+  if (stored.labels != nullptr) AddLabels(*stored.labels, attributes, info);
+  if (stored.chunking != nullptr) info.chunk_shape = stored.chunking->shape;
+  info.weak_version = chunk_files != nullptr && chunk_files->can_change();
+  return info;
 }
 
+void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info) {
+  constexpr size_t kMaxSmallBytes = 4096;
+  if (std::ssize(labels.dimension_names) == info.spec.rank())
+    info.dimension_names = labels.dimension_names;
+  const bool is_wanted = attributes == Attributes::kAll ||
+                         (labels.attributes && labels.attributes->size() <= kMaxSmallBytes);
+  info.attributes = is_wanted ? labels.attributes : std::nullopt;
+}
+
+absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const Contents::Entry& entry) {
+  absl::StatusOr<format::StoredTensor> stored = file.contents->TensorOf(entry);
+  if (stored.ok()) return FoundTensor{file, *std::move(stored)};
+  return WithContext(stored.status(), absl::StrFormat("key %s of %s", Quote(entry.key()),
+                                                      Quote(file.blob->description().path)));
+}
+
+// Each search is wider and slower than the one before.
 absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
   TS_RETURN_IF_ERROR(CheckName(name));
-  SearchResult result = Search(name);
-  const absl::Status obstacle = result.obstacle;
-  // Searching again would only parse the same header again.
-  if (result.claims.empty() && absl::IsResourceExhausted(obstacle)) return obstacle;
-  if (result.claims.empty()) result = Search(name, /*in_any_spelling=*/true);
-  result.obstacle.Update(obstacle);
-  if (result.claims.empty()) return ExplainMiss(name, result, Search(std::string(name) + '/'));
+  SearchResult result;
+  for (const Reach reach : {Reach::kFirstRank, Reach::kEveryRank, Reach::kAnySpelling}) {
+    const absl::Status obstacle = result.obstacle;
+    result = Search(*this, name, reach);
+    result.obstacle.Update(obstacle);
+    if (!result.claims.empty()) break;
+    // Searching again would only parse the same header again.
+    if (absl::IsResourceExhausted(result.obstacle)) return result.obstacle;
+  }
+  if (result.claims.empty())
+    return ExplainMiss(formats_, name, result,
+                       Search(*this, std::string(name) + '/', Reach::kEveryRank));
   if (result.claims.size() > 1) {
     return Error(ErrorReason::kNameConflict, "both %s and %s claim the name %s: rename one",
                  Quote(result.claims[0].path), Quote(result.claims[1].path), Quote(name));
@@ -204,41 +95,79 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
   return found;
 }
 
-// What is wrong within the file is cached too. A failure to read it, or to get memory, is not.
 absl::StatusOr<ParsedFile> Catalog::Parse(const absl::StatusOr<BlobPointer>& blob,
                                           const Format& format) const {
-  struct Header {
-    std::string fingerprint;
-    absl::StatusOr<Contents> contents;
-  };
   TS_RETURN_IF_ERROR(blob.status());
-  const Blob::Description& file = (*blob)->description();
-  const auto parse = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Header> {
-    const std::string quoted = Quote(file.path);
-    absl::Status failure;
-    const auto note = [&](absl::Status status) {
-      failure.Update(status);
-      return status;
-    };
-    absl::StatusOr<Contents> contents =
-        format.read({file.size,
-                     [&](int64_t offset, std::span<std::byte> out) {
-                       return note((*blob)->ReadAt(offset, out));
-                     },
-                     [&](int64_t bytes) { return note(WithContext(reserve(bytes), quoted)); }});
-    TS_RETURN_IF_ERROR(failure);
-    TS_RETURN_IF_ERROR((*blob)->Verify());
-    return Header{file.fingerprint, std::move(contents)};
-  };
-  const auto is_current = [&](const Header& kept) { return kept.fingerprint == file.fingerprint; };
-  TS_ASSIGN_OR_RETURN(const auto header,
-                      cache_.Get<Header>(CacheKeyOf(file.path, format), is_current, parse));
-  if (!header->contents.ok()) return WithContext(header->contents.status(), Quote(file.path));
-  return ParsedFile{*blob, ContentsPointer(header, &*header->contents)};
+  TS_ASSIGN_OR_RETURN(
+      ContentsPointer contents,
+      ParseOnce<Contents>(resources_.headers, CacheKeyOf((*blob)->description().path, format),
+                          **blob, format.read));
+  return ParsedFile{*blob, std::move(contents)};
 }
 
 void Catalog::Forget(const std::string& path, const Format& format) const {
-  cache_.Erase(CacheKeyOf(path, format));
+  resources_.headers.Erase(CacheKeyOf(path, format));
+}
+
+absl::StatusOr<std::optional<FoundTensor>> Catalog::OpenArray(
+    const Folder& folder, std::vector<std::string>& visited) const {
+  static const Format kMetadata{.read = format::ReadZarrMetadata};
+  static const Format kAttributes{.read = format::ReadZarrAttributes};
+  const auto parse = [&](const char* name,
+                         const Format& format) -> absl::StatusOr<std::optional<ParsedFile>> {
+    TS_ASSIGN_OR_RETURN(const auto file, folder.Open(name));
+    if (!file) return std::nullopt;
+    visited.push_back(folder.path() + name);
+    return Parse(file->blob, format);
+  };
+  for (const std::string name : {"zarr.json", ".zarray"}) {
+    TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> metadata, parse(name.c_str(), kMetadata));
+    if (!metadata) continue;
+    if (metadata->contents->From().empty()) break;
+    TS_ASSIGN_OR_RETURN(FoundTensor array, TensorOf(*metadata, metadata->contents->From().front()));
+    array.chunk_files = folder.FilesOfArray(name, *metadata->blob);
+    if (name == ".zarray") {
+      TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> attributes,
+                          parse(".zattrs", kAttributes));
+      if (attributes) array.stored.labels = attributes->contents->labels();
+    }
+    return array;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::unique_ptr<Folder>> Catalog::Enter(const Folder& folder, Alias::Kind alias,
+                                                       const std::string& file_name,
+                                                       std::vector<std::string>& visited) const {
+  if (alias == Alias::Kind::kZarrZip) {
+    TS_ASSIGN_OR_RETURN(const auto archive, folder.Open(file_name));
+    if (!archive) return nullptr;
+    visited.push_back(folder.path() + file_name);
+    return OpenZippedStore(*archive, formats_, resources_);
+  }
+  TS_ASSIGN_OR_RETURN(std::unique_ptr<Folder> child, folder.Enter(file_name));
+  if (child == nullptr || alias == Alias::Kind::kZarrFolder) return child;
+  return EnterMainRevision(*child, visited);
+}
+
+absl::StatusOr<std::unique_ptr<Folder>> Catalog::EnterMainRevision(
+    const Folder& repository, std::vector<std::string>& visited) const {
+  const auto read = [](const format::HeaderSource& file) -> absl::StatusOr<std::string> {
+    TS_ASSIGN_OR_RETURN(const std::string text,
+                        file.Read(0, std::min<int64_t>(file.size(), NAME_MAX)));
+    std::string revision(WithoutByteOrderMark(text));
+    absl::StripAsciiWhitespace(&revision);
+    if (IsPlainPath(revision) && revision.find('/') == std::string::npos) return revision;
+    return Error(ErrorReason::kDamagedFile, "%s names no revision", Quote(revision));
+  };
+  TS_ASSIGN_OR_RETURN(const auto reference, repository.OpenBelow("refs/main"));
+  TS_ASSIGN_OR_RETURN(const auto snapshots, repository.Enter("snapshots"));
+  if (!reference || snapshots == nullptr) return nullptr;
+  TS_ASSIGN_OR_RETURN(const BlobPointer blob, reference->blob);
+  const std::string& path = visited.emplace_back(blob->description().path);
+  TS_ASSIGN_OR_RETURN(const auto revision,
+                      ParseOnce<std::string>(resources_.headers, "revision " + path, *blob, read));
+  return snapshots->Enter(*revision);
 }
 
 absl::Status CheckVersion(std::string_view name, const ParsedFile& file, std::string_view wanted) {

@@ -10,8 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "mount.h"
-#include "server/cache.h"
-#include "tensorslice/catalog.h"
+#include "server/store.h"
 
 namespace tensorslice::server {
 
@@ -32,51 +31,54 @@ struct ParsedFile {
 struct FoundTensor {
   ParsedFile file;
   format::StoredTensor stored;
+  std::shared_ptr<const BlobFinder> chunk_files;
   std::vector<std::string> visited;  // Catalog::Find sets it, as in a SearchResult.
 
-  TensorInfo Describe(std::string_view name) const {
-    return {std::string(name), stored.layout.spec, file.version()};
-  }
+  Holding ToHolding() const { return {file.blob, stored, chunk_files, file.version()}; }
+  TensorInfo Describe(std::string_view name, Attributes attributes = Attributes::kSmall) const;
 };
 
-// A file that says that it holds a name.
-struct Claim {
-  std::string path;
-  absl::StatusOr<FoundTensor> tensor;
-};
-
-struct SearchResult {
-  std::vector<Claim> claims;
-  std::vector<std::string> visited;  // The outcome depends on these folders and files alone.
-  absl::Status obstacle;  // It says why some place that might hold the name could not be searched.
-  std::string hint;       // It names a file that would hold the name, if it had the key.
-  absl::Status skipped;   // It says why a file that seems to be meant is not served.
-};
-
-// It is thread-safe, and its calls may block.
+// It is thread-safe, and its calls may block. Those with `visited` add the paths that their outcome
+// depends on, beside that of `folder`.
 class Catalog {
  public:
-  // Both must outlive it.
-  Catalog(Mount& mount, Cache& cache) : mount_(mount), cache_(cache) {}
+  // All must outlive it.
+  Catalog(Mount& mount, const format::FormatTable& formats, SourceResources& resources)
+      : mount_(mount), formats_(formats), resources_(resources) {}
 
   Mount& mount() const { return mount_; }
+  const format::FormatTable& formats() const { return formats_; }
 
   // Returns the one tensor of that name.
   absl::StatusOr<FoundTensor> Find(std::string_view name) const;
-
-  // Finds the claims to `name`, which has passed CheckName, of files whose suffixes are all in
-  // lower or all in upper case. Other spellings take a listing of each folder on the way.
-  SearchResult Search(std::string_view name, bool in_any_spelling = false) const;
 
   // Parses the header once, however many callers ask, and keeps it in the cache.
   absl::StatusOr<ParsedFile> Parse(const absl::StatusOr<BlobPointer>& blob,
                                    const format::Format& format) const;
   void Forget(const std::string& path, const format::Format& format) const;
 
+  // Returns no value unless the folder is a Zarr array.
+  absl::StatusOr<std::optional<FoundTensor>> OpenArray(const Folder& folder,
+                                                       std::vector<std::string>& visited) const;
+
+  // Returns what the alias of a file or folder in `folder` stands for, or null if that is missing.
+  absl::StatusOr<std::unique_ptr<Folder>> Enter(const Folder& folder, Alias::Kind alias,
+                                                const std::string& file_name,
+                                                std::vector<std::string>& visited) const;
+
  private:
+  absl::StatusOr<std::unique_ptr<Folder>> EnterMainRevision(
+      const Folder& repository, std::vector<std::string>& visited) const;
+
   Mount& mount_;
-  Cache& cache_;
+  const format::FormatTable& formats_;
+  SourceResources& resources_;
 };
+
+// Returns what `entry` of `file`, which must name no shard, stands for.
+absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const format::Contents::Entry& entry);
+
+void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info);
 
 // Fails unless `wanted` is empty or the file's version.
 absl::Status CheckVersion(std::string_view name, const ParsedFile& file, std::string_view wanted);

@@ -1,6 +1,8 @@
 #include "directory.h"
 
 #include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -118,6 +120,23 @@ absl::StatusOr<io::File> DirectoryTree::Open(const Directory& parent,
     if (descriptor < 0) return io::ErrnoError(errno, "open", path);
   }
   return io::File(descriptor, std::move(path));
+}
+
+absl::StatusOr<std::optional<io::File>> DirectoryTree::OpenDirectly(const std::string& path) const {
+  TS_ASSIGN_OR_RETURN(const Directory root, Root());
+  const open_how how{.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+                     .resolve = RESOLVE_NO_SYMLINKS};
+  const auto descriptor =
+      static_cast<int>(syscall(SYS_openat2, root.descriptor(), path.c_str(), &how, sizeof(how)));
+  if (descriptor >= 0) return io::File(descriptor, path);
+  if (errno == ENOENT) return std::nullopt;
+  return io::ErrnoError(errno, "open", path);
+}
+
+std::optional<io::FileStatus> DirectoryTree::Glance(const std::string& path) const {
+  io::FileStatus status{};
+  return stat((root_.native() + '/' + path).c_str(), &status) == 0 ? std::optional(status)
+                                                                   : std::nullopt;
 }
 
 // O_PATH pins the target without opening it, so nothing outside is touched before the check.

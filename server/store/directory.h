@@ -67,6 +67,13 @@ class DirectoryTree {
   // Opens `child` for reading, without waiting even if it has just become a pipe.
   absl::StatusOr<io::File> Open(const Directory& parent, const std::string& child) const;
 
+  // Does the same in few system calls for a plain path from the root. Returns no value if there is
+  // no such file, and fails if that takes a walk, as a link on the way does.
+  absl::StatusOr<std::optional<io::File>> OpenDirectly(const std::string& path) const;
+
+  // Returns the status of whatever that path leads to, which may lie anywhere.
+  std::optional<io::FileStatus> Glance(const std::string& path) const;
+
  private:
   absl::StatusOr<io::File> Follow(const Directory& parent, const std::string& link) const;
   absl::Status CheckInside(const io::File& target, Purpose purpose) const;

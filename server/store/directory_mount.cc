@@ -8,6 +8,50 @@
 
 namespace tensorslice::server {
 
+class DirectoryMount::ArrayFiles final : public BlobFinder {
+ public:
+  ArrayFiles(DirectoryMount& mount, const std::string& folder, const std::string& name,
+             const FileBlob& metadata)
+      : mount_(mount),
+        folder_(folder),
+        metadata_path_(folder + name),
+        metadata_status_(metadata.status()),
+        is_local_(metadata.is_local()) {}
+
+  absl::StatusOr<BlobPointer> Open(const std::string& path) const override {
+    if (auto direct = mount_.tree_.OpenDirectly(folder_ + path); direct.ok()) {
+      if (!*direct) return nullptr;
+      return FileBlob::Make(**std::move(direct), ReadMode::kPread, /*immutable=*/false);
+    }
+    TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, mount_.Root());
+    TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(folder_ + path));
+    return file ? file->blob : nullptr;
+  }
+
+  // Whatever it follows, it can only match a file that Open has allowed.
+  std::string FingerprintOf(const std::string& path) const override {
+    const std::optional<io::FileStatus> status = mount_.tree_.Glance(folder_ + path);
+    return status ? io::FingerprintOf(*status) : "";
+  }
+
+  absl::Status Verify() const override {
+    const std::optional<io::FileStatus> now = mount_.tree_.Glance(metadata_path_);
+    if (now && io::SameSizeAndTime(*now, metadata_status_)) return absl::OkStatus();
+    return Error(ErrorReason::kSourceChanged, "%s was %s while its array was being read",
+                 Quote(metadata_path_), now ? "changed" : "removed");
+  }
+
+  bool is_local() const override { return is_local_; }
+  bool can_change() const override { return !mount_.options_.immutable; }
+
+ private:
+  DirectoryMount& mount_;
+  const std::string folder_;
+  const std::string metadata_path_;
+  const io::FileStatus metadata_status_;
+  const bool is_local_;
+};
+
 class DirectoryMount::DirectoryFolder final : public Folder {
  public:
   DirectoryFolder(DirectoryMount& mount, Directory directory)
@@ -48,10 +92,8 @@ class DirectoryMount::DirectoryFolder final : public Folder {
     const auto scan = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Snapshot> {
       const auto add = [&](const std::string& child, unsigned type) {
         const bool may_be_either = type == DT_LNK || type == DT_UNKNOWN;
-        // An entry has two copies of the name, and lies in a vector that doubles.
-        TS_RETURN_IF_ERROR(reserve((may_be_either ? 4 : 2) * (sizeof(FolderEntry) + child.size())));
-        now.contents.Add(child, type != DT_DIR, type == DT_DIR || may_be_either);
-        return absl::OkStatus();
+        return now.contents.Add(mount_.formats_, path(), child, type != DT_DIR,
+                                type == DT_DIR || may_be_either, reserve);
       };
       TS_RETURN_IF_ERROR(directory_.Scan(add));
       now.contents.Sort();
@@ -60,6 +102,12 @@ class DirectoryMount::DirectoryFolder final : public Folder {
     TS_ASSIGN_OR_RETURN(const auto snapshot,
                         mount_.cache_.Get<Snapshot>("folder " + path(), is_current, scan));
     return std::shared_ptr<const FolderContents>(snapshot, &snapshot->contents);
+  }
+
+  std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
+                                                 const Blob& metadata) const override {
+    return std::make_shared<const ArrayFiles>(mount_, path(), name,
+                                              static_cast<const FileBlob&>(metadata));
   }
 
  private:

@@ -15,9 +15,14 @@ namespace tensorslice::server {
 // cache, and checks on each use that those still hold.
 class DirectoryMount final : public Mount {
  public:
-  // `tree` and `cache` must outlive it.
-  DirectoryMount(const DirectoryTree& tree, Cache& cache, const StoreOptions& options)
-      : tree_(tree), cache_(cache), options_(options), open_files_(options.idle_files) {}
+  // The first three must outlive it.
+  DirectoryMount(const DirectoryTree& tree, const format::FormatTable& formats, Cache& cache,
+                 const StoreOptions& options)
+      : tree_(tree),
+        formats_(formats),
+        cache_(cache),
+        options_(options),
+        open_files_(options.idle_files) {}
 
   absl::StatusOr<std::unique_ptr<Folder>> Root() override;
 
@@ -30,6 +35,7 @@ class DirectoryMount final : public Mount {
   void CloseFilesUnusedSince(absl::Time time) { open_files_.DropUnusedSince(time); }
 
  private:
+  class ArrayFiles;
   class DirectoryFolder;
 
   // Only our own changes have led from the state that has `fingerprint` to `status`.
@@ -42,6 +48,7 @@ class DirectoryMount final : public Mount {
   std::string ForeignFingerprint(const Directory& directory, const io::FileStatus& status);
 
   const DirectoryTree& tree_;
+  const format::FormatTable& formats_;
   Cache& cache_;
   const StoreOptions options_;
   LruCache<FileBlob> open_files_;

@@ -19,11 +19,18 @@ bool IsSkip(const absl::Status& problem) {
   return DetailsOf(problem).reason == ErrorReason::kUnsupportedFormat;
 }
 
+// What a walk has found out about one name.
+struct Sighting {
+  absl::Status problem;
+  int count = 0;                   // This many files have it.
+  std::optional<TensorInfo> info;  // This is what the last of them says, if that was at hand.
+  std::string second_rank_path;    // This is one of them that gives way to others.
+};
+
 // Gathers the first `limit` names that a query asks for. A token is the last name of its page.
 class NameCollector {
  public:
-  // It maps each name to what is already known to be wrong with it.
-  using Names = std::map<std::string, absl::Status>;
+  using Names = std::map<std::string, Sighting>;
 
   NameCollector(const Catalog& catalog, const ListQuery& query, size_t limit)
       : catalog_(catalog),
@@ -33,25 +40,37 @@ class NameCollector {
 
   absl::StatusOr<Names> Collect(Skipped skipped) && {
     TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, catalog_.mount().Root());
-    TS_RETURN_IF_ERROR(VisitFolder(*root, nullptr, skipped));
+    if (catalog_.OpenArray(*root, visited_).value_or(std::nullopt)) {
+      Add("./", {Error(ErrorReason::kInvalidName,
+                       "the data directory is itself a Zarr array, which has no name there; serve "
+                       "the folder above it")});
+    } else {
+      TS_RETURN_IF_ERROR(VisitFolder({.folder = *root, .skipped = skipped}));
+    }
     return std::move(names_);
   }
 
  private:
-  // A folder on the way down.
+  using Role = FolderEntry::Role;
+
+  // A folder on the way down. A Zarr store is visited twice: by its alias for its arrays, and by
+  // its own name for any other files.
   struct Level {
-    const Level* parent;
+    const Level* parent = nullptr;
     const Folder& folder;
+    std::string prefix;  // All names from it start so.
+    Skipped skipped = Skipped::kLeaveOut;
+    bool has_files = true;
+    bool has_arrays = true;
     FileId id;
     std::shared_ptr<const FolderContents> contents;
-    Skipped skipped;
     mutable std::optional<std::vector<ContentsPointer>> indexes;  // They are read on demand.
   };
 
-  // Returns where to begin among the names that start with `path`, which do not all come before
+  // Returns where to begin among the names that start with `prefix`, which do not all come before
   // start_.
-  std::string_view StartWithin(const std::string& path) const {
-    return start_.starts_with(path) ? std::string_view(start_).substr(path.size()) : "";
+  std::string_view StartWithin(const std::string& prefix) const {
+    return start_.starts_with(prefix) ? std::string_view(start_).substr(prefix.size()) : "";
   }
 
   // Whether `name`, and so every later one, is of no use.
@@ -60,71 +79,177 @@ class NameCollector {
            (names_.size() == limit_ && name > names_.rbegin()->first);
   }
 
-  void Add(const std::string& name, const absl::Status& problem = absl::OkStatus()) {
+  void Add(const std::string& name, Sighting sighting) {
     // One byte over the limit gets a name refused as well as any more would, and bounds the token.
     const std::string kept = name.substr(0, kMaxNameBytes + 1);
-    if (kept <= query_.page_token) return;
+    if (kept <= query_.page_token || !kept.starts_with(query_.prefix)) return;
+    const auto [known, is_new] = names_.try_emplace(kept);
+    Sighting& all = known->second;
     // A tensor or a fault matters more than a skipped file that has the same name.
-    absl::Status& known = names_.emplace(kept, problem).first->second;
-    if (!IsSkip(problem) && (known.ok() || IsSkip(known))) known = problem;
+    if (is_new || (!IsSkip(sighting.problem) && (all.problem.ok() || IsSkip(all.problem))))
+      all.problem = sighting.problem;
+    if (!IsSkip(sighting.problem)) {
+      ++all.count;
+      all.info = std::move(sighting.info);
+      if (all.second_rank_path.empty()) all.second_rank_path = std::move(sighting.second_rank_path);
+    }
     if (names_.size() > limit_) names_.erase(std::prev(names_.end()));
   }
 
-  absl::Status VisitFolder(const Folder& folder, const Level* parent, Skipped skipped) {
-    TS_ASSIGN_OR_RETURN(const FileId id, folder.Id());
-    for (const Level* above = parent; above != nullptr; above = above->parent) {
-      if (above->id == id) return absl::OkStatus();  // Links have led in a circle.
+  absl::Status VisitFolder(Level level) {
+    TS_ASSIGN_OR_RETURN(level.id, level.folder.Id());
+    for (const Level* above = level.parent; above != nullptr; above = above->parent) {
+      if (above->id == level.id) return absl::OkStatus();  // Links have led in a circle.
     }
-    TS_ASSIGN_OR_RETURN(auto contents, folder.List(Folder::Purpose::kListing));
-    if (format::IsForeignDirectory(folder.path())) skipped = Skipped::kLeaveOut;
-    const Level level{parent, folder, id, std::move(contents), skipped};
+    TS_ASSIGN_OR_RETURN(level.contents, level.folder.List(Folder::Purpose::kListing));
 
     // A start of "a/b" lies within the entries labelled "a/".
-    std::string_view start = StartWithin(folder.path());
+    std::string_view start = StartWithin(level.prefix);
     if (const size_t slash = start.find('/'); slash != std::string_view::npos)
       start = start.substr(0, slash + 1);
     for (const FolderEntry& entry : level.contents->From(start)) {
-      const std::string name = folder.path() + entry.label;
+      const std::string name = level.prefix + entry.label;
       if (IsPastPage(name)) break;
-      if (entry.label.starts_with('.')) continue;
-      if (skipped == Skipped::kInclude && folder.IsSkipped(entry))
-        Add(name, format::WhyNotRead(name));
-      if (entry.format == nullptr && !name.ends_with('/')) continue;
-      if (!name.ends_with('/') || name.size() > kMaxNameBytes) {
-        Add(name);
-        continue;
+      if (entry.label.starts_with('.') || (name < start_ && !start_.starts_with(name))) continue;
+      if (name.size() > kMaxNameBytes && entry.role != Role::kFile) {
+        Add(name, {});
+      } else if (const absl::Status problem = Visit(level, entry, name); !problem.ok()) {
+        if (!IsSkip(problem) || level.skipped == Skipped::kInclude) Add(name, {problem});
       }
-      const absl::Status problem =
-          entry.format != nullptr ? VisitKeys(level, entry, name) : VisitChild(level, entry);
-      if (!problem.ok()) Add(name, problem);
+      visited_.clear();
     }
     return absl::OkStatus();
   }
 
-  absl::Status VisitChild(const Level& level, const FolderEntry& entry) {
-    TS_ASSIGN_OR_RETURN(const auto child, level.folder.Enter(entry.file_name));
-    return child ? VisitFolder(*child, &level, level.skipped) : absl::OkStatus();
+  absl::Status Visit(const Level& level, const FolderEntry& entry, const std::string& name) {
+    if (entry.role == Role::kArray || entry.role == Role::kFolder)
+      return VisitChild(level, entry, name);
+    if (!level.has_files) return absl::OkStatus();
+    if (entry.role == Role::kFile)
+      return level.skipped == Skipped::kInclude ? WhySkipped(level, entry) : absl::OkStatus();
+    if (entry.format->naming == format::Naming::kStem) {
+      Add(name, {.second_rank_path = SecondRankPath(level, entry)});
+      return absl::OkStatus();
+    }
+    const absl::Status problem = VisitKeys(level, entry, name);
+    // Of a file with several entries, one reports a fault, and another that it is skipped.
+    const bool is_reported_elsewhere = entry.format->naming == format::Naming::kEither &&
+                                       (entry.role == Role::kTensor || IsSkip(problem));
+    return is_reported_elsewhere ? absl::OkStatus() : problem;
   }
 
-  absl::Status VisitKeys(const Level& level, const FolderEntry& entry, const std::string& path) {
-    if (entry.format->shard_suffix.empty() && IsShard(level, entry)) return absl::OkStatus();
-    TS_ASSIGN_OR_RETURN(const ContentsPointer contents, Read(level, entry));
-    if (contents == nullptr) return absl::OkStatus();
-    if (level.skipped == Skipped::kInclude && contents->From().empty()) {
-      return Error(ErrorReason::kUnsupportedFormat, "%s holds no tensors",
-                   Quote(level.folder.path() + entry.file_name));
+  absl::StatusOr<std::unique_ptr<Folder>> Enter(const Level& level, const FolderEntry& entry) {
+    return entry.alias ? catalog_.Enter(level.folder, *entry.alias, entry.file_name, visited_)
+                       : level.folder.Enter(entry.file_name);
+  }
+
+  // A folder has two entries. One reports it if it is an array, and the other goes into it if not.
+  absl::Status VisitChild(const Level& level, const FolderEntry& entry, const std::string& name) {
+    const std::optional<Alias> own_alias =
+        entry.alias ? std::nullopt : Alias::Of(entry.file_name, /*is_folder=*/true);
+    const bool is_zarr = entry.alias && entry.alias != Alias::Kind::kHubRepository;
+    const bool has_files = level.has_files && !is_zarr;
+    const bool has_arrays = level.has_arrays && !(level.has_files && own_alias &&
+                                                  own_alias->kind == Alias::Kind::kZarrFolder);
+    if ((entry.alias && !(level.has_files && level.has_arrays)) ||
+        (entry.role == Role::kArray && !has_arrays))
+      return absl::OkStatus();
+    const auto child = Enter(level, entry);
+    if (!child.ok())
+      return entry.role == Role::kArray || IsSkip(child.status()) ? absl::OkStatus()
+                                                                  : child.status();
+    if (*child == nullptr) return absl::OkStatus();
+    const auto array = catalog_.OpenArray(**child, visited_);
+    // A folder that cannot be looked into is no broken array.
+    const bool is_array = array.ok()
+                              ? array->has_value()
+                              : !visited_.empty() && visited_.back().starts_with((*child)->path());
+    if (entry.role == Role::kArray) {
+      if (!is_array) return absl::OkStatus();
+      TS_RETURN_IF_ERROR(array.status());
+      Add(name, {.info = (*array)->Describe(name), .second_rank_path = (*child)->path()});
+      return absl::OkStatus();
     }
-    for (const format::Contents::Entry& item : contents->From(StartWithin(path))) {
-      const std::string name = std::string(path).append(item.key().substr(0, kMaxNameBytes));
-      if (IsPastPage(name)) break;
-      Add(name);
+    if (is_array) return absl::OkStatus();
+    if (has_arrays != level.has_arrays && level.skipped == Skipped::kInclude &&
+        !HasZarrMetadata(**child))
+      Add(name, {Error(ErrorReason::kUnsupportedFormat, "%s has no zarr.json, .zarray or .zgroup",
+                       Quote(name))});
+    return VisitFolder(
+        {.parent = &level,
+         .folder = **child,
+         .prefix = name,
+         .skipped = level.has_files && own_alias ? Skipped::kLeaveOut : level.skipped,
+         .has_files = has_files,
+         .has_arrays = has_arrays});
+  }
+
+  static bool HasZarrMetadata(const Folder& folder) {
+    return std::ranges::any_of(kZarrMetadataNames, [&](const char* name) {
+      return folder.Open(name).value_or(std::nullopt).has_value();
+    });
+  }
+
+  static std::string SecondRankPath(const Level& level, const FolderEntry& entry) {
+    return entry.format->rank == format::Rank::kSecond ? level.folder.path() + entry.file_name : "";
+  }
+
+  // Returns OK if the file is served, or if another of its entries reports its fault.
+  absl::Status WhySkipped(const Level& level, const FolderEntry& entry) {
+    const std::string path = level.folder.path() + entry.file_name;
+    if (level.folder.IsForeignFile(entry))
+      return entry.file_name == kZarrMetadataNames.front() ? absl::OkStatus()
+                                                           : format::WhyNotRead(path);
+    absl::Status problem = entry.alias ? Enter(level, entry).status() : absl::OkStatus();
+    if (entry.format != nullptr && !IsDataFile(level, entry)) {
+      const auto file = Read(level, entry);
+      problem = file.ok() && *file && (*file)->contents->From().empty() ? HoldsNothing(path)
+                                                                        : file.status();
+    }
+    return IsSkip(problem) ? problem : absl::OkStatus();
+  }
+
+  static absl::Status HoldsNothing(const std::string& path) {
+    return Error(ErrorReason::kUnsupportedFormat, "%s holds no tensors", Quote(path));
+  }
+
+  // Whether another file describes this one.
+  bool IsDataFile(const Level& level, const FolderEntry& entry) {
+    const std::string& suffix = entry.format->suffix;
+    return std::ranges::any_of(
+        level.contents->With(entry.label.substr(0, entry.label.size() - suffix.size())),
+        [&](const FolderEntry& other) {
+          return other.format != nullptr && other.format->data_suffix == suffix &&
+                 Read(level, other).ok();
+        });
+  }
+
+  absl::Status VisitKeys(const Level& level, const FolderEntry& entry, const std::string& prefix) {
+    if (entry.format->shard_suffix.empty() && IsShard(level, entry)) return absl::OkStatus();
+    TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> file, Read(level, entry));
+    if (!file) return absl::OkStatus();
+    const format::Contents& contents = *file->contents;
+    if (contents.From().empty()) return HoldsNothing(level.folder.path() + entry.file_name);
+    const bool is_bare = entry.role == Role::kTensor;
+    for (const format::Contents::Entry& item : contents.From(StartWithin(prefix))) {
+      const std::string name = std::string(prefix).append(item.key().substr(0, kMaxNameBytes));
+      if (IsPastPage(name) || (is_bare && !item.key().empty())) break;
+      if (!is_bare && item.key().empty() && entry.format->naming == format::Naming::kEither)
+        continue;
+      Sighting sighting{.second_rank_path = SecondRankPath(level, entry)};
+      if (!is_bare && contents.ShardOf(item) == nullptr) {
+        if (const auto tensor = TensorOf(*file, item); tensor.ok())
+          sighting.info = tensor->Describe(name);
+      }
+      Add(name, std::move(sighting));
     }
     return absl::OkStatus();
   }
 
   // Whether an index lists this file's tensors under another name.
   bool IsShard(const Level& level, const FolderEntry& entry) {
-    if (std::ranges::count(level.contents->indexes, entry.label, &FolderEntry::label) > 0)
+    if (entry.role == Role::kKeys &&
+        std::ranges::count(level.contents->indexes, entry.label, &FolderEntry::label) > 0)
       return false;
     for (const Level* above = &level; above != nullptr; above = above->parent) {
       if (!above->indexes) above->indexes = ReadIndexes(*above);
@@ -141,18 +266,17 @@ class NameCollector {
     std::vector<ContentsPointer> indexes;
     for (const FolderEntry& entry : level.contents->indexes) {
       if (entry.label.starts_with('.')) continue;
-      if (ContentsPointer index = Read(level, entry).value_or(nullptr))
-        indexes.push_back(std::move(index));
+      if (const auto index = Read(level, entry).value_or(std::nullopt))
+        indexes.push_back(index->contents);
     }
     return indexes;
   }
 
-  // Returns null if the file has gone.
-  absl::StatusOr<ContentsPointer> Read(const Level& level, const FolderEntry& entry) {
+  // Returns no value if the file has gone.
+  absl::StatusOr<std::optional<ParsedFile>> Read(const Level& level, const FolderEntry& entry) {
     TS_ASSIGN_OR_RETURN(const auto file, level.folder.Open(entry.file_name));
-    if (!file) return nullptr;
-    TS_ASSIGN_OR_RETURN(ParsedFile parsed, catalog_.Parse(file->blob, *entry.format));
-    return std::move(parsed.contents);
+    if (!file) return std::nullopt;
+    return catalog_.Parse(file->blob, *entry.format);
   }
 
   const Catalog& catalog_;
@@ -160,7 +284,30 @@ class NameCollector {
   const std::string start_;
   const size_t limit_;
   Names names_;
+  std::vector<std::string> visited_;  // These are the files that the present entry has led to.
 };
+
+// Describes a name as a fetch would. That takes a search, unless just one file has the name.
+absl::StatusOr<TensorInfo> Describe(const Catalog& catalog, const std::string& name,
+                                    const Sighting& sighting, std::vector<StoreProblem>& hidden) {
+  TS_RETURN_IF_ERROR(sighting.problem);
+  if (sighting.count == 1 && sighting.info && CheckName(name).ok()) return *sighting.info;
+  TS_ASSIGN_OR_RETURN(const FoundTensor found, catalog.Find(name));
+  const std::string& loser = sighting.second_rank_path;
+  if (sighting.count > 1 && !loser.empty() &&
+      !found.file.blob->description().path.starts_with(loser)) {
+    hidden.push_back(
+        {name, Error(ErrorReason::kNameConflict, "%s has this name too, and gives way to %s",
+                     Quote(loser), Quote(found.file.blob->description().path))});
+  }
+  return found.Describe(name);
+}
+
+size_t BytesOfLabels(const TensorInfo& info) {
+  size_t bytes = info.attributes ? info.attributes->size() : 0;
+  for (const std::string& name : info.dimension_names) bytes += name.size();
+  return bytes;
+}
 
 }  // namespace
 
@@ -177,14 +324,20 @@ absl::StatusOr<Listing> ListPage(const Catalog& catalog, const ListQuery& query,
   Listing listing;
   size_t count = 0;
   size_t bytes = 0;
-  for (const auto& [name, problem] : names) {
-    const absl::StatusOr<FoundTensor> found = problem.ok() ? catalog.Find(name) : problem;
+  for (const auto& [name, sighting] : names) {
+    std::vector<StoreProblem> hidden;
+    const absl::StatusOr<TensorInfo> found = Describe(catalog, name, sighting, hidden);
+    if (skipped == Skipped::kInclude && !hidden.empty()) {
+      listing.problems.push_back(hidden.front());
+      bytes += name.size() + hidden.front().error.message().size();
+    }
     const ErrorReason reason = DetailsOf(found.status()).reason;
     // These are not the file's fault.
     if (reason == ErrorReason::kOutOfResources || reason == ErrorReason::kOverloaded)
       return found.status();
     if (found.ok()) {
-      listing.tensors.push_back(found->Describe(name));
+      listing.tensors.push_back(*found);
+      bytes += BytesOfLabels(*found);
     } else if (reason != ErrorReason::kNotFound) {
       listing.problems.push_back(
           {CheckName(name).ok() ? name : Escape(name, kMaxNameBytes), found.status()});

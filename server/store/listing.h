@@ -7,7 +7,7 @@
 namespace tensorslice::server {
 
 // Returns one page of the store. It visits only the folders and files whose names could be on it,
-// and describes each name through `catalog`, so a listing never disagrees with a fetch.
+// and never the chunks of an array.
 absl::StatusOr<Listing> ListPage(const Catalog& catalog, const ListQuery& query, Skipped skipped);
 
 }  // namespace tensorslice::server

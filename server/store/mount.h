@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "aliases.h"
 #include "format/formats.h"
 #include "server/blob.h"
 
@@ -17,20 +18,34 @@ namespace tensorslice::server {
 // Two names lead to one file or folder if they give the same id.
 using FileId = std::pair<uint64_t, uint64_t>;
 
+// One way in which a file or a folder can have a part in names. It may have several.
 struct FolderEntry {
-  // This is its part of the tensors' names: "a" for a.npy, but "a/" for a.safetensors or a folder
-  // a. A file in no format has its own name.
+  enum class Role : uint8_t {
+    kTensor,  // The label is the stem of a file.
+    kKeys,    // The label is that and a '/'.
+    kArray,   // The label is that of a folder, which may be a Zarr array.
+    kFolder,  // The label is that and a '/'.
+    kFile,    // The label is the name of a file, which may be one that is not served.
+  };
+
   std::string label;
   std::string file_name;
+  Role role = Role::kFile;
+  bool may_be_folder = false;  // This is for kFile.
+  std::optional<Alias::Kind> alias;
   const format::Format* format = nullptr;
-  bool may_be_folder = false;
 };
 
 struct FolderContents {
-  // Adds a file or a folder, or both for a link, which may lead to either. Call Sort after the
-  // last.
-  void Add(const std::string& name, bool may_be_file, bool may_be_folder);
+  // Adds a file or a folder, or both for a link, which may lead to either. `folder` is the path of
+  // their own. Call Sort after the last.
+  absl::Status Add(const format::FormatTable& formats, std::string_view folder,
+                   const std::string& name, bool may_be_file, bool may_be_folder,
+                   const Cache::Reserve& reserve);
   void Sort();
+
+  // Returns the entries that have this label.
+  std::span<const FolderEntry> With(std::string_view label) const;
 
   // Returns the entries whose labels do not come before `label`.
   std::span<const FolderEntry> From(std::string_view label) const;
@@ -65,8 +80,15 @@ class Folder {
 
   virtual absl::StatusOr<std::shared_ptr<const FolderContents>> List(Purpose purpose) const = 0;
 
-  // Whether `entry`, which is one of this folder's, holds no tensors in a format of ours.
-  bool IsSkipped(const FolderEntry& entry) const;
+  // Returns the files below it, for as long as `metadata`, which Open has given for `name`, stays.
+  virtual std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
+                                                         const Blob& metadata) const = 0;
+
+  // Whether `entry`, which is one of this folder's, is a file in no format of ours.
+  bool IsForeignFile(const FolderEntry& entry) const;
+
+  // Does what Open does, for a plain path of any number of parts.
+  absl::StatusOr<std::optional<File>> OpenBelow(const std::string& path) const;
 };
 
 // It is thread-safe, and must outlive its folders.

@@ -9,7 +9,9 @@ namespace tensorslice::server {
 void RecentNames::Remember(const std::string& name, const FoundTensor& found, absl::Time start) {
   const Blob::Description& file = found.file.blob->description();
   if (!found.file.blob->IsWarm()) return;
-  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.stored, found.file.version()});
+  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.ToHolding()});
+  entry->holding.blob = nullptr;
+  entry->holding.tensor.labels = nullptr;
   for (const std::string& path : found.visited) {
     auto& [whole_path, status] = entry->visited.emplace_back(root_ + path, io::FileStatus{});
     // What had settled before the search began is now as the search saw it.
@@ -21,7 +23,7 @@ void RecentNames::Remember(const std::string& name, const FoundTensor& found, ab
   entries_.Put(name, std::move(entry));
 }
 
-std::optional<RecentNames::Found> RecentNames::Find(const std::string& name) {
+std::optional<Holding> RecentNames::Find(const std::string& name) {
   const auto entry = entries_.Find(name);
   BlobPointer blob = entry ? entry->blob.lock() : nullptr;
   if (blob == nullptr || !blob->IsWarm()) return std::nullopt;
@@ -29,7 +31,9 @@ std::optional<RecentNames::Found> RecentNames::Find(const std::string& name) {
     if (io::FileStatus now{}; stat(path.c_str(), &now) != 0 || !io::SameState(then, now))
       return std::nullopt;
   }
-  return Found{std::move(blob), entry->stored, entry->version};
+  Holding holding = entry->holding;
+  holding.blob = std::move(blob);
+  return holding;
 }
 
 }  // namespace tensorslice::server

@@ -17,12 +17,6 @@ namespace tensorslice::server {
 // system call for each. It is thread-safe.
 class RecentNames {
  public:
-  struct Found {
-    BlobPointer blob;
-    format::StoredTensor stored;
-    std::string version;
-  };
-
   // `root` is absolute.
   explicit RecentNames(const std::filesystem::path& root) : root_((root / "").native()) {}
 
@@ -30,15 +24,14 @@ class RecentNames {
   void Remember(const std::string& name, const FoundTensor& found, absl::Time start);
 
   // Returns no value unless the name's file is open and warm, so it is unlikely to block.
-  std::optional<Found> Find(const std::string& name);
+  std::optional<Holding> Find(const std::string& name);
 
   void ForgetUnusedSince(absl::Time time) { entries_.DropUnusedSince(time); }
 
  private:
   struct Entry {
     std::weak_ptr<const Blob> blob;
-    format::StoredTensor stored;
-    std::string version;
+    Holding holding;  // It has neither the blob nor the labels, which would keep much alive.
     std::vector<std::pair<std::string, io::FileStatus>> visited;
   };
 

@@ -25,13 +25,13 @@ absl::Status ReadOnlyError() {
 class DirectoryStore final : public Store {
  public:
   DirectoryStore(std::filesystem::path root, const StoreOptions& options,
-                 std::shared_ptr<Admission> admission)
-      // A stream reserves six bands.
-      : band_bytes_(std::min<int64_t>(16 << 20, admission->limits().memory_bytes / 16)),
-        cache_(std::move(admission)),
+                 const std::shared_ptr<Admission>& admission)
+      : resources_(admission, options.cache_bytes.value_or(admission->limits().memory_bytes / 4),
+                   options.threads),
+        formats_(options.declared_formats),
         recent_names_(root),
         tree_(std::move(root), options.follow_outside_links),
-        mount_(tree_, cache_, options) {
+        mount_(tree_, formats_, resources_.headers, options) {
     if (options.writable) uploads_.emplace(tree_, mount_, catalog_, options.quota_bytes);
   }
 
@@ -52,15 +52,13 @@ class DirectoryStore final : public Store {
     TS_ASSIGN_OR_RETURN(const FoundTensor found, catalog_.Find(tensor.name));
     TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
     if (is_local_) recent_names_.Remember(tensor.name, found, start);
-    return MakeBlobSource(found.file.blob, found.stored, found.file.version(), band_bytes_);
+    return MakeSource(found.ToHolding(), resources_);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor) override {
-    std::optional<RecentNames::Found> found = recent_names_.Find(tensor.name);
+    std::optional<Holding> found = recent_names_.Find(tensor.name);
     if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
-    return MakeBlobSource(std::move(found->blob), found->stored, std::move(found->version),
-                          band_bytes_)
-        .value_or(nullptr);
+    return MakeSource(*std::move(found), resources_).value_or(nullptr);
   }
 
   void CloseFilesUnusedSince(absl::Time time) override {
@@ -68,10 +66,15 @@ class DirectoryStore final : public Store {
     recent_names_.ForgetUnusedSince(time);
   }
 
-  absl::StatusOr<TensorInfo> Info(std::string_view name) override {
+  absl::StatusOr<TensorInfo> Info(std::string_view name, Attributes attributes) override {
     TS_ASSIGN_OR_RETURN(const FoundTensor tensor, catalog_.Find(name));
-    return tensor.Describe(name);
+    TensorInfo info = tensor.Describe(name, attributes);
+    if (info.attributes || attributes == Attributes::kSmall) return info;
+    return Error(ErrorReason::kLimitExceeded, "the attributes of %s pass the limit of %s",
+                 Quote(name), FormatBytes(kMaxAttributeBytes));
   }
+
+  const ChunkCounts& chunk_counts() const override { return resources_.counts; }
 
   absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) override {
     return ListPage(catalog_, query, skipped);
@@ -87,12 +90,12 @@ class DirectoryStore final : public Store {
   }
 
  private:
-  const int64_t band_bytes_;
-  Cache cache_;
+  SourceResources resources_;
+  const format::FormatTable formats_;
   RecentNames recent_names_;
   DirectoryTree tree_;
   DirectoryMount mount_;
-  Catalog catalog_{mount_, cache_};
+  Catalog catalog_{mount_, formats_, resources_};
   std::optional<Uploads> uploads_;
   bool is_local_ = false;
 };
@@ -100,12 +103,12 @@ class DirectoryStore final : public Store {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
-                                                   std::shared_ptr<Admission> admission) {
+                                                   const std::shared_ptr<Admission>& admission) {
   std::error_code error;
   std::filesystem::path root = std::filesystem::absolute(options.directory, error);
   if (error)
     return io::ErrnoError(error.value(), "open the data directory", options.directory.native());
-  auto store = std::make_unique<DirectoryStore>(std::move(root), options, std::move(admission));
+  auto store = std::make_unique<DirectoryStore>(std::move(root), options, admission);
   TS_RETURN_IF_ERROR(store->Prepare(options.directory));
   return store;
 }

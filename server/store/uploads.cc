@@ -121,12 +121,15 @@ absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view name,
   TS_RETURN_IF_ERROR(CheckUploadName(name));
   if (options.id.empty()) options.id = RandomId();
   TS_RETURN_IF_ERROR(format::CheckUploadId(options.id));
+  const format::Labels labels{options.dimension_names, options.attributes};
+  TS_ASSIGN_OR_RETURN(const std::string header,
+                      format::EncodeUploadHeader(spec, options.id, labels));
   TensorInfo info{std::string(name), spec, options.id};
+  AddLabels(labels, Attributes::kSmall, info);
   TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, OpenDirectories(name, false));
   TS_RETURN_IF_ERROR(CheckPlace(name, directories));
   TS_ASSIGN_OR_RETURN(const Action action, ChooseAction(info, options));
 
-  TS_ASSIGN_OR_RETURN(const std::string header, format::EncodeUploadHeader(spec, options.id));
   std::unique_ptr<StagedFile> staged;
   if (action != Action::kAlreadyDone) {
     const int64_t bytes = CheckedAdd(std::ssize(header), spec.byte_count()).value_or(INT64_MAX);
@@ -204,7 +207,7 @@ SearchResult Uploads::SearchAfresh(std::string_view name) const {
     directories->back().Revalidate(FileNameOf(name));
   }
   Forget(name);
-  return catalog_.Search(name);
+  return Search(catalog_, name, Reach::kFirstRank);
 }
 
 bool Uploads::IsUpload(const Claim& claim, std::string_view name) const {
@@ -212,12 +215,12 @@ bool Uploads::IsUpload(const Claim& claim, std::string_view name) const {
     return false;
   const auto root = tree_.Root();
   const auto entry = root.ok() ? root->Examine(claim.path) : root.status();
-  return entry.ok() && !(*entry && S_ISLNK((*entry)->st_mode));
+  return entry.ok() && (!*entry || !S_ISLNK((*entry)->st_mode));
 }
 
 void Uploads::Forget(std::string_view name) const {
   mount_.Close(PathOf(name));
-  catalog_.Forget(PathOf(name), format::FormatWithSuffix(format::kUploadSuffix));
+  catalog_.Forget(PathOf(name), catalog_.formats().WithSuffix(format::kUploadSuffix));
 }
 
 absl::StatusOr<Staging::Lock> Uploads::LockFor(std::string_view name) {

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "catalog.h"
 #include "directory_mount.h"
+#include "search.h"
 #include "server/store.h"
 #include "staging.h"
 

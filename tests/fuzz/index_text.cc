@@ -72,8 +72,8 @@ std::vector<std::string> IndexSeeds() {
       "[(slice(np.int64(1), None, 2), array([0], dtype=int8))]",
       "np.s_[(1, 2), (0)]",
       "[1:, :, [[0], [4]], [True, False, True]].T.reshape(2, -1)[::-1]",
-      ".pad(((1, 0), (2, 2), (0, 9), (1, 1)), mode='reflect').transpose(2, 0, -1, "
-      "1).astype('bfloat16')",
+      ".pad(((1, 0), (2, 2), (0, 9), (1, 1)), mode='reflect')",
+      ".transpose(2, 0, -1, 1).astype('bfloat16')",
       ".vindex[[0, 1], ..., [2]].pad(2, constant_values=(-1.5, np.nan)).oindex[[5, 0], 1::2]",
       ".windows([1, 2], 2).lazy[True]"};
   for (test::Random random(1); seeds.size() < 50;) {

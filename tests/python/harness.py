@@ -22,7 +22,8 @@ about_the_client_alone = pytest.mark.skipif(SANITIZED, reason="the plain server 
 DTYPES = [
     *map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]),
     *map(np.dtype, ["c8", "c16", ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]),
-    np.dtype(ml_dtypes.float8_e5m2),
+    *map(np.dtype, [ml_dtypes.float8_e5m2, ml_dtypes.float8_e8m0fnu]),
+    *map(np.dtype, [ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz]),
 ]
 
 

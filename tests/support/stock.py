@@ -39,7 +39,8 @@ def dtype_of(data_type):
     return np.dtype(getattr(ml_dtypes, name, name))
 
 
-DTYPES = [dtype_of(number) for number in tensor_pb.DataType.values() if number != 0]
+# The types of single numbers.
+DTYPES = [dtype_of(number) for number in range(1, tensor_pb.DATA_TYPE_FLOAT4_E2M1FN_X2)]
 
 
 def data_type_of(dtype):

@@ -199,16 +199,17 @@ TEST(ShardIndex, ReadsTheWeightMap) {
 }
 
 TEST(Formats, FileNamesMapToStemsAndBack) {
-  for (const Format& format : Formats()) {
-    const std::vector<std::string> names = FileNamesFor("model.fp16", format);
-    ASSERT_EQ(names.size(), 2U) << format.suffix;
+  const FormatTable formats;
+  for (const Format& format : formats.rows()) {
+    const std::vector<std::string> names = formats.FileNamesFor("", "model.fp16", format);
+    ASSERT_FALSE(names.empty()) << format.suffix;
     for (const std::string& name : names) {
-      const FileName split = SplitFileName(name).value();
+      const FileName split = formats.Split("", name).value();
       EXPECT_EQ(std::pair(split.format, split.stem), std::pair(&format, std::string("model.fp16")));
     }
   }
   for (const char* name : {".npy", "npy", "a.npy.gz", "a.json", ".safetensors.index.fp16.json"}) {
-    EXPECT_FALSE(SplitFileName(name)) << name;
+    EXPECT_FALSE(formats.Split("", name)) << name;
   }
 }
 
@@ -251,13 +252,13 @@ TEST(Formats, EachTypeRoundTripsOrNamesTheOtherFormat) {
     const TensorSpec spec = Spec(traits.type, {3, 1, 2});
     const std::string data = Zeros(spec.byte_count());
     const auto npy = EncodeNpyHeader(spec);
-    if (traits.name == "bfloat16" || traits.name.starts_with("float8")) {
+    if (traits.name == "bfloat16" || (traits.name.starts_with("float") && traits.bytes == 1)) {
       EXPECT_TRUE(Fails(npy, kUnsupportedType, "use .safetensors"));
     } else {
       EXPECT_EQ(Must(ParseNpy(In(Must(npy) + data))).layout.spec, spec);
     }
     const auto safetensors = EncodeSafetensorsHeader("t", spec);
-    if (traits.type == kComplex128) {
+    if (traits.type == kComplex128 || IsTime(traits.type)) {
       EXPECT_TRUE(Fails(safetensors, kUnsupportedType, "use .npy"));
     } else {
       const auto tensor = Must(At(Must(ReadSafetensors(In(Must(safetensors) + data))), "t"));

@@ -33,7 +33,7 @@ class CacheTest : public testing::Test {
 
   const std::shared_ptr<Admission> admission_ =
       std::make_shared<Admission>(AdmissionLimits{80 * kMiB});
-  Cache cache_{admission_};
+  Cache cache_{admission_, admission_->limits().memory_bytes / 2};
   std::atomic<int> made_ = 0;
 };
 

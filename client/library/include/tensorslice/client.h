@@ -158,8 +158,11 @@ class Client {
                                  const UploadOptions& upload = {},
                                  const CallOptions& options = {}) const;
 
-  // Returns the type, shape and version of a stored tensor.
+  // Returns the type, shape, version and labels of a stored tensor.
   absl::StatusOr<TensorInfo> Info(std::string_view name, const CallOptions& options = {}) const;
+
+  // Does the same, and makes a second call if the tensor's attributes are too large for the first.
+  absl::StatusOr<TensorInfo> Describe(std::string_view name, const CallOptions& options = {}) const;
 
   // Returns one page of the stored tensors. Pass its next_page_token in `query` to get the next.
   absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;

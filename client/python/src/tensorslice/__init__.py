@@ -23,6 +23,7 @@ from ._errors import (
 )
 from ._operations import ArmSlice, Index, OnnxSlice, Operation, Range, Source, StridedSlice
 from ._options import CallOptions, ClientOptions, Tls
+from ._types import float4_e2m1fn_x2, unpack_float4
 from ._values import Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo, TensorSpec
 from ._view import View
 
@@ -66,4 +67,6 @@ __all__ = [
     "View",
     "connect",
     "connect_async",
+    "float4_e2m1fn_x2",
+    "unpack_float4",
 ]

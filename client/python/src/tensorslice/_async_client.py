@@ -4,7 +4,7 @@ import asyncio
 import builtins
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, closing
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self, TypeVar, Unpack
@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _questions, _sinks
 from ._call import Call, after_spending
-from ._comparisons import Comparable
 from ._conversation import Conversation, Style
 from ._errors import Error
 from ._fetch import Fetch
 from ._index import as_numpy_returns, not_text
+from ._labels import Labelled
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
@@ -127,9 +127,11 @@ class AsyncClient:
         replace: bool = False,
         if_version: str = "",
         upload_id: str = "",
+        dims: Sequence[str | None] | None = None,
+        attrs: Mapping[str, Any] | None = None,
         **options: Unpack[CallOptions],
     ) -> "AsyncRemoteTensor":
-        question = _questions.upload(name, tensor, replace, if_version, upload_id)
+        question = _questions.upload(name, tensor, replace, if_version, upload_id, dims, attrs)
         return self._remote(await self._finish(question, options))
 
     async def list(
@@ -182,8 +184,8 @@ class AsyncClient:
     def __repr__(self) -> str:
         return f"AsyncClient({self._route.settings.address!r})"
 
-    def _remote(self, info: TensorInfo) -> "AsyncRemoteTensor":
-        return AsyncRemoteTensor(info.dtype, info.shape, info.name, info.version, self)
+    def _remote(self, info: _questions.Described) -> "AsyncRemoteTensor":
+        return AsyncRemoteTensor(*info.fields, self, _labels=info.labels)
 
     async def _finish(self, conversation: Conversation[T], options: CallOptions) -> T:
         start = time.monotonic()
@@ -271,7 +273,7 @@ async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[b
 
 
 @dataclass(frozen=True, eq=False)
-class AsyncRemoteTensor(Comparable, Viewable):
+class AsyncRemoteTensor(Labelled, Viewable):
     """`RemoteTensor` for asyncio: `await tensor[10:74, ::2]`."""
 
     _client: AsyncClient = field(repr=False, compare=False)
@@ -293,6 +295,16 @@ class AsyncRemoteTensor(Comparable, Viewable):
         self, index: Index = ..., **options: Unpack[CallOptions]
     ) -> AsyncGenerator[Chunk, None]:
         return self._client.stream([(self, index)], **options)
+
+    async def load_attrs(self, **options: Unpack[CallOptions]) -> dict[str, Any]:
+        """Returns `attrs`, which cannot be used before this if they take over 4 KiB."""
+        if self._labels.attributes is None:
+            question = _questions.info(self.name, self.version, large_attributes=True)
+            vars(self)["_labels"] = (await self._client._finish(question, options)).labels
+        return self.attrs
+
+    def _fetch_attributes(self) -> str:
+        raise TypeError(f"the attributes of {self.name!r} are large: await its load_attrs()")
 
     def _as_view(self) -> View:
         return View(self.dtype, self.shape, self, b"")

@@ -4,7 +4,7 @@ import builtins
 import functools
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, Unpack
@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _questions, _sinks
 from ._call import Call, after_spending
-from ._comparisons import Comparable
 from ._conversation import Conversation, Style
 from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._fetch import Fetch
 from ._index import as_numpy_returns, not_text
+from ._labels import Labelled
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
@@ -136,14 +136,17 @@ class Client:
         replace: bool = False,
         if_version: str = "",
         upload_id: str = "",
+        dims: Sequence[str | None] | None = None,
+        attrs: Mapping[str, Any] | None = None,
         **options: Unpack[CallOptions],
     ) -> "RemoteTensor":
         """Stores a tensor durably.
 
         The name must be free, unless `replace` is set or `if_version` is the version to replace.
         `upload_id` becomes the version, and is random by default. Never use one for two contents.
+        `dims` and `attrs` are kept with it, and are by default its own, as xarray's arrays have.
         """
-        question = _questions.upload(name, tensor, replace, if_version, upload_id)
+        question = _questions.upload(name, tensor, replace, if_version, upload_id, dims, attrs)
         return self._remote(self._finish(question, options))
 
     def list(
@@ -215,8 +218,8 @@ class Client:
     def __repr__(self) -> str:
         return f"Client({self._route.settings.address!r})"
 
-    def _remote(self, info: TensorInfo) -> "RemoteTensor":
-        return RemoteTensor(info.dtype, info.shape, info.name, info.version, self)
+    def _remote(self, info: _questions.Described) -> "RemoteTensor":
+        return RemoteTensor(*info.fields, self, _labels=info.labels)
 
     def _finish(self, conversation: Conversation[T], options: CallOptions) -> T:
         start = time.monotonic()
@@ -294,7 +297,7 @@ class Client:
 
 
 @dataclass(frozen=True, eq=False)
-class RemoteTensor(Comparable, Viewable):
+class RemoteTensor(Labelled, Viewable):
     """One version of a stored tensor, which is indexed like a read-only array.
 
     Once the tensor is replaced, reading raises VersionError: data is never a mix of two versions.
@@ -321,6 +324,10 @@ class RemoteTensor(Comparable, Viewable):
         self, index: Index = ..., **options: Unpack[CallOptions]
     ) -> Generator[Chunk, None, None]:
         return self._client.stream([(self, index)], **options)
+
+    def _fetch_attributes(self) -> str:
+        question = _questions.info(self.name, self.version, large_attributes=True)
+        return self._client._finish(question, {}).labels.attributes or ""
 
     def _as_view(self) -> View:
         return View(self.dtype, self.shape, self, b"")

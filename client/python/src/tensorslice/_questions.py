@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -10,15 +11,23 @@ from . import _wire
 from ._batch import Batch, encode_spec
 from ._conversation import COMPUTE, STORE, Question
 from ._errors import Error, UnavailableError, VersionError, make_error
+from ._labels import Labels, encode_labels
 from ._operations import Operation
 from ._status import code_of
 from ._values import Manifest, ServerInfo, Stored, TensorInfo
 from ._wire import Message, standard, v1
 
 
-def _info_of(message: Message) -> TensorInfo:
+class Described(NamedTuple):
+    """What a handle is made of."""
+
+    fields: tuple[Any, tuple[int, ...], str, str]  # Those of a TensorInfo.
+    labels: Labels
+
+
+def _info_of(message: Message) -> Described:
     spec = _wire.spec_of(message.spec)
-    return TensorInfo(spec.dtype, spec.shape, message.name, message.version)
+    return Described((spec.dtype, spec.shape, message.name, message.version), Labels.of(message))
 
 
 def _check_name(name: str) -> str:
@@ -41,25 +50,32 @@ class Validate(Question[Manifest]):
         return self._batch.manifest(reply.manifest.results, reply.manifest.source_versions[:])
 
 
-def info(name: str, version: str) -> Question[TensorInfo]:
-    def answer(reply: Message) -> TensorInfo:
+def info(name: str, version: str, large_attributes: bool = False) -> Question[Described]:
+    def answer(reply: Message) -> Described:
         if version not in ("", reply.tensor.version):
             text = f"{name!r} has version {reply.tensor.version!r}, not {version!r}"
             text += "; if replicas hold copies of its file, start each with --immutable"
             raise VersionError(text, reason="VERSION_MISMATCH")
         return _info_of(reply.tensor)
 
-    request = v1.GetTensorInfoRequest(name=_check_name(name))
+    request = v1.GetTensorInfoRequest(name=_check_name(name), large_attributes=large_attributes)
     return Question(STORE + "GetTensorInfo", request, v1.GetTensorInfoResponse, answer)
 
 
 def upload(
-    name: str, tensor: ArrayLike, replace: bool, if_version: str, upload_id: str
-) -> Question[TensorInfo]:
+    name: str,
+    tensor: ArrayLike,
+    replace: bool,
+    if_version: str,
+    upload_id: str,
+    dims: Sequence[Any] | None,
+    attrs: Mapping[Any, Any] | None,
+) -> Question[Described]:
     array = _wire.array_of(tensor)
     header = v1.UploadHeader(name=_check_name(name), replace=replace, if_version=if_version)
     header.id = upload_id or os.urandom(16).hex()
     encode_spec(array.dtype, array.shape, header.spec)
+    encode_labels(tensor, array.ndim, dims, attrs, header)
     return Question(
         STORE + "Upload",
         v1.UploadRequest(header=header),
@@ -94,10 +110,14 @@ class Pages:
         )
         self._on_problem = on_problem or _warn
 
-    def next(self) -> Question[list[TensorInfo]]:
+    def next(self) -> Question[list[Described]]:
         return Question(STORE + "ListTensors", self._request, v1.ListTensorsResponse, self._read)
 
-    def _read(self, page: Message) -> list[TensorInfo]:
+    def _read(self, page: Message) -> list[Described]:
+        if page.has_newer_types and not self._request.last_known_type:
+            # An older server would have refused the field, so the page is asked for again.
+            self._request.last_known_type = _wire.LAST_DATA_TYPE
+            return []
         self.more = bool(page.next_page_token)
         self._request.page_token = page.next_page_token
         for each in page.problems:

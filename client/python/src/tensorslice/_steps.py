@@ -9,6 +9,7 @@ import numpy as np
 
 from ._errors import InvalidArgumentError
 from ._index import INT64_MAX, INT64_MIN, Shape, checked_positions, encode_array
+from ._values import TensorSpec
 from ._wire import PAD_MODES, Message
 
 
@@ -42,7 +43,8 @@ def reshape(shape: Shape, lengths: list[int], message: Message) -> Shape:
     return tuple(result)
 
 
-def pad(shape: Shape, widths: Any, mode: str, values: Any, message: Message) -> Shape:
+def pad(spec: TensorSpec, widths: Any, mode: str, values: Any, message: Message) -> Shape:
+    shape = spec.shape
     if mode not in PAD_MODES:
         raise InvalidArgumentError(f"mode must be one of {', '.join(PAD_MODES)}, not {mode!r}")
     if isinstance(widths, dict):
@@ -58,6 +60,8 @@ def pad(shape: Shape, widths: Any, mode: str, values: Any, message: Message) -> 
     if values is not None:
         if mode != "constant":
             raise InvalidArgumentError("only the mode 'constant' takes constant_values")
+        if spec.dtype.kind in "mM":
+            values = np.asarray(values).astype(spec.dtype).astype(np.int64)
         for value in _pairs("constant_values", values, len(shape)):
             encode_number(value, message.values.add())
     return tuple(length + flat[2 * axis] + flat[2 * axis + 1] for axis, length in enumerate(shape))

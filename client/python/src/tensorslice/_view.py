@@ -85,9 +85,7 @@ class Viewable:
     def pad(self, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> "View":
         """As `numpy.pad`, with the mode "constant", "edge", "reflect" or "wrap"."""
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(
-            operation, _steps.pad(view.shape, pad_width, mode, constant_values, step.pad)
-        )
+        return view._then(operation, _steps.pad(view, pad_width, mode, constant_values, step.pad))
 
     def astype(self, dtype: DTypeLike) -> "View":
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()

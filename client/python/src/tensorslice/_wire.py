@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import DTypeLike
 
 from ._errors import Error, InvalidArgumentError, inconsistent_reply
+from ._types import float4_e2m1fn_x2, numpy_name
 from ._values import Array, TensorSpec
 
 Message: TypeAlias = Any  # Its fields are known only at run time.
@@ -58,7 +59,8 @@ def _enum(name: str, prefix: str) -> dict[str, int]:
 
 FRAMEWORKS = _enum("Framework", "FRAMEWORK_")
 PAD_MODES = _enum("PadMode", "PAD_MODE_")
-_DATA_TYPES = _enum("DataType", "DATA_TYPE_")  # The names are NumPy's.
+_DATA_TYPES = {numpy_name(name): number for name, number in _enum("DataType", "DATA_TYPE_").items()}
+LAST_DATA_TYPE = max(_DATA_TYPES.values())
 
 
 def data_type_of(dtype: DTypeLike) -> int:
@@ -70,9 +72,10 @@ def data_type_of(dtype: DTypeLike) -> int:
 
 @functools.cache  # NumPy takes microseconds to work out a name.
 def _number_of(dtype: np.dtype[Any]) -> int:
-    if dtype.name not in _DATA_TYPES:
+    name = "float4_e2m1fn_x2" if dtype == float4_e2m1fn_x2 else dtype.name
+    if name not in _DATA_TYPES:
         raise InvalidArgumentError(f"tensorslice has no type {dtype}", reason="UNSUPPORTED_TYPE")
-    return _DATA_TYPES[dtype.name]
+    return _DATA_TYPES[name]
 
 
 @functools.cache
@@ -81,8 +84,10 @@ def dtype_of(data_type: int) -> np.dtype[Any]:
     if name is None:
         text = f"the server's type number {data_type} needs a newer client"
         raise Error(text, reason="UNSUPPORTED_TYPE")
-    if name in np.sctypeDict:
+    if name.partition("[")[0] in np.sctypeDict:
         return np.dtype(name)
+    if name == "float4_e2m1fn_x2":
+        return float4_e2m1fn_x2
     import ml_dtypes  # Only now, since that can take over a second.
 
     scalar_type: type[np.generic] = getattr(ml_dtypes, name)

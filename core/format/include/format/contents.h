@@ -14,15 +14,9 @@
 
 #include "absl/status/statusor.h"
 #include "format/header_source.h"
-#include "tensorslice/layout.h"
+#include "format/stored_tensor.h"
 
 namespace tensorslice::format {
-
-// A tensor whose layout.spec.byte_count() bytes are known to lie within its file.
-struct StoredTensor {
-  Layout layout;
-  int64_t byte_offset = 0;  // It counts from the start of the file, and has any alignment.
-};
 
 // A file's keys in byte order. Each stands for a tensor, for an error that leaves the other keys
 // usable, or for the same key in another file, its shard. A format without keys has one, which is
@@ -51,7 +45,8 @@ class Contents {
   // file.
   static Contents Of(const StoredTensor& tensor, std::string upload_id = "");
 
-  Contents(Contents&&) = default;
+  Contents(Contents&&) =
+      default;  // NOLINT(performance-noexcept-move-constructor): a deque's allocates.
   Contents& operator=(Contents&&) = default;
 
   // Returns the entries whose keys do not come before `first`.
@@ -70,9 +65,12 @@ class Contents {
   const std::set<std::string, std::less<>>& shards() const { return shards_; }
   const std::string& upload_id() const { return upload_id_; }
 
+  // Returns the labels of the file as a whole, or null. Its tensors without any have these.
+  const std::shared_ptr<const Labels>& labels() const { return labels_; }
+
  private:
   // Keys share their values, of which there are usually few. A shard points into shards_.
-  using Value = std::variant<Layout, absl::Status, const std::string*>;
+  using Value = std::variant<StoredTensor, absl::Status, const std::string*>;
 
   Contents() = default;
 
@@ -81,6 +79,7 @@ class Contents {
   std::vector<Value> values_;
   std::set<std::string, std::less<>> shards_;
   std::string upload_id_;
+  std::shared_ptr<const Labels> labels_;
 };
 
 // Takes keys in any order, and reserves their memory from `file`, which must outlive it.
@@ -90,6 +89,9 @@ class Contents::Builder {
 
   absl::Status AddTensor(std::string_view key, const absl::StatusOr<StoredTensor>& tensor);
   absl::Status AddShard(std::string_view key, std::string_view path);
+  void SetLabels(Labels labels) {
+    contents_.labels_ = std::make_shared<const Labels>(std::move(labels));
+  }
 
   // Of a key that was added twice the last shard counts, and a tensor becomes an error.
   Contents Finish() &&;

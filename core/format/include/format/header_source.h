@@ -33,6 +33,7 @@ class HeaderSource {
   absl::Status Require(int64_t offset, int64_t bytes) const;
 
   absl::StatusOr<std::string> Read(int64_t offset, int64_t bytes) const;
+  absl::Status ReadInto(int64_t offset, std::span<std::byte> out) const;
 
   // Returns as many of the first bytes as any format needs to find its header, if the file has
   // them. Fails on what is plainly something else, such as a Git LFS pointer.

@@ -15,6 +15,9 @@ inline constexpr int64_t kMaxNpyHeaderBytes = int64_t{1} << 20U;
 // Whether a file that starts so has the format's magic string.
 bool LooksLikeNpy(std::string_view start);
 
+// Reads NumPy's code for a type, such as "<f4" or "<M8[ns]".
+absl::StatusOr<StoredType> ParseNumpyType(std::string_view descr);
+
 // Reads versions 1 to 3, in either byte order and either axis order. Like NumPy, it ignores
 // whatever follows the elements.
 absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file);
@@ -22,8 +25,8 @@ absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file);
 // The same, as the table of formats takes it.
 absl::StatusOr<Contents> ReadNpy(const HeaderSource& file);
 
-// Returns what goes in front of the tensor's row-major, little-endian bytes. Fails on bfloat16 and
-// float8.
+// Returns what goes in front of the tensor's row-major, little-endian bytes. Fails on the floats
+// that NumPy lacks.
 absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec);
 
 }  // namespace tensorslice::format

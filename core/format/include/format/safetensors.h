@@ -27,7 +27,7 @@ absl::StatusOr<Contents> ReadSafetensors(const HeaderSource& file);
 // The same, and adds the header's "__metadata__" to `metadata`.
 absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Metadata& metadata);
 
-// Returns what goes in front of the bytes of a file's only tensor. Fails on complex128.
+// Returns what goes in front of the bytes of a file's only tensor. Fails on complex128 and times.
 absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
                                                     const Metadata& metadata = {});
 

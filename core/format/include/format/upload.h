@@ -14,8 +14,10 @@ inline constexpr std::string_view kUploadSuffix = ".tensor.safetensors";
 
 absl::Status CheckUploadId(std::string_view id);
 
-// Returns what goes in front of the tensor's bytes.
-absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id);
+// Returns what goes in front of the tensor's bytes, in the oldest format that can say it. Fails on
+// labels that do not suit the tensor.
+absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id,
+                                               const Labels& labels = {});
 
 // The result's upload_id() is empty if the file has one tensor, but no upload made it.
 absl::StatusOr<Contents> ReadUpload(const HeaderSource& file);

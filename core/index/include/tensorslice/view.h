@@ -66,7 +66,7 @@ struct View {
   int fill = 0;             // As in a segment, for all elements.
   std::vector<Loop> loops;  // Outermost first.
 
-  std::vector<DataType> types;  // It has the source's type, and then that of each cast.
+  std::vector<DataType> types;  // The NumberTypeOf the source, and then that of each cast.
   std::vector<Element> fills;   // Fill n is at n - 1, in the result's type.
 
   std::vector<std::shared_ptr<const IndexList>> tables;  // The segments' lists point into these.

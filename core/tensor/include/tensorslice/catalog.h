@@ -2,20 +2,38 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "tensorslice/bindings.h"
 #include "tensorslice/layout.h"
 
 namespace tensorslice {
+
+// The most that a tensor's attributes may take as JSON, which keeps a reply within its limit.
+inline constexpr size_t kMaxAttributeBytes = size_t{3} << 20U;
 
 struct TensorInfo {
   std::string name;
   TensorSpec spec;
   std::string version;  // Opaque: compare only for equality.
 
+  std::vector<std::string> dimension_names = {};  // None, or one for each axis, which may be empty.
+  Shape chunk_shape = {};     // If the tensor is stored in chunks, these are decoded whole.
+  bool weak_version = false;  // If so, the elements can change while the version stays.
+
+  // A JSON object, or empty. As Python writes JSON, it may hold a bare NaN or Infinity. Attributes
+  // above 4 KiB have no value here, except from Client::Describe.
+  std::optional<std::string> attributes = "";
+
   bool operator==(const TensorInfo&) const = default;
+};
+
+template <>
+struct BoundMembers<TensorInfo> {
+  static constexpr std::tuple kPointers{&TensorInfo::name, &TensorInfo::spec, &TensorInfo::version};
 };
 
 // A name whose file cannot be served, with the error that fetching it gives.
@@ -46,6 +64,16 @@ struct UploadOptions {
   // got through, the second succeeds and changes nothing. It has up to 64 letters, digits, '-' and
   // '_'; if it is empty, a random one is chosen.
   std::string id;
+
+  // These are kept with the tensor, and come back in its TensorInfo.
+  std::vector<std::string> dimension_names = {};
+  std::string attributes = {};
+};
+
+template <>
+struct BoundMembers<UploadOptions> {
+  static constexpr std::tuple kPointers{&UploadOptions::replace, &UploadOptions::if_version,
+                                        &UploadOptions::id};
 };
 
 }  // namespace tensorslice

@@ -27,9 +27,52 @@ enum class DataType : uint8_t {
   kComplex128,
   kFloat8E4m3fn,
   kFloat8E5m2,
+  kFloat8E4m3fnuz,
+  kFloat8E5m2fnuz,
+  kFloat8E8m0fnu,
+  kFloat4E2m1fnX2,  // An element is a byte with two 4-bit floats, the first in its low half.
+
+  // These count their unit in an int64_t, dates from 1970. The lowest value is NaT.
+  kDatetime64,
+  kDatetime64Years,
+  kDatetime64Months,
+  kDatetime64Weeks,
+  kDatetime64Days,
+  kDatetime64Hours,
+  kDatetime64Minutes,
+  kDatetime64Seconds,
+  kDatetime64Ms,
+  kDatetime64Us,
+  kDatetime64Ns,
+  kDatetime64Ps,
+  kDatetime64Fs,
+  kDatetime64As,
+  kTimedelta64,
+  kTimedelta64Years,
+  kTimedelta64Months,
+  kTimedelta64Weeks,
+  kTimedelta64Days,
+  kTimedelta64Hours,
+  kTimedelta64Minutes,
+  kTimedelta64Seconds,
+  kTimedelta64Ms,
+  kTimedelta64Us,
+  kTimedelta64Ns,
+  kTimedelta64Ps,
+  kTimedelta64Fs,
+  kTimedelta64As,
 };
 
-enum class TypeKind : uint8_t { kBool, kSigned, kUnsigned, kFloat, kComplex };
+enum class TypeKind : uint8_t {
+  kBool,
+  kSigned,
+  kUnsigned,
+  kFloat,
+  kComplex,
+  kPacked,
+  kDatetime,
+  kTimedelta
+};
 
 struct TypeTraits {
   DataType type;
@@ -58,6 +101,38 @@ inline constexpr auto kDataTypes = std::to_array<TypeTraits>({
     {DataType::kComplex128, "complex128", TypeKind::kComplex, 16, 11},
     {DataType::kFloat8E4m3fn, "float8_e4m3fn", TypeKind::kFloat, 1, 4},
     {DataType::kFloat8E5m2, "float8_e5m2", TypeKind::kFloat, 1, 5},
+    {DataType::kFloat8E4m3fnuz, "float8_e4m3fnuz", TypeKind::kFloat, 1, 4},
+    {DataType::kFloat8E5m2fnuz, "float8_e5m2fnuz", TypeKind::kFloat, 1, 5},
+    {DataType::kFloat8E8m0fnu, "float8_e8m0fnu", TypeKind::kFloat, 1, 8},
+    {DataType::kFloat4E2m1fnX2, "float4_e2m1fn_x2", TypeKind::kPacked, 1},
+    {DataType::kDatetime64, "datetime64", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Years, "datetime64[Y]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Months, "datetime64[M]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Weeks, "datetime64[W]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Days, "datetime64[D]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Hours, "datetime64[h]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Minutes, "datetime64[m]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Seconds, "datetime64[s]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Ms, "datetime64[ms]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Us, "datetime64[us]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Ns, "datetime64[ns]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Ps, "datetime64[ps]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64Fs, "datetime64[fs]", TypeKind::kDatetime, 8},
+    {DataType::kDatetime64As, "datetime64[as]", TypeKind::kDatetime, 8},
+    {DataType::kTimedelta64, "timedelta64", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Years, "timedelta64[Y]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Months, "timedelta64[M]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Weeks, "timedelta64[W]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Days, "timedelta64[D]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Hours, "timedelta64[h]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Minutes, "timedelta64[m]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Seconds, "timedelta64[s]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Ms, "timedelta64[ms]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Us, "timedelta64[us]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Ns, "timedelta64[ns]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Ps, "timedelta64[ps]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64Fs, "timedelta64[fs]", TypeKind::kTimedelta, 8},
+    {DataType::kTimedelta64As, "timedelta64[as]", TypeKind::kTimedelta, 8},
 });
 
 constexpr const TypeTraits& TraitsOf(DataType type) {
@@ -66,11 +141,27 @@ constexpr const TypeTraits& TraitsOf(DataType type) {
 constexpr std::string_view NameOf(DataType type) { return TraitsOf(type).name; }
 constexpr int ByteWidth(DataType type) { return TraitsOf(type).bytes; }
 
+constexpr bool IsTime(DataType type) { return TraitsOf(type).kind >= TypeKind::kDatetime; }
+
+// Returns the unit of a time as NumPy spells it, such as "ns". It is empty for any other type.
+constexpr std::string_view UnitOf(DataType type) {
+  const std::string_view name = NameOf(type);
+  const size_t start = name.find('[') + 1;
+  return start == 0 ? "" : name.substr(start, name.size() - start - 1);
+}
+
+// Returns the type of numbers that kernels take an element for.
+constexpr DataType NumberTypeOf(DataType type) {
+  if (IsTime(type)) return DataType::kInt64;
+  return TraitsOf(type).kind == TypeKind::kPacked ? DataType::kUint8 : type;
+}
+
 // Returns the type that NameOf calls `name`, or kUnsupportedType if there is none.
 absl::StatusOr<DataType> ParseDataType(std::string_view name);
 
 // Returns the value of the float type `type` that is nearest to `value`. Ties go to even, and
-// overflow gives infinity. `type` must not be float8_e4m3fn, which has no infinity.
+// overflow gives infinity. `type` must have an infinity, which of the 8-bit floats only float8_e5m2
+// does.
 double RoundToType(double value, DataType type);
 
 }  // namespace tensorslice

@@ -47,7 +47,8 @@ ServerInfo FromProto(const v1::GetServerInfoResponse& info);
 v1::TensorInfo ToProto(const TensorInfo& info);
 absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info);
 
-v1::ListTensorsResponse ToProto(const Listing& listing);
+// `last_known_type` is the request's.
+v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type = v1::DataType_MAX);
 
 // A tensor that this release cannot describe, such as one of a newer type, becomes a problem.
 Listing FromProto(const v1::ListTensorsResponse& listing);

@@ -12,6 +12,7 @@
 #include <functional>
 #include <memory>
 #include <stop_token>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -92,8 +93,8 @@ class Admission : public std::enable_shared_from_this<Admission> {
   }
 
   // `evict` drops one cached value, or returns false. It is called, with no lock held, whenever
-  // that helps a ticket. Set it before the first ticket is issued.
-  void SetEvictor(std::function<bool()> evict) { evict_ = std::move(evict); }
+  // that helps a ticket and no earlier evictor does. Add all before the first ticket is issued.
+  void AddEvictor(std::function<bool()> evict) { evictors_.push_back(std::move(evict)); }
 
   // Adds the waiter's bytes in turn. It gives up after half the time to its deadline, so that what
   // is admitted can still finish, and what is refused can try elsewhere.
@@ -115,6 +116,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
   absl::Status Reserve(Ticket& ticket, const Demand& demand) ABSL_LOCKS_EXCLUDED(mutex_);
   void Release(const Ticket& ticket) ABSL_LOCKS_EXCLUDED(mutex_);
   void AdmitWaiters() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Evict() const ABSL_LOCKS_EXCLUDED(mutex_);
   int64_t CeilingFor(int64_t ticket_bytes) const;
   absl::Status CheckCouldFit(const Ticket& ticket, const Demand& demand) const;
 
@@ -124,7 +126,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
   void Add(Ticket& ticket, const Demand& demand) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const AdmissionLimits limits_;
-  std::function<bool()> evict_ = [] { return false; };
+  std::vector<std::function<bool()>> evictors_;
   mutable Mutex mutex_;
   Usage usage_ ABSL_GUARDED_BY(mutex_);
   std::deque<Queued> queue_ ABSL_GUARDED_BY(mutex_);

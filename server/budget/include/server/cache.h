@@ -14,16 +14,25 @@
 
 namespace tensorslice::server {
 
-// Holds what is costly to make and shared by calls, such as parsed headers. Each value has a ticket
-// for as long as it lives, so it counts against the memory limit, and values are evicted when a
-// call needs their room. It is thread-safe.
+// Holds what is costly to make and shared by calls, such as parsed headers or decoded chunks. Each
+// value has a ticket for as long as it lives, so it counts against the memory limit, and values are
+// evicted when a call needs their room. It is thread-safe.
 class Cache {
  public:
   // Whoever makes a value calls this before taking memory, and gives up on an error.
   using Reserve = std::function<absl::Status(int64_t bytes)>;
 
-  // An admission can have only one cache, which must be made before it issues tickets.
-  explicit Cache(std::shared_ptr<Admission> admission);
+  // It must be made before `admission` issues tickets. Of several caches, the first that was made
+  // is the first to give way.
+  Cache(std::shared_ptr<Admission> admission, int64_t capacity_bytes);
+
+  int64_t capacity_bytes() const { return capacity_bytes_; }
+
+  // Returns the value of `key` as it is, or null. It waits for nobody.
+  template <typename T>
+  std::shared_ptr<const T> Find(const std::string& key) {
+    return std::static_pointer_cast<const T>(values_->Find(key));
+  }
 
   // Returns the value of `key` if `is_current` accepts it, and otherwise a new one from `make`.
   // While one thread makes a value, others that want it wait. An error is not kept. A key's values
@@ -53,6 +62,7 @@ class Cache {
                                    absl::FunctionRef<absl::StatusOr<Value>(const Reserve&)> make);
 
   const std::shared_ptr<Admission> admission_;
+  const int64_t capacity_bytes_;
   const std::shared_ptr<LruCache<void>> values_;
   Mutex mutex_;
   std::condition_variable made_;

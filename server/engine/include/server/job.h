@@ -4,12 +4,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/source.h"
+#include "server/chunked_source.h"
 #include "tensorslice/batch.h"
 
 namespace tensorslice::server {
@@ -39,6 +40,16 @@ class Job {
   // whole job is, and has at most `max_brief_bytes`.
   Demand DemandOfWrite(const Backend& backend, int64_t max_brief_bytes) const;
 
+  bool has_chunked_source() const { return has_chunked_source_; }
+  bool has_sequential_source() const;
+
+  // Returns the position of a source whose version is weak, if there is one.
+  std::optional<int64_t> FindWeakSource() const;
+
+  // Returns offsets, at least `spacing` apart, across which no chunk of a source is needed twice.
+  // The last is the output's end.
+  std::vector<int64_t> Seams(int64_t spacing) const;
+
   // Returns where the element that holds the byte at `offset` starts.
   int64_t ElementStart(int64_t offset) const;
 
@@ -51,8 +62,9 @@ class Job {
   int64_t BandEnd(int64_t begin, int64_t max_chunk_bytes) const;
 
   // Fills `out` with whole elements from byte `begin` on, and checks that their sources held still.
+  // It decodes each chunk that they need once.
   absl::Status Write(const Backend& backend, int64_t begin, std::span<std::byte> out,
-                     const std::stop_token& stop = {}) const;
+                     const std::stop_token& stop = {}, const Workers& workers = Workers()) const;
 
  private:
   struct PlannedOperation {
@@ -68,10 +80,19 @@ class Job {
   // Returns the elements of `result` that lie within those bytes of the output.
   ElementRange ElementsOf(size_t result, int64_t begin, int64_t end) const;
 
+  // Returns the operation's source if that is chunked, and otherwise null.
+  const ChunkedSource* ChunkedSourceOf(const PlannedOperation& operation) const;
+
+  // Writes from a range or a flat source.
+  absl::Status WriteFlat(const PlannedOperation& operation, const Backend& backend,
+                         ElementRange range, std::span<std::byte> out,
+                         const std::stop_token& stop) const;
+
   Sources sources_;
   std::vector<PlannedOperation> operations_;
   std::vector<int64_t> starts_;  // It has the offset of each result, and then the output's end.
   Manifest manifest_;
+  bool has_chunked_source_ = false;
 };
 
 }  // namespace tensorslice::server

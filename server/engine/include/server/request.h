@@ -72,6 +72,8 @@ class Request final : private StepChain {
   void WeighWrite();
   Demand DemandOfResults() const;
   int64_t SlotCount() const;
+  int64_t TaskCount() const;
+  void CutIntoBands();
   absl::Status AdmitResults();
   absl::Status StartResults();
   void Fail(const absl::Status& error) override { sink_.OnEnd(error); }
@@ -85,6 +87,7 @@ class Request final : private StepChain {
   Demand demand_of_write_;
   std::span<std::byte> destination_;
   std::optional<Inputs> inputs_;
+  std::optional<Bands> bands_;
   std::optional<ResultStream> results_;
 };
 

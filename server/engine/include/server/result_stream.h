@@ -11,6 +11,7 @@
 #include <deque>
 
 #include "absl/status/statusor.h"
+#include "server/bands.h"
 #include "server/job.h"
 #include "server/step_chain.h"
 
@@ -32,6 +33,7 @@ class ResultSink {
  public:
   // Takes a chunk that is not the last. Answer with OnDelivered, from within this call or later. A
   // sink that expects no output need not override it.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep it.
   virtual void OnChunk(OutputChunk /*chunk*/) { std::abort(); }
 
   // Takes the last chunk, or an error. All tasks have stopped, and none touches the sender or the
@@ -50,6 +52,8 @@ class ResultStream {
     Work work;  // It decides which threads compute.
     OutputRange wanted;
     int64_t max_slots;
+    int64_t max_tasks;   // This many slots are computed at once.
+    const Bands* bands;  // If set, each slot is one of these.
     bool cuts_bands;     // Unless it is set, a chunk may be a whole band.
     bool holds_scratch;  // Whether a slot takes memory that was reserved for the size of a chunk.
     // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
@@ -72,7 +76,7 @@ class ResultStream {
     SharedBytes data;  // Its owner is set once it is computed.
   };
 
-  int64_t SlotBytes() const;
+  int64_t SlotEnd(int64_t begin) const;
   Slot& AddSlot() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PostMoreSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<SharedBytes> MemoryFor(const Slot& slot) const;
@@ -80,7 +84,9 @@ class ResultStream {
   void DropPlacedSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Releases `lock`, which holds mutex_, and then calls the sink if that has become possible.
-  void Advance(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // clang cannot follow a lock that is passed on, so it checks only the callers.
+  void Advance(MutexLock& lock)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
   const CallContext& call_;
   const Job& job_;

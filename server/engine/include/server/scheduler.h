@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "server/chunked_source.h"
 #include "server/demand.h"
 #include "tensorslice/backend.h"
 
@@ -35,6 +36,9 @@ class Scheduler {
 
   // Returns the back end for such work. Unless that is brief, a CPU's kernels run in the arena.
   const Backend& BackendFor(Work work) const;
+
+  // Returns the threads that share such work. Unless that is brief, they are the arena's.
+  const Workers& WorkersFor(Work work) const;
 
   int64_t task_count() const;  // These are posted, and not yet done.
   int compute_threads() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -21,7 +22,9 @@ struct Engine {
   BufferPool buffers;  // Their size is that of a chunk.
   std::shared_ptr<Admission> admission;
   std::function<void(absl::Duration)> count_queue_wait;
-  Scheduler scheduler;  // It comes last, so that its tasks end before the rest goes.
+  Scheduler scheduler;  // Its tasks end before what comes earlier goes.
+  std::atomic<int64_t> spooled_results = 0;
+  std::atomic<int64_t> multi_pass_results = 0;
 };
 
 // What the parts of one call share. Copies refer to the same ticket and the same stop.

@@ -4,11 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "format/contents.h"
-#include "server/source.h"
+#include "format/header_source.h"
+#include "server/cache.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
 
@@ -26,7 +29,9 @@ class Blob {
 
   virtual const Description& description() const = 0;
 
-  virtual absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const = 0;
+  // If that takes long, it gives up soon after `stop`.
+  virtual absl::Status ReadAt(int64_t offset, std::span<std::byte> out,
+                              const std::stop_token& stop) const = 0;
 
   // Returns all the bytes, for as long as the blob lives, or none if they must be read with ReadAt.
   virtual absl::StatusOr<std::span<const std::byte>> Map() const = 0;
@@ -40,16 +45,67 @@ class Blob {
   // Guesses whether the blob is in this machine's memory: no reader has called NoteWait of late.
   virtual bool IsWarm() const = 0;
   virtual void NoteWait() const = 0;
+
+  // Identifies the file that it keeps open.
+  virtual const void* open_file() const { return this; }
 };
 
 using BlobPointer = std::shared_ptr<const Blob>;
 
-// Returns a source for `tensor` of `blob`. It computes a transposition in bands of up to
-// `band_bytes`.
-absl::StatusOr<SourcePointer> MakeBlobSource(BlobPointer blob, const format::StoredTensor& tensor,
-                                             std::string version, int64_t band_bytes);
+// The files below one folder, such as the chunks of an array. It is thread-safe, its calls may
+// block, and it keeps no file open for its own sake. A `path` is plain and relative.
+class BlobFinder {
+ public:
+  virtual ~BlobFinder() = default;
+
+  // Returns null only if there is no such file.
+  virtual absl::StatusOr<BlobPointer> Open(const std::string& path) const = 0;
+
+  // Returns the fingerprint that Open's blob would have, at less cost, or else an empty text.
+  virtual std::string FingerprintOf(const std::string& path) const = 0;
+
+  // Fails if the folder is no longer the one that it was made for.
+  virtual absl::Status Verify() const = 0;
+
+  virtual bool is_local() const = 0;    // Whether FingerprintOf is unlikely to block.
+  virtual bool can_change() const = 0;  // Whether a file can change while Verify passes.
+};
+
+// Returns what `parse` makes of the blob, which must not have changed meanwhile. It is parsed once,
+// however many callers ask, and kept under `key`. What is wrong within the file is kept too, and
+// comes with its path. A failure to read it, or to get memory, is not.
+template <typename T>
+absl::StatusOr<std::shared_ptr<const T>> ParseOnce(
+    Cache& cache, const std::string& key, const Blob& blob,
+    absl::FunctionRef<absl::StatusOr<T>(const format::HeaderSource&)> parse);
+
+// Calls `use` with the blob as parsers see it. Fails if any read or reservation did, whatever `use`
+// made of that, or if the blob has changed.
+absl::Status Inspect(const Blob& blob, const Cache::Reserve& reserve,
+                     absl::FunctionRef<void(const format::HeaderSource&)> use);
 
 // A source reads a blob that it cannot map through this much memory at most.
 inline constexpr int64_t kMaxReadScratchBytes = int64_t{2} << 20U;
+
+template <typename T>
+absl::StatusOr<std::shared_ptr<const T>> ParseOnce(
+    Cache& cache, const std::string& key, const Blob& blob,
+    absl::FunctionRef<absl::StatusOr<T>(const format::HeaderSource&)> parse) {
+  struct Parsed {
+    std::string fingerprint;
+    absl::StatusOr<T> value;
+  };
+  const Blob::Description& file = blob.description();
+  const auto is_current = [&](const Parsed& kept) { return kept.fingerprint == file.fingerprint; };
+  const auto make = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Parsed> {
+    Parsed parsed{file.fingerprint, absl::UnknownError("")};
+    TS_RETURN_IF_ERROR(
+        Inspect(blob, reserve, [&](const auto& source) { parsed.value = parse(source); }));
+    return parsed;
+  };
+  TS_ASSIGN_OR_RETURN(const auto parsed, cache.Get<Parsed>(key, is_current, make));
+  if (!parsed->value.ok()) return WithContext(parsed->value.status(), Quote(file.path));
+  return std::shared_ptr<const T>(parsed, &*parsed->value);
+}
 
 }  // namespace tensorslice::server

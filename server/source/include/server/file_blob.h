@@ -24,8 +24,12 @@ class FileBlob final : public Blob {
   // Whether a new blob of a file with this status would be the same.
   bool HasStatus(const io::FileStatus& status) const;
 
+  const io::FileStatus& status() const { return status_; }
+  bool is_local() const { return volume_ == io::VolumeKind::kLocal; }
+
   const Description& description() const override { return description_; }
-  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out,
+                      const std::stop_token& /*stop*/) const override {
     return file_.ReadAt(offset, out);
   }
   absl::StatusOr<std::span<const std::byte>> Map() const override;

@@ -16,13 +16,25 @@
 
 namespace tensorslice::server {
 
-// It is thread-safe. Every `plan` here is a slice or a view that was made for layout().
+class ChunkedSource;
+
+// It is thread-safe. Every `plan` here is a slice or a view that was made for layout() and
+// strides().
 class Source {
  public:
   virtual ~Source() = default;
 
   const Layout& layout() const { return layout_; }
   const std::string& version() const { return version_; }  // Only a stored source has one.
+
+  // If there are any, they replace those of the layout, and so a plan must be made from a view.
+  const PerAxis<int64_t>& strides() const { return strides_; }
+
+  // Returns null unless the source is one.
+  virtual const ChunkedSource* AsChunked() const { return nullptr; }
+
+  // Whether it does best to be read by one thread, in order.
+  virtual bool IsSequential() const { return false; }
 
   // Identifies the file that the source keeps open, or is null. Sources may share one.
   virtual const void* open_file() const { return nullptr; }
@@ -43,12 +55,15 @@ class Source {
   virtual absl::Status Verify() const { return absl::OkStatus(); }
 
  protected:
-  Source(Layout layout, std::string version)
-      : layout_(std::move(layout)), version_(std::move(version)) {}
+  Source(Layout layout, std::string version, std::span<const int64_t> strides = {})
+      : layout_(std::move(layout)),
+        version_(std::move(version)),
+        strides_(strides.begin(), strides.end()) {}
 
  private:
   Layout layout_;
   std::string version_;
+  PerAxis<int64_t> strides_;
 };
 
 using SourcePointer = std::shared_ptr<const Source>;

@@ -10,10 +10,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "format/formats.h"
 #include "server/admission.h"
 #include "server/file_blob.h"
+#include "server/stored_source.h"
 #include "tensorslice/catalog.h"
 
 namespace tensorslice::server {
@@ -24,6 +27,9 @@ inline constexpr int32_t kMaxPageSize = 1000;
 // Whether a listing reports the files that are in no format of ours.
 enum class Skipped : uint8_t { kLeaveOut, kInclude };
 
+// Whether a description has the attributes only if they are small.
+enum class Attributes : uint8_t { kSmall, kAll };
+
 struct StoreOptions {
   std::filesystem::path directory;
   bool writable = false;
@@ -32,6 +38,10 @@ struct StoreOptions {
   ReadMode read_mode = ReadMode::kMap;
   std::optional<int64_t> quota_bytes;  // It covers all uploads together, finished or not.
   int64_t idle_files = 256;            // This many files that no call reads may stay open.
+  std::vector<format::Format> declared_formats;
+  std::optional<int64_t>
+      cache_bytes;  // This is for chunks, and by default a quarter of the memory.
+  int threads = 1;  // This many may decode for one call.
 };
 
 // An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
@@ -51,15 +61,18 @@ class Upload {
 // It is thread-safe. Every call but OpenIfBrief may block on the file system.
 class Store : public Opener {
  public:
-  // Parsed headers and folders count against the memory of `admission`.
+  // Parsed headers, folders and chunks count against the memory of `admission`.
   static absl::StatusOr<std::unique_ptr<Store>> Make(const StoreOptions& options,
-                                                     std::shared_ptr<Admission> admission);
+                                                     const std::shared_ptr<Admission>& admission);
 
   // An open descriptor keeps a deleted file's space in use, so call this every second or so.
   virtual void CloseFilesUnusedSince(absl::Time time) = 0;
 
-  virtual absl::StatusOr<TensorInfo> Info(std::string_view name) = 0;
+  virtual absl::StatusOr<TensorInfo> Info(std::string_view name,
+                                          Attributes attributes = Attributes::kSmall) = 0;
   virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) = 0;
+
+  virtual const ChunkCounts& chunk_counts() const = 0;
 
   // Refuses at once whatever it can already tell will fail. The store must outlive the upload.
   virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,

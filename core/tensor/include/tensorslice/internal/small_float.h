@@ -7,8 +7,13 @@
 
 namespace tensorslice {
 
-// The constants with which a float type of 16 bits or fewer converts to and from float32. Codes
-// here have no sign.
+// Whether the type has NaN where others have -0, and an exponent bias that is higher by one.
+constexpr bool HasOneZero(DataType type) {
+  return type == DataType::kFloat8E4m3fnuz || type == DataType::kFloat8E5m2fnuz;
+}
+
+// The constants with which a float type of 16 bits or fewer, and with a sign, converts to and from
+// float32. Codes here have no sign.
 struct SmallFloat {
   static constexpr int kFloatFractionBits = 23;
   static constexpr uint32_t kFloatBias = 127;
@@ -21,19 +26,22 @@ struct SmallFloat {
         fraction_bits(8 * ByteWidth(type) - 1 - TraitsOf(type).exponent_bits),
         dropped_bits(kFloatFractionBits - fraction_bits),
         magnitude_mask(kFloatMagnitude >> sign_shift),
-        rebias((kFloatBias + 1 - (1U << (TraitsOf(type).exponent_bits - 1))) << kFloatFractionBits),
+        has_one_zero(HasOneZero(type)),
+        rebias((kFloatBias + (has_one_zero ? 0 : 1) - (1U << (TraitsOf(type).exponent_bits - 1)))
+               << kFloatFractionBits),
         smallest_normal(rebias + (1U << kFloatFractionBits)),
         subnormal_rounder(smallest_normal +
                           (static_cast<uint32_t>(dropped_bits) << kFloatFractionBits)),
-        has_infinity(type != DataType::kFloat8E4m3fn),
+        has_infinity(type != DataType::kFloat8E4m3fn && !has_one_zero),
         overflow_code(has_infinity ? magnitude_mask >> fraction_bits << fraction_bits
-                                   : magnitude_mask),
-        nan_code(overflow_code | 1U << (fraction_bits - 1)) {}
+                                   : magnitude_mask + (has_one_zero ? 1 : 0)),
+        nan_code(has_infinity ? overflow_code | 1U << (fraction_bits - 1) : overflow_code) {}
 
   int sign_shift;  // This moves the sign to that of a float32.
   int fraction_bits;
   int dropped_bits;
   uint32_t magnitude_mask;
+  bool has_one_zero;
   uint32_t rebias;           // A normal number's bits as a float32 exceed its shifted code by this.
   uint32_t smallest_normal;  // These are the bits of a float32.
   // The last place of this float32 is that of the subnormal numbers, so adding it rounds to one.

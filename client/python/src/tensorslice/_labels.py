@@ -1,0 +1,107 @@
+"""What a stored tensor has beside its elements: names for its axes, and attributes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ._comparisons import Comparable
+from ._errors import InvalidArgumentError
+from ._wire import Message
+
+
+@dataclass(frozen=True)
+class Labels:
+    dims: tuple[str | None, ...] | None = None
+    chunks: tuple[int, ...] | None = None
+    weak_version: bool = False
+    attributes: str | None = ""  # JSON, or None if the reply left it out for its size.
+
+    @staticmethod
+    def of(info: Message) -> "Labels":
+        if not (
+            info.dimension_names
+            or info.chunk_shape
+            or info.attributes
+            or info.attributes_omitted
+            or info.weak_version
+        ):
+            return NO_LABELS
+        return Labels(
+            tuple(name or None for name in info.dimension_names) or None,
+            tuple(info.chunk_shape) or None,
+            info.weak_version,
+            None if info.attributes_omitted else info.attributes,
+        )
+
+
+NO_LABELS = Labels()
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled(Comparable):
+    """The handle of a stored tensor."""
+
+    _labels: Labels = field(default=NO_LABELS, repr=False, kw_only=True)
+
+    @property
+    def dims(self) -> tuple[str | None, ...] | None:
+        """The names of the axes, if it has any."""
+        return self._labels.dims
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        """The shape of the chunks that it is stored in, if it is."""
+        return self._labels.chunks
+
+    @property
+    def weak_version(self) -> bool:
+        """Whether its elements can change while its version stays, as a Zarr array's can."""
+        return self._labels.weak_version
+
+    @cached_property
+    def attrs(self) -> dict[str, Any]:
+        """Changing them changes nothing on the server. Large ones take a call, the first time."""
+        text = self._labels.attributes
+        return dict(json.loads((self._fetch_attributes() if text is None else text) or "{}"))
+
+    def _fetch_attributes(self) -> str:
+        raise NotImplementedError
+
+
+def encode_labels(
+    tensor: Any,
+    rank: int,
+    dims: Sequence[Any] | None,
+    attrs: Mapping[Any, Any] | None,
+    header: Message,
+) -> None:
+    """By default they are the tensor's own, such as those of an xarray.DataArray."""
+    if dims is None and isinstance(own_dims := getattr(tensor, "dims", None), tuple):
+        dims = own_dims
+    if attrs is None and isinstance(own_attrs := getattr(tensor, "attrs", None), Mapping):
+        attrs = own_attrs
+    if dims is not None:
+        names = [dims] if isinstance(dims, str) else dims
+        if len(names) != rank:
+            raise InvalidArgumentError(f"dims has {len(names)} names, and the tensor {rank} axes")
+        header.dimension_names.extend("" if name is None else str(name) for name in names)
+    if attrs:
+        header.attributes = json.dumps(_as_json(attrs), separators=(",", ":"))
+
+
+def _as_json(value: Any) -> Any:
+    """What JSON has no form for, such as a date, becomes its text."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str | bytes):
+        has_no_form = value.dtype.kind in "cmM" or value.dtype == np.longdouble
+        return _as_json((value.astype(str) if has_no_form else value).tolist())
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if value is None or isinstance(value, str | int | float) else str(value)

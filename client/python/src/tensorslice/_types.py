@@ -1,0 +1,27 @@
+"""The element types that NumPy names otherwise than the wire does, or lacks."""
+
+import numpy as np
+
+from ._values import Array
+
+# As in PyTorch, an element is a byte with two 4-bit floats. NumPy can only hold it as a record.
+float4_e2m1fn_x2 = np.dtype([("float4_e2m1fn_x2", np.uint8)])
+
+_UNITS = {"years": "Y", "months": "M", "weeks": "W", "days": "D", "hours": "h"}
+_UNITS |= {"minutes": "m", "seconds": "s"}
+
+
+def numpy_name(wire_name: str) -> str:
+    """Gives "datetime64[D]" for "datetime64_days"."""
+    kind, _, unit = wire_name.partition("_")
+    is_time = unit and kind in ("datetime64", "timedelta64")
+    return f"{kind}[{_UNITS.get(unit, unit)}]" if is_time else wire_name
+
+
+def unpack_float4(pairs: Array) -> Array:
+    """An array of `float4_e2m1fn_x2` as ml_dtypes' float4_e2m1fn, with twice its last axis."""
+    import ml_dtypes
+
+    codes = np.atleast_1d(pairs["float4_e2m1fn_x2"])
+    halves = np.stack([codes & 0xF, codes >> 4], axis=-1)
+    return halves.reshape(*codes.shape[:-1], 2 * codes.shape[-1]).view(ml_dtypes.float4_e2m1fn)

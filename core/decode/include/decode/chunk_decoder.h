@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "format/chunking.h"
+#include "format/header_source.h"
+#include "tensorslice/backend.h"
+#include "tensorslice/tensor.h"
+
+namespace tensorslice::decode {
+
+// Bytes [begin, end) of a file or of a decoded chunk.
+using ByteRange = ElementRange;
+
+class Decompressor;
+
+// Undoes the codecs of one array's chunks, and keeps its memory from one to the next. Use it from
+// one thread at a time.
+class ChunkDecoder {
+ public:
+  // Both must outlive it.
+  ChunkDecoder(const format::Chunking& chunking, const Backend& backend);
+  ~ChunkDecoder();
+
+  // Returns the most memory that a decoder takes.
+  static int64_t MemoryBytes(const format::Chunking& chunking);
+
+  // Whether Decode does less work if less of the chunk is needed.
+  static bool DecodesInPart(const format::Chunking& chunking);
+
+  // Reads the chunk that lies at `stored` in `file`, and writes at least its `needed` bytes, which
+  // are whole elements, to their place in `chunk`. Any size but the right one is an error.
+  absl::Status Decode(const format::HeaderSource& file, ByteRange stored, ByteRange needed,
+                      std::span<std::byte> chunk);
+
+ private:
+  // Returns that much of the buffer that does not hold the last step's output.
+  absl::StatusOr<std::span<std::byte>> NextBuffer(int64_t bytes);
+
+  // Returns the part of `out` that it has written. It may change `in`.
+  absl::StatusOr<std::span<std::byte>> Undo(const format::Codec& codec, std::span<std::byte> in,
+                                            ByteRange needed, std::span<std::byte> out);
+
+  const format::Chunking& chunking_;
+  const Backend& backend_;
+  std::unique_ptr<Decompressor> decompressor_;
+  std::array<Buffer, 2> buffers_;
+  size_t next_buffer_ = 0;
+};
+
+}  // namespace tensorslice::decode

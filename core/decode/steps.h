@@ -1,0 +1,51 @@
+// The steps that undo one codec each. Their errors have the reason kDamagedFile.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "decode/chunk_decoder.h"
+
+struct inflate_state;
+struct ZSTD_DCtx_s;
+
+namespace tensorslice::decode {
+
+// Returns the bytes that a checksum covers, if it is right.
+absl::StatusOr<std::span<std::byte>> StripChecksum(const format::Codec& codec,
+                                                   std::span<std::byte> in);
+
+// Holds the libraries' states, which are worth keeping from one chunk to the next.
+class Decompressor {
+ public:
+  static constexpr int64_t kMemoryBytes = 512 << 10;
+
+  Decompressor();
+  ~Decompressor();
+
+  // Returns how many bytes `in` decompresses to, which must fit `out`. Those that are not `needed`
+  // may be left unwritten.
+  absl::StatusOr<int64_t> Run(format::Codec::Kind kind, std::span<std::byte> in, ByteRange needed,
+                              std::span<std::byte> out);
+
+ private:
+  absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<std::byte> in, std::span<std::byte> out);
+  absl::StatusOr<int64_t> UndoZstd(std::span<const std::byte> in, std::span<std::byte> out);
+
+  std::unique_ptr<inflate_state> inflater_;
+  ZSTD_DCtx_s* zstd_ = nullptr;
+};
+
+// These fill `out`, if `in` has the size that leads there. They may change `in`.
+absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<std::byte> out,
+                       const Backend& backend);
+absl::Status UnpackBits(std::span<const std::byte> in, std::span<std::byte> out);
+absl::Status ConvertElements(const format::Codec& codec, std::span<std::byte> in,
+                             std::span<std::byte> out);
+
+absl::Status WrongSize(int64_t bytes, int64_t expected);
+
+}  // namespace tensorslice::decode

@@ -1,0 +1,17 @@
+// A tensor's attributes are a JSON object as Python writes it, with NaN and the infinities bare.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace tensorslice::format {
+
+// Fails unless the text is empty or such an object, within kMaxAttributeBytes.
+absl::Status CheckAttributes(std::string_view attributes);
+
+// Returns strict JSON, in which those words have become strings.
+std::string QuoteBareWords(std::string_view attributes);
+
+}  // namespace tensorslice::format

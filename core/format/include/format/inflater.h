@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/status.h"
+#include "format/header_source.h"
+
+struct inflate_state;
+
+namespace tensorslice::format {
+
+// The data of one member of a zip archive, which is known to lie within it.
+struct ZipMember {
+  int64_t offset = 0;
+  int64_t stored_bytes = 0;
+  int64_t bytes = 0;
+  uint32_t crc = 0;
+  bool is_deflated = false;
+};
+
+// Inflates a member in order, in a fixed amount of memory. A copy goes on from the same place.
+class Inflater {
+ public:
+  static constexpr int64_t kMemoryBytes = 96 << 10;
+
+  explicit Inflater(const ZipMember& member);
+  Inflater(const Inflater& other);
+  Inflater(Inflater&&) noexcept;
+  Inflater& operator=(Inflater&&) noexcept;
+  ~Inflater();
+
+  // Returns how many bytes it has given.
+  int64_t position() const { return position_; }
+
+  // Fills `out` with the next bytes, of which there must be so many. With the last it checks the
+  // member's checksum. After an error, the inflater is of no use.
+  absl::Status Read(const HeaderSource& archive, std::span<std::byte> out);
+
+ private:
+  ZipMember member_;
+  std::unique_ptr<inflate_state> state_;
+  int64_t consumed_ = 0;
+  int64_t position_ = 0;
+  uint32_t crc_ = 0;
+};
+
+}  // namespace tensorslice::format

@@ -1,0 +1,33 @@
+// The readers of the formats that are never written. docs/formats.md says what each serves.
+//
+// Each fails with kUnsupportedFormat on a sound file that is of another kind. A tensor that cannot
+// be read leaves the others usable.
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "format/contents.h"
+
+namespace tensorslice::format {
+
+// NumPy's zip archive of .npy files.
+absl::StatusOr<Contents> ReadNpz(const HeaderSource& file);
+
+// What torch.save writes, as a zip archive or in its legacy layout. Nothing in it is run.
+absl::StatusOr<Contents> ReadPytorch(const HeaderSource& file);
+bool LooksLikeLegacyPytorch(std::string_view start);
+
+// A PyTorch checkpoint or llm.c's tokens, whichever its start says.
+absl::StatusOr<Contents> ReadBin(const HeaderSource& file);
+
+// Megatron's .idx. The tensor without a key is the whole of the .bin beside it.
+absl::StatusOr<Contents> ReadMegatronIndex(const HeaderSource& file);
+
+// Zarr's zarr.json or .zarray. A group has no tensor.
+absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file);
+
+// Zarr's .zattrs, which has labels and no tensor.
+absl::StatusOr<Contents> ReadZarrAttributes(const HeaderSource& file);
+
+}  // namespace tensorslice::format

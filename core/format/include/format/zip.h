@@ -1,0 +1,39 @@
+// Zip archives, zip64 included. The libraries for them hide where a member's data lies, which is
+// what lets a stored member be mapped, and they cannot be told how much memory they may take.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "format/inflater.h"
+
+namespace tensorslice::format {
+
+// What an archive's directory says of a member.
+struct ZipEntry {
+  int64_t header_offset = 0;
+  int64_t stored_bytes = 0;
+  int64_t bytes = 0;
+  uint32_t crc = 0;
+  uint16_t method = 0;
+  bool is_encrypted = false;
+};
+
+// It maps the members' paths to their entries. Of two with one path, the later counts.
+using ZipDirectory = std::map<std::string, ZipEntry, std::less<>>;
+
+bool LooksLikeZip(std::string_view start);
+
+absl::StatusOr<ZipDirectory> ReadZipDirectory(const HeaderSource& archive);
+
+// Reads the member's own header. Fails unless the member is stored or deflated.
+absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEntry& entry);
+
+// Returns the member as a file of its own, which is best read in order. `archive` must outlive it.
+HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member);
+
+}  // namespace tensorslice::format

@@ -1,0 +1,33 @@
+// What the calls in a checkpoint's pickle say about its tensors.
+#pragma once
+
+#include <bit>
+#include <optional>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "format/stored_tensor.h"
+#include "pickle.h"
+
+namespace tensorslice::format {
+
+// The bytes that tensors are views of. The pickle names them by a persistent id.
+struct TorchStorage {
+  std::string_view key;  // It points into the pickle.
+  DataType type = DataType::kUint8;
+  int64_t first_element = 0;  // The legacy layout has storages that are parts of others.
+};
+
+absl::StatusOr<TorchStorage> ParseTorchStorage(const Pickle& pickle, const Pickle::Node& id);
+
+// Returns where the bytes of a storage lie. In the legacy layout they are like a stored member.
+using StorageFinder = absl::FunctionRef<absl::StatusOr<ZipMember>(std::string_view key)>;
+
+// Returns no value if `node` is no tensor, and an error if it is one that cannot be served.
+std::optional<absl::StatusOr<StoredTensor>> ParseTorchTensor(const Pickle& pickle,
+                                                             const Pickle::Node& node,
+                                                             std::endian byte_order,
+                                                             StorageFinder find);
+
+}  // namespace tensorslice::format

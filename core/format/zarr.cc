@@ -1,0 +1,155 @@
+// The metadata of a Zarr array, in version 2 or 3.
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "format/attributes.h"
+#include "format/readers.h"
+#include "json.h"
+#include "labels.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+#include "zarr_parts.h"
+
+namespace tensorslice::format {
+namespace zarr {
+namespace {
+
+constexpr int64_t kMaxMetadataBytes = 100'000'000;
+constexpr size_t kMaxNameBytes = 1024;
+
+absl::StatusOr<std::string> ReadWhole(const HeaderSource& file) {
+  TS_RETURN_IF_ERROR(file.ReadStart().status());
+  if (file.size() > kMaxMetadataBytes)
+    return Error(ErrorReason::kLimitExceeded, "it has %d bytes; the limit is %d", file.size(),
+                 kMaxMetadataBytes);
+  TS_RETURN_IF_ERROR(file.Reserve(3 * file.size()));  // IsGroup makes a copy.
+  return file.Read(0, file.size());
+}
+
+// A group may hold the metadata of all its arrays too, which is not worth a tree.
+bool IsGroup(std::string_view metadata) {
+  const std::string text = QuoteBareWords(metadata);
+  bool is_group = false;
+  const auto look = [&](JsonPath path, const JsonValue& value) {
+    if (path.size() == 1 && path[0] == "node_type") is_group = value.text == "group";
+    return absl::OkStatus();
+  };
+  return WalkJson(HeaderSource(std::as_bytes(std::span(text))), 0, std::ssize(text), look).ok() &&
+         is_group;
+}
+
+// xarray puts the names among the attributes where the metadata has no place for them.
+Labels LabelsOf(Json attributes, Json names) {
+  constexpr const char* kNamesKey = "_ARRAY_DIMENSIONS";
+  if (names.is_null() && attributes.contains(kNamesKey)) {
+    names = attributes[kNamesKey];
+    attributes.erase(kNamesKey);
+  }
+  Labels labels{.attributes = EncodeAttributes(attributes)};
+  if (!names.is_array() || names.size() > kMaxRank) return labels;
+  for (const Json& name : names) {
+    const std::string text = name.is_string() ? name.get<std::string>() : "";
+    labels.dimension_names.push_back(text.size() <= kMaxNameBytes ? text : "");
+  }
+  return labels;
+}
+
+absl::Status SetSeparator(const Json& separator, Chunking& chunking) {
+  if (separator.is_null()) return absl::OkStatus();
+  if (separator != "." && separator != "/")
+    return Error(ErrorReason::kDamagedFile, "its separator %s is neither '.' nor '/'",
+                 Quote(separator.dump()));
+  chunking.key_separator = separator.get<std::string>().front();
+  return absl::OkStatus();
+}
+
+absl::Status ParseGridOfVersion3(const Json& metadata, Chunking& chunking) {
+  constexpr auto kKnownKeys = std::to_array<std::string_view>(
+      {"attributes", "chunk_grid", "chunk_key_encoding", "codecs", "data_type", "dimension_names",
+       "fill_value", "node_type", "shape", "zarr_format"});
+  const auto not_read = [](std::string_view what, std::string_view name) {
+    return Error(ErrorReason::kUnsupportedFormat,
+                 "it has the %s %s, which this server does not read", what, Quote(name));
+  };
+  for (const auto& [key, value] : metadata.items()) {
+    const bool is_optional =
+        value.empty() || (value.is_object() && value.value("must_understand", Json()) == false);
+    if (!is_optional && std::ranges::count(kKnownKeys, key) == 0) return not_read("extension", key);
+  }
+  const Extension grid(metadata.at("chunk_grid"));
+  if (grid.name != "regular") return not_read("chunk grid", grid.name);
+  TS_ASSIGN_OR_RETURN(chunking.shape,
+                      ParseLengths(grid.configuration.at("chunk_shape"), 0, "chunk shape"));
+  const Extension keys(metadata.at("chunk_key_encoding"));
+  if (keys.name != "default" && keys.name != "v2") return not_read("chunk key encoding", keys.name);
+  if (keys.name == "default") {
+    chunking.key_prefix = "c";
+    chunking.key_separator = '/';
+  }
+  return SetSeparator(keys.configuration.value("separator", Json()), chunking);
+}
+
+absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
+  const Json& version = metadata.at("zarr_format");
+  if (version != 2 && version != 3)
+    return Error(ErrorReason::kUnsupportedFormat, "its Zarr version is %s, and 2 and 3 are read",
+                 Quote(version.dump()));
+  TS_ASSIGN_OR_RETURN(StoredType element,
+                      ParseType(metadata.at(version == 2 ? "dtype" : "data_type")));
+  TS_ASSIGN_OR_RETURN(const Shape shape, ParseLengths(metadata.at("shape"), 0, "shape"));
+  absl::StatusOr<TensorSpec> spec = TensorSpec::Make(element.type, shape);
+  if (!spec.ok())
+    return MakeError(ErrorReason::kLimitExceeded, std::string(spec.status().message()));
+
+  auto chunking = std::make_shared<Chunking>();
+  if (version == 2) {
+    TS_ASSIGN_OR_RETURN(chunking->shape, ParseLengths(metadata.at("chunks"), 0, "chunk shape"));
+    TS_RETURN_IF_ERROR(SetSeparator(metadata.value("dimension_separator", Json()), *chunking));
+  } else {
+    TS_RETURN_IF_ERROR(ParseGridOfVersion3(metadata, *chunking));
+  }
+  if (spec->element_count() == 0) std::ranges::replace(chunking->shape, 0, 1);
+  if (chunking->shape.size() != shape.size() || std::ranges::count(chunking->shape, 0) > 0) {
+    return Error(ErrorReason::kDamagedFile, "its chunks of %s do not fit its shape %s",
+                 FormatShape(chunking->shape), FormatShape(shape));
+  }
+  TS_ASSIGN_OR_RETURN(chunking->fill, ParseFill(metadata.value("fill_value", Json()), element));
+  TS_RETURN_IF_ERROR(version == 2
+                         ? ParseCodecsOfVersion2(metadata, element, *chunking)
+                         : ParseCodecsOfVersion3(metadata.at("codecs"), element, *chunking));
+  return StoredTensor{
+      .layout = {*std::move(spec), AxisOrder::kRowMajor, element.byte_order},
+      .labels = std::make_shared<const Labels>(LabelsOf(metadata.value("attributes", Json()),
+                                                        metadata.value("dimension_names", Json()))),
+      .chunking = std::move(chunking)};
+}
+
+}  // namespace
+}  // namespace zarr
+
+absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file) {
+  TS_ASSIGN_OR_RETURN(const std::string text, zarr::ReadWhole(file));
+  if (zarr::IsGroup(text)) return Contents::Builder(file).Finish();
+  TS_ASSIGN_OR_RETURN(const zarr::Json metadata, ParseJsonObject(file, text));
+  try {
+    TS_ASSIGN_OR_RETURN(const StoredTensor array, zarr::ParseArray(metadata));
+    return Contents::Of(array);
+  } catch (const zarr::Json::exception& error) {
+    const std::string_view cause = error.what();  // It starts with an id in brackets.
+    return Error(ErrorReason::kDamagedFile, "the metadata is malformed: %s",
+                 Escape(cause.substr(cause.find("] ") + 2), 200));
+  }
+}
+
+absl::StatusOr<Contents> ReadZarrAttributes(const HeaderSource& file) {
+  TS_ASSIGN_OR_RETURN(const std::string text, zarr::ReadWhole(file));
+  TS_ASSIGN_OR_RETURN(zarr::Json attributes, ParseJsonObject(file, text));
+  Contents::Builder builder(file);
+  builder.SetLabels(zarr::LabelsOf(std::move(attributes), nullptr));
+  return std::move(builder).Finish();
+}
+
+}  // namespace tensorslice::format

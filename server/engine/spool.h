@@ -1,0 +1,23 @@
+// Nameless files, for what a call cannot hold in memory.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "io/file.h"
+#include "tensorslice/internal/buffer_pool.h"
+
+namespace tensorslice::server {
+
+// Errors call its contents `what`.
+absl::StatusOr<io::File> OpenSpoolFile(const std::filesystem::path& directory,
+                                       const std::string& what);
+
+// Returns memory whose pages the system can write out, to space that is claimed now. `companion` is
+// kept alive for as long as it is.
+absl::StatusOr<SharedBytes> MapSpoolFile(const std::filesystem::path& directory, int64_t bytes,
+                                         std::shared_ptr<const void> companion);
+
+}  // namespace tensorslice::server

@@ -1,0 +1,248 @@
+// Reads a chunked array. The transfers of all parts are cut by chunk, and sorted by it. Then each
+// worker takes the next chunk, decodes it, and does its pieces while it is in that core's cache.
+#include "server/chunked_source.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <utility>
+
+#include "chunk_cuts.h"
+#include "chunk_reader.h"
+#include "make_chunked_source.h"
+#include "seams.h"
+#include "tensorslice/cast.h"
+#include "tensorslice/footprint.h"
+#include "tensorslice/internal/checked.h"
+
+namespace tensorslice::server {
+namespace {
+
+using Part = ChunkedSource::Part;
+
+// A call's demand covers this much for its cuts. More takes a ticket for as long as it is needed.
+constexpr int64_t kUsualCutBytes = 64 << 10;
+
+// The pieces of some parts, by chunk.
+class Schedule {
+ public:
+  explicit Schedule(const ChunkGrid& grid) : grid_(grid) {}
+
+  // Adds the part's transfers, except that those of padding go to `on_fill`.
+  absl::Status Add(const Part& part, ReserveBytes reserve, Plan::TransferVisitor on_fill) {
+    return part.plan->ForEachTransfer(
+        part.range, part.out, [&](const Transfer& transfer, std::span<std::byte> out) {
+          if (transfer.constant != nullptr) return on_fill(transfer, out);
+          TS_ASSIGN_OR_RETURN(ChunkCuts made, ChunkCuts::Make(grid_, transfer, out, reserve));
+          const ChunkCuts& cuts = cuts_.emplace_back(std::move(made));
+          constexpr int64_t kBytesOfAUse =
+              3 * (sizeof(Use) + sizeof(size_t));  // A vector is copied as it doubles.
+          TS_RETURN_IF_ERROR(
+              reserve(CheckedMultiply(cuts.chunk_count(), kBytesOfAUse).value_or(INT64_MAX / 2)));
+          for (int64_t i = 0; i < cuts.chunk_count(); ++i)
+            uses_.push_back({cuts.NumberOf(i), &cuts, i});
+          return absl::OkStatus();
+        });
+  }
+
+  // Call it after the last Add, and before the rest.
+  void Sort() {
+    std::ranges::sort(uses_, {}, &Use::chunk);
+    for (size_t i = 0; i < uses_.size(); ++i) {
+      if (i == 0 || uses_[i].chunk != uses_[i - 1].chunk) starts_.push_back(i);
+    }
+  }
+
+  int64_t chunk_count() const { return std::ssize(starts_); }
+  int64_t NumberOf(int64_t position) const { return uses_[starts_[position]].chunk; }
+
+  absl::Status ForEachPiece(int64_t position, ChunkCuts::PieceVisitor visit) const {
+    for (size_t i = starts_[position]; i < uses_.size() && uses_[i].chunk == NumberOf(position);
+         ++i)
+      TS_RETURN_IF_ERROR(uses_[i].cuts->ForEachPiece(uses_[i].position, visit));
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Use {
+    int64_t chunk;
+    const ChunkCuts* cuts;
+    int64_t position;
+  };
+
+  const ChunkGrid& grid_;
+  std::deque<ChunkCuts> cuts_;
+  std::vector<Use> uses_;
+  std::vector<size_t> starts_;  // It has the first use of each chunk.
+};
+
+decode::ByteRange NeededOf(const Schedule& schedule, int64_t position) {
+  decode::ByteRange needed{INT64_MAX, 0};
+  const auto widen = [&](const Transfer& piece, std::span<std::byte> /*out*/) {
+    const Footprint all(piece.copy, /*max_gap_bytes=*/INT64_MAX);
+    needed = {std::min(needed.begin, all.SpanOffset(0)),
+              std::max(needed.end, all.SpanOffset(0) + all.span_bytes())};
+    return absl::OkStatus();
+  };
+  schedule.ForEachPiece(position, widen).IgnoreError();
+  return needed;
+}
+
+absl::Status FillPiece(const Transfer& piece, Element value, std::span<std::byte> out,
+                       const Backend& backend) {
+  for (size_t i = 1; i < piece.types.size(); ++i) {
+    const Element before = value;
+    Cast(piece.types[i - 1], piece.types[i], std::span(before).first(ByteWidth(piece.types[i - 1])),
+         value.data());
+  }
+  Transfer fill{.copy = {piece.OutElementBytes()}, .constant = value.data()};
+  for (size_t i = 0; i < piece.out_strides.size(); ++i)
+    fill.AppendAxis({piece.copy.axes[i].count}, piece.out_strides[i]);
+  return backend.Apply(fill, {}, out);
+}
+
+// Scattered points are a piece each, which is not worth a kernel.
+absl::Status CopyPiece(const Transfer& piece, std::span<const std::byte> chunk,
+                       std::span<std::byte> out, const Backend& backend) {
+  if (!piece.copy.axes.empty() || !piece.types.empty() || piece.copy.swap_bytes > 1)
+    return backend.Apply(piece, chunk, out);
+  std::memcpy(out.data(), &chunk[piece.copy.byte_offset], out.size());
+  return absl::OkStatus();
+}
+
+class ArraySource final : public ChunkedSource {
+ public:
+  ArraySource(Holding holding, ChunkGrid grid, SourceResources& resources)
+      : ChunkedSource(std::move(holding.tensor.layout), std::move(holding.version),
+                      grid.address_strides()),
+        array_{std::move(grid), std::move(holding.chunk_files),
+               holding.blob->description().fingerprint, resources},
+        worker_bytes_(ChunkReader::MemoryBytes(array_.grid.chunking())),
+        max_workers_(std::clamp<int64_t>(
+            resources.admission->limits().memory_bytes / 4 / worker_bytes_, 1, resources.threads)) {
+  }
+
+  bool has_weak_version() const override { return array_.files->can_change(); }
+  absl::Status Verify() const override { return array_.files->Verify(); }
+
+  // Its thread only waits for the workers.
+  Demand DemandOf(const Plan& /*plan*/) const override {
+    return {Work::kRead, kUsualCutBytes + max_workers_ * worker_bytes_};
+  }
+
+  std::vector<int64_t> SeamsOf(const Plan& plan, int64_t spacing) const override {
+    return plan.view() != nullptr ? FindSeams(array_.grid, *plan.view(), spacing)
+                                  : std::vector<int64_t>();  // A scalar has no view.
+  }
+
+  bool IsCached(const Plan& plan) const override {
+    int64_t cut_bytes = 0;
+    const auto reserve = [&](int64_t bytes) {
+      return (cut_bytes += bytes) <= kUsualCutBytes / 4 ? absl::OkStatus() : absl::AbortedError("");
+    };
+    auto out = Buffer::Allocate(plan.result().byte_count());  // It is cut, and never touched.
+    if (!out.ok()) return false;
+    const Part whole{&plan, {0, plan.result().element_count()}, out->bytes()};
+    Schedule schedule(array_.grid);
+    if (!array_.files->is_local() ||
+        !schedule
+             .Add(whole, reserve,
+                  [](const Transfer&, std::span<std::byte>) { return absl::OkStatus(); })
+             .ok())
+      return false;
+    schedule.Sort();
+    for (int64_t i = 0; i < schedule.chunk_count(); ++i) {
+      if (array_.resources.chunks.Find<void>(array_.KeyOf(schedule.NumberOf(i))) == nullptr)
+        return false;
+    }
+    return true;
+  }
+
+  absl::Status RunAll(std::span<const Part> parts, const Backend& backend, const Workers& workers,
+                      const std::stop_token& stop) const override {
+    const std::shared_ptr<Ticket> ticket = array_.resources.admission->Issue();
+    int64_t credit = kUsualCutBytes;
+    const auto reserve = [&](int64_t bytes) {
+      if (stop.stop_requested()) return absl::CancelledError();
+      credit -= bytes;
+      return credit >= 0 ? absl::OkStatus()
+                         : ticket->Reserve({.memory_bytes = kUsualCutBytes -
+                                                            std::exchange(credit, kUsualCutBytes)});
+    };
+    const auto fill = [&](const Transfer& transfer, std::span<std::byte> out) {
+      return backend.Apply(transfer, {}, out);
+    };
+    Schedule schedule(array_.grid);
+    for (const Part& part : parts) TS_RETURN_IF_ERROR(schedule.Add(part, reserve, fill));
+    schedule.Sort();
+    return Execute(schedule, IsScan(schedule, parts), backend, workers, stop);
+  }
+
+ private:
+  // A stream comes here a band at a time, and needs about as many chunks for each.
+  bool IsScan(const Schedule& schedule, std::span<const Part> parts) const {
+    double wanted = 0;
+    double whole = 0;
+    for (const Part& part : parts) {
+      wanted += static_cast<double>(part.range.size());
+      whole += static_cast<double>(part.plan->result().element_count());
+    }
+    const double bytes = static_cast<double>(schedule.chunk_count()) *
+                         static_cast<double>(array_.grid.chunking().bytes) * whole /
+                         std::max(wanted, 1.0);
+    return array_.resources.IsScan(static_cast<int64_t>(std::min(bytes, 1e18)));
+  }
+
+  // The workers stop after each turn, so that others who want their threads get them.
+  absl::Status Execute(const Schedule& schedule, bool is_scan, const Backend& backend,
+                       const Workers& workers, const std::stop_token& stop) const {
+    using Clock = std::chrono::steady_clock;
+    constexpr std::chrono::milliseconds kTurn(40);
+    const auto count = static_cast<int>(std::min(max_workers_, schedule.chunk_count()));
+    std::deque<ChunkReader> readers;
+    for (int i = 0; i < count; ++i) readers.emplace_back(array_, backend, !is_scan, stop);
+    PerAxis<absl::Status> outcomes(count);
+    std::atomic<int64_t> next = 0;
+    while (next < schedule.chunk_count()) {
+      if (stop.stop_requested()) return absl::CancelledError();
+      const Clock::time_point end = Clock::now() + kTurn;
+      workers.Share(count, [&](int worker) {
+        do {
+          const int64_t position = next++;
+          if (position >= schedule.chunk_count()) return;
+          outcomes[worker] = DoChunk(schedule, position, readers[worker], backend);
+          if (!outcomes[worker].ok()) next = schedule.chunk_count();
+        } while (Clock::now() < end);
+      });
+    }
+    for (const absl::Status& outcome : outcomes) TS_RETURN_IF_ERROR(outcome);
+    return absl::OkStatus();
+  }
+
+  absl::Status DoChunk(const Schedule& schedule, int64_t position, ChunkReader& reader,
+                       const Backend& backend) const {
+    TS_ASSIGN_OR_RETURN(
+        const std::span<const std::byte> chunk,
+        reader.Read(schedule.NumberOf(position), [&] { return NeededOf(schedule, position); }));
+    return schedule.ForEachPiece(position, [&](const Transfer& piece, std::span<std::byte> out) {
+      return chunk.empty() ? FillPiece(piece, array_.grid.chunking().fill, out, backend)
+                           : CopyPiece(piece, chunk, out, backend);
+    });
+  }
+
+  const ChunkedArray array_;
+  const int64_t worker_bytes_;
+  const int64_t max_workers_;
+};
+
+}  // namespace
+
+absl::StatusOr<SourcePointer> MakeChunkedSource(Holding holding, SourceResources& resources) {
+  TS_ASSIGN_OR_RETURN(ChunkGrid grid,
+                      ChunkGrid::Make(holding.tensor.layout.spec.shape(), holding.tensor.chunking));
+  return std::make_shared<const ArraySource>(std::move(holding), std::move(grid), resources);
+}
+
+}  // namespace tensorslice::server

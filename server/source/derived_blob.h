@@ -1,0 +1,33 @@
+#pragma once
+
+#include <utility>
+
+#include "server/blob.h"
+
+namespace tensorslice::server {
+
+// A blob whose bytes come from another. By default they cannot be mapped.
+class DerivedBlob : public Blob {
+ public:
+  const Description& description() const final { return description_; }
+  absl::StatusOr<std::span<const std::byte>> Map() const override {
+    return std::span<const std::byte>();
+  }
+  void Prefetch(int64_t /*offset*/, int64_t /*bytes*/) const override {}
+  absl::Status Verify() const final { return base_->Verify(); }
+  bool IsWarm() const final { return base_->IsWarm(); }
+  void NoteWait() const override {}
+  const void* open_file() const final { return base_->open_file(); }
+
+ protected:
+  DerivedBlob(BlobPointer base, Description description)
+      : base_(std::move(base)), description_(std::move(description)) {}
+
+  const Blob& base() const { return *base_; }
+
+ private:
+  const BlobPointer base_;
+  const Description description_;
+};
+
+}  // namespace tensorslice::server

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "server/source.h"
+
+namespace tensorslice::server {
+
+// Threads that share a task. These do it on the calling thread alone.
+class Workers {
+ public:
+  Workers() = default;
+  virtual ~Workers() = default;
+
+  // Calls `work` with each number below `count`, as many at once as there are threads to spare.
+  virtual void Share(int count, absl::FunctionRef<void(int worker)> work) const {
+    for (int worker = 0; worker < count; ++worker) work(worker);
+  }
+};
+
+// A source whose elements come in chunks, which cost the same however little of one is needed. So
+// it takes all that is wanted of it at once, and uses all threads for that.
+class ChunkedSource : public Source {
+ public:
+  // Elements `range` of the plan's result, which are to fill `out`.
+  struct Part {
+    const Plan* plan;
+    ElementRange range;
+    std::span<std::byte> out;
+  };
+
+  // Writes the parts, and decodes each chunk that they touch once.
+  virtual absl::Status RunAll(std::span<const Part> parts, const Backend& backend,
+                              const Workers& workers, const std::stop_token& stop) const = 0;
+
+  // Returns the seams of the result, in order and at least `spacing` elements apart. What comes
+  // before a seam needs other chunks than what comes after.
+  virtual std::vector<int64_t> SeamsOf(const Plan& plan, int64_t spacing) const = 0;
+
+  // Guesses whether the result needs only a few chunks, which are all decoded already.
+  virtual bool IsCached(const Plan& plan) const = 0;
+
+  // Whether the elements can change while the version stays.
+  virtual bool has_weak_version() const = 0;
+
+  const ChunkedSource* AsChunked() const final { return this; }
+
+  absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
+                   std::span<std::byte> out, const std::stop_token& stop) const final {
+    const Part part{&plan, range, out};
+    return RunAll({&part, 1}, backend, Workers(), stop);
+  }
+
+ protected:
+  using Source::Source;
+};
+
+}  // namespace tensorslice::server

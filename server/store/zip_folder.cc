@@ -1,0 +1,158 @@
+#include "zip_folder.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "format/zip.h"
+#include "names.h"
+
+namespace tensorslice::server {
+namespace {
+
+// The members whose paths start with a prefix, which is empty or ends in '/'.
+class ZipFiles final : public BlobFinder {
+ public:
+  ZipFiles(BlobPointer archive, std::shared_ptr<const format::ZipDirectory> directory,
+           SourceResources& resources, std::string prefix)
+      : archive_(std::move(archive)),
+        directory_(std::move(directory)),
+        resources_(resources),
+        prefix_(std::move(prefix)) {}
+
+  ZipFiles Below(const std::string& child) const {
+    return {archive_, directory_, resources_, prefix_ + child + '/'};
+  }
+
+  std::string PathOf(const std::string& path) const {
+    return archive_->description().path + '/' + prefix_ + path;
+  }
+
+  // Returns the first member's path that does not come before `path`, or else an empty one.
+  std::string_view FirstFrom(const std::string& path) const {
+    const auto found = directory_->lower_bound(prefix_ + path);
+    if (found == directory_->end() || !found->first.starts_with(prefix_)) return "";
+    return std::string_view(found->first).substr(prefix_.size());
+  }
+
+  absl::StatusOr<BlobPointer> Open(const std::string& path) const override {
+    constexpr int64_t kMaxBytesReadAtOnce = 16 << 20;  // A larger member is likely to be a shard.
+    const auto found = directory_->find(prefix_ + path);
+    if (found == directory_->end()) return nullptr;
+    absl::StatusOr<format::ZipMember> member;
+    TS_RETURN_IF_ERROR(Inspect(*archive_, nullptr, [&](const format::HeaderSource& file) {
+      member = format::LocateMember(file, found->second);
+    }));
+    if (!member.ok()) return WithContext(member.status(), Quote(PathOf(path)));
+    return MakeMemberBlob(archive_, *member, PathOf(path),
+                          member->bytes > kMaxBytesReadAtOnce ? &resources_ : nullptr);
+  }
+
+  std::string FingerprintOf(const std::string& path) const override {
+    const BlobPointer member = Open(path).value_or(nullptr);
+    return member != nullptr ? member->description().fingerprint : "";
+  }
+
+  absl::Status Verify() const override { return archive_->Verify(); }
+  bool is_local() const override { return false; }
+  bool can_change() const override { return false; }
+
+ private:
+  BlobPointer archive_;
+  std::shared_ptr<const format::ZipDirectory> directory_;
+  SourceResources& resources_;
+  std::string prefix_;
+};
+
+class ZipFolder final : public Folder {
+ public:
+  ZipFolder(ZipFiles files, const format::FormatTable& formats)
+      : files_(std::move(files)), formats_(formats), path_(files_.PathOf("")) {}
+
+  const std::string& path() const override { return path_; }
+
+  // No two folders on one way down have paths of one length, and no device has this number.
+  absl::StatusOr<FileId> Id() const override { return FileId(UINT64_MAX, path_.size()); }
+
+  absl::StatusOr<std::unique_ptr<Folder>> Enter(const std::string& child) const override {
+    if (!files_.FirstFrom(child + '/').starts_with(child + '/')) return nullptr;
+    return std::make_unique<ZipFolder>(files_.Below(child), formats_);
+  }
+
+  absl::StatusOr<std::optional<File>> Open(const std::string& child) const override {
+    if (files_.FirstFrom(child) != child) return std::nullopt;
+    return File{{UINT64_MAX, std::hash<std::string>()(child)}, files_.Open(child)};
+  }
+
+  // Only folders can be arrays or lead to them. The memory is less than that of their members.
+  absl::StatusOr<std::shared_ptr<const FolderContents>> List(Purpose /*purpose*/) const override {
+    auto contents = std::make_shared<FolderContents>();
+    for (std::string_view next = files_.FirstFrom("\1"); !next.empty();) {
+      const std::string name(next.substr(0, next.find('/')));
+      const bool is_folder = name.size() < next.size();
+      if (is_folder && IsPlainPath(name))
+        TS_RETURN_IF_ERROR(
+            contents->Add(formats_, path_, name, /*may_be_file=*/false, is_folder, ReserveFreely));
+      next = files_.FirstFrom(name + (is_folder ? static_cast<char>('/' + 1) : '\0'));
+    }
+    contents->Sort();
+    return contents;
+  }
+
+  std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& /*name*/,
+                                                 const Blob& /*metadata*/) const override {
+    return std::make_shared<const ZipFiles>(files_);
+  }
+
+ private:
+  const ZipFiles files_;
+  const format::FormatTable& formats_;
+  const std::string path_;
+};
+
+// Returns the folder of the uppermost metadata. An archive of a store's folder has that on top.
+std::optional<std::string> TopOfStore(const format::ZipDirectory& directory) {
+  for (const char* name : kZarrMetadataNames) {
+    if (directory.contains(name)) return "";
+  }
+  for (auto next = directory.begin(); next != directory.end();) {
+    const std::string top = next->first.substr(0, next->first.find('/'));
+    for (const char* name : kZarrMetadataNames) {
+      if (directory.contains(top + '/' + name)) return top + '/';
+    }
+    next = top == next->first ? std::next(next)
+                              : directory.lower_bound(top + static_cast<char>('/' + 1));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Folder>> OpenZippedStore(const Folder::File& archive,
+                                                        const format::FormatTable& formats,
+                                                        SourceResources& resources) {
+  struct Members {
+    format::ZipDirectory directory;
+    std::string top;
+  };
+  const auto read = [](const format::HeaderSource& file) -> absl::StatusOr<Members> {
+    TS_RETURN_IF_ERROR(file.ReadStart().status());
+    TS_ASSIGN_OR_RETURN(format::ZipDirectory directory, format::ReadZipDirectory(file));
+    std::optional<std::string> top = TopOfStore(directory);
+    if (!top) return Error(ErrorReason::kUnsupportedFormat, "this zip archive is no Zarr store");
+    return Members{std::move(directory), *std::move(top)};
+  };
+  TS_ASSIGN_OR_RETURN(const BlobPointer blob, archive.blob);
+  absl::StatusOr<std::shared_ptr<const Members>> store =
+      ParseOnce<Members>(resources.headers, "zip " + blob->description().path, *blob, read);
+  // Nothing says that a plain .zip was meant to be served, so its faults are no fault of the store.
+  if (!store.ok() && !absl::EndsWithIgnoreCase(blob->description().path, ".zarr.zip") &&
+      DetailsOf(store.status()).reason != ErrorReason::kOverloaded)
+    return MakeError(ErrorReason::kUnsupportedFormat, std::string(store.status().message()));
+  TS_RETURN_IF_ERROR(store.status());
+  return std::make_unique<ZipFolder>(
+      ZipFiles(blob, {*store, &(*store)->directory}, resources, (*store)->top), formats);
+}
+
+}  // namespace tensorslice::server
