@@ -29,6 +29,7 @@ class Programs:
             subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
         )
         self.stack.callback(process.terminate)
+        self.last_started = process.pid
         return process
 
     def serve(self, *command: str | Path) -> str:

@@ -24,7 +24,7 @@ def report(options: argparse.Namespace, run: Callable[[str], Figures]) -> None:
     for name in options.only:
         figures[name] = run(name)
         for label, value in figures[name].items():
-            print(f"{name:14}{label:32}{value:12,.2f}", flush=True)
+            print(f"{name:14}{label:40}{value:12,.2f}", flush=True)
     if options.json:
         options.json.write_text(json.dumps(figures, indent=2) + "\n")
     if options.chart:

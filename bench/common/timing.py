@@ -3,11 +3,17 @@
 import time
 from collections.abc import Callable
 from statistics import median
+from typing import Any
 
 import numpy as np
 
 Figures = dict[str, float]
 Measure = Callable[[], float]
+
+# Each way returns a job's arrays. The one called "tensorslice" is the subject.
+Ways = dict[str, Callable[[], list[Any]]]
+
+SAMPLE_SECONDS = 0.15
 
 
 def timed(work: Callable[[], object], calls: int = 1) -> Measure:
@@ -29,3 +35,16 @@ def interleave(rounds: int, **contenders: Measure) -> Figures:
         for name in np.roll(names, turn):
             samples[name].append(contenders[name]())
     return {name: median(values) for name, values in samples.items()}
+
+
+def race(rounds: int, ways: Ways) -> Figures:
+    """Checks that all ways agree, and gives each one's seconds."""
+    time.sleep(0.1)  # The server trusts what it knows of a file once that has stopped changing.
+    results = ([np.asarray(each).tobytes() for each in way()] for way in ways.values())
+    if any(result != expected for expected in [next(results)] for result in results):
+        raise SystemExit("the contenders disagree")
+
+    def measure(way: Callable[[], Any]) -> Measure:
+        return timed(way, calls=max(int(SAMPLE_SECONDS / timed(way)()), 1))
+
+    return interleave(rounds, **{name: measure(way) for name, way in ways.items()})

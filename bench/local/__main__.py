@@ -1,7 +1,5 @@
 """The local transport from Python, beside reading the same files in the caller's own process."""
 
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import geometric_mean, median
 from typing import Any
@@ -9,29 +7,13 @@ from typing import Any
 import numpy as np
 from common.programs import Programs
 from common.report import parser_for, report
-from common.timing import Figures, Measure, interleave, timed
+from common.timing import Figures, Ways, interleave, race
 from kernels.cases import SLICES, SliceCase, Source
 from kernels.workload import allocate
 
 import tensorslice
 
-from .jobs import JOBS, Ways, mapped
-
-SAMPLE_SECONDS = 0.15
-
-
-def race(rounds: int, ways: Ways) -> Figures:
-    """Checks that all ways agree, and gives each one's seconds."""
-    time.sleep(0.1)  # The server trusts what it knows of a file once that has stopped changing.
-    results = ([np.asarray(each).tobytes() for each in way()] for way in ways.values())
-    if any(result != expected for expected in [next(results)] for result in results):
-        raise SystemExit("the contenders disagree")
-
-    def measure(way: Callable[[], Any]) -> Measure:
-        return timed(way, calls=max(int(SAMPLE_SECONDS / timed(way, 3)()), 1))
-
-    return interleave(rounds, **{name: measure(way) for name, way in ways.items()})
-
+from .jobs import JOBS, mapped
 
 class Rig(Programs):
     def connect(self) -> None:

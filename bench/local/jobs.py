@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from common.programs import Programs
+from common.timing import Ways
 from kernels.cases import Array, Source
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import tensorslice
-
-# Each way returns the job's arrays. The one called "tensorslice" is the subject.
-Ways = dict[str, Callable[[], list[Any]]]
 
 WIDTH, VOCABULARY = 768, 50257
 RANKS = 4

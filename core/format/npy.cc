@@ -43,7 +43,7 @@ std::string_view DescribeUnsupported(std::string_view code) {
   if (code.starts_with('O')) return "an object array";
   if (code.starts_with('U') || code.starts_with('S')) return "a string array";
   if (code.starts_with('M') || code.starts_with('m'))
-    return "an array of times in multiples of a unit";
+    return "a date or time array in multiples of a unit";
   if (code.starts_with('V') || code == "f1") {
     return "an untyped array (NumPy saves bfloat16 and float8 so: use .safetensors for them)";
   }

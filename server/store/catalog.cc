@@ -76,9 +76,9 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
   TS_RETURN_IF_ERROR(CheckName(name));
   SearchResult result;
   for (const Reach reach : {Reach::kFirstRank, Reach::kEveryRank, Reach::kAnySpelling}) {
-    const absl::Status obstacle = result.obstacle;
+    const absl::Status earlier = result.obstacle;
     result = Search(*this, name, reach);
-    result.obstacle.Update(obstacle);
+    if (!earlier.ok() && !absl::IsResourceExhausted(result.obstacle)) result.obstacle = earlier;
     if (!result.claims.empty()) break;
     // Searching again would only parse the same header again.
     if (absl::IsResourceExhausted(result.obstacle)) return result.obstacle;

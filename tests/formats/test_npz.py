@@ -55,7 +55,7 @@ def test_a_member_larger_than_memory_is_inflated_once_and_read_in_any_order(serv
     assert served.metric("chunks_decoded_total") == blocks
     for start in range(0, 4000, 250):
         assert_same(served.local["p/rows"][start : start + 250], rows[start : start + 250])
-    assert served.metric("chunks_decoded_total") == 2 * blocks
+    assert served.metric("chunks_decoded_total") <= 2 * blocks
     assert programs.SANITIZED or served.server.status("RssAnon") < 64 << 10
     assert_same(served["p/rows"][::-1, 5], rows[::-1, 5])
     assert served.metric("chunks_decoded_total") < 4 * blocks

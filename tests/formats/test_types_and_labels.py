@@ -84,6 +84,16 @@ def test_four_bit_floats_are_cut_on_whole_bytes(serve, tmp_path):
     assert_says(served.refusal("m/w", ".astype('float32')"), "UNSUPPORTED_TYPE", "pairs")
 
 
+def test_the_newer_8_bit_floats_have_the_names_of_safetensors(serve, tmp_path):
+    names = {"float8_e4m3fnuz": "F8_E4M3FNUZ", "float8_e5m2fnuz": "F8_E5M2FNUZ"}
+    served = serve("--writable")
+    for dtype, name in names.items():
+        values = np.arange(256, dtype="u1").view(getattr(ml_dtypes, dtype))
+        assert_same(served.client.upload(dtype, values)[::-1], values[::-1])
+        with safe_open(tmp_path / f"{dtype}.tensor.safetensors", "np") as file:
+            assert file.get_slice("tensor").get_dtype() == name
+
+
 def test_a_client_that_knows_fewer_types_gets_the_rest_as_problems(serve, tmp_path):
     np.save(tmp_path / "a.npy", COUNTS)
     np.save(tmp_path / "b.npy", COUNTS.view("M8[s]"))

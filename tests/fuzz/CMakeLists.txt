@@ -1,7 +1,8 @@
 # Only scripts/fuzz builds this, with clang. It is always declared, so that the linters see it.
 tensorslice_program(tensorslice-fuzz
-  SOURCES files.cc frames.cc index_text.cc main.cc mutate_message.cc request.cc wire.cc
-  LIBRARIES tensorslice::codec tensorslice::core tensorslice::engine tensorslice::format
-            tensorslice_slice_model nlohmann_json::nlohmann_json)
+  SOURCES archives.cc files.cc frames.cc index_text.cc main.cc mutate_message.cc request.cc wire.cc
+          zarr.cc
+  LIBRARIES tensorslice::codec tensorslice::core tensorslice::decode tensorslice::engine
+            tensorslice::format tensorslice_slice_model nlohmann_json::nlohmann_json)
 set_target_properties(tensorslice-fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
 target_link_options(tensorslice-fuzz PRIVATE -fsanitize=fuzzer)

@@ -109,7 +109,9 @@ void CheckSafetensorsHeader(std::string_view input, const HeaderSource& file) {
     const TensorSpec& spec = tensor->layout.spec;
     const int64_t begin = tensor->byte_offset - data_offset;
     const Json& entry = document->at(std::string(found.key()));
-    Require(entry.at("shape") == Json(spec.shape()), "the shape is the document's");
+    Shape shape = spec.shape();
+    if (spec.type() == DataType::kFloat4E2m1fnX2) shape.back() *= 2;
+    Require(entry.at("shape") == Json(shape), "the shape is the document's");
     Require(entry.at("data_offsets") == Json{begin, begin + spec.byte_count()},
             "the place is the document's");
   }

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "format/header_source.h"
 #include "tensorslice/error.h"
 
 namespace google::protobuf {
@@ -32,6 +33,14 @@ Target SafetensorsTarget();
 Target WireTarget();
 Target RequestTarget();
 Target FramesTarget();
+Target ZipTarget();
+Target PickleTarget();
+Target TokensTarget();
+Target ZarrTarget();
+Target ChunksTarget();
+
+// Returns a file of `bytes`, which must outlive it, whose parsers get little memory.
+format::HeaderSource SmallFile(std::string_view bytes);
 
 // Aborts, naming `claim`, unless it holds.
 void Require(bool holds, std::string_view claim,

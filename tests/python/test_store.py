@@ -107,10 +107,10 @@ def test_a_mask_is_never_dropped(client, name):
 
 
 def test_what_is_skipped_has_a_reason(connect, start_server, tmp_path):
-    (tmp_path / "c.pt").touch()
+    (tmp_path / "c.gif").touch()
     (tmp_path / "cut.npy").touch()
     client = connect(start_server("--data", tmp_path).address)
     reasons = {name: error.reason for name, error in client.skipped().items()}
-    assert reasons == {"c.pt": "UNSUPPORTED_FORMAT", "cut": "DAMAGED_FILE"}
+    assert reasons == {"c.gif": "UNSUPPORTED_FORMAT", "cut": "DAMAGED_FILE"}
     with pytest.raises(KeyError, match="PyTorch checkpoint"):
         client.open("c")

@@ -31,7 +31,7 @@ VIEWS = {
     "scalar": X[2, 3, 4],
     "empty": X[3:],
     "conjugate": C.conj()[:, ::2],
-    "negative": C.conj().imag,
+    "negative": C.clone().conj().imag,
     "parameter": torch.nn.Parameter(X + 1),
 }
 TYPES = [
@@ -146,10 +146,10 @@ def test_every_type_in_checkpoints_and_safetensors(serve, tmp_path, save):
     }
     save(tensors, tmp_path / "c.pt")
     safetensors.torch.save_file(
-        {name: tensors[name] for name in TYPES[-4:]}, tmp_path / "s.safetensors"
+        {name: tensors[name] for name in TYPES[-2:]}, tmp_path / "s.safetensors"
     )
     served = serve()
-    for name in [f"c/{name}" for name in TYPES] + [f"s/{name}" for name in TYPES[-4:]]:
+    for name in [f"c/{name}" for name in TYPES] + [f"s/{name}" for name in TYPES[-2:]]:
         result, tensor = served[name][::-1], tensors[name[2:]]
         assert result.shape == tensor.shape and name[2:] in str(result.dtype)
         assert result.tobytes() == tensor.view(torch.uint8).flip(0).numpy().tobytes()

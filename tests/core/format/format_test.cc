@@ -68,7 +68,7 @@ TEST(Npy, ReadsEverySpellingOfAHeader) {
 
 TEST(Npy, RefusesTypesByName) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"|O", "object"},        {"<U3", "string"},   {"|S3", "string"}, {"<M8[ns]", "date"},
+      {"|O", "object"},        {"<U3", "string"},   {"|S3", "string"}, {"<M8[5s]", "multiples"},
       {"<f16", "long double"}, {"<V2", "bfloat16"}, {"<f1", "float8"}, {"<i3", "'<i3'"},
   };
   for (const auto& [descr, words] : cases) {
@@ -135,7 +135,7 @@ TEST(Safetensors, PlacesEachTensor) {
 
 TEST(Safetensors, ABadTensorSparesItsNeighbour) {
   const std::vector<std::tuple<std::string, ErrorReason, std::string>> cases = {
-      {R"("dtype":"F4","shape":[2],"data_offsets":[0,1])", kUnsupportedType, "'F4'"},
+      {R"("dtype":"F6_E2M3","shape":[4],"data_offsets":[0,3])", kUnsupportedType, "'F6_E2M3'"},
       {R"("dtype":"F32","shape":[2],"data_offsets":[0,4])", kDamagedFile, "span 4 bytes"},
       {R"("dtype":"U8","shape":[1],"data_offsets":[2,1])", kDamagedFile, "'data_offsets'"},
       {R"("dtype":"U8","shape":[1],"data_offsets":[0,1,2])", kDamagedFile, "'data_offsets'"},

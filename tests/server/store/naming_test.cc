@@ -138,7 +138,7 @@ TEST_F(Naming, BadFilesNameTheirCauseAndHideNothing) {
   data_.Write("lfs.safetensors", kLfsPointer);
   data_.Write("lfs/good.npy", TextNpy("good"));
   data_.Write("odd.safetensors",
-              RawSafetensors(R"({"q":{"dtype":"F4","shape":[2],"data_offsets":[0,1]},)"
+              RawSafetensors(R"({"q":{"dtype":"F2","shape":[2],"data_offsets":[0,1]},)"
                              R"("u":{"dtype":"U8","shape":[],"data_offsets":[1,2]}})",
                              "qu"));
   data_.Write("two.tensor.safetensors", Safetensors({"a", "b"}));
@@ -148,7 +148,7 @@ TEST_F(Naming, BadFilesNameTheirCauseAndHideNothing) {
   EXPECT_TRUE(Fails(Fetch("cut"), kDamagedFile, "'cut.npy': the file is cut short"));
   EXPECT_TRUE(Fails(Fetch("lfs/w"), kDamagedFile, "Git LFS"));
   EXPECT_TRUE(Fails(Fetch("lfs"), kDamagedFile, "Git LFS"));
-  EXPECT_TRUE(Fails(Fetch("odd/q"), kUnsupportedType, "'F4'"));
+  EXPECT_TRUE(Fails(Fetch("odd/q"), kUnsupportedType, "'F2'"));
   EXPECT_TRUE(Fails(Fetch("two"), kDamagedFile, "reserved"));
   EXPECT_TRUE(Fails(Fetch("dangling"), kDamagedFile, "leads to no file"));
   EXPECT_TRUE(Fails(Fetch("pipe"), kDamagedFile, "not a regular file"));

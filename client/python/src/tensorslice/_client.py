@@ -19,7 +19,7 @@ from ._conversation import Conversation, Style
 from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._fetch import Fetch
 from ._index import as_numpy_returns, not_text
-from ._labels import Labelled
+from ._labels import NO_LABELS, Labelled, Labels
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
@@ -355,7 +355,7 @@ class RemoteTensor(Labelled, Viewable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.dtype, self.shape, self.name, self.version
-        return _restore_tensor, (self._client._route.settings, *fields)
+        return _restore_tensor, (self._client._route.settings, *fields, self._labels)
 
 
 @functools.lru_cache(maxsize=16)
@@ -366,5 +366,7 @@ def _shared_client(settings: Settings) -> Client:
     return client
 
 
-def _restore_tensor(settings: Settings, *fields: Any) -> RemoteTensor:
-    return _shared_client(settings)._remote(TensorInfo(*fields))
+def _restore_tensor(
+    settings: Settings, dtype: Any, shape: tuple[int, ...], name: str, version: str, labels: Labels = NO_LABELS
+) -> RemoteTensor:
+    return RemoteTensor(dtype, shape, name, version, _shared_client(settings), _labels=labels)

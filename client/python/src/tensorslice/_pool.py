@@ -23,7 +23,10 @@ from ._values import Array
 LOCK = threading.RLock()
 
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
-_mmap = ctypes.CDLL(None).mmap
+# The builds of Python that conda installs lack os.memfd_create and these constants.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
+_libc = ctypes.CDLL(None, use_errno=True)
+_mmap = _libc.mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 
@@ -35,10 +38,12 @@ class Pool:
 
     def __init__(self, size: int) -> None:
         size -= size % mmap.PAGESIZE
-        descriptor = os.memfd_create("tensorslice", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = _libc.memfd_create(b"tensorslice", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         weakref.finalize(self, os.close, descriptor).atexit = False
         os.ftruncate(descriptor, size)
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK)
         self.descriptor = descriptor
         self._memory = mmap.mmap(descriptor, size)
         self._address = np.frombuffer(self._memory, np.uint8).ctypes.data

@@ -1,0 +1,138 @@
+// Zarr's metadata, and the shards and chunks that it leads to.
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "decode/shard_index.h"
+#include "format/attributes.h"
+#include "format/readers.h"
+#include "fuzz.h"
+#include "tensorslice/cpu_backend.h"
+
+namespace tensorslice::fuzz {
+namespace {
+
+// Whatever the bytes are, a chunk is refused, or comes out the same wherever it is written.
+void CheckChunk(const format::Chunking& chunking, std::string_view stored) {
+  if (chunking.widest_bytes > 1 << 16) return;
+  const format::HeaderSource file = SmallFile(stored);
+  decode::ByteRange place{0, file.size()};
+  for (const format::Sharding& sharding : chunking.shardings) {
+    const auto index = decode::ShardIndex::Read(file, place, sharding);
+    if (!index.ok()) return RequireClearError(index.status());
+    const auto found = index->Find(sharding.index_bytes / 16 - 1);
+    if (!found.ok()) return RequireClearError(found.status());
+    if (!*found) return;
+    Require(place.begin <= (*found)->begin && (*found)->begin <= (*found)->end &&
+                (*found)->end <= place.end,
+            "a chunk lies within its shard");
+    place = **found;
+  }
+  const CpuBackend backend;
+  decode::ChunkDecoder decoder(chunking, backend);
+  std::vector<std::byte> zeros(chunking.bytes);
+  std::vector<std::byte> ones(chunking.bytes, std::byte{0xFF});
+  const absl::Status status = decoder.Decode(file, place, {0, chunking.bytes}, zeros);
+  if (!status.ok()) return RequireClearError(status);
+  Require(decoder.Decode(file, place, {0, chunking.bytes}, ones).ok(), "it decodes again");
+  // These two can be told to copy from what they have not yet written.
+  const auto may_look_ahead = [](const format::Codec& codec) {
+    return codec.kind == format::Codec::Kind::kBlosc || codec.kind == format::Codec::Kind::kLz4;
+  };
+  Require(zeros == ones || std::ranges::any_of(chunking.codecs, may_look_ahead),
+          "every byte is written");
+}
+
+absl::StatusOr<format::StoredTensor> ArrayOf(std::string_view metadata) {
+  const absl::StatusOr<format::Contents> contents = format::ReadZarrMetadata(SmallFile(metadata));
+  if (!contents.ok()) return contents.status();
+  if (contents->From().empty()) return MakeError(ErrorReason::kNotFound, "it is a group");
+  return contents->TensorOf(contents->From().front());
+}
+
+void CheckMetadata(std::string_view input) {
+  if (const auto labels = format::ReadZarrAttributes(SmallFile(input)); !labels.ok())
+    RequireClearError(labels.status());
+  const absl::StatusOr<format::StoredTensor> array = ArrayOf(input);
+  if (!array.ok()) return RequireClearError(array.status());
+  const format::Chunking& chunking = *array->chunking;
+  Require(format::CheckAttributes(*array->labels->attributes).ok(), "the attributes are JSON");
+  int64_t reach = ByteWidth(array->layout.spec.type());
+  for (int axis = 0; axis < array->layout.spec.rank(); ++axis)
+    reach += (chunking.shape.at(axis) - 1) * chunking.byte_strides.at(axis);
+  Require(reach == chunking.bytes, "the strides fill a chunk");
+  CheckChunk(chunking, std::string(std::min<int64_t>(chunking.bytes, 1 << 16), '\0'));
+}
+
+std::string Version2(const std::string& codecs) {
+  return absl::StrCat(
+      R"({"zarr_format":2,"shape":[9,9],"chunks":[2,4],"dtype":">i2","fill_value":"AAE=","order":"F",)",
+      R"("dimension_separator":"/","compressor":null,"filters":[)", codecs, "]}");
+}
+
+std::string Version3(const std::string& codecs) {
+  return absl::StrCat(
+      R"({"zarr_format":3,"node_type":"array","shape":[9,9],"data_type":"complex64","fill_value":["NaN","0x3f800000"],)",
+      R"("chunk_grid":{"name":"regular","configuration":{"chunk_shape":[2,2]}},"chunk_key_encoding":"default",)",
+      R"("attributes":{"a":[NaN,-Infinity]},"dimension_names":["y",null],"codecs":[)", codecs,
+      "]}");
+}
+
+std::string Sharded(const std::string& codecs, const std::string& index) {
+  return absl::StrCat(
+      R"({"name":"sharding_indexed","configuration":{"chunk_shape":[1,2],"codecs":[)", codecs,
+      R"(],"index_codecs":)", index, "}}");
+}
+
+std::vector<std::string> MetadataSeeds() {
+  std::vector<std::string> seeds;
+  for (const char* codecs :
+       {R"({"id":"blosc"})", R"({"id":"zstd"})", R"({"id":"gzip"})",
+        R"({"id":"shuffle","elementsize":3},{"id":"zlib"})",
+        R"({"id":"lz4"},{"id":"shuffle"},{"id":"fletcher32"})",
+        R"({"id":"packbits"},{"id":"adler32","location":"end"})",
+        R"({"id":"delta","dtype":">i2","astype":"i1"})",
+        R"({"id":"astype","decode_dtype":"<f8","encode_dtype":"f2"})",
+        R"({"id":"fixedscaleoffset","dtype":"<i2","astype":">f4","scale":0.5,"offset":3})",
+        R"({"id":"crc32"},{"id":"bitround"})"})
+    seeds.push_back(Version2(codecs));
+  const std::string big = R"({"name":"bytes","configuration":{"endian":"big"}})";
+  seeds.push_back(Version3(Sharded(big, R"(["bytes"],"index_location":"start")")));
+  seeds.push_back(Version3(Sharded(big, R"(["bytes","crc32c"])")));
+  seeds.push_back(Version3(Sharded(Sharded(big, "[" + big + "]"), R"(["bytes"])")));
+  seeds.push_back(
+      Version3(R"({"name":"transpose","configuration":{"order":[1,0]}},"bytes","zstd","crc32c")"));
+  return seeds;
+}
+
+// The first byte chooses among the arrays above.
+void CheckChunks(std::string_view input) {
+  static const std::vector<std::string> kMetadata = MetadataSeeds();
+  if (input.empty()) return;
+  CheckChunk(*ArrayOf(kMetadata[static_cast<uint8_t>(input[0]) % kMetadata.size()])->chunking,
+             input.substr(1));
+}
+
+std::vector<std::string> ChunkSeeds() {
+  using namespace std::string_literals;
+  const std::string data(16, '\0');
+  const std::string deflated = "\x63\x60\x40\5\0"s;
+  std::vector<std::string> seeds = {
+      "\0\2\1\3\2\x10\0\0\0\x10\0\0\0\x20\0\0\0"s + data,
+      "\1\x28\xb5\x2f\xfd\x20\x10\x81\0\0"s + data,
+      "\2\x1f\x8b\x08\0\0\0\0\0\0\3"s + deflated + "\x55\x4b\xbb\xec\x10\0\0\0"s,
+      "\3\x78\x9c"s + deflated + "\0\x10\0\1"s};
+  for (char array = 4; array < 14; ++array) {
+    for (const size_t bytes : {4, 7, 8, 16, 20, 32, 36, 48})
+      seeds.push_back(array + std::string(bytes, '\0'));
+  }
+  return seeds;
+}
+
+}  // namespace
+
+Target ZarrTarget() { return {"zarr", CheckMetadata, MetadataSeeds}; }
+Target ChunksTarget() { return {"chunks", CheckChunks, ChunkSeeds}; }
+
+}  // namespace tensorslice::fuzz
