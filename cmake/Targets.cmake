@@ -39,7 +39,8 @@ endfunction()
 # tensorslice_unoptimised(SOURCE...)
 #
 # An option of its own takes a file out of its module's unity build. That would only cost the linter
-# time, so scripts/lint leaves it in.
+# time, so scripts/lint leaves it in. The linker may take its slow copies of templates, std::string's
+# too, for the whole program, so the server has no such file.
 function(tensorslice_unoptimised)
   if(NOT TENSORSLICE_LINTING)
     set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)

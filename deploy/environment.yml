@@ -8,12 +8,16 @@ dependencies:
   - cmake=4.4.4
   - gxx=16.2.0
   - ninja=1.13.2
+  - pkg-config=0.29.2
   # Libraries
+  - blosc=1.21.6
   - cli11=2.7.2
+  - isa-l=2.32.1
   - libabseil=20260526.0
   - libgrpc=1.83.1
   - libhwy=1.4.0
   - libprotobuf=7.35.1
+  - lz4-c=1.10.0
   - nlohmann_json=3.12.0
   - ocl-icd=2.3.4
   - opencl-headers=2025.06.13
@@ -21,6 +25,7 @@ dependencies:
   - spdlog=1.17.0
   - tbb-devel=2023.1.0
   - zlib=1.3.2
+  - zstd=1.5.7
   # For the tests and benchmarks
   - eigen=5.0.1
   - gmock=1.17.0

@@ -40,11 +40,19 @@ def checkpoint(rig: Rig, rounds: int) -> Figures:
         return [[tuple(tensor.shape) for tensor in torch.load(path, mmap=True).values()]]
 
     seconds = race(rounds, {"tensorslice": listed, "torch": loaded})
-    return {"ms": seconds["tensorslice"] * 1e3, "vs_torch_load": seconds["torch"] / seconds["tensorslice"]}
+    return {
+        "ms": seconds["tensorslice"] * 1e3,
+        "vs_torch_load": seconds["torch"] / seconds["tensorslice"],
+    }
 
 
 def compressed(rig: Rig, rounds: int) -> Figures:
     np.savez_compressed(path := rig.data / "packed.npz", v=volume()[:128])
     tensor = rig.cold["packed/v"]
-    seconds = race(rounds, {"tensorslice": lambda: [tensor.read()], "numpy": lambda: [np.load(path)["v"]]})
-    return {"ms": seconds["tensorslice"] * 1e3, "vs_numpy_load": seconds["numpy"] / seconds["tensorslice"]}
+    seconds = race(
+        rounds, {"tensorslice": lambda: [tensor.read()], "numpy": lambda: [np.load(path)["v"]]}
+    )
+    return {
+        "ms": seconds["tensorslice"] * 1e3,
+        "vs_numpy_load": seconds["numpy"] / seconds["tensorslice"],
+    }

@@ -17,7 +17,10 @@ from .rig import Rig, volume
 
 CHUNKS = (64, 64, 64)
 CODECS = {
-    "blosc": {"name": "blosc", "configuration": {"cname": "lz4", "clevel": 5, "shuffle": "shuffle"}},
+    "blosc": {
+        "name": "blosc",
+        "configuration": {"cname": "lz4", "clevel": 5, "shuffle": "shuffle"},
+    },
     "zstd": {"name": "zstd", "configuration": {"level": 1}},
 }
 STORES = [f"{codec}{layout}" for codec in CODECS for layout in ("", "_sharded")]
@@ -58,16 +61,25 @@ def through(tensor: tensorslice.RemoteTensor, indexes: list[Any]) -> Callable[[]
 
 
 def peers(path: Any, indexes: list[Any]) -> Ways:
-    """TensorStore reads a batch together, so that it too decodes each chunk once."""
+    """TensorStore reads together, or into memory that it has used before, and the better counts."""
     array, plain = open_in_tensorstore(path), zarr.open_array(path, mode="r")
-    views = [array[index] for index in indexes]
+    views = [array[index].translate_to[0] for index in indexes]
+    outs = [np.ones(view.shape, view.dtype.numpy_dtype) for view in views]
+    targets = [tensorstore.array(out, copy=False, write=True) for out in outs]
 
     def batched() -> list[Any]:
         with tensorstore.Batch() as batch:
             reads = [view.read(batch=batch) for view in views]
         return [read.result() for read in reads]
 
-    return {"tensorstore": batched, "zarr": lambda: [plain[index] for index in indexes]}
+    def reusing() -> list[Any]:
+        with tensorstore.Batch() as batch:
+            writes = [to.write(view, batch=batch) for to, view in zip(targets, views, strict=True)]
+        for write in writes:
+            write.result()
+        return outs
+
+    return {"batched": batched, "reusing": reusing, "zarr": lambda: [plain[i] for i in indexes]}
 
 
 def uncached(rig: Rig, rounds: int) -> Figures:
@@ -77,6 +89,7 @@ def uncached(rig: Rig, rounds: int) -> Figures:
         for pattern, indexes in PATTERNS.items():
             ways = {"tensorslice": through(rig.cold[store], indexes), **peers(path, indexes)}
             seconds = race(rounds // 2 + 1, ways)
+            seconds["tensorstore"] = min(seconds["batched"], seconds["reusing"])
             figures[f"{store}_{pattern}_ms"] = seconds["tensorslice"] * 1e3
             for peer in ("tensorstore", "zarr"):
                 figures[f"{store}_{pattern}_vs_{peer}"] = seconds[peer] / seconds["tensorslice"]
@@ -91,7 +104,9 @@ def cached(rig: Rig, rounds: int) -> Figures:
     for store in ("zstd", "zstd_sharded"):
         write(rig.data / f"{store}.zarr", store, volume())
         for pattern, indexes in PATTERNS.items():
-            seconds = race(rounds, {name: through(rig.warm[name], indexes) for name in (store, "flat")})
+            seconds = race(
+                rounds, {name: through(rig.warm[name], indexes) for name in (store, "flat")}
+            )
             figures[f"{store}_{pattern}_vs_npy"] = seconds["flat"] / seconds[store]
     return figures
 

@@ -15,6 +15,7 @@ import tensorslice
 
 from .jobs import JOBS, mapped
 
+
 class Rig(Programs):
     def connect(self) -> None:
         self.local = f"local:{self.data}/socket"

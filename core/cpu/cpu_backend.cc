@@ -87,8 +87,8 @@ absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte
 
 absl::Status CpuBackend::Apply(const Transfer& transfer, std::span<const std::byte> source,
                                std::span<std::byte> out) const {
-  const bool streams =
-      transfer.copy.ElementCount() * transfer.OutElementBytes() >= options_.min_streamed_bytes;
+  // A transfer with gaps is one of several that fill them.
+  const bool streams = transfer.OutBytes() >= options_.min_streamed_bytes;
   RunBlocks(cpu::RowCopy(transfer, source.data(), out.data(), streams), options_.min_task_bytes);
   return absl::OkStatus();
 }

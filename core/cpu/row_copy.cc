@@ -132,9 +132,11 @@ void RowCopy::ChooseStreaming() {
   constexpr int64_t kMinStreamedPiece = 8 * kCacheLineBytes;
   const int64_t piece = kernel_ == Kernel::kTranspose ? plane_rows_ * transfer_.OutElementBytes()
                                                       : columns_.count * out_column_stride_;
-  const bool is_dense = transfer_.DenseAxisCount() == transfer_.out_strides.size();
+  const size_t gapped_axes = transfer_.out_strides.size() - transfer_.DenseAxisCount();
+  uintptr_t offsets = reinterpret_cast<uintptr_t>(out_) | piece;
+  for (size_t axis = 0; axis < gapped_axes; ++axis) offsets |= transfer_.out_strides[axis];
   const bool is_in_lines =
-      is_dense && (reinterpret_cast<uintptr_t>(out_) | piece) % kCacheLineBytes == 0;
+      (gapped_axes == 0 || kernel_ == Kernel::kRuns) && offsets % kCacheLineBytes == 0;
   streams_ =
       streams_ && (is_in_lines || (piece >= kMinStreamedPiece && kernel_ != Kernel::kTranspose));
 

@@ -119,6 +119,10 @@ v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type)
     }
   }
   for (const auto& [name, error] : listing.problems) add_problem(name, error);
+  if (out.has_newer_types()) {
+    std::stable_sort(out.mutable_problems()->pointer_begin(), out.mutable_problems()->pointer_end(),
+                     [](const auto* a, const auto* b) { return a->name() < b->name(); });
+  }
   out.set_next_page_token(listing.next_page_token);
   return out;
 }

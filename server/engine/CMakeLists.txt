@@ -2,4 +2,4 @@ tensorslice_module(engine
   SOURCES bands.cc inputs.cc job.cc open_sources.cc request.cc result_stream.cc scheduler.cc spool.cc stall_watch.cc
           step_chain.cc thread_pool.cc
   PUBLIC tensorslice::source absl::time
-  PRIVATE TBB::tbb Threads::Threads)
+  PRIVATE absl::cleanup TBB::tbb Threads::Threads)

@@ -1,8 +1,8 @@
 #include "server/scheduler.h"
 
 #include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <sched.h>
 
 #include <array>
 #include <atomic>
@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "tensorslice/error.h"
 #include "thread_pool.h"
 
@@ -20,6 +21,9 @@ namespace {
 
 constexpr int kStorageThreads = 8;  // There are as many for reads as for writes.
 constexpr int kDeviceThreads = 4;   // This is enough for transfers and kernels to overlap.
+
+// Whether this thread does its share of a task that keeps the others busy too.
+thread_local bool is_sharing = false;
 
 // On a thread of the arena, execute() is a plain call. On any other it waits for a turn.
 class ArenaBackend final : public Backend {
@@ -30,36 +34,95 @@ class ArenaBackend final : public Backend {
 
   absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
                     std::span<std::byte> out) const override {
-    return arena_.execute([&] { return backend_.Copy(copy, source, out); });
+    return InArena([&] { return backend_.Copy(copy, source, out); });
   }
 
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                      std::span<std::byte> out) const override {
-    return arena_.execute([&] { return backend_.Apply(transfer, source, out); });
+    return InArena([&] { return backend_.Apply(transfer, source, out); });
   }
 
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override {
-    return arena_.execute([&] { return backend_.Fill(progression, range, out); });
+    return InArena([&] { return backend_.Fill(progression, range, out); });
   }
 
  private:
+  absl::Status InArena(absl::FunctionRef<absl::Status()> kernel) const {
+    return is_sharing ? kernel() : arena_.execute(kernel);
+  }
+
   tbb::task_arena& arena_;
   const Backend& backend_;
 };
 
-class ArenaWorkers final : public Workers {
- public:
-  explicit ArenaWorkers(tbb::task_arena& arena) : arena_(arena) {}
+// Linux often wakes a thread on its waker's core although another is idle, and takes a millisecond
+// or more to correct that. This moves the thread at once, and leaves it as free as it was.
+void LeaveCore(int core) {
+  cpu_set_t allowed;
+  if (core != sched_getcpu() || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
 
-  // A worker that waits for its own kernel must not take on another worker's whole share meanwhile.
-  void Share(int count, absl::FunctionRef<void(int)> work) const override {
-    const auto alone = [work](int worker) { tbb::this_task_arena::isolate([&] { work(worker); }); };
-    arena_.execute([&] { tbb::parallel_for(0, count, alone, tbb::simple_partitioner()); });
+// The helpers are compute threads. oneTBB's own workers would do, but as they spin between tasks,
+// the system leaves several on one core while another is idle.
+class ComputeWorkers final : public Workers {
+ public:
+  explicit ComputeWorkers(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+  absl::Status Share(int count, absl::FunctionRef<absl::Status(int)> work) const override {
+    if (count == 1) return work(0);
+    const auto crew = std::make_shared<Crew>();
+    const absl::Status own = CatchExceptions([&] {
+      for (int i = 1; i < count; ++i)
+        scheduler_.Post(Work::kCompute, [crew, work] { Help(*crew, work); });
+      std::this_thread::yield();  // A helper that was woken on this core can then leave it.
+      return DoShare(work, 0);
+    });
+    MutexLock lock(crew->mutex);
+    crew->is_closed = true;
+    while (crew->working > 0) lock.Wait(crew->has_finished);
+    crew->outcome.Update(own);
+    return crew->outcome;
   }
 
  private:
-  tbb::task_arena& arena_;
+  struct Crew {
+    const int leaders_core = sched_getcpu();
+    Mutex mutex;
+    std::condition_variable has_finished;
+    bool is_closed ABSL_GUARDED_BY(mutex) = false;  // From then on, the work is gone.
+    int joined ABSL_GUARDED_BY(mutex) = 0;
+    int working ABSL_GUARDED_BY(mutex) = 0;
+    absl::Status outcome ABSL_GUARDED_BY(mutex);
+  };
+
+  static void Help(Crew& crew, absl::FunctionRef<absl::Status(int)> work) {
+    LeaveCore(crew.leaders_core);
+    MutexLock lock(crew.mutex);
+    if (crew.is_closed) return;
+    ++crew.working;
+    const int worker = ++crew.joined;
+    lock.Unlock();
+    const absl::Status status = CatchExceptions([&] { return DoShare(work, worker); });
+    lock.Lock();
+    crew.outcome.Update(status);
+    --crew.working;
+    crew.has_finished.notify_one();
+  }
+
+  // Its kernels stay on this thread.
+  static absl::Status DoShare(absl::FunctionRef<absl::Status(int)> work, int worker) {
+    thread_local tbb::task_arena alone(1);
+    is_sharing = true;
+    const absl::Cleanup done = [] { is_sharing = false; };
+    return alone.execute([&] { return work(worker); });
+  }
+
+  Scheduler& scheduler_;
 };
 
 }  // namespace
@@ -69,11 +132,12 @@ class ArenaWorkers final : public Workers {
 // when a kernel splits.
 class Scheduler::Threads {
  public:
-  Threads(const Backend& kernels, int compute_threads)
+  Threads(Scheduler& scheduler, const Backend& kernels, int compute_threads)
       : parallelism(tbb::global_control::max_allowed_parallelism, compute_threads + 1),
         arena(compute_threads, /*reserved_for_masters=*/0),
         bare_backend(kernels),
         arena_backend(arena, kernels),
+        compute_workers(scheduler),
         pools{{{"compute", compute_threads},
                {"read", kStorageThreads},
                {"write", kStorageThreads},
@@ -92,12 +156,12 @@ class Scheduler::Threads {
   const Backend& bare_backend;
   ArenaBackend arena_backend;
   const Workers own_thread;
-  const ArenaWorkers arena_workers{arena};
+  const ComputeWorkers compute_workers;
   std::array<ThreadPool, 4> pools;
 };
 
 Scheduler::Scheduler(const Backend& backend, int compute_threads)
-    : threads_(std::make_unique<Threads>(backend, compute_threads)) {}
+    : threads_(std::make_unique<Threads>(*this, backend, compute_threads)) {}
 
 // Tasks post to other pools, so none may close before all are idle.
 Scheduler::~Scheduler() {
@@ -129,7 +193,7 @@ const Backend& Scheduler::BackendFor(Work work) const {
 
 const Workers& Scheduler::WorkersFor(Work work) const {
   if (work == Work::kBrief || threads_->bare_backend.Blocks()) return threads_->own_thread;
-  return threads_->arena_workers;
+  return threads_->compute_workers;
 }
 
 int64_t Scheduler::task_count() const { return threads_->task_count; }

@@ -7,6 +7,3 @@ if(TARGET tensorslice::opencl)
   target_compile_definitions(tensorslice-server
     PRIVATE TENSORSLICE_HAS_OPENCL CL_TARGET_OPENCL_VERSION=120)
 endif()
-
-# CLI11 is slow to optimise, and runs once.
-tensorslice_unoptimised(flags.cc)

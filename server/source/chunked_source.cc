@@ -127,7 +127,7 @@ class ArraySource final : public ChunkedSource {
   bool has_weak_version() const override { return array_.files->can_change(); }
   absl::Status Verify() const override { return array_.files->Verify(); }
 
-  // Its thread only waits for the workers.
+  // Its thread also waits for the other workers, so it must not be one of theirs.
   Demand DemandOf(const Plan& /*plan*/) const override {
     return {Work::kRead, kUsualCutBytes + max_workers_ * worker_bytes_};
   }
@@ -203,21 +203,21 @@ class ArraySource final : public ChunkedSource {
     const auto count = static_cast<int>(std::min(max_workers_, schedule.chunk_count()));
     std::deque<ChunkReader> readers;
     for (int i = 0; i < count; ++i) readers.emplace_back(array_, backend, !is_scan, stop);
-    PerAxis<absl::Status> outcomes(count);
     std::atomic<int64_t> next = 0;
     while (next < schedule.chunk_count()) {
       if (stop.stop_requested()) return absl::CancelledError();
       const Clock::time_point end = Clock::now() + kTurn;
-      workers.Share(count, [&](int worker) {
+      TS_RETURN_IF_ERROR(workers.Share(count, [&](int worker) {
+        absl::Status status;
         do {
           const int64_t position = next++;
-          if (position >= schedule.chunk_count()) return;
-          outcomes[worker] = DoChunk(schedule, position, readers[worker], backend);
-          if (!outcomes[worker].ok()) next = schedule.chunk_count();
-        } while (Clock::now() < end);
-      });
+          if (position >= schedule.chunk_count()) break;
+          status = DoChunk(schedule, position, readers[worker], backend);
+          if (!status.ok()) next = schedule.chunk_count();
+        } while (status.ok() && Clock::now() < end);
+        return status;
+      }));
     }
-    for (const absl::Status& outcome : outcomes) TS_RETURN_IF_ERROR(outcome);
     return absl::OkStatus();
   }
 

@@ -55,6 +55,14 @@ TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) c
   return info;
 }
 
+absl::Status CheckZarrMetadata(const Folder& folder) {
+  for (const char* name : kZarrMetadataNames) {
+    if (folder.Open(name).value_or(std::nullopt)) return absl::OkStatus();
+  }
+  return Error(ErrorReason::kUnsupportedFormat, "%s has no zarr.json, .zarray or .zgroup",
+               Quote(folder.path()));
+}
+
 void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info) {
   constexpr size_t kMaxSmallBytes = 4096;
   if (std::ssize(labels.dimension_names) == info.spec.rank())

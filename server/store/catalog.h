@@ -78,6 +78,9 @@ class Catalog {
 // Returns what `entry` of `file`, which must name no shard, stands for.
 absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const format::Contents::Entry& entry);
 
+// Fails with kUnsupportedFormat unless the folder is a Zarr array or group.
+absl::Status CheckZarrMetadata(const Folder& folder);
+
 void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info);
 
 // Fails unless `wanted` is empty or the file's version.

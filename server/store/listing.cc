@@ -171,10 +171,9 @@ class NameCollector {
       return absl::OkStatus();
     }
     if (is_array) return absl::OkStatus();
-    if (has_arrays != level.has_arrays && level.skipped == Skipped::kInclude &&
-        !HasZarrMetadata(**child))
-      Add(name, {Error(ErrorReason::kUnsupportedFormat, "%s has no zarr.json, .zarray or .zgroup",
-                       Quote(name))});
+    if (has_arrays != level.has_arrays && level.skipped == Skipped::kInclude) {
+      if (const absl::Status empty = CheckZarrMetadata(**child); !empty.ok()) Add(name, {empty});
+    }
     return VisitFolder(
         {.parent = &level,
          .folder = **child,
@@ -182,12 +181,6 @@ class NameCollector {
          .skipped = level.has_files && own_alias ? Skipped::kLeaveOut : level.skipped,
          .has_files = has_files,
          .has_arrays = has_arrays});
-  }
-
-  static bool HasZarrMetadata(const Folder& folder) {
-    return std::ranges::any_of(kZarrMetadataNames, [&](const char* name) {
-      return folder.Open(name).value_or(std::nullopt).has_value();
-    });
   }
 
   static std::string SecondRankPath(const Level& level, const FolderEntry& entry) {

@@ -59,8 +59,11 @@ class Searcher {
     if (is_in_zarr || reach_ == Reach::kFirstRank) return;
     for (const Alias& alias : AliasesFor(*rest, stem, listed.get())) {
       if (alias.kind == within) continue;
-      Descend(catalog_.Enter(folder, alias.kind, alias.file_name, result_.visited),
-              after(alias.label.size()), alias.kind);
+      const auto child = catalog_.Enter(folder, alias.kind, alias.file_name, result_.visited);
+      if (listed != nullptr && alias.kind == Alias::Kind::kZarrFolder && child.ok() &&
+          *child != nullptr)
+        result_.skipped.Update(CheckZarrMetadata(**child));
+      Descend(child, after(alias.label.size()), alias.kind);
     }
   }
 
@@ -87,10 +90,8 @@ class Searcher {
     auto array = catalog_.OpenArray(folder, result_.visited);
     if (!array.ok()) return NoteObstacle(array.status());
     if (*array) return second_claims_.push_back({folder.path(), **std::move(array)});
-    for (const char* name : kZarrMetadataNames) {
-      if (folder.Open(name).value_or(std::nullopt))
-        result_.hint = Quote(folder.path()) + " is a Zarr group, whose arrays have longer names";
-    }
+    if (CheckZarrMetadata(folder).ok())
+      result_.hint = Quote(folder.path()) + " is a Zarr group, whose arrays have longer names";
   }
 
   void SearchFiles(const Place& place, const FolderContents* listed) {

@@ -91,21 +91,21 @@ def test_a_listing_shows_problems_apart(run, data):
 def test_no_file_vanishes(run, data):
     np.save(data / "scans/a.npy", X)
     (data / "g.zarr/t").mkdir(parents=True)
-    for name in "scans/c.pt", "README", "cut.npy", "g.zarr/t/0.0", ".hidden":
+    for name in "scans/c.gif", "README", "cut.npy", "g.zarr/t/0.0", ".hidden":
         (data / name).touch()
     done = run("ls")
     assert (done.returncode, done.stdout.split()[-1]) == (0, "scans/a")
     assert done.stderr.endswith("skipped 4 that cannot be served; see 'ls --skipped'\n")
     assert as_json(run("ls", "--json"))["skipped"] == 4
     reasons = dict(line.split(": ", 1) for line in output_of(run("ls", "--skipped")).splitlines())
-    assert list(reasons) == ["README", "cut", "g.zarr/", "scans/c.pt"]
-    assert "PyTorch checkpoint" in reasons["scans/c.pt"] and "Zarr" in reasons["g.zarr/"]
-    for asked in "scans/c", "scans/c.pt", "scans/c/weight":
-        assert_fails(run("info", asked), reasons["scans/c.pt"])
+    assert list(reasons) == ["README", "cut", "g.zarr/", "scans/c.gif"]
+    assert "another format" in reasons["scans/c.gif"] and "zarr.json" in reasons["g.zarr/"]
+    for asked in "scans/c", "scans/c.gif", "scans/c/weight":
+        assert_fails(run("info", asked), reasons["scans/c.gif"])
     for asked, file in ("g/t", "g.zarr/"), ("README", "README"), ("cut", "cut"):
         assert_fails(run("slice", asked, "0"), reasons[file])
     [problem] = as_json(run("ls", "scans/", "--skipped", "--json"))["problems"]
-    assert (problem["name"], problem["reason"]) == ("scans/c.pt", "UNSUPPORTED_FORMAT")
+    assert (problem["name"], problem["reason"]) == ("scans/c.gif", "UNSUPPORTED_FORMAT")
 
 
 def test_a_listing_has_every_page(run, data):

@@ -52,7 +52,7 @@ def test_it_lives_beside_generated_code(server, cube, tmp_path, order):
     assert output_of(start_python(script, server.address, env=env)) == "[5, 6]"
 
 
-@pytest.mark.parametrize("page", ["python", "views"])
+@pytest.mark.parametrize("page", ["python", "views", "formats"])
 def test_the_manuals_code_runs(start_server, page):
     address = start_server().address
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)

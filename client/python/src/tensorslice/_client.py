@@ -367,6 +367,11 @@ def _shared_client(settings: Settings) -> Client:
 
 
 def _restore_tensor(
-    settings: Settings, dtype: Any, shape: tuple[int, ...], name: str, version: str, labels: Labels = NO_LABELS
+    settings: Settings,
+    dtype: Any,
+    shape: tuple[int, ...],
+    name: str,
+    version: str,
+    labels: Labels = NO_LABELS,
 ) -> RemoteTensor:
     return RemoteTensor(dtype, shape, name, version, _shared_client(settings), _labels=labels)

@@ -37,7 +37,7 @@ class Scheduler {
   // Returns the back end for such work. Unless that is brief, a CPU's kernels run in the arena.
   const Backend& BackendFor(Work work) const;
 
-  // Returns the threads that share such work. Unless that is brief, they are the arena's.
+  // Returns the threads that share such work. Unless that is brief, the compute threads help.
   const Workers& WorkersFor(Work work) const;
 
   int64_t task_count() const;  // These are posted, and not yet done.

@@ -17,9 +17,11 @@ class Workers {
   Workers() = default;
   virtual ~Workers() = default;
 
-  // Calls `work` with each number below `count`, as many at once as there are threads to spare.
-  virtual void Share(int count, absl::FunctionRef<void(int worker)> work) const {
-    for (int worker = 0; worker < count; ++worker) work(worker);
+  // Calls `work(0)`. Up to `count - 1` threads that come free before that returns each call it with
+  // the next number. Returns the first error, once all calls have returned.
+  virtual absl::Status Share(int /*count*/,
+                             absl::FunctionRef<absl::Status(int worker)> work) const {
+    return work(0);
   }
 };
 
