@@ -25,7 +25,7 @@ def members(rig: Rig, rounds: int) -> Figures:
 
 
 def checkpoint(rig: Rig, rounds: int) -> Figures:
-    """A handle for each of 1,000 tensors. The file has a new name each time, so it is parsed anew."""
+    """A handle for each of 1,000 tensors. The file is parsed each time, since its name is new."""
     (rig.data / "many").mkdir()
     path, serial = rig.data / "many.pt", itertools.count()
     torch.save({f"h.{i:04}.weight": torch.zeros(64, 1 + i % 9) for i in range(1000)}, path)

@@ -38,6 +38,7 @@ absl::StatusOr<io::File> GatherInOrder(const io::File& extent, const format::Sto
   const PerAxis<int64_t>& strides = tensor.packing->byte_strides;
   TS_ASSIGN_OR_RETURN(const auto mapping, io::Mapping::Make(extent, tensor.ExtentBytes()));
   TS_ASSIGN_OR_RETURN(io::File dense, MakeTemporaryFile(extent.name()));
+  TS_RETURN_IF_ERROR(dense.CheckRoomFor(spec.byte_count()));  // An expanded view can be vast.
   std::vector<std::byte> piece;
   PerAxis<int64_t> position(strides.size());
   for (int64_t left = spec.element_count(), offset = 0; left-- > 0;) {

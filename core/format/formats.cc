@@ -64,9 +64,13 @@ std::optional<std::string> StemFor(const Format& format, std::string_view file_n
 }
 
 bool MatchesGlob(const std::string& glob, std::string_view folder, std::string_view file_name) {
-  const std::string path =
-      std::string(glob.find('/') != std::string::npos ? folder : "").append(file_name);
-  return fnmatch(glob.c_str(), path.c_str(), FNM_CASEFOLD) == 0;
+  const std::string path = std::string(folder).append(file_name);
+  const auto matches = [](const std::string& pattern, std::string_view text) {
+    return fnmatch(pattern.c_str(), std::string(text).c_str(), FNM_CASEFOLD) == 0;
+  };
+  if (glob.find('/') == std::string::npos) return matches(glob, file_name);
+  if (glob.starts_with("./")) return matches(glob.substr(2), path);
+  return matches(glob, path) || (glob.starts_with("**/") && matches(glob.substr(3), path));
 }
 
 struct ForeignFormat {
@@ -91,9 +95,7 @@ absl::StatusOr<Format> DeclareRawFormat(std::string_view declaration) {
   TS_ASSIGN_OR_RETURN(const RawLayout layout, RawLayout::Parse(declaration.substr(equals + 1)));
   std::string glob(declaration.substr(0, equals));
   absl::StripAsciiWhitespace(&glob);
-  for (const std::string_view anywhere : {"./", "**/"}) {
-    if (glob.starts_with(anywhere)) glob.erase(0, anywhere.size());
-  }
+
   if (glob.starts_with('/'))
     return Error(ErrorReason::kInvalidName, "%s must be a path within the data directory",
                  Quote(glob));

@@ -281,6 +281,7 @@ class Pickle::Machine {
   }
 
   Value NewText(Kind kind, std::string_view text) {
+    text = text.substr(0, kMaxTextBytes);
     unreserved_bytes_ += sizeof(std::string) + kBytesOfAnAllocation + text.size();
     pickle_.texts_.emplace_back(text);
     return {kind, std::ssize(pickle_.texts_) - 1};

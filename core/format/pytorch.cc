@@ -16,7 +16,8 @@
 namespace tensorslice::format {
 namespace {
 
-// Names each tensor by the keys and positions that lead to it, with '/' between them.
+// Names each tensor by the keys and positions that lead to it, with '/' between them. A key
+// that is neither text nor an integer stands as '#' and its position.
 class TensorNamer {
  public:
   TensorNamer(const HeaderSource& file, const Pickle& pickle, std::endian byte_order,
@@ -69,14 +70,14 @@ class TensorNamer {
       // A whole module keeps its parts in these, which its state_dict does not name.
       if (text == "_modules" || text == "_parameters" || text == "_buffers")
         return Visit(value, path, depth);
-      const std::string part =
-          key.kind == Pickle::Value::Kind::kText
-              ? std::string(text)
-              : std::to_string(key.kind == Pickle::Value::Kind::kInteger ? key.number : position);
+      const std::string part = key.kind == Pickle::Value::Kind::kText ? std::string(text)
+                               : key.kind == Pickle::Value::Kind::kInteger
+                                   ? std::to_string(key.number)
+                                   : "#" + std::to_string(position);
       return Visit(value, (path + '/' + part).substr(0, Pickle::kMaxTextBytes), depth);
     };
     for (int64_t i = 0; i < std::ssize(node.items); ++i)
-      TS_RETURN_IF_ERROR(visit({}, i, node.items[i]));
+      TS_RETURN_IF_ERROR(visit({Pickle::Value::Kind::kInteger, i}, i, node.items[i]));
     for (int64_t i = 0; i + 1 < std::ssize(node.pairs); i += 2)
       TS_RETURN_IF_ERROR(visit(node.pairs[i], i / 2, node.pairs[i + 1]));
     if (!node.pairs.empty()) return absl::OkStatus();
@@ -88,6 +89,8 @@ class TensorNamer {
         if (const auto& pair = pickle_.NodeOf(item).items; pair.size() == 2)
           TS_RETURN_IF_ERROR(visit(pair[0], position++, pair[1]));
       }
+    } else if (!node.is_persistent_id) {  // A named tuple has its items here.
+      TS_RETURN_IF_ERROR(Visit(node.arguments, path, depth));
     }
     return Visit(node.state, path, depth);
   }

@@ -35,6 +35,7 @@ absl::StatusOr<Contents> ReadBin(const HeaderSource& file) {
                  "no header gives its type; if it is raw data, start the server with --raw "
                  "'GLOB=TYPE[:SHAPE[:OFFSET]]'");
   }
+  TS_RETURN_IF_ERROR(file.Require(0, kHeaderBytes));
   const auto count = static_cast<int64_t>(DecodeLittleEndian(start.substr(8, 4)));
   TS_ASSIGN_OR_RETURN(
       const StoredTensor tokens,

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "field_reader.h"
 #include "little_endian.h"
@@ -44,7 +45,7 @@ absl::StatusOr<std::pair<int64_t, int64_t>> FindDirectory(const HeaderSource& ar
   size_t at = std::string::npos;
   for (const int64_t comment_bytes : {0, UINT16_MAX}) {
     const int64_t bytes = std::min(archive.size(), kLocatorBytes + kEndBytes + comment_bytes);
-    if (at != std::string::npos || bytes < kEndBytes) break;
+    if (at == kLocatorBytes || bytes < kEndBytes) break;
     TS_ASSIGN_OR_RETURN(tail, archive.Read(archive.size() - bytes, bytes));
     at = tail.rfind(kEndMark, bytes - kEndBytes);
   }
@@ -140,9 +141,9 @@ HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member) {
     Inflater inflater =
         *kept && (*kept)->position() <= offset ? std::move(**kept) : Inflater(member);
     kept->reset();
-    while (inflater.position() < offset) {
-      TS_RETURN_IF_ERROR(inflater.Read(
-          archive, out.first(std::min(std::ssize(out), offset - inflater.position()))));
+    for (std::vector<std::byte> skipped; inflater.position() < offset;) {
+      skipped.resize(std::min<int64_t>(offset - inflater.position(), 64 << 10));
+      TS_RETURN_IF_ERROR(inflater.Read(archive, skipped));
     }
     TS_RETURN_IF_ERROR(inflater.Read(archive, out));
     *kept = std::move(inflater);

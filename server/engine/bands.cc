@@ -1,7 +1,6 @@
 #include "server/bands.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "spool.h"
 
@@ -21,32 +20,42 @@ int64_t SpacingFor(const Engine& engine, const Job& job) {
       job.byte_count() / kMaxBands);
 }
 
+// Returns the seams from the first element that is wanted to the end of the last.
+std::vector<int64_t> SeamsWithin(const Engine& engine, const Job& job, int64_t begin, int64_t end) {
+  begin = job.ElementStart(begin);
+  end = job.ElementStart(end + std::min<int64_t>(sizeof(Element) - 1, job.byte_count() - end));
+  std::vector<int64_t> seams = job.Seams(SpacingFor(engine, job));
+  std::erase_if(seams, [=](int64_t seam) { return seam <= begin || seam >= end; });
+  seams.insert(seams.begin(), begin);
+  seams.push_back(end);
+  return seams;
+}
+
 int64_t LargestGap(const std::vector<int64_t>& seams) {
   int64_t largest = 0;
-  for (int64_t last = 0; const int64_t seam : seams)
-    largest = std::max(largest, seam - std::exchange(last, seam));
+  for (size_t i = 1; i < seams.size(); ++i) largest = std::max(largest, seams[i] - seams[i - 1]);
   return largest;
 }
 
 }  // namespace
 
-Bands::Bands(const CallContext& call, const Job& job)
+Bands::Bands(const CallContext& call, const Job& job, int64_t begin, int64_t end)
     : call_(call),
       job_(job),
-      seams_(job.Seams(SpacingFor(call.engine, job))),
+      seams_(SeamsWithin(call.engine, job, begin, end)),
       largest_bytes_(LargestGap(seams_)),
       buffers_(std::min(largest_bytes_, MaxBytesInMemory(call.engine)), kSlots) {}
 
 void Bands::ReserveSpool() {
   if (largest_bytes_ <= buffers_.buffer_bytes()) return;
   const int64_t bytes =
-      largest_bytes_ + std::min(largest_bytes_, job_.byte_count() - largest_bytes_);
+      largest_bytes_ + std::min(largest_bytes_, seams_.back() - seams_.front() - largest_bytes_);
   may_spool_ = call_.ticket->Reserve({.spool_bytes = bytes}).ok();
   ++(may_spool_ ? call_.engine.spooled_results : call_.engine.multi_pass_results);
 }
 
 int64_t Bands::EndOf(int64_t begin) const {
-  const int64_t end = *std::ranges::upper_bound(seams_, std::min(begin, job_.byte_count() - 1));
+  const int64_t end = *std::upper_bound(seams_.begin(), seams_.end() - 1, begin);
   return may_spool_ || end - begin <= buffers_.buffer_bytes()
              ? end
              : job_.ElementStart(begin + buffers_.buffer_bytes());

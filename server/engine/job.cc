@@ -98,6 +98,7 @@ absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes 
     job.manifest_.results.push_back(plan->result());
     job.operations_.push_back({*std::move(plan), operation.source});
   }
+  MergeRepeatedArrays(batch, sources, job.operations_);
   TS_RETURN_IF_ERROR(job.manifest_.ByteCount().status());
 
   job.starts_.reserve(job.operations_.size() + 1);
@@ -113,20 +114,43 @@ absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes 
   return job;
 }
 
+// Operations then share the chunks of an array that the batch names more than once.
+void Job::MergeRepeatedArrays(const Batch& batch, const Sources& sources,
+                              std::span<PlannedOperation> operations) {
+  std::map<std::pair<std::string_view, std::string_view>, int64_t> first_by_name;
+  for (auto& [plan, position] : operations) {
+    if (plan.progression() != nullptr || !sources[position] ||
+        sources[position]->AsChunked() == nullptr)
+      continue;
+    const int64_t first = first_by_name
+                              .try_emplace({std::get<Stored>(batch.sources[position]).name,
+                                            sources[position]->version()},
+                                           position)
+                              .first->second;
+    if (sources[first]->layout().spec == sources[position]->layout().spec &&
+        sources[first]->layout().byte_order == sources[position]->layout().byte_order)
+      position = first;
+  }
+}
+
 Demand Job::DemandOfWrite(const Backend& backend, int64_t max_brief_bytes) const {
   const bool is_small = byte_count() <= max_brief_bytes &&
                         std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations;
   Demand most{is_small ? Work::kBrief : Work::kCompute};
   if (backend.Blocks()) most.work = Work::kDevice;
+  int64_t most_if_slow = 0;
   for (const PlannedOperation& operation : operations_) {
     const auto& [plan, source] = operation;
     if (plan.progression() != nullptr || sources_[source] == nullptr) continue;
     Demand demand = sources_[source]->DemandOf(plan);
     const ChunkedSource* chunked = ChunkedSourceOf(operation);
-    if (chunked != nullptr && most.work == Work::kBrief && chunked->IsCached(plan))
-      demand.work = Work::kBrief;
+    if (chunked != nullptr && most.work == Work::kBrief) {
+      most_if_slow = std::max(most_if_slow, demand.memory_bytes);
+      demand = chunked->BriefDemandOf(plan).value_or(demand);
+    }
     most = {std::max(most.work, demand.work), std::max(most.memory_bytes, demand.memory_bytes)};
   }
+  if (most.work != Work::kBrief) most.memory_bytes = std::max(most.memory_bytes, most_if_slow);
   return most;
 }
 

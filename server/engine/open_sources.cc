@@ -75,6 +75,10 @@ absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<co
         open_files.contains(source->open_file()))
       return source;
     if (open_files.size() >= kFewSources && !call.ticket->Reserve({.open_files = 1}).ok()) {
+      if (source->AsChunked() != nullptr)
+        return Error(
+            ErrorReason::kOutOfResources,
+            "the server has no descriptor left for one more zipped store; read fewer in a batch");
       return std::make_shared<ReopeningSource>(*source, stored.name, call.engine);
     }
     open_files.insert(source->open_file());

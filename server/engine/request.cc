@@ -151,7 +151,7 @@ int64_t Request::TaskCount() const {
 void Request::CutIntoBands() {
   if (job_->has_chunked_source() && destination_.empty() && goal_ != Goal::kCollect &&
       job_->byte_count() > std::max(engine().buffers.buffer_bytes(), kMaxBriefSentBytes))
-    bands_.emplace(call(), *job_);
+    bands_.emplace(call(), *job_, wanted_.begin, wanted_.end);
 }
 
 Demand Request::DemandOfResults() const {

@@ -74,7 +74,7 @@ class ComputeWorkers final : public Workers {
   explicit ComputeWorkers(Scheduler& scheduler) : scheduler_(scheduler) {}
 
   absl::Status Share(int count, absl::FunctionRef<absl::Status(int)> work) const override {
-    if (count == 1) return work(0);
+    if (count == 1) return DoShare(work, 0);
     const auto crew = std::make_shared<Crew>();
     const absl::Status own = CatchExceptions([&] {
       for (int i = 1; i < count; ++i)
@@ -114,7 +114,8 @@ class ComputeWorkers final : public Workers {
     crew.has_finished.notify_one();
   }
 
-  // Its kernels stay on this thread.
+  // Its kernels stay on this thread. They must not wait for the arena, whose threads may all be
+  // waiting for the chunk that this one decodes.
   static absl::Status DoShare(absl::FunctionRef<absl::Status(int)> work, int worker) {
     thread_local tbb::task_arena alone(1);
     is_sharing = true;

@@ -18,7 +18,7 @@ namespace tensorslice::server {
 // What the readers of one chunked array share. It is thread-safe.
 struct ChunkedArray {
   // Returns the key of a decoded chunk in the cache.
-  std::string KeyOf(int64_t chunk) const { return fingerprint + std::to_string(chunk); }
+  std::string KeyOf(int64_t chunk) const { return fingerprint + "chunk " + std::to_string(chunk); }
 
   ChunkGrid grid;
   std::shared_ptr<const BlobFinder> files;

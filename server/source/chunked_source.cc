@@ -78,16 +78,18 @@ class Schedule {
   std::vector<size_t> starts_;  // It has the first use of each chunk.
 };
 
-decode::ByteRange NeededOf(const Schedule& schedule, int64_t position) {
+// Many pieces are taken to need the whole chunk.
+decode::ByteRange NeededOf(const Schedule& schedule, int64_t position, int64_t chunk_bytes) {
+  constexpr int kMaxPieces = 256;
+  int pieces = 0;
   decode::ByteRange needed{INT64_MAX, 0};
   const auto widen = [&](const Transfer& piece, std::span<std::byte> /*out*/) {
     const Footprint all(piece.copy, /*max_gap_bytes=*/INT64_MAX);
     needed = {std::min(needed.begin, all.SpanOffset(0)),
               std::max(needed.end, all.SpanOffset(0) + all.span_bytes())};
-    return absl::OkStatus();
+    return ++pieces <= kMaxPieces ? absl::OkStatus() : absl::AbortedError("");
   };
-  schedule.ForEachPiece(position, widen).IgnoreError();
-  return needed;
+  return schedule.ForEachPiece(position, widen).ok() ? needed : decode::ByteRange{0, chunk_bytes};
 }
 
 absl::Status FillPiece(const Transfer& piece, Element value, std::span<std::byte> out,
@@ -125,6 +127,7 @@ class ArraySource final : public ChunkedSource {
   }
 
   bool has_weak_version() const override { return array_.files->can_change(); }
+  const void* open_file() const override { return array_.files->open_file(); }
   absl::Status Verify() const override { return array_.files->Verify(); }
 
   // Its thread also waits for the other workers, so it must not be one of theirs.
@@ -137,27 +140,9 @@ class ArraySource final : public ChunkedSource {
                                   : std::vector<int64_t>();  // A scalar has no view.
   }
 
-  bool IsCached(const Plan& plan) const override {
-    int64_t cut_bytes = 0;
-    const auto reserve = [&](int64_t bytes) {
-      return (cut_bytes += bytes) <= kUsualCutBytes / 4 ? absl::OkStatus() : absl::AbortedError("");
-    };
-    auto out = Buffer::Allocate(plan.result().byte_count());  // It is cut, and never touched.
-    if (!out.ok()) return false;
-    const Part whole{&plan, {0, plan.result().element_count()}, out->bytes()};
-    Schedule schedule(array_.grid);
-    if (!array_.files->is_local() ||
-        !schedule
-             .Add(whole, reserve,
-                  [](const Transfer&, std::span<std::byte>) { return absl::OkStatus(); })
-             .ok())
-      return false;
-    schedule.Sort();
-    for (int64_t i = 0; i < schedule.chunk_count(); ++i) {
-      if (array_.resources.chunks.Find<void>(array_.KeyOf(schedule.NumberOf(i))) == nullptr)
-        return false;
-    }
-    return true;
+  std::optional<Demand> BriefDemandOf(const Plan& plan) const override {
+    return IsCached(plan) ? std::optional<Demand>({Work::kBrief, kUsualCutBytes + worker_bytes_})
+                          : std::nullopt;
   }
 
   absl::Status RunAll(std::span<const Part> parts, const Backend& backend, const Workers& workers,
@@ -181,6 +166,32 @@ class ArraySource final : public ChunkedSource {
   }
 
  private:
+  // Files that have been rewritten show only in Run, so the cost of that is bounded here.
+  bool IsCached(const Plan& plan) const {
+    constexpr int64_t kMaxBytesAtStake = 32 << 20;
+    int64_t cut_bytes = 0;
+    const auto reserve = [&](int64_t bytes) {
+      return (cut_bytes += bytes) <= kUsualCutBytes / 4 ? absl::OkStatus() : absl::AbortedError("");
+    };
+    auto out = Buffer::Allocate(plan.result().byte_count());  // It is cut, and never touched.
+    if (!out.ok()) return false;
+    const Part whole{&plan, {0, plan.result().element_count()}, out->bytes()};
+    Schedule schedule(array_.grid);
+    if (!array_.files->is_local() ||
+        !schedule
+             .Add(whole, reserve,
+                  [](const Transfer&, std::span<std::byte>) { return absl::OkStatus(); })
+             .ok())
+      return false;
+    schedule.Sort();
+    if (schedule.chunk_count() > kMaxBytesAtStake / array_.grid.chunking().bytes) return false;
+    for (int64_t i = 0; i < schedule.chunk_count(); ++i) {
+      if (array_.resources.chunks.Find<void>(array_.KeyOf(schedule.NumberOf(i))) == nullptr)
+        return false;
+    }
+    return true;
+  }
+
   // A stream comes here a band at a time, and needs about as many chunks for each.
   bool IsScan(const Schedule& schedule, std::span<const Part> parts) const {
     double wanted = 0;
@@ -212,7 +223,7 @@ class ArraySource final : public ChunkedSource {
         do {
           const int64_t position = next++;
           if (position >= schedule.chunk_count()) break;
-          status = DoChunk(schedule, position, readers[worker], backend);
+          status = DoChunk(schedule, position, readers[worker], backend, stop);
           if (!status.ok()) next = schedule.chunk_count();
         } while (status.ok() && Clock::now() < end);
         return status;
@@ -222,11 +233,13 @@ class ArraySource final : public ChunkedSource {
   }
 
   absl::Status DoChunk(const Schedule& schedule, int64_t position, ChunkReader& reader,
-                       const Backend& backend) const {
-    TS_ASSIGN_OR_RETURN(
-        const std::span<const std::byte> chunk,
-        reader.Read(schedule.NumberOf(position), [&] { return NeededOf(schedule, position); }));
+                       const Backend& backend, const std::stop_token& stop) const {
+    TS_ASSIGN_OR_RETURN(const std::span<const std::byte> chunk,
+                        reader.Read(schedule.NumberOf(position), [&] {
+                          return NeededOf(schedule, position, array_.grid.chunking().bytes);
+                        }));
     return schedule.ForEachPiece(position, [&](const Transfer& piece, std::span<std::byte> out) {
+      if (stop.stop_requested()) return absl::CancelledError();
       return chunk.empty() ? FillPiece(piece, array_.grid.chunking().fill, out, backend)
                            : CopyPiece(piece, chunk, out, backend);
     });

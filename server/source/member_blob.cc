@@ -119,7 +119,7 @@ class DeflatedMember final : public DerivedBlob {
       Cursor cursor = bookmarks_->Take(start);
       TS_RETURN_IF_ERROR(Advance(cursor, start, stop));
       copy_from(cursor.last);
-      bookmarks_->Return(std::move(cursor));
+      if (description().size > kBlockBytes) bookmarks_->Return(std::move(cursor));
     }
     return absl::OkStatus();
   }
@@ -128,7 +128,7 @@ class DeflatedMember final : public DerivedBlob {
   using Block = std::vector<std::byte>;
 
   std::string KeyOf(int64_t start) const {
-    return description().fingerprint + std::to_string(start);
+    return description().fingerprint + "block " + std::to_string(start);
   }
 
   // Inflates up to and including the block at `start`. A reader that jumps may come back for the

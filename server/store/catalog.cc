@@ -87,7 +87,7 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
     const absl::Status earlier = result.obstacle;
     result = Search(*this, name, reach);
     if (!earlier.ok() && !absl::IsResourceExhausted(result.obstacle)) result.obstacle = earlier;
-    if (!result.claims.empty()) break;
+    if (!result.claims.empty() && (!result.is_stale || reach != Reach::kFirstRank)) break;
     // Searching again would only parse the same header again.
     if (absl::IsResourceExhausted(result.obstacle)) return result.obstacle;
   }

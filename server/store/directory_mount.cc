@@ -25,6 +25,7 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
     }
     TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, mount_.Root());
     TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(folder_ + path));
+    mount_.Close(folder_ + path);  // The next reader must see the file as it is then.
     return file ? file->blob : nullptr;
   }
 

@@ -62,6 +62,7 @@ class NameCollector {
     Skipped skipped = Skipped::kLeaveOut;
     bool has_files = true;
     bool has_arrays = true;
+    bool may_be_array = false;  // Its metadata is damaged, so its folders may be those of chunks.
     FileId id;
     std::shared_ptr<const FolderContents> contents;
     mutable std::optional<std::vector<ContentsPointer>> indexes;  // They are read on demand.
@@ -170,7 +171,11 @@ class NameCollector {
       Add(name, {.info = (*array)->Describe(name), .second_rank_path = (*child)->path()});
       return absl::OkStatus();
     }
-    if (is_array) return absl::OkStatus();
+    const bool is_unknown =
+        is_array && !array.ok() &&
+        (absl::IsDataLoss(array.status()) || absl::IsResourceExhausted(array.status()));
+    if ((is_array && !is_unknown) || (level.may_be_array && !CheckZarrMetadata(**child).ok()))
+      return absl::OkStatus();
     if (has_arrays != level.has_arrays && level.skipped == Skipped::kInclude) {
       if (const absl::Status empty = CheckZarrMetadata(**child); !empty.ok()) Add(name, {empty});
     }
@@ -179,8 +184,9 @@ class NameCollector {
          .folder = **child,
          .prefix = name,
          .skipped = level.has_files && own_alias ? Skipped::kLeaveOut : level.skipped,
-         .has_files = has_files,
-         .has_arrays = has_arrays});
+         .has_files = has_files && !is_unknown,
+         .has_arrays = has_arrays,
+         .may_be_array = is_unknown});
   }
 
   static std::string SecondRankPath(const Level& level, const FolderEntry& entry) {

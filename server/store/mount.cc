@@ -59,7 +59,11 @@ absl::StatusOr<std::optional<Folder::File>> Folder::OpenBelow(const std::string&
   const size_t slash = path.find('/');
   if (slash == std::string::npos) return Open(path);
   TS_ASSIGN_OR_RETURN(const auto child, Enter(path.substr(0, slash)));
-  return child != nullptr ? child->OpenBelow(path.substr(slash + 1)) : std::nullopt;
+  if (child != nullptr) return child->OpenBelow(path.substr(slash + 1));
+  // A link that leads nowhere is a fault, and no missing folder.
+  TS_ASSIGN_OR_RETURN(std::optional<File> in_the_way, Open(path.substr(0, slash)));
+  if (in_the_way && in_the_way->blob.ok()) in_the_way.reset();
+  return in_the_way;
 }
 
 }  // namespace tensorslice::server

@@ -8,7 +8,9 @@ namespace tensorslice::server {
 
 void RecentNames::Remember(const std::string& name, const FoundTensor& found, absl::Time start) {
   const Blob::Description& file = found.file.blob->description();
-  if (!found.file.blob->IsWarm()) return;
+  if (!found.file.blob->IsWarm() ||
+      (found.chunk_files && found.chunk_files->open_file() != nullptr))
+    return;
   auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.ToHolding()});
   entry->holding.blob = nullptr;
   entry->holding.tensor.labels = nullptr;

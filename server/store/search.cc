@@ -26,9 +26,9 @@ class Searcher {
 
   SearchResult Search(std::string_view name) && {
     Descend(catalog_.mount().Root(), name, std::nullopt);
-    for (std::vector<Claim>* claims : {&second_claims_, &stale_claims_}) {
-      if (result_.claims.empty()) result_.claims = std::move(*claims);
-    }
+    if (result_.claims.empty()) result_.claims = std::move(second_claims_);
+    result_.is_stale = result_.claims.empty() && !stale_claims_.empty();
+    if (result_.is_stale) result_.claims = std::move(stale_claims_);
     return std::move(result_);
   }
 

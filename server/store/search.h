@@ -17,6 +17,7 @@ struct Claim {
 
 struct SearchResult {
   std::vector<Claim> claims;         // They are all of one rank.
+  bool is_stale = false;             // If so, they are of indexes whose shards are gone.
   std::vector<std::string> visited;  // The outcome depends on these folders and files alone.
   absl::Status obstacle;  // It says why some place that might hold the name could not be searched.
   std::string hint;       // It names a file that would hold the name, if it had the key.

@@ -55,6 +55,7 @@ class ZipFiles final : public BlobFinder {
   }
 
   absl::Status Verify() const override { return archive_->Verify(); }
+  const void* open_file() const override { return archive_->open_file(); }
   bool is_local() const override { return false; }
   bool can_change() const override { return false; }
 
@@ -111,20 +112,21 @@ class ZipFolder final : public Folder {
   const std::string path_;
 };
 
-// Returns the folder of the uppermost metadata. An archive of a store's folder has that on top.
+// Returns the folder of the uppermost metadata. An archive of one store's folder has that on top,
+// and several such are the folders of one store.
 std::optional<std::string> TopOfStore(const format::ZipDirectory& directory) {
   for (const char* name : kZarrMetadataNames) {
     if (directory.contains(name)) return "";
   }
+  std::optional<std::string> store;
   for (auto next = directory.begin(); next != directory.end();) {
     const std::string top = next->first.substr(0, next->first.find('/'));
-    for (const char* name : kZarrMetadataNames) {
-      if (directory.contains(top + '/' + name)) return top + '/';
-    }
+    const auto is_there = [&](const char* name) { return directory.contains(top + '/' + name); };
+    if (std::ranges::any_of(kZarrMetadataNames, is_there)) store = store ? "" : top + '/';
     next = top == next->first ? std::next(next)
                               : directory.lower_bound(top + static_cast<char>('/' + 1));
   }
-  return std::nullopt;
+  return store;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numcodecs
 import numpy as np
 import programs
 import pytest
@@ -242,3 +243,44 @@ def test_a_listing_never_visits_chunks(serve, tmp_path):
     served = serve()
     assert served.names() == ["a", "b"] and served.reasons() == {}
     assert_says(serve(folder=tmp_path / "b").reasons()["./"], "folder above")
+
+
+def test_a_folder_of_chunks_that_is_a_link(serve, tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=DATA, chunks=(32, 96, 128))
+    (tmp_path / "a.zarr/c").rename(tmp_path / "moved")
+    (tmp_path / "a.zarr/c").symlink_to("../moved")
+    served = serve()
+    assert_same(served["a"].read(), DATA)
+    (tmp_path / "moved").rename(tmp_path / "elsewhere")
+    assert_says(served.refusal("a", 0), "DAMAGED_FILE", "'a.zarr/c'", "link")
+
+
+def test_callers_of_one_shuffled_chunk_and_of_many_do_not_block_each_other(serve, tmp_path):
+    filters = [numcodecs.Shuffle(4)]
+    array = zarr.create_array(
+        tmp_path / "a.zarr", data=DATA, chunks=(32, 96, 128), filters=filters, zarr_format=2
+    )
+    tensor = serve("--threads=2")["a"]
+    indexes = [np.s_[40, 0], np.s_[:, 0], np.s_[:, 1], np.s_[:, 2]]
+    with ThreadPoolExecutor(len(indexes)) as callers:
+        for _ in range(20):
+            array[32:] = DATA[32:]
+            for index, result in zip(
+                indexes, callers.map(tensor.__getitem__, indexes), strict=True
+            ):
+                assert_same(result, DATA[index])
+
+
+def test_a_stripe_decodes_only_what_it_sends(serve, tmp_path):
+    data, rows = counting((32, 512, 512)), np.random.default_rng(0).permutation(32)
+    zarr.create_array(tmp_path / "a.zarr", data=data, chunks=(1, 512, 512))
+    served = serve("--immutable", "--cache-size=0")
+    with tensorslice.connect(served.server.address, stripes=7) as client:
+        assert_same(client["a"][rows], data[rows])
+    assert served.metric("chunks_decoded_total") <= 32 + 7
+
+
+def test_an_array_that_a_batch_names_twice_is_decoded_once(serve, array):
+    served = serve("--cache-size=0")
+    served.client.run([(served["a"], 0), ("a", 1)])
+    assert served.metric("chunks_decoded_total") == 12

@@ -32,14 +32,18 @@ def test_members_are_served_by_their_keys(serve, tmp_path, save, mode):
         assert view.read().tobytes() == expected.tobytes(), text
 
 
-def test_zip64_a_comment_and_any_case(serve, tmp_path, monkeypatch):
+@pytest.mark.parametrize("comment_bytes", [5, 300])
+def test_zip64_a_comment_and_any_case(serve, tmp_path, monkeypatch, comment_bytes):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
     monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)
     with open(tmp_path / "p.NPZ", "wb") as file:
         np.savez_compressed(file, a=A, b=A + 1)
     with zipfile.ZipFile(tmp_path / "p.NPZ", "a") as archive:
         archive.writestr("notes.txt", "no array")
-        archive.comment = b"x" * 300
+        archive.comment = b"x" * comment_bytes
+    data = bytearray((tmp_path / "p.NPZ").read_bytes())
+    data[-comment_bytes - 10 : -comment_bytes - 2] = b"\xff" * 8  # As in an archive above 4 GiB.
+    (tmp_path / "p.NPZ").write_bytes(data)
     assert b"PK\6\6" in (tmp_path / "p.NPZ").read_bytes()
     served = serve()
     assert served.names() == ["p/a", "p/b"]
@@ -60,6 +64,14 @@ def test_a_member_larger_than_memory_is_inflated_once_and_read_in_any_order(serv
     assert_same(served["p/rows"][::-1, 5], rows[::-1, 5])
     assert served.metric("chunks_decoded_total") < 4 * blocks
     assert_same(served["p/rows"][[3000, 7, 2999], :2], rows[[3000, 7, 2999], :2])
+
+
+@pytest.mark.skipif(programs.SANITIZED, reason="freed memory is held back")
+def test_a_batch_over_many_small_members_keeps_none(serve, tmp_path):
+    np.savez_compressed(tmp_path / "p.npz", *[np.full(25_000, i) for i in range(400)])
+    served = serve("--memory-limit=64MiB")
+    assert served.client.stack((f"p/arr_{i}", 0) for i in range(400)).tolist() == list(range(400))
+    assert served.server.status("VmHWM") < 80 << 10
 
 
 def with_field(data, offset, value):

@@ -54,9 +54,11 @@ def test_token_files_that_are_cut_short(serve, tmp_path):
     for name in ("a.bin", "b.bin"):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-2])
     (tmp_path / "c.bin").unlink()
+    (tmp_path / "d.bin").write_bytes((tmp_path / "a.bin").read_bytes()[:5])
     served = serve()
     assert_says(served.refusal("a"), "a.bin", "cut short")
     assert_says(served.refusal("b"), "b.idx", "(1000,)", "b.bin", "1998 bytes")
+    assert_says(served.refusal("d"), "d.bin", "cut short")
     assert_says(served.refusal("c"), "c.bin", "missing")
 
 
@@ -92,6 +94,14 @@ def test_a_declared_file(serve, tmp_path, declaration, expected):
     assert served.names() == ["d/other", "d/train"]
     assert_same(served["d/train"].read(), expected)
     assert_same(served["d/other"].read(), TOKENS[:3])
+
+
+def test_a_glob_with_a_slash_is_for_the_whole_path(serve, tmp_path):
+    for path in ("t.bin", "a/t.bin", "a/b/c/u.bin", "c/u.bin"):
+        (tmp_path / path).parent.mkdir(exist_ok=True, parents=True)
+        TOKENS.tofile(tmp_path / path)
+    served = serve("--raw=./t.bin=uint8", "--raw=**/c/*.bin=uint32", "--raw=*.bin=uint16")
+    assert [served[name].itemsize for name in ("t", "a/t", "a/b/c/u", "c/u")] == [1, 2, 4, 4]
 
 
 def test_a_declaration_that_does_not_fit_its_file(serve, tmp_path):

@@ -309,3 +309,20 @@ def test_what_is_not_read_is_skipped_with_its_reason(serve, tmp_path, change, wo
     assert_says(served.reasons()["g/bad"], "g.zarr/bad/zarr.json", *words)
     assert_says(served.refusal("g/bad"), *words[1:])
     assert_says(served.refusal("g"), "NOT_FOUND", "Zarr group")
+
+
+def test_a_damaged_group_hides_none_of_its_arrays(serve, tmp_path):
+    zarr.create_group(tmp_path / "g.zarr").create_array("t", data=counting((4,)))
+    (tmp_path / "g.zarr/zarr.json").write_text('{"node_type": "gro')
+    served = serve()
+    assert served.names() == ["g/t"] and list(served.reasons()) == ["g"]
+
+
+def test_an_archive_of_several_stores(serve, tmp_path, tmp_path_factory):
+    made = tmp_path_factory.mktemp("made")
+    for name in ("test", "train"):
+        zarr.create_array(made / f"{name}.zarr", data=counting((4,)))
+    shutil.make_archive(tmp_path / "d", "zip", made)
+    served = serve()
+    assert served.names() == ["d/test.zarr", "d/train.zarr"]
+    assert_same(served["d/train.zarr"].read(), counting((4,)))

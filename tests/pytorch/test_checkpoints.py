@@ -257,3 +257,33 @@ def test_pickles_that_nest_or_repeat_without_end(serve, tmp_path):
         "bad": "0xff",
     }.items():
         assert_says(served.refusal(f"{name}/w"), f"{name}.pt", cause)
+
+
+def test_odd_keys_and_named_tuples(serve, tmp_path):
+    torch.save({np.int64(1): X, 0: X + 1, "top": X.topk(2)}, tmp_path / "c.pt")
+    torch.save(torch.zeros(1).expand(10**8, 10**8), tmp_path / "vast.pt")
+    served = serve()
+    assert served.names() == ["c/#0", "c/0", "c/top/0/0", "c/top/0/1", "vast"]
+    assert_same(served["c/0"].read(), array_of(X + 1))
+    assert served["vast"][-1, :2].tolist() == [0, 0]
+    assert_fails(served.command("slice", f"@{tmp_path}/vast.pt", "0, 0"), "TMPDIR")
+
+
+def test_a_stale_index_gives_way_to_a_checkpoint(serve, tmp_path):
+    (tmp_path / "m.safetensors.index.json").write_text('{"weight_map": {"w": "gone.safetensors"}}')
+    torch.save({"w": X}, tmp_path / "m.bin")
+    assert_same(serve()["m/w"].read(), array_of(X))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x8c\x01a" + b"2\x93" * 60 + b".",
+        b"\x8e" + (2**26).to_bytes(8, "little") + bytes(2**26) + b".",
+    ],
+    ids=["a name that doubles", "a long text"],
+)
+def test_a_small_pickle_that_claims_much_costs_little(serve, tmp_path, data):
+    with zipfile.ZipFile(tmp_path / "c.pt", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("archive/data.pkl", data)
+    assert_says(serve("--memory-limit=64MiB").reasons()["c.pt"], "no tensors")

@@ -17,8 +17,8 @@ class Bands {
  public:
   static constexpr int64_t kSlots = 2;  // One is being sent while the next is computed.
 
-  // Both must outlive it.
-  Bands(const CallContext& call, const Job& job);
+  // The first two must outlive it. Only bytes [begin, end) of the output are wanted.
+  Bands(const CallContext& call, const Job& job, int64_t begin, int64_t end);
 
   // Returns what its slots may take together.
   int64_t memory_bytes() const { return kSlots * buffers_.buffer_bytes(); }

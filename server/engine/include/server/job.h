@@ -74,6 +74,9 @@ class Job {
 
   Job() = default;
 
+  static void MergeRepeatedArrays(const Batch& batch, const Sources& sources,
+                                  std::span<PlannedOperation> operations);
+
   // Returns the last result that starts at or before `offset`.
   size_t ResultAt(int64_t offset) const;
 

@@ -53,7 +53,7 @@ class Blob {
 using BlobPointer = std::shared_ptr<const Blob>;
 
 // The files below one folder, such as the chunks of an array. It is thread-safe, its calls may
-// block, and it keeps no file open for its own sake. A `path` is plain and relative.
+// block. A `path` is plain and relative.
 class BlobFinder {
  public:
   virtual ~BlobFinder() = default;
@@ -66,6 +66,9 @@ class BlobFinder {
 
   // Fails if the folder is no longer the one that it was made for.
   virtual absl::Status Verify() const = 0;
+
+  // Identifies the file that it keeps open, or is null.
+  virtual const void* open_file() const { return nullptr; }
 
   virtual bool is_local() const = 0;    // Whether FingerprintOf is unlikely to block.
   virtual bool can_change() const = 0;  // Whether a file can change while Verify passes.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -44,8 +45,9 @@ class ChunkedSource : public Source {
   // before a seam needs other chunks than what comes after.
   virtual std::vector<int64_t> SeamsOf(const Plan& plan, int64_t spacing) const = 0;
 
-  // Guesses whether the result needs only a few chunks, which are all decoded already.
-  virtual bool IsCached(const Plan& plan) const = 0;
+  // Returns the demand of a brief Run, if the result needs only a few chunks, and those seem to be
+  // decoded already.
+  virtual std::optional<Demand> BriefDemandOf(const Plan& plan) const = 0;
 
   // Whether the elements can change while the version stays.
   virtual bool has_weak_version() const = 0;
