@@ -88,7 +88,8 @@ def test_the_released_users_of_each_library(built):
 
 def test_a_store_that_the_release_wrote(tmp_path):
     rng = np.random.default_rng(0)
-    arrays = {f"d/{dtype.name}": stock.random_array(rng, dtype, (3, 5)) for dtype in stock.DTYPES}
+    dtypes = stock.DTYPES[: stock.tensor_pb.DATA_TYPE_FLOAT8_E5M2]  # It knows no later ones.
+    arrays = {f"d/{dtype.name}": stock.random_array(rng, dtype, (3, 5)) for dtype in dtypes}
     arrays |= {"scalar": np.float32(2), "empty": np.zeros((0, 2))}
     arrays["rank 32"] = stock.random_array(rng, np.complex128, (2,) + (1,) * 31)
     np.save(tmp_path / "plain.npy", np.arange(4))
