@@ -41,17 +41,19 @@ def run_released_tests(programs_folder, *arguments):
 def test_the_released_python_tests_pass(old_command_new_server, client):
     """They run the manual's examples too."""
     arguments = ["tests/python", "-o", f"pythonpath=. ../support {CLIENTS[client]}"]
-    if client == "today":  # These want refused what it now takes: URLs, masks and several arrays.
+    # These want refused what is now taken: several arrays, and by today's client URLs and masks.
+    refusals = ["what_only_numpy_can_do and index0"]
+    if client == "today":
         refusals = ["bad_options_are_reported", "what_only_numpy_can_do", "arrays_but_no_mask"]
-        arguments += ["-k", f"not ({' or '.join(refusals)})"]
-    run_released_tests(old_command_new_server, *arguments)
+    run_released_tests(old_command_new_server, *arguments, "-k", f"not ({' or '.join(refusals)})")
 
 
 def test_the_released_command_and_stock_client_pass_their_tests(old_command_new_server):
     names = ["cli_arguments", "cli_store", "against_numpy", "refusals", "store_files"]
     files = [f"tests/e2e/test_{name}.py" for name in names]
-    # That case wants two lists in one index refused, and the server now takes them.
-    run_released_tests(old_command_new_server, *files, "-k", "not (bad_operation and operation7)")
+    # These want two lists in one index refused, and dates. The server now takes both.
+    refusals = "(bad_operation and INVALID_INDEX-one) or bad_files_name_their_cause"
+    run_released_tests(old_command_new_server, *files, "-k", f"not ({refusals})")
 
 
 @pytest.fixture(scope="module")

@@ -23,5 +23,5 @@ def unpack_float4(pairs: Array) -> Array:
     import ml_dtypes
 
     codes = np.atleast_1d(pairs["float4_e2m1fn_x2"])
-    halves: Array = np.stack([codes & 0xF, codes >> 4], axis=-1)
-    return halves.reshape(*codes.shape[:-1], 2 * codes.shape[-1]).view(ml_dtypes.float4_e2m1fn)
+    halves = np.stack([codes & 0xF, codes >> 4], axis=-1).view(ml_dtypes.float4_e2m1fn)
+    return np.asarray(halves).reshape(*codes.shape[:-1], 2 * codes.shape[-1])
