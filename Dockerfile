@@ -22,7 +22,8 @@ COPY client client
 RUN cmake --preset release -DCMAKE_PREFIX_PATH=/opt/tensorslice \
     && cmake --build --preset release --target tensorslice tensorslice-server
 COPY deploy/assemble-root deploy/
-RUN deploy/assemble-root /image /opt/tensorslice build/bin/tensorslice build/bin/tensorslice-server
+RUN deploy/assemble-root /image /opt/tensorslice build/bin/tensorslice \
+    build/bin/tensorslice-server build/bin/tensorslice-hdf5
 
 FROM scratch
 COPY --from=build /image /

@@ -50,7 +50,7 @@ install(FILES ${PROJECT_BINARY_DIR}/tensorslice-config.cmake
               ${PROJECT_BINARY_DIR}/tensorslice-config-version.cmake
   DESTINATION ${package_directory} COMPONENT development)
 
-foreach(program tensorslice tensorslice-server)
+foreach(program tensorslice tensorslice-hdf5 tensorslice-server)
   if(TARGET ${program})
     # Libraries from outside the system's directories are still found after installing.
     set_target_properties(${program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

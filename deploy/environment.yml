@@ -12,16 +12,22 @@ dependencies:
   # Libraries
   - blosc=1.21.6
   - cli11=2.7.2
+  - hdf5=2.2.0=nompi*
   - isa-l=2.32.1
   - libabseil=20260526.0
+  - libaec=1.1.5
+  - libcurl=8.23.0
   - libgrpc=1.83.1
   - libhwy=1.4.0
+  - liblzf=3.6
+  - libpng=1.6.59
   - libprotobuf=7.35.1
   - lz4-c=1.10.0
   - nlohmann_json=3.12.0
   - ocl-icd=2.3.4
   - opencl-headers=2025.06.13
   - prometheus-cpp=1.3.0
+  - pugixml=1.15
   - spdlog=1.17.0
   - tbb-devel=2023.1.0
   - zlib=1.3.2

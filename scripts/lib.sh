@@ -41,10 +41,11 @@ need_packages() {
 
 # shellcheck disable=SC2120 # Extra packages are optional.
 need_build_packages() {
-  need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libblosc-dev libcli11-dev \
-    libgrpc++-dev libhwy-dev libisal-dev liblz4-dev libprotobuf-dev libspdlog-dev libssl-dev \
-    libtbb-dev libzstd-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev \
-    protobuf-compiler protobuf-compiler-grpc "$@"
+  need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libaec-dev libblosc-dev \
+    libcli11-dev libcurl4-openssl-dev libgrpc++-dev libhdf5-dev libhwy-dev libisal-dev liblz4-dev \
+    liblzf-dev libpng-dev libprotobuf-dev libpugixml-dev libspdlog-dev libssl-dev libtbb-dev \
+    libzstd-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev protobuf-compiler \
+    protobuf-compiler-grpc "$@"
 }
 
 need_micromamba() {
@@ -72,7 +73,7 @@ use_conda() {
     need_micromamba
     say "Installing $pins into $prefix"
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --file "$pins" >&2
+    micromamba create --yes --quiet --prefix "$prefix" --file "$pins" >&2 || return
     cp "$pins" "$prefix/environment.yml"
   fi
   PATH="$prefix/bin:$PATH"
@@ -120,6 +121,14 @@ run_tests() {
   TENSORSLICE_TEST_BIN="$1/bin" pytest tests/python
   say "Running the tests of file formats"
   TENSORSLICE_TEST_BIN="$1/bin" pytest tests/formats
+  if (use_conda servers tests/remote/environment.yml); then
+    say "Running the tests of buckets and URLs"
+    PATH="$PATH:$CACHE_DIR/servers/bin:$CACHE_DIR/servers/sbin" TENSORSLICE_TEST_BIN="$1/bin" \
+      pytest tests/remote
+  else
+    [[ -z ${TENSORSLICE_SKIP_NOTHING-} ]] || die "cannot get MinIO"
+    say "Skipped tests/remote: MinIO and nginx come from conda-forge, through micromamba"
+  fi
 }
 
 # Lets the build directories share compiled objects.

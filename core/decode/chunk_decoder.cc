@@ -1,6 +1,7 @@
 #include "decode/chunk_decoder.h"
 
 #include <algorithm>
+#include <bit>
 #include <cassert>
 #include <utility>
 
@@ -12,11 +13,6 @@ namespace tensorslice::decode {
 namespace {
 
 using format::Codec;
-
-// No compressor makes its input much larger.
-int64_t MaxEncodedBytes(const format::Chunking& chunking) {
-  return chunking.widest_bytes + chunking.widest_bytes / 8 + 4096;
-}
 
 bool Transforms(const Codec& codec) { return !codec.is_checksum(); }
 
@@ -32,14 +28,28 @@ ChunkDecoder::ChunkDecoder(const format::Chunking& chunking, const Backend& back
 
 ChunkDecoder::~ChunkDecoder() = default;
 
-// Blosc takes three of its blocks, which are at most the chunk, and seldom above 2 MiB.
+// No compressor makes its input much larger, except for the frames around very small blocks.
+int64_t ChunkDecoder::MaxEncodedBytes(const format::Chunking& chunking) {
+  const bool has_frames = std::ranges::any_of(chunking.codecs, [](const Codec& codec) {
+    return codec.kind == Codec::Kind::kBitshuffle || codec.kind == Codec::Kind::kLz4Blocks;
+  });
+  const int64_t bytes = chunking.widest_bytes;
+  return bytes + bytes / 8 + 4096 + (has_frames ? std::min<int64_t>(2 * bytes, 4 << 20) : 0);
+}
+
+// Blosc takes three of its blocks, which are at most the chunk, and seldom above 2 MiB. Szip and
+// bitshuffle can take the whole chunk again.
 int64_t ChunkDecoder::MemoryBytes(const format::Chunking& chunking) {
   if (chunking.codecs.empty()) return 0;
   const int64_t buffers =
       std::any_of(chunking.codecs.begin() + 1, chunking.codecs.end(), Transforms) ? 2 : 1;
-  const bool has_blosc = std::ranges::count(chunking.codecs, Codec::Kind::kBlosc, &Codec::kind) > 0;
-  return buffers * MaxEncodedBytes(chunking) + Decompressor::kMemoryBytes +
-         (has_blosc ? 3 * std::min<int64_t>(chunking.widest_bytes, 2 << 20) : 0);
+  const auto uses = [&](Codec::Kind kind) {
+    return std::ranges::count(chunking.codecs, kind, &Codec::kind);
+  };
+  return (buffers + 2 * uses(Codec::Kind::kSzip) + uses(Codec::Kind::kBitshuffle)) *
+             MaxEncodedBytes(chunking) +
+         Decompressor::kMemoryBytes +
+         3 * uses(Codec::Kind::kBlosc) * std::min<int64_t>(chunking.widest_bytes, 2 << 20);
 }
 
 bool ChunkDecoder::DecodesInPart(const format::Chunking& chunking) {
@@ -47,10 +57,12 @@ bool ChunkDecoder::DecodesInPart(const format::Chunking& chunking) {
 }
 
 absl::Status ChunkDecoder::Decode(const format::HeaderSource& file, ByteRange stored,
-                                  ByteRange needed, std::span<std::byte> chunk) {
+                                  ByteRange needed, std::span<std::byte> chunk,
+                                  uint64_t skipped_codecs) {
   assert(std::ssize(chunk) == chunking_.bytes);
   const std::vector<Codec>& codecs = chunking_.codecs;
-  if (codecs.empty()) {
+  const size_t first = std::countr_one(skipped_codecs);
+  if (first >= codecs.size()) {
     if (stored.size() != chunking_.bytes) return WrongSize(stored.size(), chunking_.bytes);
     return file.ReadInto(stored.begin + needed.begin, chunk.subspan(needed.begin, needed.size()));
   }
@@ -61,12 +73,13 @@ absl::Status ChunkDecoder::Decode(const format::HeaderSource& file, ByteRange st
   next_buffer_ = 0;
   TS_ASSIGN_OR_RETURN(std::span<std::byte> bytes, NextBuffer(stored.size()));
   TS_RETURN_IF_ERROR(file.ReadInto(stored.begin, bytes));
-  for (size_t i = codecs.size(); i-- > 0;) {
+  for (size_t i = codecs.size(); i-- > first;) {
+    if ((skipped_codecs >> i & 1U) != 0) continue;
     const Codec& codec = codecs[i];
     const int64_t room = codec.decoded_bytes.value_or(MaxEncodedBytes(chunking_));
     if (codec.is_checksum()) {
       TS_ASSIGN_OR_RETURN(bytes, StripChecksum(codec, bytes));
-    } else if (i == 0) {
+    } else if (i == first) {
       TS_ASSIGN_OR_RETURN(bytes, Undo(codec, bytes, needed, chunk));
     } else {
       TS_ASSIGN_OR_RETURN(const std::span<std::byte> out, NextBuffer(room));
@@ -74,6 +87,7 @@ absl::Status ChunkDecoder::Decode(const format::HeaderSource& file, ByteRange st
     }
     if (codec.decoded_bytes && std::ssize(bytes) != room) return WrongSize(std::ssize(bytes), room);
   }
+  if (bytes.size() != chunk.size()) return WrongSize(std::ssize(bytes), chunking_.bytes);
   if (bytes.data() != chunk.data()) std::ranges::copy(bytes, chunk.begin());
   return absl::OkStatus();
 }
@@ -92,7 +106,7 @@ absl::StatusOr<std::span<std::byte>> ChunkDecoder::Undo(const Codec& codec, std:
                                                         ByteRange needed,
                                                         std::span<std::byte> out) {
   if (codec.compresses()) {
-    TS_ASSIGN_OR_RETURN(const int64_t bytes, decompressor_->Run(codec.kind, in, needed, out));
+    TS_ASSIGN_OR_RETURN(const int64_t bytes, decompressor_->Run(codec, in, needed, out));
     return out.first(bytes);
   }
   if (codec.kind == Codec::Kind::kShuffle) {

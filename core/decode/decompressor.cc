@@ -13,11 +13,6 @@
 namespace tensorslice::decode {
 namespace {
 
-absl::Status Corrupt(std::string_view compressor,
-                     std::string_view detail = "it is corrupt or cut short, or too large") {
-  return Error(ErrorReason::kDamagedFile, "%s cannot decompress it: %s", compressor, detail);
-}
-
 // It decodes only the blocks that are needed.
 absl::StatusOr<int64_t> UndoBlosc(std::span<const std::byte> in, ByteRange needed,
                                   std::span<std::byte> out) {
@@ -53,14 +48,23 @@ absl::StatusOr<int64_t> UndoLz4(std::span<const std::byte> in, std::span<std::by
 
 }  // namespace
 
+absl::Status Corrupt(std::string_view compressor, std::string_view detail) {
+  return Error(ErrorReason::kDamagedFile, "%s cannot decompress it: %s", compressor, detail);
+}
+
 Decompressor::Decompressor() = default;
 Decompressor::~Decompressor() { ZSTD_freeDCtx(zstd_); }
 
-absl::StatusOr<int64_t> Decompressor::Run(format::Codec::Kind kind, std::span<std::byte> in,
+absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& codec, std::span<std::byte> in,
                                           ByteRange needed, std::span<std::byte> out) {
   using enum format::Codec::Kind;
+  const format::Codec::Kind kind = codec.kind;
+  if (kind == kBitshuffle) return UndoBitshuffle(codec, in, out);
   if (kind == kBlosc) return UndoBlosc(in, needed, out);
   if (kind == kLz4) return UndoLz4(in, out);
+  if (kind == kLz4Blocks) return UndoLz4Blocks(in, out);
+  if (kind == kLzf) return UndoLzf(in, out);
+  if (kind == kSzip) return UndoSzip(codec, in, out);
   return kind == kZstd ? UndoZstd(in, out) : Inflate(kind == kGzip, in, out);
 }
 

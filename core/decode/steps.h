@@ -28,16 +28,24 @@ class Decompressor {
 
   // Returns how many bytes `in` decompresses to, which must fit `out`. Those that are not `needed`
   // may be left unwritten.
-  absl::StatusOr<int64_t> Run(format::Codec::Kind kind, std::span<std::byte> in, ByteRange needed,
+  absl::StatusOr<int64_t> Run(const format::Codec& codec, std::span<std::byte> in, ByteRange needed,
                               std::span<std::byte> out);
 
  private:
   absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<std::byte> in, std::span<std::byte> out);
   absl::StatusOr<int64_t> UndoZstd(std::span<const std::byte> in, std::span<std::byte> out);
+  absl::StatusOr<int64_t> UndoBitshuffle(const format::Codec& codec, std::span<const std::byte> in,
+                                         std::span<std::byte> out);
 
   std::unique_ptr<inflate_state> inflater_;
   ZSTD_DCtx_s* zstd_ = nullptr;
 };
+
+// These do what Decompressor::Run does.
+absl::StatusOr<int64_t> UndoLz4Blocks(std::span<const std::byte> in, std::span<std::byte> out);
+absl::StatusOr<int64_t> UndoLzf(std::span<const std::byte> in, std::span<std::byte> out);
+absl::StatusOr<int64_t> UndoSzip(const format::Codec& codec, std::span<const std::byte> in,
+                                 std::span<std::byte> out);
 
 // These fill `out`, if `in` has the size that leads there. They may change `in`.
 absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<std::byte> out,
@@ -46,6 +54,8 @@ absl::Status UnpackBits(std::span<const std::byte> in, std::span<std::byte> out)
 absl::Status ConvertElements(const format::Codec& codec, std::span<std::byte> in,
                              std::span<std::byte> out);
 
+absl::Status Corrupt(std::string_view compressor,
+                     std::string_view detail = "it is corrupt or cut short, or too large");
 absl::Status WrongSize(int64_t bytes, int64_t expected);
 
 }  // namespace tensorslice::decode

@@ -55,6 +55,17 @@ absl::StatusOr<StoredTensor> Contents::TensorOf(const Entry& entry) const {
   return tensor;
 }
 
+const Labels* Contents::LabelsOfGroup(std::string_view key) const {
+  if (const auto found = groups_.find(key); found != groups_.end()) return &found->second;
+  return key.empty() ? labels_.get() : nullptr;
+}
+
+absl::Status Contents::Builder::AddGroup(std::string_view key, Labels labels) {
+  TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAValue + std::ssize(key)));
+  contents_.groups_.emplace(key, std::move(labels));
+  return absl::OkStatus();
+}
+
 absl::Status Contents::Builder::AddTensor(std::string_view key,
                                           const absl::StatusOr<StoredTensor>& tensor) {
   if (!tensor.ok()) {

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "format/netcdf.h"
 #include "format/npy.h"
 #include "format/raw.h"
 #include "format/readers.h"
@@ -24,7 +25,7 @@ namespace {
 std::vector<Format> BuiltInFormats() {
   using enum Naming;
   using enum Rank;
-  return {
+  std::vector<Format> rows = {
       {std::string(kUploadSuffix), ReadUpload},
       {".npy", ReadNpy},
       {".safetensors.index.json", ReadShardIndex, kStemAndKey, kFirst, ".safetensors"},
@@ -46,6 +47,14 @@ std::vector<Format> BuiltInFormats() {
        .rank = kSecond,
        .data_suffix = ".bin"},
   };
+  for (const char* suffix :
+       {".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".h5ad", ".mat", ".nc", ".nc4"})
+    rows.push_back({.suffix = suffix,
+                    .read = ReadClassicNetcdf,
+                    .naming = kStemAndKey,
+                    .rank = kSecond,
+                    .may_be_hdf5 = true});
+  return rows;
 }
 
 // Returns the stem of a file whose name, in lower case, is `lower`, if the name fits the row.
@@ -80,8 +89,6 @@ struct ForeignFormat {
 
 constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
     {".raw .dat ", "may be raw data, whose type --raw can declare"},
-    {".h5 .hdf5 .h5ad ", "is an HDF5 file"},
-    {".nc .nc4 ", "is a netCDF file"},
     {".gz .zst .zip .tar ", "is compressed or archived"},
 });
 
@@ -156,7 +163,8 @@ absl::Status WhyNotRead(std::string_view path) {
     return word.size() > 1 && format.extensions.find(word) != std::string_view::npos;
   });
   return Error(ErrorReason::kUnsupportedFormat,
-               "%s %s; this server reads .npy, .npz, .safetensors, PyTorch, token and Zarr files",
+               "%s %s; this server reads .npy, .npz, .safetensors, PyTorch, token, Zarr, HDF5 and "
+               "netCDF files",
                Quote(path),
                known != kForeignFormats.end() ? known->remark : "is in another format");
 }

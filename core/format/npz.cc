@@ -29,6 +29,7 @@ absl::StatusOr<Contents> ReadNpz(const HeaderSource& file) {
                  Quote(start.substr(0, 4)));
   }
   TS_ASSIGN_OR_RETURN(const ZipDirectory directory, ReadZipDirectory(file));
+  AnticipateMembers(file, directory);
   Contents::Builder builder(file);
   for (const auto& [path, entry] : directory) {
     // An archive that macOS has made holds a resource fork for each file.

@@ -117,6 +117,7 @@ absl::StatusOr<Contents> ReadZippedCheckpoint(const HeaderSource& file) {
   if (found == directory.end())
     return Error(ErrorReason::kUnsupportedFormat,
                  "this zip archive is no PyTorch checkpoint: it has no data.pkl");
+  AnticipateMembers(file, directory);
   const std::string folder = found->first.substr(0, found->first.find('/') + 1);
   std::endian byte_order = std::endian::little;
   if (const auto mark = directory.find(folder + "byteorder"); mark != directory.end()) {

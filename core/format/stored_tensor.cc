@@ -2,6 +2,12 @@
 
 namespace tensorslice::format {
 
+int64_t Labels::MemoryBytes() const {
+  size_t bytes = sizeof(Labels) + (attributes ? attributes->size() : 0) + attribute_types.size();
+  for (const std::string& name : dimension_names) bytes += sizeof(std::string) + name.size();
+  return static_cast<int64_t>(bytes);
+}
+
 int64_t StoredTensor::ExtentBytes() const {
   if (packing == nullptr || packing->byte_strides.empty()) return layout.spec.byte_count();
   int64_t bytes = ByteWidth(layout.spec.type());

@@ -117,6 +117,7 @@ absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
                  FormatShape(chunking->shape), FormatShape(shape));
   }
   TS_ASSIGN_OR_RETURN(chunking->fill, ParseFill(metadata.value("fill_value", Json()), element));
+  chunking->fill_is_missing_value = version == 2 && !metadata.value("fill_value", Json()).is_null();
   TS_RETURN_IF_ERROR(version == 2
                          ? ParseCodecsOfVersion2(metadata, element, *chunking)
                          : ParseCodecsOfVersion3(metadata.at("codecs"), element, *chunking));
@@ -142,6 +143,22 @@ absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file) {
     return Error(ErrorReason::kDamagedFile, "the metadata is malformed: %s",
                  Escape(cause.substr(cause.find("] ") + 2), 200));
   }
+}
+
+absl::StatusOr<ZarrGroup> ReadZarrGroup(const HeaderSource& file) {
+  TS_ASSIGN_OR_RETURN(const std::string text, zarr::ReadWhole(file));
+  TS_ASSIGN_OR_RETURN(zarr::Json metadata, ParseJsonObject(file, text));
+  ZarrGroup group{{.attributes = EncodeAttributes(metadata["attributes"])}};
+  // Version 2 consolidates files, and version 3 nodes.
+  const bool has_files = metadata.contains("zarr_consolidated_format");
+  const zarr::Json& consolidated = has_files ? metadata : metadata["consolidated_metadata"];
+  if (!consolidated.contains("metadata")) return group;
+  for (const auto& member : consolidated["metadata"].items()) {
+    const std::string& path = member.key();
+    if (!has_files || path.find('/') != std::string::npos)
+      group.members.push_back(has_files ? path.substr(0, path.rfind('/')) : path);
+  }
+  return group;
 }
 
 absl::StatusOr<Contents> ReadZarrAttributes(const HeaderSource& file) {

@@ -108,6 +108,12 @@ absl::StatusOr<ZipDirectory> ReadZipDirectory(const HeaderSource& archive) {
   return directory;
 }
 
+void AnticipateMembers(const HeaderSource& archive, const ZipDirectory& directory) {
+  std::vector<int64_t> offsets;
+  for (const auto& [path, entry] : directory) offsets.push_back(entry.header_offset);
+  archive.Anticipate(offsets);
+}
+
 absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEntry& entry) {
   if (entry.is_encrypted) return Error(ErrorReason::kUnsupportedType, "it is encrypted");
   if (entry.method != kStored && entry.method != kDeflated) {

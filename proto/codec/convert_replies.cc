@@ -84,6 +84,8 @@ v1::TensorInfo ToProto(const TensorInfo& info) {
   out.set_weak_version(info.weak_version);
   out.set_attributes(info.attributes.value_or(""));
   out.set_attributes_omitted(!info.attributes);
+  out.set_attribute_types(info.attribute_types);
+  out.set_missing_value(info.missing_value);
   return out;
 }
 
@@ -95,7 +97,9 @@ absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
                     {info.dimension_names().begin(), info.dimension_names().end()},
                     {info.chunk_shape().begin(), info.chunk_shape().end()},
                     info.weak_version(),
-                    info.attributes_omitted() ? std::nullopt : std::optional(info.attributes())};
+                    info.attributes_omitted() ? std::nullopt : std::optional(info.attributes()),
+                    info.attribute_types(),
+                    info.missing_value()};
 }
 
 v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type) {
@@ -123,12 +127,16 @@ v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type)
     std::stable_sort(out.mutable_problems()->pointer_begin(), out.mutable_problems()->pointer_end(),
                      [](const auto* a, const auto* b) { return a->name() < b->name(); });
   }
+  for (const std::string& folder : listing.folders) out.add_folders(folder);
+  for (const std::string& name : listing.names) out.add_names(name);
   out.set_next_page_token(listing.next_page_token);
   return out;
 }
 
 Listing FromProto(const v1::ListTensorsResponse& listing) {
-  Listing out{.next_page_token = listing.next_page_token()};
+  Listing out{.next_page_token = listing.next_page_token(),
+              .folders = {listing.folders().begin(), listing.folders().end()},
+              .names = {listing.names().begin(), listing.names().end()}};
   for (const v1::TensorInfo& tensor : listing.tensors()) {
     // A type from a newer release must not hide the other tensors.
     if (absl::StatusOr<TensorInfo> info = FromProto(tensor); info.ok()) {

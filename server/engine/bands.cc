@@ -14,10 +14,11 @@ int64_t MaxBytesInMemory(const Engine& engine) {
 // A band should keep all threads busy, and a result have a bounded number of them.
 int64_t SpacingFor(const Engine& engine, const Job& job) {
   constexpr int64_t kBytesForAThread = 4 << 20;
+  constexpr int64_t kBytesForARoundTrip = 64 << 20;
   constexpr int64_t kMaxBands = 1 << 14;
-  return std::max(
-      std::min(kBytesForAThread * engine.scheduler.compute_threads(), MaxBytesInMemory(engine) / 2),
-      job.byte_count() / kMaxBands);
+  const int64_t wanted = std::max(kBytesForAThread * engine.scheduler.compute_threads(),
+                                  job.WaitsForNetwork() ? kBytesForARoundTrip : 0);
+  return std::max(std::min(wanted, MaxBytesInMemory(engine) / 2), job.byte_count() / kMaxBands);
 }
 
 // Returns the seams from the first element that is wanted to the end of the last.

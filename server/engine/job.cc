@@ -154,6 +154,13 @@ Demand Job::DemandOfWrite(const Backend& backend, int64_t max_brief_bytes) const
   return most;
 }
 
+bool Job::WaitsForNetwork() const {
+  return std::ranges::any_of(operations_, [this](const PlannedOperation& operation) {
+    const ChunkedSource* chunked = ChunkedSourceOf(operation);
+    return chunked != nullptr && chunked->DemandOf(operation.plan).work == Work::kFetch;
+  });
+}
+
 bool Job::has_sequential_source() const {
   return std::ranges::any_of(
       sources_, [](const SourcePointer& source) { return source && source->IsSequential(); });
@@ -188,7 +195,7 @@ std::vector<int64_t> Job::Seams(int64_t spacing) const {
     const auto& [plan, source] = operations_[i];
     const ChunkedSource* chunked = ChunkedSourceOf(operations_[i]);
     if (i >= first_free) offer(starts_[i]);
-    if (chunked != nullptr && last_use[source] > i)
+    if (chunked != nullptr && !chunked->RunsWithOthers() && last_use[source] > i)
       first_free = std::max(first_free, last_use[source] + 1);
     if (i < first_free) continue;
     const int64_t width = ByteWidth(plan.result().type());
@@ -239,6 +246,7 @@ absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::by
                         const std::stop_token& stop, const Workers& workers) const {
   const int64_t end = begin + std::ssize(out);
   assert(begin == ElementStart(begin) && end == ElementStart(end));
+  constexpr int64_t kSeveral = -1;
   std::vector<int64_t> sources_read;
   std::map<int64_t, std::vector<ChunkedSource::Part>> parts_by_source;
   for (size_t result = ResultAt(begin); begin < end; ++result) {
@@ -250,8 +258,9 @@ absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::by
     if (part.empty()) continue;
     if (plan.progression() == nullptr && (sources_read.empty() || sources_read.back() != source))
       sources_read.push_back(source);
-    if (ChunkedSourceOf(operations_[result]) != nullptr) {
-      parts_by_source[source].push_back({&plan, range, part});
+    if (const ChunkedSource* chunked = ChunkedSourceOf(operations_[result])) {
+      parts_by_source[chunked->RunsWithOthers() ? kSeveral : source].push_back(
+          {&plan, range, part, chunked});
     } else if (const absl::Status status =
                    WriteFlat(operations_[result], backend, range, part, stop);
                !status.ok()) {
@@ -259,9 +268,9 @@ absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::by
     }
   }
   for (const auto& [source, parts] : parts_by_source) {
-    const absl::Status status =
-        sources_[source]->AsChunked()->RunAll(parts, backend, workers, stop);
+    const absl::Status status = parts.front().source->RunAll(parts, backend, workers, stop);
     if (status.ok()) continue;
+    if (source == kSeveral) return status;
     absl::Status cause = sources_[source]->Verify();  // If it was replaced, no chunk is at fault.
     cause.Update(status);
     return BlameSource(cause, source, std::ssize(sources_));

@@ -78,7 +78,7 @@ absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<co
       if (source->AsChunked() != nullptr)
         return Error(
             ErrorReason::kOutOfResources,
-            "the server has no descriptor left for one more zipped store; read fewer in a batch");
+            "the server has no descriptor left for one more file of chunks; read fewer in a batch");
       return std::make_shared<ReopeningSource>(*source, stored.name, call.engine);
     }
     open_files.insert(source->open_file());

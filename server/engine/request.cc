@@ -24,7 +24,12 @@ void Request::Start(Batch batch, std::shared_ptr<const void> owner, OutputRange 
   RunStep([this] {
     if (auto sources = OpenSourcesIfBrief(batch_, owner_, engine().opener))
       return PlanOver(*sources, Work::kBrief);
-    return Then({Work::kRead}, [this]() -> absl::Status {
+    Work work = Work::kRead;
+    for (const BatchSource& source : batch_.sources) {
+      if (const auto* stored = std::get_if<Stored>(&source))
+        work = std::max(work, engine().opener.WorkToOpen(stored->name));
+    }
+    return Then({work}, [this]() -> absl::Status {
       TS_ASSIGN_OR_RETURN(const Sources sources, OpenSources(batch_, owner_, call()));
       return PlanOver(sources, Work::kRead);
     });

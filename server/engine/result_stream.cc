@@ -4,6 +4,7 @@
 #include <cassert>
 #include <utility>
 
+#include "server/stop_scope.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
@@ -76,6 +77,7 @@ void ResultStream::Compute(Slot& slot) {
   SharedBytes data;
   const absl::Status status = CatchExceptions([&]() -> absl::Status {
     if (call_.stop.stop_requested()) return absl::CancelledError();
+    const StopScope scope(call_.stop.get_token());
     TS_ASSIGN_OR_RETURN(data, MemoryFor(slot));
     const Scheduler& scheduler = call_.engine.scheduler;
     return job_.Write(scheduler.BackendFor(options_.work), slot.begin, data.bytes,

@@ -21,6 +21,7 @@ namespace {
 
 constexpr int kStorageThreads = 8;  // There are as many for reads as for writes.
 constexpr int kDeviceThreads = 4;   // This is enough for transfers and kernels to overlap.
+constexpr int kFetchThreads = 32;   // Each waits for all the requests of one call.
 
 // Whether this thread does its share of a task that keeps the others busy too.
 thread_local bool is_sharing = false;
@@ -133,7 +134,7 @@ class ComputeWorkers final : public Workers {
 // when a kernel splits.
 class Scheduler::Threads {
  public:
-  Threads(Scheduler& scheduler, const Backend& kernels, int compute_threads)
+  Threads(Scheduler& scheduler, const Backend& kernels, int compute_threads, bool fetches)
       : parallelism(tbb::global_control::max_allowed_parallelism, compute_threads + 1),
         arena(compute_threads, /*reserved_for_masters=*/0),
         bare_backend(kernels),
@@ -142,7 +143,8 @@ class Scheduler::Threads {
         pools{{{"compute", compute_threads},
                {"read", kStorageThreads},
                {"write", kStorageThreads},
-               {"device", kernels.Blocks() ? kDeviceThreads : 0}}} {
+               {"device", kernels.Blocks() ? kDeviceThreads : 0},
+               {"fetch", fetches ? kFetchThreads : 0}}} {
     arena.initialize();
   }
 
@@ -158,11 +160,11 @@ class Scheduler::Threads {
   ArenaBackend arena_backend;
   const Workers own_thread;
   const ComputeWorkers compute_workers;
-  std::array<ThreadPool, 4> pools;
+  std::array<ThreadPool, 5> pools;
 };
 
-Scheduler::Scheduler(const Backend& backend, int compute_threads)
-    : threads_(std::make_unique<Threads>(*this, backend, compute_threads)) {}
+Scheduler::Scheduler(const Backend& backend, int compute_threads, bool fetches)
+    : threads_(std::make_unique<Threads>(*this, backend, compute_threads, fetches)) {}
 
 // Tasks post to other pools, so none may close before all are idle.
 Scheduler::~Scheduler() {
@@ -184,7 +186,8 @@ absl::Duration Scheduler::Backlog(Work work) const {
 }
 
 void Scheduler::ReplaceStuckThreads() {
-  for (const Work work : {Work::kRead, Work::kWrite}) threads_->PoolFor(work).AddThreadsIfStuck();
+  for (const Work work : {Work::kRead, Work::kWrite, Work::kFetch})
+    threads_->PoolFor(work).AddThreadsIfStuck();
 }
 
 const Backend& Scheduler::BackendFor(Work work) const {

@@ -3,11 +3,13 @@
 #include <cassert>
 
 #include "absl/time/clock.h"
+#include "server/stop_scope.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
 
 void StepChain::RunStep(absl::FunctionRef<absl::Status()> step) {
+  const StopScope scope(call_.stop.get_token());
   const bool unwanted = call_.stop.stop_requested() || call_.deadline <= absl::Now();
   const absl::Status status = unwanted ? absl::CancelledError() : CatchExceptions(step);
   if (!status.ok()) Fail(status);
@@ -29,8 +31,12 @@ absl::Status StepChain::Then(const Demand& demand, std::function<absl::Status()>
       engine().count_queue_wait(absl::Now() - since);
       status.ok() ? engine().scheduler.Post(work, task) : Fail(status);
     };
+    // All calls share that queue, and must not wait there behind a slow network.
+    const auto holdup = [backlog, work = demand.work] {
+      return work == Work::kFetch ? absl::ZeroDuration() : backlog();
+    };
     engine().admission->Await(
-        {call_.ticket, demand.memory_bytes, call_.deadline, call_.stop.get_token(), backlog, done});
+        {call_.ticket, demand.memory_bytes, call_.deadline, call_.stop.get_token(), holdup, done});
     return absl::OkStatus();
   }
   TS_RETURN_IF_ERROR(call_.ticket->Reserve(demand));

@@ -26,6 +26,7 @@ Sizes take units: 512KiB, 20GB.
 
 Examples:
   tensorslice-server --data ~/scans
+  tensorslice-server --data s3://scans/2026 --mount results=/srv/results --writable
   tensorslice-server --data /srv/tensors --writable --quota 100GiB --listen 0.0.0.0:50051)";
 
 // /tmp is often kept in memory, which would defeat spooling.
@@ -137,6 +138,21 @@ class FlagGroup {
         ->allow_extra_args(false);
   }
 
+  void Mounts(const char* name, std::vector<NamedMount>& mounts, const char* help) {
+    const auto set = [name, &mounts](const std::vector<std::string>& pairs) {
+      for (const std::string& pair : pairs) {
+        const size_t equals = pair.find('=');
+        if (equals == std::string::npos || equals + 1 == pair.size() || pair.find("://") < equals)
+          throw CLI::ValidationError(name, "it takes NAME=WHERE");
+        mounts.push_back({pair.substr(0, equals), pair.substr(equals + 1)});
+      }
+    };
+    Keep(app_.add_option_function<std::vector<std::string>>(name, set, help))
+        ->type_name("NAME=WHERE")
+        ->delimiter(';')
+        ->allow_extra_args(false);
+  }
+
  private:
   CLI::Option* Keep(CLI::Option* option) { return all_.emplace_back(option->group(heading_)); }
 
@@ -151,9 +167,13 @@ void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& t
       .Value("--local-listen", flags.server.local_listen,
              "Also serve local:PATH, which writes results into callers' memory")
       ->type_name("PATH");
-  group.Value("--data", data, "The directory to serve; without it, a temporary one");
+  group.Value(
+      "--data", data,
+      "A folder, a file, s3://BUCKET/PREFIX or a URL to serve; without it, a temporary folder");
+  group.Mounts("--mount", flags.server.store.mounts,
+               "Also serve such a place, under NAME/; repeatable");
   group.Switch("--writable", flags.server.store.writable,
-               "Allow uploads to --data, and deleting them");
+               "Allow uploads to the first folder, and deleting them");
   group.Switch("--immutable", flags.server.store.immutable,
                "Promise that served files never change, so that copies agree on versions");
   group.Switch("--follow-outside-links", flags.server.store.follow_outside_links,
@@ -191,6 +211,14 @@ void AddLimits(FlagGroup group, Flags& flags) {
                 "Before a client is asked to reconnect, and so finds new replicas; 0 is never");
 }
 
+void AddRemote(FlagGroup group, remote::RemoteOptions& remote) {
+  group.File("--url-token-file", remote.token_file, "A bearer token for the web server");
+  group.Seconds("--remote-timeout", remote.timeout, 1,
+                "For a request to connect or to go on, before it is repeated");
+  group.Seconds("--lookup-ttl", remote.lookup_ttl, 0,
+                "For how long a name is taken to lead to the same object");
+}
+
 void AddAccess(FlagGroup group, ServerOptions& server) {
   group.File("--tls-cert", server.tls.certificate, "The server's PEM certificate and its chain");
   group.File("--tls-key", server.tls.key, "Its PEM key");
@@ -210,6 +238,9 @@ void AddOperations(FlagGroup group, Flags& flags) {
                 "After SIGTERM, unready but still serving");
   group.Seconds("--shutdown-grace", flags.shutdown_grace, 0,
                 "After that, for running calls to finish");
+  group.Value("--parent", flags.parent, "Exit when this process, which has started it, has gone")
+      ->type_name("PID")
+      ->default_str("");
 }
 
 // CLI11's own `needs` would not see a variable.
@@ -237,6 +268,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   app.add_flag("--probe", flags.probe, "Exit with 0 if the server at --metrics-listen is ready");
   std::vector<CLI::Option*> options;
   AddServing({app, "Serving", options}, flags, data, temporary);
+  AddRemote({app, "Buckets and URLs (AWS_* variables apply)", options}, flags.server.store.remote);
   AddLimits({app, "Limits", options}, flags);
   AddAccess({app, "Access (the files are reloaded when they change)", options}, flags.server);
   AddOperations({app, "Operations", options}, flags);

@@ -17,6 +17,7 @@ struct Flags {
   std::string device = "cpu";
   bool list_devices = false;
   bool probe = false;
+  int parent = 0;  // If set, the server ends with this process.
 };
 
 // Reads the command line, and TENSORSLICE_* variables for what that leaves out. After help, the

@@ -1,5 +1,6 @@
 #include <pthread.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
@@ -61,6 +62,17 @@ void StartWatchdog(absl::Duration patience) {
   }).detach();
 }
 
+// Returns the signal, or 0 if the parent has gone. The kernel's own notice of that would come when
+// the parent's starting thread ends.
+int AwaitStop(const sigset_t& stop_signals, pid_t parent) {
+  constexpr timespec kPause{.tv_nsec = 200'000'000};
+  while (parent == 0 || getppid() == parent) {
+    const int signal = sigtimedwait(&stop_signals, nullptr, parent == 0 ? nullptr : &kPause);
+    if (signal > 0) return signal;
+  }
+  return 0;
+}
+
 absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_signals) {
   TS_ASSIGN_OR_RETURN(const ServerOptions options, WithDefaults(flags.server));
   FitAllocatorTo(options.memory_limit);
@@ -79,8 +91,7 @@ absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_s
     std::cout << "listening on local:" << options.local_listen << '\n';
   std::cout.flush();
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  const int signal = AwaitStop(stop_signals, flags.parent);
   log.Write(LogLevel::kInfo, "shutting down");
   StartWatchdog(flags.shutdown_delay + flags.shutdown_grace + kWatchdogMargin);
   // Balancers go on sending calls until they notice. Someone at a terminal is not kept waiting.

@@ -199,7 +199,7 @@ class ServerInfoCall final : public Call {
                                      .max_sources = wire::kMaxSources,
                                      .max_list_entries = kMaxListEntries,
                                      .max_name_bytes = kMaxNameBytes},
-                          .features = {"labels", "stripes", "views"}};
+                          .features = {"folders", "labels", "stripes", "views"}};
     return FinishWith(wire::Serialize(wire::ToProto(info)));
   }
 };

@@ -9,6 +9,7 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
   const auto of = [](const auto& atomic) { return [&atomic] { return atomic.load(); }; };
   const Counts& counts = resources.counts;
   const ChunkCounts& chunks = resources.store.chunk_counts();
+  const RemoteCounts& remote = resources.store.remote_counts();
   const Admission& admission = *resources.engine.admission;
   const Scheduler& scheduler = resources.engine.scheduler;
   const Backend& backend = scheduler.BackendFor(Work::kBrief);
@@ -53,6 +54,12 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
       {"tensorslice_chunks_decoded_total", "In whole or in part", of(chunks.decoded)},
       {"tensorslice_chunk_cache_hits_total", "Chunks that were found decoded",
        of(chunks.found_in_cache)},
+      {"tensorslice_remote_requests_total", "To buckets and web servers, retries included",
+       of(remote.requests)},
+      {"tensorslice_remote_retries_total", "After a failure that may pass", of(remote.retries)},
+      {"tensorslice_remote_bytes_total", "In the bodies of their responses",
+       of(remote.received_bytes)},
+      {"tensorslice_live_remote_requests", "Under way", of(remote.under_way)},
       {"tensorslice_spooled_results_total", "Whose bands did not fit in memory",
        of(resources.engine.spooled_results)},
       {"tensorslice_multi_pass_results_total", "Whose bands fit neither memory nor the spool",

@@ -57,11 +57,11 @@ class RunningServer final : public Server {
             .heartbeats = StallWatch(kHeartbeat / kTick),
             .receive_window = ReceiveWindow(options),
             .client_memories = ClientMemories(options.shared_memory_limit.value_or(0)),
-            .engine = {*store_, options.spool_directory,
-                       BufferPool(options.chunk_bytes, MaxIdleBuffers(options)),
-                       std::move(admission),
-                       [this](absl::Duration wait) { resources_.metrics.CountQueueWait(wait); },
-                       Scheduler(backend, options.threads)}} {}
+            .engine = {
+                *store_, options.spool_directory,
+                BufferPool(options.chunk_bytes, MaxIdleBuffers(options)), std::move(admission),
+                [this](absl::Duration wait) { resources_.metrics.CountQueueWait(wait); },
+                Scheduler(backend, options.threads, store_->WorkToList("") == Work::kFetch)}} {}
 
   ~RunningServer() override {
     if (acceptor_) Shutdown(absl::ZeroDuration());

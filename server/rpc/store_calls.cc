@@ -47,10 +47,16 @@ class UploadCall final : public Call {
 
 absl::StatusOr<v1::GetTensorInfoResponse> Handle(Store& store,
                                                  const v1::GetTensorInfoRequest& request) {
+  v1::GetTensorInfoResponse reply;
+  if (request.group()) {
+    TS_ASSIGN_OR_RETURN(const format::Labels labels, store.LabelsOfGroup(request.name()));
+    reply.mutable_tensor()->set_attributes(*labels.attributes);
+    reply.mutable_tensor()->set_attribute_types(labels.attribute_types);
+    return reply;
+  }
   TS_ASSIGN_OR_RETURN(const TensorInfo info,
                       store.Info(request.name(), request.large_attributes() ? Attributes::kAll
                                                                             : Attributes::kSmall));
-  v1::GetTensorInfoResponse reply;
   *reply.mutable_tensor() = wire::ToProto(info);
   return reply;
 }
@@ -59,7 +65,8 @@ absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
                                                const v1::ListTensorsRequest& request) {
   TS_ASSIGN_OR_RETURN(
       const Listing listing,
-      store.List({request.prefix(), request.page_size(), request.page_token()},
+      store.List({request.prefix(), request.page_size(), request.page_token(), request.shallow(),
+                  request.names_only()},
                  request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut));
   return wire::ToProto(listing, request.last_known_type());
 }
@@ -70,7 +77,19 @@ absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,
   return v1::DeleteTensorResponse();
 }
 
-// A call that one of the functions above answers, on a thread for `kWork`.
+Work WorkOf(const Store& store, const v1::GetTensorInfoRequest& request) {
+  return store.WorkToOpen(request.group() ? request.name() + '/' : request.name());
+}
+
+Work WorkOf(const Store& store, const v1::ListTensorsRequest& request) {
+  return store.WorkToList(request.prefix());
+}
+
+Work WorkOf(const Store& /*store*/, const v1::DeleteTensorRequest& /*request*/) {
+  return Work::kWrite;
+}
+
+// A call that one of the functions above answers. It begins on a thread for `kWork`.
 template <typename Message, Work kWork>
 class OneStepCall final : public Call {
  public:
@@ -79,15 +98,21 @@ class OneStepCall final : public Call {
  private:
   absl::Status OnRequest() override {
     return Then({kWork}, [this]() -> absl::Status {
-      Message request;
-      TS_RETURN_IF_ERROR(TakeRequest(request));
-      TS_ASSIGN_OR_RETURN(const auto answer, Handle(resources().store, request));
-      const grpc::ByteBuffer reply = wire::Serialize(answer);
-      TS_RETURN_IF_ERROR(
-          call().ticket->Reserve({.memory_bytes = static_cast<int64_t>(reply.Length())}));
-      return FinishWith(reply);
+      TS_RETURN_IF_ERROR(TakeRequest(request_));
+      const Work work = WorkOf(resources().store, request_);
+      return work == kWork ? Answer() : Then({work}, [this] { return Answer(); });
     });
   }
+
+  absl::Status Answer() {
+    TS_ASSIGN_OR_RETURN(const auto answer, Handle(resources().store, request_));
+    const grpc::ByteBuffer reply = wire::Serialize(answer);
+    TS_RETURN_IF_ERROR(
+        call().ticket->Reserve({.memory_bytes = static_cast<int64_t>(reply.Length())}));
+    return FinishWith(reply);
+  }
+
+  Message request_;
 };
 
 }  // namespace

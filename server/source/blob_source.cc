@@ -93,7 +93,9 @@ class BlobSource final : public Source {
                       ? std::min(kMaxTransferScratchBytes,
                                  2 * plan.outline().ElementCount() * int64_t{sizeof(Element)})
                       : 0);
-    if (!is_mapped_) return {Work::kRead, scratch + std::min(kMaxReadScratchBytes, extent_bytes_)};
+    if (!is_mapped_)
+      return {blob_->is_far() ? Work::kFetch : Work::kRead,
+              scratch + std::min(kMaxReadScratchBytes, extent_bytes_)};
     const bool is_brief =
         blob_->IsWarm() &&
         FetchCost(plan.outline(), {0, plan.result().element_count()}) <= kMaxBriefFetchCost;

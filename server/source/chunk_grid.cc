@@ -44,6 +44,7 @@ absl::StatusOr<ChunkGrid> ChunkGrid::Make(const Shape& shape,
                  "an array of %s in chunks of %s is too large to address", FormatShape(shape),
                  FormatShape(chunking->shape));
   }
+  grid.chunk_count_ = number_stride;
   grid.chunking_ = std::move(chunking);
   return grid;
 }

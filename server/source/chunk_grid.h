@@ -24,6 +24,7 @@ class ChunkGrid {
                                         std::shared_ptr<const format::Chunking> chunking);
 
   const format::Chunking& chunking() const { return *chunking_; }
+  int64_t chunk_count() const { return chunk_count_; }
   size_t rank() const { return address_strides_.size(); }
   const PerAxis<int64_t>& address_strides() const { return address_strides_; }
 
@@ -50,6 +51,7 @@ class ChunkGrid {
   PerAxis<int64_t> address_strides_;
   Shape file_shape_;  // A file has this many chunks along each axis.
   int64_t chunks_in_a_file_ = 1;
+  int64_t chunk_count_ = 1;
   PerAxis<int64_t> strides_of_files_;  // These two are of the chunks' numbers.
   PerAxis<int64_t> strides_in_a_file_;
 };

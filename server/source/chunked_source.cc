@@ -37,8 +37,8 @@ class Schedule {
           if (transfer.constant != nullptr) return on_fill(transfer, out);
           TS_ASSIGN_OR_RETURN(ChunkCuts made, ChunkCuts::Make(grid_, transfer, out, reserve));
           const ChunkCuts& cuts = cuts_.emplace_back(std::move(made));
-          constexpr int64_t kBytesOfAUse =
-              3 * (sizeof(Use) + sizeof(size_t));  // A vector is copied as it doubles.
+          constexpr int64_t kBytesOfAUse = 3 * (sizeof(Use) + sizeof(size_t)) +
+                                           sizeof(int64_t);  // A vector is copied as it doubles.
           TS_RETURN_IF_ERROR(
               reserve(CheckedMultiply(cuts.chunk_count(), kBytesOfAUse).value_or(INT64_MAX / 2)));
           for (int64_t i = 0; i < cuts.chunk_count(); ++i)
@@ -57,6 +57,12 @@ class Schedule {
 
   int64_t chunk_count() const { return std::ssize(starts_); }
   int64_t NumberOf(int64_t position) const { return uses_[starts_[position]].chunk; }
+
+  std::vector<int64_t> Numbers() const {
+    std::vector<int64_t> numbers(starts_.size());
+    std::ranges::transform(starts_, numbers.begin(), [this](size_t i) { return uses_[i].chunk; });
+    return numbers;
+  }
 
   absl::Status ForEachPiece(int64_t position, ChunkCuts::PieceVisitor visit) const {
     for (size_t i = starts_[position]; i < uses_.size() && uses_[i].chunk == NumberOf(position);
@@ -114,25 +120,40 @@ absl::Status CopyPiece(const Transfer& piece, std::span<const std::byte> chunk,
   return absl::OkStatus();
 }
 
+ChunkedArray ArrayOf(const Holding& holding, ChunkGrid grid, SourceResources& resources) {
+  const std::optional<uint64_t> dataset = grid.chunking().hdf5_dataset;
+  const std::string& fingerprint = holding.blob->description().fingerprint;
+  if (!dataset) return {std::move(grid), holding.chunk_files, nullptr, fingerprint, resources};
+  return {std::move(grid), nullptr, holding.blob,
+          absl::StrFormat("%s dataset %d ", fingerprint, *dataset), resources};
+}
+
 class ArraySource final : public ChunkedSource {
  public:
   ArraySource(Holding holding, ChunkGrid grid, SourceResources& resources)
       : ChunkedSource(std::move(holding.tensor.layout), std::move(holding.version),
                       grid.address_strides()),
-        array_{std::move(grid), std::move(holding.chunk_files),
-               holding.blob->description().fingerprint, resources},
+        array_(ArrayOf(holding, std::move(grid), resources)),
         worker_bytes_(ChunkReader::MemoryBytes(array_.grid.chunking())),
         max_workers_(std::clamp<int64_t>(
             resources.admission->limits().memory_bytes / 4 / worker_bytes_, 1, resources.threads)) {
   }
 
-  bool has_weak_version() const override { return array_.files->can_change(); }
-  const void* open_file() const override { return array_.files->open_file(); }
-  absl::Status Verify() const override { return array_.files->Verify(); }
+  bool has_weak_version() const override { return array_.can_change(); }
+
+  const void* open_file() const override {
+    return array_.files != nullptr ? array_.files->open_file() : array_.container->open_file();
+  }
+
+  absl::Status Verify() const override {
+    return array_.files != nullptr ? array_.files->Verify() : array_.container->Verify();
+  }
 
   // Its thread also waits for the other workers, so it must not be one of theirs.
   Demand DemandOf(const Plan& /*plan*/) const override {
-    return {Work::kRead, kUsualCutBytes + max_workers_ * worker_bytes_};
+    return {array_.is_far() ? Work::kFetch : Work::kRead,
+            kUsualCutBytes + max_workers_ * worker_bytes_ +
+                (ChunkSupply::IsNeededFor(array_) ? ChunkSupply::LeastMemoryBytes(array_) : 0)};
   }
 
   std::vector<int64_t> SeamsOf(const Plan& plan, int64_t spacing) const override {
@@ -177,7 +198,7 @@ class ArraySource final : public ChunkedSource {
     if (!out.ok()) return false;
     const Part whole{&plan, {0, plan.result().element_count()}, out->bytes()};
     Schedule schedule(array_.grid);
-    if (!array_.files->is_local() ||
+    if (!(array_.files != nullptr ? array_.files->is_local() : array_.container->IsWarm()) ||
         !schedule
              .Add(whole, reserve,
                   [](const Transfer&, std::span<std::byte>) { return absl::OkStatus(); })
@@ -186,8 +207,7 @@ class ArraySource final : public ChunkedSource {
     schedule.Sort();
     if (schedule.chunk_count() > kMaxBytesAtStake / array_.grid.chunking().bytes) return false;
     for (int64_t i = 0; i < schedule.chunk_count(); ++i) {
-      if (array_.resources.chunks.Find<void>(array_.KeyOf(schedule.NumberOf(i))) == nullptr)
-        return false;
+      if (array_.FindDecoded(schedule.NumberOf(i)) == nullptr) return false;
     }
     return true;
   }
@@ -211,31 +231,40 @@ class ArraySource final : public ChunkedSource {
                        const Workers& workers, const std::stop_token& stop) const {
     using Clock = std::chrono::steady_clock;
     constexpr std::chrono::milliseconds kTurn(40);
-    const auto count = static_cast<int>(std::min(max_workers_, schedule.chunk_count()));
+    std::optional<ChunkSupply> supply;
+    if (ChunkSupply::IsNeededFor(array_)) supply.emplace(array_, schedule.Numbers());
+    // Without a supply, whoever decodes would wait for the network.
+    const int64_t count =
+        array_.is_far() && !supply ? 1 : std::min(max_workers_, schedule.chunk_count());
     std::deque<ChunkReader> readers;
     for (int i = 0; i < count; ++i) readers.emplace_back(array_, backend, !is_scan, stop);
-    std::atomic<int64_t> next = 0;
-    while (next < schedule.chunk_count()) {
+    for (std::atomic<int64_t> next = 0; next < schedule.chunk_count();) {
       if (stop.stop_requested()) return absl::CancelledError();
+      TS_ASSIGN_OR_RETURN(const int64_t ready,
+                          supply ? supply->Advance(next) : schedule.chunk_count());
       const Clock::time_point end = Clock::now() + kTurn;
-      TS_RETURN_IF_ERROR(workers.Share(count, [&](int worker) {
-        absl::Status status;
-        do {
-          const int64_t position = next++;
-          if (position >= schedule.chunk_count()) break;
-          status = DoChunk(schedule, position, readers[worker], backend, stop);
-          if (!status.ok()) next = schedule.chunk_count();
-        } while (status.ok() && Clock::now() < end);
-        return status;
-      }));
+      TS_RETURN_IF_ERROR(
+          workers.Share(static_cast<int>(std::min(count, ready - next)), [&](int worker) {
+            absl::Status status;
+            do {
+              const int64_t position = next++;
+              if (position >= ready) break;
+              status = DoChunk(schedule, position, supply ? &supply->At(position) : nullptr,
+                               readers[worker], backend, stop);
+              if (!status.ok()) next = ready;
+            } while (status.ok() && Clock::now() < end);
+            return status;
+          }));
+      next = std::min(next.load(), ready);
     }
     return absl::OkStatus();
   }
 
-  absl::Status DoChunk(const Schedule& schedule, int64_t position, ChunkReader& reader,
-                       const Backend& backend, const std::stop_token& stop) const {
+  absl::Status DoChunk(const Schedule& schedule, int64_t position, const SuppliedChunk* supplied,
+                       ChunkReader& reader, const Backend& backend,
+                       const std::stop_token& stop) const {
     TS_ASSIGN_OR_RETURN(const std::span<const std::byte> chunk,
-                        reader.Read(schedule.NumberOf(position), [&] {
+                        reader.Read(schedule.NumberOf(position), supplied, [&] {
                           return NeededOf(schedule, position, array_.grid.chunking().bytes);
                         }));
     return schedule.ForEachPiece(position, [&](const Transfer& piece, std::span<std::byte> out) {
@@ -253,9 +282,9 @@ class ArraySource final : public ChunkedSource {
 }  // namespace
 
 absl::StatusOr<SourcePointer> MakeChunkedSource(Holding holding, SourceResources& resources) {
-  TS_ASSIGN_OR_RETURN(ChunkGrid grid,
-                      ChunkGrid::Make(holding.tensor.layout.spec.shape(), holding.tensor.chunking));
-  return std::make_shared<const ArraySource>(std::move(holding), std::move(grid), resources);
+  auto grid = ChunkGrid::Make(holding.tensor.layout.spec.shape(), holding.tensor.chunking);
+  if (!grid.ok()) return WithContext(grid.status(), Quote(holding.blob->description().path));
+  return std::make_shared<const ArraySource>(std::move(holding), *std::move(grid), resources);
 }
 
 }  // namespace tensorslice::server

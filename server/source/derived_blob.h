@@ -16,6 +16,7 @@ class DerivedBlob : public Blob {
   void Prefetch(int64_t /*offset*/, int64_t /*bytes*/) const override {}
   absl::Status Verify() const final { return base_->Verify(); }
   bool IsWarm() const final { return base_->IsWarm(); }
+  bool is_far() const override { return base_->is_far(); }
   void NoteWait() const override {}
   const void* open_file() const final { return base_->open_file(); }
 

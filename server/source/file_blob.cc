@@ -1,7 +1,10 @@
 #include "server/file_blob.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "io/file_state.h"
 #include "tensorslice/error.h"
@@ -12,12 +15,6 @@ namespace tensorslice::server {
 namespace {
 
 // The two kinds of version below must never change, or replicas of two releases would disagree.
-std::string Digest(std::span<const std::byte> bytes) {
-  uint64_t hash = 0xcbf29ce484222325;  // This is FNV-1a.
-  for (const std::byte byte : bytes)
-    hash = (hash ^ std::to_integer<uint64_t>(byte)) * 0x100000001b3;
-  return absl::StrFormat("%016x", hash);
-}
 
 // Every machine that mounts the volume sees these alike. FUSE daemons make up inode numbers, each
 // its own.
@@ -90,6 +87,13 @@ absl::Status FileBlob::Verify() const {
   return Error(ErrorReason::kSourceChanged,
                "%s %s while it was being read; only renaming a new file over it is safe",
                Quote(file_.name()), looks_same ? "was truncated, or its storage failed," : change);
+}
+
+// libhdf5's writers take such a lock.
+bool FileBlob::IsLockedByWriter() const {
+  if (flock(file_.descriptor(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  flock(file_.descriptor(), LOCK_UN);
+  return false;
 }
 
 bool FileBlob::IsWarm() const {

@@ -4,7 +4,9 @@
 
 namespace tensorslice::server {
 
-// Does MakeSource's work for a tensor that has a chunking.
 absl::StatusOr<SourcePointer> MakeChunkedSource(Holding holding, SourceResources& resources);
+
+// This is for a tensor that a RemoteBlob holds as it is, except perhaps for its strides.
+SourcePointer MakeRemoteSource(Holding holding, SourceResources& resources);
 
 }  // namespace tensorslice::server

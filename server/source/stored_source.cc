@@ -27,6 +27,25 @@ class NegatedBlob final : public DerivedBlob {
   const format::StoredTensor tensor_;
 };
 
+// The few bytes that a file's header has given for a tensor.
+class InlineBlob final : public DerivedBlob {
+ public:
+  InlineBlob(const BlobPointer& base, std::shared_ptr<const format::Packing> packing)
+      : DerivedBlob(base, base->description()), packing_(std::move(packing)) {}
+
+  absl::StatusOr<std::span<const std::byte>> Map() const override {
+    return std::as_bytes(std::span(*packing_->bytes));
+  }
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out,
+                      const std::stop_token& /*stop*/) const override {
+    packing_->bytes->copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::shared_ptr<const format::Packing> packing_;
+};
+
 }  // namespace
 
 // A stream reserves six bands.
@@ -42,6 +61,7 @@ absl::StatusOr<SourcePointer> MakeSource(Holding holding, SourceResources& resou
   if (holding.tensor.chunking != nullptr) return MakeChunkedSource(std::move(holding), resources);
   BlobPointer& blob = holding.blob;
   if (const format::Packing* packing = holding.tensor.packing.get()) {
+    if (packing->bytes) blob = std::make_shared<const InlineBlob>(blob, holding.tensor.packing);
     if (packing->deflated) {
       TS_ASSIGN_OR_RETURN(
           blob, MakeMemberBlob(blob, *packing->deflated, blob->description().path, &resources));
@@ -49,6 +69,7 @@ absl::StatusOr<SourcePointer> MakeSource(Holding holding, SourceResources& resou
     if (packing->negates_real || packing->negates_imaginary)
       blob = std::make_shared<const NegatedBlob>(blob, holding.tensor);
   }
+  if (blob->AsRemote() != nullptr) return MakeRemoteSource(std::move(holding), resources);
   return MakeBlobSource(std::move(blob), holding.tensor, std::move(holding.version),
                         resources.band_bytes);
 }

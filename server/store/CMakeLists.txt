@@ -1,5 +1,6 @@
 tensorslice_module(store
   SOURCES aliases.cc catalog.cc directory.cc directory_mount.cc listing.cc mount.cc names.cc
-          recent_names.cc search.cc staging.cc store.cc uploads.cc zip_folder.cc
-  PUBLIC tensorslice::source
+          one_entry_mount.cc origin.cc recent_names.cc remote_index.cc remote_mount.cc search.cc
+          staging.cc store.cc uploads.cc zip_folder.cc
+  PUBLIC tensorslice::remote tensorslice::source
   PRIVATE absl::time Threads::Threads)

@@ -1,6 +1,7 @@
 #include "catalog.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <optional>
 #include <utility>
@@ -20,9 +21,12 @@ namespace {
 using format::Contents;
 using format::Format;
 
-// Any file can be named as a shard, so one path may be parsed in two ways.
-std::string CacheKeyOf(const std::string& path, const Format& format) {
-  return absl::StrFormat("%p %s", &format, path);
+const Format kZarrMetadata{.read = format::ReadZarrMetadata};
+const Format kZarrAttributes{.read = format::ReadZarrAttributes};
+
+// Searching again would only parse the same header again, or wait for the same network.
+bool IsFinal(const absl::Status& obstacle) {
+  return absl::IsResourceExhausted(obstacle) || absl::IsCancelled(obstacle) || IsPassing(obstacle);
 }
 
 // Says why nothing claims `name`. `as_stem` is what a search with a '/' after it found.
@@ -51,6 +55,9 @@ TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) c
   TensorInfo info{std::string(name), stored.layout.spec, file.version()};
   if (stored.labels != nullptr) AddLabels(*stored.labels, attributes, info);
   if (stored.chunking != nullptr) info.chunk_shape = stored.chunking->shape;
+  if (stored.chunking != nullptr && stored.chunking->fill_is_missing_value)
+    info.missing_value.assign(reinterpret_cast<const char*>(stored.chunking->fill.data()),
+                              ByteWidth(info.spec.type()));
   info.weak_version = chunk_files != nullptr && chunk_files->can_change();
   return info;
 }
@@ -70,6 +77,7 @@ void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& 
   const bool is_wanted = attributes == Attributes::kAll ||
                          (labels.attributes && labels.attributes->size() <= kMaxSmallBytes);
   info.attributes = is_wanted ? labels.attributes : std::nullopt;
+  if (is_wanted) info.attribute_types = labels.attribute_types;
 }
 
 absl::StatusOr<FoundTensor> TensorOf(const ParsedFile& file, const Contents::Entry& entry) {
@@ -88,8 +96,7 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
     result = Search(*this, name, reach);
     if (!earlier.ok() && !absl::IsResourceExhausted(result.obstacle)) result.obstacle = earlier;
     if (!result.claims.empty() && (!result.is_stale || reach != Reach::kFirstRank)) break;
-    // Searching again would only parse the same header again.
-    if (absl::IsResourceExhausted(result.obstacle)) return result.obstacle;
+    if (IsFinal(result.obstacle)) return result.obstacle;
   }
   if (result.claims.empty())
     return ExplainMiss(formats_, name, result,
@@ -103,24 +110,58 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
   return found;
 }
 
+absl::StatusOr<format::Labels> Catalog::LabelsOfGroup(std::string name) const {
+  if (!name.empty() && !name.ends_with('/')) name += '/';
+  if (name != prefix_) TS_RETURN_IF_ERROR(CheckName(name));
+  absl::Status obstacle;
+  for (const Reach reach : {Reach::kEveryRank, Reach::kAnySpelling}) {
+    const SearchResult result = Search(*this, name, reach);
+    if (result.group && result.group->attributes) return *result.group;
+    if (result.group) {
+      return Error(ErrorReason::kLimitExceeded, "the attributes of %s pass the limit of %s",
+                   Quote(name), FormatBytes(kMaxAttributeBytes));
+    }
+    obstacle.Update(result.obstacle);
+    if (IsFinal(obstacle)) break;
+  }
+  TS_RETURN_IF_ERROR(obstacle);
+  return Error(ErrorReason::kNotFound, "no group or file with attributes is named %s", Quote(name));
+}
+
+// Any file can be named as a shard, so one path may be parsed in two ways.
+std::string Catalog::KeyOf(const std::string& path, const Format& format) const {
+  return absl::StrFormat("%p %p %s", &mount_, &format, path);
+}
+
+// A writer holds back part of what it has written, and its index then leads to wrong chunks.
+absl::StatusOr<Contents> Catalog::Read(const Blob& blob, const format::HeaderSource& file,
+                                       const Format& format) const {
+  if (!format.may_be_hdf5) return format.read(file);
+  if (blob.IsLockedByWriter()) {
+    return Error(ErrorReason::kSourceChanged,
+                 "a writer holds it open; it is served once that has closed it");
+  }
+  TS_ASSIGN_OR_RETURN(const bool is_hdf5, hdf5::HasSignature(file));
+  return is_hdf5 ? resources_.hdf5.Describe(blob.description().fingerprint, file)
+                 : format.read(file);
+}
+
 absl::StatusOr<ParsedFile> Catalog::Parse(const absl::StatusOr<BlobPointer>& blob,
                                           const Format& format) const {
   TS_RETURN_IF_ERROR(blob.status());
   TS_ASSIGN_OR_RETURN(
       ContentsPointer contents,
-      ParseOnce<Contents>(resources_.headers, CacheKeyOf((*blob)->description().path, format),
-                          **blob, format.read));
+      ParseOnce<Contents>(resources_.headers, KeyOf((*blob)->description().path, format), **blob,
+                          [&](const auto& file) { return Read(**blob, file, format); }));
   return ParsedFile{*blob, std::move(contents)};
 }
 
 void Catalog::Forget(const std::string& path, const Format& format) const {
-  resources_.headers.Erase(CacheKeyOf(path, format));
+  resources_.headers.Erase(KeyOf(path, format));
 }
 
 absl::StatusOr<std::optional<FoundTensor>> Catalog::OpenArray(
     const Folder& folder, std::vector<std::string>& visited) const {
-  static const Format kMetadata{.read = format::ReadZarrMetadata};
-  static const Format kAttributes{.read = format::ReadZarrAttributes};
   const auto parse = [&](const char* name,
                          const Format& format) -> absl::StatusOr<std::optional<ParsedFile>> {
     TS_ASSIGN_OR_RETURN(const auto file, folder.Open(name));
@@ -128,20 +169,46 @@ absl::StatusOr<std::optional<FoundTensor>> Catalog::OpenArray(
     visited.push_back(folder.path() + name);
     return Parse(file->blob, format);
   };
+  if (folder.IsBlindTo("zarr.json"))
+    folder.Anticipate(std::array<std::string, 4>{"zarr.json", ".zarray", ".zattrs", ".zgroup"});
+  absl::Status denial;  // Where files cannot be listed, that may be all that a missing one gives.
   for (const std::string name : {"zarr.json", ".zarray"}) {
-    TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> metadata, parse(name.c_str(), kMetadata));
+    const auto parsed = parse(name.c_str(), kZarrMetadata);
+    if (absl::IsPermissionDenied(parsed.status()) && folder.IsBlindTo(name)) {
+      denial.Update(parsed.status());
+      continue;
+    }
+    TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> metadata, parsed);
     if (!metadata) continue;
     if (metadata->contents->From().empty()) break;
     TS_ASSIGN_OR_RETURN(FoundTensor array, TensorOf(*metadata, metadata->contents->From().front()));
     array.chunk_files = folder.FilesOfArray(name, *metadata->blob);
     if (name == ".zarray") {
       TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> attributes,
-                          parse(".zattrs", kAttributes));
+                          parse(".zattrs", kZarrAttributes));
       if (attributes) array.stored.labels = attributes->contents->labels();
     }
     return array;
   }
+  TS_RETURN_IF_ERROR(denial);
   return std::nullopt;
+}
+
+absl::StatusOr<std::optional<format::Labels>> Catalog::OpenGroup(const Folder& folder) const {
+  if (const auto file = folder.Open("zarr.json").value_or(std::nullopt)) {
+    TS_ASSIGN_OR_RETURN(const BlobPointer blob, file->blob);
+    TS_ASSIGN_OR_RETURN(
+        const auto group,
+        ParseOnce<format::ZarrGroup>(resources_.headers, "group " + blob->description().path, *blob,
+                                     format::ReadZarrGroup));
+    return group->labels;
+  }
+  TS_ASSIGN_OR_RETURN(const auto mark, folder.Open(".zgroup"));
+  if (!mark) return std::nullopt;
+  TS_ASSIGN_OR_RETURN(const auto file, folder.Open(".zattrs"));
+  if (!file) return format::Labels();
+  TS_ASSIGN_OR_RETURN(const ParsedFile attributes, Parse(file->blob, kZarrAttributes));
+  return *attributes.contents->labels();
 }
 
 absl::StatusOr<std::unique_ptr<Folder>> Catalog::Enter(const Folder& folder, Alias::Kind alias,

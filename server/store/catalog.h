@@ -42,15 +42,22 @@ struct FoundTensor {
 // depends on, beside that of `folder`.
 class Catalog {
  public:
-  // All must outlive it.
-  Catalog(Mount& mount, const format::FormatTable& formats, SourceResources& resources)
-      : mount_(mount), formats_(formats), resources_(resources) {}
+  // The references must outlive it. All its names start with `prefix`, which is empty or ends in
+  // '/'.
+  Catalog(Mount& mount, const format::FormatTable& formats, SourceResources& resources,
+          std::string prefix = "")
+      : mount_(mount), formats_(formats), resources_(resources), prefix_(std::move(prefix)) {}
+
+  const std::string& prefix() const { return prefix_; }
 
   Mount& mount() const { return mount_; }
   const format::FormatTable& formats() const { return formats_; }
 
   // Returns the one tensor of that name.
   absl::StatusOr<FoundTensor> Find(std::string_view name) const;
+
+  // Returns the labels of the Zarr or HDF5 group, or of the file, that has this name.
+  absl::StatusOr<format::Labels> LabelsOfGroup(std::string name) const;
 
   // Parses the header once, however many callers ask, and keeps it in the cache.
   absl::StatusOr<ParsedFile> Parse(const absl::StatusOr<BlobPointer>& blob,
@@ -61,18 +68,25 @@ class Catalog {
   absl::StatusOr<std::optional<FoundTensor>> OpenArray(const Folder& folder,
                                                        std::vector<std::string>& visited) const;
 
+  // Returns no value unless the folder is a Zarr group.
+  absl::StatusOr<std::optional<format::Labels>> OpenGroup(const Folder& folder) const;
+
   // Returns what the alias of a file or folder in `folder` stands for, or null if that is missing.
   absl::StatusOr<std::unique_ptr<Folder>> Enter(const Folder& folder, Alias::Kind alias,
                                                 const std::string& file_name,
                                                 std::vector<std::string>& visited) const;
 
  private:
+  std::string KeyOf(const std::string& path, const format::Format& format) const;
+  absl::StatusOr<format::Contents> Read(const Blob& blob, const format::HeaderSource& file,
+                                        const format::Format& format) const;
   absl::StatusOr<std::unique_ptr<Folder>> EnterMainRevision(
       const Folder& repository, std::vector<std::string>& visited) const;
 
   Mount& mount_;
   const format::FormatTable& formats_;
   SourceResources& resources_;
+  const std::string prefix_;
 };
 
 // Returns what `entry` of `file`, which must name no shard, stands for.

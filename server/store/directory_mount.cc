@@ -79,30 +79,9 @@ class DirectoryMount::DirectoryFolder final : public Folder {
     return file;
   }
 
-  absl::StatusOr<std::shared_ptr<const FolderContents>> List(Purpose purpose) const override {
-    // Object stores that are mounted as file systems never update a directory's times.
-    constexpr absl::Duration kMaxAge = absl::Seconds(10);
-    TS_ASSIGN_OR_RETURN(const io::FileStatus status, directory_.file().Stat());
-    Snapshot now{io::FingerprintOf(status), mount_.ForeignFingerprint(directory_, status),
-                 absl::Now()};
-    const auto is_current = [&](const Snapshot& kept) {
-      return absl::AbsDuration(now.taken - kept.taken) < kMaxAge &&
-             (purpose == Purpose::kListing ? kept.fingerprint == now.fingerprint
-                                           : kept.foreign_fingerprint == now.foreign_fingerprint);
-    };
-    const auto scan = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Snapshot> {
-      const auto add = [&](const std::string& child, unsigned type) {
-        const bool may_be_either = type == DT_LNK || type == DT_UNKNOWN;
-        return now.contents.Add(mount_.formats_, path(), child, type != DT_DIR,
-                                type == DT_DIR || may_be_either, reserve);
-      };
-      TS_RETURN_IF_ERROR(directory_.Scan(add));
-      now.contents.Sort();
-      return std::move(now);
-    };
-    TS_ASSIGN_OR_RETURN(const auto snapshot,
-                        mount_.cache_.Get<Snapshot>("folder " + path(), is_current, scan));
-    return std::shared_ptr<const FolderContents>(snapshot, &snapshot->contents);
+  ContentsOrError List() const override { return Scan(/*needs_uploads=*/true); }
+  ContentsOrError ListAround(const std::string& /*stem*/) const override {
+    return Scan(/*needs_uploads=*/false);
   }
 
   std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
@@ -118,6 +97,33 @@ class DirectoryMount::DirectoryFolder final : public Folder {
     absl::Time taken;
     FolderContents contents;
   };
+
+  ContentsOrError Scan(bool needs_uploads) const {
+    // Object stores that are mounted as file systems never update a directory's times.
+    constexpr absl::Duration kMaxAge = absl::Seconds(10);
+    TS_ASSIGN_OR_RETURN(const io::FileStatus status, directory_.file().Stat());
+    Snapshot now{io::FingerprintOf(status), mount_.ForeignFingerprint(directory_, status),
+                 absl::Now()};
+    const auto is_current = [&](const Snapshot& kept) {
+      return absl::AbsDuration(now.taken - kept.taken) < kMaxAge &&
+             (needs_uploads ? kept.fingerprint == now.fingerprint
+                            : kept.foreign_fingerprint == now.foreign_fingerprint);
+    };
+    const auto scan = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Snapshot> {
+      const auto add = [&](const std::string& child, unsigned type) {
+        const bool may_be_either = type == DT_LNK || type == DT_UNKNOWN;
+        return now.contents.Add(mount_.formats_, path(), child, type != DT_DIR,
+                                type == DT_DIR || may_be_either, reserve);
+      };
+      TS_RETURN_IF_ERROR(directory_.Scan(add));
+      now.contents.Sort();
+      return std::move(now);
+    };
+    TS_ASSIGN_OR_RETURN(const auto snapshot,
+                        mount_.cache_.Get<Snapshot>(
+                            absl::StrFormat("%p folder %s", &mount_, path()), is_current, scan));
+    return std::shared_ptr<const FolderContents>(snapshot, &snapshot->contents);
+  }
 
   // Returns null for a directory.
   absl::StatusOr<BlobPointer> OpenBlob(const std::string& child, io::FileStatus status) const {

@@ -14,6 +14,8 @@ namespace {
 // A page ends early once it is about this large, which keeps its message far below 4 MiB.
 constexpr size_t kMaxPageBytes = size_t{1} << 20U;
 constexpr size_t kItemOverheadBytes = 512;  // This covers shape, version and framing.
+constexpr size_t kEntriesAhead = 128;
+constexpr int32_t kMaxPageSizeOfNames = 10'000;
 
 bool IsSkip(const absl::Status& problem) {
   return DetailsOf(problem).reason == ErrorReason::kUnsupportedFormat;
@@ -25,6 +27,8 @@ struct Sighting {
   int count = 0;                   // This many files have it.
   std::optional<TensorInfo> info;  // This is what the last of them says, if that was at hand.
   std::string second_rank_path;    // This is one of them that gives way to others.
+  bool is_folder = false;
+  bool is_doubtful = false;  // If so, its file has something against it.
 };
 
 // Gathers the first `limit` names that a query asks for. A token is the last name of its page.
@@ -41,11 +45,13 @@ class NameCollector {
   absl::StatusOr<Names> Collect(Skipped skipped) && {
     TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, catalog_.mount().Root());
     if (catalog_.OpenArray(*root, visited_).value_or(std::nullopt)) {
-      Add("./", {Error(ErrorReason::kInvalidName,
-                       "the data directory is itself a Zarr array, which has no name there; serve "
-                       "the folder above it")});
+      Add(catalog_.prefix() + "./",
+          {Error(ErrorReason::kInvalidName,
+                 "the data directory is itself a Zarr array, which has no name there; serve "
+                 "the folder above it")});
     } else {
-      TS_RETURN_IF_ERROR(VisitFolder({.folder = *root, .skipped = skipped}));
+      TS_RETURN_IF_ERROR(
+          VisitFolder({.folder = *root, .prefix = catalog_.prefix(), .skipped = skipped}));
     }
     return std::move(names_);
   }
@@ -80,12 +86,30 @@ class NameCollector {
            (names_.size() == limit_ && name > names_.rbegin()->first);
   }
 
+  // Returns the folder that stands for `name` in a shallow listing, or else nothing.
+  std::string FolderOf(const std::string& name) const {
+    if (!query_.shallow || !name.starts_with(query_.prefix)) return "";
+    return name.substr(0, name.find('/', query_.prefix.size()) + 1);
+  }
+
+  // One name in a folder shows that it is there, so the others need no visit.
+  bool IsInKnownFolder(const std::string& name) const {
+    const std::string folder = FolderOf(name);
+    if (folder.empty()) return false;
+    const auto known = names_.find(folder);
+    return folder <= query_.page_token || (known != names_.end() && known->second.is_folder);
+  }
+
   void Add(const std::string& name, Sighting sighting) {
+    if (const std::string folder = FolderOf(name); !folder.empty() && folder != name)
+      return Add(folder, {.is_folder = true});
     // One byte over the limit gets a name refused as well as any more would, and bounds the token.
     const std::string kept = name.substr(0, kMaxNameBytes + 1);
     if (kept <= query_.page_token || !kept.starts_with(query_.prefix)) return;
     const auto [known, is_new] = names_.try_emplace(kept);
     Sighting& all = known->second;
+    all.is_folder |= sighting.is_folder;
+    all.is_doubtful |= sighting.is_doubtful;
     // A tensor or a fault matters more than a skipped file that has the same name.
     if (is_new || (!IsSkip(sighting.problem) && (all.problem.ok() || IsSkip(all.problem))))
       all.problem = sighting.problem;
@@ -102,16 +126,21 @@ class NameCollector {
     for (const Level* above = level.parent; above != nullptr; above = above->parent) {
       if (above->id == level.id) return absl::OkStatus();  // Links have led in a circle.
     }
-    TS_ASSIGN_OR_RETURN(level.contents, level.folder.List(Folder::Purpose::kListing));
+    TS_ASSIGN_OR_RETURN(level.contents, level.folder.List());
 
     // A start of "a/b" lies within the entries labelled "a/".
     std::string_view start = StartWithin(level.prefix);
     if (const size_t slash = start.find('/'); slash != std::string_view::npos)
       start = start.substr(0, slash + 1);
-    for (const FolderEntry& entry : level.contents->From(start)) {
+    const std::span<const FolderEntry> entries = level.contents->From(start);
+    for (const FolderEntry& entry : entries) {
       const std::string name = level.prefix + entry.label;
-      if (IsPastPage(name)) break;
-      if (entry.label.starts_with('.') || (name < start_ && !start_.starts_with(name))) continue;
+      if (IsPastPage(name) || IsInKnownFolder(level.prefix)) break;
+      if (const size_t position = &entry - entries.data(); position % kEntriesAhead == 0)
+        AnticipateHeaders(level, entries.subspan(position));
+      if (entry.label.starts_with('.') || IsInKnownFolder(name) ||
+          (name < start_ && !start_.starts_with(name)))
+        continue;
       if (name.size() > kMaxNameBytes && entry.role != Role::kFile) {
         Add(name, {});
       } else if (const absl::Status problem = Visit(level, entry, name); !problem.ok()) {
@@ -120,6 +149,18 @@ class NameCollector {
       visited_.clear();
     }
     return absl::OkStatus();
+  }
+
+  void AnticipateHeaders(const Level& level, std::span<const FolderEntry> entries) const {
+    if (!level.has_files || !FolderOf(level.prefix).empty()) return;
+    std::vector<std::string> files;
+    for (const FolderEntry& entry : entries.first(std::min(entries.size(), kEntriesAhead))) {
+      if (entry.role == Role::kKeys || (entry.role == Role::kTensor && !query_.names_only)) {
+        if (IsPastPage(level.prefix + entry.label)) break;
+        files.push_back(entry.file_name);
+      }
+    }
+    level.folder.Anticipate(files);
   }
 
   absl::Status Visit(const Level& level, const FolderEntry& entry, const std::string& name) {
@@ -232,13 +273,16 @@ class NameCollector {
     const bool is_bare = entry.role == Role::kTensor;
     for (const format::Contents::Entry& item : contents.From(StartWithin(prefix))) {
       const std::string name = std::string(prefix).append(item.key().substr(0, kMaxNameBytes));
-      if (IsPastPage(name) || (is_bare && !item.key().empty())) break;
+      if (IsPastPage(name) || (is_bare && !item.key().empty()) || IsInKnownFolder(prefix)) break;
+      if (IsInKnownFolder(name)) continue;
       if (!is_bare && item.key().empty() && entry.format->naming == format::Naming::kEither)
         continue;
       Sighting sighting{.second_rank_path = SecondRankPath(level, entry)};
       if (!is_bare && contents.ShardOf(item) == nullptr) {
-        if (const auto tensor = TensorOf(*file, item); tensor.ok())
-          sighting.info = tensor->Describe(name);
+        const auto tensor = TensorOf(*file, item);
+        if (IsSkip(tensor.status()) && level.skipped == Skipped::kLeaveOut) continue;
+        if (tensor.ok()) sighting.info = tensor->Describe(name);
+        sighting.is_doubtful = !tensor.ok();
       }
       Add(name, std::move(sighting));
     }
@@ -303,46 +347,61 @@ absl::StatusOr<TensorInfo> Describe(const Catalog& catalog, const std::string& n
 }
 
 size_t BytesOfLabels(const TensorInfo& info) {
-  size_t bytes = info.attributes ? info.attributes->size() : 0;
+  size_t bytes = (info.attributes ? info.attributes->size() : 0) + info.attribute_types.size();
   for (const std::string& name : info.dimension_names) bytes += name.size();
+  return bytes;
+}
+
+// Returns about how much it has added to the listing's message.
+absl::StatusOr<size_t> AddToListing(const Catalog& catalog, const ListQuery& query, Skipped skipped,
+                                    const std::string& name, const Sighting& sighting,
+                                    Listing& listing) {
+  constexpr size_t kNameOverheadBytes = 4;
+  const bool is_plain =
+      query.names_only && sighting.problem.ok() && sighting.count == 1 && !sighting.is_doubtful;
+  if ((sighting.is_folder || is_plain) && CheckName(name).ok()) {
+    (sighting.is_folder ? listing.folders : listing.names).push_back(name);
+    return name.size() + kNameOverheadBytes;
+  }
+  std::vector<StoreProblem> hidden;
+  const absl::StatusOr<TensorInfo> found = Describe(catalog, name, sighting, hidden);
+  size_t bytes = name.size() + found.status().message().size() + kItemOverheadBytes;
+  if (skipped == Skipped::kInclude && !hidden.empty()) {
+    listing.problems.push_back(hidden.front());
+    bytes += name.size() + hidden.front().error.message().size();
+  }
+  const ErrorReason reason = DetailsOf(found.status()).reason;
+  // These are not the file's fault.
+  if (reason == ErrorReason::kOutOfResources || reason == ErrorReason::kOverloaded ||
+      absl::IsCancelled(found.status()))
+    return found.status();
+  if (found.ok() && query.names_only) {
+    listing.names.push_back(name);
+  } else if (found.ok()) {
+    listing.tensors.push_back(*found);
+    bytes += BytesOfLabels(*found);
+  } else if (reason != ErrorReason::kNotFound) {
+    listing.problems.push_back(
+        {CheckName(name).ok() ? name : Escape(name, kMaxNameBytes), found.status()});
+  }
   return bytes;
 }
 
 }  // namespace
 
 absl::StatusOr<Listing> ListPage(const Catalog& catalog, const ListQuery& query, Skipped skipped) {
-  if (query.page_size < 0) {
-    return Error(ErrorReason::kMalformedMessage, "the page size %d is negative", query.page_size);
-  }
-  const size_t page_size =
-      query.page_size == 0 ? kMaxPageSize : std::min(query.page_size, kMaxPageSize);
+  const int32_t most = query.names_only ? kMaxPageSizeOfNames : kMaxPageSize;
+  const size_t page_size = query.page_size == 0 ? most : std::min(query.page_size, most);
   // One more than fits shows whether there is a next page.
   TS_ASSIGN_OR_RETURN(const NameCollector::Names names,
                       NameCollector(catalog, query, page_size + 1).Collect(skipped));
-
   Listing listing;
   size_t count = 0;
   size_t bytes = 0;
   for (const auto& [name, sighting] : names) {
-    std::vector<StoreProblem> hidden;
-    const absl::StatusOr<TensorInfo> found = Describe(catalog, name, sighting, hidden);
-    if (skipped == Skipped::kInclude && !hidden.empty()) {
-      listing.problems.push_back(hidden.front());
-      bytes += name.size() + hidden.front().error.message().size();
-    }
-    const ErrorReason reason = DetailsOf(found.status()).reason;
-    // These are not the file's fault.
-    if (reason == ErrorReason::kOutOfResources || reason == ErrorReason::kOverloaded)
-      return found.status();
-    if (found.ok()) {
-      listing.tensors.push_back(*found);
-      bytes += BytesOfLabels(*found);
-    } else if (reason != ErrorReason::kNotFound) {
-      listing.problems.push_back(
-          {CheckName(name).ok() ? name : Escape(name, kMaxNameBytes), found.status()});
-    }
-    bytes += name.size() + found.status().message().size() + kItemOverheadBytes;
-    if (++count == page_size || bytes >= kMaxPageBytes) {
+    TS_ASSIGN_OR_RETURN(const size_t added,
+                        AddToListing(catalog, query, skipped, name, sighting, listing));
+    if (++count == page_size || (bytes += added) >= kMaxPageBytes) {
       if (count < names.size()) listing.next_page_token = name;
       break;
     }

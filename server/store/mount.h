@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -63,9 +64,6 @@ class Folder {
     absl::StatusOr<BlobPointer> blob;  // An error here is the file's own.
   };
 
-  // A look-up finds uploads by their usual names, so it can do with contents that lack the latest.
-  enum class Purpose : uint8_t { kListing, kLookUp };
-
   virtual ~Folder() = default;
 
   // It leads here from the mount's root, and is empty or ends in '/'.
@@ -78,7 +76,18 @@ class Folder {
   // Returns no value if `child` is missing or a folder, and fails if there is no telling.
   virtual absl::StatusOr<std::optional<File>> Open(const std::string& child) const = 0;
 
-  virtual absl::StatusOr<std::shared_ptr<const FolderContents>> List(Purpose purpose) const = 0;
+  using ContentsOrError = absl::StatusOr<std::shared_ptr<const FolderContents>>;
+  virtual ContentsOrError List() const = 0;
+
+  // Returns at least the entries that are labelled `stem`, with a '/' or an extension or without.
+  // It may lack the latest uploads, which a look-up finds by their usual names.
+  virtual ContentsOrError ListAround(const std::string& /*stem*/) const { return List(); }
+
+  // If so, Enter cannot tell whether a folder exists, and each Open of `stem` may be a round trip.
+  virtual bool IsBlindTo(const std::string& /*stem*/) const { return false; }
+
+  // Says that these are about to be opened, and their headers read. It may wait for all at once.
+  virtual void Anticipate(std::span<const std::string> /*children*/) const {}
 
   // Returns the files below it, for as long as `metadata`, which Open has given for `name`, stays.
   virtual std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
@@ -89,6 +98,11 @@ class Folder {
 
   // Does what Open does, for a plain path of any number of parts.
   absl::StatusOr<std::optional<File>> OpenBelow(const std::string& path) const;
+
+  // Does the same for a file that another one needs, such as a shard.
+  virtual absl::StatusOr<std::optional<File>> OpenCompanion(const std::string& path) const {
+    return OpenBelow(path);
+  }
 };
 
 // It is thread-safe, and must outlive its folders.

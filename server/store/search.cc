@@ -25,7 +25,7 @@ class Searcher {
       : catalog_(catalog), formats_(catalog.formats()), reach_(reach) {}
 
   SearchResult Search(std::string_view name) && {
-    Descend(catalog_.mount().Root(), name, std::nullopt);
+    Descend(catalog_.mount().Root(), name.substr(catalog_.prefix().size()), std::nullopt);
     if (result_.claims.empty()) result_.claims = std::move(second_claims_);
     result_.is_stale = result_.claims.empty() && !stale_claims_.empty();
     if (result_.is_stale) result_.claims = std::move(stale_claims_);
@@ -42,6 +42,7 @@ class Searcher {
     const Folder& folder = **entered;
     result_.visited.push_back(folder.path());
     if (!rest) return ClaimArray(folder);
+    if (rest->empty()) return NoteGroup(folder);
     const auto after = [&](size_t bytes) {
       return bytes < rest->size() ? std::optional(rest->substr(bytes + 1)) : std::nullopt;
     };
@@ -49,22 +50,50 @@ class Searcher {
     if (!IsPlainPath(stem)) return;
     const Place place{folder, stem, after(stem.size())};
     const bool is_in_zarr = within && within != Alias::Kind::kHubRepository;
+    // Where every guess costs a round trip, it takes the first claim that it meets on its way down.
+    const bool is_blind = folder.IsBlindTo(stem);
+    const bool is_narrow = reach_ == Reach::kFirstRank && !is_blind;
+    const auto is_settled = [&] { return is_blind && HasFound(); };
     // A folder may allow look-ups and no listing. The probes have then had the last word.
     const auto listed = reach_ == Reach::kAnySpelling && !is_in_zarr
-                            ? folder.List(Folder::Purpose::kLookUp).value_or(nullptr)
+                            ? folder.ListAround(stem).value_or(nullptr)
                             : nullptr;
-    if (!is_in_zarr && (listed != nullptr || reach_ != Reach::kAnySpelling))
-      SearchFiles(place, listed.get());
-    if (place.key || reach_ != Reach::kFirstRank) Descend(folder.Enter(stem), place.key, within);
-    if (is_in_zarr || reach_ == Reach::kFirstRank) return;
+    if (!is_in_zarr && (listed != nullptr || reach_ != Reach::kAnySpelling)) {
+      if (is_blind) folder.Anticipate(AllNamesFor(place));
+      SearchFiles(place, listed.get(), is_narrow);
+    }
+    if (is_settled()) return;
+    if (place.key || !is_narrow) Descend(folder.Enter(stem), place.key, within);
+    if (is_in_zarr || is_narrow) return;
     for (const Alias& alias : AliasesFor(*rest, stem, listed.get())) {
-      if (alias.kind == within) continue;
+      if (is_settled()) return;
+      if (alias.kind == within || (is_blind && alias.kind == Alias::Kind::kHubRepository)) continue;
       const auto child = catalog_.Enter(folder, alias.kind, alias.file_name, result_.visited);
       if (listed != nullptr && alias.kind == Alias::Kind::kZarrFolder && child.ok() &&
           *child != nullptr)
         result_.skipped.Update(CheckZarrMetadata(**child));
       Descend(child, after(alias.label.size()), alias.kind);
     }
+  }
+
+  bool HasFound() const {
+    return !result_.claims.empty() || !second_claims_.empty() || result_.group;
+  }
+
+  std::vector<std::string> AllNamesFor(const Place& place) const {
+    std::vector<std::string> names;
+    for (const Format& format : formats_.rows()) {
+      if (!format.CanName(place.key.has_value())) continue;
+      for (std::string& name : formats_.FileNamesFor(place.folder.path(), place.stem, format))
+        names.push_back(std::move(name));
+    }
+    return names;
+  }
+
+  void NoteGroup(const Folder& folder) {
+    const auto group = catalog_.OpenGroup(folder);
+    if (!group.ok()) return NoteObstacle(group.status());
+    if (*group && !result_.group) result_.group = *group;
   }
 
   static std::vector<Alias> AliasesFor(std::string_view rest, const std::string& stem,
@@ -94,13 +123,13 @@ class Searcher {
       result_.hint = Quote(folder.path()) + " is a Zarr group, whose arrays have longer names";
   }
 
-  void SearchFiles(const Place& place, const FolderContents* listed) {
+  void SearchFiles(const Place& place, const FolderContents* listed, bool is_narrow) {
     const Folder& folder = place.folder;
     deciding_index_ = nullptr;
     if (listed != nullptr) NoteForeignFile(place, *listed);
     for (const Format& format : formats_.rows()) {
       if (!format.CanName(place.key.has_value()) ||
-          (reach_ == Reach::kFirstRank && format.rank != format::Rank::kFirst))
+          (is_narrow && format.rank != format::Rank::kFirst))
         continue;
       std::optional<FileId> previous;
       for (const std::string& name :
@@ -130,12 +159,18 @@ class Searcher {
     const bool is_bare_key = format.naming == format::Naming::kEither && place.key == "";
     const Contents::Entry* entry = is_bare_key ? nullptr : contents.Find(place.key.value_or(""));
     if (entry == nullptr) {
+      if (place.key && (place.key->empty() || place.key->ends_with('/'))) {
+        const format::Labels* group =
+            contents.LabelsOfGroup(place.key->substr(0, place.key->rfind('/')));
+        if (group != nullptr && !result_.group) result_.group = *group;
+      }
       if (contents.From().empty()) return;
       const std::string_view first = contents.From().front().key();
       const bool has_slash = format.naming != format::Naming::kEither || !first.empty();
       result_.hint = absl::StrFormat(
           "%s has names such as %s", Quote(path),
-          Quote((place.folder.path() + place.stem + (has_slash ? "/" : "")).append(first)));
+          Quote((catalog_.prefix() + place.folder.path() + place.stem + (has_slash ? "/" : ""))
+                    .append(first)));
     } else if (const std::string* shard = contents.ShardOf(*entry)) {
       deciding_index_ = file.contents;
       ClaimThroughIndex(place, path, *shard, format);
@@ -152,7 +187,7 @@ class Searcher {
       return Error(ErrorReason::kDamagedFile, "%s puts key %s in the shard %s, which %s",
                    Quote(index_path), Quote(*place.key), Quote(shard), problem);
     };
-    const auto file = IsPlainPath(shard) ? place.folder.OpenBelow(shard)
+    const auto file = IsPlainPath(shard) ? place.folder.OpenCompanion(shard)
                                          : damaged("is not within the index's directory");
     if (file.ok() && !*file) return stale_claims_.push_back({index_path, damaged("is missing")});
     result_.visited.push_back(place.folder.path() + shard);
@@ -174,7 +209,7 @@ class Searcher {
     const std::string claim =
         absl::StrFormat("%s describes %s in %s", Quote(tensor->file.blob->description().path),
                         tensor->stored.layout.spec.ToString(), Quote(path));
-    TS_ASSIGN_OR_RETURN(const auto file, place.folder.Open(name));
+    TS_ASSIGN_OR_RETURN(const auto file, place.folder.OpenCompanion(name));
     if (!file) return Error(ErrorReason::kDamagedFile, "%s, which is missing", claim);
     TS_ASSIGN_OR_RETURN(tensor->file.blob, file->blob);
     const int64_t bytes = tensor->file.blob->description().size;

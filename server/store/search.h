@@ -22,6 +22,7 @@ struct SearchResult {
   absl::Status obstacle;  // It says why some place that might hold the name could not be searched.
   std::string hint;       // It names a file that would hold the name, if it had the key.
   absl::Status skipped;   // It says why a file that seems to be meant is not served.
+  std::optional<format::Labels> group;  // A name that ends in '/' may be a group's.
 };
 
 enum class Reach : uint8_t {
@@ -30,7 +31,7 @@ enum class Reach : uint8_t {
   kAnySpelling,  // It lists each folder on the way.
 };
 
-// Finds the claims to `name`, which has passed CheckName. This may block.
+// Finds the claims to `name`, which has the catalog's prefix. This may block.
 SearchResult Search(const Catalog& catalog, std::string_view name, Reach reach);
 
 }  // namespace tensorslice::server

@@ -1,115 +1,189 @@
 #include "server/store.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
+#include <map>
 #include <utility>
 
-#include "absl/time/clock.h"
 #include "listing.h"
-#include "recent_names.h"
-#include "tensorslice/error.h"
-#include "tensorslice/internal/status_macros.h"
-#include "uploads.h"
+#include "names.h"
+#include "origin.h"
 
 namespace tensorslice::server {
 namespace {
 
-absl::Status ReadOnlyError() {
-  return Error(ErrorReason::kReadOnly,
-               "the store is read-only; start the server with --writable to upload and delete");
+constexpr absl::Duration kExtraPatienceWithHelpers = absl::Seconds(57);
+
+// As a page token, it follows all names that start with `prefix`.
+std::string TokenAfter(const std::string& prefix) { return prefix + '\xff'; }
+
+void DropFrom(const std::string& first, Listing& page) {
+  std::erase_if(page.tensors, [&](const TensorInfo& info) { return info.name >= first; });
+  std::erase_if(page.problems, [&](const StoreProblem& problem) { return problem.name >= first; });
+  for (auto* names : {&page.folders, &page.names})
+    std::erase_if(*names, [&](const std::string& name) { return name >= first; });
 }
 
-class DirectoryStore final : public Store {
+bool IsEmpty(const Listing& page) {
+  return page.tensors.empty() && page.problems.empty() && page.folders.empty() &&
+         page.names.empty();
+}
+
+// A token is sent to whichever host the operator names, so that must be one.
+absl::Status CheckOneHost(const StoreOptions& options) {
+  std::vector<std::string> places = {options.directory};
+  for (const NamedMount& mount : options.mounts) places.push_back(mount.where);
+  std::string host;
+  for (const std::string& place : places) {
+    if (!remote::Location::IsUrl(place)) continue;
+    TS_ASSIGN_OR_RETURN(const remote::Location location, remote::Location::Parse(place));
+    if (!location.bucket.empty()) continue;
+    if (!host.empty() && host != location.shown_origin) {
+      return Error(ErrorReason::kInvalidName, "--url-token-file would go to both %s and %s",
+                   Quote(host), Quote(location.shown_origin));
+    }
+    host = location.shown_origin;
+  }
+  return absl::OkStatus();
+}
+
+// A named mount hides whatever the root has under its name.
+class MountedStore final : public Store {
  public:
-  DirectoryStore(std::filesystem::path root, const StoreOptions& options,
-                 const std::shared_ptr<Admission>& admission)
-      : resources_(admission, options.cache_bytes.value_or(admission->limits().memory_bytes / 4),
-                   options.threads),
-        formats_(options.declared_formats),
-        recent_names_(root),
-        tree_(std::move(root), options.follow_outside_links),
-        mount_(tree_, formats_, resources_.headers, options) {
-    if (options.writable) uploads_.emplace(tree_, mount_, catalog_, options.quota_bytes);
+  MountedStore(StoreOptions options, const std::shared_ptr<Admission>& admission)
+      : options_(std::move(options)),
+        resources_(admission, options_.cache_bytes.value_or(admission->limits().memory_bytes / 4),
+                   options_.threads),
+        formats_(options_.declared_formats) {}
+
+  absl::Status Mount() {
+    if (!options_.remote.token_file.empty()) TS_RETURN_IF_ERROR(CheckOneHost(options_));
+    const Origin::Context context{options_, formats_, resources_};
+    TS_ASSIGN_OR_RETURN(root_, Origin::Make(options_.directory, "", options_.writable, context));
+    bool wants_folder = options_.writable && !root_->takes_uploads();
+    for (const auto& [name, where] : options_.mounts) {
+      if (!CheckUploadName(name).ok() || name.find('/') != std::string::npos ||
+          mounts_.contains(name + '/')) {
+        return Error(ErrorReason::kInvalidName,
+                     "%s cannot be a mount's name: that is one plain part of a path, used once",
+                     Quote(name));
+      }
+      absl::StatusOr<std::unique_ptr<Origin>> origin =
+          Origin::Make(where, name + '/', wants_folder, context);
+      if (!origin.ok()) return WithContext(origin.status(), "the mount " + Quote(name));
+      wants_folder &= !(*origin)->takes_uploads();
+      mounts_[name + '/'] = *std::move(origin);
+    }
+    if (!wants_folder) return absl::OkStatus();
+    return Error(ErrorReason::kReadOnly,
+                 "--writable needs a folder, as --data or as --mount NAME=DIR");
   }
 
-  absl::Status Prepare(const std::string& path) {
-    // Opening it takes no permission, but a directory that cannot be entered would serve nothing.
-    TS_ASSIGN_OR_RETURN(const Directory directory, tree_.Root());
-    if (faccessat(directory.descriptor(), ".", X_OK, AT_EACCESS) != 0)
-      return io::ErrnoError(errno, "open the data directory", path);
-    is_local_ = directory.file().Volume() == io::VolumeKind::kLocal;
-    // A server on a full disk can still read, so it starts.
-    const absl::Status prepared = uploads_ ? uploads_->Prepare() : absl::OkStatus();
-    if (absl::IsResourceExhausted(prepared)) return absl::OkStatus();
-    return WithContext(prepared, "--writable needs a data directory that it can write to");
+  Work WorkToOpen(std::string_view name) const override { return OriginOf(name).work(); }
+
+  Work WorkToList(std::string_view prefix) const override {
+    Work work = WorkToOpen(prefix);
+    for (const auto& [start, origin] : mounts_) {
+      if (start.starts_with(prefix)) work = std::max(work, origin->work());
+    }
+    return work;
   }
 
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
-    const absl::Time start = absl::Now();
-    TS_ASSIGN_OR_RETURN(const FoundTensor found, catalog_.Find(tensor.name));
+    TS_ASSIGN_OR_RETURN(const FoundTensor found, OriginOf(tensor.name).Find(tensor.name));
     TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
-    if (is_local_) recent_names_.Remember(tensor.name, found, start);
     return MakeSource(found.ToHolding(), resources_);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor) override {
-    std::optional<Holding> found = recent_names_.Find(tensor.name);
+    std::optional<Holding> found = OriginOf(tensor.name).FindIfBrief(tensor.name);
     if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
     return MakeSource(*std::move(found), resources_).value_or(nullptr);
   }
 
   void CloseFilesUnusedSince(absl::Time time) override {
-    mount_.CloseFilesUnusedSince(time);
-    recent_names_.ForgetUnusedSince(time);
+    root_->CloseFilesUnusedSince(time);
+    for (const auto& [prefix, origin] : mounts_) origin->CloseFilesUnusedSince(time);
+    resources_.hdf5.EndHelpersUnusedSince(time - kExtraPatienceWithHelpers);
   }
 
   absl::StatusOr<TensorInfo> Info(std::string_view name, Attributes attributes) override {
-    TS_ASSIGN_OR_RETURN(const FoundTensor tensor, catalog_.Find(name));
+    TS_ASSIGN_OR_RETURN(const FoundTensor tensor, OriginOf(name).catalog().Find(name));
     TensorInfo info = tensor.Describe(name, attributes);
     if (info.attributes || attributes == Attributes::kSmall) return info;
     return Error(ErrorReason::kLimitExceeded, "the attributes of %s pass the limit of %s",
                  Quote(name), FormatBytes(kMaxAttributeBytes));
   }
 
-  const ChunkCounts& chunk_counts() const override { return resources_.counts; }
+  absl::StatusOr<format::Labels> LabelsOfGroup(const std::string& name) override {
+    return OriginOf(name + '/').catalog().LabelsOfGroup(name);
+  }
 
+  const ChunkCounts& chunk_counts() const override { return resources_.counts; }
+  const RemoteCounts& remote_counts() const override { return resources_.remote_counts; }
+
+  // A page comes from one origin, so it may end early.
   absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) override {
-    return ListPage(catalog_, query, skipped);
+    if (query.page_size < 0)
+      return Error(ErrorReason::kMalformedMessage, "the page size %d is negative", query.page_size);
+    if (const Origin& within = OriginOf(query.prefix); &within != root_.get())
+      return query.page_token < TokenAfter(within.catalog().prefix())
+                 ? ListPage(within.catalog(), query, skipped)
+                 : Listing();
+    const auto next = std::ranges::find_if(mounts_, [&](const auto& mount) {
+      return mount.first.starts_with(query.prefix) && query.page_token < TokenAfter(mount.first);
+    });
+    if (next == mounts_.end()) return ListPage(root_->catalog(), query, skipped);
+    const std::string& start = next->first;
+    if (query.page_token < start) {
+      TS_ASSIGN_OR_RETURN(Listing page, ListPage(root_->catalog(), query, skipped));
+      DropFrom(start, page);
+      if (page.next_page_token.empty() || page.next_page_token > start)
+        page.next_page_token = start;
+      if (!IsEmpty(page) || page.next_page_token < start) return page;
+    }
+    return ListMount(*next->second, query, skipped);
   }
 
   absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,
                                                       const UploadOptions& options) override {
-    return uploads_ ? uploads_->Begin(name, spec, options) : ReadOnlyError();
+    return OriginOf(name).BeginUpload(name, spec, options);
   }
 
   absl::Status Delete(std::string_view name, std::string_view if_version) override {
-    return uploads_ ? uploads_->Delete(name, if_version) : ReadOnlyError();
+    return OriginOf(name).Delete(name, if_version);
   }
 
  private:
+  Origin& OriginOf(std::string_view name) const {
+    const auto found = mounts_.find(name.substr(0, name.find('/') + 1));
+    return found != mounts_.end() ? *found->second : *root_;
+  }
+
+  // Lists a mount as a part of more, so one that cannot be listed hides nothing else.
+  static absl::StatusOr<Listing> ListMount(const Origin& origin, const ListQuery& query,
+                                           Skipped skipped) {
+    const std::string& start = origin.catalog().prefix();
+    absl::StatusOr<Listing> page =
+        query.shallow ? Listing{.folders = {start}} : ListPage(origin.catalog(), query, skipped);
+    if (absl::IsResourceExhausted(page.status()) || absl::IsCancelled(page.status())) return page;
+    if (!page.ok()) page = Listing{.problems = {{start, page.status()}}};
+    if (page->next_page_token.empty()) page->next_page_token = TokenAfter(start);
+    return page;
+  }
+
+  const StoreOptions options_;
   SourceResources resources_;
   const format::FormatTable formats_;
-  RecentNames recent_names_;
-  DirectoryTree tree_;
-  DirectoryMount mount_;
-  Catalog catalog_{mount_, formats_, resources_};
-  std::optional<Uploads> uploads_;
-  bool is_local_ = false;
+  std::unique_ptr<Origin> root_;
+  std::map<std::string, std::unique_ptr<Origin>, std::less<>> mounts_;  // A key is their prefix.
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
                                                    const std::shared_ptr<Admission>& admission) {
-  std::error_code error;
-  std::filesystem::path root = std::filesystem::absolute(options.directory, error);
-  if (error)
-    return io::ErrnoError(error.value(), "open the data directory", options.directory.native());
-  auto store = std::make_unique<DirectoryStore>(std::move(root), options, admission);
-  TS_RETURN_IF_ERROR(store->Prepare(options.directory));
+  auto store = std::make_unique<MountedStore>(options, admission);
+  TS_RETURN_IF_ERROR(store->Mount());
   return store;
 }
 

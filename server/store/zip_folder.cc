@@ -57,6 +57,7 @@ class ZipFiles final : public BlobFinder {
   absl::Status Verify() const override { return archive_->Verify(); }
   const void* open_file() const override { return archive_->open_file(); }
   bool is_local() const override { return false; }
+  bool is_far() const override { return archive_->is_far(); }
   bool can_change() const override { return false; }
 
  private:
@@ -87,7 +88,7 @@ class ZipFolder final : public Folder {
   }
 
   // Only folders can be arrays or lead to them. The memory is less than that of their members.
-  absl::StatusOr<std::shared_ptr<const FolderContents>> List(Purpose /*purpose*/) const override {
+  ContentsOrError List() const override {
     auto contents = std::make_shared<FolderContents>();
     for (std::string_view next = files_.FirstFrom("\1"); !next.empty();) {
       const std::string name(next.substr(0, next.find('/')));
@@ -150,6 +151,7 @@ absl::StatusOr<std::unique_ptr<Folder>> OpenZippedStore(const Folder::File& arch
       ParseOnce<Members>(resources.headers, "zip " + blob->description().path, *blob, read);
   // Nothing says that a plain .zip was meant to be served, so its faults are no fault of the store.
   if (!store.ok() && !absl::EndsWithIgnoreCase(blob->description().path, ".zarr.zip") &&
+      !IsPassing(store.status()) && !absl::IsCancelled(store.status()) &&
       DetailsOf(store.status()).reason != ErrorReason::kOverloaded)
     return MakeError(ErrorReason::kUnsupportedFormat, std::string(store.status().message()));
   TS_RETURN_IF_ERROR(store.status());

@@ -7,6 +7,7 @@ import tempfile
 from contextlib import ExitStack
 
 import pytest
+import waiting
 
 pytest.register_assert_rewrite("command", "replicas", "tools")
 
@@ -48,7 +49,7 @@ def publish(tmp_path):
     hosts.touch()
     flags = ["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--local=/#/"]
     flags += ["--bind-interfaces", f"--listen-address={DOCKER_DNS}", f"--addn-hosts={hosts}"]
-    with tools.service(["dnsmasq", *flags], port=(DOCKER_DNS, 53)) as dns:
+    with waiting.service(["dnsmasq", *flags], port=(DOCKER_DNS, 53)) as dns:
 
         def resolved():
             try:

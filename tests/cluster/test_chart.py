@@ -8,6 +8,7 @@ import numpy as np
 import programs
 import pytest
 import tools
+import waiting
 from certificates import Authority
 from command import assert_fails
 from replicas import download, fetch, run
@@ -103,15 +104,15 @@ def control_plane(tmp_path_factory):
         kubectl("config", "use-context", "test")
 
         stack.enter_context(
-            tools.service(["etcd", f"--data-dir={folder}/etcd"], ("127.0.0.1", 2379))
+            waiting.service(["etcd", f"--data-dir={folder}/etcd"], ("127.0.0.1", 2379))
         )
         api = ["kube-apiserver", *(f"--{flag}={value}" for flag, value in api_flags.items())]
-        stack.enter_context(tools.service(api, ("127.0.0.1", 6443)))
+        stack.enter_context(waiting.service(api, ("127.0.0.1", 6443)))
         ready = ["kubectl", "get", "--raw=/readyz"]
         eventually(lambda: tools.attempt(*ready).returncode == 0, seconds=180)
         manager = ["kube-controller-manager", f"--kubeconfig={folder}/config", "--secure-port=0"]
         manager += ["--leader-elect=false", "--controllers=deployment,replicaset,serviceaccount"]
-        stack.enter_context(tools.service(manager))
+        stack.enter_context(waiting.service(manager))
         kubectl("create", "-f", "-", input=SERVICE_MONITORS)
         kubectl("wait", "--for=condition=Established", "crd", "--all")
         yield

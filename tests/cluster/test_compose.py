@@ -11,6 +11,7 @@ import pytest
 import replicas
 import stock
 import tools
+import waiting
 from command import assert_fails
 from replicas import Replica, assert_unharmed, download, run, running, under_load
 from watched import eventually
@@ -62,7 +63,7 @@ def nginx(three, data, tmp_path):
     line = ["unshare", f"--map-user={user}", f"--map-group={group}"]
     line += [paths.get(word, word) for word in service["entrypoint"]]
     port = service["ports"][0]["target"]
-    with tools.service(line, port=("127.0.0.1", port)):
+    with waiting.service(line, port=("127.0.0.1", port)):
         address = f"127.0.0.1:{port}"
         health = ["tensorslice", "--server", address, "health"]
         eventually(lambda: programs.run(*health).returncode == 0)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import programs
 import tools
+import waiting
 from replicas import fetch, running, under_load
 from watched import eventually
 
@@ -58,7 +59,7 @@ def test_every_query_has_data_and_a_dead_replica_is_noticed(three, tmp_path):
         "--web.listen-address={}:{}".format(*PROMETHEUS),
     ]
     assert programs.run("tensorslice", "--server", three[0].address, "info", "x").returncode == 1
-    with tools.service(line, port=PROMETHEUS):
+    with waiting.service(line, port=PROMETHEUS):
         eventually(lambda: tools.answers("http://{}:{}/-/ready".format(*PROMETHEUS)))
         eventually(lambda: values('up{job="tensorslice"}') == [1, 1, 1])
         with running("tensorslice:50051", "load", "--failover", "--rate=20", "--duration=10m"):

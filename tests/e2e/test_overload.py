@@ -29,6 +29,8 @@ def fill_memory(server, count=30):
     """Stalls streams until some must queue. They last as long as the returned list."""
     client = server.client(FIXED_WINDOW)
     streams = [client.open_stream([], ENDLESS) for _ in range(count)]
+    eventually(lambda: server.metric("tensorslice_live_calls") == count)
+    eventually(lambda: server.metric("tensorslice_reserved_memory_bytes") > 48 * MIB)
     eventually(lambda: server.metric("tensorslice_queued_calls") > 0)
     return streams
 

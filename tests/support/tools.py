@@ -2,13 +2,10 @@
 
 import json
 import os
-import socket
 import subprocess
-from contextlib import contextmanager
 
 from programs import ROOT
 from replicas import fetch
-from watched import eventually
 
 DEPLOY = ROOT / "deploy"
 COMPOSE = ["docker-compose", "--file", DEPLOY / "compose/compose.yaml"]
@@ -25,28 +22,6 @@ def output(*line, **options):
     done = attempt(*line, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@contextmanager
-def service(line, port=None):
-    """A program in the background. Enters once it listens on `port`, a host and a number."""
-    with subprocess.Popen(list(map(str, line))) as process:
-
-        def listening():
-            assert process.poll() is None, f"{line} exited"
-            with socket.socket() as probe:
-                return probe.connect_ex(port) == 0
-
-        try:
-            if port:
-                eventually(listening, seconds=120)
-            yield process
-        finally:
-            process.terminate()
-            try:
-                process.wait(5)
-            except subprocess.TimeoutExpired:
-                process.kill()
 
 
 def answers(url):

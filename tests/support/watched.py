@@ -2,7 +2,6 @@
 
 import os
 import socket
-import time
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -12,6 +11,7 @@ import programs
 import stock
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
+from waiting import eventually
 
 # scripts/stress sets it.
 LONG = bool(os.environ.get("TENSORSLICE_TEST_LONG"))
@@ -32,15 +32,6 @@ GAUGES = [
     "tensorslice_shared_memory_bytes",
     "process_open_fds",
 ]
-
-
-def eventually(condition, seconds=60):
-    """Waits for `condition` to return something true, and returns that."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
-    return result
 
 
 def health_of(channel, **options):

@@ -5,7 +5,9 @@ scan = client["scans/a"]      # Pins the version, and fetches no data.
 patch = scan[10:74, ::2, -1]  # A numpy.ndarray.
 """
 
+import importlib
 import pkgutil
+from types import ModuleType
 
 from ._async_client import AsyncClient, AsyncRemoteTensor, connect_async
 from ._client import Client, RemoteTensor, connect
@@ -21,8 +23,12 @@ from ._errors import (
     UnavailableError,
     VersionError,
 )
+from ._folder import Folder
 from ._operations import ArmSlice, Index, OnnxSlice, Operation, Range, Source, StridedSlice
 from ._options import CallOptions, ClientOptions, Tls
+from ._private import open as open  # Not in __all__, where it would hide the built-in one.
+from ._progress import ProgressBar
+from ._safe_open import safe_open
 from ._types import float4_e2m1fn_x2, unpack_float4
 from ._values import Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo, TensorSpec
 from ._view import View
@@ -44,6 +50,7 @@ __all__ = [
     "ClosedError",
     "DeadlineError",
     "Error",
+    "Folder",
     "Index",
     "InvalidArgumentError",
     "InvalidIndexError",
@@ -53,6 +60,7 @@ __all__ = [
     "Operation",
     "PermissionDeniedError",
     "Progress",
+    "ProgressBar",
     "Range",
     "RemoteTensor",
     "ServerInfo",
@@ -68,5 +76,13 @@ __all__ = [
     "connect",
     "connect_async",
     "float4_e2m1fn_x2",
+    "safe_open",
     "unpack_float4",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """PyTorch is imported only when tensorslice.torch is first used."""
+    if name == "torch":
+        return importlib.import_module(f"{__name__}.torch")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,11 +19,12 @@ from ._conversation import Conversation, Style
 from ._errors import Error
 from ._fetch import Fetch
 from ._index import as_numpy_returns, not_text
-from ._labels import Labelled
+from ._labels import Labelled, Labels
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
 from ._route import Route, Settings
+from ._status import status_of
 from ._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
 from ._view import View, Viewable
 
@@ -224,7 +225,7 @@ class AsyncClient:
                             yield chunk
                 return
             except grpc.RpcError as failure:
-                pause = call.pause_after(failure)
+                pause = call.pause_after(status_of(failure))
             except asyncio.CancelledError:  # Also how an attempt ends that close() cancels.
                 if (task := asyncio.current_task()) and not task.cancelling():
                     self._route.check_open()
@@ -303,7 +304,7 @@ class AsyncRemoteTensor(Labelled, Viewable):
             vars(self)["_labels"] = (await self._client._finish(question, options)).labels
         return self.attrs
 
-    def _fetch_attributes(self) -> str:
+    def _fetch_labels(self) -> Labels:
         raise TypeError(f"the attributes of {self.name!r} are large: await its load_attrs()")
 
     def _as_view(self) -> View:

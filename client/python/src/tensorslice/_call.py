@@ -14,7 +14,7 @@ from ._conversation import Conversation, Style
 from ._errors import DeadlineError, Error, InvalidArgumentError, UnavailableError, make_error
 from ._options import CallOptions
 from ._route import Route, header_value
-from ._status import LocalFailure, Status, status_of
+from ._status import LocalFailure, Status
 from ._values import Array, Chunk, Progress
 from ._wire import field, v1
 
@@ -25,6 +25,7 @@ PROOF_BYTES = 8 << 20  # gRPC takes a message or two even if it cannot connect, 
 _FIELDS_BY_FEATURE = {
     "views": re.compile(r"unknown field (8 in \S+Operation|6 in \S+IndexTerm|2 in \S+Index);"),
     "labels": re.compile(r"unknown field [67] in \S+UploadHeader;"),
+    "folders": re.compile(r"unknown field ([67] in \S+ListTensors|3 in \S+GetTensorInfo)Request;"),
 }
 
 # Leaves the user's seeded sequence alone, and differs after a fork.
@@ -140,12 +141,11 @@ class Call:
         if self._on_progress:
             self._on_progress(self._conversation.progress())
 
-    def pause_after(self, failure: grpc.RpcError) -> float:
+    def pause_after(self, status: Status) -> float:
         """The seconds to wait before the next attempt. Raises if there should be none."""
         if self._sending_failed:
             raise self._sending_failed from None
         self._route.check_open()
-        status = status_of(failure)
         if self._conversation.adapt_to(status.reason):
             return 0
         self._route.reached |= bool(status.reason) or self._conversation.sent > PROOF_BYTES

@@ -2,34 +2,41 @@
 
 import builtins
 import functools
+import heapq
+import operator
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 import grpc
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _questions, _sinks
+from . import _foreign, _questions, _sinks
 from ._call import Call, after_spending
 from ._conversation import Conversation, Style
+from ._duck import DuckArray
 from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._fetch import Fetch
+from ._folder import Folder
 from ._index import as_numpy_returns, not_text
 from ._labels import NO_LABELS, Labelled, Labels
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
 from ._quick_read import quick_read
 from ._route import Route, Settings
+from ._status import status_of
 from ._values import Array, Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo
 from ._view import View, Viewable
 
 T = TypeVar("T")
 
 ITERATION_BYTES = 4 << 20
+
+_NAME = operator.attrgetter("name")
 
 
 def connect(address: str = "localhost:50051", **options: Unpack[ClientOptions]) -> "Client":
@@ -154,15 +161,19 @@ class Client:
         prefix: str = "",
         *,
         on_problem: Callable[[str, Error], object] | None = None,
+        recursive: bool = True,
         **options: Unpack[CallOptions],
     ) -> Iterator["RemoteTensor"]:
         """The tensors whose names start with `prefix`, in order, fetched a page at a time.
 
-        A name that cannot be served goes to `on_problem`, or else into a warning.
+        A name that cannot be served goes to `on_problem`, or else into a warning. Unless it is
+        `recursive`, names with a "/" after the prefix come as a `Folder` each.
         """
-        pages = _questions.Pages(prefix, on_problem)
-        while pages.more:
-            yield from map(self._remote, self._finish(pages.next(), options))
+        return self._list(_questions.Pages(prefix, on_problem, shallow=not recursive), options)
+
+    def folder(self, name: str = "") -> Folder:
+        """A folder, a file's tensors or a group, as a mapping. It makes no call."""
+        return Folder(self, name)
 
     def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
         """For each name or file under `prefix` that cannot be served, the reason."""
@@ -198,7 +209,16 @@ class Client:
         self.close()
 
     def __getitem__(self, name: str) -> "RemoteTensor":
-        return self.open(name)
+        """`open(name)`, or `folder(name)` if that ends in "/" and holds anything."""
+        try:
+            return self.open(name)
+        except (NotFoundError, InvalidArgumentError):
+            if name.endswith("/") and (folder := self.folder(name)):
+                return cast(RemoteTensor, folder)
+            raise
+
+    def _ipython_key_completions_(self) -> builtins.list[str]:
+        return self.folder()._ipython_key_completions_()
 
     def __delitem__(self, name: str) -> None:
         self.delete(name)
@@ -217,6 +237,11 @@ class Client:
 
     def __repr__(self) -> str:
         return f"Client({self._route.settings.address!r})"
+
+    def _list(self, pages: _questions.Pages, options: CallOptions) -> Iterator[Any]:
+        while pages.more:
+            tensors = map(self._remote, self._finish(pages.next(), options))
+            yield from heapq.merge(tensors, map(self.folder, pages.folders), key=_NAME)
 
     def _remote(self, info: _questions.Described) -> "RemoteTensor":
         return RemoteTensor(*info.fields, self, _labels=info.labels)
@@ -292,12 +317,13 @@ class Client:
                 finally:
                     attempt.cancel()
             except grpc.RpcError as failure:
-                pause = call.pause_after(failure)
-            time.sleep(pause)
+                status = status_of(failure)
+            # Out here, an error lacks gRPC's own as its context, which dask could not pickle.
+            time.sleep(call.pause_after(status))
 
 
 @dataclass(frozen=True, eq=False)
-class RemoteTensor(Labelled, Viewable):
+class RemoteTensor(Labelled, Viewable, DuckArray):
     """One version of a stored tensor, which is indexed like a read-only array.
 
     Once the tensor is replaced, reading raises VersionError: data is never a mix of two versions.
@@ -325,9 +351,15 @@ class RemoteTensor(Labelled, Viewable):
     ) -> Generator[Chunk, None, None]:
         return self._client.stream([(self, index)], **options)
 
-    def _fetch_attributes(self) -> str:
+    def to_dask(self, chunks: Any = None) -> Any:
+        """A dask array, by default in its stored chunks. The server does that array's slices."""
+        from ._dask import to_dask  # Only now, since dask is optional.
+
+        return to_dask(self, chunks)
+
+    def _fetch_labels(self) -> Labels:
         question = _questions.info(self.name, self.version, large_attributes=True)
-        return self._client._finish(question, {}).labels.attributes or ""
+        return self._client._finish(question, {}).labels
 
     def _as_view(self) -> View:
         return View(self.dtype, self.shape, self, b"")
@@ -345,7 +377,7 @@ class RemoteTensor(Labelled, Viewable):
 
     def __dlpack__(self, **options: Any) -> Any:
         """Reads all of it in one call. Without this, PyTorch would ask for it a row at a time."""
-        return self.read().__dlpack__(**options)
+        return _foreign.exporter_of(self.read()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()

@@ -1,5 +1,6 @@
 """What a stored tensor has beside its elements: names for its axes, and attributes."""
 
+import html
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import numpy as np
 
 from ._comparisons import Comparable
 from ._errors import InvalidArgumentError
+from ._types import dtype_named
 from ._wire import Message
 
 
@@ -19,6 +21,8 @@ class Labels:
     chunks: tuple[int, ...] | None = None
     weak_version: bool = False
     attributes: str | None = ""  # JSON, or None if the reply left it out for its size.
+    attribute_types: str = ""
+    missing_value: bytes = b""
 
     @staticmethod
     def of(info: Message) -> "Labels":
@@ -35,7 +39,16 @@ class Labels:
             tuple(info.chunk_shape) or None,
             info.weak_version,
             None if info.attributes_omitted else info.attributes,
+            info.attribute_types,
+            info.missing_value,
         )
+
+    def typed_attributes(self) -> dict[str, Any]:
+        """Numbers whose type the file gives are NumPy's scalars and arrays."""
+        values = dict(json.loads(self.attributes or "{}"))
+        for key, name in json.loads(self.attribute_types or "{}").items():
+            values[key] = np.array(values[key], dtype_named(name))[()]
+        return values
 
 
 NO_LABELS = Labels()
@@ -65,11 +78,30 @@ class Labelled(Comparable):
     @cached_property
     def attrs(self) -> dict[str, Any]:
         """Changing them changes nothing on the server. Large ones take a call, the first time."""
-        text = self._labels.attributes
-        return dict(json.loads((self._fetch_attributes() if text is None else text) or "{}"))
+        return dict(json.loads(self._all_labels().attributes or "{}"))
 
-    def _fetch_attributes(self) -> str:
+    def _all_labels(self) -> Labels:
+        return self._fetch_labels() if self._labels.attributes is None else self._labels
+
+    def _fetch_labels(self) -> Labels:
         raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. It makes no call."""
+        axes = zip(self.dims or [None] * self.ndim, self.shape, strict=True)
+        shape = ", ".join(f"{name}: {length}" if name else str(length) for name, length in axes)
+        rows = {"type": self.dtype, "shape": f"({shape})", "bytes": f"{self.nbytes:,}"}
+        rows |= {"chunks": self.chunks} if self.chunks else {}
+        attributes = json.loads(self._labels.attributes or "{}")
+        return html_table(self.name, [*rows.items(), *attributes.items()])
+
+
+def html_table(title: str, rows: Sequence[tuple[object, object]]) -> str:
+    def cell(value: object) -> str:
+        return f'<td style="text-align: left">{html.escape(str(value))}</td>'
+
+    body = "".join(f"<tr>{cell(key)}{cell(value)}</tr>" for key, value in rows)
+    return f"<table><caption><b>{html.escape(title)}</b></caption>{body}</table>"
 
 
 def encode_labels(

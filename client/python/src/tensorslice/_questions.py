@@ -62,6 +62,13 @@ def info(name: str, version: str, large_attributes: bool = False) -> Question[De
     return Question(STORE + "GetTensorInfo", request, v1.GetTensorInfoResponse, answer)
 
 
+def group(name: str) -> Question[Labels]:
+    request = v1.GetTensorInfoRequest(name=_check_name(name), group=True)
+    return Question(
+        STORE + "GetTensorInfo", request, v1.GetTensorInfoResponse, lambda r: Labels.of(r.tensor)
+    )
+
+
 def upload(
     name: str,
     tensor: ArrayLike,
@@ -96,17 +103,19 @@ def delete(tensor: str | Stored | TensorInfo) -> Question[None]:
 
 
 class Pages:
-    """Asks for a listing's pages in turn, until `more` is false."""
+    """Asks for a listing's pages in turn, until `more` is false. Each sets `folders`."""
 
     def __init__(
         self,
         prefix: str,
         on_problem: Callable[[str, Error], object] | None,
         include_skipped: bool = False,
+        shallow: bool = False,
     ) -> None:
         self.more = True
+        self.folders: list[str] = []
         self._request = v1.ListTensorsRequest(
-            prefix=_check_name(prefix), include_skipped=include_skipped
+            prefix=_check_name(prefix), include_skipped=include_skipped, shallow=shallow
         )
         self._on_problem = on_problem or _warn
 
@@ -114,10 +123,12 @@ class Pages:
         return Question(STORE + "ListTensors", self._request, v1.ListTensorsResponse, self._read)
 
     def _read(self, page: Message) -> list[Described]:
+        self.folders = []
         if page.has_newer_types and not self._request.last_known_type:
             # An older server would have refused the field, so the page is asked for again.
             self._request.last_known_type = _wire.LAST_DATA_TYPE
             return []
+        self.folders = list(page.folders)
         self.more = bool(page.next_page_token)
         self._request.page_token = page.next_page_token
         for each in page.problems:

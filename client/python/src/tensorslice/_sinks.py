@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ._errors import InvalidArgumentError
+from ._foreign import to_write
 from ._values import Array, Chunk, TensorSpec
 from ._wire import is_masked
 
@@ -58,12 +59,11 @@ class _Filling(Sink[T]):
     is_random_access = True
 
     def __init__(self, out: Sequence[Array] | None) -> None:
-        self._out = None if out is None else list(out)
+        self._given = None if out is None else list(out)
+        self._out = None if self._given is None else list(map(to_write, self._given))
         self._arrays: list[Array] | None = None
         self._bytes: list[Array] = []
         for array in self._out or ():
-            if not isinstance(array, np.ndarray):
-                raise TypeError(f"out must be a numpy.ndarray, not {type(array).__name__}")
             if not array.flags.writeable:
                 raise InvalidArgumentError("out is read-only")
             if is_masked(array):
@@ -106,12 +106,12 @@ class _Filling(Sink[T]):
         return self._arrays
 
     def _filled(self) -> list[Array]:
-        if self._out is None:
+        if self._out is None or self._given is None:
             return self._landings()
         for out, array in zip(self._out, self._landings(), strict=True):
             if out is not array:
                 out[...] = array
-        return self._out
+        return self._given
 
 
 def _is_dense(array: Array) -> bool:

@@ -1,5 +1,7 @@
 """The element types that NumPy names otherwise than the wire does, or lacks."""
 
+from typing import Any
+
 import numpy as np
 
 from ._values import Array
@@ -16,6 +18,21 @@ def numpy_name(wire_name: str) -> str:
     kind, _, unit = wire_name.partition("_")
     is_time = unit and kind in ("datetime64", "timedelta64")
     return f"{kind}[{_UNITS.get(unit, unit)}]" if is_time else wire_name
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    return "float4_e2m1fn_x2" if dtype == float4_e2m1fn_x2 else dtype.name
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name.partition("[")[0] in np.sctypeDict:
+        return np.dtype(name)
+    if name == "float4_e2m1fn_x2":
+        return float4_e2m1fn_x2
+    import ml_dtypes  # Only now, since that can take over a second.
+
+    scalar_type: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar_type)
 
 
 def unpack_float4(pairs: Array) -> Array:

@@ -8,12 +8,17 @@ from typing import Any, SupportsIndex, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _steps, _wire
+from . import _foreign, _steps, _wire
 from ._errors import InvalidArgumentError
 from ._index import Form, Mode, Shape, as_numpy_returns, encode_index, not_text
 from ._options import CallOptions
 from ._values import Array, TensorSpec
 from ._wire import Message, v1
+
+
+def _caller_wants_array() -> bool:
+    """NumPy and xarray call the methods that NumPy's arrays have too, and expect such an array."""
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith(("numpy.", "xarray."))
 
 
 class Brackets:
@@ -72,9 +77,7 @@ class Viewable:
         view, order = self._as_view(), [] if axes == (None,) else _steps.integers(axes)
         step = (operation := v1.Operation()).steps.add()
         turned = view._then(operation, _steps.transpose(view.shape, order, step.transpose))
-        # numpy.transpose and numpy.moveaxis call this method, and their callers expect an array.
-        is_for_numpy = sys._getframe(1).f_globals.get("__name__", "").startswith("numpy.")
-        return np.asarray(turned) if is_for_numpy else turned  # type: ignore[return-value]
+        return np.asarray(turned) if _caller_wants_array() else turned  # type: ignore[return-value]
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
@@ -87,7 +90,11 @@ class Viewable:
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
         return view._then(operation, _steps.pad(view, pad_width, mode, constant_values, step.pad))
 
-    def astype(self, dtype: DTypeLike) -> "View":
+    def astype(self, dtype: DTypeLike, **options: Any) -> "View":
+        if _caller_wants_array():
+            return np.asarray(self).astype(dtype, **options)  # type: ignore[no-any-return]
+        if options:
+            raise TypeError(f"got an unexpected keyword argument {min(options)!r}")
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
         step.cast.data_type = _wire.data_type_of(dtype)
         result = _wire.dtype_of(step.cast.data_type)
@@ -139,7 +146,7 @@ class View(TensorSpec, Viewable):
         return np.asarray(self.read(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return np.asarray(self).__dlpack__(**options)
+        return _foreign.exporter_of(np.asarray(self)).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
@@ -152,6 +159,9 @@ class View(TensorSpec, Viewable):
         return np.asarray(self) != other
 
     __hash__ = None  # type: ignore[assignment]
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        return *self.tensor.__dask_tokenize__(), self._operation
 
     def _as_view(self) -> "View":
         return self

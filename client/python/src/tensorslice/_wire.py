@@ -15,7 +15,8 @@ from google.protobuf.message import DecodeError
 from numpy.typing import DTypeLike
 
 from ._errors import Error, InvalidArgumentError, inconsistent_reply
-from ._types import float4_e2m1fn_x2, numpy_name
+from ._foreign import to_read
+from ._types import dtype_named, name_of, numpy_name
 from ._values import Array, TensorSpec
 
 Message: TypeAlias = Any  # Its fields are known only at run time.
@@ -67,12 +68,14 @@ def data_type_of(dtype: DTypeLike) -> int:
     """The wire's number for a type, whatever its byte order."""
     if isinstance(dtype, str) and dtype in _DATA_TYPES:
         return _DATA_TYPES[dtype]
+    if type(dtype).__module__ == "torch":
+        return data_type_of(str(dtype).removeprefix("torch."))
     return _number_of(np.dtype(dtype))
 
 
 @functools.cache  # NumPy takes microseconds to work out a name.
 def _number_of(dtype: np.dtype[Any]) -> int:
-    name = "float4_e2m1fn_x2" if dtype == float4_e2m1fn_x2 else dtype.name
+    name = name_of(dtype)
     if name not in _DATA_TYPES:
         raise InvalidArgumentError(f"tensorslice has no type {dtype}", reason="UNSUPPORTED_TYPE")
     return _DATA_TYPES[name]
@@ -84,14 +87,7 @@ def dtype_of(data_type: int) -> np.dtype[Any]:
     if name is None:
         text = f"the server's type number {data_type} needs a newer client"
         raise Error(text, reason="UNSUPPORTED_TYPE")
-    if name.partition("[")[0] in np.sctypeDict:
-        return np.dtype(name)
-    if name == "float4_e2m1fn_x2":
-        return float4_e2m1fn_x2
-    import ml_dtypes  # Only now, since that can take over a second.
-
-    scalar_type: type[np.generic] = getattr(ml_dtypes, name)
-    return np.dtype(scalar_type)
+    return dtype_named(name)
 
 
 def spec_of(message: Message) -> TensorSpec:
@@ -166,7 +162,7 @@ def field(number: int, value: bytes | memoryview) -> bytes:
 
 def array_of(tensor: Any) -> Array:
     """`numpy.asarray`, except that it does not drop a mask."""
-    array = np.asanyarray(tensor)
+    array = np.asanyarray(to_read(tensor))
     if is_masked(array) or (isinstance(tensor, list | tuple) and _holds_masked(tensor, array.ndim)):
         raise InvalidArgumentError(
             "the array has masked elements, and a tensor has no mask: pass array.filled(value), "

@@ -30,13 +30,17 @@ class ChunkDecoder {
   // Returns the most memory that a decoder takes.
   static int64_t MemoryBytes(const format::Chunking& chunking);
 
+  // Returns the most that a sound chunk takes in its file.
+  static int64_t MaxEncodedBytes(const format::Chunking& chunking);
+
   // Whether Decode does less work if less of the chunk is needed.
   static bool DecodesInPart(const format::Chunking& chunking);
 
   // Reads the chunk that lies at `stored` in `file`, and writes at least its `needed` bytes, which
   // are whole elements, to their place in `chunk`. Any size but the right one is an error.
+  // Bit i of `skipped_codecs` is set if the writer left out codec i.
   absl::Status Decode(const format::HeaderSource& file, ByteRange stored, ByteRange needed,
-                      std::span<std::byte> chunk);
+                      std::span<std::byte> chunk, uint64_t skipped_codecs = 0);
 
  private:
   // Returns that much of the buffer that does not hold the last step's output.

@@ -26,9 +26,13 @@ struct StoredType {
 struct Codec {
   enum class Kind : uint8_t {
     // These compress.
+    kBitshuffle,
     kBlosc,
     kGzip,
     kLz4,
+    kLz4Blocks,
+    kLzf,
+    kSzip,
     kZlib,
     kZstd,
     // These add a checksum of four bytes.
@@ -57,6 +61,7 @@ struct Codec {
   StoredType encoded;
   double scale = 1;
   double offset = 0;
+  std::array<uint32_t, 4> settings{};  // These are szip's or bitshuffle's, in HDF5's order.
 };
 
 // A shard holds a box of chunks, or of smaller shards, and an index with the offset and size of
@@ -76,12 +81,20 @@ struct Chunking {
   int64_t bytes = 0;
   int64_t widest_bytes = 0;          // No step's output was larger, unless a compressor made it so.
   std::array<std::byte, 16> fill{};  // A chunk that is absent is all this, which is little-endian.
-  std::vector<Codec> codecs;         // They are in the order in which they were applied.
-  std::vector<Sharding> shardings;   // The outermost comes first.
+  bool fill_is_missing_value = false;
+  std::vector<Codec> codecs;        // They are in the order in which they were applied.
+  std::vector<Sharding> shardings;  // The outermost comes first.
 
   // The file of a chunk, or of an outermost shard, is named by its coordinates after the prefix.
   std::string key_prefix;
   char key_separator = '.';
+
+  // If set, the chunks lie in the metadata's own file, in the dataset that has this address.
+  std::optional<uint64_t> hdf5_dataset = {};
+
+  // If it has a rank, the elements beyond it are `stored_fill`, which is in their byte order.
+  Shape written_shape = {};
+  std::array<std::byte, 16> stored_fill{};
 };
 
 }  // namespace tensorslice::format

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <ranges>
 #include <set>
 #include <string>
@@ -45,8 +46,8 @@ class Contents {
   // file.
   static Contents Of(const StoredTensor& tensor, std::string upload_id = "");
 
-  Contents(Contents&&) =
-      default;  // NOLINT(performance-noexcept-move-constructor): a deque's allocates.
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): a deque's allocates.
+  Contents(Contents&&) = default;
   Contents& operator=(Contents&&) = default;
 
   // Returns the entries whose keys do not come before `first`.
@@ -68,6 +69,9 @@ class Contents {
   // Returns the labels of the file as a whole, or null. Its tensors without any have these.
   const std::shared_ptr<const Labels>& labels() const { return labels_; }
 
+  // Returns the labels of the group that has this key, which for the whole file is empty, or null.
+  const Labels* LabelsOfGroup(std::string_view key) const;
+
  private:
   // Keys share their values, of which there are usually few. A shard points into shards_.
   using Value = std::variant<StoredTensor, absl::Status, const std::string*>;
@@ -80,6 +84,7 @@ class Contents {
   std::set<std::string, std::less<>> shards_;
   std::string upload_id_;
   std::shared_ptr<const Labels> labels_;
+  std::map<std::string, Labels, std::less<>> groups_;
 };
 
 // Takes keys in any order, and reserves their memory from `file`, which must outlive it.
@@ -89,6 +94,7 @@ class Contents::Builder {
 
   absl::Status AddTensor(std::string_view key, const absl::StatusOr<StoredTensor>& tensor);
   absl::Status AddShard(std::string_view key, std::string_view path);
+  absl::Status AddGroup(std::string_view key, Labels labels);
   void SetLabels(Labels labels) {
     contents_.labels_ = std::make_shared<const Labels>(std::move(labels));
   }

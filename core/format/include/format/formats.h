@@ -34,6 +34,7 @@ struct Format {
   std::string_view shard_suffix;  // For an index, this names the format of its shards.
   std::string_view after_variant;
   std::string_view data_suffix;  // If set, the tensor named STEM is all of the file STEM + this.
+  bool may_be_hdf5 = false;      // If so, `read` is only for the files that are not.
   std::string glob;              // If set, the row is only for the files that match it.
 };
 

@@ -20,9 +20,15 @@ class HeaderSource {
   // Grants that much more memory, or says why not.
   using ReserveFunction = std::function<absl::Status(int64_t bytes)>;
 
+  using AnticipateFunction = std::function<void(std::span<const int64_t> offsets)>;
+
   // Without `reserve`, all memory is granted.
-  HeaderSource(int64_t file_bytes, ReadFunction read, ReserveFunction reserve = nullptr)
-      : size_(file_bytes), read_(std::move(read)), reserve_(std::move(reserve)) {}
+  HeaderSource(int64_t file_bytes, ReadFunction read, ReserveFunction reserve = nullptr,
+               AnticipateFunction anticipate = nullptr)
+      : size_(file_bytes),
+        read_(std::move(read)),
+        reserve_(std::move(reserve)),
+        anticipate_(std::move(anticipate)) {}
 
   // Reads a whole file that is in memory, which must outlive this object.
   explicit HeaderSource(std::span<const std::byte> file);
@@ -45,10 +51,16 @@ class HeaderSource {
     return reserve_ ? reserve_(bytes) : absl::OkStatus();
   }
 
+  // A parser calls this before it reads a few bytes at each of many offsets, which may be any.
+  void Anticipate(std::span<const int64_t> offsets) const {
+    if (anticipate_) anticipate_(offsets);
+  }
+
  private:
   int64_t size_;
   ReadFunction read_;
   ReserveFunction reserve_;
+  AnticipateFunction anticipate_;
 };
 
 }  // namespace tensorslice::format

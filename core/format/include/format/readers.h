@@ -4,7 +4,9 @@
 // be read leaves the others usable.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "format/contents.h"
@@ -29,5 +31,13 @@ absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file);
 
 // Zarr's .zattrs, which has labels and no tensor.
 absl::StatusOr<Contents> ReadZarrAttributes(const HeaderSource& file);
+
+struct ZarrGroup {
+  Labels labels;
+  std::vector<std::string> members;  // These are the paths that its consolidated metadata has.
+};
+
+// A group's zarr.json or .zmetadata.
+absl::StatusOr<ZarrGroup> ReadZarrGroup(const HeaderSource& file);
 
 }  // namespace tensorslice::format

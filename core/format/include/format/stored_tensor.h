@@ -15,8 +15,11 @@
 namespace tensorslice::format {
 
 struct Labels {
+  int64_t MemoryBytes() const;
+
   std::vector<std::string> dimension_names;    // There are none, or one for each axis.
   std::optional<std::string> attributes = "";  // It is JSON, or no value if that is too large.
+  std::string attribute_types = {};            // This is as in a TensorInfo.
 };
 
 // What stands between a file's bytes and a tensor that is not simply laid out in them.
@@ -25,6 +28,7 @@ struct Packing {
   PerAxis<int64_t> byte_strides;      // If any, they replace the layout's. None is negative.
   bool negates_real = false;          // These two are only for floats and complex numbers.
   bool negates_imaginary = false;
+  std::optional<std::string> bytes = {};  // If set, these stand in for the file.
 };
 
 // A tensor whose ExtentBytes() are known to lie within its file, unless it is chunked.

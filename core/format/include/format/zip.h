@@ -30,6 +30,9 @@ bool LooksLikeZip(std::string_view start);
 
 absl::StatusOr<ZipDirectory> ReadZipDirectory(const HeaderSource& archive);
 
+// Says that all members are about to be located.
+void AnticipateMembers(const HeaderSource& archive, const ZipDirectory& directory);
+
 // Reads the member's own header. Fails unless the member is stored or deflated.
 absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEntry& entry);
 

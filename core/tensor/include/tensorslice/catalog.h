@@ -28,6 +28,12 @@ struct TensorInfo {
   // above 4 KiB have no value here, except from Client::Describe.
   std::optional<std::string> attributes = "";
 
+  // Where a file gives its attributes' numbers a type, a JSON object has the types' names.
+  std::string attribute_types = {};
+
+  // If not empty, a little-endian element that marks missing data, as a fill value of Zarr 2 does.
+  std::string missing_value = {};
+
   bool operator==(const TensorInfo&) const = default;
 };
 
@@ -46,6 +52,15 @@ struct ListQuery {
   std::string prefix;      // Matched as plain text: "scans/a" also matches "scans/ab".
   int32_t page_size = 0;   // Counts tensors and problems. 0 or too many means the server's limit.
   std::string page_token;  // Empty, or the previous page's next_page_token.
+
+  bool shallow = false;     // Names with a '/' after the prefix are given only as their folders.
+  bool names_only = false;  // Tensors are only named, which spares opening most files.
+};
+
+template <>
+struct BoundMembers<ListQuery> {
+  static constexpr std::tuple kPointers{&ListQuery::prefix, &ListQuery::page_size,
+                                        &ListQuery::page_token};
 };
 
 // One page of a listing, in the byte order of the names.
@@ -53,6 +68,15 @@ struct Listing {
   std::vector<TensorInfo> tensors;
   std::vector<StoreProblem> problems;
   std::string next_page_token;  // Empty on the last page.
+
+  std::vector<std::string> folders = {};  // A shallow query gives these, which end in '/'.
+  std::vector<std::string> names = {};    // A query for names gives these in place of tensors.
+};
+
+template <>
+struct BoundMembers<Listing> {
+  static constexpr std::tuple kPointers{&Listing::tensors, &Listing::problems,
+                                        &Listing::next_page_token};
 };
 
 // By default an upload fails if its name is taken.

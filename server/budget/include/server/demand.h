@@ -11,6 +11,7 @@ enum class Work : uint8_t {
   kRead,     // It waits for storage to answer.
   kWrite,    // It waits for storage to take bytes, to flush them, or for a lock.
   kDevice,   // It waits for the back end.
+  kFetch,    // It waits for a bucket or a web server.
 };
 
 // What becomes of a step if the threads for its work are behind.

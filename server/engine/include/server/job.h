@@ -42,6 +42,7 @@ class Job {
 
   bool has_chunked_source() const { return has_chunked_source_; }
   bool has_sequential_source() const;
+  bool WaitsForNetwork() const;  // This looks only at the chunked sources.
 
   // Returns the position of a source whose version is weak, if there is one.
   std::optional<int64_t> FindWeakSource() const;

@@ -18,8 +18,8 @@ namespace tensorslice::server {
 // It is thread-safe.
 class Scheduler {
  public:
-  // `backend` must outlive the scheduler.
-  Scheduler(const Backend& backend, int compute_threads);
+  // `backend` must outlive the scheduler. Unless it `fetches`, it has no threads for that.
+  Scheduler(const Backend& backend, int compute_threads, bool fetches = false);
 
   // Waits for every task, including those that tasks post.
   ~Scheduler();

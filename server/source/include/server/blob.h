@@ -15,6 +15,9 @@
 
 namespace tensorslice::server {
 
+class RemoteBlob;
+class RemoteFiles;
+
 // One state of one file, wherever it lies. It is thread-safe, and its calls may block.
 class Blob {
  public:
@@ -48,6 +51,16 @@ class Blob {
 
   // Identifies the file that it keeps open.
   virtual const void* open_file() const { return this; }
+
+  // Whether another process holds a lock that says that it is writing the file.
+  virtual bool IsLockedByWriter() const { return false; }
+
+  // Whether its reads wait for a network. The second returns null unless the blob is one.
+  virtual bool is_far() const { return false; }
+  virtual const RemoteBlob* AsRemote() const { return nullptr; }
+
+  // Says that a few bytes will be read at each of `offsets`. It may wait for them all at once.
+  virtual void Anticipate(std::span<const int64_t> /*offsets*/) const {}
 };
 
 using BlobPointer = std::shared_ptr<const Blob>;
@@ -72,6 +85,10 @@ class BlobFinder {
 
   virtual bool is_local() const = 0;    // Whether FingerprintOf is unlikely to block.
   virtual bool can_change() const = 0;  // Whether a file can change while Verify passes.
+
+  // These are as for a Blob.
+  virtual bool is_far() const { return false; }
+  virtual const RemoteFiles* AsRemote() const { return nullptr; }
 };
 
 // Returns what `parse` makes of the blob, which must not have changed meanwhile. It is parsed once,
@@ -86,6 +103,13 @@ absl::StatusOr<std::shared_ptr<const T>> ParseOnce(
 // made of that, or if the blob has changed.
 absl::Status Inspect(const Blob& blob, const Cache::Reserve& reserve,
                      absl::FunctionRef<void(const format::HeaderSource&)> use);
+
+// Whether trying again might mend the error, although the file stays as it is.
+bool IsPassing(const absl::Status& error);
+
+// Returns a short text that stands for `facts` in a version. It must never change, or replicas of
+// two releases would disagree.
+std::string Digest(std::span<const std::byte> facts);
 
 // A source reads a blob that it cannot map through this much memory at most.
 inline constexpr int64_t kMaxReadScratchBytes = int64_t{2} << 20U;
@@ -104,6 +128,8 @@ absl::StatusOr<std::shared_ptr<const T>> ParseOnce(
     Parsed parsed{file.fingerprint, absl::UnknownError("")};
     TS_RETURN_IF_ERROR(
         Inspect(blob, reserve, [&](const auto& source) { parsed.value = parse(source); }));
+    if (IsPassing(parsed.value.status()))
+      return WithContext(parsed.value.status(), Quote(file.path));
     return parsed;
   };
   TS_ASSIGN_OR_RETURN(const auto parsed, cache.Get<Parsed>(key, is_current, make));

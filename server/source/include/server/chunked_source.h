@@ -26,8 +26,8 @@ class Workers {
   }
 };
 
-// A source whose elements come in chunks, which cost the same however little of one is needed. So
-// it takes all that is wanted of it at once, and uses all threads for that.
+// A source whose elements come in chunks, or in a network's round trips, which cost the same
+// however little of one is needed. So it takes all that is wanted of it at once.
 class ChunkedSource : public Source {
  public:
   // Elements `range` of the plan's result, which are to fill `out`.
@@ -35,7 +35,11 @@ class ChunkedSource : public Source {
     const Plan* plan;
     ElementRange range;
     std::span<std::byte> out;
+    const ChunkedSource* source = nullptr;
   };
+
+  // If so, its RunAll also takes the parts of all other such sources, and no two parts share work.
+  virtual bool RunsWithOthers() const { return false; }
 
   // Writes the parts, and decodes each chunk that they touch once.
   virtual absl::Status RunAll(std::span<const Part> parts, const Backend& backend,
@@ -56,7 +60,7 @@ class ChunkedSource : public Source {
 
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
                    std::span<std::byte> out, const std::stop_token& stop) const final {
-    const Part part{&plan, range, out};
+    const Part part{&plan, range, out, this};
     return RunAll({&part, 1}, backend, Workers(), stop);
   }
 

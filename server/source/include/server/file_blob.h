@@ -35,6 +35,7 @@ class FileBlob final : public Blob {
   absl::StatusOr<std::span<const std::byte>> Map() const override;
   void Prefetch(int64_t offset, int64_t bytes) const override { file_.Prefetch(offset, bytes); }
   absl::Status Verify() const override;
+  bool IsLockedByWriter() const override;
   bool IsWarm() const override;
   void NoteWait() const override;
 

@@ -92,7 +92,10 @@ class Opener {
   // Holding the result keeps its bytes available, whatever happens to its name. This may block.
   virtual absl::StatusOr<SourcePointer> Open(const Stored& tensor) = 0;
 
-  // Does the same if that is unlikely to block, and cannot fail. Otherwise it returns null.
+  // Returns what Open waits for.
+  virtual Work WorkToOpen(std::string_view /*name*/) const { return Work::kRead; }
+
+  // Does what Open does if that is unlikely to block, and cannot fail. Otherwise it returns null.
   virtual SourcePointer OpenIfBrief(const Stored& tensor) = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "format/stored_tensor.h"
+#include "hdf5/reader.h"
 #include "server/blob.h"
 #include "server/source.h"
 
@@ -17,6 +18,14 @@ struct ChunkCounts {
   std::atomic<int64_t> read = 0;
   std::atomic<int64_t> decoded = 0;
   std::atomic<int64_t> found_in_cache = 0;
+};
+
+// These count the requests to buckets and web servers.
+struct RemoteCounts {
+  std::atomic<int64_t> requests = 0;
+  std::atomic<int64_t> retries = 0;
+  std::atomic<int64_t> received_bytes = 0;
+  std::atomic<int64_t> under_way = 0;
 };
 
 // What sources share. It must outlive them.
@@ -33,13 +42,15 @@ struct SourceResources {
   Cache chunks;
   Cache headers;
   ChunkCounts counts;
+  RemoteCounts remote_counts;
+  hdf5::Reader hdf5;
 };
 
 // All that it takes to read one stored tensor.
 struct Holding {
-  BlobPointer blob;  // For a chunked tensor, this is its metadata.
+  BlobPointer blob;  // For a Zarr array, this is its metadata.
   format::StoredTensor tensor;
-  std::shared_ptr<const BlobFinder> chunk_files;  // Only a chunked tensor has them.
+  std::shared_ptr<const BlobFinder> chunk_files;  // Only a Zarr array has them.
   std::string version;
 };
 

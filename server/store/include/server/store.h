@@ -1,5 +1,5 @@
-// A directory of ordinary files, served by name. The directory is the only state, so any number of
-// servers may share it. docs/store.md has the naming rules and the format of uploads.
+// Ordinary files in folders, buckets and at URLs, served by name. They are the only state, so any
+// number of servers may share them. docs/store.md has the naming rules and the format of uploads.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "format/formats.h"
+#include "remote/object_store.h"
 #include "server/admission.h"
 #include "server/file_blob.h"
 #include "server/stored_source.h"
@@ -30,9 +31,14 @@ enum class Skipped : uint8_t { kLeaveOut, kInclude };
 // Whether a description has the attributes only if they are small.
 enum class Attributes : uint8_t { kSmall, kAll };
 
+struct NamedMount {
+  std::string name;
+  std::string where;
+};
+
 struct StoreOptions {
-  std::filesystem::path directory;
-  bool writable = false;
+  std::filesystem::path directory;  // Like a mount, it may also be a file, a bucket or a URL.
+  bool writable = false;            // This is for the first that is a folder.
   bool follow_outside_links = false;
   bool immutable = false;  // This is the operator's word that only uploads ever change a file.
   ReadMode read_mode = ReadMode::kMap;
@@ -42,6 +48,8 @@ struct StoreOptions {
   std::optional<int64_t>
       cache_bytes;  // This is for chunks, and by default a quarter of the memory.
   int threads = 1;  // This many may decode for one call.
+  std::vector<NamedMount> mounts;
+  remote::RemoteOptions remote;
 };
 
 // An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
@@ -58,7 +66,7 @@ class Upload {
   virtual absl::StatusOr<TensorInfo> Commit() = 0;
 };
 
-// It is thread-safe. Every call but OpenIfBrief may block on the file system.
+// It is thread-safe. Every call but OpenIfBrief and the two about work may block.
 class Store : public Opener {
  public:
   // Parsed headers, folders and chunks count against the memory of `admission`.
@@ -71,8 +79,13 @@ class Store : public Opener {
   virtual absl::StatusOr<TensorInfo> Info(std::string_view name,
                                           Attributes attributes = Attributes::kSmall) = 0;
   virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) = 0;
+  virtual Work WorkToList(std::string_view prefix) const = 0;
+
+  // Returns labels whose attributes have a value.
+  virtual absl::StatusOr<format::Labels> LabelsOfGroup(const std::string& name) = 0;
 
   virtual const ChunkCounts& chunk_counts() const = 0;
+  virtual const RemoteCounts& remote_counts() const = 0;
 
   // Refuses at once whatever it can already tell will fail. The store must outlive the upload.
   virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,

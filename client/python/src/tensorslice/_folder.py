@@ -1,0 +1,85 @@
+"""A store, a folder at a time."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from . import _questions
+from ._errors import NotFoundError
+from ._labels import NO_LABELS, Labels, html_table
+
+if TYPE_CHECKING:
+    from ._client import Client
+
+
+class Folder(Mapping[str, Any]):
+    """The tensors and the folders just below a name. The keys of folders end in "/".
+
+    Each use asks the server anew, and none looks further down than it must.
+    """
+
+    def __init__(self, client: "Client", name: str) -> None:
+        self._client = client
+        self.name = name if name.endswith("/") or not name else name + "/"
+
+    @cached_property
+    def attrs(self) -> dict[str, Any]:
+        """Those of a Zarr or HDF5 group, or of a file. A plain folder has none."""
+        return dict(json.loads(self._labels().attributes or "{}"))
+
+    def __getitem__(self, key: str) -> Any:
+        try:
+            return self._client[self.name + key]
+        except NotFoundError:
+            if folder := Folder(self._client, self.name + key):
+                return folder
+            raise
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, _ in self._entries())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return (
+            next(self._client.list(self.name, on_problem=_ignore, recursive=False), None)
+            is not None
+        )
+
+    def items(self) -> Any:
+        """From one listing, where a Mapping would make a call for each."""
+        return dict(self._entries()).items()
+
+    def values(self) -> Any:
+        return dict(self._entries()).values()
+
+    def __repr__(self) -> str:
+        return f"Folder({self.name!r})"
+
+    def _repr_html_(self) -> str:
+        entries = list(itertools.islice(self._entries(), 51))
+        rows = [
+            (key, "" if isinstance(entry, Folder) else f"{entry.dtype} {entry.shape}")
+            for key, entry in entries[:50]
+        ]
+        return html_table(self.name, rows + [("...", "")] * (len(entries) - len(rows)))
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(itertools.islice(self, 1000))
+
+    def _entries(self) -> Iterator[tuple[str, Any]]:
+        for entry in self._client.list(self.name, recursive=False):
+            yield entry.name.removeprefix(self.name), entry
+
+    def _labels(self) -> Labels:
+        try:
+            return self._client._finish(_questions.group(self.name), {})
+        except NotFoundError:
+            return NO_LABELS
+
+
+def _ignore(*_: object) -> None:
+    pass

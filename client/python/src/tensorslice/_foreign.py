@@ -1,0 +1,66 @@
+"""Other libraries' tensors as NumPy's arrays, and back, over the same memory. Imports none."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ._errors import InvalidArgumentError
+from ._types import dtype_named, name_of
+from ._values import Array
+
+# NumPy and PyTorch share no small float, so those cross as integers of their width.
+_CARRIERS = {1: "uint8", 2: "int16"}
+_SMALL_FLOATS = ("bfloat16", "float8_", "float4_")
+
+
+def _is_torch(tensor: object) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(tensor, torch.Tensor)
+
+
+def _from_torch(tensor: Any) -> Array:
+    name = str(tensor.dtype).removeprefix("torch.")
+    if name.startswith(_SMALL_FLOATS):
+        tensor = tensor.view(getattr(sys.modules["torch"], _CARRIERS[tensor.itemsize]))
+        return np.asarray(tensor.numpy().view(dtype_named(name)))
+    return np.asarray(tensor.numpy())
+
+
+def to_read(tensor: Any) -> Any:
+    """Something that NumPy can take. It is copied only if it lies on a device, or is lazy."""
+    if _is_torch(tensor):
+        return _from_torch(tensor.detach().cpu().resolve_conj().resolve_neg())
+    if hasattr(tensor, "__dlpack__") and not hasattr(tensor, "__array__"):
+        return np.from_dlpack(tensor)
+    return tensor
+
+
+def to_write(out: Any) -> Array:
+    if isinstance(out, np.ndarray):
+        return out
+    if _is_torch(out):
+        if out.device.type != "cpu" or out.is_conj() or out.is_neg():
+            raise InvalidArgumentError("out must be a plain tensor in the CPU's memory")
+        return _from_torch(out.detach())
+    # A remote tensor exports a copy, and the result would be lost in that.
+    if hasattr(out, "__dlpack__") and not hasattr(out, "_as_view"):
+        return np.from_dlpack(out)
+    raise TypeError(
+        f"out must be a numpy.ndarray or a tensor with DLPack, not {type(out).__name__}"
+    )
+
+
+def to_torch(array: Array) -> Any:
+    """PyTorch must have been imported."""
+    torch, name = sys.modules["torch"], name_of(array.dtype)
+    if not hasattr(torch, name):
+        raise InvalidArgumentError(f"PyTorch has no type {name}", reason="UNSUPPORTED_TYPE")
+    if name.startswith(_SMALL_FLOATS):
+        return torch.from_numpy(array.view(_CARRIERS[array.itemsize])).view(getattr(torch, name))
+    return torch.from_numpy(array)
+
+
+def exporter_of(array: Array) -> Any:
+    """NumPy gives no small float to DLPack, but PyTorch does."""
+    is_small = name_of(array.dtype).startswith(_SMALL_FLOATS)
+    return to_torch(array) if is_small and "torch" in sys.modules else array

@@ -1,0 +1,117 @@
+#include "format/attribute_set.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "json.h"
+#include "tensorslice/cast.h"
+#include "tensorslice/catalog.h"
+
+namespace tensorslice::format {
+namespace {
+
+template <typename Wide>
+Wide Widen(DataType from, DataType to, std::span<const std::byte> element) {
+  Wide wide{};
+  Cast(from, to, element, reinterpret_cast<std::byte*>(&wide));
+  return wide;
+}
+
+std::string SpellNumber(DataType type, std::span<const std::byte> element) {
+  const TypeKind kind = TraitsOf(type).kind;
+  if (kind == TypeKind::kBool) return element[0] != std::byte{0} ? "true" : "false";
+  if (kind == TypeKind::kSigned)
+    return absl::StrCat(Widen<int64_t>(type, DataType::kInt64, element));
+  if (kind == TypeKind::kUnsigned)
+    return absl::StrCat(Widen<uint64_t>(type, DataType::kUint64, element));
+  const auto value = Widen<double>(type, DataType::kFloat64, element);
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  return std::isnan(value) ? "NaN" : nlohmann::json(value).dump();
+}
+
+// Takes its values from the front of `values`.
+void AppendNested(std::span<const int64_t> shape, bool is_text,
+                  std::span<const std::string>& values, std::string& out) {
+  if (shape.empty()) {
+    out += is_text ? QuoteJson(values.front()) : values.front();
+    values = values.subspan(1);
+    return;
+  }
+  out += '[';
+  for (int64_t i = 0; i < shape.front(); ++i)
+    AppendNested(shape.subspan(1), is_text, values, out.append(i > 0 ? "," : ""));
+  out += ']';
+}
+
+std::string& BeginMember(const std::string& name, std::string& object) {
+  return object.append(object.empty() ? "{" : ",").append(QuoteJson(name)).append(":");
+}
+
+}  // namespace
+
+void AttributeSet::AddNumbers(const std::string& name, const Shape& shape, StoredType stored,
+                              std::span<const std::byte> values) {
+  if (TraitsOf(stored.type).kind == TypeKind::kComplex) return;
+  Attribute& attribute = attributes_[name] = {shape, stored.type};
+  const size_t width = ByteWidth(stored.type);
+  for (; !values.empty(); values = values.subspan(width)) {
+    std::array<std::byte, sizeof(double)> room{};
+    const std::span<std::byte> element = std::span(room).first(width);
+    std::ranges::copy(values.first(width), element.begin());
+    if (stored.byte_order == std::endian::big) std::ranges::reverse(element);
+    attribute.values.push_back(SpellNumber(stored.type, element));
+  }
+}
+
+void AttributeSet::AddTexts(const std::string& name, const Shape& shape,
+                            std::vector<std::string> values) {
+  attributes_[name] = {shape, std::nullopt, std::move(values)};
+}
+
+std::vector<std::string> AttributeSet::TextsOf(const std::string& name) const {
+  const auto found = attributes_.find(name);
+  if (found == attributes_.end() || found->second.type) return {};
+  return found->second.values;
+}
+
+std::vector<int64_t> AttributeSet::IntegersOf(const std::string& name) const {
+  const auto found = attributes_.find(name);
+  if (found == attributes_.end()) return {};
+  std::vector<int64_t> integers;
+  for (const std::string& value : found->second.values) {
+    if (!absl::SimpleAtoi(value, &integers.emplace_back())) return {};
+  }
+  return integers;
+}
+
+void AttributeSet::Erase(std::initializer_list<const char*> names) {
+  for (const char* name : names) attributes_.erase(name);
+}
+
+void AttributeSet::UnwrapSingleValues() {
+  for (auto& [name, attribute] : attributes_) {
+    if (attribute.values.size() == 1) attribute.shape.clear();
+  }
+}
+
+Labels AttributeSet::ToLabels() const {
+  std::string all;
+  std::string types;
+  for (const auto& [name, attribute] : attributes_) {
+    std::span<const std::string> values = attribute.values;
+    AppendNested(attribute.shape, !attribute.type, values, BeginMember(name, all));
+    if (attribute.type) BeginMember(name, types) += QuoteJson(NameOf(*attribute.type));
+  }
+  for (std::string* object : {&all, &types}) {
+    if (!object->empty()) *object += '}';
+  }
+  if (is_too_large_ || all.size() + types.size() > kMaxAttributeBytes) return {{}, std::nullopt};
+  return {{}, std::move(all), std::move(types)};
+}
+
+}  // namespace tensorslice::format

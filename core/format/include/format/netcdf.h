@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "format/contents.h"
+
+namespace tensorslice::format {
+
+// Reads classic netCDF in its three versions. Of any other file it says why that is no HDF5 either,
+// so it is for what lacks HDF5's signature.
+absl::StatusOr<Contents> ReadClassicNetcdf(const HeaderSource& file);
+
+// Returns the bytes of an element that was never written, where its variable names none.
+std::string DefaultNetcdfFill(StoredType element);
+
+}  // namespace tensorslice::format

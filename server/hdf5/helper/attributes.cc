@@ -1,0 +1,89 @@
+#include "attributes.h"
+
+#include <cstring>
+#include <string_view>
+
+#include "tensorslice/catalog.h"
+#include "types.h"
+
+namespace tensorslice::hdf5 {
+namespace {
+
+std::vector<std::string> ReadTexts(hid_t attribute, hid_t type, size_t count) {
+  std::vector<std::string> texts;
+  if (Checked(H5Tis_variable_str(type)) > 0) {
+    std::vector<char*> pointers(count + 1);
+    Checked(H5Aread(attribute, type, static_cast<void*>(pointers.data())));
+    for (char* text : std::span(pointers).first(count)) {
+      texts.emplace_back(text != nullptr ? text : "");
+      H5free_memory(text);
+    }
+    return texts;
+  }
+  const size_t width = H5Tget_size(type);
+  std::string all(count * width, '\0');
+  Checked(H5Aread(attribute, type, all.data()));
+  const char padding = H5Tget_strpad(type) == H5T_STR_SPACEPAD ? ' ' : '\0';
+  for (size_t i = 0; i < count; ++i) {
+    std::string& text = texts.emplace_back(all.substr(i * width, width).c_str());
+    text.erase(text.find_last_not_of(padding) + 1);
+  }
+  return texts;
+}
+
+void ReadAttribute(hid_t object, const char* name, format::AttributeSet& attributes) {
+  const Id attribute(H5Aopen(object, name, H5P_DEFAULT));
+  const Id type(H5Aget_type(attribute));
+  const Id space(H5Aget_space(attribute));
+  const std::vector<hsize_t> lengths = ShapeOf(space);
+  const size_t count = Checked(H5Sget_simple_extent_npoints(space));
+  const Shape shape = count == 0 ? Shape{0} : Shape(lengths.begin(), lengths.end());
+  if (count > kMaxAttributeBytes || count * H5Tget_size(type) > 8 * kMaxAttributeBytes)
+    return attributes.MarkTooLarge();
+  if (H5Tget_class(type) == H5T_STRING) {
+    return count == 0 ? attributes.AddTexts(name, {}, std::vector<std::string>(1))
+                      : attributes.AddTexts(name, shape, ReadTexts(attribute, type, count));
+  }
+  const format::StoredType stored = StoredTypeOf(type);
+  std::vector<std::byte> bytes(count * ByteWidth(stored.type));
+  if (count > 0) Checked(H5Aread(attribute, type, bytes.data()));
+  attributes.AddNumbers(name, shape, stored, bytes);
+}
+
+}  // namespace
+
+format::AttributeSet ReadAttributes(hid_t object) {
+  std::vector<std::string> names;
+  const auto add = [](hid_t, const char* name, const H5A_info_t*, void* out) -> herr_t {
+    static_cast<std::vector<std::string>*>(out)->emplace_back(name);
+    return 0;
+  };
+  Checked(H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &names));
+  format::AttributeSet attributes;
+  for (const std::string& name : names) {
+    try {
+      ReadAttribute(object, name.c_str(), attributes);
+    } catch (const Failure& failure) {
+      if (failure.reason() != ErrorReason::kUnsupportedFormat) throw;
+    }
+  }
+  return attributes;
+}
+
+std::vector<hobj_ref_t> ReadScales(hid_t dataset, size_t rank) {
+  constexpr const char* kName = "DIMENSION_LIST";
+  if (rank == 0 || Checked(H5Aexists(dataset, kName)) == 0) return {};
+  const Id attribute(H5Aopen(dataset, kName, H5P_DEFAULT));
+  std::vector<hvl_t> lists(rank);
+  if (ShapeOf(Id(H5Aget_space(attribute))) != std::vector<hsize_t>{rank} ||
+      H5Aread(attribute, Id(H5Tvlen_create(H5T_STD_REF_OBJ)), lists.data()) < 0)
+    return {};
+  std::vector<hobj_ref_t> scales;
+  for (const hvl_t& list : lists) {
+    scales.push_back(list.len > 0 ? *static_cast<const hobj_ref_t*>(list.p) : 0);
+    H5free_memory(list.p);
+  }
+  return scales;
+}
+
+}  // namespace tensorslice::hdf5

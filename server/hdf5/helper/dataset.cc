@@ -1,0 +1,92 @@
+#include "dataset.h"
+
+#include <array>
+
+#include "absl/strings/escaping.h"
+#include "attributes.h"
+#include "types.h"
+
+namespace tensorslice::hdf5 {
+namespace {
+
+using Json = nlohmann::json;
+
+Json FiltersOf(hid_t properties) {
+  Json filters = Json::array();
+  for (int i = 0; i < Checked(H5Pget_nfilters(properties)); ++i) {
+    std::array<unsigned, 8> settings{};
+    size_t count = settings.size();
+    Json filter = {Checked(
+        H5Pget_filter2(properties, i, nullptr, &count, settings.data(), 0, nullptr, nullptr))};
+    for (const unsigned setting : settings) filter.push_back(setting);
+    filters.push_back(std::move(filter));
+  }
+  return filters;
+}
+
+void ReadFill(hid_t properties, hid_t type, Object& object) {
+  H5D_fill_value_t kind{};
+  Checked(H5Pfill_value_defined(properties, &kind));
+  object.has_own_fill = kind == H5D_FILL_VALUE_USER_DEFINED;
+  std::string fill(H5Tget_size(type), '\0');
+  if (object.has_own_fill) Checked(H5Pget_fill_value(properties, type, fill.data()));
+  object.storage["fill"] = ToHexadecimal(fill);
+}
+
+void ReadStorage(hid_t dataset, hid_t properties, hid_t type, hsize_t elements, Object& object) {
+  constexpr hsize_t kMaxCompactBytes = 64 << 10;
+  Json& storage = object.storage;
+  const H5D_layout_t layout = H5Pget_layout(properties);
+  if (layout == H5D_CHUNKED) {
+    std::vector<hsize_t> chunk(H5S_MAX_RANK);
+    chunk.resize(Checked(H5Pget_chunk(properties, H5S_MAX_RANK, chunk.data())));
+    storage.update({{"chunks", chunk},
+                    {"filters", FiltersOf(properties)},
+                    {"written_shape", object.shape},
+                    {"address", object.address}});
+    return ReadFill(properties, type, object);
+  }
+  const hsize_t bytes = H5Dget_storage_size(dataset);
+  if (bytes == 0 || elements == 0) return ReadFill(properties, type, object);
+  if (bytes / H5Tget_size(type) < elements || (layout == H5D_COMPACT && bytes > kMaxCompactBytes))
+    throw Failure(ErrorReason::kDamagedFile, "its storage does not fit its shape");
+  if (layout != H5D_COMPACT) {
+    storage["offset"] = Checked(H5Dget_offset(dataset));
+    return;
+  }
+  std::string data(elements * H5Tget_size(type), '\0');
+  Checked(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data.data()));
+  storage["data"] = ToHexadecimal(data);
+}
+
+}  // namespace
+
+std::string ToHexadecimal(std::string_view bytes) {
+  return absl::BytesToHexString({bytes.data(), bytes.size()});
+}
+
+void ReadDataset(hid_t dataset, Object& object) {
+  const Id properties(H5Dget_create_plist(dataset));
+  if (Checked(H5Pget_layout(properties)) == H5D_VIRTUAL)
+    throw Failure::NotServed("a virtual dataset, made of others");
+  if (Checked(H5Pget_external_count(properties)) > 0)
+    throw Failure::NotServed("stored in other files");
+  const Id space(H5Dget_space(dataset));
+  if (H5Sget_simple_extent_type(space) == H5S_NULL) throw Failure::NotServed("without a shape");
+  object.shape = ShapeOf(space);
+  std::array<hsize_t, H5S_MAX_RANK> largest{};
+  Checked(H5Sget_simple_extent_dims(space, nullptr, largest.data()));
+  object.can_grow = largest[0] == H5S_UNLIMITED;
+  object.attributes = ReadAttributes(dataset);
+  object.scales = ReadScales(dataset, object.shape.size());
+
+  const Id type(H5Dget_type(dataset));
+  const format::StoredType stored = StoredTypeOf(type);
+  if (H5Tget_size(type) != static_cast<size_t>(ByteWidth(stored.type)))
+    throw Failure(ErrorReason::kDamagedFile, "its type does not fit its size");
+  object.storage = {{"type", NameOf(stored.type)},
+                    {"big_endian", stored.byte_order == std::endian::big}};
+  ReadStorage(dataset, properties, type, Checked(H5Sget_simple_extent_npoints(space)), object);
+}
+
+}  // namespace tensorslice::hdf5

@@ -1,0 +1,14 @@
+// The conventions by which HDF5 files name their dimensions, and those of netCDF-4 on top.
+#pragma once
+
+#include <deque>
+
+#include "dataset.h"
+
+namespace tensorslice::hdf5 {
+
+// Adds "dimensions" to each dataset's storage, and removes the attributes and the objects that only
+// serve the conventions. In netCDF, variables get their own names and their dimensions' lengths.
+void ApplyConventions(std::deque<Object>& objects);
+
+}  // namespace tensorslice::hdf5

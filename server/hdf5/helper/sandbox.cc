@@ -1,0 +1,63 @@
+#include "sandbox.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "protocol.h"
+
+namespace tensorslice::hdf5 {
+
+void CloseInheritedFiles() {
+  std::vector<int> descriptors;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  for (const int descriptor : descriptors) {
+    if (descriptor > STDERR_FILENO) close(descriptor);
+  }
+}
+
+void LimitResources() {
+  rlim_t mapped_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages;
+  const rlim_t memory = mapped_pages * getpagesize() + kHelperMemoryBytes;
+  for (const auto& [resource, most] :
+       {std::pair{RLIMIT_AS, memory}, {RLIMIT_CORE, 0}, {RLIMIT_NOFILE, 0}}) {
+    const rlimit limit{most, most};
+    setrlimit(resource, &limit);
+  }
+}
+
+// Where the kernel has no seccomp, the limit on descriptors still keeps libhdf5 from other files.
+void ForbidSystemCalls() {
+  std::vector<sock_filter> program = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (const uint32_t call :
+       {SYS_recvfrom, SYS_sendto, SYS_setitimer, SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap,
+        SYS_mprotect, SYS_madvise, SYS_futex, SYS_clock_gettime, SYS_rt_sigprocmask,
+        SYS_rt_sigreturn, SYS_exit_group}) {
+    program.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
+    program.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+  }
+  program.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM));
+  const sock_fprog filter{static_cast<uint16_t>(program.size()), program.data()};
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+}
+
+void BeginStep() {
+  const itimerval timer{.it_value = {.tv_sec = kCpuSecondsAStep}};
+  setitimer(ITIMER_PROF, &timer, nullptr);
+}
+
+}  // namespace tensorslice::hdf5

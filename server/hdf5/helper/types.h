@@ -1,0 +1,11 @@
+#pragma once
+
+#include "format/chunking.h"
+#include "library.h"
+
+namespace tensorslice::hdf5 {
+
+// Throws unless elements of `type` are, bit for bit, those of a DataType.
+format::StoredType StoredTypeOf(hid_t type);
+
+}  // namespace tensorslice::hdf5

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "tensorslice/internal/mutex.h"
+
+namespace tensorslice::remote {
+
+// Any part may be empty. None may ever reach a message.
+struct Secrets {
+  std::string key_id;
+  std::string secret_key;
+  std::string token;
+  absl::Time expiry = absl::InfiniteFuture();
+};
+
+// Keeps secrets fresh: it gets new ones halfway to their expiry, or each minute if they have none.
+// Should that fail, the old ones serve for as long as they last. It is thread-safe.
+class Credentials {
+ public:
+  using Provider = std::function<absl::StatusOr<Secrets>()>;
+
+  explicit Credentials(Provider provider) : provider_(std::move(provider)) {}
+
+  // It may wait for a file or a network.
+  absl::StatusOr<Secrets> Get();
+
+  // Call it when they have been refused. The next Get then asks for new ones.
+  void Doubt();
+
+ private:
+  const Provider provider_;
+  Mutex mutex_;
+  absl::StatusOr<Secrets> secrets_ ABSL_GUARDED_BY(mutex_);
+  absl::Time renewed_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Time renewal_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+};
+
+// Returns the file's one line, without the spaces around it.
+absl::StatusOr<std::string> ReadTokenFile(const std::string& path);
+
+}  // namespace tensorslice::remote

@@ -1,0 +1,46 @@
+// The values that go to the HTTP client and come back.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/remote_blob.h"
+#include "tensorslice/tensor.h"
+
+namespace tensorslice::remote {
+
+struct HttpRequest {
+  std::string url;
+  std::optional<server::Portion> portion;  // Without one, the body is a short document.
+  std::vector<std::string> headers;
+  std::string form;  // If there is one, it is posted.
+  bool follows_redirects = false;
+
+  // With a region, the request is signed for S3.
+  std::string region;
+  std::string key_id;
+  std::string secret_key;
+};
+
+struct HttpResponse {
+  bool is_success() const { return status == 200 || status == 206; }
+  std::span<const std::byte> body() const { return buffer.bytes().first(body_bytes); }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(body().data()), body().size()};
+  }
+
+  int64_t status = 0;
+  std::string validator;  // It is the ETag, or else the time of the last change.
+  std::string bucket_region;
+
+  // After a success, the body is as much of the portion as the file has.
+  int64_t file_bytes = 0;
+  int64_t offset = 0;
+  Buffer buffer;
+  int64_t body_bytes = 0;
+};
+
+}  // namespace tensorslice::remote

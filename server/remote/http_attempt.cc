@@ -1,0 +1,188 @@
+#include "http_attempt.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::remote {
+namespace {
+
+constexpr int64_t kMaxDocumentBytes = int64_t{8} << 20U;
+constexpr int64_t kMaxComplaintBytes = 4096;
+constexpr int64_t kMaxUnwantedBytes = int64_t{64} << 20U;
+
+absl::Status IgnoresRange() {
+  return Error(ErrorReason::kIoError,
+               "the server ignores Range, so only the first %s of a file can be read",
+               FormatBytes(kMaxUnwantedBytes));
+}
+
+int AttemptsFor(CURLcode code) {
+  switch (code) {
+    case CURLE_OPERATION_TIMEDOUT:
+      return 3;
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_RESOLVE_PROXY:
+      return 4;
+    case CURLE_GOT_NOTHING:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_RECV_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_SSL_CONNECT_ERROR:
+      return 8;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace
+
+// libcurl sends an Authorization header on to no other host, port or scheme. HTTP/2 would put all
+// requests on one connection, and object stores limit the rate of each.
+HttpAttempt::HttpAttempt(const HttpRequest& request, const HttpSettings& settings)
+    : request_(request) {
+  const auto set = [this](CURLoption option, auto value) {
+    curl_easy_setopt(handle(), option, value);
+  };
+  const long seconds = absl::ToInt64Seconds(absl::Ceil(settings.timeout, absl::Seconds(1)));
+  set(CURLOPT_URL, request.url.c_str());
+  set(CURLOPT_PROTOCOLS_STR, request.url.starts_with("https:") ? "https" : "http,https");
+  set(CURLOPT_FOLLOWLOCATION, request.follows_redirects ? 1L : 0L);
+  set(CURLOPT_MAXREDIRS, 10L);
+  set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+  set(CURLOPT_USERAGENT, "tensorslice/" TENSORSLICE_VERSION);
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_CONNECTTIMEOUT, seconds);
+  set(CURLOPT_LOW_SPEED_LIMIT, 1024L);
+  set(CURLOPT_LOW_SPEED_TIME, seconds);
+  set(CURLOPT_BUFFERSIZE, 128L << 10U);
+  set(CURLOPT_ERRORBUFFER, error_text_.data());
+  if (!settings.trusted_certificates.empty())
+    set(CURLOPT_CAINFO, settings.trusted_certificates.c_str());
+  if (!request.form.empty()) set(CURLOPT_POSTFIELDS, request.form.c_str());
+  if (!request.region.empty()) {
+    set(CURLOPT_AWS_SIGV4, ("aws:amz:" + request.region + ":s3").c_str());
+    set(CURLOPT_USERNAME, request.key_id.c_str());
+    set(CURLOPT_PASSWORD, request.secret_key.c_str());
+  }
+  if (const auto& portion = request.portion) {
+    set(CURLOPT_RANGE, (portion->offset < 0 ? std::to_string(portion->offset)
+                                            : absl::StrFormat("%d-%d", portion->offset,
+                                                              portion->offset + portion->bytes - 1))
+                           .c_str());
+  }
+  for (const std::string& header : request.headers)
+    headers_.reset(curl_slist_append(headers_.release(), header.c_str()));
+  set(CURLOPT_HTTPHEADER, headers_.get());
+  set(CURLOPT_WRITEDATA, this);
+  set(
+      CURLOPT_WRITEFUNCTION, +[](char* data, size_t /*one*/, size_t bytes, void* self) {
+        return static_cast<HttpAttempt*>(self)->Receive(std::as_bytes(std::span(data, bytes)))
+                   ? bytes
+                   : 0;
+      });
+}
+
+std::string HttpAttempt::HeaderOf(const char* name) const {
+  curl_header* header = nullptr;
+  return curl_easy_header(handle(), name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                     : "";
+}
+
+absl::Status HttpAttempt::BeginBody() {
+  long status = 0;
+  curl_off_t length = -1;
+  curl_easy_getinfo(handle(), CURLINFO_RESPONSE_CODE, &status);
+  curl_easy_getinfo(handle(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+  response_.status = status;
+  response_.validator = HeaderOf("ETag");
+  if (response_.validator.empty()) response_.validator = HeaderOf("Last-Modified");
+  response_.bucket_region = HeaderOf("x-amz-bucket-region");
+  int64_t room = response_.is_success() ? kMaxDocumentBytes : kMaxComplaintBytes;
+  if (response_.is_success() && request_.portion) {
+    TS_RETURN_IF_ERROR(status == 206 ? PlaceRange(*request_.portion)
+                                     : PlaceInWholeFile(*request_.portion, length));
+    room = request_.portion->bytes;
+    length = response_.file_bytes < 0
+                 ? -1
+                 : std::max<int64_t>(response_.file_bytes - response_.offset, 0);
+  }
+  TS_ASSIGN_OR_RETURN(response_.buffer,
+                      Buffer::Allocate(length < 0 ? room : std::min<int64_t>(length, room)));
+  return absl::OkStatus();
+}
+
+absl::Status HttpAttempt::PlaceRange(server::Portion portion) {
+  const std::string range = HeaderOf("Content-Range");  // It is "bytes FIRST-LAST/SIZE".
+  const size_t first = range.find(' ') + 1;
+  if (absl::SimpleAtoi(range.substr(first, range.find('-') - first), &response_.offset) &&
+      absl::SimpleAtoi(range.substr(range.find('/') + 1), &response_.file_bytes) &&
+      response_.file_bytes >= 0 &&
+      response_.offset == (portion.offset >= 0
+                               ? portion.offset
+                               : std::max<int64_t>(response_.file_bytes + portion.offset, 0)))
+    return absl::OkStatus();
+  return Error(ErrorReason::kIoError, "the server sent the range %s, which was not asked for",
+               Quote(range));
+}
+
+absl::Status HttpAttempt::PlaceInWholeFile(server::Portion portion, int64_t length) {
+  response_.file_bytes = length;
+  unwanted_bytes_ = response_.offset =
+      portion.offset >= 0 ? portion.offset : std::max<int64_t>(length + portion.offset, 0);
+  if (unwanted_bytes_ > kMaxUnwantedBytes) return IgnoresRange();
+  if (portion.offset >= 0 || length >= 0) return absl::OkStatus();
+  return Error(ErrorReason::kIoError, "the server ignores Range, and gives no Content-Length");
+}
+
+// A file of unknown size is read to its end, to count it.
+bool HttpAttempt::Receive(std::span<const std::byte> bytes) {
+  if (!body_status_) body_status_ = BeginBody();
+  if (!body_status_->ok()) return false;
+  const int64_t skipped =
+      std::clamp<int64_t>(unwanted_bytes_ - received_bytes_, 0, std::ssize(bytes));
+  received_bytes_ += std::ssize(bytes);
+  const std::span<std::byte> room = response_.buffer.bytes().subspan(response_.body_bytes);
+  const int64_t kept = std::min(std::ssize(bytes) - skipped, std::ssize(room));
+  std::ranges::copy(bytes.subspan(skipped, kept), room.begin());
+  response_.body_bytes += kept;
+  if (skipped + kept == std::ssize(bytes)) return true;
+  if (response_.is_success() && !request_.portion) {
+    body_status_ =
+        Error(ErrorReason::kIoError, "its answer passes %s", FormatBytes(kMaxDocumentBytes));
+  } else if (response_.file_bytes >= 0) {
+    has_cut_off_ = true;
+  } else if (received_bytes_ > kMaxUnwantedBytes) {
+    body_status_ = IgnoresRange();
+  }
+  return body_status_->ok() && !has_cut_off_;
+}
+
+HttpAttempt::Outcome HttpAttempt::Finish(CURLcode code) && {
+  if (code == CURLE_OK && !body_status_) body_status_ = BeginBody();
+  if (body_status_ && !body_status_->ok()) return {*body_status_};
+  if (code != CURLE_OK && !has_cut_off_) {
+    const char* text = error_text_[0] != '\0' ? error_text_.data() : curl_easy_strerror(code);
+    return {Error(ErrorReason::kIoError, "%s", Escape(text)), AttemptsFor(code)};
+  }
+  if (response_.file_bytes < 0) {
+    response_.file_bytes = received_bytes_;
+  } else if (response_.is_success() && request_.portion &&
+             response_.body_bytes < std::ssize(response_.buffer.bytes())) {
+    return {Error(ErrorReason::kIoError, "the server sent fewer bytes than were asked for"),
+            AttemptsFor(CURLE_PARTIAL_FILE)};
+  }
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &seconds);
+  const bool is_passing =
+      std::ranges::count(std::array{408, 429, 500, 502, 503, 504}, response_.status) > 0;
+  return {std::move(response_), is_passing ? 8 : 1, absl::Seconds(seconds)};
+}
+
+}  // namespace tensorslice::remote

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "http.h"
+
+namespace tensorslice::remote {
+
+struct HttpSettings {
+  absl::Duration timeout;  // This is for connecting, and for any silence.
+  std::string trusted_certificates;
+};
+
+// One try of a request, as a transfer of libcurl's. It must not move.
+class HttpAttempt {
+ public:
+  struct Outcome {
+    absl::StatusOr<HttpResponse> response;
+    int max_attempts = 1;  // So many are worth making, if each ends like this one.
+    absl::Duration asked_delay;
+  };
+
+  // `request` must outlive it.
+  HttpAttempt(const HttpRequest& request, const HttpSettings& settings);
+
+  CURL* handle() const { return handle_.get(); }
+  int64_t received_bytes() const { return received_bytes_; }
+
+  Outcome Finish(CURLcode code) &&;
+
+ private:
+  std::string HeaderOf(const char* name) const;
+
+  // Reads the headers of the last response, and makes room for its body.
+  absl::Status BeginBody();
+  absl::Status PlaceRange(server::Portion portion);
+  absl::Status PlaceInWholeFile(server::Portion portion, int64_t length);
+
+  // Returns whether to go on.
+  bool Receive(std::span<const std::byte> bytes);
+
+  const HttpRequest& request_;
+  std::array<char, CURL_ERROR_SIZE> error_text_{};
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
+                                                                       curl_slist_free_all};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl_easy_init(), curl_easy_cleanup};
+  HttpResponse response_;
+  std::optional<absl::Status> body_status_;  // It has a value once the body has begun.
+  int64_t unwanted_bytes_ = 0;               // So many come before the portion.
+  int64_t received_bytes_ = 0;
+  bool has_cut_off_ = false;  // If so, it had all that it wanted.
+};
+
+}  // namespace tensorslice::remote

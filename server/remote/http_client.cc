@@ -1,0 +1,158 @@
+#include "http_client.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+#include <vector>
+
+#include "absl/random/random.h"
+#include "server/stop_scope.h"
+
+namespace tensorslice::remote {
+namespace {
+
+constexpr size_t kMaxRunning = 128;
+constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
+constexpr absl::Duration kMaxAskedDelay = absl::Seconds(5);
+
+CURLM* MakeMulti() {
+  curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURLM* multi = curl_multi_init();
+  curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, static_cast<long>(kMaxRunning));
+  return multi;
+}
+
+}  // namespace
+
+struct HttpClient::Exchange {
+  HttpRequest request;
+  int attempts = 0;
+  std::atomic<bool> is_cancelled = false;
+  Mutex mutex;
+  std::condition_variable changed;
+  std::optional<absl::StatusOr<HttpResponse>> response ABSL_GUARDED_BY(mutex);  // It is set once.
+};
+
+HttpClient::Call::~Call() {
+  if (IsDone()) return;
+  exchange_->is_cancelled = true;
+  curl_multi_wakeup(client_.multi_);
+}
+
+bool HttpClient::Call::IsDone() const {
+  const MutexLock lock(exchange_->mutex);
+  return exchange_->response.has_value();
+}
+
+absl::StatusOr<std::shared_ptr<const HttpResponse>> HttpClient::Call::Await() const {
+  Exchange& exchange = *exchange_;
+  const std::stop_token& stop = server::StopScope::current();
+  const std::stop_callback wake(stop, [&exchange] {
+    const MutexLock lock(exchange.mutex);
+    exchange.changed.notify_all();
+  });
+  MutexLock lock(exchange.mutex);
+  while (!exchange.response && !stop.stop_requested()) lock.Wait(exchange.changed);
+  if (!exchange.response) return absl::CancelledError();
+  TS_RETURN_IF_ERROR(exchange.response->status());
+  return std::shared_ptr<const HttpResponse>(exchange_, &**exchange.response);
+}
+
+HttpClient::HttpClient(HttpSettings settings, server::RemoteCounts& counts)
+    : settings_(std::move(settings)),
+      counts_(counts),
+      multi_(MakeMulti()),
+      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+HttpClient::~HttpClient() {
+  thread_.request_stop();
+  curl_multi_wakeup(multi_);
+  thread_.join();
+  while (!running_.empty()) Remove(running_.begin()->first);
+  curl_multi_cleanup(multi_);
+}
+
+HttpClient::Call HttpClient::Start(absl::StatusOr<HttpRequest> request) {
+  auto exchange = std::make_shared<Exchange>();
+  if (server::StopScope::current().stop_requested()) request = absl::CancelledError();
+  if (request.ok()) {
+    exchange->request = *std::move(request);
+    const MutexLock lock(mutex_);
+    waiting_.push_back(exchange);
+    if (waiting_.size() == 1) curl_multi_wakeup(multi_);
+  } else {
+    const MutexLock lock(exchange->mutex);
+    exchange->response = request.status();
+  }
+  return {*this, std::move(exchange)};
+}
+
+void HttpClient::Run(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "http");
+  while (!stop.stop_requested()) {
+    int still_running = 0;
+    curl_multi_perform(multi_, &still_running);
+    EndAttempts();
+    BeginAttempts();
+    const auto rest = std::chrono::ceil<std::chrono::milliseconds>(
+        resting_.empty() ? std::chrono::minutes(1) : resting_.begin()->first - Clock::now());
+    curl_multi_poll(multi_, nullptr, 0, std::max(static_cast<int>(rest.count()), 1), nullptr);
+  }
+}
+
+void HttpClient::BeginAttempts() {
+  MutexLock lock(mutex_);
+  while (!resting_.empty() && resting_.begin()->first <= Clock::now())
+    waiting_.push_front(std::move(resting_.extract(resting_.begin()).mapped()));
+  while (!waiting_.empty() && running_.size() < kMaxRunning) {
+    std::shared_ptr<Exchange> exchange = std::move(waiting_.front());
+    waiting_.pop_front();
+    if (exchange->is_cancelled) continue;
+    lock.Unlock();
+    ++counts_.requests;
+    ++counts_.under_way;
+    if (exchange->attempts++ > 0) ++counts_.retries;
+    auto attempt = std::make_unique<HttpAttempt>(exchange->request, settings_);
+    CURL* handle = attempt->handle();
+    running_[handle] = {std::move(exchange), std::move(attempt)};
+    curl_multi_add_handle(multi_, handle);
+    lock.Lock();
+  }
+}
+
+void HttpClient::EndAttempts() {
+  int left = 0;
+  while (const CURLMsg* message = curl_multi_info_read(multi_, &left)) {
+    const CURLcode code = message->data.result;
+    auto [exchange, attempt] = Remove(message->easy_handle);
+    Conclude(std::move(exchange), std::move(*attempt).Finish(code));
+  }
+  for (auto next = running_.begin(); next != running_.end();) {
+    if (const auto& [handle, running] = *next++; running.exchange->is_cancelled) Remove(handle);
+  }
+}
+
+void HttpClient::Conclude(std::shared_ptr<Exchange> exchange, HttpAttempt::Outcome outcome) {
+  if (exchange->attempts < outcome.max_attempts) {
+    const absl::Duration backoff =
+        kFirstBackoff * (1 << (exchange->attempts - 1)) * absl::Uniform(absl::BitGen(), 0.5, 1.0);
+    const absl::Duration delay = std::max(backoff, std::min(outcome.asked_delay, kMaxAskedDelay));
+    resting_.emplace(Clock::now() + absl::ToChronoNanoseconds(delay), std::move(exchange));
+    return;
+  }
+  const MutexLock lock(exchange->mutex);
+  exchange->response = std::move(outcome.response);
+  exchange->changed.notify_all();
+}
+
+HttpClient::Running HttpClient::Remove(CURL* handle) {
+  curl_multi_remove_handle(multi_, handle);
+  Running running = std::move(running_.extract(handle).mapped());
+  counts_.received_bytes += running.attempt->received_bytes();
+  --counts_.under_way;
+  return running;
+}
+
+}  // namespace tensorslice::remote

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "http_attempt.h"
+#include "server/stored_source.h"
+#include "tensorslice/internal/mutex.h"
+
+namespace tensorslice::remote {
+
+// Keeps many requests under way on one thread of its own, and repeats those that fail in passing.
+// It is thread-safe, and must outlive its calls.
+class HttpClient {
+  struct Exchange;
+
+ public:
+  // A request that is under way. Destroying it cancels it.
+  class Call {
+   public:
+    Call(HttpClient& client, std::shared_ptr<Exchange> exchange)
+        : client_(client), exchange_(std::move(exchange)) {}
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+
+    bool IsDone() const;
+
+    // Any status of HTTP is a response. It gives up when the thread's StopScope does.
+    absl::StatusOr<std::shared_ptr<const HttpResponse>> Await() const;
+
+   private:
+    HttpClient& client_;
+    const std::shared_ptr<Exchange> exchange_;
+  };
+
+  // `counts` must outlive it.
+  HttpClient(HttpSettings settings, server::RemoteCounts& counts);
+  ~HttpClient();
+
+  // A request with an error in its place ends with that at once.
+  Call Start(absl::StatusOr<HttpRequest> request);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Running {
+    std::shared_ptr<Exchange> exchange;
+    std::unique_ptr<HttpAttempt> attempt;
+  };
+
+  void Run(const std::stop_token& stop);
+  void BeginAttempts();
+  void EndAttempts();
+  void Conclude(std::shared_ptr<Exchange> exchange, HttpAttempt::Outcome outcome);
+  Running Remove(CURL* handle);
+
+  const HttpSettings settings_;
+  server::RemoteCounts& counts_;
+  CURLM* const multi_;
+  Mutex mutex_;
+  std::deque<std::shared_ptr<Exchange>> waiting_ ABSL_GUARDED_BY(mutex_);
+
+  // Only the thread touches these.
+  std::map<CURL*, Running> running_;
+  std::multimap<Clock::time_point, std::shared_ptr<Exchange>> resting_;
+
+  std::jthread thread_;
+};
+
+}  // namespace tensorslice::remote

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace tensorslice::remote {
+
+// Where the operator has said that files lie.
+struct Location {
+  // Whether `text` starts with a scheme, and so is no path.
+  static bool IsUrl(std::string_view text);
+
+  // Takes s3://BUCKET/PREFIX, whose prefix is as typed, or a URL of HTTP.
+  static absl::StatusOr<Location> Parse(std::string_view text);
+
+  // Returns it for messages, without a password or a query, which may be secrets.
+  std::string Describe() const { return shown_origin + '/' + path; }
+
+  std::string bucket;  // It is empty for a web server,
+  std::string origin;  // which has this instead: the URL up to its path.
+  std::string shown_origin;
+  std::string path;   // It is decoded, and has no '/' in front.
+  std::string query;  // It is empty or starts with '?', and goes with every request.
+};
+
+// Percent-encodes all but letters, digits and "-._~". The second also leaves '/'.
+std::string EncodeForUrl(std::string_view text);
+std::string EncodePath(std::string_view path);
+std::string DecodeFromUrl(std::string_view text);
+
+}  // namespace tensorslice::remote

@@ -1,0 +1,81 @@
+// The files below one location of a bucket or a web server. No path leads out of that location.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "remote/location.h"
+#include "server/remote_blob.h"
+#include "server/stored_source.h"
+
+namespace tensorslice::remote {
+
+class HttpClient;
+class Service;
+
+struct RemoteOptions {
+  absl::Duration timeout = absl::Seconds(10);
+  absl::Duration lookup_ttl = absl::Seconds(5);
+  std::string token_file;  // This is for web servers.
+};
+
+// One state of a file, or else a folder, whose path ends in '/'.
+struct Object {
+  std::string path;
+  int64_t size = 0;
+  std::string validator;  // It changes with the bytes, unless the server gives none.
+};
+
+struct ObjectPage {
+  std::vector<Object> objects;  // There may be none, although more pages follow.
+  std::string next_token;       // It is empty on the last page.
+};
+
+// It is thread-safe, and must outlive all that comes of it. Paths are plain and relative.
+class ObjectStore {
+ public:
+  // Headers are read, and cached, in blocks of this size.
+  static constexpr int64_t kBlockBytes = int64_t{16} << 10U;
+
+  // The location's path is empty or ends in '/'. This does not touch the network.
+  static absl::StatusOr<std::unique_ptr<ObjectStore>> Make(Location location,
+                                                           const RemoteOptions& options,
+                                                           server::SourceResources& resources);
+  ~ObjectStore();
+
+  bool can_list() const { return !location_.bucket.empty(); }
+
+  // Returns the files and folders whose paths start with `prefix`, and have no '/' after it.
+  absl::StatusOr<ObjectPage> List(const std::string& prefix, const std::string& token) const;
+
+  // Asks for a file in whatever state it is.
+  std::unique_ptr<server::Fetch> StartOpen(const std::string& path, server::Portion portion) const;
+
+  server::BlobPointer BlobOf(Object object) const;
+
+  // Brings the first block of each blob into the cache, all at once.
+  static void CacheStarts(std::span<const server::BlobPointer> blobs);
+
+  // Returns when a read last found its file replaced. What was learnt before then is doubtful.
+  absl::Time last_surprise() const { return absl::FromUnixNanos(last_surprise_); }
+
+ private:
+  class ObjectBlob;
+  class ObjectFetch;
+
+  ObjectStore(Location location, server::SourceResources& resources);
+
+  const Location location_;
+  server::SourceResources& resources_;
+  std::unique_ptr<HttpClient> http_;
+  std::unique_ptr<Service> service_;
+  mutable std::atomic<int64_t> last_surprise_ = 0;
+};
+
+}  // namespace tensorslice::remote

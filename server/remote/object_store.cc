@@ -1,0 +1,60 @@
+#include "remote/object_store.h"
+
+#include <utility>
+
+#include "aws_settings.h"
+#include "object_blob.h"
+#include "service.h"
+
+namespace tensorslice::remote {
+
+absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location,
+                                                               const RemoteOptions& options,
+                                                               server::SourceResources& resources) {
+  std::unique_ptr<ObjectStore> store(new ObjectStore(std::move(location), resources));
+  HttpSettings settings{options.timeout, store->can_list() ? Variable("AWS_CA_BUNDLE") : ""};
+  if (settings.trusted_certificates.empty())
+    settings.trusted_certificates = Variable("SSL_CERT_FILE");
+  store->http_ = std::make_unique<HttpClient>(std::move(settings), resources.remote_counts);
+  TS_ASSIGN_OR_RETURN(store->service_, store->can_list()
+                                           ? MakeBucket(store->location_.bucket, *store->http_)
+                                           : MakeWebServer(store->location_, options.token_file));
+  return store;
+}
+
+ObjectStore::ObjectStore(Location location, server::SourceResources& resources)
+    : location_(std::move(location)), resources_(resources) {}
+
+ObjectStore::~ObjectStore() = default;
+
+absl::StatusOr<ObjectPage> ObjectStore::List(const std::string& prefix,
+                                             const std::string& token) const {
+  absl::StatusOr<ObjectPage> page = service_->List(location_.path + prefix, token);
+  if (!page.ok())
+    return WithContext(page.status(), "cannot list " + Quote(location_.Describe() + prefix));
+  std::erase_if(page->objects, [&](const Object& object) {
+    return !object.path.starts_with(location_.path + prefix);
+  });
+  for (Object& object : page->objects) object.path.erase(0, location_.path.size());
+  return page;
+}
+
+std::unique_ptr<server::Fetch> ObjectStore::StartOpen(const std::string& path,
+                                                      server::Portion portion) const {
+  return std::make_unique<ObjectFetch>(*this, Object{path}, /*is_pinned=*/false, portion);
+}
+
+server::BlobPointer ObjectStore::BlobOf(Object object) const {
+  return std::make_shared<const ObjectBlob>(*this, std::move(object), nullptr);
+}
+
+void ObjectStore::CacheStarts(std::span<const server::BlobPointer> blobs) {
+  std::vector<ObjectBlob::Block> blocks;
+  for (const server::BlobPointer& blob : blobs) {
+    if (blob->description().size > 0)
+      blocks.push_back(static_cast<const ObjectBlob&>(*blob).BlockAt(0));
+  }
+  ObjectBlob::CacheAll(blocks);
+}
+
+}  // namespace tensorslice::remote

@@ -1,0 +1,246 @@
+#include "remote_mount.h"
+
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "format/readers.h"
+#include "names.h"
+#include "tensorslice/view.h"
+
+namespace tensorslice::server {
+namespace {
+
+// What the folders of one walk share.
+struct Walk {
+  // Once the network has failed, the walk fails at once, and not after the same wait at each step.
+  template <typename T>
+  absl::StatusOr<T> Noting(absl::StatusOr<T> outcome) {
+    if (IsPassing(outcome.status()) || absl::IsCancelled(outcome.status()))
+      failure.Update(outcome.status());
+    return outcome;
+  }
+
+  const absl::Time began = absl::Now();
+  absl::Status failure;
+};
+
+// Fails if a file is seen in two states, which a shard can be by a stream's bands. It is
+// thread-safe.
+class StateLog {
+ public:
+  absl::Status Note(const std::string& path, const BlobPointer& blob) {
+    constexpr size_t kMaxFiles = 4096;
+    const std::string version = blob != nullptr ? blob->description().version : "";
+    const MutexLock lock(mutex_);
+    if (versions_.size() == kMaxFiles) versions_.clear();
+    if (versions_.try_emplace(path, version).first->second == version) return absl::OkStatus();
+    return Error(ErrorReason::kSourceChanged, "%s was replaced while it was being read",
+                 Quote(path));
+  }
+
+ private:
+  Mutex mutex_;
+  std::unordered_map<std::string, std::string> versions_ ABSL_GUARDED_BY(mutex_);
+};
+
+class LoggedFetch final : public Fetch {
+ public:
+  LoggedFetch(std::unique_ptr<Fetch> fetch, std::string path, StateLog& log)
+      : fetch_(std::move(fetch)), path_(std::move(path)), log_(log) {}
+
+  bool IsDone() const override { return fetch_->IsDone(); }
+  absl::StatusOr<BlobPointer> Await() override {
+    TS_ASSIGN_OR_RETURN(BlobPointer blob, fetch_->Await());
+    TS_RETURN_IF_ERROR(log_.Note(path_, blob));
+    return blob;
+  }
+
+ private:
+  const std::unique_ptr<Fetch> fetch_;
+  const std::string path_;
+  StateLog& log_;
+};
+
+}  // namespace
+
+// Each call that opens the array has one of its own.
+class RemoteMount::ArrayObjects final : public RemoteFiles {
+ public:
+  ArrayObjects(const RemoteMount& mount, std::string folder)
+      : mount_(mount), folder_(std::move(folder)) {}
+
+  std::unique_ptr<Fetch> StartOpen(const std::string& path, Portion portion) const override {
+    return std::make_unique<LoggedFetch>(mount_.store_->StartOpen(folder_ + path, portion),
+                                         folder_ + path, log_);
+  }
+  bool can_change() const override { return !mount_.is_immutable_; }
+
+ private:
+  const RemoteMount& mount_;
+  const std::string folder_;
+  mutable StateLog log_;
+};
+
+class RemoteMount::RemoteFolder final : public Folder {
+ public:
+  RemoteFolder(const RemoteMount& mount, std::shared_ptr<Walk> walk, std::string path)
+      : mount_(mount), walk_(std::move(walk)), path_(std::move(path)) {}
+
+  const std::string& path() const override { return path_; }
+
+  // No two folders on one way down have paths of one length.
+  absl::StatusOr<FileId> Id() const override { return FileId(0, path_.size()); }
+
+  absl::StatusOr<std::unique_ptr<Folder>> Enter(const std::string& child) const override {
+    TS_ASSIGN_OR_RETURN(const auto listed, Neighbours(child));
+    if (listed != nullptr && listed->Find(path_ + child + '/') == nullptr) return nullptr;
+    auto entered = std::make_unique<RemoteFolder>(mount_, walk_, path_ + child + '/');
+    entered->consolidated_ = consolidated_;
+    return entered;
+  }
+
+  absl::StatusOr<std::optional<File>> Open(const std::string& child) const override {
+    TS_ASSIGN_OR_RETURN(const auto listed, Neighbours(child));
+    BlobPointer blob;
+    if (listed == nullptr) {
+      if (!probed_.contains(child)) Anticipate({&child, 1});
+      TS_RETURN_IF_ERROR(walk_->failure);
+      TS_ASSIGN_OR_RETURN(blob, probed_.at(child));
+    } else if (const remote::Object* object = listed->Find(path_ + child)) {
+      blob = mount_.store_->BlobOf(*object);
+    }
+    if (blob == nullptr) return std::nullopt;
+    return File{{0, std::hash<std::string>()(child)}, std::move(blob)};
+  }
+
+  ContentsOrError List() const override {
+    TS_RETURN_IF_ERROR(walk_->failure);
+    if (!mount_.store_->can_list()) return ListConsolidated();
+    TS_ASSIGN_OR_RETURN(whole_, walk_->Noting(mount_.index_.ListFolder(path_, walk_->began)));
+    struct Derived {
+      absl::Time asked;
+      FolderContents contents;
+    };
+    const auto derive = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Derived> {
+      TS_ASSIGN_OR_RETURN(FolderContents contents, ContentsOf(whole_->objects, reserve));
+      return Derived{whole_->asked, std::move(contents)};
+    };
+    TS_ASSIGN_OR_RETURN(
+        const auto derived,
+        mount_.cache_.Get<Derived>(
+            absl::StrFormat("%p contents %s", &mount_, path_),
+            [&](const Derived& kept) { return kept.asked == whole_->asked; }, derive));
+    return std::shared_ptr<const FolderContents>(derived, &derived->contents);
+  }
+
+  // This is a look-up's last resort, so it sees what has been added of late.
+  ContentsOrError ListAround(const std::string& stem) const override {
+    since_ = walk_->began;
+    TS_ASSIGN_OR_RETURN(const auto listed, Neighbours(stem));
+    if (listed == nullptr) return nullptr;
+    TS_ASSIGN_OR_RETURN(FolderContents contents, ContentsOf(listed->objects, ReserveFreely));
+    return std::make_shared<const FolderContents>(std::move(contents));
+  }
+
+  bool IsBlindTo(const std::string& stem) const override {
+    return Neighbours(stem).value_or(nullptr) == nullptr;
+  }
+
+  void Anticipate(std::span<const std::string> children) const override {
+    std::vector<BlobPointer> known;
+    std::vector<std::string> unknown;
+    for (const std::string& child : children) {
+      const auto listed = Neighbours(child);
+      if (!listed.ok()) return;
+      if (*listed == nullptr) {
+        unknown.push_back(path_ + child);
+      } else if (const remote::Object* object = (*listed)->Find(path_ + child)) {
+        known.push_back(mount_.store_->BlobOf(*object));
+      }
+    }
+    remote::ObjectStore::CacheStarts(known);
+    std::vector<absl::StatusOr<BlobPointer>> blobs = mount_.index_.Probe(unknown);
+    for (size_t i = 0; i < unknown.size(); ++i)
+      probed_[unknown[i].substr(path_.size())] = walk_->Noting(std::move(blobs[i]));
+  }
+
+  std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& /*name*/,
+                                                 const Blob& /*metadata*/) const override {
+    return std::make_shared<const ArrayObjects>(mount_, path_);
+  }
+
+ private:
+  // The consolidated metadata of this folder, or of one above it, which has that path.
+  struct Consolidated {
+    std::string path;
+    std::shared_ptr<const format::ZarrGroup> group;
+  };
+
+  // Returns a listing that would have `child`, or null if there can be none.
+  absl::StatusOr<RemoteIndex::ListedPointer> Neighbours(const std::string& child) const {
+    TS_RETURN_IF_ERROR(walk_->failure);
+    if (whole_ != nullptr || !mount_.store_->can_list()) return whole_;
+    TS_ASSIGN_OR_RETURN(auto listed, walk_->Noting(mount_.index_.ListAround(path_, child, since_)));
+    return listed->is_complete ? std::move(listed) : nullptr;
+  }
+
+  absl::StatusOr<FolderContents> ContentsOf(std::span<const remote::Object> objects,
+                                            const Cache::Reserve& reserve) const {
+    FolderContents contents;
+    for (const remote::Object& object : objects) {
+      const bool is_folder = object.path.ends_with('/');
+      const std::string name =
+          object.path.substr(path_.size(), object.path.size() - path_.size() - (is_folder ? 1 : 0));
+      if (IsPlainPath(name) && name.find('/') == std::string::npos)
+        TS_RETURN_IF_ERROR(
+            contents.Add(mount_.formats_, path_, name, !is_folder, is_folder, reserve));
+    }
+    contents.Sort();
+    return contents;
+  }
+
+  ContentsOrError ListConsolidated() const {
+    for (const char* name : {"zarr.json", ".zmetadata"}) {
+      if (consolidated_.group != nullptr) break;
+      const absl::StatusOr<std::optional<File>> file = Open(name);
+      TS_RETURN_IF_ERROR(walk_->failure);
+      if (!file.ok() || !*file) continue;
+      TS_ASSIGN_OR_RETURN(auto group,
+                          ParseOnce<format::ZarrGroup>(mount_.cache_, "group " + path_ + name,
+                                                       **(*file)->blob, format::ReadZarrGroup));
+      if (!group->members.empty()) consolidated_ = {path_, std::move(group)};
+    }
+    if (consolidated_.group == nullptr) {
+      return Error(ErrorReason::kUnsupportedFormat,
+                   "a URL cannot be listed, unless it is a Zarr store with consolidated metadata; "
+                   "its tensors can still be asked for by name");
+    }
+    std::set<std::string> folders;
+    for (const std::string& member : consolidated_.group->members) {
+      const std::string path = consolidated_.path + member + '/';
+      if (path.starts_with(path_) && path != path_)
+        folders.insert(path.substr(0, path.find('/', path_.size()) + 1));
+    }
+    std::vector<remote::Object> objects;
+    for (const std::string& folder : folders) objects.push_back({folder});
+    TS_ASSIGN_OR_RETURN(FolderContents contents, ContentsOf(objects, ReserveFreely));
+    return std::make_shared<const FolderContents>(std::move(contents));
+  }
+
+  const RemoteMount& mount_;
+  const std::shared_ptr<Walk> walk_;
+  const std::string path_;
+  mutable absl::Time since_ = absl::InfinitePast();  // What is older than this does not count.
+  mutable RemoteIndex::ListedPointer whole_;
+  mutable std::map<std::string, absl::StatusOr<BlobPointer>> probed_;
+  mutable Consolidated consolidated_;
+};
+
+absl::StatusOr<std::unique_ptr<Folder>> RemoteMount::Root() {
+  return std::make_unique<RemoteFolder>(*this, std::make_shared<Walk>(), "");
+}
+
+}  // namespace tensorslice::server

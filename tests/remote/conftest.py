@@ -1,0 +1,78 @@
+import itertools
+import json
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("command", "programs", "served")
+
+from minio import aws_variables, free_port, running_minio  # noqa: E402
+from proxy import Proxy  # noqa: E402
+from served import serve  # noqa: E402, F401
+from waiting import service  # noqa: E402
+
+_NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with running_minio(tmp_path_factory.mktemp("minio") / "data") as running:
+        yield running
+
+
+class Bucket:
+    """A new bucket, behind a proxy. `folder` is for the files that `serve` puts into it."""
+
+    def __init__(self, minio, proxy, folder, start):
+        self.minio, self.proxy, self.folder, self._serve = minio, proxy, folder, start
+        self.name = f"bucket{next(_NUMBERS)}"
+        self.url = f"s3://{self.name}/pre fix"
+        minio.s3.create_bucket(Bucket=self.name)
+        folder.mkdir()
+
+    def upload(self):
+        self.minio.put_folder(self.folder, self.name, "pre fix/")
+
+    def serve(self, *flags, where=None, direct=False, **variables):
+        self.upload()
+        endpoint = (self.minio if direct else self.proxy).endpoint
+        return self._serve(
+            *flags, folder=where or self.url, env=aws_variables(endpoint, **variables)
+        )
+
+    def allow_anyone(self, *actions):
+        resources = [f"arn:aws:s3:::{self.name}", f"arn:aws:s3:::{self.name}/*"]
+        rule = {"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": resources}
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+        self.minio.s3.put_bucket_policy(Bucket=self.name, Policy=policy)
+
+
+@pytest.fixture
+def bucket(minio, tmp_path, serve):  # noqa: F811
+    with Proxy(minio.port) as proxy:
+        yield Bucket(minio, proxy, tmp_path / "files", serve)
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    """Starts nginx on a folder, with more directives for its server. Returns its port."""
+
+    def start(folder, directives="", listen=""):
+        port = free_port()
+        (home := tmp_path / f"nginx{port}").mkdir()
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        (home / "conf").write_text(f"""
+            daemon off; user root; master_process off; pid {home}/pid; events {{}}
+            http {{
+                access_log {home}/log;
+                {"".join(f"{kind}_temp_path {home};" for kind in kinds)}
+                server {{ listen 127.0.0.1:{port} {listen}; root "{folder}"; {directives} }}
+            }}""")
+        line = ["nginx", "-p", home, "-c", home / "conf", "-e", home / "errors"]
+        subprocess.run([*line, "-t"], check=True, capture_output=True)
+        stack.enter_context(service(line, ("127.0.0.1", port)))
+        return port
+
+    with ExitStack() as stack:
+        yield start
