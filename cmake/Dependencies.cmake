@@ -26,6 +26,7 @@ endif()
 
 if(tensorslice_builds_command)
   find_package(CLI11 CONFIG REQUIRED)
+  find_package(PNG REQUIRED)
 endif()
 
 if(tensorslice_builds_server)

@@ -57,6 +57,12 @@ foreach(program tensorslice tensorslice-hdf5 tensorslice-server)
     install(TARGETS ${program} COMPONENT programs)
   endif()
 endforeach()
+if(TARGET tensorslice)
+  install(FILES client/cli/completion/tensorslice.bash RENAME tensorslice
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT programs)
+  install(FILES client/cli/completion/tensorslice.zsh RENAME _tensorslice
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions COMPONENT programs)
+endif()
 install(DIRECTORY proto/tensorslice DESTINATION ${proto_directory} COMPONENT programs)
 
 install(FILES LICENSE RENAME copyright

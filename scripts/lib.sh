@@ -88,7 +88,7 @@ configure() {
 
 # build_tests PRESET: builds the programs and the tests into build/PRESET.
 build_tests() {
-  need_build_packages bindfs libgmock-dev libgtest-dev openssl pocl-opencl-icd
+  need_build_packages bindfs libgmock-dev libgtest-dev openssl pocl-opencl-icd procps zsh
   say "Building into build/$1"
   configure "$1"
   cmake --build --preset "$1"

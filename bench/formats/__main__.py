@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from common.report import parser_for, report
 
-from . import archives, chunked
+from . import archives, chunked, hdf5, remote
 from .rig import Rig
 
 PARTS = {
@@ -14,6 +14,13 @@ PARTS = {
     "zarr": chunked.uncached,
     "zarr_cached": chunked.cached,
     "zarr_streamed": chunked.streamed,
+    "hdf5": hdf5.deflated,
+    "hdf5_flat": hdf5.contiguous,
+    "hdf5_chunks": hdf5.many_chunks,
+    "s3_zarr": remote.zarr,
+    "s3_rank": remote.rank,
+    "s3_hdf5": remote.hdf5,
+    "s3_replicas": remote.replicas,
 }
 
 

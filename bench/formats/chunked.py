@@ -60,9 +60,8 @@ def through(tensor: tensorslice.RemoteTensor, indexes: list[Any]) -> Callable[[]
     return lambda: list(tensor.windows(CORNERS, (48, 48, 48)).read())
 
 
-def peers(path: Any, indexes: list[Any]) -> Ways:
-    """TensorStore reads together, or into memory that it has used before, and the better counts."""
-    array, plain = open_in_tensorstore(path), zarr.open_array(path, mode="r")
+def with_tensorstore(array: Any, indexes: list[Any]) -> Ways:
+    """It reads together, or into memory that it has used before, and the better counts."""
     views = [array[index].translate_to[0] for index in indexes]
     outs = [np.ones(view.shape, view.dtype.numpy_dtype) for view in views]
     targets = [tensorstore.array(out, copy=False, write=True) for out in outs]
@@ -79,7 +78,13 @@ def peers(path: Any, indexes: list[Any]) -> Ways:
             write.result()
         return outs
 
-    return {"batched": batched, "reusing": reusing, "zarr": lambda: [plain[i] for i in indexes]}
+    return {"batched": batched, "reusing": reusing}
+
+
+def peers(path: Any, indexes: list[Any]) -> Ways:
+    plain = zarr.open_array(path, mode="r")
+    ways = with_tensorstore(open_in_tensorstore(path), indexes)
+    return ways | {"zarr": lambda: [plain[index] for index in indexes]}
 
 
 def uncached(rig: Rig, rounds: int) -> Figures:

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "streams.h"
 #include "tensorslice/error.h"
@@ -37,6 +40,21 @@ std::optional<T> ParseNumber(std::string_view text, Base... base) {
 absl::StatusOr<int64_t> ParseInteger(std::string_view text) {
   if (const auto value = ParseNumber<int64_t>(text)) return *value;
   return InvalidValue(text, "a 64-bit integer");
+}
+
+absl::StatusOr<int64_t> ParsePositive(std::string_view text) {
+  if (const auto value = ParseNumber<int64_t>(text); value > 0) return *value;
+  return InvalidValue(text, "a positive integer");
+}
+
+absl::StatusOr<std::pair<double, double>> ParseInterval(std::string_view text) {
+  const std::vector<std::string> parts =
+      absl::StrSplit(std::string(text), absl::ByAnyChar(",: "), absl::SkipEmpty());
+  const auto low = parts.size() == 2 ? ParseNumber<double>(parts[0]) : std::nullopt;
+  const auto high = low ? ParseNumber<double>(parts[1]) : std::nullopt;
+  if (high && std::isfinite(*low) && std::isfinite(*high) && low != high)
+    return std::pair(*low, *high);
+  return InvalidValue(text, "two different numbers, such as 0,255");
 }
 
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text) {
@@ -98,6 +116,22 @@ absl::StatusOr<Operation> ReadIndex(std::string_view argument) {
   return absl::InvalidArgumentError(absl::StrFormat(
       "%s holds no index; write ... for the whole tensor, or use 'take' for a list of ids",
       Quote(path)));
+}
+
+std::string DescribeCommandLine(std::span<const char* const> arguments) {
+  const auto is_plain = [](char letter) {
+    return absl::ascii_isalnum(letter) || absl::StrContains("-_.,:/=@+", letter);
+  };
+  std::string line = "tensorslice";
+  for (std::string word : arguments) {
+    for (size_t at = word.find("://"); at != std::string::npos; at = word.find("://", at + 1)) {
+      const size_t end = word.find_first_of("@/,", at + 3);
+      if (end != std::string::npos && word[end] == '@') word.erase(at + 3, end - at - 2);
+    }
+    const bool needs_quotes = word.empty() || !std::ranges::all_of(word, is_plain);
+    line += needs_quotes ? " '" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'" : ' ' + word;
+  }
+  return line;
 }
 
 DataType DefaultType(const Range& range) {

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,6 +19,10 @@ namespace tensorslice::cli {
 inline constexpr int64_t kMaxIndexFileBytes = kMaxListEntries * 32;
 
 absl::StatusOr<int64_t> ParseInteger(std::string_view text);
+absl::StatusOr<int64_t> ParsePositive(std::string_view text);
+
+// Parses two different, finite numbers, such as "0,1" or "-5:5".
+absl::StatusOr<std::pair<double, double>> ParseInterval(std::string_view text);
 
 // Parses a list such as "1,-2,3" or "[1, -2, 3]", which may be empty.
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text);
@@ -34,6 +41,10 @@ absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text);
 // Parses `argument` as an index or a chain of steps, or if it is "@FILE", the text in that file. A
 // file must hold at least one term.
 absl::StatusOr<Operation> ReadIndex(std::string_view argument);
+
+// Returns the command as it could be typed again. Secrets come only in files, and in the user's
+// part of an address, which this leaves out.
+std::string DescribeCommandLine(std::span<const char* const> arguments);
 
 // Returns the type that the range's framework gives when Python passes it these arguments and no
 // type.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "access_flags.h"
 #include "arguments.h"
@@ -21,6 +22,18 @@ absl::StatusOr<std::vector<std::string>> SplitNames(const std::string& text) {
   std::vector<std::string> names = absl::StrSplit(text, ',');
   for (std::string& name : names) absl::StripAsciiWhitespace(&name);
   return names;
+}
+
+absl::StatusOr<std::string> CompletionFor(const std::string& shell) {
+  if (shell == "bash") {
+    return
+#include "completion.bash.inc"
+        ;
+  }
+  if (shell != "zsh") return absl::InvalidArgumentError("it is bash or zsh");
+  return
+#include "completion.zsh.inc"
+      ;
 }
 
 Argument Positional(std::string name, std::string help) {
@@ -47,6 +60,7 @@ class CommandLine {
     program.AddFlag("-v,--verbose", "Report the bytes moved and the source's version",
                     settings_.verbose);
     AddAccessFlags(program, access_);
+    AddShow();
     AddSlice();
     AddTake();
     AddStridedSlice();
@@ -56,6 +70,28 @@ class CommandLine {
     AddStoreCommands();
     AddServerCommands();
     AddLoad();
+    AddCompletion();
+  }
+
+  // The last of `words` is being typed.
+  Invocation Complete(std::span<const char* const> words) && {
+    const std::string start = words.back();
+    const auto [candidates, positional, options] =
+        parser_.After(words.first(words.size() - 1), start.starts_with('-'));
+    std::string text;
+    for (const std::string& candidate : candidates) {
+      if (candidate.starts_with(start)) text += candidate + '\n';
+    }
+    const bool wants_name =
+        positional == "SOURCE" || positional == "NAME" || positional == "PATTERN";
+    if (!wants_name || start.starts_with('-') || start.starts_with('@'))
+      return {{}, TextCommand{text}};
+    std::vector<const char*> line;
+    for (const std::string& option : options) line.push_back(option.c_str());
+    line.push_back("health");
+    absl::StatusOr<Invocation> parsed = std::move(*this).Parse(line);
+    if (!parsed.ok()) return {{}, TextCommand{}};
+    return {std::move(parsed->settings), CompleteNameCommand{start}};
   }
 
   absl::StatusOr<Invocation> Parse(std::span<const char* const> arguments) && {
@@ -69,12 +105,33 @@ class CommandLine {
   }
 
  private:
+  void AddShow() {
+    const Syntax syntax = AddCommand(
+        "show", "Describe, summarise and draw a tensor or a part of it", help::kShow,
+        [this]() -> absl::StatusOr<Command> {
+          TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
+          return ShowCommand{std::move(source), std::move(index_), output_.shading, draws_};
+        });
+    AddSource(syntax);
+    AddIndex(syntax);
+    AddFileOptions(syntax);
+    AddShading(syntax);
+    syntax.AddFlag("--draw", "Draw a matrix even if the output is no terminal", draws_);
+  }
+
   void AddSlice() {
     const Syntax syntax =
         AddSliceCommand("slice", "Slice with a NumPy index", help::kSlice, index_);
-    syntax.Add(Positional("INDEX", "Such as '1:3, ::-1', or @FILE to read it from a file"),
-               Into(index_, ReadIndex));
+    AddIndex(syntax);
     AddSliceOptions(syntax);
+  }
+
+  void AddIndex(const Syntax& syntax) {
+    syntax.Add({"INDEX", "Such as '1:3, ::-1', or @FILE to read it from a file; by default all"},
+               [this](const std::string& text) {
+                 index_text_ = text;
+                 return Into(index_, ReadIndex)(text);
+               });
   }
 
   void AddTake() {
@@ -163,10 +220,14 @@ class CommandLine {
     put.AddFlag("--replace", "Replace an earlier upload of that name", replace_);
     AddIfVersion(put, "Replace only this version");
 
-    const Syntax list = AddCommand("ls", "List the stored tensors", help::kList,
-                                   [this] { return ListCommand{stored_.name, skipped_}; });
-    list.Add({"PREFIX", "List only names that start with this"}, Into(stored_.name));
-    list.AddFlag("--skipped", "List what cannot be served instead, with the reasons", skipped_);
+    const Syntax list =
+        AddCommand("ls", "List the stored tensors", help::kList, [this] { return list_; });
+    list.Add({"PATTERN", "A prefix of the names, or a glob"}, Into(list_.pattern));
+    list.Add({"--depth", "Show what lies deeper as folders, with counts and sizes", "N"},
+             Into(list_.depth, ParsePositive));
+    list.AddFlag("--names", "Print names alone, which is much faster", list_.names_only);
+    list.AddFlag("--skipped", "List what cannot be served instead, with the reasons",
+                 list_.skipped);
 
     const Syntax info = AddCommand("info", "Show a tensor's type, shape, version and attributes",
                                    help::kInfo, [this] { return InfoCommand{stored_.name}; });
@@ -192,6 +253,19 @@ class CommandLine {
                                      LoadFlags::kHelp, [this] { return load_.ToCommand(); });
     load_.Declare(syntax);
     AddJson(syntax);
+
+    const Syntax compare = AddCommand("compare", "Show two runs of 'load' side by side",
+                                      help::kCompare, [this] { return compare_; });
+    compare.Add(Positional("FIRST", "What 'load --json' printed"), Into(compare_.paths[0]));
+    compare.Add(Positional("SECOND", "The same of another run"), Into(compare_.paths[1]));
+    compare.Add({"--html", "Also write a page with plots", "FILE"},
+                Into(compare_.html_path, NotEmpty));
+  }
+
+  void AddCompletion() {
+    AddCommand("completion", "Print a shell's completion of this command", help::kCompletion,
+               [this] { return TextCommand{completion_}; })
+        .Add(Positional("SHELL", "bash or zsh"), Into(completion_, CompletionFor));
   }
 
   Syntax AddCommand(const char* name, const char* summary, const char* footer,
@@ -205,8 +279,10 @@ class CommandLine {
   template <typename Dialect>
   Syntax AddSliceCommand(const char* name, const char* summary, const char* footer,
                          Dialect& slice) {
-    const Syntax syntax =
-        AddCommand(name, summary, footer, [this, &slice] { return MakeSlice({std::move(slice)}); });
+    const Syntax syntax = AddCommand(name, summary, footer, [this, &slice] {
+      if constexpr (std::is_same_v<Dialect, Operation>) output_.index_text = index_text_;
+      return MakeSlice({std::move(slice)});
+    });
     AddSource(syntax);
     return syntax;
   }
@@ -216,31 +292,51 @@ class CommandLine {
                Into(stored_.name));
   }
 
-  absl::StatusOr<Command> MakeSlice(Operation slice) const {
+  absl::StatusOr<std::variant<Stored, LocalFile>> ChosenSource() const {
     if (!stored_.name.starts_with('@')) {
-      if (file_.key || file_.raw)
-        return absl::InvalidArgumentError(
-            absl::StrFormat("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw"));
-      return SliceCommand{stored_, std::move(slice), output_};
+      if (!file_.key && !file_.raw) return stored_;
+      return absl::InvalidArgumentError(
+          absl::StrFormat("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw"));
     }
     if (!stored_.version.empty()) {
       return absl::InvalidArgumentError("--if-version needs a SOURCE that is stored");
     }
-    return SliceCommand{LocalFile{stored_.name.substr(1), file_.key, file_.raw}, std::move(slice),
-                        output_};
+    return LocalFile{stored_.name.substr(1), file_.key, file_.raw};
+  }
+
+  absl::StatusOr<Command> MakeSlice(Operation slice) const {
+    TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
+    TS_RETURN_IF_ERROR(CheckShading());
+    return SliceCommand{std::move(source), std::move(slice), output_};
+  }
+
+  absl::Status CheckShading() const {
+    const bool is_picture = absl::EndsWithIgnoreCase(output_.path.value_or(""), ".png");
+    if (is_picture || !(output_.shading.range || output_.shading.colormap)) return absl::OkStatus();
+    return absl::InvalidArgumentError("--range and --colormap need -o FILE.png");
+  }
+
+  void AddShading(const Syntax& syntax) {
+    syntax.Add({"--range", "The values of a picture's first and last shade", "LOW,HIGH"},
+               Into(output_.shading.range, ParseInterval));
+    syntax.Add({"--colormap", "gray, viridis, magma or coolwarm", "NAME"},
+               Into(output_.shading.colormap, ParseColormap));
   }
 
   void AddSliceOptions(const Syntax& syntax) {
     AddFileOptions(syntax);
     AddIfVersion(syntax, "Fail unless the stored source has this version");
     AddOutputOptions(syntax);
+    AddShading(syntax);
   }
 
   void AddOutputOptions(const Syntax& syntax) {
-    syntax.Add({"-o,--output", "Write .npy or .safetensors; - is standard output", "FILE"},
+    syntax.Add({"-o,--output",
+                "Write .npy, .npz, .safetensors, .csv, .tsv or .png; - is standard output", "FILE"},
                Into(output_.path, NotEmpty));
-    syntax.Add({"--output-key", "The name in a .safetensors; by default " + output_.key, "KEY"},
-               Into(output_.key));
+    syntax.Add(
+        {"--output-key", "The name in a .safetensors or .npz; by default " + output_.key, "KEY"},
+        Into(output_.key));
     syntax.AddFlag("--dry-run", "Only print the result's type and shape", output_.dry_run);
   }
 
@@ -269,6 +365,8 @@ class CommandLine {
   LocalFile file_;
   OutputOptions output_;
   Operation index_;
+  std::string index_text_;
+  bool draws_ = false;
   IndexList ids_;
   int64_t axis_ = 0;
   StridedSlice strided_;
@@ -279,13 +377,20 @@ class CommandLine {
   bool replace_ = false;
   std::vector<std::string> dimension_names_;
   std::optional<std::string> attributes_;
-  bool skipped_ = false;
+  ListCommand list_;
+  CompareCommand compare_;
+  std::string completion_;
 };
 
 }  // namespace
 
 absl::StatusOr<Invocation> ParseCommandLine(std::span<const char* const> arguments) {
-  return CommandLine().Parse(arguments);
+  if (arguments.size() > 1 && arguments.front() == std::string_view("--complete"))
+    return CommandLine().Complete(arguments.subspan(1));
+  TS_ASSIGN_OR_RETURN(Invocation invocation, CommandLine().Parse(arguments));
+  if (auto* load = std::get_if<LoadCommand>(&invocation.command))
+    load->options.command = DescribeCommandLine(arguments);
+  return invocation;
 }
 
 }  // namespace tensorslice::cli

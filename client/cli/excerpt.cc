@@ -39,6 +39,20 @@ void Excerpt::Feed(std::span<const std::byte> bytes) {
   fed_bytes_ += std::ssize(bytes);
 }
 
+std::optional<IndexStep> Excerpt::Corners() const {
+  if (shown_ == whole_) return std::nullopt;
+  IndexStep step{.mode = IndexMode::kOuter};
+  for (int axis = 0; axis < whole_.rank(); ++axis) {
+    step.terms.emplace_back(Slice());
+    if (!HasGap(axis)) continue;
+    IndexArray& edges = step.terms.back().emplace<IndexArray>();
+    edges.shape.push_back(2 * kEdgeLength);
+    for (int64_t i = 0; i < 2 * kEdgeLength; ++i)
+      edges.positions.push_back(i < kEdgeLength ? i : i - 2 * kEdgeLength);
+  }
+  return step;
+}
+
 int64_t Excerpt::ByteOffsetOf(int64_t shown_element) const {
   int64_t offset = 0;
   int64_t stride = ByteWidth(whole_.type());

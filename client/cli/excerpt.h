@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorslice/layout.h"
+#include "tensorslice/steps.h"
 
 namespace tensorslice::cli {
 
@@ -24,6 +26,11 @@ class Excerpt {
 
   // Takes the tensor's next bytes, which must be whole elements, and keeps those that are shown.
   void Feed(std::span<const std::byte> bytes);
+
+  // Returns the step that picks the shown elements, or no value if that is all of them. Its result
+  // goes to Take, in place of feeding.
+  std::optional<IndexStep> Corners() const;
+  void Take(std::span<const std::byte> corners) { bytes_.assign(corners.begin(), corners.end()); }
 
   // These describe the shown elements as a smaller tensor. Its bytes are complete once the whole
   // tensor has been fed.

@@ -4,6 +4,7 @@
 namespace tensorslice::cli::help {
 
 inline constexpr const char* kProgram = R"(Examples:
+  tensorslice show scans/a 100
   tensorslice slice scans/a '[10:20, ::-1, 3]' -o patch.npy
   tensorslice slice @local.npy '-3:'
   tensorslice range 0 1 0.25
@@ -11,6 +12,15 @@ inline constexpr const char* kProgram = R"(Examples:
 
 'tensorslice COMMAND --help' explains a command. The options above may also
 follow the command.
+)";
+
+inline constexpr const char* kShow =
+    R"(It fetches only what it prints, so a large result is summed up from a sample. On a
+terminal, a matrix is drawn too. INDEX is as for 'slice'.
+
+Examples:
+  tensorslice show scans/a
+  tensorslice show scans/a '100, ::-1' --colormap magma --range 0,4000
 )";
 
 inline constexpr const char* kSlice =
@@ -26,6 +36,8 @@ Examples:
   tensorslice slice embeddings '[7, 3, 7], :64'
   tensorslice slice embeddings '[[7, 3, 7]]'
   tensorslice slice embeddings @rows.txt -o rows.safetensors
+  tensorslice slice scans/a 100 -o plane.png --colormap viridis
+  tensorslice slice 'model/*.bias' -o biases.npz
   tensorslice slice @model.safetensors --key lm_head.weight -1
 )help";
 
@@ -74,10 +86,13 @@ inline constexpr const char* kPut = R"(Examples:
 )";
 
 inline constexpr const char* kList =
-    R"(The listing ends with a count, on standard error, of what cannot be served.
+    R"(In a glob, * also matches /. The listing ends with a count, on standard error, of
+what cannot be served.
 
 Examples:
   tensorslice ls scans/
+  tensorslice ls --depth 1
+  tensorslice ls --names '*.weight'
   tensorslice ls --skipped
   tensorslice ls --json | jq -r '.tensors[].name'
 )";
@@ -97,5 +112,19 @@ inline constexpr const char* kHealth = R"(Example:
 inline constexpr const char* kServerInfo = R"(Example:
   tensorslice server-info --json
 )";
+
+inline constexpr const char* kCompare = R"(Example:
+  tensorslice load --json > before.json
+  tensorslice load --json > after.json
+  tensorslice compare before.json after.json --html both.html
+)";
+
+inline constexpr const char* kCompletion =
+    R"help(It completes commands, options, and the names on the server.
+
+Examples:
+  source <(tensorslice completion bash)
+  source <(tensorslice completion zsh)     # after compinit
+)help";
 
 }  // namespace tensorslice::cli::help

@@ -1,11 +1,14 @@
 // What a command line asks for.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 
 #include "absl/time/time.h"
+#include "colormap.h"
 #include "format/raw.h"
 #include "load/options.h"
 #include "tensorslice/batch.h"
@@ -20,17 +23,32 @@ struct LocalFile {
   std::optional<format::RawLayout> raw;  // If set, the file is only elements.
 };
 
+// How numbers become shades. By default the lowest is the first, and the highest the last.
+struct Shading {
+  std::optional<std::pair<double, double>> range;
+  std::optional<Colormap> colormap;
+};
+
 // Where a result goes. By default it is printed.
 struct OutputOptions {
   std::optional<std::string> path;  // "-" is standard output.
-  std::string key = "tensor";       // The result's name in a .safetensors file.
+  std::string key = "tensor";       // The result's name in a .safetensors or .npz file.
   bool dry_run = false;
+  Shading shading;
+  std::optional<std::string> index_text;  // As it was typed, for suggesting another.
 };
 
 struct SliceCommand {
   std::variant<Stored, LocalFile> source;
   Operation operation;
   OutputOptions output;
+};
+
+struct ShowCommand {
+  std::variant<Stored, LocalFile> source;
+  Operation operation;
+  Shading shading;
+  bool draws = false;  // It draws on a terminal in any case.
 };
 
 struct RangeCommand {
@@ -46,8 +64,15 @@ struct PutCommand {
 };
 
 struct ListCommand {
-  std::string prefix;
+  std::string pattern;
   bool skipped = false;  // Show only what cannot be served.
+  bool names_only = false;
+  std::optional<int64_t> depth;
+};
+
+// Prints the names and folders that a shell may put in place of `start`.
+struct CompleteNameCommand {
+  std::string start;
 };
 
 struct InfoCommand {
@@ -67,14 +92,19 @@ struct LoadCommand {
   std::optional<std::string> html_path;
 };
 
+struct CompareCommand {
+  std::array<std::string, 2> paths;
+  std::optional<std::string> html_path;
+};
+
 // The command for --help and --version, which prints `text` and calls no server.
 struct TextCommand {
   std::string text;
 };
 
-using Command =
-    std::variant<TextCommand, SliceCommand, RangeCommand, PutCommand, ListCommand, InfoCommand,
-                 RemoveCommand, HealthCommand, ServerInfoCommand, LoadCommand>;
+using Command = std::variant<TextCommand, SliceCommand, ShowCommand, RangeCommand, PutCommand,
+                             ListCommand, InfoCommand, RemoveCommand, HealthCommand,
+                             ServerInfoCommand, LoadCommand, CompareCommand, CompleteNameCommand>;
 
 // What commands have in common.
 struct Settings {

@@ -97,8 +97,7 @@ absl::Status RunAndReport(const LoadCommand& command, const Settings& settings) 
 
   absl::Status written;
   if (page) {
-    const std::string html = load::ToHtml(*report);
-    written = page->Write(std::as_bytes(std::span(html)));
+    written = page->WriteText(load::ToHtml(*report));
     if (written.ok()) written = page->Commit();
   }
   std::cout << (settings.json ? load::ToJson(*report) : load::ToText(*report)) << std::flush;
@@ -107,6 +106,22 @@ absl::Status RunAndReport(const LoadCommand& command, const Settings& settings) 
 }
 
 }  // namespace
+
+absl::Status Run(const CompareCommand& command, const Context& /*context*/) {
+  constexpr int64_t kMaxReportBytes = int64_t{256} << 20U;
+  std::array<load::SavedReport, 2> reports;
+  for (size_t i = 0; i < reports.size(); ++i) {
+    reports[i].name = command.paths[i];
+    TS_ASSIGN_OR_RETURN(reports[i].json, ReadText(command.paths[i], kMaxReportBytes));
+  }
+  TS_ASSIGN_OR_RETURN(const load::Comparison comparison, load::Compare(reports));
+  std::cout << comparison.text;
+  if (!command.html_path) return absl::OkStatus();
+  TS_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> page,
+                      OutputFile::Create(*command.html_path));
+  TS_RETURN_IF_ERROR(page->WriteText(comparison.html));
+  return page->Commit();
+}
 
 absl::Status Run(const LoadCommand& command, const Context& context) {
   absl::Status status = RunAndReport(command, context.settings);

@@ -73,9 +73,9 @@ absl::StatusOr<load::Mix> ReadMix(const std::string& path) {
   return load::ParseMix(text);
 }
 
-absl::StatusOr<load::IndexRead> ReadIndexAndText(const std::string& text) {
+absl::StatusOr<load::SpelledSteps> ReadIndexAndText(const std::string& text) {
   TS_ASSIGN_OR_RETURN(Operation index, ReadIndex(text));
-  return load::IndexRead{.index = std::move(index), .text = text};
+  return load::SpelledSteps{std::move(index), text};
 }
 
 }  // namespace
@@ -169,8 +169,9 @@ absl::StatusOr<load::Mix> LoadFlags::ChosenMix() const {
   if (index_.has_value() == window_.has_value()) {
     return Invalid("--source needs either --index or --window");
   }
-  if (window_) return load::Mix{{load::WindowRead{*source_, *window_}}};
-  return load::Mix{{load::IndexRead{*source_, index_->index, index_->text}}};
+  if (window_)
+    return load::Mix{{load::StoredRead{.source = *source_, .part = load::RandomWindow{*window_}}}};
+  return load::Mix{{load::StoredRead{.source = *source_, .part = *index_}}};
 }
 
 absl::StatusOr<load::Pace> LoadFlags::ChosenPace() const {

@@ -34,7 +34,7 @@ class LoadFlags {
   std::optional<load::Mix> presets_;
   std::optional<load::Mix> mix_;
   std::optional<std::string> source_;
-  std::optional<load::IndexRead> index_;
+  std::optional<load::SpelledSteps> index_;
   std::optional<std::vector<int64_t>> window_;
   std::optional<int64_t> concurrency_;
   std::optional<double> rate_;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -25,6 +26,9 @@ class OutputFile {
   ~OutputFile();
 
   absl::Status Write(std::span<const std::byte> bytes) const;
+  absl::Status WriteText(std::string_view text) const {
+    return Write(std::as_bytes(std::span(text)));
+  }
 
   // Puts the file in its place. Call it after the last Write.
   absl::Status Commit();

@@ -122,4 +122,42 @@ absl::StatusOr<std::optional<std::string>> Parser::Parse(std::span<const char* c
   return std::nullopt;
 }
 
+Parser::Prospect Parser::After(std::span<const char* const> arguments, bool wants_options) const {
+  Prospect prospect;
+  const CLI::App* command = nullptr;
+  size_t positionals = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string word = arguments[i];
+    const std::string name = word.substr(0, word.find('='));
+    const CLI::Option* own = word.starts_with('-') ? app_->get_option_no_throw(name) : nullptr;
+    const CLI::Option* option = own == nullptr && command != nullptr && word.starts_with('-')
+                                    ? command->get_option_no_throw(name)
+                                    : own;
+    if (option != nullptr) {
+      const bool has_value = option->get_items_expected_max() > 0 && name == word;
+      if (has_value && ++i == arguments.size()) return {};
+      if (own != nullptr)
+        prospect.program_options.push_back(has_value ? word + '=' + arguments[i] : word);
+    } else if (command != nullptr) {
+      ++positionals;
+    } else if (const auto named =
+                   app_->get_subcommands([&](CLI::App* app) { return app->check_name(word); });
+               !named.empty()) {
+      command = named.front();
+    }
+  }
+  for (const CLI::App* app : {static_cast<const CLI::App*>(app_.get()), command}) {
+    for (const CLI::Option* option :
+         app != nullptr ? app->get_options() : std::vector<const CLI::Option*>()) {
+      if (option->get_positional() && positionals-- == 0) prospect.positional = option->get_name();
+      if (!wants_options) continue;
+      for (const std::string& name : option->get_lnames()) prospect.words.push_back("--" + name);
+    }
+  }
+  if (wants_options || command != nullptr) return prospect;
+  for (const CLI::App* app : app_->get_subcommands([](CLI::App*) { return true; }))
+    prospect.words.push_back(app->get_name());
+  return prospect;
+}
+
 }  // namespace tensorslice::cli

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorslice/internal/status_macros.h"
@@ -85,6 +86,14 @@ class Parser {
   // Runs the callbacks of the arguments and of the chosen command, and returns no text. If the help
   // or the version was asked for, returns that text instead.
   absl::StatusOr<std::optional<std::string>> Parse(std::span<const char* const> arguments);
+
+  // What may follow some words, as a shell's completion needs to know.
+  struct Prospect {
+    std::vector<std::string> words;  // These are the commands, or the options.
+    std::string positional;          // It names the argument that is due, if no option's value is.
+    std::vector<std::string> program_options;  // These were given, with their values.
+  };
+  Prospect After(std::span<const char* const> arguments, bool wants_options) const;
 
  private:
   std::unique_ptr<CLI::App> app_;

@@ -55,27 +55,11 @@ Json ToJson(const std::vector<Item>& items) {
   return array;
 }
 
+}  // namespace
+
 void PrintField(std::string_view name, std::string_view value) {
   std::cout << absl::StrFormat("%-9s%s\n", name, Escape(value));
 }
-
-// The name comes last, where its length and its spaces disturb nothing.
-void PrintTable(const std::vector<TensorInfo>& tensors) {
-  size_t type_width = 0;
-  size_t shape_width = 0;
-  for (const TensorInfo& tensor : tensors) {
-    type_width = std::max(type_width, NameOf(tensor.spec.type()).size());
-    shape_width = std::max(shape_width, FormatShape(tensor.spec.shape()).size());
-  }
-  for (const auto& [name, spec, version] : tensors) {
-    std::cout << absl::StrFormat("%-*s  %-*s  %10s  %s\n", static_cast<int>(type_width),
-                                 NameOf(spec.type()), static_cast<int>(shape_width),
-                                 FormatShape(spec.shape()), FormatBytes(spec.byte_count()),
-                                 Escape(name));
-  }
-}
-
-}  // namespace
 
 void Report(const TensorInfo& tensor, bool json) {
   if (json) {
@@ -86,7 +70,8 @@ void Report(const TensorInfo& tensor, bool json) {
   PrintField("dtype", NameOf(tensor.spec.type()));
   PrintField("shape", FormatShape(tensor.spec.shape()));
   PrintField("size", FormatBytes(tensor.spec.byte_count()));
-  PrintField("version", tensor.version + (tensor.weak_version ? " (of its metadata alone)" : ""));
+  if (!tensor.version.empty())
+    PrintField("version", tensor.version + (tensor.weak_version ? " (of its metadata alone)" : ""));
   if (!tensor.dimension_names.empty())
     PrintField("dims", absl::StrJoin(tensor.dimension_names, ", "));
   if (!tensor.chunk_shape.empty()) PrintField("chunks", FormatShape(tensor.chunk_shape));
@@ -98,48 +83,77 @@ void Report(const TensorInfo& tensor, bool json) {
   }
 }
 
-void Report(const Listing& listing, bool json) {
-  // A folder may hold any number of other files, so those are only counted.
-  std::vector<StoreProblem> faults;
-  std::vector<StoreProblem> hidden;  // These names are served, from another file.
-  for (const StoreProblem& problem : listing.problems) {
-    if (DetailsOf(problem.error).reason == ErrorReason::kUnsupportedFormat) continue;
-    const bool is_served =
-        std::ranges::binary_search(listing.tensors, problem.name, {}, &TensorInfo::name);
-    (is_served && !json ? hidden : faults).push_back(problem);
+// A folder may hold any number of other files, so those are only counted.
+void ListReport::Add(const std::vector<ListRow>& rows, const Listing& page) {
+  problem_count_ += page.problems.size();
+  if (json_ && !skipped_) rows_.insert(rows_.end(), rows.begin(), rows.end());
+  if (!json_ && !skipped_) PrintTable(rows);
+  for (const StoreProblem& problem : page.problems) {
+    const auto& [name, error] = problem;
+    if (!skipped_ && DetailsOf(error).reason == ErrorReason::kUnsupportedFormat) continue;
+    if (json_) {
+      faults_.push_back(problem);
+    } else if (skipped_) {
+      std::cout << Escape(absl::StrFormat("%s: %s", name, error.message())) << '\n';
+    } else if (std::ranges::binary_search(page.tensors, name, {}, &TensorInfo::name) ||
+               std::ranges::binary_search(page.names, name)) {
+      hidden_.push_back(problem);
+    } else {
+      std::cerr << absl::StrFormat("tensorslice: %s cannot be served: %s\n", Quote(name),
+                                   Escape(std::string(error.message())));
+    }
   }
-  if (json) {
-    std::cout << Dump({{"tensors", ToJson(listing.tensors)},
-                       {"problems", ToJson(faults)},
-                       {"skipped", listing.problems.size()}})
-              << '\n';
-    return;
-  }
-  PrintTable(listing.tensors);
-  for (const auto& [name, error] : faults) {
-    std::cerr << absl::StrFormat("tensorslice: %s cannot be served: %s\n", Quote(name),
-                                 Escape(std::string(error.message())));
-  }
-  if (!hidden.empty()) {
-    std::cerr << absl::StrFormat(
-        "tensorslice: %s%s: %s\n", Quote(hidden.front().name),
-        hidden.size() > 1 ? absl::StrFormat(", like %d more", hidden.size() - 1) : "",
-        Escape(std::string(hidden.front().error.message())));
-  }
-  if (listing.problems.empty()) return;
-  std::cerr << absl::StrFormat(
-      "tensorslice: skipped %d that cannot be served; see 'ls --skipped'\n",
-      listing.problems.size());
 }
 
-void ReportSkipped(const std::vector<StoreProblem>& problems, bool json) {
-  if (json) {
-    std::cout << Dump({{"problems", ToJson(problems)}}) << '\n';
-    return;
+// The name comes last, where its length and its spaces disturb nothing.
+void ListReport::PrintTable(const std::vector<ListRow>& rows) {
+  const auto type_of = [](const ListRow& row) {
+    return row.tensor ? NameOf(row.tensor->spec.type()) : "folder";
+  };
+  const auto shape_of = [](const ListRow& row) {
+    return row.tensor ? FormatShape(row.tensor->spec.shape())
+                      : absl::StrFormat("%d tensor%s", row.count, row.count == 1 ? "" : "s");
+  };
+  for (const ListRow& row : names_only_ ? std::span<const ListRow>() : rows) {
+    type_width_ = std::max(type_width_, type_of(row).size());
+    shape_width_ = std::max(shape_width_, shape_of(row).size());
   }
-  for (const auto& [name, error] : problems) {
-    std::cout << Escape(absl::StrFormat("%s: %s", name, error.message())) << '\n';
+  std::string text;
+  for (const ListRow& row : rows) {
+    if (!names_only_) {
+      absl::StrAppendFormat(&text, "%-*s  %-*s  %10s  ", static_cast<int>(type_width_),
+                            type_of(row), static_cast<int>(shape_width_), shape_of(row),
+                            FormatBytes(row.tensor ? row.tensor->spec.byte_count() : row.bytes));
+    }
+    text.append(Escape(row.name)).push_back('\n');
   }
+  std::cout << text;
+}
+
+void ListReport::PrintJson() const {
+  Json all = {{"tensors", Json::array()}};
+  for (const ListRow& row : rows_) {
+    Json fields = row.tensor ? ToJson(*row.tensor) : Json{{"name", row.name}};
+    if (row.count > 0) fields["tensors"] = row.count;
+    if (row.count > 0 && !names_only_) fields["bytes"] = row.bytes;
+    all[row.count > 0 ? "folders" : "tensors"].push_back(std::move(fields));
+  }
+  all["problems"] = ToJson(faults_);
+  all["skipped"] = problem_count_;
+  std::cout << Dump(skipped_ ? Json{{"problems", all["problems"]}} : all) << '\n';
+}
+
+void ListReport::Finish() const {
+  if (json_) return PrintJson();
+  if (!hidden_.empty()) {
+    std::cerr << absl::StrFormat(
+        "tensorslice: %s%s: %s\n", Quote(hidden_.front().name),
+        hidden_.size() > 1 ? absl::StrFormat(", like %d more", hidden_.size() - 1) : "",
+        Escape(std::string(hidden_.front().error.message())));
+  }
+  if (skipped_ || problem_count_ == 0) return;
+  std::cerr << absl::StrFormat(
+      "tensorslice: skipped %d that cannot be served; see 'ls --skipped'\n", problem_count_);
 }
 
 void Report(const ServerInfo& server, bool json) {

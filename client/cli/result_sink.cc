@@ -1,78 +1,139 @@
 #include "result_sink.h"
 
-#include <iostream>
-#include <optional>
+#include <filesystem>
 #include <string>
-#include <utility>
+#include <vector>
 
-#include "excerpt.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "csv_sink.h"
 #include "format/npy.h"
-#include "format/safetensors.h"
-#include "local_tensor.h"
-#include "output_file.h"
-#include "print_tensor.h"
+#include "format/zip_writer.h"
+#include "png_sink.h"
 #include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 namespace {
 
-absl::StatusOr<std::string> EncodeHeader(const OutputOptions& output, const TensorSpec& spec) {
-  return IsSafetensorsPath(*output.path) ? format::EncodeSafetensorsHeader(output.key, spec)
-                                         : format::EncodeNpyHeader(spec);
+std::string ExtensionOf(const OutputOptions& output) {
+  const std::string name = std::filesystem::path(output.path.value_or("")).filename();
+  return absl::AsciiStrToLower(name.substr(std::min(name.rfind('.'), name.size())));
 }
 
-class PrintingSink final : public ResultSink {
+// For the formats that are a header and then the elements.
+class PlainSink final : public ResultSink {
  public:
-  absl::Status Begin(const TensorSpec& spec) override {
-    TS_ASSIGN_OR_RETURN(excerpt_, Excerpt::Make(spec));
-    return absl::OkStatus();
+  explicit PlainSink(const OutputFile& file) : file_(file) {}
+  absl::Status Append(std::span<const std::byte> elements) override {
+    return file_.Write(elements);
   }
 
+ private:
+  const OutputFile& file_;
+};
+
+class NpzSink final : public ResultSink {
+ public:
+  NpzSink(std::span<const KeyedSpec> results, const OutputFile& file)
+      : results_(results.begin(), results.end()), file_(file) {}
+
   absl::Status Append(std::span<const std::byte> elements) override {
-    excerpt_->Feed(elements);
-    return absl::OkStatus();
+    TS_RETURN_IF_ERROR(OpenNextIfFull());
+    left_bytes_ -= std::ssize(elements);
+    zip_.NoteBytes(elements);
+    return file_.Write(elements);
   }
 
   absl::Status Finish() override {
-    PrintTensor(*excerpt_, std::cout);
+    TS_RETURN_IF_ERROR(OpenNextIfFull());
+    TS_RETURN_IF_ERROR(file_.WriteText(zip_.EndMember()));
+    return file_.WriteText(zip_.Finish());
+  }
+
+ private:
+  absl::Status OpenNextIfFull() {
+    while (left_bytes_ == 0 && next_ < results_.size()) {
+      if (next_ > 0) TS_RETURN_IF_ERROR(file_.WriteText(zip_.EndMember()));
+      const auto& [key, spec] = results_[next_++];
+      TS_ASSIGN_OR_RETURN(const std::string header, format::EncodeNpyHeader(spec));
+      TS_RETURN_IF_ERROR(file_.WriteText(zip_.BeginMember(key + ".npy") + header));
+      zip_.NoteBytes(std::as_bytes(std::span(header)));
+      left_bytes_ = spec.byte_count();
+    }
     return absl::OkStatus();
   }
 
- private:
-  std::optional<Excerpt> excerpt_;
-};
-
-class SavingSink final : public ResultSink {
- public:
-  SavingSink(OutputOptions output, std::unique_ptr<OutputFile> file)
-      : output_(std::move(output)), file_(std::move(file)) {}
-
-  absl::Status Begin(const TensorSpec& spec) override {
-    TS_ASSIGN_OR_RETURN(const std::string header, EncodeHeader(output_, spec));
-    return file_->Write(std::as_bytes(std::span(header)));
-  }
-
-  absl::Status Append(std::span<const std::byte> elements) override {
-    return file_->Write(elements);
-  }
-
-  absl::Status Finish() override { return file_->Commit(); }
-
- private:
-  OutputOptions output_;
-  std::unique_ptr<OutputFile> file_;
+  const std::vector<KeyedSpec> results_;
+  const OutputFile& file_;
+  format::ZipWriter zip_;
+  size_t next_ = 0;
+  int64_t left_bytes_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ResultSink>> ResultSink::Make(const OutputOptions& output) {
-  if (!output.path) return std::make_unique<PrintingSink>();
-  TS_ASSIGN_OR_RETURN(std::unique_ptr<OutputFile> file, OutputFile::Create(*output.path));
-  return std::make_unique<SavingSink>(output, std::move(file));
+absl::StatusOr<std::unique_ptr<ResultSink>> ResultSink::Begin(const OutputOptions& output,
+                                                              std::span<const KeyedSpec> results,
+                                                              const OutputFile& file) {
+  TS_RETURN_IF_ERROR(CheckFormat(output, results));
+  const std::string extension = ExtensionOf(output);
+  const TensorSpec& first = results.front().spec;
+  if (extension == ".npz") return std::make_unique<NpzSink>(results, file);
+  if (extension == ".png") return MakePngSink(first, output.shading, file);
+  if (extension == ".csv" || extension == ".tsv")
+    return MakeCsvSink(first, extension == ".csv" ? ',' : '\t', file);
+  TS_ASSIGN_OR_RETURN(const std::string header, extension == ".safetensors"
+                                                    ? format::EncodeSafetensorsHeader(results)
+                                                    : format::EncodeNpyHeader(first));
+  TS_RETURN_IF_ERROR(file.WriteText(header));
+  return std::make_unique<PlainSink>(file);
 }
 
-absl::Status CheckFormat(const OutputOptions& output, const TensorSpec& spec) {
-  return output.path ? EncodeHeader(output, spec).status() : absl::OkStatus();
+absl::Status CheckFormat(const OutputOptions& output, std::span<const KeyedSpec> results) {
+  if (!output.path) return absl::OkStatus();
+  const std::string extension = ExtensionOf(output);
+  if (extension == ".safetensors") return format::EncodeSafetensorsHeader(results).status();
+  if (extension == ".png") return CheckPng(output, results.front().spec);
+  if (extension == ".csv" || extension == ".tsv") return CheckCsv(output, results.front().spec);
+  for (const KeyedSpec& result : results)
+    TS_RETURN_IF_ERROR(format::EncodeNpyHeader(result.spec).status());
+  return absl::OkStatus();
+}
+
+bool HoldsSeveral(const OutputOptions& output) {
+  return ExtensionOf(output) == ".npz" || ExtensionOf(output) == ".safetensors";
+}
+
+std::string WarnOfExtension(const OutputOptions& output) {
+  constexpr const char* kOthers =
+      " .arrow .bin .bmp .ckpt .gif .gz .h5 .h5ad .hdf5 .jpeg .jpg .json .mat .nc .nc4 .nii "
+      ".parquet"
+      " .pickle .pkl .pt .pth .raw .tif .tiff .txt .webp .xlsx .zarr .zip ";
+  if (!absl::StrContains(kOthers, ' ' + ExtensionOf(output) + ' ')) return "";
+  return absl::StrFormat(
+      "%s is saved as .npy, whatever its name says; the other formats are .npz, "
+      ".safetensors, .csv, .tsv and .png",
+      Quote(*output.path));
+}
+
+absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,
+                         const std::string& step) {
+  std::string advice = step.empty() ? "" : "; with 'slice', add " + step + " to the index";
+  if (output.index_text && !step.empty()) {
+    const std::string& typed = *output.index_text;
+    const bool is_chain = typed.empty() || (typed.starts_with('.') && !typed.starts_with("..")) ||
+                          (typed.starts_with('[') && ParseSteps(typed + step).ok());
+    const std::string longer = (is_chain ? typed : '[' + typed + ']') + step;
+    if (ParseSteps(longer).ok()) advice = "; the index " + Quote(longer) + " would fit";
+  }
+  return Error(ErrorReason::kInvalidShape, "%s cannot hold %s, since %s%s", ExtensionOf(output),
+               spec.ToString(), rule, advice);
+}
+
+std::string IndexOfLastAxes(const TensorSpec& spec, int rank) {
+  return '[' + absl::StrJoin(std::vector<int>(spec.rank() - rank), ", ") + ']';
 }
 
 }  // namespace tensorslice::cli

@@ -3,26 +3,45 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "absl/status/statusor.h"
+#include "format/safetensors.h"
 #include "invocation.h"
-#include "tensorslice/layout.h"
+#include "output_file.h"
 
 namespace tensorslice::cli {
 
-// Prints or saves one result as it streams in, in bounded memory. Call Begin once, Append for each
-// chunk in order, and then Finish. Until Finish, nothing is printed and no file appears.
+using format::KeyedSpec;
+
+// Saves results as they stream in, in bounded memory. Append takes whole elements of one result at
+// a time, in order. The file must outlive the sink.
 class ResultSink {
  public:
-  static absl::StatusOr<std::unique_ptr<ResultSink>> Make(const OutputOptions& output);
+  // The format is that of the path's extension. Fails as CheckFormat does.
+  static absl::StatusOr<std::unique_ptr<ResultSink>> Begin(const OutputOptions& output,
+                                                           std::span<const KeyedSpec> results,
+                                                           const OutputFile& file);
   virtual ~ResultSink() = default;
 
-  virtual absl::Status Begin(const TensorSpec& spec) = 0;
   virtual absl::Status Append(std::span<const std::byte> elements) = 0;
-  virtual absl::Status Finish() = 0;
+  virtual absl::Status Finish() { return absl::OkStatus(); }
 };
 
-// Returns an error if the format of the output file cannot hold a tensor of `spec`.
-absl::Status CheckFormat(const OutputOptions& output, const TensorSpec& spec);
+// Returns an error if the format of the output file cannot hold the results.
+absl::Status CheckFormat(const OutputOptions& output, std::span<const KeyedSpec> results);
+
+// Whether the output's format has a key for each of several tensors.
+bool HoldsSeveral(const OutputOptions& output);
+
+// Returns a warning if the file's name promises a format that it will not have, and else nothing.
+std::string WarnOfExtension(const OutputOptions& output);
+
+// The error for a shape that a format cannot hold. `step` is what would make it fit, as text.
+absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,
+                         const std::string& step);
+
+// Returns an index that keeps only the last `rank` axes of `spec`, which has more.
+std::string IndexOfLastAxes(const TensorSpec& spec, int rank);
 
 }  // namespace tensorslice::cli

@@ -1,112 +1,123 @@
 // The commands that move a tensor's bytes.
-#include <cassert>
-#include <filesystem>
+#include <algorithm>
 #include <iostream>
-#include <stop_token>
 #include <string>
 
-#include "absl/strings/str_format.h"
 #include "commands.h"
-#include "local_tensor.h"
-#include "progress_bar.h"
+#include "name_pattern.h"
+#include "nearest_name.h"
+#include "print_tensor.h"
 #include "report.h"
 #include "result_sink.h"
+#include "subject.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 namespace {
 
-// Runs `call` under a progress bar. `local` is the file that it sends, or null. If that file
-// changes, the call is stopped before the server can act on what it was sent.
-template <typename T>
-absl::StatusOr<T> WithProgress(const Context& context, const LocalTensor* local,
-                               const std::function<absl::StatusOr<T>(const CallOptions&)>& call) {
-  ProgressBar bar;
-  std::stop_source stop;
-  absl::Status unchanged;
-  CallOptions options = context.MakeCallOptions();
-  options.stop = stop.get_token();
-  options.on_progress = [&](const Progress& progress) {
-    bar.Update(progress);
-    if (local != nullptr && progress.received == 0) unchanged.Update(local->CheckUnchanged());
-    if (!unchanged.ok()) stop.request_stop();
+std::vector<KeyedSpec> WithKeys(const Manifest& manifest, std::span<const std::string> keys) {
+  std::vector<KeyedSpec> results;
+  for (size_t i = 0; i < keys.size(); ++i) results.push_back({keys[i], manifest.results[i]});
+  return results;
+}
+
+absl::Status Save(Subject& subject, std::span<const std::string> keys,
+                  const OutputOptions& output) {
+  TS_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file, OutputFile::Create(*output.path));
+  // A result that the file cannot hold should fail before a long upload, not after it.
+  if (subject.local() != nullptr) {
+    TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
+    TS_RETURN_IF_ERROR(CheckFormat(output, WithKeys(manifest, keys)));
+  }
+  std::unique_ptr<ResultSink> sink;
+  const auto begin = [&](const Manifest& manifest) -> absl::Status {
+    TS_ASSIGN_OR_RETURN(sink, ResultSink::Begin(output, WithKeys(manifest, keys), *file));
+    return absl::OkStatus();
   };
-  absl::StatusOr<T> result = call(options);
-  TS_RETURN_IF_ERROR(unchanged);
-  return result;
-}
-
-void ReportTraffic(const Context& context, int64_t sent, int64_t received,
-                   const std::string& version) {
-  if (!context.settings.verbose) return;
-  std::cerr << absl::StrFormat("sent %s, received %s%s\n", FormatBytes(sent), FormatBytes(received),
-                               version.empty() ? "" : ", version " + Escape(version));
-}
-
-std::string SourceVersion(const Manifest& manifest) {
-  return manifest.source_versions.empty() ? "" : manifest.source_versions.front();
-}
-
-absl::Status DryRun(const Batch& batch, const OutputOptions& output, const Context& context) {
-  TS_ASSIGN_OR_RETURN(const Manifest manifest,
-                      context.client.Validate(batch, context.MakeCallOptions()));
-  TS_RETURN_IF_ERROR(CheckFormat(output, manifest.results.front()));
-  std::cout << manifest.results.front().ToString() << '\n';
-  ReportTraffic(context, 0, 0, SourceVersion(manifest));
-  return absl::OkStatus();
-}
-
-// Runs `batch`, which must have one operation, and prints or saves the result. `local` is its
-// source if that is a file, and otherwise null.
-absl::Status FetchAndOutput(const Batch& batch, const LocalTensor* local,
-                            const OutputOptions& output, const Context& context) {
-  assert(batch.operations.size() == 1);
-  if (output.dry_run) return DryRun(batch, output, context);
-  TS_ASSIGN_OR_RETURN(const std::unique_ptr<ResultSink> sink, ResultSink::Make(output));
-  const Receiver receiver{
-      .on_manifest =
-          [&](const Manifest& manifest) { return sink->Begin(manifest.results.front()); },
-      .on_chunk = [&](const Chunk& chunk) { return sink->Append(chunk.bytes); }};
-  const auto stream = [&](const CallOptions& options) {
-    return context.client.Stream(batch, receiver, options);
-  };
-  TS_ASSIGN_OR_RETURN(const Manifest manifest, WithProgress<Manifest>(context, local, stream));
-  if (local != nullptr) TS_RETURN_IF_ERROR(local->CheckUnchanged());
+  const auto append = [&sink](const Chunk& chunk) { return sink->Append(chunk.bytes); };
+  TS_RETURN_IF_ERROR(subject.Stream({}, {begin, append}));
   TS_RETURN_IF_ERROR(sink->Finish());
-  ReportTraffic(context, local != nullptr ? local->view().spec().byte_count() : 0,
-                manifest.results.front().byte_count(), SourceVersion(manifest));
+  TS_RETURN_IF_ERROR(file->Commit());
+  if (const std::string warning = WarnOfExtension(output); !warning.empty())
+    std::cerr << "tensorslice: " << warning << '\n';
   return absl::OkStatus();
 }
 
-// Forgetting the @ is the likeliest cause of an unknown name that is also a file's.
-absl::Status SuggestLocalFile(const absl::Status& status, const std::string& name) {
-  std::error_code ignored;
-  if (!DetailsOf(status).source || !absl::IsNotFound(status) ||
-      !std::filesystem::is_regular_file(name, ignored))
-    return status;
-  return Error(ErrorReason::kNotFound,
-               "the server has no tensor named %s; to send the local file, write %s", Quote(name),
-               Quote("@" + name));
+// `keys` has one for each operation. Only a file can take several.
+absl::Status Output(Subject& subject, std::span<const std::string> keys,
+                    const OutputOptions& output) {
+  if (output.path && !output.dry_run) {
+    TS_RETURN_IF_ERROR(Save(subject, keys, output));
+  } else {
+    TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
+    const std::vector<KeyedSpec> results = WithKeys(manifest, keys);
+    TS_RETURN_IF_ERROR(CheckFormat(output, results));
+    if (output.dry_run) {
+      for (const auto& [key, spec] : results)
+        std::cout << spec.ToString() << (keys.size() > 1 ? "  " + Escape(key) : "") << '\n';
+    } else {
+      TS_ASSIGN_OR_RETURN(const Excerpt excerpt, subject.FetchExcerpt(results.front().spec));
+      PrintTensor(excerpt, std::cout);
+    }
+  }
+  subject.ReportTraffic();
+  return absl::OkStatus();
+}
+
+// Does the operation on each tensor that matches. Wider elements come first, which keeps all
+// aligned.
+absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& command,
+                           const Context& context) {
+  if (!HoldsSeveral(command.output))
+    return Error(ErrorReason::kInvalidName, "several tensors need -o FILE.npz or FILE.safetensors");
+  std::vector<TensorInfo> tensors;
+  TS_RETURN_IF_ERROR(ForEachPage(pattern, {}, context, [&](const Listing& page) {
+    tensors.insert(tensors.end(), page.tensors.begin(), page.tensors.end());
+    const auto fault = std::ranges::find_if(page.problems, [](const StoreProblem& problem) {
+      return DetailsOf(problem.error).reason != ErrorReason::kUnsupportedFormat;
+    });
+    return fault != page.problems.end() ? fault->error : absl::OkStatus();
+  }));
+  if (tensors.empty())
+    return Error(ErrorReason::kNotFound, "no tensor matches %s", Quote(pattern.text()));
+  std::ranges::stable_sort(tensors, {},
+                           [](const TensorInfo& tensor) { return -ByteWidth(tensor.spec.type()); });
+  Batch batch;
+  std::vector<std::string> keys;
+  for (const TensorInfo& tensor : tensors) {
+    batch.operations.push_back(command.operation);
+    batch.operations.back().source = std::ssize(batch.sources);
+    batch.sources.emplace_back(Stored{tensor.name, tensor.version});
+    keys.push_back(tensor.name.substr(pattern.prefix().rfind('/') + 1));
+  }
+  Subject subject(std::move(batch), context);
+  const absl::Status status = Output(subject, keys, command.output);
+  const std::optional<int64_t> at_fault = DetailsOf(status).operation;
+  return at_fault < std::ssize(tensors) && at_fault
+             ? WithContext(status, Quote(tensors[*at_fault].name))
+             : status;
 }
 
 }  // namespace
 
 absl::Status Run(const SliceCommand& command, const Context& context) {
-  if (const auto* stored = std::get_if<Stored>(&command.source)) {
-    return SuggestLocalFile(
-        FetchAndOutput({{*stored}, {command.operation}}, nullptr, command.output, context),
-        stored->name);
-  }
-  TS_ASSIGN_OR_RETURN(const auto local, LocalTensor::Open(std::get<LocalFile>(command.source)));
-  // A type that the output file cannot hold should fail before a long transfer, not after it.
-  if (command.operation.steps.empty())
-    TS_RETURN_IF_ERROR(CheckFormat(command.output, local.view().spec()));
-  return FetchAndOutput({{local.view()}, {command.operation}}, &local, command.output, context);
+  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(command.source, command.operation, context));
+  const absl::Status status = Output(subject, {&command.output.key, 1}, command.output);
+  const auto* stored = std::get_if<Stored>(&command.source);
+  if (stored == nullptr || !DetailsOf(status).source) return status;
+  const ErrorReason reason = DetailsOf(status).reason;
+  const NamePattern pattern(stored->name);
+  if ((reason == ErrorReason::kNotFound || reason == ErrorReason::kInvalidName) &&
+      stored->version.empty() &&
+      (pattern.is_glob() || (stored->name.ends_with('/') && HoldsSeveral(command.output))))
+    return OutputMatches(pattern, command, context);
+  return ExplainMiss(status, stored->name, /*may_be_file=*/true, context);
 }
 
 absl::Status Run(const RangeCommand& command, const Context& context) {
-  return FetchAndOutput(Batch::Of(command.range), nullptr, command.output, context);
+  Subject subject(Batch::Of(command.range), context);
+  return Output(subject, {&command.output.key, 1}, command.output);
 }
 
 absl::Status Run(const PutCommand& command, const Context& context) {
@@ -119,12 +130,13 @@ absl::Status Run(const PutCommand& command, const Context& context) {
   upload.attributes = command.attributes ? *command.attributes : *local.labels().attributes;
   if (upload.attributes == "{}") upload.attributes.clear();
   if (upload.dimension_names.empty()) upload.dimension_names = local.labels().dimension_names;
-  const auto put = [&](const CallOptions& options) {
-    return context.client.Put(command.name, local.view(), upload, options);
-  };
-  TS_ASSIGN_OR_RETURN(const TensorInfo stored, WithProgress<TensorInfo>(context, &local, put));
-  Report(stored, context.settings.json);
-  ReportTraffic(context, stored.spec.byte_count(), 0, stored.version);
+  absl::StatusOr<TensorInfo> stored;
+  TS_RETURN_IF_ERROR(WithProgress(context, &local, [&](const CallOptions& options) {
+    stored = context.client.Put(command.name, local.view(), upload, options);
+    return stored.status();
+  }));
+  Report(*stored, context.settings.json);
+  ReportTraffic(context, stored->spec.byte_count(), 0, stored->version);
   return absl::OkStatus();
 }
 

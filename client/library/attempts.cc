@@ -85,8 +85,9 @@ absl::StatusOr<absl::Duration> Attempts::PauseAfter(const grpc::Status& failure)
   const bool broken = IsBrokenConnection(failure);
   if (broken) error = WithContext(error, "no answer from " + servers_.description());
   const ErrorDetails details = DetailsOf(error);
-  for (const auto& [message, feature] :
-       {std::pair("Operation", "views"), {"UploadHeader", "labels"}}) {
+  for (const auto& [message, feature] : {std::pair("Operation", "views"),
+                                         {"UploadHeader", "labels"},
+                                         {"ListTensorsRequest", "folders"}}) {
     if (details.reason == ErrorReason::kMalformedMessage &&
         absl::StrContains(error.message(),
                           absl::StrFormat(" in tensorslice.v1.%s; is the server older", message)))

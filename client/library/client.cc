@@ -89,6 +89,8 @@ absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
   request.set_page_size(query.page_size);
   request.set_page_token(query.page_token);
   request.set_include_skipped(include_skipped);
+  request.set_shallow(query.shallow);
+  request.set_names_only(query.names_only);
   const auto ask = [&] {
     return CallForReply<v1::ListTensorsResponse>(
         connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options);

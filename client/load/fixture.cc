@@ -1,6 +1,7 @@
 #include "fixture.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -67,9 +68,13 @@ absl::StatusOr<std::vector<WeightedWorkload>> Fixture::Prepare(const Mix& mix) {
     };
     return MakeWorkload(preset, RandomAt(options_.pace.seed, static_cast<uint64_t>(preset)), put);
   };
-  const auto from_source = [this](const auto& read) -> absl::StatusOr<Workload> {
-    TS_ASSIGN_OR_RETURN(const std::vector<TensorInfo> copies, InfoFromEachServer(read.source));
-    return MakeWorkload(read, copies);
+  const auto from_source = [this](const StoredRead& read) -> absl::StatusOr<Workload> {
+    if (read.is_prefix) {
+      TS_ASSIGN_OR_RETURN(std::vector<Copies> tensors, ListOnEachServer(read.source));
+      return MakeWorkload(read, std::move(tensors));
+    }
+    TS_ASSIGN_OR_RETURN(const Copies copies, InfoFromEachServer(read.source));
+    return MakeWorkload(read, {copies});
   };
   for (const MixEntry& entry : mix) {
     TS_ASSIGN_OR_RETURN(Workload workload,
@@ -87,7 +92,8 @@ absl::StatusOr<Mix> Fixture::MixForReadOnly() const {
   const auto largest = std::ranges::max_element(
       listing.tensors, {}, [](const TensorInfo& tensor) { return tensor.spec.byte_count(); });
   if (largest != listing.tensors.end() && largest->spec.byte_count() > 0) {
-    mix.push_back({WindowRead{largest->name, WindowFor(largest->spec)}, 2});
+    mix.push_back(
+        {StoredRead{.source = largest->name, .part = RandomWindow{WindowFor(largest->spec)}}, 2});
   }
   return mix;
 }
@@ -101,6 +107,39 @@ absl::StatusOr<std::vector<TensorInfo>> Fixture::InfoFromEachServer(
     copies.push_back(*std::move(copy));
   }
   return copies;
+}
+
+absl::StatusOr<std::vector<Copies>> Fixture::ListOnEachServer(const std::string& prefix) const {
+  constexpr size_t kMaxTensors = 1'000'000;
+  std::map<std::string, Copies> by_name;
+  for (size_t server = 0; server < clients_.size(); ++server) {
+    ListQuery query{.prefix = prefix};
+    do {
+      absl::StatusOr<Listing> page = clients_[server].List(query, call_options_);
+      TS_RETURN_IF_ERROR(WithServerName(page.status(), server));
+      for (TensorInfo& tensor : page->tensors) {
+        tensor.attributes = "";
+        by_name[tensor.name].push_back(tensor);
+      }
+      if (by_name.size() > kMaxTensors)
+        return absl::ResourceExhaustedError(
+            absl::StrFormat("over %d names start with %s", kMaxTensors, Quote(prefix)));
+      query.page_token = page->next_page_token;
+    } while (!query.page_token.empty());
+  }
+  std::vector<Copies> tensors;
+  for (auto& [name, copies] : by_name) {
+    if (copies.size() == clients_.size()) tensors.push_back(std::move(copies));
+  }
+  return tensors;
+}
+
+std::vector<ServerInfo> Fixture::AskEachServer() const {
+  std::vector<ServerInfo> infos;
+  for (const Client& client : clients_)
+    infos.push_back(client.GetServerInfo({.timeout = absl::Seconds(2), .stop = call_options_.stop})
+                        .value_or(ServerInfo()));
+  return infos;
 }
 
 // Stores `tensor` on every server, and returns its name. An upload is never cancelled, since it

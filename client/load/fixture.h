@@ -26,6 +26,9 @@ class Fixture {
   // Removes the uploads, whether or not Prepare succeeded. An error names those that are left.
   absl::Status RemoveUploads();
 
+  // Returns what each says of itself, or an empty answer for one that is silent.
+  std::vector<ServerInfo> AskEachServer() const;
+
   // These are for calls that are not part of the load. There is a client for each server.
   const CallOptions& call_options() const { return call_options_; }
   std::span<const Client> clients() const { return clients_; }
@@ -41,6 +44,9 @@ class Fixture {
 
   // Returns what each server says about the stored tensor `source`.
   absl::StatusOr<std::vector<TensorInfo>> InfoFromEachServer(const std::string& source) const;
+
+  // Returns the tensors under `prefix` that all servers have, in order.
+  absl::StatusOr<std::vector<Copies>> ListOnEachServer(const std::string& prefix) const;
   absl::StatusOr<std::string> Put(std::string_view label, const TensorView& tensor);
   absl::Status Remove(const UploadedTensor& upload) const;
 

@@ -1,82 +1,46 @@
-// Mixes are read and reports are written here, so that the JSON library is compiled once.
-#include <algorithm>
-#include <array>
+// A report as JSON.
 #include <nlohmann/json.hpp>
-#include <utility>
 
-#include "load/options.h"
 #include "load/report.h"
 #include "tables.h"
-#include "tensorslice/error.h"
-#include "tensorslice/internal/status_macros.h"
-#include "tensorslice/internal/text.h"
 
 namespace tensorslice::load {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-absl::StatusOr<std::string> TextOf(const Json& entry, const char* key) {
-  if (entry.at(key).is_string()) return entry.at(key).get<std::string>();
-  return absl::InvalidArgumentError(absl::StrFormat("'%s' must be a string", key));
+// What is not known is null, since a zero would pass for an excellent latency.
+Json MillisecondsOrNull(std::optional<absl::Duration> time) {
+  return time ? Json(absl::ToDoubleMilliseconds(*time)) : Json();
 }
 
-absl::StatusOr<std::vector<int64_t>> WindowOf(const Json& window) {
-  const auto is_length = [](const Json& length) {
-    return length.is_number_unsigned() && std::in_range<int64_t>(length.get<uint64_t>());
-  };
-  if (window.is_array() && std::all_of(window.begin(), window.end(), is_length)) {
-    return window.get<std::vector<int64_t>>();
-  }
-  return absl::InvalidArgumentError("'window' must be a list of lengths, such as [64, 64]");
-}
-
-absl::StatusOr<MixEntry> ParseEntry(const Json& entry) {
-  constexpr std::array<std::string_view, 5> kKeys = {"preset", "source", "index", "window",
-                                                     "weight"};
-  constexpr double kMaxWeight = 1e15;
-  if (!entry.is_object()) return absl::InvalidArgumentError("it must be an object");
-  for (const auto& item : entry.items()) {
-    if (std::ranges::count(kKeys, item.key()) > 0) continue;
-    return absl::InvalidArgumentError("unknown key " + Quote(item.key()));
-  }
-  double weight = 1;
-  if (entry.contains("weight")) {
-    weight = entry["weight"].is_number() ? entry["weight"].get<double>() : 0;
-    if (weight <= 0 || weight > kMaxWeight) {
-      return absl::InvalidArgumentError("'weight' must be a number above 0, up to 1e15");
-    }
-  }
-  const size_t other_keys = entry.size() - entry.count("weight");
-  if (other_keys == 1 && entry.contains("preset")) {
-    TS_ASSIGN_OR_RETURN(const std::string name, TextOf(entry, "preset"));
-    TS_ASSIGN_OR_RETURN(const Preset preset, ParsePreset(name));
-    return MixEntry{preset, weight};
-  }
-  if (other_keys != 2 || !entry.contains("source") || entry.contains("preset")) {
-    return absl::InvalidArgumentError(
-        "it must have either 'preset', or 'source' with one of 'index' and 'window'");
-  }
-  TS_ASSIGN_OR_RETURN(const std::string source, TextOf(entry, "source"));
-  if (entry.contains("window")) {
-    TS_ASSIGN_OR_RETURN(std::vector<int64_t> window, WindowOf(entry["window"]));
-    return MixEntry{WindowRead{source, std::move(window)}, weight};
-  }
-  TS_ASSIGN_OR_RETURN(const std::string text, TextOf(entry, "index"));
-  TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
-  return MixEntry{IndexRead{source, Operation::Of(std::move(steps)), text}, weight};
-}
-
-// Returns the percentiles. Each is null if the histogram is empty, since zeros would pass for
-// excellent latencies.
-Json Milliseconds(const Histogram& histogram) {
+Json PercentilesOf(const Histogram& histogram) {
   Json levels;
-  for (const NamedPercentile& level : kPercentiles) {
-    Json& value = levels[level.name];
-    if (histogram.count() == 0) continue;
-    value = absl::ToDoubleMilliseconds(histogram.Percentile(level.percent));
-  }
+  for (const NamedPercentile& level : kPercentiles)
+    levels[level.name] = MillisecondsOrNull(histogram.SupportedPercentile(level.percent));
   return levels;
+}
+
+void AddCircumstances(const Report& report, Json& json) {
+  const Circumstances& facts = report.circumstances;
+  json["date"] = FormatDate(facts.began);
+  json["command"] = facts.command;
+  json["tester"] = {{"version", facts.tester_version}, {"cpu", facts.tester_cpu}};
+  json["max_p99_ms"] = MillisecondsOrNull(facts.max_p99);
+  for (size_t i = 0; i < report.servers.size(); ++i) {
+    Json& server = json["servers"][i];
+    server["version"] = facts.servers[i].version;
+    server["cpu"] = DescribeCpu(facts.servers[i]);
+    server["transport"] = facts.transports[i];
+    if (i >= report.usage.size() || !report.usage[i]) continue;
+    const ServerUsage& usage = *report.usage[i];
+    server["usage"] = {{"cores", usage.cores},
+                       {"resident_bytes", usage.resident_bytes},
+                       {"anonymous_bytes", usage.anonymous_bytes},
+                       {"chunks_decoded", usage.chunks_decoded},
+                       {"chunk_cache_hits", usage.chunks_found_in_cache},
+                       {"remote_requests", usage.remote_requests}};
+  }
 }
 
 void AddFigures(const Tally& tally, const Measurement& measured, Json& json) {
@@ -85,8 +49,8 @@ void AddFigures(const Tally& tally, const Measurement& measured, Json& json) {
   json["errors"] = tally.errors;
   json["requests_per_second"] = measured.PerSecond(tally.requests);
   json["bytes_per_second"] = measured.PerSecond(tally.bytes);
-  json["latency_ms"] = Milliseconds(tally.latency);
-  json["first_chunk_ms"] = Milliseconds(tally.first_chunk);
+  json["latency_ms"] = PercentilesOf(tally.latency);
+  json["first_chunk_ms"] = PercentilesOf(tally.first_chunk);
 }
 
 Json Breakdown(const std::vector<std::string>& names, const std::map<size_t, Tally>& tallies,
@@ -108,6 +72,7 @@ Json Load(const Report& report) {
   } else {
     load["concurrency"] = std::get<ClosedLoop>(report.pace.loop).concurrency;
   }
+  load["description"] = DescribePace(report.pace);
   load["connections"] = report.connections;
   load["seed"] = report.pace.seed;
   return load;
@@ -116,10 +81,12 @@ Json Load(const Report& report) {
 Json Search(const Report& report) {
   Json search = {{"highest_rate", nullptr}, {"trials", Json::array()}};
   if (report.highest_rate) search["highest_rate"] = *report.highest_rate;
+  search["conclusion"] = ConclusionOf(report);
   for (const Trial& trial : report.trials) {
     search["trials"].push_back({{"rate", trial.rate},
                                 {"requests_per_second", trial.requests_per_second},
-                                {"p99_ms", absl::ToDoubleMilliseconds(trial.p99)},
+                                {"p50_ms", MillisecondsOrNull(trial.p50)},
+                                {"p99_ms", MillisecondsOrNull(trial.p99)},
                                 {"errors", trial.errors},
                                 {"tester_behind", trial.tester_behind},
                                 {"held", trial.held}});
@@ -128,30 +95,6 @@ Json Search(const Report& report) {
 }
 
 }  // namespace
-
-absl::StatusOr<Mix> ParseMix(std::string_view text) {
-  Json entries;
-  try {
-    entries = Json::parse(text);
-  } catch (const Json::exception& error) {
-    constexpr size_t kMaxComplaintBytes = 300;
-    const std::string_view complaint = error.what();  // "[json.exception.NAME] TEXT"
-    return absl::InvalidArgumentError(
-        Escape(complaint.substr(complaint.find(' ') + 1), kMaxComplaintBytes));
-  }
-  if (!entries.is_array() || entries.empty()) {
-    return absl::InvalidArgumentError("a mix must be a list of one or more workloads");
-  }
-  Mix mix;
-  for (const Json& entry : entries) {
-    absl::StatusOr<MixEntry> parsed = ParseEntry(entry);
-    if (!parsed.ok()) {
-      return WithContext(parsed.status(), absl::StrFormat("entry %d", mix.size() + 1));
-    }
-    mix.push_back(*std::move(parsed));
-  }
-  return mix;
-}
 
 std::string ToJson(const Report& report) {
   const Measurement& measured = report.measurement;
@@ -162,7 +105,7 @@ std::string ToJson(const Report& report) {
   json["load"] = Load(report);
   json["seconds"] = absl::ToDoubleSeconds(measured.elapsed);
   AddFigures(measured.total, measured, json);
-  json["send_lag_ms"] = Milliseconds(measured.send_lag);
+  json["send_lag_ms"] = PercentilesOf(measured.send_lag);
   json["errors_by_code"] = Json::object();
   for (const auto& [code, group] : measured.errors) {
     json["errors_by_code"][code] = {{"count", group.count}, {"first", group.first_message}};
@@ -172,6 +115,7 @@ std::string ToJson(const Report& report) {
   json["tester_cores"] = report.tester_cores;
   json["workloads"] = Breakdown(report.workloads, measured.by_workload, measured);
   json["servers"] = Breakdown(report.servers, measured.by_server, measured);
+  AddCircumstances(report, json);
   if (!report.trials.empty()) json["search"] = Search(report);
   // The output is ASCII, so that no character of a name can steer a terminal.
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";

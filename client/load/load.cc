@@ -1,11 +1,14 @@
 #include "load/load.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ctime>
 #include <thread>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "fixture.h"
+#include "io/processor.h"
 #include "tables.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -31,8 +34,10 @@ std::vector<std::string> MissedThresholds(const Measurement& measured,
   }
   const absl::Duration p99 = total.latency.Percentile(99);
   if (thresholds.max_p99 && p99 > *thresholds.max_p99) {
-    misses.push_back(absl::StrFormat("the p99 of %s is above the limit of %s", FormatTime(p99),
-                                     FormatTime(*thresholds.max_p99)));
+    misses.push_back(
+        absl::StrFormat("the %s of %s is above the limit of %s",
+                        total.latency.SupportedPercentile(99) ? "p99" : "longest latency",
+                        FormatTime(p99), FormatTime(*thresholds.max_p99)));
   }
   return misses;
 }
@@ -48,8 +53,8 @@ std::vector<std::string> Warnings(const Report& report) {
   const Measurement& measured = report.measurement;
   if (FellBehind(measured)) {
     warnings.push_back(absl::StrFormat(
-        "the tester fell behind its schedule by %s at p99, which the latencies include",
-        FormatTime(measured.send_lag.Percentile(99))));
+        "the tester fell behind its schedule by up to %s, which the latencies include",
+        FormatTime(measured.send_lag.Percentile(100))));
   }
   const auto spoiled = [](const Trial& trial) { return trial.tester_behind && !trial.held; };
   if (std::ranges::any_of(report.trials, spoiled)) {
@@ -87,14 +92,55 @@ std::vector<std::string> Warnings(const Report& report) {
   return warnings;
 }
 
+// Behind a balancer, the two answers may come from two servers.
+std::optional<ServerUsage> UsageBetween(const ServerInfo& before, const ServerInfo& after,
+                                        absl::Duration time) {
+  const auto of = [](const ServerInfo& info, const char* name) {
+    const auto found = info.metrics.find(name);
+    return found != info.metrics.end() ? found->second : 0;
+  };
+  const auto growth = [&](const char* name) { return of(after, name) - of(before, name); };
+  if (before.metrics.empty() || growth("process_start_time_seconds") != 0) return std::nullopt;
+  return ServerUsage{growth("process_cpu_seconds_total") / absl::ToDoubleSeconds(time),
+                     std::llround(of(after, "process_resident_memory_bytes")),
+                     std::llround(of(after, "tensorslice_anonymous_memory_bytes")),
+                     std::llround(growth("tensorslice_chunks_decoded_total")),
+                     std::llround(growth("tensorslice_chunk_cache_hits_total")),
+                     std::llround(growth("tensorslice_remote_requests_total"))};
+}
+
+std::string TransportOf(const std::string& address, const ClientOptions& options) {
+  if (address.starts_with("local:")) return "local";
+  const bool has_tls =
+      options.tls || address.starts_with("https:") || address.starts_with("grpcs:");
+  return absl::StrFormat("gRPC over %s%s", address.starts_with("unix:") ? "a Unix socket" : "TCP",
+                         has_tls ? " with TLS" : "");
+}
+
+Circumstances CircumstancesOf(const Options& options, const Fixture& fixture) {
+  Circumstances circumstances{
+      .began = absl::Now(),
+      .command = options.command,
+      .tester_version = TENSORSLICE_VERSION,
+      .tester_cpu =
+          absl::StrFormat("%d cores of %s", std::thread::hardware_concurrency(),
+                          io::ProcessorName().empty() ? "an unknown CPU" : io::ProcessorName()),
+      .servers = fixture.AskEachServer(),
+      .max_p99 = options.thresholds.max_p99};
+  for (const std::string& server : options.servers)
+    circumstances.transports.push_back(TransportOf(server, options.client));
+  return circumstances;
+}
+
 // Runs the warm-up and then either one measured round or a search, and writes the report.
 class Experiment {
  public:
-  Experiment(const Options& options, Traffic& traffic, const std::stop_token& stop,
-             const ShowProgress& show)
-      : options_(options), traffic_(traffic), stop_(stop), show_(show) {}
+  Experiment(const Options& options, const Fixture& fixture, Traffic& traffic,
+             const std::stop_token& stop, const ShowProgress& show)
+      : options_(options), fixture_(fixture), traffic_(traffic), stop_(stop), show_(show) {}
 
   Report Run() && {
+    report_.circumstances = CircumstancesOf(options_, fixture_);
     report_.pace = options_.pace;
     if (options_.search) {
       Search();
@@ -111,6 +157,7 @@ class Experiment {
     Pace pace;
     Measurement measurement;
     double tester_cores = 0;
+    std::vector<std::optional<ServerUsage>> usage;
   };
 
   // Each round draws other requests, so that none profits from what an earlier one left in a cache.
@@ -123,9 +170,14 @@ class Experiment {
       show_(ProgressLine(phase, pace.duration, snapshot, errors += snapshot.recent.errors));
     };
     show_(phase);
+    const std::vector<ServerInfo> before = fixture_.AskEachServer();
+    const absl::Time start = absl::Now();
     const std::clock_t began = std::clock();
     Round round{pace, Drive(reseeded, traffic_, Clock::Real(), stop_, show_snapshot)};
     round.tester_cores = round.measurement.PerSecond(std::clock() - began) / CLOCKS_PER_SEC;
+    const std::vector<ServerInfo> after = fixture_.AskEachServer();
+    for (size_t i = 0; i < before.size(); ++i)
+      round.usage.push_back(UsageBetween(before[i], after[i], absl::Now() - start));
     report_.checks = traffic_.AwaitChecks();
     return round;
   }
@@ -139,6 +191,7 @@ class Experiment {
     report_.pace = round.pace;
     report_.measurement = std::move(round.measurement);
     report_.tester_cores = round.tester_cores;
+    report_.usage = std::move(round.usage);
   }
 
   void Search() {
@@ -169,8 +222,9 @@ class Experiment {
     if (!stop_.stop_requested() && report_.checks.wrong == 0) {
       held = MissedThresholds(measured, options_.thresholds).empty();
       report_.trials.push_back({rate, measured.PerSecond(measured.total.requests),
-                                measured.total.latency.Percentile(99), measured.total.errors,
-                                FellBehind(measured), *held});
+                                measured.total.latency.SupportedPercentile(50),
+                                measured.total.latency.SupportedPercentile(99),
+                                measured.total.errors, FellBehind(measured), *held});
     }
     // Each trial that holds is faster than the last that did.
     if (held == true || std::ranges::none_of(report_.trials, &Trial::held))
@@ -183,6 +237,9 @@ class Experiment {
     std::vector<std::string>& failures = report_.failures;
     const Measurement& measured = report_.measurement;
     const Checks& checks = report_.checks;
+    report_.is_inconclusive =
+        FellBehind(measured) ||
+        (options_.thresholds.max_p99 && !measured.total.latency.SupportedPercentile(99));
     failures = MissedThresholds(measured, options_.thresholds);
     if (options_.search && !report_.highest_rate) failures.emplace_back("no rate held");
     const double reached = measured.PerSecond(measured.total.requests);
@@ -198,6 +255,7 @@ class Experiment {
   }
 
   const Options& options_;
+  const Fixture& fixture_;
   Traffic& traffic_;
   const std::stop_token& stop_;
   const ShowProgress& show_;
@@ -210,7 +268,7 @@ absl::StatusOr<Report> RunOn(Fixture& fixture, const Options& options, const std
   TS_ASSIGN_OR_RETURN(const std::vector<WeightedWorkload> mix, fixture.Prepare());
   Traffic traffic(options, mix, fixture.clients(), stop);
   TS_RETURN_IF_ERROR(traffic.Connect(fixture.call_options()));
-  Report report = Experiment(options, traffic, stop, show).Run();
+  Report report = Experiment(options, fixture, traffic, stop, show).Run();
   report.servers = options.servers;
   report.connections = options.connections;
   for (const WeightedWorkload& entry : mix) report.workloads.push_back(entry.workload.name);

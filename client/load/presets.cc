@@ -22,7 +22,7 @@ constexpr std::array<std::string_view, 6> kNames = {"patches", "shards", "embedd
 using PickIndexes = std::vector<Index> (*)(const Shape& shape, Random& random);
 
 std::vector<Index> PickPatch(const Shape& shape, Random& random) {
-  return {RandomWindow(Shape{64, 64, 64}, shape, random)};
+  return {PickWindow(Shape{64, 64, 64}, shape, random)};
 }
 
 std::vector<Index> PickShard(const Shape& shape, Random& random) {
@@ -43,12 +43,12 @@ std::vector<Index> PickRows(const Shape& shape, Random& random) {
 
 std::vector<Index> PickWindows(const Shape& shape, Random& random) {
   std::vector<Index> windows(1000);
-  for (Index& window : windows) window = RandomWindow(Shape{1024}, shape, random);
+  for (Index& window : windows) window = PickWindow(Shape{1024}, shape, random);
   return windows;
 }
 
 std::vector<Index> PickTile(const Shape& shape, Random& random) {
-  return {RandomWindow(Shape{16, 16}, shape, random)};
+  return {PickWindow(Shape{16, 16}, shape, random)};
 }
 
 // Writes an element of up to eight bytes, and returns where the next one goes.

@@ -2,9 +2,11 @@
 // for the same elements backwards, which takes other kernels and puts each byte elsewhere.
 #include <algorithm>
 #include <cassert>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 #include "workload.h"
@@ -50,7 +52,7 @@ Index Backwards(const Index& index, const Selection& selection) {
 // that any server can answer.
 absl::StatusOr<TensorSpec> TurnBackwards(Operation& operation, const TensorSpec& source) {
   auto& slice = std::get<SliceOperation>(operation.kind);
-  if (operation.steps.empty()) {
+  if (operation.steps.empty() && IsSelection(slice)) {
     TS_ASSIGN_OR_RETURN(const Selection selection, Resolve(slice, source.shape()));
     slice = Backwards(std::get<Index>(slice), selection);
     return TensorSpec::Make(source.type(), selection.ResultShape());
@@ -70,37 +72,82 @@ absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batc
                                             const AnswerSample& got, const Client& client,
                                             const CallOptions& options) {
   Batch mirror = request;
-  TS_ASSIGN_OR_RETURN(const TensorSpec result, TurnBackwards(mirror.operations.front(), source));
-  AnswerSample expected{.results = {result}};
+  AnswerSample expected;
+  for (Operation& operation : mirror.operations) {
+    TS_ASSIGN_OR_RETURN(const TensorSpec result, TurnBackwards(operation, source));
+    expected.results.push_back(result);
+    expected.offset += result.byte_count();
+  }
+  std::ranges::reverse(mirror.operations);
   if (got.results != expected.results) return expected;
 
-  expected.offset = result.byte_count() - got.offset - std::ssize(got.bytes);
+  expected.offset -= got.offset + std::ssize(got.bytes);
   expected.bytes.resize(got.bytes.size());
-  const auto keep = [&expected](const Chunk& chunk) {
-    expected.CopyOverlap(chunk.byte_offset, chunk.bytes);
+  int64_t position = 0;
+  const auto keep = [&](const Chunk& chunk) {
+    expected.CopyOverlap(std::exchange(position, position + std::ssize(chunk.bytes)), chunk.bytes);
     return absl::OkStatus();
   };
   TS_RETURN_IF_ERROR(client.Stream(mirror, {.on_chunk = keep}, options).status());
-  ReverseElements(expected.bytes, ByteWidth(result.type()));
+  ReverseElements(expected.bytes, ByteWidth(expected.results.front().type()));
   expected.offset = got.offset;
   return expected;
 }
 
-absl::StatusOr<Workload> MakeReadWorkload(std::string name, const std::vector<TensorInfo>& copies,
-                                          std::function<Operation(Random&)> pick) {
-  const TensorSpec& spec = copies.front().spec;
-  for (const TensorInfo& copy : copies) {
-    if (copy.spec == spec) continue;
-    return absl::FailedPreconditionError(absl::StrFormat("%s is %s on one server and %s on another",
-                                                         Quote(copy.name), spec.ToString(),
-                                                         copy.spec.ToString()));
+bool IsChain(const SpelledSteps& steps) {
+  return !steps.operation.steps.empty() &&
+         (steps.text.starts_with('.') || steps.text.ends_with(')') || steps.text.ends_with('T'));
+}
+
+std::string NameOf(const StoredRead& read) {
+  const Overloaded describe{
+      [](const SpelledSteps& index) {
+        return IsChain(index) ? index.text : '[' + index.text + ']';
+      },
+      [](const RandomWindow& window) { return ", window " + absl::StrJoin(window.lengths, "x"); },
+      [](const RandomRows& rows) { return absl::StrFormat(", %d rows", rows.count); }};
+  return read.source + (read.is_prefix ? "*" : "") + std::visit(describe, read.part) +
+         (read.view ? ", " + read.view->text : "") +
+         (read.batch > 1 ? absl::StrFormat(", %d a batch", read.batch) : "");
+}
+
+Operation PickOperation(const StoredRead& read, const Shape& shape, Random& random) {
+  const Overloaded pick{[](const SpelledSteps& index) { return index.operation; },
+                        [&](const RandomWindow& window) {
+                          return Operation{PickWindow(window.lengths, shape, random)};
+                        },
+                        [&](const RandomRows& rows) {
+                          IndexList list(rows.count);
+                          for (int64_t& row : list) row = random.Below(shape[0]);
+                          return Operation{Index{std::move(list)}};
+                        }};
+  Operation operation = std::visit(pick, read.part);
+  if (!read.view) return operation;
+  const Operation& view = read.view->operation;
+  const auto& index = std::get<Index>(std::get<SliceOperation>(view.kind));
+  if (!index.empty()) operation.steps.emplace_back(IndexStep::Of(index));
+  operation.steps.insert(operation.steps.end(), view.steps.begin(), view.steps.end());
+  return operation;
+}
+
+absl::Status CheckFit(const StoredRead& read, const TensorInfo& tensor) {
+  const Shape& shape = tensor.spec.shape();
+  if (const auto* window = std::get_if<RandomWindow>(&read.part)) {
+    bool fits = window->lengths.size() <= shape.size();
+    for (size_t axis = 0; fits && axis < window->lengths.size(); ++axis)
+      fits = window->lengths[axis] >= 1 && window->lengths[axis] <= shape[axis];
+    if (!fits) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("the window %s does not fit %s of shape %s: each length must be from 1 "
+                          "to that of its axis",
+                          FormatShape(window->lengths), Quote(tensor.name), FormatShape(shape)));
+    }
   }
-  return Workload{std::move(name),
-                  [copies, pick = std::move(pick)](size_t server, Random random) {
-                    return Batch{{Stored{copies[server].name, copies[server].version}},
-                                 {pick(random)}};
-                  },
-                  std::bind_front(FetchBackwards, spec)};
+  if (std::holds_alternative<RandomRows>(read.part) && (shape.empty() || shape[0] == 0))
+    return absl::InvalidArgumentError(Quote(tensor.name) + " has no rows");
+  Random random(0);
+  Operation operation = PickOperation(read, shape, random);
+  return WithContext(TurnBackwards(operation, tensor.spec).status(), Quote(NameOf(read)));
 }
 
 }  // namespace
@@ -112,7 +159,7 @@ void AnswerSample::CopyOverlap(int64_t position, std::span<const std::byte> chun
   std::ranges::copy(chunk.subspan(begin - position, end - begin), &bytes[begin - offset]);
 }
 
-Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& random) {
+Index PickWindow(std::span<const int64_t> window, const Shape& shape, Random& random) {
   Index index;
   index.reserve(window.size());
   assert(window.size() <= shape.size());
@@ -123,33 +170,47 @@ Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& 
   return index;
 }
 
-absl::StatusOr<Workload> MakeWorkload(const IndexRead& read,
-                                      const std::vector<TensorInfo>& copies) {
-  const bool is_chain =
-      !read.index.steps.empty() &&
-      (read.text.starts_with('.') || read.text.ends_with(')') || read.text.ends_with('T'));
-  return MakeReadWorkload(
-      is_chain ? read.source + read.text : absl::StrFormat("%s[%s]", read.source, read.text),
-      copies, [index = read.index](Random&) { return index; });
+absl::StatusOr<SpelledSteps> SpelledSteps::Parse(const std::string& text) {
+  TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
+  return SpelledSteps{Operation::Of(std::move(steps)), text};
 }
 
-absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
-                                      const std::vector<TensorInfo>& copies) {
-  const Shape& shape = copies.front().spec.shape();
-  bool fits = read.window.size() <= shape.size();
-  for (size_t axis = 0; fits && axis < read.window.size(); ++axis) {
-    fits = read.window[axis] >= 1 && read.window[axis] <= shape[axis];
+absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies> tensors) {
+  for (const Copies& copies : tensors) {
+    for (const TensorInfo& copy : copies) {
+      if (copy.spec == copies.front().spec) continue;
+      return absl::FailedPreconditionError(
+          absl::StrFormat("%s is %s on one server and %s on another", Quote(copy.name),
+                          copies.front().spec.ToString(), copy.spec.ToString()));
+    }
   }
-  if (!fits) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the window %s does not fit %s of shape %s: each length must be from 1 to that of its axis",
-        FormatShape(read.window), Quote(read.source), FormatShape(shape)));
-  }
-  return MakeReadWorkload(
-      absl::StrFormat("%s, window %s", read.source, absl::StrJoin(read.window, "x")), copies,
-      [window = read.window, shape](Random& random) {
-        return Operation{RandomWindow(window, shape, random)};
-      });
+  if (tensors.empty())
+    return absl::NotFoundError("no tensor's name starts with " + Quote(read.source));
+  const absl::Status first = CheckFit(read, tensors.front().front());
+  std::erase_if(tensors,
+                [&](const Copies& copies) { return !CheckFit(read, copies.front()).ok(); });
+  if (tensors.empty()) return first;
+
+  const auto all = std::make_shared<const std::vector<Copies>>(std::move(tensors));
+  const auto make = [all, read](size_t server, Random random) {
+    const TensorInfo& tensor = (*all)[read.is_prefix ? random.Below(std::ssize(*all)) : 0][server];
+    Batch batch{{Stored{tensor.name, tensor.version}}};
+    for (int64_t i = 0; i < read.batch; ++i)
+      batch.operations.push_back(PickOperation(read, tensor.spec.shape(), random));
+    return batch;
+  };
+  const auto expect = [all](const Batch& request, const AnswerSample& got, const Client& client,
+                            const CallOptions& options) {
+    const auto name_of = [](const Copies& copies) -> const std::string& {
+      return copies.front().name;
+    };
+    const Copies& copies = *std::ranges::lower_bound(
+        *all, std::get<Stored>(request.sources.front()).name, {}, name_of);
+    return FetchBackwards(copies.front().spec, request, got, client, options);
+  };
+  const std::string count =
+      absl::StrFormat(" (%d tensor%s)", all->size(), all->size() == 1 ? "" : "s");
+  return Workload{NameOf(read) + (read.is_prefix ? count : ""), make, expect};
 }
 
 }  // namespace tensorslice::load

@@ -16,17 +16,47 @@ std::string Count(int64_t count, std::string_view noun) {
   return absl::StrFormat("%d %s%s", count, noun, count == 1 ? "" : "s");
 }
 
-std::string FormatPercentile(const Histogram& histogram, double percent) {
-  return histogram.count() > 0 ? FormatTime(histogram.Percentile(percent)) : "-";
+std::string FormatIfKnown(std::optional<absl::Duration> time) {
+  return time ? FormatTime(*time) : "-";
 }
 
-std::string Describe(const Pace& pace) {
-  const auto* open = std::get_if<OpenLoop>(&pace.loop);
-  if (open == nullptr) {
-    return "closed loop, " + Count(std::get<ClosedLoop>(pace.loop).concurrency, "caller");
+std::string FormatPercentile(const Histogram& histogram, double percent) {
+  return FormatIfKnown(histogram.SupportedPercentile(percent));
+}
+
+Table Setting(const Report& report) {
+  const Circumstances& facts = report.circumstances;
+  Table table{
+      Table::Kind::kProse,
+      {{"date", FormatDate(facts.began)},
+       {"command", Escape(facts.command)},
+       {"tester", absl::StrFormat("version %s, %s", facts.tester_version, facts.tester_cpu)}}};
+  for (size_t i = 0; i < report.servers.size(); ++i) {
+    const ServerInfo& server = facts.servers[i];
+    table.rows.push_back(
+        {"server", Escape(absl::StrFormat("%s: version %s, %s; transport: %s", report.servers[i],
+                                          server.version.empty() ? "unknown" : server.version,
+                                          DescribeCpu(server), facts.transports[i]))});
   }
-  return absl::StrFormat("open loop, %s requests/s, %s", FormatNumber(open->rate),
-                         open->poisson ? "Poisson" : "evenly spaced");
+  if (facts.max_p99) table.rows.push_back({"limit", "a p99 of " + FormatTime(*facts.max_p99)});
+  return table;
+}
+
+Table Usage(const Report& report) {
+  Table table{Table::Kind::kFigures,
+              {{"by its metrics", "cores busy", "resident", "not of files", "chunk cache hits",
+                "remote requests"}}};
+  for (size_t i = 0; i < report.usage.size(); ++i) {
+    const std::optional<ServerUsage>& usage = report.usage[i];
+    if (!usage) continue;
+    table.rows.push_back({Escape(report.servers[i], kMaxNameBytes),
+                          absl::StrFormat("%.2f", usage->cores), FormatBytes(usage->resident_bytes),
+                          FormatBytes(usage->anonymous_bytes),
+                          absl::StrFormat("%d of %d", usage->chunks_found_in_cache,
+                                          usage->chunks_found_in_cache + usage->chunks_decoded),
+                          std::to_string(usage->remote_requests)});
+  }
+  return table;
 }
 
 Table Overview(const Report& report) {
@@ -36,7 +66,8 @@ Table Overview(const Report& report) {
       Table::Kind::kProse,
       {{"servers", absl::StrFormat("%s (%s each)", Escape(absl::StrJoin(report.servers, ", ")),
                                    Count(report.connections, "connection"))},
-       {"load", absl::StrFormat("%s, for %s", Describe(report.pace), FormatTime(measured.elapsed))},
+       {"load",
+        absl::StrFormat("%s, for %s", DescribePace(report.pace), FormatTime(measured.elapsed))},
        {"throughput",
         absl::StrFormat("%s requests/s, %s", FormatNumber(measured.PerSecond(total.requests)),
                         FormatByteRate(measured.PerSecond(total.bytes)))},
@@ -79,11 +110,12 @@ Table Breakdown(const char* heading, const std::vector<std::string>& names,
 
 Table Trials(const std::vector<Trial>& trials) {
   Table table{Table::Kind::kFigures,
-              {{"rate tried", "requests/s", "p99", "errors", "tester", "held"}}};
+              {{"rate tried", "requests/s", "p50", "p99", "errors", "tester", "held"}}};
   for (const Trial& trial : trials) {
     table.rows.push_back({FormatNumber(trial.rate), FormatNumber(trial.requests_per_second),
-                          FormatTime(trial.p99), std::to_string(trial.errors),
-                          trial.tester_behind ? "behind" : "on time", trial.held ? "yes" : "no"});
+                          FormatIfKnown(trial.p50), FormatIfKnown(trial.p99),
+                          std::to_string(trial.errors), trial.tester_behind ? "behind" : "on time",
+                          trial.held ? "yes" : "no"});
   }
   return table;
 }
@@ -102,6 +134,22 @@ Table Remarks(const Report& report) {
 
 size_t CharacterCount(std::string_view text) {
   return std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0U) != 0x80U; });
+}
+
+}  // namespace
+
+std::vector<Table> Tabulate(const Report& report) {
+  const Measurement& measured = report.measurement;
+  std::vector<Table> tables = {
+      Setting(report), Overview(report), Latencies(measured),
+      Breakdown("workload", report.workloads, measured.by_workload, measured)};
+  if (report.servers.size() > 1) {
+    tables.push_back(Breakdown("server", report.servers, measured.by_server, measured));
+  }
+  if (Table usage = Usage(report); usage.rows.size() > 1) tables.push_back(std::move(usage));
+  if (!report.trials.empty()) tables.push_back(Trials(report.trials));
+  tables.push_back(Remarks(report));
+  return tables;
 }
 
 std::string ToText(const Table& table) {
@@ -123,24 +171,48 @@ std::string ToText(const Table& table) {
   return text;
 }
 
-}  // namespace
-
-std::vector<Table> Tabulate(const Report& report) {
-  const Measurement& measured = report.measurement;
-  std::vector<Table> tables = {
-      Overview(report), Latencies(measured),
-      Breakdown("workload", report.workloads, measured.by_workload, measured)};
-  if (report.servers.size() > 1) {
-    tables.push_back(Breakdown("server", report.servers, measured.by_server, measured));
+std::string DescribePace(const Pace& pace) {
+  const auto* open = std::get_if<OpenLoop>(&pace.loop);
+  if (open == nullptr) {
+    return "closed loop, " + Count(std::get<ClosedLoop>(pace.loop).concurrency, "caller");
   }
-  if (!report.trials.empty()) tables.push_back(Trials(report.trials));
-  tables.push_back(Remarks(report));
-  return tables;
+  return absl::StrFormat("open loop, %s requests/s, %s", FormatNumber(open->rate),
+                         open->poisson ? "Poisson" : "evenly spaced");
+}
+
+std::string DescribeCpu(const ServerInfo& server) {
+  if (server.version.empty()) return "unknown";
+  return absl::StrFormat("%s of %s, on %s", Count(server.threads, "thread"),
+                         server.processor.empty() ? "an unknown CPU" : server.processor,
+                         server.device);
+}
+
+std::string FormatDate(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone());
+}
+
+std::string ConclusionOf(const Report& report) {
+  if (report.trials.empty() || report.interrupted || report.checks.wrong > 0) return "";
+  const bool is_one =
+      report.servers.size() == 1 && report.servers[0].find(',') == std::string::npos;
+  const std::string subject = is_one ? "This server holds" : "These servers hold";
+  const std::string limit = "within a p99 of " + FormatTime(*report.circumstances.max_p99);
+  if (!report.highest_rate)
+    return absl::StrFormat("%s none of the rates tried %s.", subject, limit);
+  const std::string rate = FormatNumber(*report.highest_rate);
+  if (!report.measurement.total.latency.SupportedPercentile(99))
+    return absl::StrFormat("%s %s requests a second in a trial that was too short for a p99.",
+                           subject, rate);
+  const bool may_hold_more = std::ranges::any_of(report.trials, &Trial::tester_behind);
+  return absl::StrFormat("%s %s%s requests a second %s%s.", subject,
+                         may_hold_more ? "at least " : "", rate, limit,
+                         may_hold_more ? ", as far as a tester that fell behind can tell" : "");
 }
 
 const char* VerdictOf(const Report& report) {
   if (report.interrupted) return "interrupted";
-  return report.failures.empty() ? "passed" : "failed";
+  if (!report.failures.empty()) return "failed";
+  return report.is_inconclusive ? "inconclusive" : "passed";
 }
 
 std::string FormatNumber(double value) {
@@ -172,6 +244,8 @@ std::string ProgressLine(std::string_view phase, absl::Duration duration, const 
 std::string ToText(const Report& report) {
   std::vector<std::string> parts;
   for (const Table& table : Tabulate(report)) parts.push_back(ToText(table));
+  if (const std::string conclusion = ConclusionOf(report); !conclusion.empty())
+    parts.push_back(conclusion + '\n');
   return absl::StrJoin(parts, "\n");
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,8 +34,18 @@ struct Table {
 
 std::vector<Table> Tabulate(const Report& report);
 
-// Returns "passed", "failed" or "interrupted".
+std::string ToText(const Table& table);
+
+// Returns "passed", "failed", "inconclusive" or "interrupted".
 const char* VerdictOf(const Report& report);
+
+// Returns the sentence that a search ends in, and otherwise nothing. It is raw.
+std::string ConclusionOf(const Report& report);
+
+// These are raw too.
+std::string FormatDate(absl::Time time);
+std::string DescribePace(const Pace& pace);
+std::string DescribeCpu(const ServerInfo& server);
 
 // Formats to three significant digits, but never coarser than whole numbers: "0.412", "41.2",
 // "41234".
@@ -42,6 +53,10 @@ std::string FormatNumber(double value);
 
 // Returns text such as "0.412 ms" or "1.50 s".
 std::string FormatTime(absl::Duration time);
+
+inline std::optional<double> InMilliseconds(std::optional<absl::Duration> time) {
+  return time ? std::optional(absl::ToDoubleMilliseconds(*time)) : std::nullopt;
+}
 
 std::string FormatByteRate(double bytes_per_second);
 

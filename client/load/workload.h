@@ -47,7 +47,7 @@ struct Workload {
 
 // Returns the index of a box with the lengths `window` on the leading axes, at a random place
 // within `shape`. The window must fit the shape.
-Index RandomWindow(std::span<const int64_t> window, const Shape& shape, Random& random);
+Index PickWindow(std::span<const int64_t> window, const Shape& shape, Random& random);
 
 // Stores a tensor on every server, and returns the name that it was given.
 using Upload =
@@ -57,11 +57,11 @@ using Upload =
 // is defined in presets.cc.
 absl::StatusOr<Workload> MakeWorkload(Preset preset, uint64_t seed, Upload upload);
 
-// These return a workload that reads a user's tensor, which `copies` describes as each server has
-// it. They fail if the copies differ in type or shape, or the window does not fit. They are defined
-// in sources.cc.
-absl::StatusOr<Workload> MakeWorkload(const IndexRead& read, const std::vector<TensorInfo>& copies);
-absl::StatusOr<Workload> MakeWorkload(const WindowRead& read,
-                                      const std::vector<TensorInfo>& copies);
+// One stored tensor, as each server has it.
+using Copies = std::vector<TensorInfo>;
+
+// Returns a workload that reads those of a user's tensors that it fits. It fails if there is none,
+// or if copies differ in type or shape. This is defined in sources.cc.
+absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies> tensors);
 
 }  // namespace tensorslice::load

@@ -208,29 +208,40 @@ absl::StatusOr<Contents> ReadSafetensors(const HeaderSource& file) {
 
 absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
                                                     const Metadata& metadata) {
-  const auto* known = std::ranges::find(kTypeNames, spec.type(), &TypeName::type);
-  if (known == kTypeNames.end()) {
-    return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s: use .npy",
-                 NameOf(spec.type()));
-  }
-  if (key == kMetadataKey) {
-    return Error(ErrorReason::kInvalidName, ".safetensors reserves the key %s", Quote(key));
-  }
-  Shape shape = spec.shape();
-  if (spec.type() == DataType::kFloat4E2m1fnX2) {
-    if (shape.empty() || shape.back() > INT64_MAX / 2)
-      return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s", spec.ToString());
-    shape.back() *= 2;
-  }
-  std::string json = "{";
+  return EncodeSafetensorsHeader(std::array{KeyedSpec{std::string(key), spec}}, metadata);
+}
+
+absl::StatusOr<std::string> EncodeSafetensorsHeader(std::span<const KeyedSpec> tensors,
+                                                    const Metadata& metadata) {
+  std::vector<std::string> members;
   if (!metadata.empty()) {
     std::vector<std::string> items;
     for (const auto& [name, text] : metadata)
       items.push_back(QuoteJson(name) + ":" + QuoteJson(text));
-    absl::StrAppendFormat(&json, R"("%s":{%s},)", kMetadataKey, absl::StrJoin(items, ","));
+    members.push_back(absl::StrFormat(R"("%s":{%s})", kMetadataKey, absl::StrJoin(items, ",")));
   }
-  absl::StrAppendFormat(&json, R"(%s:{"dtype":"%s","shape":[%s],"data_offsets":[0,%d]}})",
-                        QuoteJson(key), known->name, absl::StrJoin(shape, ","), spec.byte_count());
+  int64_t offset = 0;
+  for (const auto& [key, spec] : tensors) {
+    const auto* known = std::ranges::find(kTypeNames, spec.type(), &TypeName::type);
+    if (known == kTypeNames.end()) {
+      return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s: use .npy",
+                   NameOf(spec.type()));
+    }
+    if (key == kMetadataKey) {
+      return Error(ErrorReason::kInvalidName, ".safetensors reserves the key %s", Quote(key));
+    }
+    Shape shape = spec.shape();
+    if (spec.type() == DataType::kFloat4E2m1fnX2) {
+      if (shape.empty() || shape.back() > INT64_MAX / 2)
+        return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s", spec.ToString());
+      shape.back() *= 2;
+    }
+    members.push_back(absl::StrFormat(R"(%s:{"dtype":"%s","shape":[%s],"data_offsets":[%d,%d]})",
+                                      QuoteJson(key), known->name, absl::StrJoin(shape, ","),
+                                      offset, offset + spec.byte_count()));
+    offset += spec.byte_count();
+  }
+  std::string json = '{' + absl::StrJoin(members, ",") + '}';
 
   // The data starts on a cache line.
   constexpr size_t kAlignment = 64;

@@ -48,6 +48,12 @@ v1::GetServerInfoResponse ToProto(const ServerInfo& info) {
   out.set_device(info.device);
   out.set_threads(info.threads);
   for (const std::string& feature : info.features) out.add_features(feature);
+  out.set_processor(info.processor);
+  for (const auto& [name, value] : info.metrics) {
+    v1::Metric& metric = *out.add_metrics();
+    metric.set_name(name);
+    metric.set_value(value);
+  }
   v1::Limits& limits = *out.mutable_limits();
   limits.set_max_request_bytes(info.limits.max_request_bytes);
   limits.set_max_reply_bytes(info.limits.max_reply_bytes);
@@ -61,6 +67,8 @@ v1::GetServerInfoResponse ToProto(const ServerInfo& info) {
 
 ServerInfo FromProto(const v1::GetServerInfoResponse& info) {
   const v1::Limits& limits = info.limits();
+  std::map<std::string, double> metrics;
+  for (const v1::Metric& metric : info.metrics()) metrics[metric.name()] = metric.value();
   return {.version = info.version(),
           .device = info.device(),
           .threads = info.threads(),
@@ -71,7 +79,9 @@ ServerInfo FromProto(const v1::GetServerInfoResponse& info) {
                      .max_sources = limits.max_sources(),
                      .max_list_entries = limits.max_list_entries(),
                      .max_name_bytes = limits.max_name_bytes()},
-          .features = {info.features().begin(), info.features().end()}};
+          .features = {info.features().begin(), info.features().end()},
+          .processor = info.processor(),
+          .metrics = std::move(metrics)};
 }
 
 v1::TensorInfo ToProto(const TensorInfo& info) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "call.h"
+#include "io/processor.h"
 #include "server/request.h"
 #include "tensorslice/internal/text.h"
 #include "wire/convert.h"
@@ -189,17 +190,19 @@ class ServerInfoCall final : public Call {
   absl::Status OnRequest() override {
     v1::GetServerInfoRequest request;
     TS_RETURN_IF_ERROR(TakeRequest(request));
-    const ServerInfo info{.version = TENSORSLICE_VERSION,
-                          .device = engine().scheduler.BackendFor(Work::kBrief).Describe(),
-                          .threads = engine().scheduler.compute_threads(),
-                          .limits = {.max_request_bytes = wire::kMaxRequestBytes,
-                                     .max_reply_bytes = wire::kMaxReplyBytes,
-                                     .max_rank = kMaxRank,
-                                     .max_operations = wire::kMaxOperations,
-                                     .max_sources = wire::kMaxSources,
-                                     .max_list_entries = kMaxListEntries,
-                                     .max_name_bytes = kMaxNameBytes},
-                          .features = {"folders", "labels", "stripes", "views"}};
+    ServerInfo info{.version = TENSORSLICE_VERSION,
+                    .device = engine().scheduler.BackendFor(Work::kBrief).Describe(),
+                    .threads = engine().scheduler.compute_threads(),
+                    .limits = {.max_request_bytes = wire::kMaxRequestBytes,
+                               .max_reply_bytes = wire::kMaxReplyBytes,
+                               .max_rank = kMaxRank,
+                               .max_operations = wire::kMaxOperations,
+                               .max_sources = wire::kMaxSources,
+                               .max_list_entries = kMaxListEntries,
+                               .max_name_bytes = kMaxNameBytes},
+                    .features = {"folders", "labels", "stripes", "views"},
+                    .processor = io::ProcessorName()};
+    if (resources().serves_metrics) info.metrics = MetricsOfLoad(resources());
     return FinishWith(wire::Serialize(wire::ToProto(info)));
   }
 };

@@ -1,9 +1,27 @@
 #include <grpcpp/grpcpp.h>
 
+#include "absl/time/clock.h"
 #include "server/usage.h"
 #include "services.h"
 
 namespace tensorslice::server {
+
+namespace {
+
+const double kStartTime = absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoch());
+
+}  // namespace
+
+std::map<std::string, double> MetricsOfLoad(const Resources& resources) {
+  const ChunkCounts& chunks = resources.store.chunk_counts();
+  return {{"process_start_time_seconds", kStartTime},
+          {"process_cpu_seconds_total", CpuSeconds()},
+          {"process_resident_memory_bytes", ResidentBytes()},
+          {"tensorslice_anonymous_memory_bytes", AnonymousBytes()},
+          {"tensorslice_chunks_decoded_total", chunks.decoded.load()},
+          {"tensorslice_chunk_cache_hits_total", chunks.found_in_cache.load()},
+          {"tensorslice_remote_requests_total", resources.store.remote_counts().requests.load()}};
+}
 
 std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor) {
   const auto of = [](const auto& atomic) { return [&atomic] { return atomic.load(); }; };
@@ -81,6 +99,7 @@ std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Ac
        reloads_help,
        of(resources.credentials.token_reloads().failures),
        {{"file", "tokens"}}},
+      {"process_start_time_seconds", "Since 1970", [] { return kStartTime; }},
       {"process_cpu_seconds_total", "User and system time", CpuSeconds},
       {"process_resident_memory_bytes", "Mapped files included", ResidentBytes},
       {"process_open_fds", "Open descriptors", OpenDescriptors},

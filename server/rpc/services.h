@@ -39,6 +39,7 @@ struct Resources {
   StallWatch heartbeats;       // It times how long calls have been silent.
   int64_t receive_window = 0;  // A client may send this much ahead on one call.
   ClientMemories client_memories;
+  bool serves_metrics = false;
   std::atomic<bool> is_ready = true;
   Metrics metrics;
   Counts counts;
@@ -57,6 +58,9 @@ std::unique_ptr<grpc::Service> MakeGrpcService(Resources& resources);
 
 // It also gets, and refuses, every call that no other service has.
 std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Resources& resources);
+
+// Returns the few that GetServerInfo gives.
+std::map<std::string, double> MetricsOfLoad(const Resources& resources);
 
 // The arguments must outlive the result.
 std::vector<SampledMetric> SampledMetricsOf(const Resources& resources, const Acceptor& acceptor);

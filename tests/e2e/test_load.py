@@ -118,7 +118,8 @@ def test_by_default_it_runs_every_preset_and_leaves_nothing(writable):
     assert report["bytes_per_second"] == pytest.approx(report["bytes"] / report["seconds"])
     latency = report["latency_ms"]
     assert list(latency) == ["p50", "p90", "p99", "p99.9", "p99.99", "max"]
-    assert list(latency.values()) == sorted(latency.values())
+    known = [value for value in latency.values() if value is not None]
+    assert known == sorted(known)
     assert 0 < report["first_chunk_ms"]["max"] <= latency["max"]
     assert uploads(writable) == []
 
@@ -265,6 +266,7 @@ def test_a_search_reports_its_best_trial(writable):
     trials = [(trial["rate"], trial["held"]) for trial in report["search"]["trials"]]
     assert trials[:3] == [(50, True), (100, True), (200, False)] and trials[-1][0] <= 105
     assert (report["search"]["highest_rate"], report["requests"], report["errors"]) == (100, 20, 0)
+    assert report["search"]["conclusion"].endswith("in a trial that was too short for a p99.")
 
 
 def test_a_search_fails_if_no_rate_holds(writable):
@@ -288,7 +290,9 @@ def test_it_warns_when_it_falls_behind(writable):
         tester.send_signal(signal.SIGSTOP)
         time.sleep(0.5)
         tester.send_signal(signal.SIGCONT)
-        assert "the tester fell behind its schedule" in tester.communicate(timeout=60)[0]
+        report = tester.communicate(timeout=60)[0]
+    assert "the tester fell behind its schedule" in report
+    assert "inconclusive" in report and "passed" not in report
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -355,7 +359,7 @@ def test_names_and_errors_stay_text(read_only, tmp_path):
     assert page.tags.count("svg") == 4 and not {"img", "script", "link"} & set(page.tags)
     assert not re.search(r"\b(nan|inf)", html)
     for text in (page.text, done.stdout):
-        assert text.count(MARKUP.partition("\x1b")[0] + "\\x1b[31m") == 2
+        assert text.count(MARKUP.partition("\x1b")[0] + "\\x1b[31m") == 3
         assert "\x1b" not in text and "\u009b" not in text
 
 

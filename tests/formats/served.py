@@ -46,10 +46,13 @@ class Served:
         return json.loads(self.command("info", name, "--json").stdout)
 
     def metric(self, name):
+        """The sum of its series."""
         with closing(HTTPConnection(self._metrics, timeout=30)) as connection:
             connection.request("GET", "/metrics")
             text = connection.getresponse().read().decode()
-        return float(re.search(rf"^tensorslice_{name} (\S+)$", text, re.MULTILINE)[1])
+        values = re.findall(rf"^tensorslice_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)
+        assert values, name
+        return sum(map(float, values))
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def test_random_listings_across_mounts(serve, tmp_path, seed):
 
 def test_a_folder_is_a_mapping(serve, tmp_path):
     write_names(tmp_path, ["a", "s/<b>", "s/t/c"])
-    zarr.create_group(tmp_path / "g.zarr", zarr_format=2, attributes={"n": 1}).ones(
+    zarr.create_group(tmp_path / "g.zarr", zarr_format=2, attributes={"n": 1}).create_array(
         "t", data=counting(2)
     )
     client = serve().client

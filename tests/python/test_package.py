@@ -56,6 +56,8 @@ def test_it_lives_beside_generated_code(server, cube, tmp_path, order):
 def test_the_manuals_code_runs(start_server, page):
     address = start_server().address
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    # scripts/test-examples runs the rest, with the package installed.
+    blocks = [block for block in blocks if not re.search(r"torch\b(?<!pytorch)|xarray|\.open\(\"data", block)]
     assert blocks
     exec("\n".join(blocks).replace("localhost:50051", address), {})
 
@@ -69,3 +71,12 @@ def test_ml_dtypes_is_imported_only_when_needed(server, cube):
         print("ml_dtypes" in sys.modules, client.arange(0, 2, dtype="bfloat16").dtype)
     """
     assert output_of(start_python(script, server.address)) == "False bfloat16"
+
+
+@about_the_client_alone
+def test_no_optional_library_is_imported():
+    script = """
+        import sys, tensorslice
+        print({"dask", "pandas", "torch", "tqdm", "xarray"} & sys.modules.keys())
+    """
+    assert output_of(start_python(script)) == "set()"

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -38,7 +39,6 @@ class Histogram {
   // its bucket, so it is never too low, and the 100th is the exact maximum. Returns zero if nothing
   // was recorded.
   absl::Duration Percentile(double percent) const {
-    constexpr double kRoundingSlack = 1e-6;  // 99.9% of 1,000 is 999, though not in binary.
     const double rank = std::ceil(percent / 100 * static_cast<double>(count_) - kRoundingSlack);
     int64_t left = std::max<int64_t>(static_cast<int64_t>(rank), 1);
     for (size_t bucket = 0; bucket < counts_.size(); ++bucket) {
@@ -48,7 +48,17 @@ class Histogram {
     return absl::Nanoseconds(max_);
   }
 
+  // Does the same if that is more than a guess: some value must lie beyond it, unless it is the
+  // maximum. So a p99 takes 100 values, and a p99.99 takes 10,000.
+  std::optional<absl::Duration> SupportedPercentile(double percent) const {
+    const double beyond = static_cast<double>(count_) * (100 - percent) / 100;
+    if (count_ == 0 || (percent < 100 && beyond < 1 - kRoundingSlack)) return std::nullopt;
+    return Percentile(percent);
+  }
+
  private:
+  static constexpr double kRoundingSlack = 1e-6;  // 99.9% of 1,000 is 999, though not in binary.
+
   // Values keep their leading one and this many bits after it.
   static constexpr unsigned kFractionBits = 7;
 

@@ -12,7 +12,7 @@
 #include "absl/time/time.h"
 #include "load/driver.h"
 #include "tensorslice/client.h"
-#include "tensorslice/index.h"
+#include "tensorslice/operation.h"
 
 namespace tensorslice::load {
 
@@ -23,22 +23,36 @@ enum class Preset : uint8_t { kPatches, kShards, kEmbeddings, kWindows, kInline,
 
 absl::StatusOr<Preset> ParsePreset(std::string_view name);
 
-// A workload that reads the same slice of a stored tensor every time.
-struct IndexRead {
-  std::string source;
-  Operation index;
-  std::string text;  // Stands for the index in reports.
+// An index or a chain of steps, and how it was written.
+struct SpelledSteps {
+  static absl::StatusOr<SpelledSteps> Parse(const std::string& text);
+
+  Operation operation;
+  std::string text;
 };
 
-// A workload that reads a box at a random position of a stored tensor. Axes that `window` does not
-// reach are whole.
-struct WindowRead {
+// A box of these lengths at a random position. Axes that it does not reach are whole.
+struct RandomWindow {
+  std::vector<int64_t> lengths;
+};
+
+struct RandomRows {
+  int64_t count = 1;
+};
+
+// A workload that reads stored tensors.
+struct StoredRead {
+  static constexpr int64_t kMaxBatch = 100'000;
+
   std::string source;
-  std::vector<int64_t> window;
+  bool is_prefix = false;  // If so, each request picks one of the tensors under it.
+  std::variant<SpelledSteps, RandomWindow, RandomRows> part;
+  std::optional<SpelledSteps> view;  // It follows the part.
+  int64_t batch = 1;                 // A request has this many parts.
 };
 
 struct MixEntry {
-  std::variant<Preset, IndexRead, WindowRead> workload;
+  std::variant<Preset, StoredRead> workload;
   double weight = 1;
 };
 
@@ -54,6 +68,7 @@ struct Thresholds {
 };
 
 struct Options {
+  std::string command;  // The report repeats it.
   std::vector<std::string> servers;
   ClientOptions client;
   int64_t connections = 1;  // To each server.

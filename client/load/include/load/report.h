@@ -1,6 +1,7 @@
 // What a load test found, and the forms that it is written in.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "absl/time/time.h"
 #include "load/driver.h"
+#include "tensorslice/batch.h"
 
 namespace tensorslice::load {
 
@@ -25,22 +27,46 @@ struct Checks {
 struct Trial {
   double rate = 0;
   double requests_per_second = 0;
-  absl::Duration p99;
+  std::optional<absl::Duration> p50;  // They have no value if there were too few latencies.
+  std::optional<absl::Duration> p99;
   int64_t errors = 0;
   bool tester_behind = false;
   bool held = false;
 };
 
+// What a round has cost one server, by its own metrics.
+struct ServerUsage {
+  double cores = 0;
+  int64_t resident_bytes = 0;  // These two are as the round ended.
+  int64_t anonymous_bytes = 0;
+  int64_t chunks_decoded = 0;
+  int64_t chunks_found_in_cache = 0;
+  int64_t remote_requests = 0;
+};
+
+// Where and how a test ran.
+struct Circumstances {
+  absl::Time began;
+  std::string command;
+  std::string tester_version;
+  std::string tester_cpu;
+  std::vector<std::string> transports;  // These two have one for each server.
+  std::vector<ServerInfo> servers;
+  std::optional<absl::Duration> max_p99;
+};
+
 // The strings in a report are raw. Each of the functions below escapes them in its own way.
 struct Report {
+  Circumstances circumstances;
   std::vector<std::string> servers;
   int64_t connections = 0;
   std::vector<std::string> workloads;
 
-  // After a search, these three describe the best trial, or the last if none held.
+  // After a search, these four describe the best trial, or the last if none held.
   Pace pace;
   Measurement measurement;
-  double tester_cores = 0;  // Processor time over elapsed time.
+  double tester_cores = 0;                        // Processor time over elapsed time.
+  std::vector<std::optional<ServerUsage>> usage;  // It has one for each server.
 
   std::vector<Trial> trials;
   std::optional<double> highest_rate;
@@ -48,7 +74,11 @@ struct Report {
   Checks checks;  // These include the warm-up and every trial.
   bool interrupted = false;
   std::vector<std::string> warnings;
-  std::vector<std::string> failures;  // The run passed if there are none, unless interrupted.
+  std::vector<std::string> failures;
+
+  // If so, the tester fell behind, or had too few latencies for a limit. The run then has not
+  // passed.
+  bool is_inconclusive = false;
 };
 
 std::string ToText(const Report& report);
@@ -56,5 +86,18 @@ std::string ToJson(const Report& report);
 
 // Returns one page that runs no script and fetches nothing.
 std::string ToHtml(const Report& report);
+
+// Two reports side by side.
+struct Comparison {
+  std::string text;
+  std::string html;
+};
+
+struct SavedReport {
+  std::string name;
+  std::string json;  // ToJson has made it.
+};
+
+absl::StatusOr<Comparison> Compare(const std::array<SavedReport, 2>& reports);
 
 }  // namespace tensorslice::load

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,15 @@ absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Me
 
 // Returns what goes in front of the bytes of a file's only tensor. Fails on complex128 and times.
 absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
+                                                    const Metadata& metadata = {});
+
+struct KeyedSpec {
+  std::string key;
+  TensorSpec spec;
+};
+
+// Does the same for tensors whose bytes follow each other.
+absl::StatusOr<std::string> EncodeSafetensorsHeader(std::span<const KeyedSpec> tensors,
                                                     const Metadata& metadata = {});
 
 }  // namespace tensorslice::format

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <variant>
@@ -68,6 +69,8 @@ struct ServerInfo {
   int32_t threads = 0;
   Limits limits;
   std::vector<std::string> features = {};  // docs/api.md lists them. The first release has none.
+  std::string processor = {};
+  std::map<std::string, double> metrics = {};  // There are a few if it serves metrics.
 };
 
 template <>

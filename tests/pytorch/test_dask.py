@@ -1,0 +1,70 @@
+"""Remote tensors as dask arrays, on a cluster of real worker processes."""
+
+import distributed
+import numpy as np
+import programs
+import pytest
+
+import tensorslice
+
+X = np.random.default_rng(0).random((60, 50, 40))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    variables = {"PYTHONPATH": str(programs.ROOT / "client/python/src")}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", env=variables, **options) as workers,
+        distributed.Client(workers),
+    ):
+        yield
+
+
+@pytest.fixture
+def served(serve, tmp_path):
+    """X as a Zarr array of 3 x 2 x 1 chunks."""
+    (tmp_path / "x.zarr").mkdir()
+    (tmp_path / "x.zarr/.zarray").write_text(
+        '{"zarr_format": 2, "shape": [60, 50, 40], "chunks": [20, 25, 40], "dtype": "<f8",'
+        ' "compressor": null, "filters": null, "fill_value": 0, "order": "C"}'
+    )
+    for z, y in np.ndindex(3, 2):
+        X[20 * z : 20 * z + 20, 25 * y : 25 * y + 25].tofile(tmp_path / f"x.zarr/{z}.{y}.0")
+    return serve("--writable")
+
+
+@pytest.mark.parametrize("transport", ["client", "local"])
+def test_it_follows_the_chunks(served, transport):
+    array = getattr(served, transport)["x"].to_dask()
+    assert array.chunks == ((20, 20, 20), (25, 25), (40,))
+    assert np.allclose((array + 1).sum(axis=0).compute(), (X + 1).sum(axis=0))
+    assert served.metric("sent_bytes_total") < 1.01 * X.nbytes
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda a: a[7, 3:30:2],
+        lambda a: a[::-9, None, 4][1:, :, -1],
+        lambda a: a[[41, 2, 2], :3],
+        lambda a: a[..., 5:5],
+    ],
+    ids=["row", "chained", "list", "empty"],
+)
+def test_slices_are_done_by_the_server(served, cut):
+    assert np.array_equal(cut(served["x"].to_dask()).compute(), cut(X))
+    assert served.metric("sent_bytes_total") <= cut(X).nbytes + 1000
+
+
+def test_an_assignment_is_not_lost_in_a_later_slice(served):
+    array = served["x"].to_dask(chunks=30)
+    array[0, 0, 0] = -1
+    assert array[0, 0, :2].compute().tolist() == [-1, X[0, 0, 1]]
+
+
+def test_a_workers_error_keeps_its_class(served):
+    array = served.client.upload("y", X).to_dask()
+    served.client.upload("y", X[::-1], replace=True)
+    with pytest.raises(tensorslice.VersionError):
+        array.compute()

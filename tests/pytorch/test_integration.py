@@ -1,0 +1,137 @@
+"""PyTorch's tensors, checkpoints and datasets through the Python client."""
+
+import json
+from unittest import mock
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.torch
+import torch
+from torch.utils.data import DataLoader
+
+import tensorslice
+
+TYPES = ["bool", "uint8", "int16", "uint32", "int64", "float16", "bfloat16", "float32", "complex64"]
+TYPES += ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e8m0fnu"]
+
+
+def assert_same(actual, expected):
+    assert isinstance(actual, torch.Tensor)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert torch.equal(*(t.contiguous().flatten().view(torch.uint8) for t in (actual, expected)))
+
+
+def test_every_type_goes_in_and_out(serve):
+    served = serve("--writable")
+    for name in TYPES:
+        tensor = torch.arange(1.0, 25).reshape(4, 6).to(getattr(torch, name))
+        for client in (served.client, served.local):
+            remote = client.upload(name, tensor.T, replace=True)
+            assert_same(tensorslice.torch.read(remote.lazy[1:]), tensor.T[1:])
+            assert_same(torch.from_dlpack(remote.T), tensor)
+            out = torch.zeros(4, 6).to(tensor.dtype)
+            assert remote.T.read(out=out) is out
+            assert_same(out, tensor)
+
+
+def test_nothing_is_copied_on_the_way(serve):
+    client = serve("--writable").local
+    remote = client.upload("w", torch.ones(300, 300, dtype=torch.bfloat16, requires_grad=True))
+    array = remote.read()
+    with mock.patch.object(client, "read", return_value=array):
+        assert tensorslice.torch.read(remote).data_ptr() == array.ctypes.data
+    tensor = torch.ones(5, dtype=torch.bfloat16)
+    assert tensorslice._foreign.to_read(tensor).ctypes.data == tensor.data_ptr()
+
+
+def test_an_out_that_does_not_fit_is_refused(serve):
+    remote = serve("--writable").client.upload("w", torch.ones(3))
+    for out in (torch.ones(4), torch.ones(3, dtype=torch.int32), torch.ones(3, device="meta")):
+        with pytest.raises(tensorslice.InvalidArgumentError):
+            remote.read(out=out)
+
+
+def small_model():
+    layers = torch.nn.Linear(8, 16), torch.nn.BatchNorm1d(16), torch.nn.Linear(16, 4)
+    return torch.nn.Sequential(*layers).to(torch.bfloat16).eval()
+
+
+@pytest.fixture(params=["m.safetensors", "m.safetensors.index.json", "m.pt"])
+def checkpoint(request, serve, tmp_path):
+    """A server, the file's name, and the model that it holds."""
+    model, name = small_model(), request.param
+    state = dict(model.state_dict())
+    if name.endswith(".pt"):
+        torch.save(state, tmp_path / name)
+    elif name.endswith(".json"):
+        places = {key: f"m-0000{1 + key.startswith('2')}-of-00002.safetensors" for key in state}
+        for shard in set(places.values()):
+            part = {key: state[key] for key in state if places[key] == shard}
+            safetensors.torch.save_file(part, tmp_path / shard)
+        (tmp_path / name).write_text(json.dumps({"weight_map": places}))
+    else:
+        safetensors.torch.save_file(state, tmp_path / name)
+    return serve(), name, model
+
+
+def test_safe_open_is_safetensors_own(checkpoint, tmp_path_factory):
+    served, name, model = checkpoint
+    safetensors.torch.save_file(model.state_dict(), path := tmp_path_factory.mktemp("own") / "m")
+    with (
+        tensorslice.safe_open(served.local, name, framework="pt") as ours,
+        safetensors.safe_open(path, framework="pt") as theirs,
+    ):
+        assert (keys := ours.keys()) == theirs.keys()
+        for key in keys:
+            assert_same(ours.get_tensor(key), theirs.get_tensor(key))
+            mine, other = ours.get_slice(key), theirs.get_slice(key)
+            assert (mine.get_shape(), mine.get_dtype()) == (other.get_shape(), other.get_dtype())
+        assert_same(*(each.get_slice("0.weight")[4:8, :3] for each in (ours, theirs)))
+        with pytest.raises(tensorslice.NotFoundError, match="absent"):
+            ours.get_tensor("absent")
+
+
+@pytest.mark.parametrize("metadata", [None, {"format": "pt", "step": "12"}])
+def test_safe_open_gives_the_metadata(serve, tmp_path, metadata):
+    safetensors.torch.save_file({"w": torch.ones(2)}, tmp_path / "m.safetensors", metadata)
+    assert tensorslice.safe_open(serve().client, "m").metadata() == metadata
+
+
+def test_a_state_dict_takes_two_calls(checkpoint):
+    served, name, model = checkpoint
+    copy, inputs = small_model(), torch.rand(5, 8, dtype=torch.bfloat16)
+    copy.load_state_dict(tensorslice.torch.load(served.client, name))
+    assert served.metric("calls_total") <= 3  # The name is tried with its extension first.
+    assert torch.equal(copy(inputs), model(inputs))
+
+
+def test_a_rank_takes_its_part(checkpoint):
+    served, name, model = checkpoint
+    state = model.state_dict()
+    parts = {"0.weight": np.s_[8:], "2.weight": np.s_[:, 8:]}
+    for cut in (parts, lambda key, tensor: tensor.lazy[parts[key]] if key in parts else None):
+        loaded = tensorslice.torch.load(served.local, name, cut)
+        assert loaded.keys() == state.keys()
+        for key, tensor in loaded.items():
+            assert_same(tensor, state[key][parts.get(key, ...)])
+    with pytest.raises(tensorslice.NotFoundError, match="0.wieght"):
+        tensorslice.torch.load(served.local, name, {"0.wieght": 0})
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_batch_is_one_call(serve, tmp_path, workers):
+    np.save(tmp_path / "a.npy", array := np.arange(400, dtype="f4").reshape(20, 20))
+    served = serve()
+    remote = served.local["a"]
+    samples = [(remote.pad(2).lazy[i : i + 5, :5], i) for i in range(12)]
+    starts = np.arange(12) * 30
+    patches = DataLoader(tensorslice.torch.Views(samples), 4, num_workers=workers)
+    windows = tensorslice.torch.Windows(remote.reshape(-1), starts, 7)
+    before = served.metric("calls_total")
+    images, labels = map(torch.cat, zip(*patches, strict=True))
+    assert np.array_equal(images, [np.pad(array, 2)[i : i + 5, :5] for i in range(12)])
+    assert labels.tolist() == list(range(12))
+    tokens = torch.cat(list(DataLoader(windows, 4, num_workers=workers)))
+    assert np.array_equal(tokens, starts[:, None] + np.arange(7))
+    assert served.metric("calls_total") - before <= 6 + 2 * workers  # A process may ask for the features.
