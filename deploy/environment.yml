@@ -1,4 +1,4 @@
-# The current set: what the container image and scripts/test-current build with.
+# The current set: what the container image, the wheel and scripts/test-current build with.
 channels:
   - conda-forge
   - nodefaults
@@ -9,6 +9,7 @@ dependencies:
   - gxx=16.2.0
   - ninja=1.13.2
   - pkg-config=0.29.2
+  - sysroot_linux-64=2.28 # The oldest C library that the wheel runs on.
   # Libraries
   - blosc=1.21.6
   - cli11=2.7.2

@@ -1,5 +1,6 @@
 #include "command_line.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -86,9 +87,8 @@ class CommandLine {
         positional == "SOURCE" || positional == "NAME" || positional == "PATTERN";
     if (!wants_name || start.starts_with('-') || start.starts_with('@'))
       return {{}, TextCommand{text}};
-    std::vector<const char*> line;
-    for (const std::string& option : options) line.push_back(option.c_str());
-    line.push_back("health");
+    std::vector<const char*> line(options.size() + 1, "health");  // Any command takes the options.
+    std::ranges::transform(options, line.begin(), [](const auto& word) { return word.c_str(); });
     absl::StatusOr<Invocation> parsed = std::move(*this).Parse(line);
     if (!parsed.ok()) return {{}, TextCommand{}};
     return {std::move(parsed->settings), CompleteNameCommand{start}};

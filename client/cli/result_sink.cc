@@ -58,7 +58,7 @@ class NpzSink final : public ResultSink {
       if (next_ > 0) TS_RETURN_IF_ERROR(file_.WriteText(zip_.EndMember()));
       const auto& [key, spec] = results_[next_++];
       TS_ASSIGN_OR_RETURN(const std::string header, format::EncodeNpyHeader(spec));
-      TS_RETURN_IF_ERROR(file_.WriteText(zip_.BeginMember(key + ".npy") + header));
+      TS_RETURN_IF_ERROR(file_.WriteText(zip_.BeginMember(key + ".npy").append(header)));
       zip_.NoteBytes(std::as_bytes(std::span(header)));
       left_bytes_ = spec.byte_count();
     }

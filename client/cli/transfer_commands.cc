@@ -18,6 +18,7 @@ namespace {
 
 std::vector<KeyedSpec> WithKeys(const Manifest& manifest, std::span<const std::string> keys) {
   std::vector<KeyedSpec> results;
+  results.reserve(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) results.push_back({keys[i], manifest.results[i]});
   return results;
 }
@@ -81,8 +82,9 @@ absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& comma
   }));
   if (tensors.empty())
     return Error(ErrorReason::kNotFound, "no tensor matches %s", Quote(pattern.text()));
-  std::ranges::stable_sort(tensors, {},
-                           [](const TensorInfo& tensor) { return -ByteWidth(tensor.spec.type()); });
+  std::ranges::sort(tensors, {}, [](const TensorInfo& tensor) {
+    return std::pair(-ByteWidth(tensor.spec.type()), std::string_view(tensor.name));
+  });
   Batch batch;
   std::vector<std::string> keys;
   for (const TensorInfo& tensor : tensors) {
@@ -103,7 +105,7 @@ absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& comma
 
 absl::Status Run(const SliceCommand& command, const Context& context) {
   TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(command.source, command.operation, context));
-  const absl::Status status = Output(subject, {&command.output.key, 1}, command.output);
+  absl::Status status = Output(subject, {&command.output.key, 1}, command.output);
   const auto* stored = std::get_if<Stored>(&command.source);
   if (stored == nullptr || !DetailsOf(status).source) return status;
   const ErrorReason reason = DetailsOf(status).reason;

@@ -136,6 +136,7 @@ absl::StatusOr<std::vector<Copies>> Fixture::ListOnEachServer(const std::string&
 
 std::vector<ServerInfo> Fixture::AskEachServer() const {
   std::vector<ServerInfo> infos;
+  infos.reserve(clients_.size());
   for (const Client& client : clients_)
     infos.push_back(client.GetServerInfo({.timeout = absl::Seconds(2), .stop = call_options_.stop})
                         .value_or(ServerInfo()));

@@ -186,7 +186,7 @@ absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies
   }
   if (tensors.empty())
     return absl::NotFoundError("no tensor's name starts with " + Quote(read.source));
-  const absl::Status first = CheckFit(read, tensors.front().front());
+  absl::Status first = CheckFit(read, tensors.front().front());
   std::erase_if(tensors,
                 [&](const Copies& copies) { return !CheckFit(read, copies.front()).ok(); });
   if (tensors.empty()) return first;

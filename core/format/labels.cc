@@ -25,7 +25,7 @@ std::string QuoteBareWordsAfter(std::string_view mark, std::string_view text) {
       text.remove_prefix(word->size());
       continue;
     }
-    is_in_string ^= text.front() == '"';
+    if (text.front() == '"') is_in_string = !is_in_string;
     const std::string_view next = text.substr(0, text.front() == '\\' ? 2 : 1);
     quoted += next;
     text.remove_prefix(next.size());

@@ -99,8 +99,9 @@ absl::Status SetSigns(const Pickle& pickle, Values flags, DataType type, Packing
   const bool is_complex = TraitsOf(type).kind == TypeKind::kComplex;
   for (size_t i = 0; i + 1 < std::min<size_t>(flags.size(), 16); i += 2) {
     const std::string_view flag = flags[i + 1].number != 0 ? pickle.TextOf(flags[i]) : "";
-    packing.negates_real ^= flag == "neg";
-    packing.negates_imaginary ^= is_complex && (flag == "neg" || flag == "conj");
+    if (flag == "neg") packing.negates_real = !packing.negates_real;
+    if (is_complex && (flag == "neg" || flag == "conj"))
+      packing.negates_imaginary = !packing.negates_imaginary;
   }
   if (!packing.negates_real || (TraitsOf(type).exponent_bits > 0 && ByteWidth(type) > 1))
     return absl::OkStatus();

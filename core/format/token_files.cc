@@ -47,11 +47,11 @@ absl::StatusOr<Contents> ReadBin(const HeaderSource& file) {
 // document's first sequence.
 absl::StatusOr<Contents> ReadMegatronIndex(const HeaderSource& file) {
   using enum DataType;
-  constexpr std::string_view kMagic("MMIDIDX\0\0\1\0\0\0\0\0\0\0", 17);  // With the version.
+  constexpr std::string_view kMagicAndVersion("MMIDIDX\0\0\1\0\0\0\0\0\0\0", 17);
   constexpr std::array kTypes = {kUint8, kInt8,    kInt16,   kInt32,
                                  kInt64, kFloat64, kFloat32, kUint16};
   FieldReader fields(file, 0);
-  if (fields.Take(kMagic.size()).value_or("") != kMagic)
+  if (fields.Take(kMagicAndVersion.size()).value_or("") != kMagicAndVersion)
     return Error(ErrorReason::kUnsupportedFormat, "this is not the index of a Megatron data set");
   TS_ASSIGN_OR_RETURN(const int64_t code, fields.TakeLittleEndian(1));
   TS_ASSIGN_OR_RETURN(const int64_t sequences, fields.TakeLittleEndian(8));

@@ -210,7 +210,7 @@ class ChainParser : private Scanner {
     } while (Take("."));
     if (argument.word.empty()) return Expected("a number, a tuple or a word");
     if (const auto unit = TakeEnclosed("[", ']'))  // As in datetime64[ns].
-      argument.word = {argument.word.data(), unit->data() + unit->size() + 1};
+      argument.word = {argument.word.begin(), unit->end() + 1};
     return quote.empty() || Take(quote) ? absl::OkStatus() : Expected(quote);
   }
 

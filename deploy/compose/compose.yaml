@@ -2,7 +2,8 @@
 #
 #   DATA=/srv/tensors docker compose -f deploy/compose/compose.yaml up --build
 #
-# To accept uploads, also set WRITABLE=1 and RUN_AS="$(id -u):$(id -g)".
+# To accept uploads, also set WRITABLE=1 and RUN_AS="$(id -u):$(id -g)". To serve a bucket, add
+# bucket.yaml.
 #
 # Or one server as a sidecar, which a job reaches through a socket in a shared volume:
 #

@@ -134,8 +134,8 @@ v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type)
   }
   for (const auto& [name, error] : listing.problems) add_problem(name, error);
   if (out.has_newer_types()) {
-    std::stable_sort(out.mutable_problems()->pointer_begin(), out.mutable_problems()->pointer_end(),
-                     [](const auto* a, const auto* b) { return a->name() < b->name(); });
+    std::sort(out.mutable_problems()->pointer_begin(), out.mutable_problems()->pointer_end(),
+              [](const auto* a, const auto* b) { return a->name() < b->name(); });
   }
   for (const std::string& folder : listing.folders) out.add_folders(folder);
   for (const std::string& name : listing.names) out.add_names(name);

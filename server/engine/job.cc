@@ -268,7 +268,7 @@ absl::Status Job::Write(const Backend& backend, int64_t begin, std::span<std::by
     }
   }
   for (const auto& [source, parts] : parts_by_source) {
-    const absl::Status status = parts.front().source->RunAll(parts, backend, workers, stop);
+    absl::Status status = parts.front().source->RunAll(parts, backend, workers, stop);
     if (status.ok()) continue;
     if (source == kSeveral) return status;
     absl::Status cause = sources_[source]->Verify();  // If it was replaced, no chunk is at fault.

@@ -185,7 +185,7 @@ absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::BlobFrom(
   } else if (response->status == kRangeNotSatisfiable) {
     if (!is_pinned_) return store_.BlobOf({object_.path});
   } else if (response->status != kPreconditionFailed) {
-    const absl::Status error = store_.service_->ErrorOf(*response);
+    absl::Status error = store_.service_->ErrorOf(*response);
     if (!absl::IsNotFound(error)) return error;
     if (!is_pinned_) return nullptr;
   }

@@ -57,11 +57,10 @@ class GrpcPeer : public Reactor, private Peer {
     Reactor::Finish(wire::ToGrpc(status));
   }
 
-  // NOLINTBEGIN(modernize-use-override, clang-diagnostic-inconsistent-missing-override): not every
-  // reactor has these two.
+  // NOLINTBEGIN(modernize-use-override): not every reactor has these two.
   void OnReadDone(bool ok) { call_->OnRead(ok); }
   void OnWriteDone(bool ok) { call_->OnWritten(ok); }
-  // NOLINTEND(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
+  // NOLINTEND(modernize-use-override)
   void OnCancel() override { call_->OnCancel(); }
   void OnDone() override {
     call_->OnDone();

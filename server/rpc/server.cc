@@ -57,6 +57,7 @@ class RunningServer final : public Server {
             .heartbeats = StallWatch(kHeartbeat / kTick),
             .receive_window = ReceiveWindow(options),
             .client_memories = ClientMemories(options.shared_memory_limit.value_or(0)),
+            .serves_metrics = !options.metrics_listen.empty(),
             .engine = {
                 *store_, options.spool_directory,
                 BufferPool(options.chunk_bytes, MaxIdleBuffers(options)), std::move(admission),

@@ -191,8 +191,9 @@ class NameCollector {
         entry.alias ? std::nullopt : Alias::Of(entry.file_name, /*is_folder=*/true);
     const bool is_zarr = entry.alias && entry.alias != Alias::Kind::kHubRepository;
     const bool has_files = level.has_files && !is_zarr;
-    const bool has_arrays = level.has_arrays && !(level.has_files && own_alias &&
-                                                  own_alias->kind == Alias::Kind::kZarrFolder);
+    const bool leaves_arrays_to_alias =
+        level.has_files && own_alias && own_alias->kind == Alias::Kind::kZarrFolder;
+    const bool has_arrays = level.has_arrays && !leaves_arrays_to_alias;
     if ((entry.alias && !(level.has_files && level.has_arrays)) ||
         (entry.role == Role::kArray && !has_arrays))
       return absl::OkStatus();
@@ -401,7 +402,8 @@ absl::StatusOr<Listing> ListPage(const Catalog& catalog, const ListQuery& query,
   for (const auto& [name, sighting] : names) {
     TS_ASSIGN_OR_RETURN(const size_t added,
                         AddToListing(catalog, query, skipped, name, sighting, listing));
-    if (++count == page_size || (bytes += added) >= kMaxPageBytes) {
+    bytes += added;
+    if (++count == page_size || bytes >= kMaxPageBytes) {
       if (count < names.size()) listing.next_page_token = name;
       break;
     }

@@ -225,6 +225,7 @@ class RemoteMount::RemoteFolder final : public Folder {
         folders.insert(path.substr(0, path.find('/', path_.size()) + 1));
     }
     std::vector<remote::Object> objects;
+    objects.reserve(folders.size());
     for (const std::string& folder : folders) objects.push_back({folder});
     TS_ASSIGN_OR_RETURN(FolderContents contents, ContentsOf(objects, ReserveFreely));
     return std::make_shared<const FolderContents>(std::move(contents));

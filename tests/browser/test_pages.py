@@ -54,7 +54,9 @@ def look(tmp_path_factory):
         eventually(lambda: value_of("document.title && document.readyState == 'complete'"))
         return value_of(FACTS)
 
-    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as browser:
+    with subprocess.Popen(
+        line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as browser:
         yield look
         browser.terminate()
 

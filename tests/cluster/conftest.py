@@ -12,6 +12,7 @@ import waiting
 pytest.register_assert_rewrite("command", "replicas", "tools")
 
 import tools  # noqa: E402
+from minio import running_minio  # noqa: E402
 from replicas import Replica  # noqa: E402
 from watched import eventually  # noqa: E402
 
@@ -86,3 +87,11 @@ def three(start_replica, publish):
     replicas = [start_replica(number) for number in (1, 2, 3)]
     publish(replicas)
     return replicas
+
+
+@pytest.fixture
+def minio(tmp_path_factory):
+    """It has the bucket `scans`."""
+    with running_minio(tmp_path_factory.mktemp("minio") / "data", port=9000) as running:
+        running.s3.create_bucket(Bucket="scans")
+        yield running

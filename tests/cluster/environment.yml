@@ -8,4 +8,5 @@ dependencies:
   - kubernetes-client=1.34
   - kubernetes-helm=4
   - kubernetes-server=1.34
+  - minio-server
   - nginx=1.30

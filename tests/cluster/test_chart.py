@@ -11,6 +11,7 @@ import tools
 import waiting
 from certificates import Authority
 from command import assert_fails
+from minio import KEY, SECRET
 from replicas import download, fetch, run
 from watched import eventually
 
@@ -29,6 +30,14 @@ VARIANTS = {
         "podAnnotations": {"a.example/b": "c"},
         "nodeSelector": {"disk": "fast"},
         "tolerations": [{"key": "storage", "operator": "Exists"}],
+    },
+    "bucket": {
+        "bucket": {
+            "url": "s3://scans/2024",
+            "secretName": "keys",
+            "region": "us-east-1",
+            "endpoint": "http://127.0.0.1:9000",
+        }
     },
     "secured": {
         "data": {"writable": True, "quota": "1GiB", "newClaim": {"storageClass": "nfs"}},
@@ -194,6 +203,8 @@ def test_a_pod_that_may_gain_privileges_is_refused(control_plane):
         ("image.repository=x,tls.secretname=x", "secretname"),
         ("image.repository=x,tls.requireClientCertificate=true", "needs tls.secretName"),
         ("image.repository=x,data.readMode=mmap", "readMode"),
+        ("image.repository=x,bucket.url=scans", "url"),
+        ("image.repository=x,bucket.url=s3://scans,data.writable=true", "read-only"),
     ],
 )
 def test_bad_values_are_named(settings, complaint):
@@ -201,7 +212,7 @@ def test_bad_values_are_named(settings, complaint):
     assert done.returncode != 0 and complaint in done.stderr, done.stderr
 
 
-def start_like(pod, root):
+def start_like(pod, root, secrets=None):
     """Runs the server as the pod's container would, with its mounts under `root`."""
     (container,) = pod["spec"]["containers"]
     mounts = tuple(mount["mountPath"] for mount in container["volumeMounts"])
@@ -210,7 +221,9 @@ def start_like(pod, root):
     env = {one["name"]: one["value"] for one in container["env"]}
     env |= {name: f"{root}{value}" for name, value in env.items() if value.startswith(mounts)}
     usage = programs.run("tensorslice-server", "--help").stdout
-    assert all(flag_of(name) in usage for name in env)
+    assert all(flag_of(name) in usage for name in env if not name.startswith("AWS_"))
+    for source in container.get("envFrom", []):
+        env |= secrets[source["secretRef"]["name"]]
     return programs.Server(*container.get("args", []), listen=None, env=env)
 
 
@@ -256,3 +269,14 @@ def test_the_secured_pod_passes_its_probes_and_needs_both_credentials(pods, tmp_
         assert list(download(address, "a", *trust, *identity, *token)) == [0, 1, 2, 3, 4]
         for partial in (identity, token):
             assert_fails(programs.run("tensorslice", "--server", address, *trust, *partial, "ls"))
+
+
+def test_the_buckets_pod_has_no_claim_and_signs_with_its_secret(pods, minio, tmp_path):
+    pod = pods["bucket"][0]
+    assert get("bucket", "persistentvolumeclaims") == []
+    assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["temp"]
+    np.save(tmp_path / "a.npy", np.arange(5))
+    minio.put_folder(tmp_path, "scans", "2024/")
+    keys = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    with start_like(pod, tmp_path, {"keys": keys}):
+        assert list(download(assert_probes_pass(pod), "a")) == [0, 1, 2, 3, 4]

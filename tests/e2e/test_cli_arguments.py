@@ -97,7 +97,7 @@ def test_a_long_index_comes_from_a_file(run, tmp_path):
     [
         ("", "a command is required"),
         ("slise a 0", "unknown command 'slise'"),
-        ("slice @x.npy", "INDEX is required (see 'tensorslice slice --help')"),
+        ("take @x.npy", "IDS is required (see 'tensorslice take --help')"),
         ("slice @x.npy 0 -1", "unexpected argument '-1'"),
         ("slice @x.npy 0 --outptu y", "unexpected argument '--outptu'"),
         ("slice @x.npy '1;\n2'", r"'1;\x0a2': expected a comma"),

@@ -108,8 +108,11 @@ def test_a_300_mib_file(server):
     array = np.arange(75 << 20, dtype=np.uint32).reshape(300, 512, 512)
     np.save("big.npy", array)
     done = server.command("slice", "@big.npy", "::-3, 1:", "-o", "out.npy", "--verbose")
-    assert (done.returncode, done.stderr) == (0, "sent 300.0 MiB, received 99.8 MiB\n")
+    assert (done.returncode, done.stderr) == (0, "sent 99.8 MiB, received 99.8 MiB\n")
     assert_same(np.load("out.npy"), array[::-3, 1:])
+    done = server.command("slice", "@big.npy", "::-1", "-o", "out.npy", "--verbose")
+    assert (done.returncode, done.stderr) == (0, "sent 300.0 MiB, received 300.0 MiB\n")
+    assert_same(np.load("out.npy"), array[::-1])
 
 
 @pytest.mark.skipif(programs.SANITIZED, reason="measures memory")

@@ -13,7 +13,7 @@ import pytest
 import safetensors.numpy
 from command import assert_fails, output_of
 
-FILES = ["sci/a", "sci/deep/b", "sci/deep/er/c", "science", "two words", "x[1]"]
+FILES = ["sci/a", "sci/deep/b", "sci/deep/er/c", "science", "two words", "x[1]", "y=2/z"]
 KEYS = ["model/h.0.bias", "model/h.0.weight", "model/h.1.weight"]
 NAMES = KEYS + FILES
 
@@ -60,8 +60,8 @@ def test_a_depth_sums_up_folders(store):
     rows = [line.split() for line in output_of(store.command("ls", "--depth", 1)).splitlines()]
     assert rows[:3] == [
         ["folder", "3", "tensors", "12", "bytes", "model/"],
-        ["folder", "3", "tensors", "3", "KiB", "sci/"],
-        ["float64", "(128,)", "1", "KiB", "science"],
+        ["folder", "3", "tensors", "3.0", "KiB", "sci/"],
+        ["float64", "(128,)", "1.0", "KiB", "science"],
     ]
     assert listed(store, "sci/", "--depth", 1) == ["sci/a", "sci/deep/"]
     assert listed(store, "sci", "--depth", 2) == ["sci/a", "sci/deep/b", "sci/deep/er/", "science"]
@@ -111,6 +111,7 @@ COMPLETIONS = {
     "show model/h.1": "show model/h.1.weight ",
     "-v info sci/deep/e": "-v info sci/deep/er/",
     "slice two": r"slice two\ words ",
+    "rm y=2": "rm y=2/",
     "slice @CMakeL": "slice @CMakeLists.txt ",
 }
 SHELLS = {
@@ -150,7 +151,10 @@ def test_a_shell_completes_commands_options_and_names(store, shell):
             type_until_answered(set_up + '; echo ">$((6 * 7))"\n')
             start = f"tensorslice --server {store.address} "
             for typed, completed in COMPLETIONS.items():
-                assert type_until_answered(f"{start}{typed}\t\x14") == start + completed
+                assert (
+                    type_until_answered(f"{start}{typed}\t\x14").replace("\\=", "=")
+                    == start + completed
+                )
         finally:
             process.kill()
             os.close(screen)

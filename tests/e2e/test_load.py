@@ -359,7 +359,7 @@ def test_names_and_errors_stay_text(read_only, tmp_path):
     assert page.tags.count("svg") == 4 and not {"img", "script", "link"} & set(page.tags)
     assert not re.search(r"\b(nan|inf)", html)
     for text in (page.text, done.stdout):
-        assert text.count(MARKUP.partition("\x1b")[0] + "\\x1b[31m") == 3
+        assert text.count(MARKUP.partition("\x1b")[0] + "\\x1b[31m") == 2
         assert "\x1b" not in text and "\u009b" not in text
 
 

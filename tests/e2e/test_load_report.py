@@ -93,7 +93,9 @@ def test_a_prefix_picks_among_its_tensors(store):
 def test_two_runs_are_compared(store, tmp_path):
     paths = [tmp_path / "a.json", tmp_path / "b.json"]
     for path, rate in zip(paths, (100, 200), strict=True):
-        path.write_text(json.dumps(load(store.address, "--rate", 50) | {"requests_per_second": rate}))
+        path.write_text(
+            json.dumps(load(store.address, "--rate", 50) | {"requests_per_second": rate})
+        )
     text = output_of(store.command("compare", *paths, "--html", tmp_path / "both.html"))
     assert ["requests/s", "100", "200", "+100%"] in map(str.split, text.splitlines())
     assert "+100%" in (tmp_path / "both.html").read_text()

@@ -9,6 +9,7 @@ from http.client import HTTPConnection
 import numpy as np
 import programs
 import pytest
+from waiting import eventually
 
 import tensorslice
 
@@ -47,12 +48,14 @@ class Served:
 
     def metric(self, name):
         """The sum of its series."""
-        with closing(HTTPConnection(self._metrics, timeout=30)) as connection:
-            connection.request("GET", "/metrics")
-            text = connection.getresponse().read().decode()
-        values = re.findall(rf"^tensorslice_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)
-        assert values, name
-        return sum(map(float, values))
+
+        def values():
+            with closing(HTTPConnection(self._metrics, timeout=30)) as connection:
+                connection.request("GET", "/metrics")
+                text = connection.getresponse().read().decode()
+            return re.findall(rf"^tensorslice_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)
+
+        return sum(map(float, eventually(values)))
 
 
 @pytest.fixture

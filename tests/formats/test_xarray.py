@@ -110,7 +110,7 @@ def test_a_wrong_name_is_an_error(serve, tmp_path):
 def test_a_data_array_around_a_tensor_moves_one_row(serve, tmp_path):
     np.save(tmp_path / "t.npy", array := np.random.default_rng(0).random((300, 200)))
     served = serve()
-    ours, theirs = (xr.DataArray(data, dims=("t", "y")) for data in (served["t"], array))
+    ours, theirs = (xr.DataArray(data, dims=("t", "y"), name="a") for data in (served["t"], array))
     xr.testing.assert_identical(ours.isel(t=7), theirs.isel(t=7))
     assert array[7].nbytes <= served.metric("sent_bytes_total") < 2 * array[7].nbytes
     for compute in (
@@ -132,6 +132,6 @@ def test_a_notebook_shows_a_tensor_as_text_and_a_transfer_as_a_bar(serve):
     tensor = client.upload("a<b>", np.zeros((1000, 1000)), dims=["<t>", "y"], on_progress=bar)
     page = tensor._repr_html_() + client.folder()._repr_html_()
     assert all(word in page for word in ("a&lt;b&gt;", "float64", "1000", "&lt;t&gt;"))
-    assert "<b>" not in page and "<t>" not in page
+    assert "a<b>" not in page and "<t>" not in page
     tensor.read(on_progress=bar)
     assert screen.getvalue().count("\n") == 2 and screen.getvalue().count("8.00M/8.00M") >= 2

@@ -1,5 +1,5 @@
-// Zip archives, pickles and token files. Whatever they claim, a tensor must lie within its file,
-// and the work and the memory must stay bounded.
+// Zip archives, pickles, token files and classic netCDF. Whatever they claim, a tensor must lie
+// within its file, and the work and the memory must stay bounded.
 #include <algorithm>
 #include <memory>
 #include <string>
@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/format/handmade.h"
+#include "format/netcdf.h"
 #include "format/raw.h"
 #include "format/readers.h"
 #include "format/zip.h"
@@ -117,6 +118,32 @@ std::vector<std::string> TokenSeeds() {
           "uint16:-1,2:14\n123", ">M8[ns]:(1x1):17\n12345678"};
 }
 
+void CheckNetcdf(std::string_view input) {
+  const HeaderSource file = SmallFile(input);
+  CheckContents(format::ReadClassicNetcdf(file), file);
+}
+
+// Each version has two records of one variable, which has an attribute.
+std::vector<std::string> NetcdfSeeds() {
+  const auto big = [](uint64_t value, size_t bytes) {
+    std::string text = Little(value, bytes);
+    std::ranges::reverse(text);
+    return text;
+  };
+  const auto file = [&big](char version) {
+    const auto count = [&](uint64_t value) { return big(value, version == 5 ? 8 : 4); };
+    const auto name = [&](char letter) { return count(1) + letter + "\0\0\0"s; };
+    const std::string attributes =
+        absl::StrCat(big(12, 4), count(1), name('a'), big(5, 4), count(1), "1234");
+    const std::string header =
+        absl::StrCat("CDF"s + version, count(2), big(10, 4), count(2), name('t'), count(0),
+                     name('x'), count(3), attributes, big(11, 4), count(1), name('v'), count(2),
+                     count(0), count(1), attributes, big(3, 4), count(8));
+    return header + big(header.size() + 8, version == 1 ? 4 : 8) + std::string(24, 'x');
+  };
+  return {file(1), file(2), file(5)};
+}
+
 }  // namespace
 
 HeaderSource SmallFile(std::string_view bytes) {
@@ -135,5 +162,6 @@ HeaderSource SmallFile(std::string_view bytes) {
 Target ZipTarget() { return {"zip", CheckZip, ZipSeeds}; }
 Target PickleTarget() { return {"pickle", CheckPickle, PickleSeeds}; }
 Target TokensTarget() { return {"tokens", CheckTokens, TokenSeeds}; }
+Target NetcdfTarget() { return {"netcdf", CheckNetcdf, NetcdfSeeds}; }
 
 }  // namespace tensorslice::fuzz

@@ -38,6 +38,8 @@ Target PickleTarget();
 Target TokensTarget();
 Target ZarrTarget();
 Target ChunksTarget();
+Target NetcdfTarget();
+Target FiltersTarget();
 
 // Returns a file of `bytes`, which must outlive it, whose parsers get little memory.
 format::HeaderSource SmallFile(std::string_view bytes);

@@ -39,7 +39,8 @@ void WriteSeeds(const Target& target, const std::filesystem::path& directory) {
 std::optional<int> Initialize(std::span<char*> arguments) {
   const std::array targets = {IndexTarget(),  NpyTarget(),     SafetensorsTarget(), WireTarget(),
                               FramesTarget(), RequestTarget(), ZipTarget(),         PickleTarget(),
-                              TokensTarget(), ZarrTarget(),    ChunksTarget()};
+                              TokensTarget(), ZarrTarget(),    ChunksTarget(),      NetcdfTarget(),
+                              FiltersTarget()};
   if (FlagValue(arguments, "--list")) {
     for (const Target& target : targets) absl::PrintF("%s\n", target.name);
     return 0;

@@ -1,5 +1,6 @@
-// Zarr's metadata, and the shards and chunks that it leads to.
+// Zarr's metadata, the shards and chunks that it leads to, and the filters that only HDF5 has.
 #include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -36,9 +37,11 @@ void CheckChunk(const format::Chunking& chunking, std::string_view stored) {
   const absl::Status status = decoder.Decode(file, place, {0, chunking.bytes}, zeros);
   if (!status.ok()) return RequireClearError(status);
   Require(decoder.Decode(file, place, {0, chunking.bytes}, ones).ok(), "it decodes again");
-  // These two can be told to copy from what they have not yet written.
+  // LZ4, which these use, can be told to copy from what it has not yet written.
   const auto may_look_ahead = [](const format::Codec& codec) {
-    return codec.kind == format::Codec::Kind::kBlosc || codec.kind == format::Codec::Kind::kLz4;
+    using enum format::Codec::Kind;
+    return codec.kind == kBlosc || codec.kind == kLz4 || codec.kind == kLz4Blocks ||
+           codec.kind == kBitshuffle;
   };
   Require(zeros == ones || std::ranges::any_of(chunking.codecs, may_look_ahead),
           "every byte is written");
@@ -130,9 +133,33 @@ std::vector<std::string> ChunkSeeds() {
   return seeds;
 }
 
+// The first byte chooses the filter, and the next five are its settings. A chunk has 256 bytes.
+void CheckFilters(std::string_view input) {
+  using enum format::Codec::Kind;
+  constexpr std::array kFilters = {kBitshuffle, kLz4Blocks, kLzf, kSzip};
+  if (input.size() < 6) return;
+  const auto byte = [input](size_t at) -> uint32_t { return static_cast<uint8_t>(input[at]); };
+  format::Chunking chunking{.shape = {256}, .byte_strides = {1}, .bytes = 256, .widest_bytes = 256};
+  chunking.codecs = {{.kind = kFilters[byte(0) % kFilters.size()],
+                      .decoded_bytes = 256,
+                      .shuffled_bytes = 1 + byte(1),
+                      .settings = {byte(2), byte(3), byte(4), byte(5)}}};
+  CheckChunk(chunking, input.substr(6));
+}
+
+std::vector<std::string> FilterSeeds() {
+  using namespace std::string_literals;
+  const std::string whole = "\0\0\0\0\0\0\1\0\0\0\1\0"s;  // It is one block of 256 bytes.
+  const std::string lz4 = "\0\0\0\x0b\x1fx\1\0\xe7\x50xxxxx"s;
+  return {"\0\3\0\0\0\0"s + std::string(256, 'x'), "\0\1\0\2\0\0"s + whole + lz4,
+          "\1\0\0\0\0\0"s + whole + lz4, "\2\0\0\0\0\0\0x\xe0\xf6\0"s,
+          "\3\0\xa9\x10\x08\x80\0\1\0\0"s + std::string(260, '\xff')};
+}
+
 }  // namespace
 
 Target ZarrTarget() { return {"zarr", CheckMetadata, MetadataSeeds}; }
 Target ChunksTarget() { return {"chunks", CheckChunks, ChunkSeeds}; }
+Target FiltersTarget() { return {"filters", CheckFilters, FilterSeeds}; }
 
 }  // namespace tensorslice::fuzz

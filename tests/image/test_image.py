@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from certificates import Authority
@@ -139,6 +140,14 @@ def test_it_serves_a_mounted_folder(mount):
     with serving(mount) as server:
         result = server.slice("volume", "::-2, 3:, ::3")
     np.testing.assert_array_equal(result, VOLUME[::-2, 3:, ::3], strict=True)
+
+
+def test_it_reads_hdf5_while_locked_down(data, mount):
+    with h5py.File(data / "f.h5", "w", libver="latest") as file:
+        file.create_dataset("v", data=VOLUME[:4], compression="gzip", shuffle=True)
+    (data / "f.h5").chmod(0o644)
+    with serving(mount) as server:
+        np.testing.assert_array_equal(server.slice("f/v", "1:, 7"), VOLUME[1:4, 7], strict=True)
 
 
 def test_it_spools_a_large_input_on_a_read_only_root(mount):

@@ -10,6 +10,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -84,7 +85,9 @@ def prefix(url, tmp_path_factory):
 
 @contextmanager
 def serving(prefix, data):
-    np.save(data / "grid.npy", np.arange(6, dtype=np.int32).reshape(2, 3))
+    np.save(data / "grid.npy", grid := np.arange(6, dtype=np.int32).reshape(2, 3))
+    with h5py.File(data / "file.h5", "w") as file:
+        file.create_dataset("grid", data=grid, compression="gzip")
     command = [prefix / "bin/tensorslice-server", "--listen=127.0.0.1:0", "--data", data]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -100,9 +103,10 @@ def address(prefix, tmp_path_factory):
 
 
 def check_command(prefix, address, folder):
-    slicing = ["--server", address, "slice", "grid", "::-1, ::2", "-o", folder / "out.npy"]
-    output(prefix / "bin/tensorslice", *slicing)
-    assert np.load(folder / "out.npy").tolist() == [[3, 5], [0, 2]]
+    for name in ("grid", "file/grid"):
+        slicing = ["--server", address, "slice", name, "::-1, ::2", "-o", folder / "out.npy"]
+        output(prefix / "bin/tensorslice", *slicing)
+        assert np.load(folder / "out.npy").tolist() == [[3, 5], [0, 2]]
 
 
 def configure(folder, *options, project="tests/install/consumer"):

@@ -57,7 +57,11 @@ def test_the_manuals_code_runs(start_server, page):
     address = start_server().address
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     # scripts/test-examples runs the rest, with the package installed.
-    blocks = [block for block in blocks if not re.search(r"torch\b(?<!pytorch)|xarray|\.open\(\"data", block)]
+    blocks = [
+        block
+        for block in blocks
+        if not re.search(r"torch\b(?<!pytorch)|xarray|\.open\(\"data", block)
+    ]
     assert blocks
     exec("\n".join(blocks).replace("localhost:50051", address), {})
 

@@ -98,12 +98,12 @@ def test_safe_open_gives_the_metadata(serve, tmp_path, metadata):
     assert tensorslice.safe_open(serve().client, "m").metadata() == metadata
 
 
-def test_a_state_dict_takes_two_calls(checkpoint):
+def test_a_state_dict_takes_a_few_calls(checkpoint):
     served, name, model = checkpoint
     copy, inputs = small_model(), torch.rand(5, 8, dtype=torch.bfloat16)
     copy.load_state_dict(tensorslice.torch.load(served.client, name))
-    assert served.metric("calls_total") <= 3  # The name is tried with its extension first.
     assert torch.equal(copy(inputs), model(inputs))
+    assert served.metric("calls_total") <= 3  # The name is tried with its extension first.
 
 
 def test_a_rank_takes_its_part(checkpoint):
@@ -128,10 +128,9 @@ def test_a_batch_is_one_call(serve, tmp_path, workers):
     starts = np.arange(12) * 30
     patches = DataLoader(tensorslice.torch.Views(samples), 4, num_workers=workers)
     windows = tensorslice.torch.Windows(remote.reshape(-1), starts, 7)
-    before = served.metric("calls_total")
     images, labels = map(torch.cat, zip(*patches, strict=True))
     assert np.array_equal(images, [np.pad(array, 2)[i : i + 5, :5] for i in range(12)])
     assert labels.tolist() == list(range(12))
     tokens = torch.cat(list(DataLoader(windows, 4, num_workers=workers)))
     assert np.array_equal(tokens, starts[:, None] + np.arange(7))
-    assert served.metric("calls_total") - before <= 6 + 2 * workers  # A process may ask for the features.
+    assert served.metric("calls_total") <= 7  # The first described the tensor.

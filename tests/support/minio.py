@@ -58,8 +58,8 @@ class Minio:
 
 
 @contextmanager
-def running_minio(folder):
-    minio = Minio(free_port())
+def running_minio(folder, port=None):
+    minio = Minio(port or free_port())
     settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "UPDATE": "off", "BROWSER": "off"}
     settings["CALLHOME_ENABLE"] = "off"
     env = os.environ | {f"MINIO_{name}": value for name, value in settings.items()}

@@ -146,8 +146,15 @@ def check_every_byte_through_restarts_and_a_kill(address, replicas):
 
 
 def check_a_download_resumes_on_another(address, replicas, data):
-    expected = np.arange(16 << 20, dtype=np.uint32)  # More than every buffer on the way holds.
-    np.save(data / "long.npy", expected)
+    np.save(data / "long.npy", expected := long_array())
+    check_long_survives_its_replica(address, replicas, expected)
+
+
+def long_array():
+    return np.arange(16 << 20, dtype=np.uint32)  # More than every buffer on the way holds.
+
+
+def check_long_survives_its_replica(address, replicas, expected):
     with running(address, "slice", "long", "::-1", "-o", "-") as command:
         start = b""
         while len(start) < 2 << 20:

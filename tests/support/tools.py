@@ -32,6 +32,7 @@ def answers(url):
     return True
 
 
-def compose(**variables):
+def compose(*more_files, **variables):
     """The Compose file, as Docker Compose has validated and resolved it."""
-    return json.loads(output(*COMPOSE, "config", "--format=json", env=variables))
+    files = [f"--file={DEPLOY}/compose/{name}" for name in more_files]
+    return json.loads(output(*COMPOSE, *files, "config", "--format=json", env=variables))

@@ -29,6 +29,17 @@ data:
   # pread suits network file systems, and map suits a local disk.
   readMode: pread
 
+# A bucket or a URL to serve in place of that directory. The pods then need no volume.
+bucket:
+  # Such as s3://BUCKET/PREFIX or https://HOST/PATH.
+  url: ""
+  # A secret whose keys become variables: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one,
+  # access is by the web identity of serviceAccountName, or anonymous.
+  secretName: ""
+  region: ""
+  # For a store that is not Amazon's, such as http://minio.storage:9000.
+  endpoint: ""
+
 tls:
   # A secret with tls.crt and tls.key. Changes to it take effect without a restart.
   secretName: ""

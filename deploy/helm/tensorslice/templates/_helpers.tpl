@@ -20,7 +20,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "tensorslice.settings" -}}
 LISTEN: 0.0.0.0:50051
 METRICS_LISTEN: 0.0.0.0:9090
-DATA: /data
+DATA: {{ .Values.bucket.url | default "/data" | quote }}
+{{- if and .Values.bucket.url (or .Values.data.writable .Values.data.existingClaim) }}
+{{- fail "bucket.url takes the volume's place, and is read-only: unset data.writable and data.existingClaim" }}
+{{- end }}
 TEMP_DIR: /var/tmp
 {{- if regexMatch "^[0-9]+([kMGT]|[KMGT]i)?$" .Values.server.tempSize }}
 SPOOL_LIMIT: {{ .Values.server.tempSize }}B

@@ -1,4 +1,4 @@
-{{- if not .Values.data.existingClaim }}
+{{- if not (or .Values.data.existingClaim .Values.bucket.url) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,7 +1,7 @@
 {{- $name := include "tensorslice.name" . }}
 {{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository }}
 {{- $podSecurity := deepCopy .Values.podSecurityContext }}
-{{- if not .Values.data.existingClaim }}
+{{- if not (or .Values.data.existingClaim .Values.bucket.url) }}
 {{- $podSecurity = merge $podSecurity (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") }}
 {{- end }}
 apiVersion: apps/v1
@@ -52,7 +52,17 @@ spec:
             - name: TENSORSLICE_{{ $setting }}
               value: {{ quote $value }}
             {{- end }}
+            {{- with .Values.bucket.region }}
+            - {name: AWS_REGION, value: {{ quote . }}}
+            {{- end }}
+            {{- with .Values.bucket.endpoint }}
+            - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
+            {{- end }}
             {{- with .Values.server.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- with .Values.bucket.secretName }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9090}
@@ -73,12 +83,14 @@ spec:
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
+            {{- if not .Values.bucket.url }}
             - name: data
               mountPath: /data
               readOnly: {{ not .Values.data.writable }}
               {{- with .Values.data.subPath }}
               subPath: {{ quote . }}
               {{- end }}
+            {{- end }}
             - {name: temp, mountPath: /var/tmp}
             {{- range $secret := list "tls" "tokens" }}
             {{- if (get $.Values $secret).secretName }}
@@ -86,10 +98,12 @@ spec:
             {{- end }}
             {{- end }}
       volumes:
+        {{- if not .Values.bucket.url }}
         - name: data
           persistentVolumeClaim:
             claimName: {{ .Values.data.existingClaim | default $name | quote }}
             readOnly: {{ not .Values.data.writable }}
+        {{- end }}
         - name: temp
           emptyDir:
             sizeLimit: {{ quote .Values.server.tempSize }}
