@@ -1,6 +1,6 @@
 """A relay on loopback that holds each request for 20 ms: python relay.py UPSTREAM_PORT.
 
-It prints its port. For each line of input, it then prints the requests and the replies' bytes so far.
+It prints its port. For each line of input, it prints the requests and replies' bytes so far.
 """
 
 import contextlib

@@ -4,10 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from .first_look import look
 from .names import names
 from .reading import huge, orders, patch
 
-PARTS = {part.__name__: part for part in (names, patch, orders, huge)}
+PARTS = {part.__name__: part for part in (look, names, patch, orders, huge)}
 
 
 def main() -> None:

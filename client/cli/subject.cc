@@ -7,6 +7,7 @@
 
 #include "needed_part.h"
 #include "progress_bar.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -66,7 +67,7 @@ absl::StatusOr<Tensor> Subject::Fetch(const Steps& more) {
     return result.status();
   };
   const auto place = [&result](const Chunk& chunk) {
-    std::ranges::copy(chunk.bytes, result->bytes().begin() + chunk.byte_offset);
+    CopyBytes(chunk.bytes, result->bytes().data() + chunk.byte_offset);
     return absl::OkStatus();
   };
   TS_RETURN_IF_ERROR(Stream(more, {allocate, place}));

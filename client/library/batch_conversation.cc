@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
 #include "wire/message.h"
@@ -101,7 +102,7 @@ absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
     const auto* view = std::get_if<TensorView>(&batch_->sources[i]);
     if (view == nullptr || !sink_.Overwrites(view->bytes())) continue;
     TS_ASSIGN_OR_RETURN(Buffer copy, Buffer::Allocate(std::ssize(view->bytes())));
-    std::ranges::copy(view->bytes(), copy.bytes().begin());
+    CopyBytes(view->bytes(), copy.bytes().data());
     if (!protected_batch_) batch_ = &protected_batch_.emplace(*batch_);
     TS_ASSIGN_OR_RETURN(protected_batch_->sources[i],
                         TensorView::Make(view->layout(), copy.bytes()));

@@ -18,9 +18,9 @@ struct Field {
   double unit = 1;
 };
 
-const nlohmann::json& At(const nlohmann::json& run, const std::string& pointer) {
+const nlohmann::json& At(const nlohmann::json& run, std::string_view pointer) {
   static const nlohmann::json kMissing;
-  const nlohmann::json::json_pointer path(pointer);
+  const nlohmann::json::json_pointer path{std::string(pointer)};
   return run.contains(path) ? run[path] : kMissing;
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -156,7 +157,7 @@ void AnswerSample::CopyOverlap(int64_t position, std::span<const std::byte> chun
   const int64_t begin = std::max(position, offset);
   const int64_t end = std::min(position + std::ssize(chunk), offset + std::ssize(bytes));
   if (begin >= end) return;
-  std::ranges::copy(chunk.subspan(begin - position, end - begin), &bytes[begin - offset]);
+  CopyBytes(chunk.subspan(begin - position, end - begin), &bytes[begin - offset]);
 }
 
 Index PickWindow(std::span<const int64_t> window, const Shape& shape, Random& random) {

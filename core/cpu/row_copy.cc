@@ -304,6 +304,7 @@ void RowCopy::RunStaged(const Rows& rows) const {
       tile, offsets.data(), lines, {elements / lines, width}, width, rows.out, out_offsets.data(),
       0,    streams_};
   if (!types.empty()) return kernels_.cast_runs(types[0], types[1], last);
+  if (streams_ && last.RowBytes() >= kCacheLineBytes) return kernels_.copy_runs(last);
   for (int64_t i = 0; i < lines; ++i) std::copy_n(last.From(i), last.RowBytes(), last.To(i));
 }
 

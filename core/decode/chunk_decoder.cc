@@ -7,6 +7,7 @@
 
 #include "steps.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::decode {
@@ -88,7 +89,7 @@ absl::Status ChunkDecoder::Decode(const format::HeaderSource& file, ByteRange st
     if (codec.decoded_bytes && std::ssize(bytes) != room) return WrongSize(std::ssize(bytes), room);
   }
   if (bytes.size() != chunk.size()) return WrongSize(std::ssize(bytes), chunking_.bytes);
-  if (bytes.data() != chunk.data()) std::ranges::copy(bytes, chunk.begin());
+  if (bytes.data() != chunk.data()) CopyBytes(bytes, chunk.data());
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 
 #include "steps.h"
 #include "tensorslice/cast.h"
+#include "tensorslice/internal/bytes.h"
 
 namespace tensorslice::decode {
 namespace {
@@ -69,7 +70,7 @@ absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<s
                        const Backend& backend) {
   if (in.size() != out.size()) return WrongSize(std::ssize(in), std::ssize(out));
   const int64_t count = std::ssize(in) / width;
-  std::ranges::copy(in.subspan(count * width), out.begin() + count * width);
+  CopyBytes(in.subspan(count * width), out.data() + count * width);
   if (count == 0) return absl::OkStatus();
   StridedCopy transposition;
   transposition.AppendAxis({count, 1});

@@ -13,6 +13,7 @@ extern "C" {
 #include <vector>
 
 #include "steps.h"
+#include "tensorslice/internal/bytes.h"
 
 namespace tensorslice::decode {
 namespace {
@@ -105,7 +106,7 @@ absl::StatusOr<int64_t> UndoLz4Blocks(std::span<const std::byte> in, std::span<s
     const std::span<std::byte> block = out.subspan(at, std::min(block_bytes, bytes - at));
     const std::span<const std::byte> stored = framing.Take(framing.TakeLength(4));
     if (stored.size() == block.size()) {
-      std::ranges::copy(stored, block.begin());
+      CopyBytes(stored, block.data());
     } else if (!FillByLz4(stored, block)) {
       return Corrupt("LZ4");
     }
@@ -143,7 +144,7 @@ absl::StatusOr<int64_t> Decompressor::UndoBitshuffle(const format::Codec& codec,
     GatherBits(planes, width, &out[at]);
   }
   const std::span<const std::byte> last = framing.Take(bytes - shuffled_bytes);
-  std::ranges::copy(last, out.subspan(shuffled_bytes).begin());
+  CopyBytes(last, out.subspan(shuffled_bytes).data());
   return shuffled_bytes + last.size();
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::format {
@@ -28,7 +29,7 @@ constexpr int64_t kStartBytes = 32;
 
 HeaderSource::HeaderSource(std::span<const std::byte> file)
     : HeaderSource(std::ssize(file), [file](int64_t offset, std::span<std::byte> out) {
-        std::ranges::copy(file.subspan(offset, out.size()), out.begin());
+        CopyBytes(file.subspan(offset, out.size()), out.data());
         return absl::OkStatus();
       }) {}
 

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/small_float.h"
 
 namespace tensorslice {
@@ -242,7 +243,7 @@ void Cast(DataType from, DataType to, std::span<const std::byte> in, std::byte* 
   from = NumberTypeOf(from);
   to = NumberTypeOf(to);
   if (from == to) {
-    std::ranges::copy(in, out);
+    CopyBytes(in, out);
   } else if (IsComplex(from)) {
     Cast(PartOf(from), PartOf(to), in, out);
   } else if (const size_t count = in.size() / ByteWidth(from); IsComplex(to)) {

@@ -1,6 +1,5 @@
 #include "server/inputs.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "server/file_blob.h"
@@ -8,6 +7,7 @@
 #include "server/stored_source.h"
 #include "spool.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -55,7 +55,7 @@ absl::Status Inputs::Append(std::span<const std::byte> bytes) {
   }
   const int64_t offset = std::exchange(received_bytes_, received_bytes_ + std::ssize(bytes));
   if (spool_) return spool_->WriteAt(offset, bytes);
-  std::ranges::copy(bytes, memory_->bytes().begin() + offset);
+  CopyBytes(bytes, memory_->bytes().data() + offset);
   return absl::OkStatus();
 }
 

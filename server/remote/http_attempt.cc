@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::remote {
@@ -150,7 +151,7 @@ bool HttpAttempt::Receive(std::span<const std::byte> bytes) {
   received_bytes_ += std::ssize(bytes);
   const std::span<std::byte> room = response_.buffer.bytes().subspan(response_.body_bytes);
   const int64_t kept = std::min(std::ssize(bytes) - skipped, std::ssize(room));
-  std::ranges::copy(bytes.subspan(skipped, kept), room.begin());
+  CopyBytes(bytes.subspan(skipped, kept), room.data());
   response_.body_bytes += kept;
   if (skipped + kept == std::ssize(bytes)) return true;
   if (response_.is_success() && !request_.portion) {

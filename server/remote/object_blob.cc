@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "service.h"
+#include "tensorslice/internal/bytes.h"
 
 namespace tensorslice::remote {
 namespace {
@@ -52,7 +53,7 @@ std::span<const std::byte> ObjectStore::ObjectBlob::Held(ElementRange range) con
 absl::Status ObjectStore::ObjectBlob::ReadAt(int64_t offset, std::span<std::byte> out,
                                              const std::stop_token& /*stop*/) const {
   if (const auto held = Held({offset, offset + std::ssize(out)}); held.size() == out.size()) {
-    std::ranges::copy(held, out.begin());
+    CopyBytes(held, out.data());
     return absl::OkStatus();
   }
   while (!out.empty()) {

@@ -9,6 +9,7 @@
 
 #include "derived_blob.h"
 #include "server/stored_source.h"
+#include "tensorslice/internal/bytes.h"
 
 namespace tensorslice::server {
 namespace {
@@ -106,7 +107,7 @@ class DeflatedMember final : public DerivedBlob {
       const auto copy_from = [&](std::span<const std::byte> block) {
         block = block.subspan(offset - start);
         const size_t bytes = std::min(block.size(), out.size());
-        std::ranges::copy(block.first(bytes), out.begin());
+        CopyBytes(block.first(bytes), out.data());
         offset += static_cast<int64_t>(bytes);
         out = out.subspan(bytes);
       };

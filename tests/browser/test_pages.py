@@ -35,7 +35,8 @@ def look(tmp_path_factory):
         browser.stdin.write(json.dumps(order | (session or {})).encode() + b"\0")
         while True:
             while b"\0" not in unread:
-                assert (more := os.read(browser.stdout.fileno(), 1 << 16)), "the browser ended"
+                more = os.read(browser.stdout.fileno(), 1 << 16)
+                assert more, "the browser ended"
                 unread.extend(more)
             message, _, unread[:] = unread.partition(b"\0")
             if (reply := json.loads(message)).get("id") == order["id"]:
@@ -84,7 +85,8 @@ def test_markup_stays_text_and_the_page_fits(look, pages, page, width):
 
 def test_a_search_is_plotted_and_ends_in_its_sentence(look, pages):
     facts = look(pages / "search.html", 1300)
-    assert len(lengths := facts["plots"]["Latency by rate, ms"]) == 3 and min(lengths) > 20
+    lengths = facts["plots"]["Latency by rate, ms"]
+    assert len(lengths) == 3 and min(lengths) > 20
     sentence = r"This server holds (at least )?\d+ requests a second within a p99 of 50.0 ms.*\."
     assert re.fullmatch(sentence, facts["text"].strip().splitlines()[-1])
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import shutil
 import subprocess
 
 from programs import ROOT
@@ -23,10 +22,10 @@ def test_grpcurl(server, volumes):
 
 
 def test_ruby(server, volumes, tmp_path):
-    plugin = f"--plugin=protoc-gen-grpc={shutil.which('grpc_ruby_plugin')}"
+    plugin = "--plugin=protoc-gen-grpc=/usr/bin/grpc_ruby_plugin"
     outputs = f"--ruby_out={tmp_path}", f"--grpc_out={tmp_path}"
     protos = ROOT.glob("proto/tensorslice/v1/*.proto")
-    run("protoc", f"-I{ROOT}/proto", plugin, *outputs, *protos, check=True)
+    run("/usr/bin/protoc", f"-I{ROOT}/proto", plugin, *outputs, *protos, check=True)
     example = "ruby", "-I", tmp_path, ROOT / "examples/ruby/slice.rb", server.address, "scans/a"
 
     done = run(*example, "1:, ::-1")

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import manual
 import pytest
 from google.protobuf import descriptor_pb2
 from harness import SOURCE, about_the_client_alone, output_of, start_python
@@ -53,17 +54,9 @@ def test_it_lives_beside_generated_code(server, cube, tmp_path, order):
 
 
 @pytest.mark.parametrize("page", ["python", "views", "formats"])
-def test_the_manuals_code_runs(start_server, page):
-    address = start_server().address
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
-    # scripts/test-examples runs the rest, with the package installed.
-    blocks = [
-        block
-        for block in blocks
-        if not re.search(r"torch\b(?<!pytorch)|xarray|\.open\(\"data", block)
-    ]
-    assert blocks
-    exec("\n".join(blocks).replace("localhost:50051", address), {})
+def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
+    """scripts/test-examples also runs what needs PyTorch, or the package installed."""
+    manual.run_page(page, tmp_path, monkeypatch, without=r"\btorch\b|xarray")
 
 
 @about_the_client_alone

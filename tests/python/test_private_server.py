@@ -54,7 +54,8 @@ def test_it_listens_on_no_network(folder, monkeypatch):
     with tensorslice.open(folder) as client:
         [server] = servers_of(folder)
         held = {os.readlink(link) for link in Path(f"/proc/{server}/fd").iterdir()}
-        unix = {f"socket:[{line.split()[6]}]" for line in Path("/proc/net/unix").open()}
+        table = Path("/proc/net/unix").read_text().splitlines()
+        unix = {f"socket:[{line.split()[6]}]" for line in table}
         assert set() < {target for target in held if target.startswith("socket:")} <= unix
         home = Path(client._route.settings.address.removeprefix("local:")).parent
         assert home.stat().st_mode & 0o077 == 0

@@ -82,7 +82,8 @@ def test_safe_open_is_safetensors_own(checkpoint, tmp_path_factory):
         tensorslice.safe_open(served.local, name, framework="pt") as ours,
         safetensors.safe_open(path, framework="pt") as theirs,
     ):
-        assert (keys := ours.keys()) == theirs.keys()
+        keys = ours.keys()
+        assert keys == theirs.keys()
         for key in keys:
             assert_same(ours.get_tensor(key), theirs.get_tensor(key))
             mine, other = ours.get_slice(key), theirs.get_slice(key)
@@ -115,7 +116,7 @@ def test_a_rank_takes_its_part(checkpoint):
         assert loaded.keys() == state.keys()
         for key, tensor in loaded.items():
             assert_same(tensor, state[key][parts.get(key, ...)])
-    with pytest.raises(tensorslice.NotFoundError, match="0.wieght"):
+    with pytest.raises(tensorslice.NotFoundError, match="wieght"):
         tensorslice.torch.load(served.local, name, {"0.wieght": 0})
 
 
