@@ -26,7 +26,8 @@ absl::StatusOr<int64_t> CheckClientMemory(const io::File& memory) {
   if (struct statfs volume{};
       fstatfs(memory.descriptor(), &volume) != 0 || volume.f_type != TMPFS_MAGIC)
     return refusal("is in huge pages");
-  if ((seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) != 0 ||
+  constexpr int kSealFutureWrite = 0x10;  // The headers that the wheel is built on lack its name.
+  if ((seals & (F_SEAL_WRITE | kSealFutureWrite)) != 0 ||
       (fcntl(memory.descriptor(), F_GETFL) & O_ACCMODE) != O_RDWR) {
     return refusal("is not writable");
   }

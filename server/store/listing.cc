@@ -170,7 +170,8 @@ class NameCollector {
     if (entry.role == Role::kFile)
       return level.skipped == Skipped::kInclude ? WhySkipped(level, entry) : absl::OkStatus();
     if (entry.format->naming == format::Naming::kStem) {
-      Add(name, {.second_rank_path = SecondRankPath(level, entry)});
+      Add(name, {.info = DescribeStem(level, entry, name),
+                 .second_rank_path = SecondRankPath(level, entry)});
       return absl::OkStatus();
     }
     const absl::Status problem = VisitKeys(level, entry, name);
@@ -178,6 +179,17 @@ class NameCollector {
     const bool is_reported_elsewhere = entry.format->naming == format::Naming::kEither &&
                                        (entry.role == Role::kTensor || IsSkip(problem));
     return is_reported_elsewhere ? absl::OkStatus() : problem;
+  }
+
+  // This saves a search for the name. If the file has a fault, that search will tell which.
+  std::optional<TensorInfo> DescribeStem(const Level& level, const FolderEntry& entry,
+                                         const std::string& name) {
+    if (query_.names_only || !FolderOf(name).empty()) return std::nullopt;
+    const std::optional<ParsedFile> file = Read(level, entry).value_or(std::nullopt);
+    const format::Contents::Entry* item = file ? file->contents->Find("") : nullptr;
+    if (item == nullptr) return std::nullopt;
+    const absl::StatusOr<FoundTensor> tensor = TensorOf(*file, *item);
+    return tensor.ok() ? std::optional(tensor->Describe(name)) : std::nullopt;
   }
 
   absl::StatusOr<std::unique_ptr<Folder>> Enter(const Level& level, const FolderEntry& entry) {
