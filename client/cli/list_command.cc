@@ -81,7 +81,8 @@ absl::Status Run(const ListCommand& command, const Context& context) {
   report.Finish();
   if (!has_matched && !pattern.text().empty()) {
     std::cerr << "tensorslice: nothing matches " << Quote(pattern.text())
-              << (pattern.is_glob() ? "" : SuggestName(pattern.text(), context)) << '\n';
+              << (pattern.is_glob() ? pattern.HintOnMiss() : SuggestName(pattern.text(), context))
+              << '\n';
   }
   return absl::OkStatus();
 }

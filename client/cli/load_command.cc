@@ -112,7 +112,7 @@ absl::Status Run(const CompareCommand& command, const Context& /*context*/) {
   std::array<load::SavedReport, 2> reports;
   for (size_t i = 0; i < reports.size(); ++i) {
     reports[i].name = command.paths[i];
-    TS_ASSIGN_OR_RETURN(reports[i].json, ReadText(command.paths[i], kMaxReportBytes));
+    TS_ASSIGN_OR_RETURN(reports[i].json, ReadUtf8(command.paths[i], kMaxReportBytes));
   }
   TS_ASSIGN_OR_RETURN(const load::Comparison comparison, load::Compare(reports));
   std::cout << comparison.text;

@@ -69,7 +69,7 @@ absl::StatusOr<load::Mix> ParsePresets(const std::string& text) {
 }
 
 absl::StatusOr<load::Mix> ReadMix(const std::string& path) {
-  TS_ASSIGN_OR_RETURN(const std::string text, ReadText(path, kMaxMixBytes));
+  TS_ASSIGN_OR_RETURN(const std::string text, ReadUtf8(path, kMaxMixBytes));
   return load::ParseMix(text);
 }
 

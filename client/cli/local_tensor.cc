@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/strings/match.h"
+#include "format/netcdf.h"
 #include "format/npy.h"
 #include "format/readers.h"
 #include "format/safetensors.h"
@@ -94,6 +95,13 @@ absl::StatusOr<format::Contents> ReadContents(const HeaderSource& file, const Lo
   if (local.raw) return local.raw->Read(file);
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
   if (format::LooksLikeNpy(start)) return format::ReadNpy(file);
+  if (start.starts_with("CDF") && !format::LooksLikeSafetensors(start))
+    return format::ReadClassicNetcdf(file);
+  if (start.starts_with("\x89HDF\r\n") || start.starts_with("MATLAB 7.3")) {
+    return Error(
+        ErrorReason::kUnsupportedFormat,
+        "only the server reads HDF5 and netCDF-4: run tensorslice-server --data on this file");
+  }
   if (format::LooksLikeZip(start) || format::LooksLikeLegacyPytorch(start)) {
     absl::StatusOr<format::Contents> checkpoint = format::ReadPytorch(file);
     if (DetailsOf(checkpoint.status()).reason != ErrorReason::kUnsupportedFormat) return checkpoint;

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "format/formats.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::cli {
@@ -17,6 +18,12 @@ bool NamePattern::Matches(const std::string& name) const {
   if (name.starts_with(text_)) return true;
   const std::string glob = text_.ends_with('/') ? text_ + '*' : text_;
   return fnmatch(glob.c_str(), name.c_str(), FNM_LEADING_DIR | FNM_NOESCAPE) == 0;
+}
+
+std::string NamePattern::HintOnMiss() const {
+  const bool has_extension = text_.ends_with(".zarr") ||
+                             format::FormatTable().Split("", text_.substr(text_.rfind('/') + 1));
+  return has_extension ? "; a name has no file extension" : "";
 }
 
 absl::Status ForEachPage(const NamePattern& pattern, ListQuery query, const Context& context,

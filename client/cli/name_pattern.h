@@ -22,6 +22,9 @@ class NamePattern {
 
   bool Matches(const std::string& name) const;
 
+  // Returns what to add to the message that a glob matches nothing, if anything.
+  std::string HintOnMiss() const;
+
  private:
   std::string text_;
 };

@@ -33,9 +33,11 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Leaving out the folders in front, or adding the file's extension, is one mistake.
+// Leaving out the folders in front, putting "./" there, or adding the file's extension, is one
+// mistake.
 size_t Distance(const std::string& typed, const std::string& known) {
-  const bool is_one_mistake = known.ends_with('/' + typed) || typed.starts_with(known + '.');
+  const bool is_one_mistake =
+      known.ends_with('/' + typed) || typed == "./" + known || typed.starts_with(known + '.');
   return is_one_mistake ? 1 : EditDistance(typed, known);
 }
 
@@ -69,14 +71,21 @@ std::string SuggestName(const std::string& name, const Context& context) {
 
 absl::Status ExplainMiss(const absl::Status& status, const std::string& name, bool may_be_file,
                          const Context& context) {
-  if (!absl::IsNotFound(status)) return status;
+  const bool looks_like_path = DetailsOf(status).reason == ErrorReason::kInvalidName &&
+                               (name.starts_with("./") || name.ends_with('/'));
+  if (looks_like_path && name.ends_with('/')) {
+    return Error(ErrorReason::kInvalidName,
+                 "%s is a folder's name; 'ls' lists its tensors, and -o FILE.npz saves them all",
+                 Quote(name));
+  }
+  if (!absl::IsNotFound(status) && !looks_like_path) return status;
   if (std::error_code ignored; may_be_file && std::filesystem::is_regular_file(name, ignored)) {
     return Error(ErrorReason::kNotFound,
                  "the server has no tensor named %s; to send the local file, write %s", Quote(name),
                  Quote("@" + name));
   }
-  if (DetailsOf(status).reason != ErrorReason::kNotFound) return status;
-  return Error(ErrorReason::kNotFound, "%s%s", status.message(), SuggestName(name, context));
+  if (DetailsOf(status).reason != ErrorReason::kNotFound && !looks_like_path) return status;
+  return Error(DetailsOf(status).reason, "%s%s", status.message(), SuggestName(name, context));
 }
 
 }  // namespace tensorslice::cli

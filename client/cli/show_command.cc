@@ -2,12 +2,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <random>
 
 #include "commands.h"
+#include "decoding_cost.h"
 #include "nearest_name.h"
 #include "print_tensor.h"
 #include "report.h"
@@ -22,48 +22,6 @@ namespace {
 constexpr int64_t kMaxExactElements = int64_t{1} << 20U;
 constexpr int64_t kBoxElements = int64_t{1} << 12U;
 constexpr int64_t kMaxBoxes = 64;
-constexpr double kMaxDecodedBytes = 128 << 20;  // For the summary, and as much for the picture.
-
-// Estimates what the server must decode for parts of a result.
-class DecodingCost {
- public:
-  DecodingCost(const TensorInfo& source, const Operation& operation, const TensorSpec& result)
-      : chunk_bytes_(source.chunk_shape.empty() ? 0 : ByteWidth(source.spec.type())),
-        positions_in_a_chunk_(result.rank(), 1) {
-    const Shape& chunk = source.chunk_shape;
-    for (size_t axis = 0; axis < chunk.size(); ++axis) {
-      chunk_bytes_ *= static_cast<double>(chunk[axis]);
-      chunk_count_ *= std::ceil(static_cast<double>(source.spec.shape()[axis]) /
-                                static_cast<double>(chunk[axis]));
-    }
-    // Of a chain, each element is taken to lie in another chunk.
-    const auto selection = Resolve(std::get<SliceOperation>(operation.kind), source.spec.shape());
-    if (chunk.empty() || !operation.steps.empty() || !selection.ok()) return;
-    for (size_t axis = 0; axis < selection->axes.size(); ++axis) {
-      const SelectedAxis& selected = selection->axes[axis];
-      if (selected.source_axis != SelectedAxis::kNew && !selected.uses_list)
-        positions_in_a_chunk_[axis] =
-            std::max<int64_t>(chunk[selected.source_axis] / std::abs(selected.step), 1);
-    }
-  }
-
-  double chunk_bytes() const { return chunk_bytes_; }
-  const Shape& positions_in_a_chunk() const { return positions_in_a_chunk_; }
-
-  // Returns the bytes for every `step`th position along each axis of `shape`.
-  double BytesOfGrid(const Shape& shape, int64_t step) const {
-    double chunks = 1;
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      chunks *= std::ceil(static_cast<double>(shape[axis]) /
-                          static_cast<double>(std::max(step, positions_in_a_chunk_[axis])));
-    return std::min(chunks, chunk_count_) * chunk_bytes_;
-  }
-
- private:
-  double chunk_bytes_;  // It is 0 unless the source has chunks.
-  double chunk_count_ = 1;
-  Shape positions_in_a_chunk_;
-};
 
 // Boxes are cheap where single points are not. Each lies within a chunk, and in a stretch of its
 // own.
@@ -72,10 +30,8 @@ WindowsStep SampleOf(const TensorSpec& result, const DecodingCost& cost) {
   WindowsStep step{.shape = std::vector<int64_t>(shape.size())};
   int64_t room = kBoxElements;
   for (size_t axis = shape.size(); axis-- > 0; room /= step.shape[axis])
-    step.shape[axis] = std::min(
-        {room, shape[axis], cost.chunk_bytes() > 0 ? cost.positions_in_a_chunk()[axis] : room});
-  const auto boxes = static_cast<int64_t>(
-      std::clamp<double>(kMaxDecodedBytes / std::max(cost.chunk_bytes(), 1.0), 1, kMaxBoxes));
+    step.shape[axis] = std::min({room, shape[axis], cost.positions_in_a_chunk()[axis]});
+  const int64_t boxes = cost.AffordableChunks(kMaxBoxes);
   std::mt19937_64 random;  // The same command shows the same figures.
   const int64_t stretch = std::max<int64_t>(result.element_count() / boxes, 1);
   step.starts.resize(boxes * shape.size());
@@ -91,9 +47,7 @@ WindowsStep SampleOf(const TensorSpec& result, const DecodingCost& cost) {
 }
 
 absl::Status PrintSummary(Subject& subject, const TensorSpec& result, const DecodingCost& cost) {
-  const bool is_exact =
-      result.element_count() <= kMaxExactElements &&
-      cost.BytesOfGrid(result.shape(), 1) <= std::max(kMaxDecodedBytes, cost.chunk_bytes());
+  const bool is_exact = result.element_count() <= kMaxExactElements && cost.AffordsGrid(/*step=*/1);
   TS_ASSIGN_OR_RETURN(const Tensor elements,
                       subject.Fetch(is_exact ? Steps() : Steps{SampleOf(result, cost)}));
   const std::string scope =
@@ -114,8 +68,7 @@ absl::Status PrintPicture(Subject& subject, const TensorSpec& result, const Deco
   const int64_t max_width = std::min(TerminalColumns(), 120);
   const Shape& shape = result.shape();
   int64_t step = std::max((shape[0] - 1) / kMaxHeight, (shape[1] - 1) / max_width) + 1;
-  while (cost.BytesOfGrid(shape, step) > std::max(kMaxDecodedBytes, cost.chunk_bytes()))
-    step += step / 4 + 1;
+  while (!cost.AffordsGrid(step)) step += step / 4 + 1;
   TS_ASSIGN_OR_RETURN(const Tensor pixels,
                       subject.Fetch({IndexStep{{Slice{.step = step}, Slice{.step = step}}}}));
   const Shape& drawn = pixels.spec().shape();

@@ -50,6 +50,12 @@ absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes)
   return text;
 }
 
+absl::StatusOr<std::string> ReadUtf8(const std::string& path, int64_t max_bytes) {
+  TS_ASSIGN_OR_RETURN(std::string text, ReadText(path, max_bytes));
+  if (IsUtf8(text)) return text;
+  return absl::InvalidArgumentError(Quote(path) + " is not UTF-8 text; save it as that");
+}
+
 int TerminalColumns() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;

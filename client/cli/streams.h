@@ -22,6 +22,9 @@ absl::Status ReadToEnd(const io::File& file,
 // Returns all of an input, less any byte order mark. Fails if it has more than `max_bytes`.
 absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes);
 
+// The same, and refuses any other encoding.
+absl::StatusOr<std::string> ReadUtf8(const std::string& path, int64_t max_bytes);
+
 absl::Status WriteAll(const io::File& file, std::span<const std::byte> bytes);
 
 // Returns the width of the terminal on standard error, or 80 if there is none.

@@ -71,7 +71,9 @@ std::vector<std::pair<std::string, std::string>> Summarise(const Tensor& element
     lines = {{"min", TextAt(elements, *lowest)}, {"max", TextAt(elements, *highest)}};
   if (lowest && !IsTime(type))
     lines.emplace_back(
-        "mean", absl::StrFormat("%.6g", static_cast<double>(sum / (values.size() - missing))));
+        "mean",
+        absl::StrFormat(
+            "%.6g", std::isnan(sum) ? NAN : static_cast<double>(sum / (values.size() - missing))));
   if (IsTime(type) || TraitsOf(type).exponent_bits > 0)
     lines.emplace_back(IsTime(type) ? "NaT" : "NaN", std::to_string(missing));
   FiniteRange range;

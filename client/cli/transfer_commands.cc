@@ -72,6 +72,9 @@ absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& comma
                            const Context& context) {
   if (!HoldsSeveral(command.output))
     return Error(ErrorReason::kInvalidName, "several tensors need -o FILE.npz or FILE.safetensors");
+  if (command.output.key != OutputOptions().key)
+    return Error(ErrorReason::kInvalidName,
+                 "--output-key is for one tensor; several keep their names");
   std::vector<TensorInfo> tensors;
   TS_RETURN_IF_ERROR(ForEachPage(pattern, {}, context, [&](const Listing& page) {
     tensors.insert(tensors.end(), page.tensors.begin(), page.tensors.end());
@@ -81,7 +84,8 @@ absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& comma
     return fault != page.problems.end() ? fault->error : absl::OkStatus();
   }));
   if (tensors.empty())
-    return Error(ErrorReason::kNotFound, "no tensor matches %s", Quote(pattern.text()));
+    return Error(ErrorReason::kNotFound, "no tensor matches %s%s", Quote(pattern.text()),
+                 pattern.HintOnMiss());
   std::ranges::sort(tensors, {}, [](const TensorInfo& tensor) {
     return std::pair(-ByteWidth(tensor.spec.type()), std::string_view(tensor.name));
   });

@@ -92,11 +92,19 @@ def test_no_match_is_said(store, pattern):
         ("h.0.bias", "model/h.0.bias"),
         ("sci/a.npy", "sci/a"),
         ("sci/deep", "sci/deep/"),
+        ("./sci/a", "sci/a"),
+        ("sci/", "ls"),
     ],
 )
 @pytest.mark.parametrize("command", ["info", "show", "slice"])
 def test_a_wrong_name_suggests_the_nearest(store, command, typed, meant):
     assert_fails(store.command(command, typed), f"'{meant}'")
+
+
+@pytest.mark.parametrize("glob", ["sci/*.npy", "*.zarr"])
+def test_a_glob_with_an_extension_gets_a_hint(store, tmp_path, glob):
+    for line in (["ls", glob], ["slice", glob, "-o", tmp_path / "x.npz"]):
+        assert "no file extension" in store.command(*line).stderr
 
 
 def test_nothing_far_is_suggested(store):

@@ -6,10 +6,12 @@ import pty
 import re
 import subprocess
 
+import h5py
+import netCDF4
 import numpy as np
 import programs
 import pytest
-from command import finish, output_of, start
+from command import assert_fails, finish, output_of, start
 
 PIXEL = re.compile(r"\x1b\[38;2;(\d+);\d+;\d+m\x1b\[48;2;(\d+);\d+;\d+m▀")
 UNITS = {"bytes": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -25,6 +27,9 @@ def data(tmp_path_factory):
     # 100 GB, which is all holes but for its first and last elements.
     huge = np.lib.format.open_memmap(folder / "huge.npy", "w+", np.float32, (125_000, 200_000))
     huge[0, 0], huge[-1, -1] = 7, 9
+    with h5py.File(folder / "f.h5", "w") as file:
+        sparse = file.create_dataset("v", (40_000, 40_000), "f4", chunks=(1000, 1000))
+        sparse[:20, :20] = np.arange(400).reshape(20, 20)
     return folder
 
 
@@ -72,6 +77,7 @@ def test_the_histogram_and_the_count_of_nan(store, tmp_path):
         (np.array(["2024-02-01", "NaT"], "M8[D]"), {"NaT": "1", "min": "2024-02-01"}),
         (np.array([3 + 4j, 1j]), {"mean": "3"}),
         (np.full(3, np.nan), {"NaN": "3"}),
+        (np.array([np.inf, -np.inf]), {"mean": "nan"}),
         (np.float32(2), {"mean": "2"}),
         (np.zeros((0, 3)), {"shape": "(0, 3)"}),
     ],
@@ -91,6 +97,30 @@ def test_show_and_printing_fetch_little_of_100_gb(store):
     assert moved(printed)[1] == 6 * 6 * 4
     assert printed.stdout.startswith("[[7. 0. 0. ...") and printed.stdout.endswith("0. 9.]]\n")
     assert printed.stdout in shown.stdout
+
+
+@pytest.mark.parametrize(
+    ("index", "summary"),
+    [
+        ("[:20, :20].T", "of all 400 elements"),
+        ("[:20, :20].reshape(-1)[::-1]", "of all 400 elements"),
+        (f":20, {list(range(40))}", "of all 800 elements"),
+        ("...", "of a sample: 132000 of the 1600000000 elements, from 33 places"),
+        (".T.astype('f8')", "of a sample: 132000 of the 1600000000 elements, from 33 places"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_sample_of_chunks_is_as_large_as_their_decoding_allows(store, index, summary):
+    assert fields_of(output_of(store.command("show", "f/v", index)))["summary"] == summary
+
+
+def test_local_classic_netcdf_is_read_and_hdf5_says_what_to_do(store, data, tmp_path):
+    with netCDF4.Dataset(tmp_path / "c.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("time", None)
+        for name, values in {"a": [1, 2, 3], "b": [4, 5, 6]}.items():
+            file.createVariable(name, "i2", "time")[:] = values
+    assert output_of(store.command("slice", f"@{tmp_path}/c.nc", "--key", "b")) == "[4 5 6]\n"
+    assert_fails(store.command("show", f"@{data}/f.h5"), "HDF5", "--data")
 
 
 def test_the_picture_has_the_matrixs_values(store):

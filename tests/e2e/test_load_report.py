@@ -102,3 +102,5 @@ def test_two_runs_are_compared(store, tmp_path):
 
     paths[1].write_text("[1]")
     assert_fails(store.command("compare", *paths), "b.json", "load --json")
+    paths[1].write_text(paths[0].read_text(), "utf-16")
+    assert_fails(store.command("compare", *paths), "b.json", "UTF-8")
