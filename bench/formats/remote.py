@@ -45,7 +45,8 @@ def write_checkpoint(rig: Rig) -> list[str]:
     shapes = {"qkv": (2304, 768), "out": (768, 768), "up": (3072, 768), "down": (768, 3072)}
     shapes |= {f"{key}.bias": shape[:1] for key, shape in shapes.items()}  # type: ignore[misc]
     (folder := rig.data / "gpt").mkdir()
-    chance, places = np.random.default_rng(0), {}
+    chance = np.random.default_rng(0)
+    places: dict[str, str] = {}
     for shard in range(4):
         name = f"model-{shard + 1:05}-of-00004.safetensors"
         tensors = {

@@ -74,7 +74,7 @@ def state_dict(programs: Programs, client: tensorslice.Client) -> Ways:
     return checkpoint(programs, client, is_split=False)
 
 
-class Batches(torch.utils.data.Dataset):  # type: ignore[misc]
+class Batches(torch.utils.data.Dataset):
     def __init__(self, fetch: Callable[[Array], Array], corners: Array) -> None:
         self._fetch, self._corners = fetch, corners
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def look(programs: Path, scratch: Path) -> None:
         with tensorslice.open(scratch) as client:
             return time.perf_counter() - start + seconds(lambda: client["many/t7"][1:])
 
-    jobs = {
+    jobs: dict[str, Callable[[], float]] = {
         "`find`": partial(time_lines, ["find", str(many)], COUNT),
         "`ls --names`": partial(with_new_server, COUNT, "ls", "--names", "many/"),
         "`ls`": partial(with_new_server, COUNT, "ls", "many/"),

@@ -13,7 +13,7 @@ from pyarrow import flight
 BATCH_BYTES = 1 << 20
 
 
-class Server(flight.FlightServerBase):  # type: ignore[misc]
+class Server(flight.FlightServerBase):
     """Keeps its file mapped and its scratch memory touched, and copies no contiguous slice."""
 
     def __init__(self, directory: Path) -> None:

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 import tensorslice
 
 
-class VolumePatches(Dataset[torch.Tensor]):  # type: ignore[misc]
+class VolumePatches(Dataset[torch.Tensor]):
     """Patch `i` depends only on `i` and the seed, whichever worker cuts it."""
 
     def __init__(

@@ -41,6 +41,7 @@ def test_by_default_the_replicas_take_no_uploads(data, tmp_path):
 
 def test_the_job_reaches_the_sidecar_through_their_volume(data, tmp_path):
     services = tools.compose(DATA=str(data), COMPOSE_PROFILES="sidecar")["services"]
+    np.save(data / "a.npy", np.arange(3))
     [shared] = services["job"]["volumes"]
     assert shared in services["sidecar"]["volumes"]
 

@@ -77,7 +77,8 @@ def test_a_folder_is_a_mapping(serve, tmp_path):
     ]
     assert (top["g"].attrs, top["s"].attrs) == ({"n": 1}, {})
     assert "&lt;b&gt;" in top["s"]._repr_html_() and "<b></td>" not in top["s"]._repr_html_()
-    with pytest.raises(tensorslice.Error):
+    assert "s/" in client and "nothing/" not in client and top.get("nothing/") is None
+    with pytest.raises(KeyError, match="starts with 'nothing/'"):
         client["nothing/"]
 
 

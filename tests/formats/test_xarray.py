@@ -99,6 +99,27 @@ def test_the_server_does_the_indexing(opened, select):
     assert before < 10_000 and 0 < moved <= expected.nbytes + expected.height.nbytes + 1000
 
 
+def test_a_server_of_one_file_and_a_group_with_only_attributes(serve, tmp_path):
+    weather().to_netcdf(path := tmp_path / "w.nc")
+    xr.Dataset(attrs={"run": 3}).to_netcdf(path, "a", group="about")
+    client = serve(folder=path).client
+    with xr.open_dataset(path) as theirs:
+        xr.testing.assert_identical(xr.open_dataset(client, engine="tensorslice"), theirs)
+    assert xr.open_dataset(client, engine="tensorslice", group="w/about").attrs == {"run": 3}
+    weather().to_netcdf(tmp_path / "x.nc")
+    with pytest.raises(tensorslice.NotFoundError, match="group='w/'"):
+        xr.open_dataset(serve().client, engine="tensorslice")
+
+
+def test_dask_does_not_take_a_new_file_for_the_old(serve, tmp_path):
+    client, opened = serve().client, []
+    for value in (1, 2):
+        xr.Dataset({"v": ("x", [value])}).to_netcdf(tmp_path / "new")
+        (tmp_path / "new").replace(tmp_path / "d.nc")
+        opened.append(xr.open_dataset(client["d/"], engine="tensorslice", chunks={}).persist())
+    assert (opened[1] - opened[0]).v.values.tolist() == [1]
+
+
 def test_a_wrong_name_is_an_error(serve, tmp_path):
     np.save(tmp_path / "a.npy", np.zeros(3))
     address = serve().server.address
@@ -115,6 +136,8 @@ def test_a_data_array_around_a_tensor_moves_one_row(serve, tmp_path):
     assert array[7].nbytes <= served.metric("sent_bytes_total") < 2 * array[7].nbytes
     for compute in (
         lambda a: a.mean("t"),
+        lambda a: a.compute().round(1),
+        lambda a: a.copy(data=a.to_numpy()).assign_attrs(chunks=len(a.chunksizes)),
         lambda a: 2 * a + a,
         lambda a: np.sqrt(a).T,
         lambda a: a.where(a > 0.5).astype("f4"),

@@ -111,13 +111,33 @@ def test_a_rank_takes_its_part(checkpoint):
     served, name, model = checkpoint
     state = model.state_dict()
     parts = {"0.weight": np.s_[8:], "2.weight": np.s_[:, 8:]}
-    for cut in (parts, lambda key, tensor: tensor.lazy[parts[key]] if key in parts else None):
+    for cut in (parts, lambda key, tensor: tensor.lazy[parts[key]] if key in parts else tensor):
         loaded = tensorslice.torch.load(served.local, name, cut)
         assert loaded.keys() == state.keys()
         for key, tensor in loaded.items():
             assert_same(tensor, state[key][parts.get(key, ...)])
     with pytest.raises(tensorslice.NotFoundError, match="wieght"):
         tensorslice.torch.load(served.local, name, {"0.wieght": 0})
+    with pytest.raises(TypeError, match="lazy"):
+        tensorslice.torch.load(served.local, name, lambda _, tensor: tensor[...])
+
+
+def test_a_file_that_is_named_is_never_taken_for_another(serve, tmp_path):
+    safetensors.torch.save_file({"w": torch.zeros(1)}, tmp_path / "ema.safetensors")
+    for name, key in {"ema.pt": "w", "run.pt": "a", "run.ckpt": "b"}.items():
+        torch.save({key: torch.ones(1)}, tmp_path / name)
+    client = serve().client
+    assert tensorslice.torch.load(client, "ema.safetensors")["w"] == 0
+    assert list(tensorslice.torch.load(client, "run")) == ["a", "b"]
+    for name in ("ema.pt", "run.pt"):
+        with pytest.raises(tensorslice.Error, match=name):
+            tensorslice.torch.load(client, name)
+
+
+def test_a_sample_may_have_whole_tensors_of_several_servers(serve, tmp_path_factory):
+    clients = [serve("--writable", folder=tmp_path_factory.mktemp("data")).client for _ in "ab"]
+    sample = tuple(client.upload("a", np.full(2, i)) for i, client in enumerate(clients))
+    assert [part.tolist() for part in tensorslice.torch.Views([sample])[0]] == [[0, 0], [1, 1]]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -19,7 +19,7 @@ from . import _foreign, _questions, _sinks
 from ._call import Call, after_spending
 from ._conversation import Conversation, Style
 from ._duck import DuckArray
-from ._errors import Error, InvalidArgumentError, NotFoundError
+from ._errors import Error, InvalidArgumentError, NoFolderError, NotFoundError
 from ._fetch import Fetch
 from ._folder import Folder
 from ._index import as_numpy_returns, not_text
@@ -213,9 +213,14 @@ class Client:
         try:
             return self.open(name)
         except (NotFoundError, InvalidArgumentError):
-            if name.endswith("/") and (folder := self.folder(name)):
-                return cast(RemoteTensor, folder)
-            raise
+            if not name.endswith("/"):
+                raise
+        if folder := self.folder(name):
+            return cast(RemoteTensor, folder)
+        raise NoFolderError(f"no tensor's name starts with {name!r}", reason="NOT_FOUND")
+
+    def __dask_tokenize__(self) -> str:
+        return self.folder().__dask_tokenize__()
 
     def _ipython_key_completions_(self) -> builtins.list[str]:
         return self.folder()._ipython_key_completions_()
@@ -225,7 +230,7 @@ class Client:
 
     def __contains__(self, name: str) -> bool:
         try:
-            self.open(name)
+            self[name]
         except (NotFoundError, InvalidArgumentError) as error:
             if error.reason in ("NOT_FOUND", "INVALID_NAME"):
                 return False

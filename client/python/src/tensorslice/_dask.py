@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _dask: Any = dask.array
 
 
-class _ViewArray(_dask.Array):  # type: ignore[misc]
+class _ViewArray(_dask.Array):
     """Slicing it slices its view. dask's own fusion of slices differs between its releases."""
 
     view_of_tensor: View

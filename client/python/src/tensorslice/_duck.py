@@ -36,6 +36,9 @@ class DuckArray:
 
         return getattr(ufunc, method)(*map(read, inputs), **{k: read(options[k]) for k in options})
 
+    def round(self, decimals: int = 0, out: Any = None) -> Any:
+        return np.asarray(self).round(decimals, out)
+
     @property
     def real(self) -> Array:
         return np.asarray(self).real

@@ -45,6 +45,10 @@ class NotFoundError(Error, KeyError):
     _usual_code = StatusCode.NOT_FOUND
 
 
+class NoFolderError(NotFoundError, InvalidArgumentError):
+    """A name that ends in "/" is no tensor's, and nothing lies below it."""
+
+
 class AlreadyExistsError(Error, FileExistsError):
     """An upload's name is taken."""
 

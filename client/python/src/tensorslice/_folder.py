@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -55,6 +56,10 @@ class Folder(Mapping[str, Any]):
 
     def values(self) -> Any:
         return dict(self._entries()).values()
+
+    def __dask_tokenize__(self) -> str:
+        """What it holds may change at any time, so dask must reuse no earlier result."""
+        return os.urandom(16).hex()
 
     def __repr__(self) -> str:
         return f"Folder({self.name!r})"

@@ -2,6 +2,7 @@
 
 import html
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -68,6 +69,9 @@ class Labelled(Comparable):
     @property
     def chunks(self) -> tuple[int, ...] | None:
         """The shape of the chunks that it is stored in, if it is."""
+        # xarray takes whatever has this attribute for dask's kind of array.
+        if str(sys._getframe(1).f_globals.get("__name__")).startswith("xarray."):
+            raise AttributeError("chunks")
         return self._labels.chunks
 
     @property

@@ -17,7 +17,7 @@ class ProgressBar:
 
     def __call__(self, progress: Progress) -> None:
         done, total = progress.sent + progress.received, progress.to_send + progress.to_receive
-        if self._bar is None or (self._bar.disable and done < total):
+        if self._bar is None or (self._bar.disable and (done, total) != (self._bar.n,) * 2):
             self._bar = self._make(total=total, **self._options)
         self._bar.total = total
         self._bar.update(done - self._bar.n)

@@ -3,9 +3,9 @@
 import importlib
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
-from . import _foreign
+from . import _foreign, _questions
 from ._client import Client, RemoteTensor
 from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._types import name_of
@@ -17,14 +17,26 @@ _SMALL_FLOATS = {"float8_e4m3fn": "F8_E4M3", "float8_e8m0fnu": "F8_E8M0", "float
 
 
 def tensors_of(client: Client, name: str) -> dict[str, RemoteTensor]:
-    """By their keys. `name` may keep its file's extension. One that cannot be served raises."""
+    """By their keys. One that cannot be served raises.
 
-    def refuse(_: str, error: Error) -> NoReturn:
-        raise error
+    `name` may keep its file's extension. Other files with its stem must then not show through.
+    """
+
+    def refuse(_: str, error: Error) -> None:
+        is_hidden = error.reason == "NAME_CONFLICT" and "gives way" in str(error)
+        is_ours = name.rpartition("/")[2] + "' has this name" in str(error)
+        if is_ours if is_hidden else error.reason != "UNSUPPORTED_FORMAT":
+            raise error
 
     for stem in dict.fromkeys([name.removesuffix("/"), _EXTENSION.sub("", name)]):
-        if tensors := list(client.list(stem + "/", on_problem=refuse)):
-            return {tensor.name.removeprefix(stem + "/"): tensor for tensor in tensors}
+        pages = _questions.Pages(stem + "/", refuse, include_skipped=True)
+        if not (tensors := list(client._list(pages, {}))):
+            continue
+        names_one_file = stem != name.removesuffix("/") and not name.endswith(".index.json")
+        if names_one_file and len({tensor.version for tensor in tensors}) > 1:
+            text = f"the tensors under {stem + '/'!r} lie in several files; name {stem!r} for all"
+            raise InvalidArgumentError(f"{text}, or rename {name!r}", reason="NAME_CONFLICT")
+        return {tensor.name.removeprefix(stem + "/"): tensor for tensor in tensors}
     client.open(stem)  # The server's own error says most.
     raise NotFoundError(f"{stem!r} is one tensor, and no checkpoint")
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, SupportsIndex, Unpack
+from typing import Any, SupportsIndex, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -92,7 +92,8 @@ class Viewable:
 
     def astype(self, dtype: DTypeLike, **options: Any) -> "View":
         if _caller_wants_array():
-            return np.asarray(self).astype(dtype, **options)  # type: ignore[no-any-return]
+            array: Any = np.asarray(self).astype(dtype, **options)
+            return cast(View, array)
         if options:
             raise TypeError(f"got an unexpected keyword argument {min(options)!r}")
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()

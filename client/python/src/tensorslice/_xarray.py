@@ -1,6 +1,7 @@
 """The engine "tensorslice" of xarray.open_dataset, which finds it by an entry point."""
 
 import base64
+import itertools
 import struct
 import warnings
 from collections.abc import Mapping
@@ -49,7 +50,7 @@ class _Store(AbstractDataStore):
         client, prefix = self._folder._client, self._folder.name
         pages = _questions.Pages(prefix, self._report, include_skipped=True, shallow=True)
         entries = list(client._list(pages, {}))
-        if not entries:
+        if not entries and not self.get_attrs():
             client.open(prefix.removesuffix("/"))  # The server's own error says most.
             raise NotFoundError(f"{prefix[:-1]!r} is one tensor; open the folder that it is in")
         tensors = {e.name.removeprefix(prefix): e for e in entries if isinstance(e, RemoteTensor)}
@@ -110,7 +111,8 @@ class Engine(BackendEntrypoint):
         """Takes tensorslice://HOST:PORT/PREFIX, a Client or a Folder. `group` leads further."""
         top = _folder_of(filename_or_obj, client_options or {})
         dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
-        store = _Store(Folder(top._client, top.name + group.strip("/")), dropped)
+        folder = Folder(top._client, top.name + group.strip("/"))
+        store = _Store(folder if folder.name else _dataset_of_server(top._client), dropped)
         return StoreBackendEntrypoint().open_dataset(
             store,
             drop_variables=dropped,
@@ -121,6 +123,16 @@ class Engine(BackendEntrypoint):
             use_cftime=use_cftime,
             decode_timedelta=decode_timedelta,
         )
+
+
+def _dataset_of_server(client: Client) -> Folder:
+    """A server of one file has its variables under that file's name."""
+    first = list(itertools.islice(client.list(on_problem=lambda *_: None, recursive=False), 1000))
+    if not first or not all(isinstance(entry, Folder) for entry in first):
+        return client.folder()
+    if len(first) > 1:
+        raise NotFoundError(f"the server has only folders; choose one, as group={first[0].name!r}")
+    return client.folder(first[0].name)
 
 
 def _folder_of(source: Any, options: Mapping[str, Any]) -> Folder:

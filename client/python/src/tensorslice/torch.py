@@ -46,7 +46,9 @@ def load(
     def view_of(key: str) -> View:
         part = cut.get(key) if isinstance(cut, Mapping) else cut and cut(key, tensors[key])
         if isinstance(part, View | RemoteTensor):
-            return part._as_view()
+            return _as_operation(part)
+        if callable(cut) and isinstance(part, np.ndarray | np.generic):
+            raise TypeError(f"cut has read from {key!r}; return a view, such as tensor.lazy[...]")
         return tensors[key].lazy[... if part is None else part]
 
     # Wider elements come first, so that every result is aligned where it arrives.
@@ -55,6 +57,10 @@ def load(
     for batch in _batches(views):
         loaded.update(zip(batch, map(to_torch, client.run(batch.values(), **options)), strict=True))
     return {key: loaded[key] for key in tensors}
+
+
+def _as_operation(part: RemoteTensor | View) -> View:
+    return part if isinstance(part, View) else part.lazy[...]
 
 
 def _batches(views: Sequence[tuple[str, View]]) -> Iterator[dict[str, View]]:
@@ -69,7 +75,7 @@ def _batches(views: Sequence[tuple[str, View]]) -> Iterator[dict[str, View]]:
 
 
 class Views(torch.utils.data.Dataset[Any]):
-    """A dataset whose samples are views, or tuples of them. A batch is one call.
+    """A dataset whose samples are views, or tuples of them. A batch is one call a client.
 
     `samples` is any sequence, and may make each when it is asked. Other values in a tuple, such as
     a label, pass as they are.
@@ -87,11 +93,14 @@ class Views(torch.utils.data.Dataset[Any]):
     def __getitems__(self, positions: Sequence[int]) -> list[Any]:
         samples = [self._samples[position] for position in positions]
         parts = [part for one in samples for part in (one if isinstance(one, tuple) else [one])]
-        views = [part._as_view() for part in parts if isinstance(part, View | RemoteTensor)]
-        results = map(to_torch, views[0].tensor._client.run(views) if views else [])
+        calls: dict[Client, list[View]] = {}
+        for view in (_as_operation(p) for p in parts if isinstance(p, View | RemoteTensor)):
+            calls.setdefault(view.tensor._client, []).append(view)
+        results = {client: map(to_torch, client.run(views)) for client, views in calls.items()}
 
         def fill(part: Any) -> Any:
-            return next(results) if isinstance(part, View | RemoteTensor) else part
+            is_remote = isinstance(part, View | RemoteTensor)
+            return next(results[part._as_view().tensor._client]) if is_remote else part
 
         return [tuple(map(fill, one)) if isinstance(one, tuple) else fill(one) for one in samples]
 
