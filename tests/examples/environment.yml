@@ -1,7 +1,7 @@
+# grpcio comes with the client, from pip, since conda's cannot be used after a fork.
 channels: [conda-forge, nodefaults]
 dependencies:
   - dask-core
-  - grpcio
   - grpcurl>=1.9
   - ml_dtypes
   - netcdf4

@@ -155,3 +155,10 @@ def test_a_batch_is_one_call(serve, tmp_path, workers):
     tokens = torch.cat(list(DataLoader(windows, 4, num_workers=workers)))
     assert np.array_equal(tokens, starts[:, None] + np.arange(7))
     assert served.metric("calls_total") <= 7  # The first described the tensor.
+
+
+def test_a_grpcio_that_cannot_fork_says_so_and_does_not_hang(serve):
+    """This environment has conda's."""
+    tensor = serve("--writable").client.upload("a", np.arange(4))
+    with pytest.raises(tensorslice.UnavailableError, match="after a fork"):
+        list(DataLoader(tensor, num_workers=1, multiprocessing_context="fork", timeout=60))

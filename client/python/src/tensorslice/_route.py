@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from ._address import Address, parse_addresses
 from ._conversation import Style
-from ._errors import ClosedError, InvalidArgumentError
+from ._errors import ClosedError, InvalidArgumentError, UnavailableError
 from ._options import FilePath, Tls
 from ._values import Array
 
@@ -131,6 +131,16 @@ class Link:
         return self._stubs[key]
 
 
+def _check_that_grpc_survives_fork() -> None:
+    """A grpcio on a shared libgrpc restarts no thread in the child, and its calls would hang."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and b"/libgrpc.so" in maps.read_bytes():
+        raise UnavailableError(
+            "this build of grpcio, like conda's, cannot call after a fork: install pip's grpcio, "
+            "spawn the workers, or connect to local:PATH"
+        )
+
+
 class Route:
     """What a client's calls share. Thread-safe, and without locks, which a fork could orphan."""
 
@@ -215,6 +225,8 @@ class Route:
         for other in list(self._links):
             if isinstance(other, AbstractEventLoop) and other.is_closed():
                 self._links.pop(other, None)
+            elif isinstance(other, int) and other != os.getpid():
+                _check_that_grpc_survives_fork()
         links = [Link(self._connect(address, api)) for address in self.addresses * self.stripes]
         return self._links.setdefault(owner, links)
 
