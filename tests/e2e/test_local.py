@@ -287,7 +287,9 @@ def test_shutting_down_lets_a_call_finish_and_cancels_one_that_will_not(serve):
         eventually(lambda: server.metric("tensorslice_live_calls") == 2)
         server.process.terminate()
         assert frames.read_frame(idle) is None
-        assert outcome(busy) == (CLOSING, "OK", "", ARRAY.tobytes())
+        # Its thread may hear of the shutdown only after the call has ended.
+        assert outcome(busy)[1:] == ("OK", "", ARRAY.tobytes())
+        assert frames.read_frame(busy) is None
         assert server.process.wait(30) == 0
 
 
