@@ -45,7 +45,7 @@ void ForbidSystemCalls() {
   for (const uint32_t call :
        {SYS_recvfrom, SYS_sendto, SYS_setitimer, SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap,
         SYS_mprotect, SYS_madvise, SYS_futex, SYS_clock_gettime, SYS_rt_sigprocmask,
-        SYS_rt_sigreturn, SYS_exit_group}) {
+        SYS_rt_sigreturn, SYS_sigaltstack, SYS_exit_group}) {
     program.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
     program.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   }
