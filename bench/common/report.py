@@ -18,7 +18,9 @@ def parser_for(name: str, description: str | None, parts: Iterable[str]) -> argp
     return parser
 
 
-def report(options: argparse.Namespace, run: Callable[[str], Figures]) -> None:
+def report(
+    options: argparse.Namespace, run: Callable[[str], Figures], plots_details: bool = True
+) -> None:
     """A figure whose label has "vs_" says how many times as fast as a peer tensorslice is."""
     figures = {}
     for name in options.only:
@@ -32,7 +34,8 @@ def report(options: argparse.Namespace, run: Callable[[str], Figures]) -> None:
             f"{name}: {label}".replace("_", " "): value
             for name, part in figures.items()
             for label, value in part.items()
-            if label.startswith(("vs_", "geomean_vs_")) or ("_vs_" in label and len(part) < 12)
+            if label.startswith(("vs_", "geomean_vs_"))
+            or (plots_details and "_vs_" in label and len(part) < 12)
         }
         draw(ratios, options.chart)
 

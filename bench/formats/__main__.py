@@ -29,7 +29,7 @@ def main() -> None:
     with ExitStack() as stack:
         rig = Rig(stack, options.programs, out_bytes=1)
         rig.prepare()
-        report(options, lambda name: PARTS[name](rig, options.rounds))
+        report(options, lambda name: PARTS[name](rig, options.rounds), plots_details=False)
 
 
 main()
