@@ -277,7 +277,8 @@ def test_the_socket_is_for_its_owner_and_group_and_a_stale_one_is_replaced(start
 
 
 def test_shutting_down_lets_a_call_finish_and_cancels_one_that_will_not(serve):
-    server = serve("--shutdown-grace=1")
+    # On one thread, all connections hear of the shutdown together.
+    server = serve("--shutdown-grace=1", "--threads=1")
     with ExitStack() as stack:
         idle, busy, endless = (
             stack.enter_context(frames.connect(server.local_address)) for _ in range(3)
@@ -287,8 +288,7 @@ def test_shutting_down_lets_a_call_finish_and_cancels_one_that_will_not(serve):
         eventually(lambda: server.metric("tensorslice_live_calls") == 2)
         server.process.terminate()
         assert frames.read_frame(idle) is None
-        # Its thread may hear of the shutdown only after the call has ended.
-        assert outcome(busy)[1:] == ("OK", "", ARRAY.tobytes())
+        assert outcome(busy) == (CLOSING, "OK", "", ARRAY.tobytes())
         assert frames.read_frame(busy) is None
         assert server.process.wait(30) == 0
 
