@@ -53,6 +53,8 @@ std::vector<Alias> Alias::AllFor(std::string_view name) {
   const std::string stem(name.substr(0, name.find('/')));
   for (const auto& [suffix, kind] : kZarrSuffixes)
     add_if_so_called(stem + suffix, kind == Kind::kZarrFolder, stem);
+  if (const std::optional<Alias> archive = Of(stem, /*is_folder=*/false))
+    aliases.push_back({archive->kind, stem, stem});
   size_t end = stem.size();
   for (int parts = 1; parts <= 3 && end < name.size(); ++parts, end = name.find('/', end + 1)) {
     const std::string label(name.substr(0, end));

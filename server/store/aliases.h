@@ -19,7 +19,7 @@ struct Alias {
   // Returns no value if a folder, or a file, of that name has none.
   static std::optional<Alias> Of(const std::string& file_name, bool is_folder);
 
-  // Returns the likeliest aliases that `name` could start with.
+  // Returns the likeliest aliases that `name` could start with. An archive's whole name is one.
   static std::vector<Alias> AllFor(std::string_view name);
 
   Kind kind;

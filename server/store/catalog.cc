@@ -30,8 +30,8 @@ bool IsFinal(const absl::Status& obstacle) {
 }
 
 // Says why nothing claims `name`. `as_stem` is what a search with a '/' after it found.
-absl::Status ExplainMiss(const format::FormatTable& formats, std::string_view name,
-                         const SearchResult& result, const SearchResult& as_stem) {
+absl::Status ExplainMiss(std::string_view name, const SearchResult& result,
+                         const SearchResult& as_stem) {
   TS_RETURN_IF_ERROR(result.obstacle);
   TS_RETURN_IF_ERROR(as_stem.obstacle);
   std::string hint = as_stem.hint.empty() ? result.hint : as_stem.hint;
@@ -41,9 +41,6 @@ absl::Status ExplainMiss(const format::FormatTable& formats, std::string_view na
                  "or '..', or has a NUL",
                  Quote(name));
   }
-  if (hint.empty() &&
-      (formats.Split("", name) || Alias::Of(std::string(name), /*is_folder=*/false)))
-    hint = "names leave out the file's extension";
   if (hint.empty()) hint = std::string(result.skipped.message());
   return Error(ErrorReason::kNotFound, "no tensor is named %s%s%s", Quote(name),
                hint.empty() ? "" : "; ", hint);
@@ -99,10 +96,10 @@ absl::StatusOr<FoundTensor> Catalog::Find(std::string_view name) const {
     if (IsFinal(result.obstacle)) return result.obstacle;
   }
   if (result.claims.empty())
-    return ExplainMiss(formats_, name, result,
-                       Search(*this, std::string(name) + '/', Reach::kEveryRank));
+    return ExplainMiss(name, result, Search(*this, std::string(name) + '/', Reach::kEveryRank));
   if (result.claims.size() > 1) {
-    return Error(ErrorReason::kNameConflict, "both %s and %s claim the name %s: rename one",
+    return Error(ErrorReason::kNameConflict,
+                 "both %s and %s claim the name %s: use a file's whole name, or rename one",
                  Quote(result.claims[0].path), Quote(result.claims[1].path), Quote(name));
   }
   TS_ASSIGN_OR_RETURN(FoundTensor found, std::move(result.claims.front().tensor));

@@ -132,6 +132,7 @@ class NameCollector {
     std::string_view start = StartWithin(level.prefix);
     if (const size_t slash = start.find('/'); slash != std::string_view::npos)
       start = start.substr(0, slash + 1);
+    VisitByWholeName(level);
     const std::span<const FolderEntry> entries = level.contents->From(start);
     for (const FolderEntry& entry : entries) {
       const std::string name = level.prefix + entry.label;
@@ -149,6 +150,30 @@ class NameCollector {
       visited_.clear();
     }
     return absl::OkStatus();
+  }
+
+  // A file's keys are listed under its whole name only for a prefix that spells that name out.
+  void VisitByWholeName(const Level& level) {
+    const size_t slash = query_.prefix.find('/', level.prefix.size());
+    if (!level.has_files || !query_.prefix.starts_with(level.prefix) || slash == std::string::npos)
+      return;
+    const std::string name = query_.prefix.substr(0, slash + 1);
+    const std::string file_name = name.substr(level.prefix.size(), slash - level.prefix.size());
+    if (!IsPlainPath(file_name)) return;
+    FolderEntry entry{file_name + '/', file_name, Role::kKeys};
+    if (const auto split = catalog_.formats().Split(level.folder.path(), file_name)) {
+      if (!split->format->CanName(/*has_key=*/true)) return;
+      entry.format = split->format;
+    } else if (const auto archive = Alias::Of(file_name, /*is_folder=*/false)) {
+      entry.role = Role::kFolder;
+      entry.alias = archive->kind;
+    } else {
+      return;
+    }
+    const absl::Status problem =
+        entry.alias ? VisitChild(level, entry, name) : VisitKeys(level, entry, name);
+    if (!problem.ok() && (!IsSkip(problem) || level.skipped == Skipped::kInclude))
+      Add(name, {problem});
   }
 
   void AnticipateHeaders(const Level& level, std::span<const FolderEntry> entries) const {
@@ -174,6 +199,7 @@ class NameCollector {
                  .second_rank_path = SecondRankPath(level, entry)});
       return absl::OkStatus();
     }
+    if (entry.format->shard_suffix.empty() && IsShard(level, entry)) return absl::OkStatus();
     const absl::Status problem = VisitKeys(level, entry, name);
     // Of a file with several entries, one reports a fault, and another that it is skipped.
     const bool is_reported_elsewhere = entry.format->naming == format::Naming::kEither &&
@@ -278,7 +304,6 @@ class NameCollector {
   }
 
   absl::Status VisitKeys(const Level& level, const FolderEntry& entry, const std::string& prefix) {
-    if (entry.format->shard_suffix.empty() && IsShard(level, entry)) return absl::OkStatus();
     TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> file, Read(level, entry));
     if (!file) return absl::OkStatus();
     const format::Contents& contents = *file->contents;
@@ -353,7 +378,8 @@ absl::StatusOr<TensorInfo> Describe(const Catalog& catalog, const std::string& n
   if (sighting.count > 1 && !loser.empty() &&
       !found.file.blob->description().path.starts_with(loser)) {
     hidden.push_back(
-        {name, Error(ErrorReason::kNameConflict, "%s has this name too, and gives way to %s",
+        {name, Error(ErrorReason::kNameConflict,
+                     "%s has this name too, and gives way to %s; its whole name still leads to it",
                      Quote(loser), Quote(found.file.blob->description().path))});
   }
   return found.Describe(name);

@@ -209,6 +209,8 @@ absl::StatusOr<std::unique_ptr<Origin>> Origin::Make(const std::string& where, s
        (last.extension() == ".zarr" && !may_take_uploads && IsZarrStore(last)))) {
     entry = last.filename();
     root = last.parent_path();
+  } else if (std::filesystem::is_regular_file(last, error)) {
+    return format::WhyNotRead(where);
   }
   auto origin = std::make_unique<LocalOrigin>(root, entry, std::move(prefix),
                                               may_take_uploads && entry.empty(), context);

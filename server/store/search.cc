@@ -17,6 +17,7 @@ struct Place {
   const Folder& folder;
   std::string stem;
   std::optional<std::string_view> key;
+  bool is_whole_name = false;  // If so, the part was a file's name, and `stem` is that file's.
 };
 
 class Searcher {
@@ -29,6 +30,7 @@ class Searcher {
     if (result_.claims.empty()) result_.claims = std::move(second_claims_);
     result_.is_stale = result_.claims.empty() && !stale_claims_.empty();
     if (result_.is_stale) result_.claims = std::move(stale_claims_);
+    if (result_.claims.empty()) result_.claims = std::move(whole_name_claims_);
     return std::move(result_);
   }
 
@@ -61,6 +63,7 @@ class Searcher {
     if (!is_in_zarr && (listed != nullptr || reach_ != Reach::kAnySpelling)) {
       if (is_blind) folder.Anticipate(AllNamesFor(place));
       SearchFiles(place, listed.get(), is_narrow);
+      if (!is_narrow) SearchByWholeName(place);
     }
     if (is_settled()) return;
     if (place.key || !is_narrow) Descend(folder.Enter(stem), place.key, within);
@@ -77,11 +80,13 @@ class Searcher {
   }
 
   bool HasFound() const {
-    return !result_.claims.empty() || !second_claims_.empty() || result_.group;
+    return !result_.claims.empty() || !second_claims_.empty() || !whole_name_claims_.empty() ||
+           result_.group;
   }
 
   std::vector<std::string> AllNamesFor(const Place& place) const {
     std::vector<std::string> names;
+    if (formats_.Split(place.folder.path(), place.stem)) names.push_back(place.stem);
     for (const Format& format : formats_.rows()) {
       if (!format.CanName(place.key.has_value())) continue;
       for (std::string& name : formats_.FileNamesFor(place.folder.path(), place.stem, format))
@@ -139,17 +144,37 @@ class Searcher {
         result_.obstacle.Update(file.status());
         // Where the file system ignores case, both spellings find the same file.
         if (!file.ok() || !*file || std::exchange(previous, (*file)->id) == (*file)->id) continue;
-        result_.visited.push_back(folder.path() + name);
-        const absl::StatusOr<ParsedFile> parsed = catalog_.Parse((*file)->blob, format);
-        if (parsed.ok()) {
-          SearchFile(place, name, format, *parsed);
-        } else if (format.naming == format::Naming::kStem) {
-          ClaimsOf(format).push_back({folder.path() + name, parsed.status()});
-        } else {
-          NoteObstacle(parsed.status());
-        }
+        ParseAndSearch(place, name, format, **file);
       }
     }
+  }
+
+  // A file of data has no header, so its whole name leads through the file that describes it.
+  void SearchByWholeName(const Place& place) {
+    const auto split = formats_.Split(place.folder.path(), place.stem);
+    if (!split || !split->format->CanName(place.key.has_value())) return;
+    deciding_index_ = nullptr;
+    const auto search = [&](const std::string& name, const Format& format) {
+      const auto file = place.folder.Open(name);
+      result_.obstacle.Update(file.status());
+      if (file.ok() && *file)
+        ParseAndSearch({place.folder, split->stem, place.key, true}, name, format, **file);
+    };
+    search(place.stem, *split->format);
+    for (const Format& format : formats_.rows()) {
+      if (whole_name_claims_.empty() && !format.data_suffix.empty() &&
+          format.data_suffix == split->format->suffix)
+        search(split->stem + format.suffix, format);
+    }
+  }
+
+  void ParseAndSearch(const Place& place, const std::string& name, const Format& format,
+                      const Folder::File& file) {
+    const std::string& path = result_.visited.emplace_back(place.folder.path() + name);
+    const absl::StatusOr<ParsedFile> parsed = catalog_.Parse(file.blob, format);
+    if (parsed.ok()) return SearchFile(place, name, format, *parsed);
+    if (format.naming != format::Naming::kStem) return NoteObstacle(parsed.status());
+    ClaimsOf(place, format).push_back({path, parsed.status()});
   }
 
   void SearchFile(const Place& place, const std::string& name, const Format& format,
@@ -167,17 +192,18 @@ class Searcher {
       if (contents.From().empty()) return;
       const std::string_view first = contents.From().front().key();
       const bool has_slash = format.naming != format::Naming::kEither || !first.empty();
+      const std::string& part = place.is_whole_name ? name : place.stem;
       result_.hint = absl::StrFormat(
           "%s has names such as %s", Quote(path),
-          Quote((catalog_.prefix() + place.folder.path() + place.stem + (has_slash ? "/" : ""))
+          Quote((catalog_.prefix() + place.folder.path() + part + (has_slash ? "/" : ""))
                     .append(first)));
     } else if (const std::string* shard = contents.ShardOf(*entry)) {
       deciding_index_ = file.contents;
       ClaimThroughIndex(place, path, *shard, format);
     } else if (!place.key && !format.data_suffix.empty()) {
-      ClaimsOf(format).push_back({path, InDataFile(place, format, TensorOf(file, *entry))});
+      ClaimsOf(place, format).push_back({path, InDataFile(place, format, TensorOf(file, *entry))});
     } else if (deciding_index_ == nullptr || !deciding_index_->shards().contains(name)) {
-      ClaimsOf(format).push_back({path, TensorOf(file, *entry)});
+      ClaimsOf(place, format).push_back({path, TensorOf(file, *entry)});
     }
   }
 
@@ -194,10 +220,11 @@ class Searcher {
     const auto parsed =
         file.ok() ? catalog_.Parse((*file)->blob, formats_.WithSuffix(format.shard_suffix))
                   : file.status();
-    if (!parsed.ok()) return ClaimsOf(format).push_back({index_path, parsed.status()});
+    if (!parsed.ok()) return ClaimsOf(place, format).push_back({index_path, parsed.status()});
     const Contents::Entry* entry = parsed->contents->Find(*place.key);
-    ClaimsOf(format).push_back(
-        {index_path, entry != nullptr ? TensorOf(*parsed, *entry) : damaged("lacks it")});
+    ClaimsOf(place, format)
+        .push_back(
+            {index_path, entry != nullptr ? TensorOf(*parsed, *entry) : damaged("lacks it")});
   }
 
   // Moves `tensor`, which one file describes, to the file that holds it.
@@ -217,7 +244,8 @@ class Searcher {
     return Error(ErrorReason::kDamagedFile, "%s, which has %d bytes", claim, bytes);
   }
 
-  std::vector<Claim>& ClaimsOf(const Format& format) {
+  std::vector<Claim>& ClaimsOf(const Place& place, const Format& format) {
+    if (place.is_whole_name) return whole_name_claims_;
     return format.rank == format::Rank::kFirst ? result_.claims : second_claims_;
   }
 
@@ -250,6 +278,7 @@ class Searcher {
   ContentsPointer deciding_index_;    // It has the key, so its shards do not claim that.
   std::vector<Claim> second_claims_;  // These are of the second rank.
   std::vector<Claim> stale_claims_;   // These indexes' shards are gone, so any other claim wins.
+  std::vector<Claim> whole_name_claims_;  // A file's whole name counts only if nothing else has it.
 };
 
 }  // namespace

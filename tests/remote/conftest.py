@@ -2,6 +2,7 @@ import itertools
 import json
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -76,3 +77,28 @@ def nginx(tmp_path):
 
     with ExitStack() as stack:
         yield start
+
+
+class Place:
+    """A folder, a bucket or a web server. `publish` makes it hold just what `folder` does."""
+
+    def __init__(self, folder, start, publish=lambda: None, proxy=None):
+        self.folder, self.serve, self.publish, self.proxy = folder, start, publish, proxy
+        folder.mkdir(exist_ok=True)
+
+
+@pytest.fixture(params=["folder", "bucket", "nginx"])
+def place(request, tmp_path, serve):  # noqa: F811
+    """Tests may also ask for nginx `without` some of its headers."""
+    folder = tmp_path / "files"
+    kind, _, hidden = request.param.partition(" without ")
+    if kind == "folder":
+        yield Place(folder, partial(serve, folder=folder))
+    elif kind == "bucket":
+        bucket = request.getfixturevalue("bucket")
+        yield Place(folder, bucket.serve, bucket.upload, bucket.proxy)
+    else:
+        with Proxy(request.getfixturevalue("nginx")(folder)) as proxy:
+            proxy.hidden_headers = hidden.split()
+            start = partial(serve, folder=proxy.endpoint, env={"no_proxy": "*"})
+            yield Place(folder, start, proxy=proxy)

@@ -30,7 +30,8 @@ class Request(BaseHTTPRequestHandler):
         headers = {name: value for name, value in self.headers.items() if name != without}
         upstream.request(self.command, self.path, self.body, headers)
         with upstream.getresponse() as reply:
-            return Reply(reply.status, reply.read(), dict(reply.getheaders()))
+            shown = {k: v for k, v in reply.getheaders() if k not in self.server.hidden_headers}
+            return Reply(reply.status, reply.read(), shown)
 
     def reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -72,7 +73,7 @@ class Proxy(ThreadingHTTPServer):
     def __init__(self, upstream, port=0):
         super().__init__(("127.0.0.1", port), Request)
         self.upstream, self.answer = upstream, Request.forward
-        self.log, self.stalled = [], []
+        self.log, self.stalled, self.hidden_headers = [], [], []
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

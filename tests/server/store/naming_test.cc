@@ -51,7 +51,6 @@ TEST_F(Naming, NamesAreFilesWithoutExtensionsThenKeys) {
   EXPECT_EQ(Must(Fetch("m/model/x/../y")), "x/../y");
   EXPECT_EQ(Must(Fetch(".hidden/c")), "c");
   EXPECT_TRUE(Fails(Fetch("folder"), kNotFound));
-  EXPECT_TRUE(Fails(Fetch("scans/a.npy"), kNotFound, "extension"));
   EXPECT_TRUE(Fails(Fetch("m/model/v"), kNotFound, "has names such as"));
   EXPECT_TRUE(Fails(Fetch(std::string(300, 'x')), kNotFound));
 }
