@@ -135,7 +135,10 @@ absl::StatusOr<LocalTensor> LocalTensor::Open(const LocalFile& local) {
   const int64_t byte_count = found->layout.spec.byte_count();
   std::unique_ptr<io::Mapping> mapping;
   std::span<const std::byte> bytes;
-  if (byte_count > 0 && found->packing != nullptr) {
+  if (found->packing != nullptr && found->packing->checksummed)
+    TS_RETURN_IF_ERROR(WithContext(format::CheckStoredMember(source, *found->packing->checksummed),
+                                   Quote(file.name())));
+  if (byte_count > 0 && found->packing != nullptr && !found->packing->checksummed) {
     const absl::StatusOr<io::File> unpacked = Unpack(file, source, *found);
     if (!unpacked.ok())
       return WithContext(unpacked.status(), "unpacking into TMPDIR from " + Quote(file.name()));

@@ -14,8 +14,18 @@ namespace tensorslice::format {
 
 static_assert(sizeof(inflate_state) <= Inflater::kMemoryBytes);
 
+void RunningCrc::Add(std::span<const std::byte> next) {
+  sum_ = crc32_gzip_refl(sum_, reinterpret_cast<const uint8_t*>(next.data()), next.size());
+  remaining_ -= std::ssize(next);
+}
+
+absl::Status RunningCrc::Check() const {
+  if (remaining_ > 0 || sum_ == expected_) return absl::OkStatus();
+  return Error(ErrorReason::kDamagedFile, "its checksum is wrong");
+}
+
 Inflater::Inflater(const ZipMember& member)
-    : member_(member), state_(std::make_unique<inflate_state>()) {
+    : member_(member), state_(std::make_unique<inflate_state>()), crc_(member) {
   isal_inflate_init(state_.get());
 }
 
@@ -54,12 +64,11 @@ absl::Status Inflater::Read(const HeaderSource& archive, std::span<std::byte> ou
                    position_, member_.bytes);
     }
     consumed_ = std::max<int64_t>(consumed_ + fed - state_->avail_in, 0);
-    crc_ = crc32_gzip_refl(crc_, start, made);
+    crc_.Add(out.first(made));
     position_ += made;
     out = out.subspan(made);
   }
-  if (position_ < member_.bytes || crc_ == member_.crc) return absl::OkStatus();
-  return Error(ErrorReason::kDamagedFile, "its checksum is wrong");
+  return crc_.Check();
 }
 
 }  // namespace tensorslice::format

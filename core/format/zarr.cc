@@ -107,7 +107,9 @@ absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
   auto chunking = std::make_shared<Chunking>();
   if (version == 2) {
     TS_ASSIGN_OR_RETURN(chunking->shape, ParseLengths(metadata.at("chunks"), 0, "chunk shape"));
-    TS_RETURN_IF_ERROR(SetSeparator(metadata.value("dimension_separator", Json()), *chunking));
+    const Json separator = metadata.value("dimension_separator", Json());
+    TS_RETURN_IF_ERROR(SetSeparator(separator, *chunking));
+    chunking->separator_is_unstated = separator.is_null();
   } else {
     TS_RETURN_IF_ERROR(ParseGridOfVersion3(metadata, *chunking));
   }

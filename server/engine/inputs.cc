@@ -67,12 +67,12 @@ absl::Status Inputs::SupplyTo(Job& job) && {
   BlobPointer spooled;
   if (spool_) {  // It is read with pread, so that it does not become resident.
     TS_ASSIGN_OR_RETURN(spooled,
-                        FileBlob::Make(*std::move(spool_), ReadMode::kPread, /*immutable=*/false));
+                        FileBlob::Make(*std::move(spool_), ReadMode::kPread, Versioning::kNone));
   }
   for (const auto& [position, spec, offset] : parts_) {
     if (spooled) {
       TS_ASSIGN_OR_RETURN(SourcePointer source,
-                          MakeBlobSource(spooled, {{spec}, offset}, "", /*band_bytes=*/0));
+                          MakeBlobSource({spooled, {{spec}, offset}}, /*band_bytes=*/0));
       job.Supply(position, std::move(source));
     } else {
       TS_ASSIGN_OR_RETURN(

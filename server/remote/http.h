@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "server/remote_blob.h"
 #include "tensorslice/tensor.h"
 
@@ -33,7 +34,8 @@ struct HttpResponse {
   }
 
   int64_t status = 0;
-  std::string validator;  // It is the ETag, or else the time of the last change.
+  std::string validator;              // It is the ETag, or else the time of the last change.
+  std::optional<absl::Duration> age;  // By the server's clock, since the file's last change.
   std::string bucket_region;
 
   // After a success, the body is as much of the portion as the file has.

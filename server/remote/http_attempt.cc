@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
@@ -104,6 +105,11 @@ absl::Status HttpAttempt::BeginBody() {
   response_.status = status;
   response_.validator = HeaderOf("ETag");
   if (response_.validator.empty()) response_.validator = HeaderOf("Last-Modified");
+  if (const time_t changed = curl_getdate(HeaderOf("Last-Modified").c_str(), nullptr);
+      changed >= 0) {
+    const time_t now = curl_getdate(HeaderOf("Date").c_str(), nullptr);
+    response_.age = (now >= 0 ? absl::FromTimeT(now) : absl::Now()) - absl::FromTimeT(changed);
+  }
   response_.bucket_region = HeaderOf("x-amz-bucket-region");
   int64_t room = response_.is_success() ? kMaxDocumentBytes : kMaxComplaintBytes;
   if (response_.is_success() && request_.portion) {

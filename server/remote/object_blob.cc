@@ -23,24 +23,34 @@ std::string StateOf(const Object& object) {
 }
 
 server::Blob::Description Describe(const ObjectStore& store, const Object& object) {
-  const std::string state = StateOf(object);
-  return {object.path, object.size, server::Digest(std::as_bytes(std::span(state))),
-          absl::StrFormat("%p %d:%s %d:%s ", &store, state.size(), state, object.path.size(),
-                          object.path)};
+  const std::string state = StateOf(object) + object.start_digest;
+  return {
+      object.path, object.size, server::Digest(std::as_bytes(std::span(state))),
+      absl::StrFormat("%p %d:%s %d:%s %d ", &store, state.size(), state, object.path.size(),
+                      object.path, object.shows_changes ? 0 : absl::ToUnixNanos(object.seen_at))};
 }
 
 }  // namespace
 
-ObjectStore::ObjectBlob::ObjectBlob(const ObjectStore& store, Object object,
+ObjectStore::ObjectBlob::ObjectBlob(const ObjectStore& store, std::shared_ptr<State> state,
                                     std::shared_ptr<const HttpResponse> held)
     : store_(store),
-      object_(std::move(object)),
-      description_(Describe(store, object_)),
+      state_(std::move(state)),
+      description_(Describe(store, object())),
       held_(std::move(held)) {}
 
 std::unique_ptr<server::Fetch> ObjectStore::ObjectBlob::StartFetch(ElementRange range) const {
-  return std::make_unique<ObjectFetch>(store_, object_, /*is_pinned=*/true,
-                                       server::Portion::Of(range));
+  return std::make_unique<ObjectFetch>(store_, state_, range);
+}
+
+// Where a change may not show in the validator, only the first block itself is evidence.
+absl::Status ObjectStore::ObjectBlob::ConfirmSince(absl::Time time) const {
+  if (store_.is_immutable_ || object().size == 0) return absl::OkStatus();
+  if (const MutexLock lock(state_->mutex); object().shows_changes && state_->confirmed_at >= time)
+    return absl::OkStatus();
+  const ElementRange evidence =
+      object().start_digest.empty() ? ElementRange{0, 1} : BlockAt(0).range;
+  return StartFetch(evidence)->Await().status();
 }
 
 std::span<const std::byte> ObjectStore::ObjectBlob::Held(ElementRange range) const {
@@ -73,9 +83,9 @@ void ObjectStore::ObjectBlob::Anticipate(std::span<const int64_t> offsets) const
   constexpr int64_t kFewBytes = 512;
   std::set<int64_t> numbers;
   for (const int64_t offset : offsets) {
-    if (offset < 0 || offset >= object_.size) continue;
+    if (offset < 0 || offset >= object().size) continue;
     numbers.insert(
-        {offset / kBlockBytes, std::min(offset + kFewBytes, object_.size - 1) / kBlockBytes});
+        {offset / kBlockBytes, std::min(offset + kFewBytes, object().size - 1) / kBlockBytes});
   }
   std::vector<Block> blocks;
   for (const int64_t number : numbers) {
@@ -104,7 +114,7 @@ void ObjectStore::ObjectBlob::CacheAll(std::span<const Block> blocks) {
 ObjectStore::ObjectBlob::Block ObjectStore::ObjectBlob::BlockAt(int64_t offset,
                                                                 int64_t block_bytes) const {
   const int64_t begin = offset / block_bytes * block_bytes;
-  return {this, {begin, begin + std::min(block_bytes, object_.size - begin)}};
+  return {this, {begin, begin + std::min(block_bytes, object().size - begin)}};
 }
 
 ElementRange ObjectStore::ObjectBlob::ChooseBlock(int64_t offset) const {
@@ -147,22 +157,50 @@ absl::StatusOr<ObjectStore::ObjectBlob::Bytes> ObjectStore::ObjectBlob::LoadBloc
   return CacheFor(block).Get<Vector>(KeyOf(block), [](const Vector&) { return true; }, load);
 }
 
-ObjectStore::ObjectFetch::ObjectFetch(const ObjectStore& store, Object object, bool is_pinned,
-                                      server::Portion portion)
+ObjectStore::ObjectFetch::ObjectFetch(const ObjectStore& store, std::string path,
+                                      server::Portion portion, bool digests_start)
     : store_(store),
-      object_(std::move(object)),
-      is_pinned_(is_pinned),
+      path_(std::move(path)),
+      digests_start_(digests_start),
       call_(store.http_->Start(RequestFor(portion))) {}
+
+ObjectStore::ObjectFetch::ObjectFetch(const ObjectStore& store, std::shared_ptr<State> pinned,
+                                      ElementRange range)
+    : store_(store),
+      path_(pinned->object.path),
+      pinned_(std::move(pinned)),
+      digests_start_(!pinned_->object.start_digest.empty() && range.begin == 0 &&
+                     range.end >= std::min(kBlockBytes, pinned_->object.size)),
+      call_(store.http_->Start(RequestFor(server::Portion::Of(range)))) {}
 
 absl::StatusOr<HttpRequest> ObjectStore::ObjectFetch::RequestFor(server::Portion portion) const {
   TS_ASSIGN_OR_RETURN(HttpRequest request,
-                      store_.service_->RequestFor(store_.location_.path + object_.path));
+                      store_.service_->RequestFor(store_.location_.path + path_));
   request.portion = portion;
   // Only a strong tag can match. BlobFrom catches any other change.
-  if (is_pinned_ && object_.validator.starts_with('"') &&
-      Escape(object_.validator) == object_.validator)
-    request.headers.push_back("If-Match: " + object_.validator);
+  const std::string tag = pinned_ != nullptr ? pinned_->object.validator : "";
+  if (tag.starts_with('"') && Escape(tag) == tag) request.headers.push_back("If-Match: " + tag);
   return request;
+}
+
+// HTTP's times are in whole seconds, and nginx and others make their ETags of them. A bucket's tags
+// come from the bytes, and only a bucket's times are beyond a writer's reach.
+Object ObjectStore::ObjectFetch::ObjectIn(const HttpResponse& response) const {
+  constexpr absl::Duration kCoarseness = absl::Seconds(2);
+  Object found{path_, response.file_bytes, response.validator, started_at_};
+  const bool is_young = !store_.can_list() && response.age && *response.age < kCoarseness;
+  found.shows_changes = store_.is_immutable_ || (!found.validator.empty() && !is_young);
+  if (store_.can_list() && response.age)
+    found.written_by = absl::Now() - *response.age + kCoarseness;
+  if (digests_start_)
+    found.start_digest =
+        server::Digest(response.body().first(std::min(kBlockBytes, response.body_bytes)));
+  return found;
+}
+
+bool ObjectStore::ObjectFetch::IsPinnedState(const Object& found) const {
+  return StateOf(found) == StateOf(pinned_->object) &&
+         (!digests_start_ || found.start_digest == pinned_->object.start_digest);
 }
 
 absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::Await() {
@@ -171,8 +209,7 @@ absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::Await() {
   const absl::StatusOr<server::BlobPointer> blob =
       response.ok() ? BlobFrom(*response) : response.status();
   if (blob.ok()) return blob_ = *blob;
-  return WithContext(blob.status(),
-                     "cannot read " + Quote(store_.location_.Describe() + object_.path));
+  return WithContext(blob.status(), "cannot read " + Quote(store_.location_.Describe() + path_));
 }
 
 absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::BlobFrom(
@@ -180,15 +217,22 @@ absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::BlobFrom(
   constexpr int kPreconditionFailed = 412;
   constexpr int kRangeNotSatisfiable = 416;  // An empty file has no range at all.
   if (response->is_success()) {
-    Object found{object_.path, response->file_bytes, response->validator};
-    if (!is_pinned_ || StateOf(found) == StateOf(object_))
-      return std::make_shared<const ObjectBlob>(store_, std::move(found), std::move(response));
+    Object found = ObjectIn(*response);
+    if (pinned_ == nullptr) {
+      return std::make_shared<const ObjectBlob>(store_, std::make_shared<State>(std::move(found)),
+                                                std::move(response));
+    }
+    if (IsPinnedState(found)) {
+      const MutexLock lock(pinned_->mutex);
+      pinned_->confirmed_at = std::max(pinned_->confirmed_at, started_at_);
+      return std::make_shared<const ObjectBlob>(store_, pinned_, std::move(response));
+    }
   } else if (response->status == kRangeNotSatisfiable) {
-    if (!is_pinned_) return store_.BlobOf({object_.path});
+    if (pinned_ == nullptr) return store_.BlobOf({path_});
   } else if (response->status != kPreconditionFailed) {
     absl::Status error = store_.service_->ErrorOf(*response);
     if (!absl::IsNotFound(error)) return error;
-    if (!is_pinned_) return nullptr;
+    if (pinned_ == nullptr) return nullptr;
   }
   store_.last_surprise_ = absl::ToUnixNanos(absl::Now());
   return Error(ErrorReason::kSourceChanged,

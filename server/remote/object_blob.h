@@ -5,10 +5,21 @@
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "http_client.h"
 #include "remote/object_store.h"
 
 namespace tensorslice::remote {
+
+// One state of a file, which the blobs and the fetches that come of one another share.
+struct ObjectStore::State {
+  explicit State(Object found) : object(std::move(found)), confirmed_at(object.seen_at) {}
+
+  const Object object;
+  Mutex mutex;
+  absl::Time confirmed_at
+      ABSL_GUARDED_BY(mutex);  // The latest request that found it was made then.
+};
 
 // Small reads, which are those of headers, go through blocks in the cache. A reader that goes on in
 // order gets larger ones.
@@ -20,14 +31,19 @@ class ObjectStore::ObjectBlob final : public server::RemoteBlob {
   };
 
   // `held` may be null.
-  ObjectBlob(const ObjectStore& store, Object object, std::shared_ptr<const HttpResponse> held);
+  ObjectBlob(const ObjectStore& store, std::shared_ptr<State> state,
+             std::shared_ptr<const HttpResponse> held);
 
   // Brings the blocks into the cache, all at once. A failure is left for their readers to meet.
   static void CacheAll(std::span<const Block> blocks);
 
   Block BlockAt(int64_t offset, int64_t block_bytes = kBlockBytes) const;
 
+  const Object& object() const { return state_->object; }
+
   const Description& description() const override { return description_; }
+  absl::Status ConfirmSince(absl::Time time) const override;
+  absl::Time written_by() const override { return object().written_by; }
   std::unique_ptr<server::Fetch> StartFetch(ElementRange range) const override;
   std::span<const std::byte> Held(ElementRange range) const override;
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out,
@@ -48,26 +64,34 @@ class ObjectStore::ObjectBlob final : public server::RemoteBlob {
   ElementRange ChooseBlock(int64_t offset) const;
 
   const ObjectStore& store_;
-  const Object object_;
+  const std::shared_ptr<State> state_;
   const Description description_;
   const std::shared_ptr<const HttpResponse> held_;
 };
 
 class ObjectStore::ObjectFetch final : public server::Fetch {
  public:
-  // If it `is_pinned`, any other state than `object`'s is an error. Otherwise only the path counts.
-  ObjectFetch(const ObjectStore& store, Object object, bool is_pinned, server::Portion portion);
+  // Asks for a file in whatever state it is.
+  ObjectFetch(const ObjectStore& store, std::string path, server::Portion portion,
+              bool digests_start);
+
+  // Asks for a file in the `pinned` state. Any other is an error.
+  ObjectFetch(const ObjectStore& store, std::shared_ptr<State> pinned, ElementRange range);
 
   bool IsDone() const override { return call_.IsDone(); }
   absl::StatusOr<server::BlobPointer> Await() override;
 
  private:
   absl::StatusOr<HttpRequest> RequestFor(server::Portion portion) const;
+  Object ObjectIn(const HttpResponse& response) const;
+  bool IsPinnedState(const Object& found) const;
   absl::StatusOr<server::BlobPointer> BlobFrom(std::shared_ptr<const HttpResponse> response) const;
 
   const ObjectStore& store_;
-  const Object object_;
-  const bool is_pinned_;
+  const std::string path_;
+  const std::shared_ptr<State> pinned_;
+  const bool digests_start_;
+  const absl::Time started_at_ = absl::Now();
   const HttpClient::Call call_;
   server::BlobPointer blob_;
 };

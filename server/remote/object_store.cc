@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "aws_settings.h"
 #include "object_blob.h"
 #include "service.h"
@@ -11,7 +12,8 @@ namespace tensorslice::remote {
 absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location,
                                                                const RemoteOptions& options,
                                                                server::SourceResources& resources) {
-  std::unique_ptr<ObjectStore> store(new ObjectStore(std::move(location), resources));
+  std::unique_ptr<ObjectStore> store(
+      new ObjectStore(std::move(location), options.immutable, resources));
   HttpSettings settings{options.timeout, store->can_list() ? Variable("AWS_CA_BUNDLE") : ""};
   if (settings.trusted_certificates.empty())
     settings.trusted_certificates = Variable("SSL_CERT_FILE");
@@ -22,30 +24,45 @@ absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location
   return store;
 }
 
-ObjectStore::ObjectStore(Location location, server::SourceResources& resources)
-    : location_(std::move(location)), resources_(resources) {}
+ObjectStore::ObjectStore(Location location, bool is_immutable, server::SourceResources& resources)
+    : location_(std::move(location)), is_immutable_(is_immutable), resources_(resources) {}
 
 ObjectStore::~ObjectStore() = default;
 
 absl::StatusOr<ObjectPage> ObjectStore::List(const std::string& prefix,
                                              const std::string& token) const {
+  const absl::Time now = absl::Now();
   absl::StatusOr<ObjectPage> page = service_->List(location_.path + prefix, token);
   if (!page.ok())
     return WithContext(page.status(), "cannot list " + Quote(location_.Describe() + prefix));
   std::erase_if(page->objects, [&](const Object& object) {
     return !object.path.starts_with(location_.path + prefix);
   });
-  for (Object& object : page->objects) object.path.erase(0, location_.path.size());
+  for (Object& object : page->objects) {
+    object.path.erase(0, location_.path.size());
+    object.seen_at = now;
+    object.shows_changes = is_immutable_ || !object.validator.empty();
+  }
   return page;
 }
 
 std::unique_ptr<server::Fetch> ObjectStore::StartOpen(const std::string& path,
                                                       server::Portion portion) const {
-  return std::make_unique<ObjectFetch>(*this, Object{path}, /*is_pinned=*/false, portion);
+  return std::make_unique<ObjectFetch>(*this, path, portion, /*digests_start=*/false);
+}
+
+std::unique_ptr<server::Fetch> ObjectStore::StartProbe(const std::string& path) const {
+  return std::make_unique<ObjectFetch>(*this, path, server::Portion::First(kBlockBytes),
+                                       /*digests_start=*/!can_list());
+}
+
+const Object& ObjectStore::ObjectOf(const server::Blob& blob) {
+  return static_cast<const ObjectBlob&>(blob).object();
 }
 
 server::BlobPointer ObjectStore::BlobOf(Object object) const {
-  return std::make_shared<const ObjectBlob>(*this, std::move(object), nullptr);
+  return std::make_shared<const ObjectBlob>(*this, std::make_shared<State>(std::move(object)),
+                                            nullptr);
 }
 
 void ObjectStore::CacheStarts(std::span<const server::BlobPointer> blobs) {

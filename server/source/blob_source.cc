@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "member_checksum.h"
 #include "server/stored_source.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/pieces.h"
@@ -68,21 +69,23 @@ int WidestOf(const Plan& plan) {
 
 class BlobSource final : public Source {
  public:
-  BlobSource(BlobPointer blob, const format::StoredTensor& tensor, std::string version,
-             std::span<const std::byte> whole_blob, int64_t band_bytes)
-      : Source(tensor.layout, std::move(version),
-               tensor.packing ? tensor.packing->byte_strides : std::span<const int64_t>()),
-        blob_(std::move(blob)),
-        offset_(tensor.byte_offset),
-        extent_bytes_(tensor.ExtentBytes()),
-        is_deflated_(tensor.packing && tensor.packing->deflated),
+  BlobSource(Holding holding, std::span<const std::byte> whole_blob, int64_t band_bytes)
+      : Source(holding.tensor.layout, std::move(holding.version),
+               holding.tensor.packing ? holding.tensor.packing->byte_strides
+                                      : std::span<const int64_t>()),
+        blob_(std::move(holding.blob)),
+        wanted_at_(holding.wanted_at),
+        checksum_(std::move(holding.checksum)),
+        offset_(holding.tensor.byte_offset),
+        extent_bytes_(holding.tensor.ExtentBytes()),
+        is_deflated_(holding.tensor.packing && holding.tensor.packing->deflated),
         is_mapped_(!whole_blob.empty()),
         mapped_(is_mapped_ ? whole_blob.subspan(offset_, extent_bytes_) : whole_blob),
         band_bytes_(band_bytes) {}
 
   const void* open_file() const override { return blob_->open_file(); }
   bool IsSequential() const override { return is_deflated_; }
-  absl::Status Verify() const override { return blob_->Verify(); }
+  absl::Status Verify() const override { return blob_->ConfirmSince(wanted_at_); }
 
   Demand DemandOf(const Plan& plan) const override {
     // This is a band, and as much again in which to gather it before it is turned.
@@ -93,11 +96,13 @@ class BlobSource final : public Source {
                       ? std::min(kMaxTransferScratchBytes,
                                  2 * plan.outline().ElementCount() * int64_t{sizeof(Element)})
                       : 0);
-    if (!is_mapped_)
+    if (!is_mapped_ || blob_->is_far())
       return {blob_->is_far() ? Work::kFetch : Work::kRead,
               scratch + std::min(kMaxReadScratchBytes, extent_bytes_)};
     const bool is_brief =
         blob_->IsWarm() &&
+        (checksum_ == nullptr ||
+         !checksum_->IsDueAfter(plan.outline().ElementCount() * WidestOf(plan))) &&
         FetchCost(plan.outline(), {0, plan.result().element_count()}) <= kMaxBriefFetchCost;
     return {is_brief ? Work::kBrief : Work::kCompute, scratch};
   }
@@ -128,6 +133,14 @@ class BlobSource final : public Source {
   absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
                    std::span<std::byte> out, const std::stop_token& stop) const override {
     if (range.size() == 0) return absl::OkStatus();
+    TS_RETURN_IF_ERROR(Copy(plan, backend, range, out, stop));
+    if (checksum_ == nullptr) return absl::OkStatus();
+    return checksum_->NoteRead(*blob_, range.size() * ByteWidth(layout().spec.type()), stop);
+  }
+
+ private:
+  absl::Status Copy(const Plan& plan, const Backend& backend, ElementRange range,
+                    std::span<std::byte> out, const std::stop_token& stop) const {
     if (const StridedCopy* copy = plan.copy()) {
       if (!is_mapped_ || LooksCold(*copy, range, mapped_))
         return FetchAndCopy(*copy, backend, range, out, stop);
@@ -148,7 +161,6 @@ class BlobSource final : public Source {
         });
   }
 
- private:
   // Returns 0 unless the result's order is not the source's.
   int64_t BandBytesOf(const Plan& plan) const {
     const auto is_finer = [](const CopyAxis& a, const CopyAxis& b) {
@@ -215,6 +227,8 @@ class BlobSource final : public Source {
   }
 
   const BlobPointer blob_;
+  const absl::Time wanted_at_;
+  const std::shared_ptr<const MemberChecksum> checksum_;
   const int64_t offset_;
   const int64_t extent_bytes_;
   const bool is_deflated_;
@@ -225,11 +239,9 @@ class BlobSource final : public Source {
 
 }  // namespace
 
-absl::StatusOr<SourcePointer> MakeBlobSource(BlobPointer blob, const format::StoredTensor& tensor,
-                                             std::string version, int64_t band_bytes) {
-  TS_ASSIGN_OR_RETURN(const std::span<const std::byte> mapped, blob->Map());
-  return std::make_shared<const BlobSource>(std::move(blob), tensor, std::move(version), mapped,
-                                            band_bytes);
+absl::StatusOr<SourcePointer> MakeBlobSource(Holding holding, int64_t band_bytes) {
+  TS_ASSIGN_OR_RETURN(const std::span<const std::byte> mapped, holding.blob->Map());
+  return std::make_shared<const BlobSource>(std::move(holding), mapped, band_bytes);
 }
 
 }  // namespace tensorslice::server

@@ -57,8 +57,7 @@ void ChunkLocator::TurnTo(int64_t chunk) {
 
 const std::string& ChunkLocator::FingerprintOf(int64_t chunk) {
   TurnTo(chunk);
-  if (!file_.fingerprint)
-    file_.fingerprint = array_.files->FingerprintOf(array_.grid.PathOf(chunk));
+  if (!file_.fingerprint) file_.fingerprint = array_.FingerprintOfFileOf(chunk);
   return *file_.fingerprint;
 }
 
@@ -71,7 +70,7 @@ void ChunkLocator::Adopt(int64_t chunk, BlobPointer file) {
 absl::StatusOr<StoredChunk> ChunkLocator::Locate(int64_t chunk) {
   TurnTo(chunk);
   if (!file_.blob) {
-    TS_ASSIGN_OR_RETURN(BlobPointer opened, array_.files->Open(array_.grid.PathOf(chunk)));
+    TS_ASSIGN_OR_RETURN(BlobPointer opened, array_.OpenFileOf(chunk));
     Adopt(chunk, std::move(opened));
   }
   if (*file_.blob == nullptr) return StoredChunk();

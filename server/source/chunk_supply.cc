@@ -112,9 +112,8 @@ absl::Status ChunkSupply::FindInContainer(std::span<Slot* const> slots) const {
 void ChunkSupply::OpenFiles(std::span<Slot* const> slots) const {
   for (Slot* slot : slots) {
     if (slot->supplied.decoded != nullptr) slot->assumed = slot->supplied.decoded->fingerprint;
-    slot->opening = array_.files->AsRemote()->StartOpen(
-        array_.grid.PathOf(slot->chunk),
-        Portion::First(slot->assumed ? 1 : MaxStoredBytes(array_)));
+    slot->opening = array_.StartOpeningFileOf(
+        slot->chunk, Portion::First(slot->assumed ? 1 : MaxStoredBytes(array_)));
   }
 }
 
@@ -132,14 +131,13 @@ absl::Status ChunkSupply::FindInShards(std::span<Slot* const> slots) {
     }
     remembered[i] = array_.resources.headers.Find<BlobPointer>(KeyOfShard(array_, chunk));
     if (remembered[i] != nullptr && !array_.can_change()) continue;
-    slots[i]->opening = array_.files->AsRemote()->StartOpen(
-        array_.grid.PathOf(chunk), remembered[i] != nullptr ? Portion() : index);
+    slots[i]->opening =
+        array_.StartOpeningFileOf(chunk, remembered[i] != nullptr ? Portion() : index);
   }
   for (size_t i = 0; i < slots.size(); ++i) {
     Slot& slot = *slots[i];
     if (remembered[i] != nullptr && Assume(*remembered[i], slot).ok()) continue;
-    if (slot.opening == nullptr)
-      slot.opening = array_.files->AsRemote()->StartOpen(array_.grid.PathOf(slot.chunk), index);
+    if (slot.opening == nullptr) slot.opening = array_.StartOpeningFileOf(slot.chunk, index);
     TS_ASSIGN_OR_RETURN(const BlobPointer shard, slot.opening->Await());
     RememberShard(array_, slot.chunk, shard);
     TS_RETURN_IF_ERROR(Assume(shard, slot));

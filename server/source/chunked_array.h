@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
 
 #include "chunk_grid.h"
 #include "decode/chunk_decoder.h"
+#include "server/remote_blob.h"
 #include "server/stored_source.h"
 
 namespace tensorslice::server {
@@ -31,6 +33,17 @@ struct ChunkedArray {
   std::shared_ptr<const DecodedChunk> FindDecoded(int64_t chunk) const {
     return resources.chunks.Find<DecodedChunk>(KeyOf(chunk));
   }
+
+  // The page cache already holds a local chunk that is not compressed. Such a chunk can also be
+  // written through a mapping, which leaves no trace in its file's times.
+  bool IsWorthCaching() const {
+    return is_far() || std::ranges::any_of(grid.chunking().codecs, &format::Codec::compresses);
+  }
+
+  // These do what those of `files` do, for the file of a chunk under any name that it may have.
+  absl::StatusOr<BlobPointer> OpenFileOf(int64_t chunk) const;
+  std::string FingerprintOfFileOf(int64_t chunk) const;
+  std::unique_ptr<Fetch> StartOpeningFileOf(int64_t chunk, Portion portion) const;
 
   bool can_change() const { return files != nullptr && files->can_change(); }
   bool is_far() const { return files != nullptr ? files->is_far() : container->is_far(); }

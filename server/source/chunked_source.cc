@@ -123,7 +123,10 @@ absl::Status CopyPiece(const Transfer& piece, std::span<const std::byte> chunk,
 ChunkedArray ArrayOf(const Holding& holding, ChunkGrid grid, SourceResources& resources) {
   const std::optional<uint64_t> dataset = grid.chunking().hdf5_dataset;
   const std::string& fingerprint = holding.blob->description().fingerprint;
-  if (!dataset) return {std::move(grid), holding.chunk_files, nullptr, fingerprint, resources};
+  if (!dataset) {
+    return {std::move(grid), holding.chunk_files, nullptr,
+            fingerprint + holding.chunk_files->location() + '\0', resources};
+  }
   return {std::move(grid), nullptr, holding.blob,
           absl::StrFormat("%s dataset %d ", fingerprint, *dataset), resources};
 }
@@ -134,6 +137,7 @@ class ArraySource final : public ChunkedSource {
       : ChunkedSource(std::move(holding.tensor.layout), std::move(holding.version),
                       grid.address_strides()),
         array_(ArrayOf(holding, std::move(grid), resources)),
+        wanted_at_(holding.wanted_at),
         worker_bytes_(ChunkReader::MemoryBytes(array_.grid.chunking())),
         max_workers_(std::clamp<int64_t>(
             resources.admission->limits().memory_bytes / 4 / worker_bytes_, 1, resources.threads)) {
@@ -146,7 +150,8 @@ class ArraySource final : public ChunkedSource {
   }
 
   absl::Status Verify() const override {
-    return array_.files != nullptr ? array_.files->Verify() : array_.container->Verify();
+    return array_.files != nullptr ? array_.files->ConfirmSince(wanted_at_)
+                                   : array_.container->ConfirmSince(wanted_at_);
   }
 
   // Its thread also waits for the other workers, so it must not be one of theirs.
@@ -236,8 +241,9 @@ class ArraySource final : public ChunkedSource {
     // Without a supply, whoever decodes would wait for the network.
     const int64_t count =
         array_.is_far() && !supply ? 1 : std::min(max_workers_, schedule.chunk_count());
+    const bool keeps = !is_scan && array_.IsWorthCaching();
     std::deque<ChunkReader> readers;
-    for (int i = 0; i < count; ++i) readers.emplace_back(array_, backend, !is_scan, stop);
+    for (int i = 0; i < count; ++i) readers.emplace_back(array_, backend, keeps, stop);
     for (std::atomic<int64_t> next = 0; next < schedule.chunk_count();) {
       if (stop.stop_requested()) return absl::CancelledError();
       TS_ASSIGN_OR_RETURN(const int64_t ready,
@@ -275,6 +281,7 @@ class ArraySource final : public ChunkedSource {
   }
 
   const ChunkedArray array_;
+  const absl::Time wanted_at_;
   const int64_t worker_bytes_;
   const int64_t max_workers_;
 };

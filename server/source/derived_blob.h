@@ -15,6 +15,7 @@ class DerivedBlob : public Blob {
   }
   void Prefetch(int64_t /*offset*/, int64_t /*bytes*/) const override {}
   absl::Status Verify() const final { return base_->Verify(); }
+  absl::Status ConfirmSince(absl::Time time) const final { return base_->ConfirmSince(time); }
   bool IsWarm() const final { return base_->IsWarm(); }
   bool is_far() const override { return base_->is_far(); }
   void NoteWait() const override {}

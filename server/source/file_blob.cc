@@ -14,20 +14,10 @@
 namespace tensorslice::server {
 namespace {
 
-// The two kinds of version below must never change, or replicas of two releases would disagree.
-
-// Every machine that mounts the volume sees these alike. FUSE daemons make up inode numbers, each
-// its own.
-std::string VersionOnVolume(const io::FileStatus& status, io::VolumeKind volume) {
-  const bool on_fuse = volume == io::VolumeKind::kFuse;
-  const std::array<int64_t, 4> attributes = {status.st_size, status.st_mtim.tv_sec,
-                                             status.st_mtim.tv_nsec,
-                                             on_fuse ? 0 : static_cast<int64_t>(status.st_ino)};
-  return Digest(std::as_bytes(std::span(attributes)));
-}
+// Changing either kind of version below would make replicas of two releases disagree.
 
 // The samples tell most releases of a data set apart, even if their shapes agree.
-absl::StatusOr<std::string> VersionOfCopies(const io::File& file, int64_t size) {
+absl::StatusOr<std::string> DigestOfSamples(const io::File& file, int64_t size) {
   std::string sample(std::min<int64_t>(size, 4096), '\0');
   const int64_t last = size - std::ssize(sample);
   std::string facts = std::to_string(size);
@@ -35,6 +25,17 @@ absl::StatusOr<std::string> VersionOfCopies(const io::File& file, int64_t size) 
     TS_RETURN_IF_ERROR(file.ReadAt(offset, std::as_writable_bytes(std::span(sample))));
     facts += sample;
   }
+  return Digest(std::as_bytes(std::span(facts)));
+}
+
+// Every machine that mounts the volume sees these facts alike. FUSE daemons make up inode numbers,
+// each its own. A writer can restore the time, hence the samples. The time of the last change of
+// status would not do, since chmod and a new link move it too.
+std::string VersionOnVolume(const io::FileStatus& status, io::VolumeKind volume,
+                            const std::string& samples) {
+  const std::string facts = absl::StrFormat(
+      "%d %d %d %d %s", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+      volume == io::VolumeKind::kFuse ? 0 : status.st_ino, samples);
   return Digest(std::as_bytes(std::span(facts)));
 }
 
@@ -47,14 +48,16 @@ absl::Status CheckRegular(const io::FileStatus& status, const std::string& path)
 }
 
 absl::StatusOr<std::shared_ptr<const FileBlob>> FileBlob::Make(io::File file, ReadMode mode,
-                                                               bool immutable) {
+                                                               Versioning versioning) {
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   TS_RETURN_IF_ERROR(CheckRegular(status, file.name()));
   std::shared_ptr<FileBlob> blob(new FileBlob(std::move(file), status, mode));
-  TS_ASSIGN_OR_RETURN(std::string version, immutable ? VersionOfCopies(blob->file_, status.st_size)
-                                                     : VersionOnVolume(status, blob->volume_));
-  blob->description_ = {blob->file_.name(), status.st_size, std::move(version),
-                        io::FingerprintOf(status)};
+  blob->description_ = {blob->file_.name(), status.st_size, "", io::FingerprintOf(status)};
+  if (versioning == Versioning::kNone) return blob;
+  TS_ASSIGN_OR_RETURN(blob->samples_, DigestOfSamples(blob->file_, status.st_size));
+  blob->description_.version = versioning == Versioning::kOfCopies
+                                   ? blob->samples_
+                                   : VersionOnVolume(status, blob->volume_, blob->samples_);
   return blob;
 }
 
@@ -81,7 +84,11 @@ absl::StatusOr<std::span<const std::byte>> FileBlob::Map() const {
 
 absl::Status FileBlob::Verify() const {
   TS_ASSIGN_OR_RETURN(const io::FileStatus now, file_.Stat());
-  const bool looks_same = io::SameSizeAndTime(now, status_);
+  bool looks_same = io::SameSizeAndTime(now, status_);
+  if (looks_same && !samples_.empty() && !io::SameState(now, status_)) {
+    TS_ASSIGN_OR_RETURN(const std::string samples, DigestOfSamples(file_, status_.st_size));
+    looks_same = samples == samples_;
+  }
   if (looks_same && !HasFaulted()) return absl::OkStatus();
   const char* change = now.st_size < status_.st_size ? "was truncated" : "was modified";
   return Error(ErrorReason::kSourceChanged,

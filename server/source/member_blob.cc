@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "derived_blob.h"
+#include "member_checksum.h"
 #include "server/stored_source.h"
 #include "tensorslice/internal/bytes.h"
 
@@ -21,16 +22,25 @@ constexpr int64_t kBlockBytes = 256 << 10;
 
 class StoredMember final : public DerivedBlob {
  public:
-  StoredMember(BlobPointer archive, Description description, int64_t offset)
-      : DerivedBlob(std::move(archive), std::move(description)), offset_(offset) {}
+  StoredMember(BlobPointer archive, Description description, const ZipMember& member,
+               std::shared_ptr<const MemberChecksum> checksum)
+      : DerivedBlob(std::move(archive), std::move(description)),
+        member_(member),
+        checksum_(std::move(checksum)) {}
 
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out,
                       const std::stop_token& stop) const override {
-    return base().ReadAt(offset_ + offset, out, stop);
+    TS_RETURN_IF_ERROR(base().ReadAt(member_.offset + offset, out, stop));
+    if (std::ssize(out) < member_.bytes) return checksum_->NoteRead(base(), std::ssize(out), stop);
+    format::RunningCrc crc(member_);
+    crc.Add(out);
+    if (!crc.Check().ok()) TS_RETURN_IF_ERROR(Verify());
+    return WithContext(crc.Check(), Quote(description().path));
   }
 
  private:
-  const int64_t offset_;
+  const ZipMember member_;
+  const std::shared_ptr<const MemberChecksum> checksum_;
 };
 
 // An inflater that stands at the end of a block, and that block.
@@ -74,6 +84,17 @@ class Bookmarks {
     cursors_.push_back(std::move(cursor));
   }
 
+  // Returns no value until the member has been inflated to its end, or has proved damaged.
+  std::optional<absl::Status> verdict() const {
+    const MutexLock lock(mutex_);
+    return verdict_;
+  }
+
+  void SetVerdict(absl::Status verdict) const {
+    const MutexLock lock(mutex_);
+    verdict_ = std::move(verdict);
+  }
+
   void MarkIfDue(const Inflater& inflater) const {
     if (inflater.position() % spacing_ != 0) return;
     const MutexLock lock(mutex_);
@@ -89,19 +110,34 @@ class Bookmarks {
   mutable Mutex mutex_;
   mutable std::map<int64_t, Inflater> marks_ ABSL_GUARDED_BY(mutex_);
   mutable std::list<Cursor> cursors_ ABSL_GUARDED_BY(mutex_);
+  mutable std::optional<absl::Status> verdict_ ABSL_GUARDED_BY(mutex_);
 };
 
 class DeflatedMember final : public DerivedBlob {
  public:
   // `resources` may be null.
-  DeflatedMember(BlobPointer archive, Description description,
+  DeflatedMember(BlobPointer archive, Description description, bool is_checked_at_once,
                  std::shared_ptr<const Bookmarks> bookmarks, SourceResources* resources)
       : DerivedBlob(std::move(archive), std::move(description)),
+        is_checked_at_once_(is_checked_at_once),
         bookmarks_(std::move(bookmarks)),
         resources_(resources) {}
 
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out,
                       const std::stop_token& stop) const override {
+    TS_RETURN_IF_ERROR(bookmarks_->verdict().value_or(absl::OkStatus()));
+    TS_RETURN_IF_ERROR(ReadBlocks(offset, out, stop));
+    if (!is_checked_at_once_) return absl::OkStatus();
+    if (const std::optional<absl::Status> verdict = bookmarks_->verdict()) return *verdict;
+    std::byte last{};  // Only an inflater that has found the checksum right gives the last block.
+    return ReadBlocks(description().size - 1, {&last, 1}, stop);
+  }
+
+ private:
+  using Block = std::vector<std::byte>;
+
+  absl::Status ReadBlocks(int64_t offset, std::span<std::byte> out,
+                          const std::stop_token& stop) const {
     while (!out.empty()) {
       const int64_t start = offset - offset % kBlockBytes;
       const auto copy_from = [&](std::span<const std::byte> block) {
@@ -125,9 +161,6 @@ class DeflatedMember final : public DerivedBlob {
     return absl::OkStatus();
   }
 
- private:
-  using Block = std::vector<std::byte>;
-
   std::string KeyOf(int64_t start) const {
     return description().fingerprint + "block " + std::to_string(start);
   }
@@ -144,8 +177,12 @@ class DeflatedMember final : public DerivedBlob {
       cursor.last.resize(std::min(kBlockBytes, description().size - cursor.inflater.position()));
       if (const absl::Status status = cursor.inflater.Read(archive, cursor.last); !status.ok()) {
         TS_RETURN_IF_ERROR(Verify());
-        return WithContext(status, Quote(description().path));
+        absl::Status error = WithContext(status, Quote(description().path));
+        if (absl::IsDataLoss(error)) bookmarks_->SetVerdict(error);
+        return error;
       }
+      if (cursor.inflater.position() == description().size)
+        bookmarks_->SetVerdict(absl::OkStatus());
       bookmarks_->MarkIfDue(cursor.inflater);
       if (resources_ == nullptr) continue;
       ++resources_->counts.read;
@@ -168,6 +205,7 @@ class DeflatedMember final : public DerivedBlob {
         .IgnoreError();
   }
 
+  const bool is_checked_at_once_;
   const std::shared_ptr<const Bookmarks> bookmarks_;
   SourceResources* const resources_;
 };
@@ -179,9 +217,16 @@ absl::StatusOr<BlobPointer> MakeMemberBlob(BlobPointer archive, const ZipMember&
   const Blob::Description& whole = archive->description();
   Blob::Description description{std::move(path), member.bytes, whole.version,
                                 absl::StrFormat("%s member %d ", whole.fingerprint, member.offset)};
-  if (!member.is_deflated)
-    return std::make_shared<const StoredMember>(std::move(archive), std::move(description),
-                                                member.offset);
+  if (!member.is_deflated) {
+    auto checksum = std::make_shared<const MemberChecksum>(*archive, member, member.bytes);
+    if (resources != nullptr && member.bytes > kBlockBytes) {
+      TS_ASSIGN_OR_RETURN(
+          checksum, MemberChecksum::Shared(*archive, member, member.bytes, resources->headers));
+    }
+    return std::make_shared<const StoredMember>(std::move(archive), std::move(description), member,
+                                                std::move(checksum));
+  }
+  const bool is_checked_at_once = member.bytes > kBlockBytes && IsCheckedAtOnce(*archive, member);
   using Shared = std::shared_ptr<const Bookmarks>;
   Shared bookmarks = std::make_shared<const Bookmarks>(member);
   if (resources != nullptr && member.bytes > kBlockBytes) {
@@ -195,7 +240,8 @@ absl::StatusOr<BlobPointer> MakeMemberBlob(BlobPointer archive, const ZipMember&
     bookmarks = Shared(kept, kept->get());
   }
   return std::make_shared<const DeflatedMember>(std::move(archive), std::move(description),
-                                                std::move(bookmarks), resources);
+                                                is_checked_at_once, std::move(bookmarks),
+                                                resources);
 }
 
 }  // namespace tensorslice::server

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "make_chunked_source.h"
+#include "member_checksum.h"
 #include "server/chunked_source.h"
 #include "server/remote_blob.h"
 #include "tensorslice/internal/checked.h"
@@ -138,9 +139,12 @@ class RemoteSource final : public ChunkedSource {
                       holding.tensor.packing ? holding.tensor.packing->byte_strides
                                              : std::span<const int64_t>()),
         blob_(std::move(holding.blob)),
+        wanted_at_(holding.wanted_at),
+        checksum_(std::move(holding.checksum)),
         offset_(holding.tensor.byte_offset),
         admission_(*resources.admission) {}
 
+  absl::Status Verify() const override { return blob_->ConfirmSince(wanted_at_); }
   bool RunsWithOthers() const override { return true; }
   bool has_weak_version() const override { return false; }
   std::optional<Demand> BriefDemandOf(const Plan& /*plan*/) const override { return std::nullopt; }
@@ -181,11 +185,20 @@ class RemoteSource final : public ChunkedSource {
       };
       TS_RETURN_IF_ERROR(part.plan->ForEachTransfer(part.range, part.out, add));
     }
-    return gatherer.Finish();
+    TS_RETURN_IF_ERROR(gatherer.Finish());
+    for (const Part& part : parts) {
+      const auto& source = static_cast<const RemoteSource&>(*part.source);
+      if (source.checksum_ == nullptr) continue;
+      const int64_t bytes = part.range.size() * ByteWidth(source.layout().spec.type());
+      TS_RETURN_IF_ERROR(source.checksum_->NoteRead(*source.blob_, bytes, stop));
+    }
+    return absl::OkStatus();
   }
 
  private:
   const BlobPointer blob_;
+  const absl::Time wanted_at_;
+  const std::shared_ptr<const MemberChecksum> checksum_;
   const int64_t offset_;
   Admission& admission_;
 };

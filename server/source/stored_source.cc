@@ -5,6 +5,7 @@
 
 #include "derived_blob.h"
 #include "make_chunked_source.h"
+#include "member_checksum.h"
 
 namespace tensorslice::server {
 namespace {
@@ -66,12 +67,16 @@ absl::StatusOr<SourcePointer> MakeSource(Holding holding, SourceResources& resou
       TS_ASSIGN_OR_RETURN(
           blob, MakeMemberBlob(blob, *packing->deflated, blob->description().path, &resources));
     }
+    if (packing->checksummed) {
+      TS_ASSIGN_OR_RETURN(holding.checksum,
+                          MemberChecksum::Shared(*blob, *packing->checksummed,
+                                                 holding.tensor.ExtentBytes(), resources.headers));
+    }
     if (packing->negates_real || packing->negates_imaginary)
       blob = std::make_shared<const NegatedBlob>(blob, holding.tensor);
   }
   if (blob->AsRemote() != nullptr) return MakeRemoteSource(std::move(holding), resources);
-  return MakeBlobSource(std::move(blob), holding.tensor, std::move(holding.version),
-                        resources.band_bytes);
+  return MakeBlobSource(std::move(holding), resources.band_bytes);
 }
 
 }  // namespace tensorslice::server

@@ -179,7 +179,7 @@ absl::StatusOr<std::optional<FoundTensor>> Catalog::OpenArray(
     if (!metadata) continue;
     if (metadata->contents->From().empty()) break;
     TS_ASSIGN_OR_RETURN(FoundTensor array, TensorOf(*metadata, metadata->contents->From().front()));
-    array.chunk_files = folder.FilesOfArray(name, *metadata->blob);
+    array.chunk_files = folder.FilesOfArray(name, metadata->blob);
     if (name == ".zarray") {
       TS_ASSIGN_OR_RETURN(const std::optional<ParsedFile> attributes,
                           parse(".zattrs", kZarrAttributes));
@@ -192,7 +192,8 @@ absl::StatusOr<std::optional<FoundTensor>> Catalog::OpenArray(
 }
 
 absl::StatusOr<std::optional<format::Labels>> Catalog::OpenGroup(const Folder& folder) const {
-  if (const auto file = folder.Open("zarr.json").value_or(std::nullopt)) {
+  const auto of_version_3 = folder.Open("zarr.json");
+  if (const auto file = of_version_3.value_or(std::nullopt)) {
     TS_ASSIGN_OR_RETURN(const BlobPointer blob, file->blob);
     TS_ASSIGN_OR_RETURN(
         const auto group,
@@ -201,7 +202,10 @@ absl::StatusOr<std::optional<format::Labels>> Catalog::OpenGroup(const Folder& f
     return group->labels;
   }
   TS_ASSIGN_OR_RETURN(const auto mark, folder.Open(".zgroup"));
-  if (!mark) return std::nullopt;
+  if (!mark) {
+    TS_RETURN_IF_ERROR(of_version_3.status());
+    return std::nullopt;
+  }
   TS_ASSIGN_OR_RETURN(const auto file, folder.Open(".zattrs"));
   if (!file) return format::Labels();
   TS_ASSIGN_OR_RETURN(const ParsedFile attributes, Parse(file->blob, kZarrAttributes));
@@ -244,10 +248,8 @@ absl::StatusOr<std::unique_ptr<Folder>> Catalog::EnterMainRevision(
 
 absl::Status CheckVersion(std::string_view name, const ParsedFile& file, std::string_view wanted) {
   if (wanted.empty() || wanted == file.version()) return absl::OkStatus();
-  return Error(
-      ErrorReason::kVersionMismatch, "%s has version %s, not %s%s", Quote(name),
-      Quote(file.version()), Quote(wanted),
-      file.is_upload() ? "" : "; if replicas hold copies of its file, start each with --immutable");
+  return Error(ErrorReason::kVersionMismatch, "%s has version %s, not %s", Quote(name),
+               Quote(file.version()), Quote(wanted));
 }
 
 }  // namespace tensorslice::server

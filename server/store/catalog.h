@@ -34,7 +34,9 @@ struct FoundTensor {
   std::shared_ptr<const BlobFinder> chunk_files;
   std::vector<std::string> visited;  // Catalog::Find sets it, as in a SearchResult.
 
-  Holding ToHolding() const { return {file.blob, stored, chunk_files, file.version()}; }
+  Holding ToHolding(absl::Time wanted_at) const {
+    return {file.blob, stored, chunk_files, file.version(), wanted_at};
+  }
   TensorInfo Describe(std::string_view name, Attributes attributes = Attributes::kSmall) const;
 };
 

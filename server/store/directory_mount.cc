@@ -16,17 +16,15 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
         folder_(folder),
         metadata_path_(folder + name),
         metadata_status_(metadata.status()),
+        metadata_version_(metadata.description().version),
         is_local_(metadata.is_local()) {}
 
   absl::StatusOr<BlobPointer> Open(const std::string& path) const override {
     if (auto direct = mount_.tree_.OpenDirectly(folder_ + path); direct.ok()) {
       if (!*direct) return nullptr;
-      return FileBlob::Make(**std::move(direct), ReadMode::kPread, /*immutable=*/false);
+      return FileBlob::Make(**std::move(direct), ReadMode::kPread, Versioning::kNone);
     }
-    TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, mount_.Root());
-    TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(folder_ + path));
-    mount_.Close(folder_ + path);  // The next reader must see the file as it is then.
-    return file ? file->blob : nullptr;
+    return OpenThroughFolders(folder_ + path);
   }
 
   // Whatever it follows, it can only match a file that Open has allowed.
@@ -35,21 +33,34 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
     return status ? io::FingerprintOf(*status) : "";
   }
 
-  absl::Status Verify() const override {
+  std::string location() const override { return absl::StrFormat("%p %s", &mount_, folder_); }
+
+  absl::Status ConfirmSince(absl::Time /*time*/) const override {
     const std::optional<io::FileStatus> now = mount_.tree_.Glance(metadata_path_);
-    if (now && io::SameSizeAndTime(*now, metadata_status_)) return absl::OkStatus();
+    if (now && io::SameState(*now, metadata_status_)) return absl::OkStatus();
+    TS_ASSIGN_OR_RETURN(const BlobPointer metadata, OpenThroughFolders(metadata_path_));
+    if (metadata != nullptr && metadata->description().version == metadata_version_)
+      return absl::OkStatus();
     return Error(ErrorReason::kSourceChanged, "%s was %s while its array was being read",
-                 Quote(metadata_path_), now ? "changed" : "removed");
+                 Quote(metadata_path_), metadata != nullptr ? "changed" : "removed");
   }
 
   bool is_local() const override { return is_local_; }
   bool can_change() const override { return !mount_.options_.immutable; }
 
  private:
+  absl::StatusOr<BlobPointer> OpenThroughFolders(const std::string& path) const {
+    TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, mount_.Root());
+    TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(path));
+    mount_.Close(path);  // The next reader must see the file as it is then.
+    return file ? file->blob : nullptr;
+  }
+
   DirectoryMount& mount_;
   const std::string folder_;
   const std::string metadata_path_;
   const io::FileStatus metadata_status_;
+  const std::string metadata_version_;
   const bool is_local_;
 };
 
@@ -85,9 +96,9 @@ class DirectoryMount::DirectoryFolder final : public Folder {
   }
 
   std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
-                                                 const Blob& metadata) const override {
+                                                 const BlobPointer& metadata) const override {
     return std::make_shared<const ArrayFiles>(mount_, path(), name,
-                                              static_cast<const FileBlob&>(metadata));
+                                              static_cast<const FileBlob&>(*metadata));
   }
 
  private:
@@ -136,8 +147,10 @@ class DirectoryMount::DirectoryFolder final : public Folder {
     if (auto kept = mount_.open_files_.Find(file_path); kept && kept->HasStatus(status))
       return kept;
     TS_ASSIGN_OR_RETURN(io::File file, mount_.tree_.Open(directory_, child));
-    TS_ASSIGN_OR_RETURN(auto blob, FileBlob::Make(std::move(file), mount_.options_.read_mode,
-                                                  mount_.options_.immutable));
+    const Versioning versioning =
+        mount_.options_.immutable ? Versioning::kOfCopies : Versioning::kOnVolume;
+    TS_ASSIGN_OR_RETURN(auto blob,
+                        FileBlob::Make(std::move(file), mount_.options_.read_mode, versioning));
     mount_.open_files_.Put(file_path, blob);
     return blob;
   }

@@ -91,7 +91,7 @@ class Folder {
 
   // Returns the files below it, for as long as `metadata`, which Open has given for `name`, stays.
   virtual std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
-                                                         const Blob& metadata) const = 0;
+                                                         const BlobPointer& metadata) const = 0;
 
   // Whether `entry`, which is one of this folder's, is a file in no format of ours.
   bool IsForeignFile(const FolderEntry& entry) const;

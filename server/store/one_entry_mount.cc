@@ -39,7 +39,7 @@ class OneEntryMount::Top final : public Folder {
   }
 
   std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& name,
-                                                 const Blob& metadata) const override {
+                                                 const BlobPointer& metadata) const override {
     return whole_->FilesOfArray(name, metadata);
   }
 

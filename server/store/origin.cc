@@ -149,6 +149,11 @@ class RemoteOrigin final : public Origin {
   const Catalog& catalog() const override { return *catalog_; }
   Work work() const override { return Work::kFetch; }
 
+  absl::StatusOr<FoundTensor> Find(const std::string& name) override {
+    mount_.index().NoteRead();
+    return catalog().Find(name);
+  }
+
   absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,
                                                       const TensorSpec& /*spec*/,
                                                       const UploadOptions& /*options*/) override {
@@ -181,9 +186,10 @@ absl::StatusOr<std::unique_ptr<Origin>> MakeRemote(const std::string& where, std
     entry.clear();
     if (!path.empty()) path += '/';
   }
-  TS_ASSIGN_OR_RETURN(
-      auto store,
-      remote::ObjectStore::Make(std::move(location), context.options.remote, context.resources));
+  remote::RemoteOptions options = context.options.remote;
+  options.immutable = context.options.immutable;
+  TS_ASSIGN_OR_RETURN(auto store,
+                      remote::ObjectStore::Make(std::move(location), options, context.resources));
   return std::make_unique<RemoteOrigin>(std::move(store), entry, std::move(prefix), context);
 }
 

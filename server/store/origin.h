@@ -31,7 +31,8 @@ class Origin {
   virtual Work work() const = 0;
   virtual bool takes_uploads() const { return false; }
 
-  virtual absl::StatusOr<FoundTensor> Find(const std::string& name) { return catalog().Find(name); }
+  // Finds a tensor that is about to be read.
+  virtual absl::StatusOr<FoundTensor> Find(const std::string& name) = 0;
   virtual std::optional<Holding> FindIfBrief(const std::string& /*name*/) { return std::nullopt; }
   virtual void CloseFilesUnusedSince(absl::Time /*time*/) {}
 

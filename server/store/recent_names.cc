@@ -11,7 +11,7 @@ void RecentNames::Remember(const std::string& name, const FoundTensor& found, ab
   if (!found.file.blob->IsWarm() ||
       (found.chunk_files && found.chunk_files->open_file() != nullptr))
     return;
-  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.ToHolding()});
+  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.ToHolding(start)});
   entry->holding.blob = nullptr;
   entry->holding.tensor.labels = nullptr;
   for (const std::string& path : found.visited) {

@@ -101,7 +101,10 @@ absl::StatusOr<RemoteIndex::ListedPointer> RemoteIndex::ListAround(const std::st
 std::vector<absl::StatusOr<BlobPointer>> RemoteIndex::Probe(
     std::span<const std::string> paths) const {
   const auto is_current = [this](const Probed& kept) {
-    return Holds(kept.asked, kept.asked + ttl_);
+    const BlobPointer blob = kept.blob.value_or(nullptr);
+    return Holds(kept.asked, kept.asked + ttl_) &&
+           (blob == nullptr || remote::ObjectStore::ObjectOf(*blob).shows_changes ||
+            absl::ToUnixNanos(kept.asked) >= last_read_began_);
   };
   const absl::Time now = absl::Now();
   std::vector<absl::StatusOr<BlobPointer>> blobs(paths.size());
@@ -110,7 +113,7 @@ std::vector<absl::StatusOr<BlobPointer>> RemoteIndex::Probe(
     if (const auto kept = cache_.Find<Probed>(KeyOf("file", paths[i])); kept && is_current(*kept)) {
       blobs[i] = kept->blob;
     } else {
-      fetches[i] = store_.StartOpen(paths[i], Portion::First(remote::ObjectStore::kBlockBytes));
+      fetches[i] = store_.StartProbe(paths[i]);
     }
   }
   for (size_t i = 0; i < paths.size(); ++i) {

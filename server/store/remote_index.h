@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "remote/object_store.h"
 
 namespace tensorslice::server {
@@ -41,6 +43,10 @@ class RemoteIndex {
   // Asks for all files at once, and returns what each is: null if it is missing.
   std::vector<absl::StatusOr<BlobPointer>> Probe(std::span<const std::string> paths) const;
 
+  // Says that a look-up for a read begins. A file whose changes may not show is then asked for
+  // anew.
+  void NoteRead() const { last_read_began_ = absl::ToUnixNanos(absl::Now()); }
+
  private:
   bool Holds(absl::Time asked, absl::Time expiry) const;
   std::string KeyOf(const char* kind, const std::string& path) const;
@@ -50,6 +56,7 @@ class RemoteIndex {
   const remote::ObjectStore& store_;
   Cache& cache_;
   const absl::Duration ttl_;
+  mutable std::atomic<int64_t> last_read_began_ = 0;
 };
 
 }  // namespace tensorslice::server

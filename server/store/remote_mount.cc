@@ -27,23 +27,32 @@ struct Walk {
   absl::Status failure;
 };
 
-// Fails if a file is seen in two states, which a shard can be by a stream's bands. It is
-// thread-safe.
+// What one call has seen of an array's files. It is thread-safe.
 class StateLog {
  public:
+  // Fails if the file is seen in two states, which a shard can be by a stream's bands.
   absl::Status Note(const std::string& path, const BlobPointer& blob) {
     constexpr size_t kMaxFiles = 4096;
     const std::string version = blob != nullptr ? blob->description().version : "";
     const MutexLock lock(mutex_);
+    written_by_ = blob != nullptr ? std::max(written_by_, blob->AsRemote()->written_by())
+                                  : absl::InfiniteFuture();
     if (versions_.size() == kMaxFiles) versions_.clear();
     if (versions_.try_emplace(path, version).first->second == version) return absl::OkStatus();
     return Error(ErrorReason::kSourceChanged, "%s was replaced while it was being read",
                  Quote(path));
   }
 
+  // Returns a time by which all the files were as they were seen. Nothing tells when one went.
+  absl::Time written_by() {
+    const MutexLock lock(mutex_);
+    return written_by_;
+  }
+
  private:
   Mutex mutex_;
   std::unordered_map<std::string, std::string> versions_ ABSL_GUARDED_BY(mutex_);
+  absl::Time written_by_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
 class LoggedFetch final : public Fetch {
@@ -67,21 +76,42 @@ class LoggedFetch final : public Fetch {
 }  // namespace
 
 // Each call that opens the array has one of its own.
+//
+// A chunk belongs to the metadata if that still held after the chunk had been written. A bucket
+// tells when that was, so there a check that runs beside the first chunks usually settles it, and
+// costs no round trip of its own.
 class RemoteMount::ArrayObjects final : public RemoteFiles {
  public:
-  ArrayObjects(const RemoteMount& mount, std::string folder)
-      : mount_(mount), folder_(std::move(folder)) {}
+  ArrayObjects(const RemoteMount& mount, std::string folder, BlobPointer metadata)
+      : mount_(mount), folder_(std::move(folder)), metadata_(std::move(metadata)) {}
 
   std::unique_ptr<Fetch> StartOpen(const std::string& path, Portion portion) const override {
+    if (const MutexLock lock(mutex_); std::exchange(wants_early_check_, false))
+      early_check_ = metadata_->AsRemote()->StartFetch({0, 1});
     return std::make_unique<LoggedFetch>(mount_.store_->StartOpen(folder_ + path, portion),
                                          folder_ + path, log_);
   }
+
+  absl::Status ConfirmSince(absl::Time time) const override {
+    MutexLock lock(mutex_);
+    const std::unique_ptr<Fetch> early_check = std::move(early_check_);
+    lock.Unlock();
+    if (early_check != nullptr) TS_RETURN_IF_ERROR(early_check->Await().status());
+    return metadata_->ConfirmSince(std::max(time, log_.written_by()));
+  }
+
+  std::string location() const override { return absl::StrFormat("%p %s", &mount_, folder_); }
   bool can_change() const override { return !mount_.is_immutable_; }
 
  private:
   const RemoteMount& mount_;
   const std::string folder_;
+  const BlobPointer metadata_;
   mutable StateLog log_;
+  mutable Mutex mutex_;
+  mutable bool wants_early_check_ ABSL_GUARDED_BY(mutex_) =
+      can_change() && mount_.store_->can_list();
+  mutable std::unique_ptr<Fetch> early_check_ ABSL_GUARDED_BY(mutex_);
 };
 
 class RemoteMount::RemoteFolder final : public Folder {
@@ -168,8 +198,8 @@ class RemoteMount::RemoteFolder final : public Folder {
   }
 
   std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& /*name*/,
-                                                 const Blob& /*metadata*/) const override {
-    return std::make_shared<const ArrayObjects>(mount_, path_);
+                                                 const BlobPointer& metadata) const override {
+    return std::make_shared<const ArrayObjects>(mount_, path_, metadata);
   }
 
  private:
@@ -203,10 +233,12 @@ class RemoteMount::RemoteFolder final : public Folder {
   }
 
   ContentsOrError ListConsolidated() const {
+    absl::Status denial;
     for (const char* name : {"zarr.json", ".zmetadata"}) {
       if (consolidated_.group != nullptr) break;
       const absl::StatusOr<std::optional<File>> file = Open(name);
       TS_RETURN_IF_ERROR(walk_->failure);
+      denial.Update(file.status());
       if (!file.ok() || !*file) continue;
       TS_ASSIGN_OR_RETURN(auto group,
                           ParseOnce<format::ZarrGroup>(mount_.cache_, "group " + path_ + name,
@@ -216,7 +248,8 @@ class RemoteMount::RemoteFolder final : public Folder {
     if (consolidated_.group == nullptr) {
       return Error(ErrorReason::kUnsupportedFormat,
                    "a URL cannot be listed, unless it is a Zarr store with consolidated metadata; "
-                   "its tensors can still be asked for by name");
+                   "its tensors can still be asked for by name%s%s",
+                   denial.ok() ? "" : "; ", denial.message());
     }
     std::set<std::string> folders;
     for (const std::string& member : consolidated_.group->members) {

@@ -23,6 +23,8 @@ class RemoteMount final : public Mount {
 
   absl::StatusOr<std::unique_ptr<Folder>> Root() override;
 
+  const RemoteIndex& index() const { return index_; }
+
  private:
   class ArrayObjects;
   class RemoteFolder;

@@ -89,9 +89,10 @@ class MountedStore final : public Store {
   }
 
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
+    const absl::Time now = absl::Now();
     TS_ASSIGN_OR_RETURN(const FoundTensor found, OriginOf(tensor.name).Find(tensor.name));
     TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
-    return MakeSource(found.ToHolding(), resources_);
+    return MakeSource(found.ToHolding(now), resources_);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor) override {

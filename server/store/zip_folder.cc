@@ -45,8 +45,9 @@ class ZipFiles final : public BlobFinder {
       member = format::LocateMember(file, found->second);
     }));
     if (!member.ok()) return WithContext(member.status(), Quote(PathOf(path)));
-    return MakeMemberBlob(archive_, *member, PathOf(path),
-                          member->bytes > kMaxBytesReadAtOnce ? &resources_ : nullptr);
+    return MakeMemberBlob(
+        archive_, *member, PathOf(path),
+        member->is_deflated && member->bytes <= kMaxBytesReadAtOnce ? nullptr : &resources_);
   }
 
   std::string FingerprintOf(const std::string& path) const override {
@@ -54,7 +55,8 @@ class ZipFiles final : public BlobFinder {
     return member != nullptr ? member->description().fingerprint : "";
   }
 
-  absl::Status Verify() const override { return archive_->Verify(); }
+  std::string location() const override { return archive_->description().fingerprint + prefix_; }
+  absl::Status ConfirmSince(absl::Time time) const override { return archive_->ConfirmSince(time); }
   const void* open_file() const override { return archive_->open_file(); }
   bool is_local() const override { return false; }
   bool is_far() const override { return archive_->is_far(); }
@@ -103,7 +105,7 @@ class ZipFolder final : public Folder {
   }
 
   std::shared_ptr<const BlobFinder> FilesOfArray(const std::string& /*name*/,
-                                                 const Blob& /*metadata*/) const override {
+                                                 const BlobPointer& /*metadata*/) const override {
     return std::make_shared<const ZipFiles>(files_);
   }
 

@@ -62,4 +62,4 @@ def test_copies_agree_on_versions_if_they_are_immutable(start_server, tmp_path):
     assert version_in("copy", array, "--immutable")[1] == version
     assert version_in("other", array + 1, "--immutable")[1] != version
     mutable, _ = version_in("mutable", array)
-    assert_fails(mutable.command("slice", "a", "0", "--if-version", version), "--immutable")
+    assert_fails(mutable.command("slice", "a", "0", "--if-version", version), "has version")

@@ -4,6 +4,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numcodecs
 import numpy as np
 import programs
@@ -87,6 +88,33 @@ def test_nor_is_one_that_is_rewritten_in_place(serve, tmp_path):
     chunk.write_bytes(b"\7\7")
     os.utime(chunk, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert tensor[0] == 7
+
+
+def test_nor_is_one_that_is_written_through_a_mapping(serve, tmp_path):
+    """Only the first write to a page moves the file's times."""
+    zarr.create_array(tmp_path / "z", data=counting(4), compressors=None)
+    with h5py.File(tmp_path / "h.h5", "w") as file:
+        offset = file.create_dataset("x", data=counting(4), chunks=(4,)).id.get_chunk_info(0)[2]
+    mappings = {
+        "z": np.memmap(tmp_path / "z/c/0", "i4"),
+        "h/x": np.memmap(tmp_path / "h.h5", "i4", offset=offset, shape=4),
+    }
+    served = serve()
+    for value in 7, 8, 9:
+        for name, mapping in mappings.items():
+            mapping[0] = value
+            time.sleep(0.06)  # A server keeps nothing of a file that has only just changed.
+            assert served.client.read(name, 0) == value
+
+
+def test_a_new_mode_or_link_changes_no_version(serve, tmp_path):
+    np.save(tmp_path / "a.npy", counting(4))
+    zarr.create_array(tmp_path / "z", data=counting(4))
+    served = serve()
+    for handle, path in (served["a"], tmp_path / "a.npy"), (served["z"], tmp_path / "z/zarr.json"):
+        path.chmod(0o600)
+        path.with_suffix(".backup").hardlink_to(path)
+        assert_same(handle[...], counting(4))
 
 
 def test_new_metadata_is_a_new_version(serve, array):

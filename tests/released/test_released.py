@@ -112,7 +112,10 @@ def test_a_store_that_the_release_wrote(tmp_path):
         assert "plain" in output_of(old.command("ls"))  # Today's command asks for more.
 
     with programs.Server("--data", tmp_path, "--writable") as new:
-        assert listing(new) == before and len(before.tensors) == len(arrays) + 1
+        after = listing(new)
+        [plain] = [i for i, info in enumerate(before.tensors) if info.name == "plain"]
+        before.tensors[plain].version = after.tensors[plain].version  # See CHANGELOG.md.
+        assert after == before and len(before.tensors) == len(arrays) + 1
         for info in before.tensors:
             source = stock.stored(info.name, info.version)
             [result] = stock.Client(new.address).stream([source], [stock.index("...")])

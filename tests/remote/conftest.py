@@ -35,6 +35,13 @@ class Bucket:
     def upload(self):
         self.minio.put_folder(self.folder, self.name, "pre fix/")
 
+    def mirror(self):
+        """Also removes the objects whose files have gone."""
+        self.upload()
+        for found in self.minio.s3.list_objects_v2(Bucket=self.name).get("Contents", []):
+            if not (self.folder / found["Key"].removeprefix("pre fix/")).exists():
+                self.minio.s3.delete_object(Bucket=self.name, Key=found["Key"])
+
     def serve(self, *flags, where=None, direct=False, **variables):
         self.upload()
         endpoint = (self.minio if direct else self.proxy).endpoint
@@ -96,7 +103,7 @@ def place(request, tmp_path, serve):  # noqa: F811
         yield Place(folder, partial(serve, folder=folder))
     elif kind == "bucket":
         bucket = request.getfixturevalue("bucket")
-        yield Place(folder, bucket.serve, bucket.upload, bucket.proxy)
+        yield Place(folder, bucket.serve, bucket.mirror, bucket.proxy)
     else:
         with Proxy(request.getfixturevalue("nginx")(folder)) as proxy:
             proxy.hidden_headers = hidden.split()

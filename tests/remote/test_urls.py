@@ -1,5 +1,7 @@
 """Every format from a real web server."""
 
+import os
+
 import numpy as np
 import programs
 import pytest
@@ -98,6 +100,7 @@ def test_https_checks_the_certificate(serve, nginx, files, tmp_path):
 
 def test_a_change_shows_where_the_server_ignores_if_match(serve, nginx, files):
     np.save(files / "a.npy", np.zeros(9999))
+    os.utime(files / "a.npy", (1e9, 1e9))  # A young file would be looked up anew for each read.
     with Proxy(nginx(files)) as proxy:
         proxy.answer = lambda request: request.forward(without="If-Match")
         served = serve("--lookup-ttl=600", folder=proxy.endpoint, env=DIRECT)

@@ -88,6 +88,7 @@ struct Chunking {
   // The file of a chunk, or of an outermost shard, is named by its coordinates after the prefix.
   std::string key_prefix;
   char key_separator = '.';
+  bool separator_is_unstated = false;  // If so, the separator may also be '/'.
 
   // If set, the chunks lie in the metadata's own file, in the dataset that has this address.
   std::optional<uint64_t> hdf5_dataset = {};

@@ -21,6 +21,23 @@ struct ZipMember {
   bool is_deflated = false;
 };
 
+// Sums a member's bytes, in order.
+class RunningCrc {
+ public:
+  explicit RunningCrc(const ZipMember& member) : remaining_(member.bytes), expected_(member.crc) {}
+
+  int64_t remaining() const { return remaining_; }
+  void Add(std::span<const std::byte> next);
+
+  // Fails if all bytes have been added, and their sum is not the member's.
+  absl::Status Check() const;
+
+ private:
+  int64_t remaining_;
+  uint32_t expected_;
+  uint32_t sum_ = 0;
+};
+
 // Inflates a member in order, in a fixed amount of memory. A copy goes on from the same place.
 class Inflater {
  public:
@@ -44,7 +61,7 @@ class Inflater {
   std::unique_ptr<inflate_state> state_;
   int64_t consumed_ = 0;
   int64_t position_ = 0;
-  uint32_t crc_ = 0;
+  RunningCrc crc_;
 };
 
 }  // namespace tensorslice::format

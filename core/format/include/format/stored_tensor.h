@@ -28,7 +28,8 @@ struct Packing {
   PerAxis<int64_t> byte_strides;      // If any, they replace the layout's. None is negative.
   bool negates_real = false;          // These two are only for floats and complex numbers.
   bool negates_imaginary = false;
-  std::optional<std::string> bytes = {};  // If set, these stand in for the file.
+  std::optional<ZipMember> checksummed = {};  // A stored member whose checksum covers the tensor.
+  std::optional<std::string> bytes = {};      // If set, these stand in for the file.
 };
 
 // A tensor whose ExtentBytes() are known to lie within its file, unless it is chunked.

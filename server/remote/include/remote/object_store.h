@@ -23,13 +23,24 @@ struct RemoteOptions {
   absl::Duration timeout = absl::Seconds(10);
   absl::Duration lookup_ttl = absl::Seconds(5);
   std::string token_file;  // This is for web servers.
+  bool immutable = false;  // The operator's word that no object ever changes.
 };
 
 // One state of a file, or else a folder, whose path ends in '/'.
 struct Object {
   std::string path;
   int64_t size = 0;
-  std::string validator;  // It changes with the bytes, unless the server gives none.
+  std::string validator;  // The ETag, or else the time of the last change, or else empty.
+  absl::Time seen_at = absl::InfinitePast();  // When the request that found this state was made.
+  absl::Time written_by = absl::InfiniteFuture();
+
+  // Whether any later change is sure to show in the size or the validator. If not, what is cached
+  // of this state serves only the look-up that found it.
+  bool shows_changes = true;
+
+  // A web server's validator is often made of the size and the time, which a writer can keep. So
+  // a file that may hold a name is also known by a digest of its first block.
+  std::string start_digest = {};
 };
 
 struct ObjectPage {
@@ -57,7 +68,13 @@ class ObjectStore {
   // Asks for a file in whatever state it is.
   std::unique_ptr<server::Fetch> StartOpen(const std::string& path, server::Portion portion) const;
 
+  // Asks for a file that may hold a name, with its first block.
+  std::unique_ptr<server::Fetch> StartProbe(const std::string& path) const;
+
   server::BlobPointer BlobOf(Object object) const;
+
+  // Returns the state that a blob of an ObjectStore stands for.
+  static const Object& ObjectOf(const server::Blob& blob);
 
   // Brings the first block of each blob into the cache, all at once.
   static void CacheStarts(std::span<const server::BlobPointer> blobs);
@@ -68,10 +85,12 @@ class ObjectStore {
  private:
   class ObjectBlob;
   class ObjectFetch;
+  struct State;
 
-  ObjectStore(Location location, server::SourceResources& resources);
+  ObjectStore(Location location, bool is_immutable, server::SourceResources& resources);
 
   const Location location_;
+  const bool is_immutable_;
   server::SourceResources& resources_;
   std::unique_ptr<HttpClient> http_;
   std::unique_ptr<Service> service_;

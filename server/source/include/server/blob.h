@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "format/header_source.h"
 #include "server/cache.h"
 #include "tensorslice/error.h"
@@ -45,6 +46,10 @@ class Blob {
   // Fails if the bytes may have changed since the blob was opened. Losing its name is no change.
   virtual absl::Status Verify() const = 0;
 
+  // Does what Verify does, and also fails unless the file has been seen in this state at or after
+  // `time`. Bytes from a cache prove nothing of the kind, so this may take a round trip.
+  virtual absl::Status ConfirmSince(absl::Time /*time*/) const { return Verify(); }
+
   // Guesses whether the blob is in this machine's memory: no reader has called NoteWait of late.
   virtual bool IsWarm() const = 0;
   virtual void NoteWait() const = 0;
@@ -77,14 +82,18 @@ class BlobFinder {
   // Returns the fingerprint that Open's blob would have, at less cost, or else an empty text.
   virtual std::string FingerprintOf(const std::string& path) const = 0;
 
-  // Fails if the folder is no longer the one that it was made for.
-  virtual absl::Status Verify() const = 0;
+  // Tells this folder from every other of every mount, even if their files are links to each other.
+  virtual std::string location() const = 0;
+
+  // Fails unless the metadata that it was made for has held at or after `time`, and for all the
+  // files that it has opened.
+  virtual absl::Status ConfirmSince(absl::Time time) const = 0;
 
   // Identifies the file that it keeps open, or is null.
   virtual const void* open_file() const { return nullptr; }
 
   virtual bool is_local() const = 0;    // Whether FingerprintOf is unlikely to block.
-  virtual bool can_change() const = 0;  // Whether a file can change while Verify passes.
+  virtual bool can_change() const = 0;  // Whether a file can change while ConfirmSince passes.
 
   // These are as for a Blob.
   virtual bool is_far() const { return false; }
@@ -107,8 +116,8 @@ absl::Status Inspect(const Blob& blob, const Cache::Reserve& reserve,
 // Whether trying again might mend the error, although the file stays as it is.
 bool IsPassing(const absl::Status& error);
 
-// Returns a short text that stands for `facts` in a version. It must never change, or replicas of
-// two releases would disagree.
+// Returns a short text that stands for `facts` in a version. Changing it would make replicas of two
+// releases disagree.
 std::string Digest(std::span<const std::byte> facts);
 
 // A source reads a blob that it cannot map through this much memory at most.

@@ -14,12 +14,18 @@ namespace tensorslice::server {
 
 enum class ReadMode : uint8_t { kMap, kPread };
 
+// Who agrees on a file's version.
+enum class Versioning : uint8_t {
+  kNone,      // The file has none, since no client sees it: a chunk, or a spooled input.
+  kOnVolume,  // All servers that mount its volume do.
+  kOfCopies,  // All that hold a copy of it do.
+};
+
 // A regular file of this machine's file systems, which it keeps open.
 class FileBlob final : public Blob {
  public:
-  // If `immutable`, the version is one that copies of the file share.
   static absl::StatusOr<std::shared_ptr<const FileBlob>> Make(io::File file, ReadMode mode,
-                                                              bool immutable);
+                                                              Versioning versioning);
 
   // Whether a new blob of a file with this status would be the same.
   bool HasStatus(const io::FileStatus& status) const;
@@ -54,6 +60,7 @@ class FileBlob final : public Blob {
   const io::VolumeKind volume_;
   const ReadMode mode_;
   Description description_;
+  std::string samples_;  // A digest of a few pages, unless the file has no version.
   mutable std::atomic<Clock::time_point> cold_until_;
   mutable Mutex mutex_;
   mutable std::unique_ptr<io::Mapping> mapping_ ABSL_GUARDED_BY(mutex_);

@@ -42,6 +42,9 @@ class RemoteBlob : public Blob {
   // Returns those bytes if they came with this object, and otherwise none.
   virtual std::span<const std::byte> Held(ElementRange range) const = 0;
 
+  // Returns a time by which this state had surely been written, or the infinite future.
+  virtual absl::Time written_by() const = 0;
+
   const RemoteBlob* AsRemote() const final { return this; }
   bool is_far() const final { return true; }
   absl::StatusOr<std::span<const std::byte>> Map() const final {
@@ -65,7 +68,6 @@ class RemoteFiles : public BlobFinder {
     return StartOpen(path, {})->Await();
   }
   std::string FingerprintOf(const std::string& /*path*/) const final { return ""; }
-  absl::Status Verify() const final { return absl::OkStatus(); }
 };
 
 // Ranges that are at most this far apart share a request, as long as that stays within the second.

@@ -46,22 +46,25 @@ struct SourceResources {
   hdf5::Reader hdf5;
 };
 
+class MemberChecksum;
+
 // All that it takes to read one stored tensor.
 struct Holding {
   BlobPointer blob;  // For a Zarr array, this is its metadata.
   format::StoredTensor tensor;
   std::shared_ptr<const BlobFinder> chunk_files;  // Only a Zarr array has them.
   std::string version;
+  absl::Time wanted_at;  // When the call asked for it. Nothing that ended before then may be sent.
+  std::shared_ptr<const MemberChecksum> checksum;  // MakeSource sets it, for a stored zip member.
 };
 
 absl::StatusOr<SourcePointer> MakeSource(Holding holding, SourceResources& resources);
 
 // Does the same for a tensor that its blob holds as it is, except perhaps for its strides.
-absl::StatusOr<SourcePointer> MakeBlobSource(BlobPointer blob, const format::StoredTensor& tensor,
-                                             std::string version, int64_t band_bytes);
+absl::StatusOr<SourcePointer> MakeBlobSource(Holding holding, int64_t band_bytes);
 
-// Returns a member of a zip archive as a blob, which errors call `path`. With `resources`, a
-// deflated one keeps what it has inflated, and places from which to go on.
+// Returns a member of a zip archive as a blob, which errors call `path`. With `resources`,
+// calls share what is known of its checksum, and of a deflated one what has been inflated.
 absl::StatusOr<BlobPointer> MakeMemberBlob(BlobPointer archive, const format::ZipMember& member,
                                            std::string path, SourceResources* resources);
 
