@@ -1,8 +1,10 @@
 #include "json.h"
 
 #include <algorithm>
+#include <charconv>
 #include <istream>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <streambuf>
 #include <utility>
 #include <vector>
@@ -46,8 +48,17 @@ class TextBlocks final : public std::streambuf {
       TS_RETURN_IF_ERROR(file_.Reserve(kCopies * (stretch_ - longest_)));
       longest_ = stretch_;
     }
-    TS_ASSIGN_OR_RETURN(block_, file_.Read(std::exchange(next_, next_ + bytes), bytes));
-    setg(block_.data(), block_.data(), block_.data() + bytes);
+    TS_ASSIGN_OR_RETURN(
+        block_, file_.Read(next_, std::min<int64_t>(bytes + JsonEscape::kMaxBytes, end_ - next_)));
+    size_t end = bytes;  // The block ends after its last escape, and never within one.
+    for (size_t at = block_.find('\\'); std::cmp_less(at, bytes); at = block_.find('\\', at)) {
+      const JsonEscape escape = JsonEscape::At(std::string_view(block_).substr(at));
+      if (escape.is_lone_surrogate) std::ranges::copy(JsonEscape::kReplacement, &block_[at]);
+      at += escape.text.size();
+      end = std::max(end, at);
+    }
+    next_ += static_cast<int64_t>(end);
+    setg(block_.data(), block_.data(), block_.data() + end);
     return absl::OkStatus();
   }
 
@@ -125,7 +136,25 @@ class Walker final : public Json::json_sax_t {
   absl::Status status_;
 };
 
+// Returns the number of the \uXXXX at the front of `text`, if there is one.
+std::optional<uint16_t> CodeUnitAt(std::string_view text) {
+  if (text.size() < 6 || !text.starts_with(R"(\u)")) return std::nullopt;
+  uint16_t unit = 0;
+  const char* const end = text.data() + 6;
+  return std::from_chars(&text[2], end, unit, 16).ptr == end ? std::optional(unit) : std::nullopt;
+}
+
 }  // namespace
+
+JsonEscape JsonEscape::At(std::string_view rest) {
+  const auto is_high = [](uint16_t unit) { return unit >= 0xD800 && unit < 0xDC00; };
+  const auto is_low = [](uint16_t unit) { return unit >= 0xDC00 && unit < 0xE000; };
+  const std::optional<uint16_t> first = CodeUnitAt(rest);
+  if (!first) return {rest.substr(0, 2)};
+  if (is_high(*first) && is_low(CodeUnitAt(rest.substr(6)).value_or(0)))
+    return {rest.substr(0, kMaxBytes)};
+  return {rest.substr(0, 6), is_high(*first) || is_low(*first)};
+}
 
 absl::Status WalkJson(const HeaderSource& file, int64_t offset, int64_t bytes, Visitor visit) {
   TextBlocks text(file, offset, bytes);

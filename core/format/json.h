@@ -25,9 +25,22 @@ struct JsonValue {
 using JsonPath = std::span<const std::string>;
 
 // Visits each value in order, containers before their contents, until `visit` fails. The text is
-// `bytes` of `file` from `offset`, and is read a block at a time.
+// `bytes` of `file` from `offset`, and is read a block at a time. A lone surrogate becomes U+FFFD.
 absl::Status WalkJson(const HeaderSource& file, int64_t offset, int64_t bytes,
                       absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)> visit);
+
+// What a backslash starts. A pair of surrogates is one escape. Python also writes lone surrogates,
+// for bytes that were not UTF-8, and the parser refuses those.
+struct JsonEscape {
+  static constexpr size_t kMaxBytes = 12;
+  static constexpr std::string_view kReplacement = R"(\ufffd)";
+
+  // Takes the escape at the front of `rest`.
+  static JsonEscape At(std::string_view rest);
+
+  std::string_view text;
+  bool is_lone_surrogate = false;
+};
 
 // Returns `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 std::string QuoteJson(std::string_view text);

@@ -127,7 +127,7 @@ class HeaderParser {
     TS_RETURN_IF_ERROR(FinishEntry());
     if (metadata_bytes_ > 0)
       builder_.SetLabels({.attributes = metadata_bytes_ <= kMaxMetadataBytes
-                                            ? EncodeAttributes(metadata_)
+                                            ? EncodeTextAttributes(metadata_)
                                             : std::nullopt});
     return std::move(builder_).Finish();
   }

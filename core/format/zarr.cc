@@ -41,6 +41,18 @@ bool IsGroup(std::string_view metadata) {
          is_group;
 }
 
+// Within groups, netCDF-C names an array's dimensions only by their paths.
+Json DimensionsOfNczarr(const Json& attributes) {
+  const Json::json_pointer paths("/_nczarr_array/dimension_references");
+  Json names;
+  if (!attributes.contains(paths)) return names;
+  for (const Json& path : attributes.at(paths)) {
+    const std::string text = TextOf(path);
+    names.push_back(text.substr(text.rfind('/') + 1));
+  }
+  return names;
+}
+
 // xarray puts the names among the attributes where the metadata has no place for them.
 Labels LabelsOf(Json attributes, Json names) {
   constexpr const char* kNamesKey = "_ARRAY_DIMENSIONS";
@@ -48,10 +60,11 @@ Labels LabelsOf(Json attributes, Json names) {
     names = attributes[kNamesKey];
     attributes.erase(kNamesKey);
   }
+  if (names.is_null()) names = DimensionsOfNczarr(attributes);
   Labels labels{.attributes = EncodeAttributes(attributes)};
   if (!names.is_array() || names.size() > kMaxRank) return labels;
   for (const Json& name : names) {
-    const std::string text = name.is_string() ? name.get<std::string>() : "";
+    const std::string text = TextOf(name);
     labels.dimension_names.push_back(text.size() <= kMaxNameBytes ? text : "");
   }
   return labels;

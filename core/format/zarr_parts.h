@@ -21,6 +21,10 @@ struct Extension {
   Json configuration = Json::object();
 };
 
+// Returns the number that `value` is or spells in decimal, or else null. Some writers quote
+// numbers.
+Json NumberOf(const Json& value);
+
 // Fails unless `list` has up to kMaxRank integers, none below `least`. `what` names it.
 absl::StatusOr<Shape> ParseLengths(const Json& list, int64_t least, std::string_view what);
 

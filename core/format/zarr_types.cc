@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <limits>
 #include <span>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "format/npy.h"
 #include "labels.h"
 #include "tensorslice/cast.h"
@@ -17,26 +17,20 @@
 namespace tensorslice::format::zarr {
 namespace {
 
-// Writes one real number of `element`'s type. Returns false if `value` is none.
-bool ParseNumber(const Json& value, StoredType element, std::byte* out) {
-  const auto write = [&](DataType type, auto number) {
-    Cast(type, element.type, std::as_bytes(std::span(&number, 1)), out);
-    return true;
-  };
-  if (value.is_boolean()) return write(DataType::kBool, value.get<bool>());
-  if (value.is_number_unsigned()) return write(DataType::kUint64, value.get<uint64_t>());
-  if (value.is_number_integer()) return write(DataType::kInt64, value.get<int64_t>());
-  if (value.is_number()) return write(DataType::kFloat64, value.get<double>());
-  if (!value.is_string()) return false;
+// Writes `number` as a `type`. Returns false if that is an integer type which does not have it.
+template <typename Number>
+bool WriteNumber(DataType own_type, Number number, DataType type, std::byte* out) {
+  Cast(own_type, type, std::as_bytes(std::span(&number, 1)), out);
+  const TypeKind kind = TraitsOf(type).kind;
+  if (kind != TypeKind::kSigned && kind != TypeKind::kUnsigned) return true;
+  double written = 0;
+  Cast(type, DataType::kFloat64, std::span(out, ByteWidth(type)),
+       reinterpret_cast<std::byte*>(&written));
+  return written == static_cast<double>(number);
+}
 
-  std::string text = value.get<std::string>();
-  if (text.starts_with(kBareWordMark)) text.erase(0, 1);
-  using Limits = std::numeric_limits<double>;
-  if (text == "NaT" && IsTime(element.type)) return write(DataType::kInt64, INT64_MIN);
-  if (text == "NaN") return write(DataType::kFloat64, Limits::quiet_NaN());
-  if (text == "Infinity" || text == "+Infinity")
-    return write(DataType::kFloat64, Limits::infinity());
-  if (text == "-Infinity") return write(DataType::kFloat64, -Limits::infinity());
+// Takes an element's bits in hexadecimal, or its stored bytes in base64.
+bool ParseBits(const std::string& text, StoredType element, std::byte* out) {
   const size_t width = ByteWidth(element.type);
   if (uint64_t bits = 0; text.starts_with("0x") && text.size() == 2 + 2 * width) {
     const char* const end = text.data() + text.size();
@@ -44,14 +38,39 @@ bool ParseNumber(const Json& value, StoredType element, std::byte* out) {
     std::memcpy(out, &bits, width);
     return is_hex;
   }
-  std::string stored;
-  if (!absl::Base64Unescape(text, &stored) || stored.size() != width) return false;
+  std::string stored;  // No width is a multiple of 3, so base64 always has padding.
+  if (!text.ends_with('=') || !absl::Base64Unescape(text, &stored) || stored.size() != width)
+    return false;
   if (element.byte_order == std::endian::big) std::ranges::reverse(stored);
   std::memcpy(out, stored.data(), width);
   return true;
 }
 
+// Writes one real number of `element`'s type. Returns false if `value` is none.
+bool ParseNumber(const Json& value, StoredType element, std::byte* out) {
+  const DataType type = NumberTypeOf(element.type);
+  if (IsTime(element.type) && (value.is_null() || value == "NaT"))
+    return WriteNumber(DataType::kInt64, INT64_MIN, type, out);
+  const Json number = NumberOf(value);
+  if (number.is_null()) return ParseBits(TextOf(value), element, out);
+  if (number.is_number_float() || TraitsOf(type).kind == TypeKind::kFloat)
+    return WriteNumber(DataType::kFloat64, number.get<double>(), type, out);
+  return number.is_number_unsigned()
+             ? WriteNumber(DataType::kUint64, number.get<uint64_t>(), type, out)
+             : WriteNumber(DataType::kInt64, number.get<int64_t>(), type, out);
+}
+
 }  // namespace
+
+Json NumberOf(const Json& value) {
+  if (value.is_number()) return value;
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  const std::string text = TextOf(value);
+  if (int64_t number = 0; absl::SimpleAtoi(text, &number)) return number;
+  if (uint64_t number = 0; absl::SimpleAtoi(text, &number)) return number;
+  if (double number = 0; !text.starts_with("0x") && absl::SimpleAtod(text, &number)) return number;
+  return nullptr;
+}
 
 Extension::Extension(const Json& json) : name(json.is_string() ? json : json.at("name")) {
   if (json.is_object()) configuration = json.value("configuration", Json::object());
@@ -92,6 +111,7 @@ absl::StatusOr<StoredType> ParseType(const Json& type) {
 
 absl::StatusOr<std::array<std::byte, 16>> ParseFill(const Json& value, StoredType element) {
   std::array<std::byte, 16> fill{};
+  const DataType type = element.type;
   bool is_sound = value.is_null();
   if (TraitsOf(element.type).kind != TypeKind::kComplex) {
     is_sound |= ParseNumber(value, element, fill.data());
@@ -102,7 +122,8 @@ absl::StatusOr<std::array<std::byte, 16>> ParseFill(const Json& value, StoredTyp
                 (!is_pair || ParseNumber(value[1], element, &fill[ByteWidth(element.type)]));
   }
   if (is_sound) return fill;
-  return Error(ErrorReason::kDamagedFile, "its fill value %s is no number", Quote(value.dump()));
+  return Error(ErrorReason::kDamagedFile, "its fill value %s is no %s",
+               Quote(value.is_string() ? TextOf(value) : value.dump()), NameOf(type));
 }
 
 }  // namespace tensorslice::format::zarr

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "core/format/handmade.h"
+#include "format/attributes.h"
 #include "format/npy.h"
 #include "format/safetensors.h"
 #include "format/shard_index.h"
@@ -84,7 +85,7 @@ std::optional<Json> ReadDocument(std::string_view text) {
     if (event == Json::parse_event_t::key) repeats |= !open_objects.back().insert(value).second;
     return true;
   };
-  Json document = Json::parse(text, watch, /*allow_exceptions=*/false);
+  Json document = Json::parse(format::QuoteBareWords(text), watch, /*allow_exceptions=*/false);
   Require(!document.is_discarded(), "what was accepted is JSON");
   if (repeats) return std::nullopt;
   return document;

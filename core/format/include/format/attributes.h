@@ -11,7 +11,7 @@ namespace tensorslice::format {
 // Fails unless the text is empty or such an object, within kMaxAttributeBytes.
 absl::Status CheckAttributes(std::string_view attributes);
 
-// Returns strict JSON, in which those words have become strings.
+// Returns strict JSON, in which those words have become strings, and lone surrogates U+FFFD.
 std::string QuoteBareWords(std::string_view attributes);
 
 }  // namespace tensorslice::format
