@@ -68,7 +68,7 @@ absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& codec, std::span<
   return kind == kZstd ? UndoZstd(in, out) : Inflate(kind == kGzip, in, out);
 }
 
-// A gzip file may be several, one after the other.
+// A gzip file may be several, one after the other, and each may be padded with zeros.
 absl::StatusOr<int64_t> Decompressor::Inflate(bool is_gzip, std::span<std::byte> in,
                                               std::span<std::byte> out) {
   if (inflater_ == nullptr) inflater_ = std::make_unique<inflate_state>();
@@ -89,7 +89,8 @@ absl::StatusOr<int64_t> Decompressor::Inflate(bool is_gzip, std::span<std::byte>
       return Corrupt(is_gzip ? "gzip" : "zlib");
     made = std::ssize(out) - state.avail_out;
     in = in.last(state.avail_in);
-  } while (is_gzip && !in.empty() && made < std::ssize(out));
+    while (!in.empty() && in.front() == std::byte{0}) in = in.subspan(1);
+  } while (is_gzip && !in.empty());
   return made;
 }
 

@@ -36,12 +36,51 @@ constexpr auto kCodecNames = std::to_array<std::pair<std::string_view, CodecKind
     {"fixedscaleoffset", CodecKind::kScaleAndOffset},
 });
 
+std::optional<CodecKind> KindNamed(std::string_view name) {
+  const auto* known =
+      std::ranges::find(kCodecNames, name, [](const auto& row) { return row.first; });
+  return known == kCodecNames.end() ? std::nullopt : std::optional(known->second);
+}
+
 absl::Status NotRead(std::string_view what) {
   return Error(ErrorReason::kUnsupportedFormat, "it has %s, which this server does not read", what);
 }
 
 absl::Status Misfit(std::string_view what) {
   return Error(ErrorReason::kDamagedFile, "its %s does not fit its chunks", what);
+}
+
+// Returns whether the setting `key` is `other` rather than `usual`, which is also its default.
+absl::StatusOr<bool> IsSetTo(const Json& configuration, const char* key, const char* other,
+                             const char* usual) {
+  const Json value = configuration.value(key, Json());
+  if (value.is_null() || value == usual || value == other) return value == other;
+  return Error(ErrorReason::kDamagedFile, "its %s %s is neither '%s' nor '%s'", key,
+               Quote(value.dump()), usual, other);
+}
+
+absl::StatusOr<std::endian> ByteOrderOf(const Json& configuration) {
+  TS_ASSIGN_OR_RETURN(const bool is_big, IsSetTo(configuration, "endian", "big", "little"));
+  return is_big ? std::endian::big : std::endian::little;
+}
+
+// The decoder converts no units, and has no arithmetic in complex numbers, booleans or small
+// floats.
+bool CanUndo(const Codec& filter) {
+  const auto allows = [&](DataType type, DataType other) {
+    const TypeTraits& traits = TraitsOf(type);
+    if (IsTime(type)) {
+      const TypeKind kind = TraitsOf(other).kind;
+      return filter.kind != CodecKind::kScaleAndOffset &&
+             (other == type || kind == TypeKind::kSigned ||
+              (kind == TypeKind::kUnsigned && ByteWidth(other) < 8));
+    }
+    if (traits.kind == TypeKind::kComplex || traits.kind == TypeKind::kPacked) return false;
+    const bool is_small_float = traits.kind == TypeKind::kFloat && traits.bytes < 4;
+    return filter.kind == CodecKind::kCast || (!is_small_float && traits.kind != TypeKind::kBool);
+  };
+  return allows(filter.decoded.type, filter.encoded.type) &&
+         allows(filter.encoded.type, filter.decoded.type);
 }
 
 // Takes the steps in the order in which a writer applies them.
@@ -82,16 +121,14 @@ class ChainBuilder {
       if (name == "transpose" || name == "sharding_indexed")
         return NotRead("a filter before its " + name);
       if (name != "bytes" && name != "endian") {
-        TS_RETURN_IF_ERROR(
-            Add(name.starts_with("numcodecs.") ? name.substr(name.find('.') + 1) : name,
-                configuration));
+        TS_RETURN_IF_ERROR(AddOfVersion3(name, configuration));
         continue;
       }
       // Filters hand on numbers, and only this step gives them a byte order.
       for (Codec& filter : chunking_.codecs)
         filter.decoded.byte_order = filter.encoded.byte_order = std::endian::little;
-      (chunking_.codecs.empty() ? element_ : chunking_.codecs.back().encoded).byte_order =
-          ByteOrderOf(configuration);
+      StoredType& stored = chunking_.codecs.empty() ? element_ : chunking_.codecs.back().encoded;
+      TS_ASSIGN_OR_RETURN(stored.byte_order, ByteOrderOf(configuration));
       if (!chunking_.codecs.empty() && !std::ranges::is_sorted(order_))
         return NotRead("both a transposition and a filter");
     }
@@ -101,12 +138,11 @@ class ChainBuilder {
   // `name` is that of numcodecs.
   absl::Status Add(const std::string& name, const Json& configuration) {
     if (name == "bitround") return absl::OkStatus();  // What it has rounded stays so.
-    const auto* known =
-        std::ranges::find(kCodecNames, name, [](const auto& row) { return row.first; });
-    if (known == kCodecNames.end()) return NotRead("the codec " + Quote(name));
+    const std::optional<CodecKind> kind = KindNamed(name);
+    if (!kind) return NotRead("the codec " + Quote(name));
     if (chunking_.codecs.size() == kMaxCodecs)
       return NotRead(absl::StrFormat("over %d codecs", kMaxCodecs));
-    Codec codec{.kind = known->second, .decoded_bytes = bytes_};
+    Codec codec{.kind = *kind, .decoded_bytes = bytes_};
     if (codec.compresses()) {
       bytes_.reset();
     } else if (codec.is_checksum()) {
@@ -115,10 +151,11 @@ class ChainBuilder {
           place.is_null() ? codec.kind <= CodecKind::kCrc32 : place == "start";
       if (bytes_) *bytes_ += 4;
     } else if (codec.kind == CodecKind::kShuffle) {
-      const Json width = configuration.value("elementsize", Json(ByteWidth(current_.type)));
+      // The default is numcodecs'. netCDF-C writes 0, and shuffles by the element's width.
+      const Json width = NumberOf(configuration.value("elementsize", Json(4)));
       TS_ASSIGN_OR_RETURN(const Shape widths,
                           ParseLengths(Json::array({width}), 0, "shuffle's element size"));
-      codec.shuffled_bytes = std::max<int64_t>(widths[0], 1);
+      codec.shuffled_bytes = widths[0] > 0 ? widths[0] : ByteWidth(element_.type);
     } else if (!bytes_) {
       return NotRead("a filter after its compressor");
     } else if (codec.kind == CodecKind::kPackBits) {
@@ -135,8 +172,21 @@ class ChainBuilder {
   }
 
  private:
-  static std::endian ByteOrderOf(const Json& configuration) {
-    return configuration.value("endian", Json()) == "big" ? std::endian::big : std::endian::little;
+  // A filter without the prefix is another than numcodecs' of that name: packbits has its bits in
+  // the other order. A compressor or a checksum would fail on what it has not written.
+  absl::Status AddOfVersion3(std::string name, Json configuration) {
+    constexpr std::string_view kPrefix = "numcodecs.";
+    if (name.starts_with(kPrefix)) {
+      name.erase(0, kPrefix.size());
+    } else if (KindNamed(name) >= CodecKind::kPackBits) {
+      return NotRead("version 3's own codec " + Quote(name));
+    }
+    if (name == "shuffle") {  // As in zarr-python, where 0 shuffles nothing.
+      Json& width = configuration["elementsize"];
+      if (width == 0) return absl::OkStatus();
+      if (width.is_null()) width = ByteWidth(element_.type);
+    }
+    return Add(name, configuration);
   }
 
   // Returns the strides of a box whose axes are stored in the present order.
@@ -163,9 +213,9 @@ class ChainBuilder {
     TS_ASSIGN_OR_RETURN(const Shape inner,
                         ParseLengths(configuration.at("chunk_shape"), 1, "inner chunk shape"));
     if (inner.size() != order_.size()) return Misfit("inner chunk shape");
-    Sharding sharding{.counts = Shape(inner.size()),
-                      .index_bytes = kEntryBytes,
-                      .index_is_first = configuration.value("index_location", Json()) == "start"};
+    Sharding sharding{.counts = Shape(inner.size()), .index_bytes = kEntryBytes};
+    TS_ASSIGN_OR_RETURN(sharding.index_is_first,
+                        IsSetTo(configuration, "index_location", "start", "end"));
     for (size_t i = 0; i < inner.size(); ++i) {
       int64_t& length = chunking_.shape[order_[i]];
       if (length % inner[i] != 0) return Misfit("inner chunk shape");
@@ -180,7 +230,7 @@ class ChainBuilder {
     for (const Json& codec : configuration.at("index_codecs")) {
       const auto [name, settings] = Extension(codec);
       if (name == "bytes") {
-        sharding.index_byte_order = ByteOrderOf(settings);
+        TS_ASSIGN_OR_RETURN(sharding.index_byte_order, ByteOrderOf(settings));
       } else if (name != "crc32c" || std::exchange(sharding.index_has_crc32c, true)) {
         return NotRead(absl::StrFormat("the codec %s for its shards' indexes", Quote(name)));
       }
@@ -200,17 +250,13 @@ class ChainBuilder {
     TS_ASSIGN_OR_RETURN(codec.encoded,
                         type_at(name == "astype" ? "encode_dtype" : "astype", codec.decoded));
     current_ = codec.encoded;
-    for (StoredType* stored : {&codec.decoded, &codec.encoded}) {
-      stored->type = NumberTypeOf(stored->type);
-      const TypeTraits& traits = TraitsOf(stored->type);
-      const bool is_small_float = traits.kind == TypeKind::kFloat && traits.bytes < 4;
-      if (traits.kind == TypeKind::kComplex ||
-          (codec.kind != CodecKind::kCast && (is_small_float || traits.kind == TypeKind::kBool)))
-        return NotRead(absl::StrFormat("the filter %s on %s", name, traits.name));
+    if (!CanUndo(codec)) {
+      return NotRead(absl::StrFormat("the filter %s from %s to %s", name,
+                                     NameOf(codec.decoded.type), NameOf(codec.encoded.type)));
     }
     if (codec.kind == CodecKind::kScaleAndOffset) {
-      codec.scale = configuration.at("scale");
-      codec.offset = configuration.at("offset");
+      codec.scale = NumberOf(configuration.at("scale"));
+      codec.offset = NumberOf(configuration.at("offset"));
     }
     if (*bytes_ % ByteWidth(codec.decoded.type) != 0) return Misfit("filter " + name);
     bytes_ = *bytes_ / ByteWidth(codec.decoded.type) * ByteWidth(codec.encoded.type);
