@@ -93,9 +93,11 @@ void AttributeSet::Erase(std::initializer_list<const char*> names) {
   for (const char* name : names) attributes_.erase(name);
 }
 
-void AttributeSet::UnwrapSingleValues() {
+void AttributeSet::ReadAsNetcdf() {
+  is_netcdf_ = true;
   for (auto& [name, attribute] : attributes_) {
     if (attribute.values.size() == 1) attribute.shape.clear();
+    for (std::string& value : attribute.values) std::erase(value, '\0');
   }
 }
 
@@ -105,7 +107,8 @@ Labels AttributeSet::ToLabels() const {
   for (const auto& [name, attribute] : attributes_) {
     std::span<const std::string> values = attribute.values;
     AppendNested(attribute.shape, !attribute.type, values, BeginMember(name, all));
-    if (attribute.type) BeginMember(name, types) += QuoteJson(NameOf(*attribute.type));
+    if (attribute.type || !is_netcdf_)
+      BeginMember(name, types) += QuoteJson(attribute.type ? NameOf(*attribute.type) : "str");
   }
   for (std::string* object : {&all, &types}) {
     if (!object->empty()) *object += '}';

@@ -120,7 +120,7 @@ class NetcdfParser {
       TS_ASSIGN_OR_RETURN(std::string_view values, fields_.Take(PaddedToWords(bytes)));
       values = values.substr(0, bytes);
       if (element.is_text) {
-        attributes.AddTexts(name, {}, {std::string(values.substr(0, values.find('\0')))});
+        attributes.AddTexts(name, {}, {std::string(values)});
       } else {
         attributes.AddNumbers(name, {count}, {element.type, std::endian::big},
                               std::as_bytes(std::span(values)));
@@ -128,7 +128,7 @@ class NetcdfParser {
       return absl::OkStatus();
     };
     TS_RETURN_IF_ERROR(TakeList(take_attribute));
-    attributes.UnwrapSingleValues();
+    attributes.ReadAsNetcdf();
     return attributes.ToLabels();
   }
 

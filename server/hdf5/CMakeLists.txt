@@ -6,8 +6,8 @@ tensorslice_module(hdf5
 # Only this program links libhdf5. The server finds it beside itself.
 tensorslice_program(tensorslice-hdf5
   SOURCES helper/attributes.cc helper/catalogue.cc helper/chunk_places.cc helper/dataset.cc
-          helper/driver.cc helper/library.cc helper/main.cc helper/netcdf.cc helper/sandbox.cc
-          helper/types.cc
+          helper/dimensions.cc helper/driver.cc helper/library.cc helper/main.cc helper/matlab.cc
+          helper/netcdf.cc helper/sandbox.cc helper/types.cc
   LIBRARIES tensorslice::format HDF5::HDF5 nlohmann_json::nlohmann_json)
 target_include_directories(tensorslice-hdf5 PRIVATE . include)
 # UBSan's check of virtual calls opens a pipe, which the sandbox forbids.

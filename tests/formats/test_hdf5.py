@@ -172,10 +172,10 @@ def test_attributes_and_dimension_names(serve, tmp_path):
         file.attrs["title"], file.create_group("g/h").attrs["n"] = "all", 3
     served = serve()
     x = served["f/x"]
-    assert (x.dims, served["f/time"].dims) == (("time", None, "band"), ("time",))
+    assert (x.dims, served["f/time"].dims) == (("time", "phony_dim_1", "phony_dim_2"), ("time",))
     assert math.isnan(x.attrs.pop("_FillValue")) and served["f/time"].attrs == {}
     plain = {key: np.asarray(value).tolist() for key, value in attributes.items()}
-    assert x.attrs == plain | {"bytes": "ab"}
+    assert x.attrs == plain | {"bytes": "ab", "DIMENSION_LABELS": ["", "", "band"]}
     assert served.client.folder("f").attrs == {"title": "all"}
     assert served.client.folder("f/g/h").attrs == {"n": 3}
 

@@ -9,6 +9,12 @@
 namespace tensorslice::hdf5 {
 namespace {
 
+// netCDF declares its texts as ended by a NUL, and yet reads them whole.
+bool EndsAtNul(hid_t attribute, H5T_str_t ending) {
+  return ending != H5T_STR_NULLPAD &&
+         H5Aexists_by_name(Id(H5Iget_file_id(attribute)), "/", "_NCProperties", H5P_DEFAULT) <= 0;
+}
+
 std::vector<std::string> ReadTexts(hid_t attribute, hid_t type, size_t count) {
   std::vector<std::string> texts;
   if (Checked(H5Tis_variable_str(type)) > 0) {
@@ -23,10 +29,14 @@ std::vector<std::string> ReadTexts(hid_t attribute, hid_t type, size_t count) {
   const size_t width = H5Tget_size(type);
   std::string all(count * width, '\0');
   Checked(H5Aread(attribute, type, all.data()));
-  const char padding = H5Tget_strpad(type) == H5T_STR_SPACEPAD ? ' ' : '\0';
+  const H5T_str_t ending = H5Tget_strpad(type);
   for (size_t i = 0; i < count; ++i) {
-    std::string& text = texts.emplace_back(all.substr(i * width, width).c_str());
-    text.erase(text.find_last_not_of(padding) + 1);
+    std::string& text = texts.emplace_back(all.substr(i * width, width));
+    text.erase(text.find_last_not_of('\0') + 1);
+    if (const size_t nul = text.find('\0');
+        nul != std::string::npos && EndsAtNul(attribute, ending))
+      text.erase(nul);
+    if (ending == H5T_STR_SPACEPAD) text.erase(text.find_last_not_of(' ') + 1);
   }
   return texts;
 }
@@ -41,8 +51,10 @@ void ReadAttribute(hid_t object, const char* name, format::AttributeSet& attribu
   if (count > kMaxAttributeBytes || count * H5Tget_size(type) > 8 * kMaxAttributeBytes)
     return attributes.MarkTooLarge();
   if (H5Tget_class(type) == H5T_STRING) {
-    return count == 0 ? attributes.AddTexts(name, {}, std::vector<std::string>(1))
-                      : attributes.AddTexts(name, shape, ReadTexts(attribute, type, count));
+    if (count > 0) return attributes.AddTexts(name, shape, ReadTexts(attribute, type, count));
+    const bool is_empty_text = lengths.empty() && Checked(H5Tis_variable_str(type)) == 0;
+    return is_empty_text ? attributes.AddTexts(name, {}, std::vector<std::string>(1))
+                         : attributes.AddTexts(name, shape, {});
   }
   const format::StoredType stored = StoredTypeOf(type);
   std::vector<std::byte> bytes(count * ByteWidth(stored.type));
@@ -80,7 +92,7 @@ std::vector<hobj_ref_t> ReadScales(hid_t dataset, size_t rank) {
     return {};
   std::vector<hobj_ref_t> scales;
   for (const hvl_t& list : lists) {
-    scales.push_back(list.len > 0 ? *static_cast<const hobj_ref_t*>(list.p) : 0);
+    scales.push_back(list.len > 0 ? static_cast<const hobj_ref_t*>(list.p)[list.len - 1] : 0);
     H5free_memory(list.p);
   }
   return scales;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <tuple>
 
 #include "attributes.h"
 #include "dataset.h"
@@ -17,16 +18,19 @@ constexpr size_t kMaxDepth = 128;
 struct Link {
   std::string name;
   H5L_type_t kind;
+  int64_t creation;  // This is 0 unless the group keeps the order in which its links were made.
 };
 
+// Returns the links in the order in which netCDF takes them, and numbers their dimensions.
 std::vector<Link> LinksOf(hid_t group) {
   std::vector<Link> links;
   const auto add = [](hid_t, const char* name, const H5L_info_t* link, void* out) -> herr_t {
     auto& found = *static_cast<std::vector<Link>*>(out);
-    found.push_back({name, link->type});
+    found.push_back({name, link->type, link->corder_valid ? link->corder : 0});
     return found.size() > kMaxNames ? 1 : 0;
   };
   Checked(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &links));
+  std::ranges::sort(links, {}, [](const Link& link) { return std::tie(link.creation, link.name); });
   return links;
 }
 

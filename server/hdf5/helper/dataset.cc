@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "attributes.h"
+#include "matlab.h"
 #include "types.h"
 
 namespace tensorslice::hdf5 {
@@ -59,34 +60,42 @@ void ReadStorage(hid_t dataset, hid_t properties, hid_t type, hsize_t elements, 
   storage["data"] = ToHexadecimal(data);
 }
 
+void ReadExtent(hid_t space, Object& object) {
+  std::vector<hsize_t> largest(Checked(H5Sget_simple_extent_ndims(space)));
+  Checked(H5Sget_simple_extent_dims(space, nullptr, largest.data()));
+  object.shape = ShapeOf(space);
+  for (const hsize_t length : largest) object.is_unlimited.push_back(length == H5S_UNLIMITED);
+}
+
 }  // namespace
 
 std::string ToHexadecimal(std::string_view bytes) {
   return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
+// What bears on other datasets' dimensions is read before anything is refused.
 void ReadDataset(hid_t dataset, Object& object) {
+  const Id space(H5Dget_space(dataset));
+  if (H5Sget_simple_extent_type(space) == H5S_NULL) throw Failure::NotServed("without a shape");
+  ReadExtent(space, object);
+  object.attributes = ReadAttributes(dataset);
+  object.scales = ReadScales(dataset, object.shape.size());
+  const Id type(H5Dget_type(dataset));
+  object.has_references = H5Tget_class(type) == H5T_REFERENCE;
+  object.type_unknown_to_netcdf = EncodeIfUnknownToNetcdf(type);
+
   const Id properties(H5Dget_create_plist(dataset));
   if (Checked(H5Pget_layout(properties)) == H5D_VIRTUAL)
     throw Failure::NotServed("a virtual dataset, made of others");
   if (Checked(H5Pget_external_count(properties)) > 0)
     throw Failure::NotServed("stored in other files");
-  const Id space(H5Dget_space(dataset));
-  if (H5Sget_simple_extent_type(space) == H5S_NULL) throw Failure::NotServed("without a shape");
-  object.shape = ShapeOf(space);
-  std::array<hsize_t, H5S_MAX_RANK> largest{};
-  Checked(H5Sget_simple_extent_dims(space, nullptr, largest.data()));
-  object.can_grow = largest[0] == H5S_UNLIMITED;
-  object.attributes = ReadAttributes(dataset);
-  object.scales = ReadScales(dataset, object.shape.size());
-
-  const Id type(H5Dget_type(dataset));
   const format::StoredType stored = StoredTypeOf(type);
   if (H5Tget_size(type) != static_cast<size_t>(ByteWidth(stored.type)))
     throw Failure(ErrorReason::kDamagedFile, "its type does not fit its size");
   object.storage = {{"type", NameOf(stored.type)},
                     {"big_endian", stored.byte_order == std::endian::big}};
   ReadStorage(dataset, properties, type, Checked(H5Sget_simple_extent_npoints(space)), object);
+  ApplyMatlabMarks(dataset, object);
 }
 
 }  // namespace tensorslice::hdf5

@@ -1,4 +1,4 @@
-// The conventions by which HDF5 files name their dimensions, and those of netCDF-4 on top.
+// The conventions of netCDF-4, by which any HDF5 file has named dimensions.
 #pragma once
 
 #include <deque>

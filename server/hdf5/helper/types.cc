@@ -110,4 +110,15 @@ StoredType StoredTypeOf(hid_t type) {
   }
 }
 
+std::string EncodeIfUnknownToNetcdf(hid_t type) {
+  const H5T_class_t kind = H5Tget_class(type);
+  if (kind != H5T_ARRAY && kind != H5T_BITFIELD && H5Tdetect_class(type, H5T_REFERENCE) <= 0)
+    return "";
+  size_t bytes = 0;
+  Checked(H5Tencode(type, nullptr, &bytes));
+  std::string encoded(bytes, '\0');
+  Checked(H5Tencode(type, encoded.data(), &bytes));
+  return encoded;
+}
+
 }  // namespace tensorslice::hdf5

@@ -31,8 +31,9 @@ class AttributeSet {
 
   void Erase(std::initializer_list<const char*> names);
 
-  // netCDF knows no scalars, and its readers give an array of one value as that value.
-  void UnwrapSingleValues();
+  // Gives the attributes as netCDF's readers do: an array of one value as that value, and texts
+  // without their NULs. Otherwise texts are arrays like the others, of the type "str".
+  void ReadAsNetcdf();
 
   // Returns labels without dimension names.
   Labels ToLabels() const;
@@ -46,6 +47,7 @@ class AttributeSet {
 
   std::map<std::string, Attribute> attributes_;
   bool is_too_large_ = false;
+  bool is_netcdf_ = false;
 };
 
 }  // namespace tensorslice::format
