@@ -2,17 +2,21 @@
 
 import io
 import pickle
-import tomllib
 
+import netCDF4
 import numpy as np
 import pandas as pd
-import programs
 import pytest
 import xarray as xr
+import zarr
+from served import assert_same, assert_says, counting
 
 import tensorslice
 
-pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+pytestmark = [
+    pytest.mark.usefixtures("entry_point"),
+    pytest.mark.filterwarnings("ignore:Consolidated metadata"),
+]
 
 WRITERS = {
     "classic": lambda data, path: data.to_netcdf(path / "d.nc", format="NETCDF3_64BIT"),
@@ -20,18 +24,6 @@ WRITERS = {
     "zarr2": lambda data, path: data.to_zarr(path / "d.zarr", zarr_format=2),
     "zarr3": lambda data, path: data.to_zarr(path / "d.zarr", zarr_format=3),
 }
-
-
-@pytest.fixture(autouse=True)
-def entry_point(tmp_path_factory, monkeypatch):
-    """Declares the engine as installing the package would."""
-    project = tomllib.loads((programs.ROOT / "client/python/pyproject.toml").read_text())["project"]
-    (record := tmp_path_factory.mktemp("site") / "tensorslice-0.dist-info").mkdir()
-    [(name, target)] = project["entry-points"]["xarray.backends"].items()
-    (record / "METADATA").write_text("Name: tensorslice\n")
-    (record / "entry_points.txt").write_text(f"[xarray.backends]\n{name} = {target}\n")
-    monkeypatch.syspath_prepend(record.parent)
-    xr.backends.refresh_engines()
 
 
 def weather():
@@ -111,13 +103,114 @@ def test_a_server_of_one_file_and_a_group_with_only_attributes(serve, tmp_path):
         xr.open_dataset(serve().client, engine="tensorslice")
 
 
-def test_dask_does_not_take_a_new_file_for_the_old(serve, tmp_path):
-    client, opened = serve().client, []
+@pytest.mark.parametrize("writer", ["netcdf4", "zarr3"])
+def test_dask_does_not_take_a_new_file_for_the_old(serve, tmp_path, tmp_path_factory, writer):
+    served, opened = serve(), []
+    url = f"tensorslice://{served.server.address}/d"
     for value in (1, 2):
-        xr.Dataset({"v": ("x", [value])}).to_netcdf(tmp_path / "new")
-        (tmp_path / "new").replace(tmp_path / "d.nc")
-        opened.append(xr.open_dataset(client["d/"], engine="tensorslice", chunks={}).persist())
-    assert (opened[1] - opened[0]).v.values.tolist() == [1]
+        WRITERS[writer](
+            xr.Dataset({"v": ("time", [value] * 2)}), new := tmp_path_factory.mktemp("new")
+        )
+        if writer == "zarr3" and value == 2:  # The metadata stays, and so does the version.
+            (new / "d.zarr/v/c/0").replace(tmp_path / "d.zarr/v/c/0")
+        else:
+            (made := next(new.iterdir())).replace(tmp_path / made.name)
+        ways = [
+            xr.open_dataset(url, chunks={}, engine="tensorslice"),
+            xr.open_dataset(url, chunks=1, inline_array=True, engine="tensorslice"),
+            xr.open_dataset(url, engine="tensorslice").chunk(),
+            xr.open_mfdataset([url], engine="tensorslice"),
+            xr.open_dataset(served.client["d/"], chunks={}),
+        ]
+        assert all(type(way) is xr.Dataset and way.v.chunks for way in ways)
+        opened.append(ways if opened else [way.persist() for way in ways])
+    for old, new in zip(*opened, strict=True):
+        assert (new - old).v.values.tolist() == [1, 1]
+
+
+def test_dask_leaves_a_slice_of_a_chunk_to_the_server(opened):
+    served, _, theirs = opened
+    ours = xr.open_dataset(served.client["d/"], chunks=-1)
+    before = served.metric("sent_bytes_total")
+    assert_same(ours.plain.isel(time=7).values, expected := theirs.plain.isel(time=7).values)
+    assert served.metric("sent_bytes_total") - before < 2 * expected.nbytes
+
+
+def test_a_folder_of_files_says_what_it_holds(serve, tmp_path):
+    (tmp_path / "daily").mkdir()
+    for day in range(5):
+        xr.Dataset({"v": ("x", [day])}).to_netcdf(tmp_path / f"daily/{day}.nc")
+    with pytest.raises(tensorslice.NotFoundError) as caught:
+        xr.open_dataset(serve().client["daily/"])
+    assert_says(str(caught.value), "'daily' is no data set", "'0/', '1/'", "such as 'daily/0'")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_zarr_groups_without_arrays(serve, tmp_path, version):
+    group = zarr.create_group(tmp_path / "g.zarr", zarr_format=version, attributes={"run": [3]})
+    group.create_group("about", attributes={"n": 1})
+    client = serve().client
+    for name, attrs in {"g": {"run": [3]}, "g/about": {"n": 1}}.items():
+        xr.testing.assert_identical(xr.open_dataset(client, group=name), xr.Dataset(attrs=attrs))
+
+
+def test_zarr_from_netcdf_is_what_the_zarr_engine_gives(serve, tmp_path):
+    with netCDF4.Dataset(f"file://{tmp_path}/d.zarr#mode=nczarr,file", "w") as file:
+        file.title = "a test"
+        variable = file.createVariable("v", "f4", [file.createDimension("x", 3)], fill_value=np.nan)
+        variable[:2], variable.units = [1, 2], "K"
+    theirs = xr.open_dataset(tmp_path / "d.zarr", engine="zarr", consolidated=False)
+    xr.testing.assert_identical(xr.open_dataset(serve().client["d/"]), theirs)
+
+
+def test_axes_without_names_share_dimensions_by_length(serve, tmp_path):
+    np.savez(tmp_path / "p", a=np.ones(4), b=np.ones(4), c=np.ones((4, 2, 4)))
+    data = xr.open_dataset(serve().client["p/"])
+    assert (data.a + data.b).dims == ("phony_dim_0",)
+    assert data.c.dims == ("phony_dim_0", "phony_dim_1", "phony_dim_2")
+
+
+def test_a_matrix_of_times_is_sent_as_it_is(serve, tmp_path):
+    cube = np.random.default_rng(0).integers(0, 255, (3, 1100, 1500), "u1")
+    (data := xr.Dataset({"v": (("t", "y", "x"), cube)})).to_netcdf(tmp_path / "d.nc")
+    served, times = serve(), xr.DataArray([[0, 2], [1, 0]], dims=("a", "b"))
+    xr.testing.assert_identical(
+        xr.open_dataset(served.client["d/"]).isel(t=times), data.isel(t=times)
+    )
+    assert served.metric("received_bytes_total") < 1000
+
+
+def random_selection(random, array):
+    terms = {}
+    for dim, length in array.sizes.items():
+        dims = random.choice(["p", "q", "r"], random.integers(1, 3), replace=False).tolist()
+        shape = [{"p": 2, "q": 3, "r": 1}[name] for name in dims]
+        choices = [
+            slice(None, None, random.choice([1, 2, -1, -3])),
+            slice(1, random.integers(1, 9)),
+            random.integers(-length, length),
+            random.integers(-length, length, 3),
+            xr.Variable(dims, random.integers(-length, length, shape)),
+            xr.Variable(dims, np.ones(shape, int)),
+        ]
+        terms[dim] = choices[random.integers(len(choices))]
+    return terms
+
+
+def test_random_points_lists_and_transpositions(serve, tmp_path):
+    data = xr.DataArray(counting((4, 5, 6, 3)), dims=tuple("tzyx"), name="v")
+    data.to_netcdf(tmp_path / "d.nc")
+    ours, random = xr.open_dataset(serve().client["d/"], cache=False).v, np.random.default_rng(0)
+    for _ in range(150):
+        terms, order = random_selection(random, data), random.permutation(data.dims).tolist()
+        for select in (
+            lambda a: a.isel(terms),  # noqa: B023
+            lambda a: a.transpose(*order).isel(terms).T,  # noqa: B023
+        ):
+            if (
+                expected := select(data)
+            ).size > 0:  # xarray's lazy arrays fail on some of the rest.
+                xr.testing.assert_identical(select(ours), expected)
 
 
 def test_a_wrong_name_is_an_error(serve, tmp_path):

@@ -12,7 +12,6 @@ import numpy as np
 
 from ._comparisons import Comparable
 from ._errors import InvalidArgumentError
-from ._types import dtype_named
 from ._wire import Message
 
 
@@ -43,13 +42,6 @@ class Labels:
             info.attribute_types,
             info.missing_value,
         )
-
-    def typed_attributes(self) -> dict[str, Any]:
-        """Numbers whose type the file gives are NumPy's scalars and arrays."""
-        values = dict(json.loads(self.attributes or "{}"))
-        for key, name in json.loads(self.attribute_types or "{}").items():
-            values[key] = np.array(values[key], dtype_named(name))[()]
-        return values
 
 
 NO_LABELS = Labels()
