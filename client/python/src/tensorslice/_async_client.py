@@ -234,18 +234,24 @@ class AsyncClient:
 
 
 async def _wait_for(descriptor: int, also_to_write: bool, seconds: float) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    timer = loop.call_later(seconds, ready.set)
-    loop.add_reader(descriptor, ready.set)
-    if also_to_write:
-        loop.add_writer(descriptor, ready.set)
-    try:
-        await ready.wait()
-    finally:
+    def stop_watching() -> None:
+        """A watch that is left behind would deafen the next socket with this descriptor."""
         timer.cancel()
         loop.remove_reader(descriptor)
         if also_to_write:
             loop.remove_writer(descriptor)
+
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    timer = loop.call_later(seconds, ready.set)
+    try:
+        loop.add_reader(descriptor, ready.set)
+        if also_to_write:
+            loop.add_writer(descriptor, ready.set)
+        await ready.wait()
+        stop_watching()
+    except BaseException:  # It may have arisen in stop_watching.
+        stop_watching()
+        raise
 
 
 async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[bytes, None]:

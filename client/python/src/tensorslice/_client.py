@@ -5,9 +5,10 @@ import functools
 import heapq
 import operator
 import os
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, Unpack, cast
 
@@ -276,9 +277,18 @@ class Client:
             except BaseException as failure:
                 failures.append(failure)
 
-        report = options.get("on_progress")
+        def fetch_once_all_have_started(stripe: Conversation[Any]) -> None:
+            """Nobody waits for a thread whose start was interrupted, so it must write nothing."""
+            with starting:
+                if not others:
+                    return
+            fetch(stripe)
+
+        report, starting = options.get("on_progress"), threading.Lock()
+        others: builtins.list[Future[None]] = []
         with ThreadPoolExecutor(len(stripes)) as threads:
-            others = [threads.submit(fetch, stripe) for stripe in stripes[1:]]
+            with starting:
+                others += [threads.submit(fetch_once_all_have_started, s) for s in stripes[1:]]
             fetch(stripes[0])
             try:
                 wait(others)

@@ -38,15 +38,33 @@ _NO_MORE: Iterator[bytes] = iter(())
 def attempt(
     server: "LocalServer", call: "Call", conversation: Conversation[Any]
 ) -> Generator[Wait | Chunk, None, None]:
-    """Yields what to wait for, and what to hand the caller. Raises LocalFailure as gRPC would."""
+    """Yields what to wait for, and what to hand the caller. Raises LocalFailure as gRPC would.
+
+    An exception, such as a KeyboardInterrupt, may arise between any two steps. So a link and its
+    ranges are used again only after a step that says so, which follows the call's last frame.
+    """
+    if server.loans:
+        server.write_off_loans()
     requests: Iterator[bytes] = _NO_MORE
     if conversation.style is Style.BOTH_WAYS:
         first = next(requests := _frames(call))
     else:
         first = HEADER.pack(len(request := call.begin()), LAST_MESSAGE) + request
     link, target = None, conversation.choose_target(server)
+    unsent: bytes | memoryview = _call_frame(call, conversation, target) + first
     try:
-        link, unsent = _send_first(server, call, conversation, first, target)
+        while True:
+            idle = server.take_idle()
+            try:
+                link = idle or server.connect()
+                if target:
+                    server.lend(link, target)
+                unsent = unsent[link.socket.send(unsent) :]
+                break
+            except OSError as error:
+                if not idle or not isinstance(error, ConnectionError):
+                    raise _broken(error) from None
+                server.loans.pop(idle, None)  # The server had closed it, and has seen nothing.
         heard = time.monotonic()
         while True:
             if unsent or (unsent := next(requests, b"")):
@@ -67,24 +85,28 @@ def attempt(
                     yield from call.on_reply(body)
                 elif kind == ASK:
                     target = conversation.choose_target(server)
-                    unsent = _answer(link, target)
+                    unsent = _answer(server, link, target)
                 elif kind != HEARTBEAT:
-                    written, target = target, None
                     failure = parse_status(bytes(body)) if body else None
+                    if server.loans:
+                        server.loans.pop(link, None)
+                    ended, link = link, None  # Once it is kept, another thread may take it.
                     if kind != CLOSING:
-                        server.keep(link)
-                    link = None
+                        server.keep(ended)
                     if failure:
                         raise LocalFailure(failure)
-                    if kind == PLACED and written:
-                        call.on_placed(written.collect())
+                    if kind == PLACED and target:
+                        call.on_placed(target.collect())
                     return
                 heard = time.monotonic()
     finally:
         if link:
-            link.socket.close()
-            if target:
-                target.abandon()
+            link.is_given_up = True
+            try:
+                server.write_off_loans()
+            finally:  # Once more, in case of an interruption: the caller may next write to `out`.
+                server.write_off_loans()
+                link.socket.close()
 
 
 @functools.cache
@@ -97,7 +119,9 @@ def _range_of(target: Target) -> bytes:
     return bytes(v1.LocalRange(offset=target.offset, size=len(target.block)).SerializeToString())
 
 
-def _broken(error: OSError) -> LocalFailure:
+def _broken(error: OSError) -> Exception:
+    if isinstance(error, TimeoutError):  # A signal handler's, since these sockets never wait.
+        return error
     return LocalFailure(Status(StatusCode.UNAVAILABLE, error.strerror or str(error)))
 
 
@@ -109,35 +133,18 @@ def _frames(call: "Call") -> Iterator[bytes]:
     yield HEADER.pack(len(request), LAST_MESSAGE) + request
 
 
-def _send_first(
-    server: "LocalServer",
-    call: "Call",
-    conversation: Conversation[Any],
-    first: bytes,
-    target: Target | None,
-) -> tuple[Link, bytes | memoryview]:
-    """Returns the link, and what it has not taken yet."""
+def _call_frame(call: "Call", conversation: Conversation[Any], target: Target | None) -> bytes:
     body = _header_of(conversation.method, conversation.may_be_placed) + call.local_headers()
     if target:
         body += field(6, _range_of(target))
-    frames = b"".join((HEADER.pack(len(body), CALL), body, first))
-    while True:
-        idle = server.take_idle()
-        try:
-            link = idle or server.connect()
-            if target:
-                link.share(target.pool)
-            return link, frames[link.socket.send(frames) :]
-        except OSError as error:
-            if not idle:  # A server that has closed an idle link has seen nothing of this call.
-                raise _broken(error) from None
+    return HEADER.pack(len(body), CALL) + body
 
 
-def _answer(link: Link, target: Target | None) -> bytes:
+def _answer(server: "LocalServer", link: Link, target: Target | None) -> bytes:
     if not target:
         return HEADER.pack(0, RANGE)
     try:
-        link.share(target.pool)
+        server.lend(link, target)
     except OSError as error:
         raise _broken(error) from None
     body = _range_of(target)

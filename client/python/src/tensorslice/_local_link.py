@@ -20,6 +20,8 @@ _MOMENT = 100e-6  # In seconds.
 class Link:
     """One connection. It carries one call at a time, and only `wait` waits."""
 
+    is_given_up = False  # Its call was left before the server had ended it.
+
     def __init__(self, path: str) -> None:
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         weakref.finalize(self, self.socket.close)

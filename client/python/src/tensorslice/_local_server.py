@@ -23,6 +23,9 @@ class LocalServer:
         self._pool_bytes = pool_bytes
         self._pool: Pool | None = None
         self._idle: list[Link] = []
+        # The ranges that the server may write, from before a call names them until it has ended.
+        # Holding them keeps them leased, whatever becomes of the caller.
+        self.loans: dict[Link, tuple[Target, ...]] = {}
         self._links: weakref.WeakSet[Link] = weakref.WeakSet()
         with LOCK:
             _SERVERS.add(self)
@@ -42,6 +45,22 @@ class LocalServer:
         if len(self._idle) < _MAX_IDLE_LINKS:
             self._idle.append(link)
 
+    def lend(self, link: Link, target: Target) -> None:
+        """Must come before the link's call names the target."""
+        self.loans[link] = (*self.loans.get(link, ()), target)
+        link.share(target.pool)
+
+    def write_off_loans(self) -> None:
+        """Puts the ranges of calls that were given up out of the server's reach. A loan is
+        forgotten last, so the next call finishes what an interruption leaves undone."""
+        for link in self.loans.copy():
+            if link.is_given_up:
+                with LOCK:
+                    link.socket.close()
+                    for target in self.loans.get(link, ()):
+                        target.abandon()
+                    self.loans.pop(link, None)
+
     def lease(self, size: int) -> Target | None:
         """None means that the result should be streamed."""
         if not 0 < size <= self._pool_bytes:
@@ -51,6 +70,8 @@ class LocalServer:
                 if self._pool is None or self._pool.is_retired:
                     self._pool = Pool(self._pool_bytes)
                 return self._pool.lease(size)
+        except TimeoutError:  # A signal handler's.
+            raise
         except (OSError, ValueError):  # The system has no descriptor or memory to spare.
             return None
 
@@ -73,7 +94,7 @@ class LocalServer:
                     link.socket.shutdown(socket.SHUT_RDWR)
 
     def forget_parent(self) -> None:
-        self._idle = []
+        self._idle, self.loans = [], {}
         for link in self._links:
             link.socket.close()
 

@@ -2,12 +2,16 @@
 
 Fresh pages cost more than filling them, so a result only leases its range, and the range is used
 again once the last array on it has died.
+
+A signal handler may raise between any two steps here. Their order is such that a range can then be
+lost to the pool, but never leased twice.
 """
 
 import bisect
 import contextlib
 import ctypes
 import fcntl
+import itertools
 import mmap
 import os
 import threading
@@ -49,8 +53,17 @@ class Pool:
         self._address = np.frombuffer(self._memory, np.uint8).ctypes.data
         self._allocated = 0  # The pages before this exist.
         self._free = [(0, size)]  # Each range's start and end, in order.
-        self._returned: deque[tuple[int, int]] = deque()  # The collector appends, with no lock.
-        self._leases: dict[int, weakref.ref[Array]] = {}
+        # Each range's start and end, by the id of the weak reference that watches its array.
+        self._leases: dict[int, tuple[int, int, object]] = {}
+        # The collector appends those references, with no lock. A callback in Python would swallow
+        # a KeyboardInterrupt.
+        self._returned: deque[object] = deque()
+        # A second remapping would undo the caller's writes. An iterator remaps, and notes that it
+        # has, in one step that no exception can part.
+        protection = mmap.PROT_READ | mmap.PROT_WRITE
+        flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+        remapping = self._address, size, protection, flags, descriptor, 0
+        self._remap_privately = itertools.starmap(_mmap, [remapping])
         self.is_retired = False
 
     def lease(self, size: int) -> "Target | None":
@@ -70,8 +83,8 @@ class Pool:
             self._free[at : at + 1] = [(end, free_end)] if end < free_end else []
             # NumPy makes this array the base of every view of it.
             block = np.frombuffer(self._memory, np.uint8, size, start)
-            give_back = self._returned.append
-            self._leases[start] = weakref.ref(block, lambda _: give_back((start, end)))
+            watch = weakref.ref(block, self._returned.append)
+            self._leases[id(watch)] = start, end, watch
         return Target(self, start, block, is_callers=False)
 
     def locate(self, block: Array) -> "Target | None":
@@ -83,17 +96,17 @@ class Pool:
 
     def retire(self) -> None:
         """Leases no more, and makes the results that are left private to this process, as
-        ordinary arrays are: a write on one side of a fork does not show on the other."""
+        ordinary arrays are: a write on one side of a fork does not show on the other.
+
+        If it is interrupted, calling it again finishes the work.
+        """
         with LOCK:
-            if self.is_retired:
-                return
-            self.is_retired = True
-            self._take_back()
-            for start, end in self._free:
-                self._memory.madvise(mmap.MADV_REMOVE, start, end - start)
-            protection = mmap.PROT_READ | mmap.PROT_WRITE
-            flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
-            _mmap(self._address, len(self._memory), protection, flags, self.descriptor, 0)
+            if not self.is_retired:
+                self.is_retired = True
+                self._take_back()
+                for start, end in self._free:
+                    self._memory.madvise(mmap.MADV_REMOVE, start, end - start)
+            next(self._remap_privately, None)
 
     def __del__(self) -> None:
         with contextlib.suppress(TypeError, AttributeError):  # The interpreter may be ending.
@@ -102,8 +115,9 @@ class Pool:
     def _take_back(self) -> None:
         free = self._free
         while self._returned:
-            start, end = self._returned.pop()
-            del self._leases[start]
+            if not (lease := self._leases.pop(id(self._returned.pop()), None)):
+                continue  # The leasing was interrupted.
+            start, end, _ = lease
             first = last = bisect.bisect(free, (start, end))
             if first > 0 and free[first - 1][1] == start:
                 first -= 1
@@ -134,5 +148,5 @@ class Target(NamedTuple):
         """Makes sure that a server which is still writing changes nothing that the caller sees."""
         self.pool.retire()
         if self.is_callers:  # A write gives this process its own copy of a page.
-            self.block[:: mmap.PAGESIZE] |= 0
             self.block[-1:] |= 0
+            self.block[:: mmap.PAGESIZE] |= 0
