@@ -230,7 +230,7 @@ def test_a_data_array_around_a_tensor_moves_one_row(serve, tmp_path):
     for compute in (
         lambda a: a.mean("t"),
         lambda a: a.compute().round(1),
-        lambda a: a.copy(data=a.to_numpy()).assign_attrs(chunks=len(a.chunksizes)),
+        lambda a: a.copy(data=a.to_numpy()).assign_attrs(chunked=bool(a.chunks)),
         lambda a: 2 * a + a,
         lambda a: np.sqrt(a).T,
         lambda a: a.where(a > 0.5).astype("f4"),

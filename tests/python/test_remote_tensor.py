@@ -9,7 +9,6 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from operator import eq, ge, gt, le, lt, ne
 
 import dask.array
 import numpy as np
@@ -27,7 +26,7 @@ def test_it_describes_itself_without_a_call(server, cube):
     for attribute in "shape", "dtype", "ndim", "size", "itemsize", "nbytes":
         assert getattr(remote, attribute) == getattr(CUBE, attribute)
     assert len(remote) == 4 and np.shape(remote) == (4, 5, 6)
-    assert remote == cube and hash(remote) == hash(cube)
+    assert (remote.name, remote.version) == (cube.name, cube.version)
     assert "name='cube'" in repr(remote)
     with pytest.raises(ValueError, match="closed"):
         remote[0]
@@ -42,37 +41,6 @@ def test_numpy_takes_it(cube):
         np.asarray(cube, copy=False)
     with pytest.raises(TypeError):
         cube[0] = 1
-
-
-@pytest.mark.parametrize("compare", [eq, ne, lt, le, gt, ge])
-@pytest.mark.parametrize("other", [0, 4.0, np.int8(9), [0, 4, 4, 4], np.array([[9], [0]])])
-def test_a_comparison_gives_numpys_result(blocking, name, compare, other):
-    local = np.array([0, 4, 0, 9])
-    remote = blocking.upload(name, local)
-    assert_same(compare(remote, other), compare(local, other))
-    assert_same(compare(other, remote), compare(other, local))
-
-
-def test_handles_compare_by_version_and_stay_hashable(blocking, cube, large):
-    assert (cube == blocking["cube"], cube != blocking["cube"], cube != large) == (
-        True,
-        False,
-        True,
-    )
-    assert {cube: 1, large: 2}[blocking["large"]] == 2
-    assert cube not in (None, "cube", large)
-    assert (7 in cube, -7 in cube) == (True, False)
-
-
-def test_an_asyncio_handle_refuses_to_compare_unread(server, cube):
-    async def compare():
-        async with tensorslice.connect_async(server.address) as client:
-            remote = await client.open("cube")
-            assert {remote: 1}[await client.open("cube")] == 1
-            return remote == 0
-
-    with pytest.raises(TypeError, match="await"):
-        asyncio.run(compare())
 
 
 def test_dlpack_takes_it(cube):
@@ -99,7 +67,7 @@ def test_dask_takes_it(large, blocking):
 
 def test_pickling(blocking, cube):
     for twin in pickle.loads(pickle.dumps(cube)), copy.deepcopy(cube):
-        assert twin == cube
+        assert (twin.name, twin.version) == (cube.name, cube.version)
         assert_same(twin[1], CUBE[1])
     with pickle.loads(pickle.dumps(blocking)) as client:
         assert_same(client.read("cube"), CUBE)

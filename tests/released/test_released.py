@@ -45,6 +45,7 @@ def test_the_released_python_tests_pass(old_command_new_server, client):
     refusals = ["what_only_numpy_can_do and index0"]
     if client == "today":
         refusals = ["bad_options_are_reported", "what_only_numpy_can_do", "arrays_but_no_mask"]
+        refusals += ["describes_itself", "test_pickling"]  # These compare handles with ==.
     run_released_tests(old_command_new_server, *arguments, "-k", f"not ({' or '.join(refusals)})")
 
 

@@ -280,7 +280,7 @@ async def _attempt(call: Call, style: Style, live: set[Any]) -> AsyncGenerator[b
 
 
 @dataclass(frozen=True, eq=False)
-class AsyncRemoteTensor(Labelled, Viewable):
+class AsyncRemoteTensor(Viewable, Labelled):
     """`RemoteTensor` for asyncio: `await tensor[10:74, ::2]`."""
 
     _client: AsyncClient = field(repr=False, compare=False)

@@ -114,7 +114,11 @@ class Batch:
             self.byte_bound += math.prod(encoded.shape) * spec.itemsize
 
     def _find_source(self, source: Any) -> tuple[int, TensorSpec | None]:
-        key = source if isinstance(source, str | Stored | TensorInfo) else id(source)
+        key: object
+        if isinstance(source, TensorInfo):  # Handles of one version are one source.
+            key = source.name, source.version, source.shape, source.dtype
+        else:
+            key = source if isinstance(source, str | Stored) else id(source)
         known = self._known.get(key)
         if known is None:
             spec = self._encode_source(source, self.message.sources.add())

@@ -16,10 +16,9 @@ import grpc
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _foreign, _questions, _sinks
+from . import _questions, _sinks
 from ._call import Call, after_spending
 from ._conversation import Conversation, Style
-from ._duck import DuckArray
 from ._errors import Error, InvalidArgumentError, NoFolderError, NotFoundError
 from ._fetch import Fetch
 from ._folder import Folder
@@ -338,7 +337,7 @@ class Client:
 
 
 @dataclass(frozen=True, eq=False)
-class RemoteTensor(Labelled, Viewable, DuckArray):
+class RemoteTensor(Viewable, Labelled):
     """One version of a stored tensor, which is indexed like a read-only array.
 
     Once the tensor is replaced, reading raises VersionError: data is never a mix of two versions.
@@ -389,13 +388,6 @@ class RemoteTensor(Labelled, Viewable, DuckArray):
         if copy is False:
             raise InvalidArgumentError("a remote tensor cannot become an array without a copy")
         return np.asarray(self.read(), dtype)
-
-    def __dlpack__(self, **options: Any) -> Any:
-        """Reads all of it in one call. Without this, PyTorch would ask for it a row at a time."""
-        return _foreign.exporter_of(self.read()).__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
         return "tensorslice", self._client._route.settings.address, self.name, self.version

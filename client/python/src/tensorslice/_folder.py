@@ -57,6 +57,13 @@ class Folder(Mapping[str, Any]):
     def values(self) -> Any:
         return dict(self._entries()).values()
 
+    def __eq__(self, other: object) -> bool:
+        """The same name at the same address. A Mapping would read and compare the tensors."""
+        return isinstance(other, Folder) and self._place() == other._place()
+
+    def __hash__(self) -> int:
+        return hash(self._place())
+
     def __dask_tokenize__(self) -> str:
         """What it holds may change at any time, so dask must reuse no earlier result."""
         return os.urandom(16).hex()
@@ -74,6 +81,9 @@ class Folder(Mapping[str, Any]):
 
     def _ipython_key_completions_(self) -> list[str]:
         return list(itertools.islice(self, 1000))
+
+    def _place(self) -> tuple[str, str]:
+        return self._client._route.settings.address, self.name
 
     def _entries(self) -> Iterator[tuple[str, Any]]:
         for entry in self._client.list(self.name, recursive=False):

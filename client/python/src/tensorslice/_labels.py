@@ -2,7 +2,6 @@
 
 import html
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ._comparisons import Comparable
 from ._errors import InvalidArgumentError
+from ._values import TensorInfo
 from ._wire import Message
 
 
@@ -48,7 +47,7 @@ NO_LABELS = Labels()
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled(Comparable):
+class Labelled(TensorInfo):
     """The handle of a stored tensor."""
 
     _labels: Labels = field(default=NO_LABELS, repr=False, kw_only=True)
@@ -61,9 +60,6 @@ class Labelled(Comparable):
     @property
     def chunks(self) -> tuple[int, ...] | None:
         """The shape of the chunks that it is stored in, if it is."""
-        # xarray takes whatever has this attribute for dask's kind of array.
-        if str(sys._getframe(1).f_globals.get("__name__")).startswith("xarray."):
-            raise AttributeError("chunks")
         return self._labels.chunks
 
     @property

@@ -1,24 +1,19 @@
 """Views: chains of steps that the server does in one pass, once they are read."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, SupportsIndex, Unpack, cast
+from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _foreign, _steps, _wire
+from . import _steps, _wire
+from ._duck import DuckArray
 from ._errors import InvalidArgumentError
 from ._index import Form, Mode, Shape, as_numpy_returns, encode_index, not_text
 from ._options import CallOptions
 from ._values import Array, TensorSpec
 from ._wire import Message, v1
-
-
-def _caller_wants_array() -> bool:
-    """NumPy and xarray call the methods that NumPy's arrays have too, and expect such an array."""
-    return str(sys._getframe(2).f_globals.get("__name__")).startswith(("numpy.", "xarray."))
 
 
 class Brackets:
@@ -49,7 +44,7 @@ class Lazy:
         return Brackets(lambda index: self._view._index(index, Mode.VECTORIZED))
 
 
-class Viewable:
+class Viewable(DuckArray):
     """What tensors and views share. Brackets read, except those of `lazy`, and the rest defer."""
 
     def _as_view(self) -> "View":
@@ -74,10 +69,9 @@ class Viewable:
         return self.transpose()
 
     def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex] | None) -> "View":
-        view, order = self._as_view(), [] if axes == (None,) else _steps.integers(axes)
-        step = (operation := v1.Operation()).steps.add()
-        turned = view._then(operation, _steps.transpose(view.shape, order, step.transpose))
-        return np.asarray(turned) if _caller_wants_array() else turned  # type: ignore[return-value]
+        order = [] if len(axes) == 1 and axes[0] is None else _steps.integers(axes)
+        view, step = self._as_view(), (operation := v1.Operation()).steps.add()
+        return view._then(operation, _steps.transpose(view.shape, order, step.transpose))
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
@@ -90,12 +84,7 @@ class Viewable:
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
         return view._then(operation, _steps.pad(view, pad_width, mode, constant_values, step.pad))
 
-    def astype(self, dtype: DTypeLike, **options: Any) -> "View":
-        if _caller_wants_array():
-            array: Any = np.asarray(self).astype(dtype, **options)
-            return cast(View, array)
-        if options:
-            raise TypeError(f"got an unexpected keyword argument {min(options)!r}")
+    def astype(self, dtype: DTypeLike) -> "View":
         view, step = self._as_view(), (operation := v1.Operation()).steps.add()
         step.cast.data_type = _wire.data_type_of(dtype)
         result = _wire.dtype_of(step.cast.data_type)
@@ -113,7 +102,7 @@ class Viewable:
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class View(TensorSpec, Viewable):
+class View(Viewable, TensorSpec):
     """Steps on one version of a stored tensor. With an asyncio client, what reads is awaited."""
 
     tensor: Any
@@ -145,21 +134,6 @@ class View(TensorSpec, Viewable):
         if hasattr(type(self.tensor._client), "__aenter__"):
             raise TypeError("a view of an AsyncRemoteTensor must be read with await")
         return np.asarray(self.read(), dtype)
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return _foreign.exporter_of(np.asarray(self)).__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
-
-    def __eq__(self, other: object) -> Any:
-        """As in NumPy: this reads the view, and compares its elements."""
-        return np.asarray(self) == other
-
-    def __ne__(self, other: object) -> Any:
-        return np.asarray(self) != other
-
-    __hash__ = None  # type: ignore[assignment]
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         return *self.tensor.__dask_tokenize__(), self._operation
