@@ -142,14 +142,14 @@ class AsyncClient:
         on_problem: Callable[[str, Error], object] | None = None,
         **options: Unpack[CallOptions],
     ) -> AsyncIterator["AsyncRemoteTensor"]:
-        pages = _questions.Pages(prefix, on_problem)
+        pages = _questions.matching(prefix, on_problem)
         while pages.more:
             for info in await self._finish(pages.next(), options):
                 yield self._remote(info)
 
     async def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
         reasons: dict[str, Error] = {}
-        pages = _questions.Pages(prefix, reasons.__setitem__, include_skipped=True)
+        pages = _questions.matching(prefix, reasons.__setitem__, include_skipped=True)
         while pages.more:
             await self._finish(pages.next(), options)
         return reasons

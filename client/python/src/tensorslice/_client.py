@@ -166,19 +166,20 @@ class Client:
     ) -> Iterator["RemoteTensor"]:
         """The tensors whose names start with `prefix`, in order, fetched a page at a time.
 
-        A name that cannot be served goes to `on_problem`, or else into a warning. Unless it is
-        `recursive`, names with a "/" after the prefix come as a `Folder` each.
+        The prefix may also be a glob, in which "*" also matches "/". A name that cannot be served
+        goes to `on_problem`, or else into a warning. Unless it is `recursive`, names with a "/"
+        after what matches come as a `Folder` each.
         """
-        return self._list(_questions.Pages(prefix, on_problem, shallow=not recursive), options)
+        return self._list(_questions.matching(prefix, on_problem, shallow=not recursive), options)
 
     def folder(self, name: str = "") -> Folder:
         """A folder, a file's tensors or a group, as a mapping. It makes no call."""
         return Folder(self, name)
 
     def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
-        """For each name or file under `prefix` that cannot be served, the reason."""
+        """For each name or file that `list` would meet and cannot serve, the reason."""
         reasons: dict[str, Error] = {}
-        pages = _questions.Pages(prefix, reasons.__setitem__, include_skipped=True)
+        pages = _questions.matching(prefix, reasons.__setitem__, include_skipped=True)
         while pages.more:
             self._finish(pages.next(), options)
         return reasons

@@ -3,12 +3,12 @@
 import itertools
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from . import _questions
-from ._errors import NotFoundError
+from ._errors import Error, NotFoundError
 from ._labels import NO_LABELS, Labels, html_table
 
 if TYPE_CHECKING:
@@ -45,10 +45,7 @@ class Folder(Mapping[str, Any]):
         return sum(1 for _ in self)
 
     def __bool__(self) -> bool:
-        return (
-            next(self._client.list(self.name, on_problem=_ignore, recursive=False), None)
-            is not None
-        )
+        return next(self._entries(on_problem=lambda *_: None), None) is not None
 
     def items(self) -> Any:
         """From one listing, where a Mapping would make a call for each."""
@@ -85,8 +82,10 @@ class Folder(Mapping[str, Any]):
     def _place(self) -> tuple[str, str]:
         return self._client._route.settings.address, self.name
 
-    def _entries(self) -> Iterator[tuple[str, Any]]:
-        for entry in self._client.list(self.name, recursive=False):
+    def _entries(
+        self, on_problem: Callable[[str, Error], object] | None = None
+    ) -> Iterator[tuple[str, Any]]:
+        for entry in self._client._list(_questions.Pages(self.name, on_problem, shallow=True), {}):
             yield entry.name.removeprefix(self.name), entry
 
     def _labels(self) -> Labels:
@@ -94,7 +93,3 @@ class Folder(Mapping[str, Any]):
             return self._client._finish(_questions.group(self.name), {})
         except NotFoundError:
             return NO_LABELS
-
-
-def _ignore(*_: object) -> None:
-    pass

@@ -13,6 +13,7 @@ from ._conversation import COMPUTE, STORE, Question
 from ._errors import Error, UnavailableError, VersionError, make_error
 from ._labels import Labels, encode_labels
 from ._operations import Operation
+from ._pattern import Pattern
 from ._status import code_of
 from ._values import Manifest, ServerInfo, Stored, TensorInfo
 from ._wire import Message, standard, v1
@@ -140,6 +141,48 @@ class Pages:
             except Error as error:  # A type from a newer release must not hide the other tensors.
                 self._on_problem(tensor.name, error)
         return tensors
+
+
+class _GlobPages(Pages):
+    """The server knows only prefixes, so this lists all below the glob's, and picks."""
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        on_problem: Callable[[str, Error], object] | None,
+        include_skipped: bool,
+        shallow: bool,
+    ) -> None:
+        def report(name: str, error: Error) -> None:
+            if pattern.concerns(name):
+                (on_problem or _warn)(name, error)
+
+        super().__init__(pattern.prefix, report, include_skipped)
+        self._pattern, self._shallow, self._last_folder = pattern, shallow, ""
+
+    def _read(self, page: Message) -> list[Described]:
+        tensors = []
+        for tensor in super()._read(page):
+            if not (entry := self._pattern.entry_for(name := tensor.fields[2])):
+                continue
+            if entry == name or not self._shallow:
+                tensors.append(tensor)
+            elif entry != self._last_folder:
+                self.folders.append(entry)
+                self._last_folder = entry
+        return tensors
+
+
+def matching(
+    text: str,
+    on_problem: Callable[[str, Error], object] | None,
+    include_skipped: bool = False,
+    shallow: bool = False,
+) -> Pages:
+    """The pages for a user's prefix or glob. `Pages` itself takes every character as it is."""
+    if (pattern := Pattern(_check_name(text))).is_glob:
+        return _GlobPages(pattern, on_problem, include_skipped, shallow)
+    return Pages(pattern.prefix, on_problem, include_skipped, shallow)
 
 
 def _warn(name: str, error: Error) -> None:
