@@ -45,6 +45,16 @@ def test_a_tensor_is_one_version(client, name):
             gone()
 
 
+def test_the_advice_on_a_changed_file_leads_to_its_new_values(client, data, name):
+    np.save(data / f"{name}.npy", CUBE[:2])
+    version = client.open(name).version
+    np.save(data / f"{name}.npy", CUBE)
+    with pytest.raises(tensorslice.VersionError, match="open it without a version") as caught:
+        client.open(name, version)
+    assert "--immutable" not in str(caught.value)
+    assert_same(client.open(name).read(), CUBE)
+
+
 def test_an_upload_that_its_callback_stops_stores_nothing(client, name):
     def stop_at_the_end(progress):
         if progress.sent == progress.to_send:

@@ -55,7 +55,7 @@ def info(name: str, version: str, large_attributes: bool = False) -> Question[De
     def answer(reply: Message) -> Described:
         if version not in ("", reply.tensor.version):
             text = f"{name!r} has version {reply.tensor.version!r}, not {version!r}"
-            text += "; if replicas hold copies of its file, start each with --immutable"
+            text += "; open it without a version to read it as it is now"
             raise VersionError(text, reason="VERSION_MISMATCH")
         return _info_of(reply.tensor)
 
