@@ -7,9 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from chains import cast, random_chain
-from grpc import StatusCode
 from harness import CUBE, DTYPES, LARGE, assert_same, noise
-from peers import refusal
 from programs import SANITIZED
 
 import tensorslice
@@ -218,12 +216,3 @@ def test_tables_stay_small_or_are_refused_before_they_are_built(serve):
         square = np.zeros((side, side), np.uint8)
         with pytest.raises(tensorslice.Error, match=cause):
             client.validate([(huge, (square[:, :, None], square))])
-
-
-@pytest.mark.grpc_only
-def test_a_server_without_views_is_named(connect, scripted, blocking):
-    text = "unknown field 6 in tensorslice.v1.IndexTerm; is the server older than the client?"
-    peer = scripted(refusal(StatusCode.INVALID_ARGUMENT, "MALFORMED_MESSAGE", text=text))
-    with pytest.raises(tensorslice.Error, match="lacks the feature 'views'"):
-        connect(peer.address).read("x", ([0], [1]))
-    assert "views" in blocking.server_info().features

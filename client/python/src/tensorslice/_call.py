@@ -3,7 +3,6 @@
 import math
 import os
 import random
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -21,12 +20,6 @@ from ._wire import field, v1
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5  # In seconds.
 LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows on much more.
 PROOF_BYTES = 8 << 20  # gRPC takes a message or two even if it cannot connect, but not this much.
-
-_FIELDS_BY_FEATURE = {
-    "views": re.compile(r"unknown field (8 in \S+Operation|6 in \S+IndexTerm|2 in \S+Index);"),
-    "labels": re.compile(r"unknown field [67] in \S+UploadHeader;"),
-    "folders": re.compile(r"unknown field ([67] in \S+ListTensors|3 in \S+GetTensorInfo)Request;"),
-}
 
 # Leaves the user's seeded sequence alone, and differs after a fork.
 _JITTER = random.SystemRandom()
@@ -192,9 +185,6 @@ class Call:
         if status.is_broken_connection:
             text = f"no answer from {self._route.describe()}: {status.text}"
             return self._marked(UnavailableError(text, code=status.code))
-        for feature, fields in _FIELDS_BY_FEATURE.items():
-            if status.reason == "MALFORMED_MESSAGE" and fields.search(status.text):
-                status.text = f"the server lacks the feature '{feature}': {status.text}"
         error = make_error(status.code, status.reason, status.text)
         error.operation = status.positions.get("operation")
         if error.operation is None and "source" in status.positions:
