@@ -1,5 +1,9 @@
 """Remote tensors as dask arrays, on a cluster of real worker processes."""
 
+import functools
+import operator
+
+import dask.array
 import distributed
 import numpy as np
 import programs
@@ -68,3 +72,43 @@ def test_a_workers_error_keeps_its_class(served):
     served.client.upload("y", X[::-1], replace=True)
     with pytest.raises(tensorslice.VersionError):
         array.compute()
+
+
+WAYS = {
+    "to_dask": lambda t: t.to_dask(),
+    "slice": lambda t: t.to_dask()[:2],
+    "from_array": dask.array.from_array,
+    "view": lambda t: dask.array.from_array(t.lazy[:2].T),
+    "delayed": lambda t: dask.array.from_delayed(
+        dask.delayed(operator.getitem, pure=True)(t, 0), t.shape[1:], t.dtype
+    ),
+}
+
+
+def test_a_rewritten_chunk_is_not_taken_for_the_old(served, tmp_path):
+    def pickled(t):
+        """dask knows a partial by its pickle."""
+        row = dask.delayed(functools.partial(operator.getitem, t, 0), pure=True)()
+        return dask.array.from_delayed(row, t.shape[1:], t.dtype)
+
+    ways = WAYS.values()
+    tensor = served["x"]
+    olds = [way(tensor).persist() for way in (*ways, pickled)]
+    distributed.wait(olds)
+    (X[:20, :25] + 1).tofile(tmp_path / "x.zarr/0.0.0")
+    again = served["x"]
+    assert again.version == tensor.version
+    for news in [way(tensor) for way in ways], [way(again) for way in (*ways, pickled)]:
+        for new, old in zip(news, olds, strict=False):
+            assert (new - old).max().compute() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+def test_only_one_version_on_one_server_is_the_same_array(serve, tmp_path, way):
+    arrays = []
+    for value in range(2):
+        (folder := tmp_path / str(value)).mkdir()
+        client = serve("--writable", folder=folder).client
+        arrays.append(way(client.upload("y", np.full((3, 3), value), upload_id="same")).persist())
+    assert (arrays[1] - arrays[0]).min().compute() == 1
+    assert way(client["y"]).name == arrays[1].name

@@ -391,7 +391,10 @@ class RemoteTensor(Viewable, Labelled):
         return np.asarray(self.read(), dtype)
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
-        return "tensorslice", self._client._route.settings.address, self.name, self.version
+        """A weak version does not tell the elements, so dask must then reuse no earlier result."""
+        version = os.urandom(16).hex() if self.weak_version else self.version
+        address = self._client._route.settings.address
+        return "tensorslice", address, self.name, version, str(self.dtype), str(self.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.dtype, self.shape, self.name, self.version

@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,8 @@ class Labels:
     attributes: str | None = ""  # JSON, or None if the reply left it out for its size.
     attribute_types: str = ""
     missing_value: bytes = b""
+    # Random with a weak version. dask knows what holds a handle by its pickle, which must differ.
+    opening: bytes = b""
 
     @staticmethod
     def of(info: Message) -> "Labels":
@@ -40,6 +43,7 @@ class Labels:
             None if info.attributes_omitted else info.attributes,
             info.attribute_types,
             info.missing_value,
+            os.urandom(16) if info.weak_version else b"",
         )
 
 
