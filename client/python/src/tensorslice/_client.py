@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _questions, _sinks
 from ._call import Call, after_spending
 from ._conversation import Conversation, Style
-from ._errors import Error, InvalidArgumentError, NoFolderError, NotFoundError
+from ._errors import Error, InvalidArgumentError, NoFolderError, NotFoundError, is_served
 from ._fetch import Fetch
 from ._folder import Folder
 from ._index import as_numpy_returns, not_text
@@ -229,14 +229,9 @@ class Client:
     def __delitem__(self, name: str) -> None:
         self.delete(name)
 
-    def __contains__(self, name: str) -> bool:
-        try:
-            self[name]
-        except (NotFoundError, InvalidArgumentError) as error:
-            if error.reason in ("NOT_FOUND", "INVALID_NAME"):
-                return False
-            raise
-        return True
+    def __contains__(self, name: object) -> bool:
+        """Whether `self[name]` gives anything. `skipped` says why a name is not served."""
+        return is_served(self.__getitem__, name)
 
     def __iter__(self) -> Iterator[str]:
         return (tensor.name for tensor in self.list())

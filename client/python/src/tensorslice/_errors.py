@@ -1,5 +1,6 @@
 """Errors. Each is also the built-in exception that NumPy, a dict or a socket would raise."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from grpc import StatusCode
@@ -102,6 +103,27 @@ _BY_CODE: dict[StatusCode, type[Error]] = {
     StatusCode.UNAVAILABLE: UnavailableError,
     StatusCode.DEADLINE_EXCEEDED: DeadlineError,
 }
+
+
+# These say that the name or its file is at fault, and not the call, the server or its storage.
+_NOT_SERVED = frozenset(
+    {"NOT_FOUND", "INVALID_NAME", "NAME_CONFLICT", "LINK_OUTSIDE_STORE", "ACCESS_DENIED"}
+    | {"UNSUPPORTED_FORMAT", "UNSUPPORTED_TYPE", "INVALID_SHAPE", "LIMIT_EXCEEDED"}
+    | {"DAMAGED_FILE", "SOURCE_CHANGED"}
+)
+
+
+def is_served(look_up: Callable[[str], object], name: object) -> bool:
+    """The rule of `in`: whether `look_up(name)` succeeds. Raises if the server could not say."""
+    if not isinstance(name, str):
+        return False
+    try:
+        look_up(name)
+    except Error as error:
+        if error.reason in _NOT_SERVED:
+            return False
+        raise
+    return True
 
 
 def make_error(code: StatusCode, reason: str, text: str) -> Error:

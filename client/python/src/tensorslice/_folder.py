@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from . import _questions
-from ._errors import Error, NotFoundError
+from ._errors import Error, NotFoundError, is_served
 from ._labels import NO_LABELS, Labels, html_table
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class Folder(Mapping[str, Any]):
             if folder := Folder(self._client, self.name + key):
                 return folder
             raise
+
+    def __contains__(self, key: object) -> bool:
+        return is_served(self.__getitem__, key)
 
     def __iter__(self) -> Iterator[str]:
         return (key for key, _ in self._entries())

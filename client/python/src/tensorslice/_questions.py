@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from . import _wire
 from ._batch import Batch, encode_spec
 from ._conversation import COMPUTE, STORE, Question
-from ._errors import Error, UnavailableError, VersionError, make_error
+from ._errors import Error, InvalidArgumentError, UnavailableError, VersionError, make_error
 from ._labels import Labels, encode_labels
 from ._operations import Operation
 from ._pattern import Pattern
@@ -35,6 +35,10 @@ def _check_name(name: str) -> str:
     """Protobuf would take None for "", and bytes for text."""
     if not isinstance(name, str):
         raise TypeError(f"a name is a str, not {type(name).__name__}")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise InvalidArgumentError(f"{name!r} is not UTF-8", reason="INVALID_NAME") from None
     return name
 
 
