@@ -210,13 +210,13 @@ class Client:
         self.close()
 
     def __getitem__(self, name: str) -> "RemoteTensor":
-        """`open(name)`, or `folder(name)` if that ends in "/" and holds anything."""
+        """`open(name)`, or `folder(name)` if that ends in "/" and holds tensors or is a group."""
         try:
             return self.open(name)
         except (NotFoundError, InvalidArgumentError):
             if not name.endswith("/"):
                 raise
-        if folder := self.folder(name):
+        if (folder := self.folder(name))._exists():
             return cast(RemoteTensor, folder)
         raise NoFolderError(f"no tensor's name starts with {name!r}", reason="NOT_FOUND")
 

@@ -34,7 +34,7 @@ class Folder(Mapping[str, Any]):
         try:
             return self._client[self.name + key]
         except NotFoundError:
-            if folder := Folder(self._client, self.name + key):
+            if (folder := Folder(self._client, self.name + key))._exists():
                 return folder
             raise
 
@@ -91,8 +91,15 @@ class Folder(Mapping[str, Any]):
         for entry in self._client._list(_questions.Pages(self.name, on_problem, shallow=True), {}):
             yield entry.name.removeprefix(self.name), entry
 
+    def _exists(self) -> bool:
+        """A group exists even if it has no tensors."""
+        return bool(self) or self._labels_of_group() is not None
+
     def _labels(self) -> Labels:
+        return self._labels_of_group() or NO_LABELS
+
+    def _labels_of_group(self) -> Labels | None:
         try:
             return self._client._finish(_questions.group(self.name), {})
         except NotFoundError:
-            return NO_LABELS
+            return None
