@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/status.h"
@@ -85,14 +84,6 @@ absl::StatusOr<absl::Duration> Attempts::PauseAfter(const grpc::Status& failure)
   const bool broken = IsBrokenConnection(failure);
   if (broken) error = WithContext(error, "no answer from " + servers_.description());
   const ErrorDetails details = DetailsOf(error);
-  for (const auto& [message, feature] : {std::pair("Operation", "views"),
-                                         {"UploadHeader", "labels"},
-                                         {"ListTensorsRequest", "folders"}}) {
-    if (details.reason == ErrorReason::kMalformedMessage &&
-        absl::StrContains(error.message(),
-                          absl::StrFormat(" in tensorslice.v1.%s; is the server older", message)))
-      return WithContext(error, absl::StrFormat("the server lacks the feature '%s'", feature));
-  }
   if (broken ? !conversation_.is_repeatable()
              : !details.retry_delay && details.reason != ErrorReason::kOverloaded)
     return error;
