@@ -8,8 +8,8 @@ endforeach()
 tensorslice_program(tensorslice
   SOURCES
     access_flags.cc arguments.cc colormap.cc command_line.cc csv_sink.cc decoding_cost.cc
-    element_text.cc excerpt.cc float_text.cc ids.cc list_command.cc load_command.cc load_flags.cc
-    local_tensor.cc main.cc name_pattern.cc nearest_name.cc needed_part.cc numbers.cc
+    element_text.cc excerpt.cc float_text.cc id_text.cc ids.cc list_command.cc load_command.cc
+    load_flags.cc local_tensor.cc main.cc name_pattern.cc nearest_name.cc needed_part.cc numbers.cc
     output_file.cc parser.cc png_sink.cc print_tensor.cc progress_bar.cc query_commands.cc report.cc
     result_sink.cc show_command.cc streams.cc subject.cc summary.cc time_text.cc token_file.cc
     transfer_commands.cc unpack.cc

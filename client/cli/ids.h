@@ -10,7 +10,6 @@
 namespace tensorslice::cli {
 
 // Reads the ids in a text file, a JSON list or a .npy file. The path "-" is standard input.
-// docs/command.md lists the forms, and those that are refused as ambiguous.
 absl::StatusOr<IndexList> ReadIds(const std::string& path);
 
 // Returns the index that picks `ids` along `axis`, which counts from the end if it is negative.

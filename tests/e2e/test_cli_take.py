@@ -44,6 +44,12 @@ def saved(save, *arguments, **options):
         b"4\t0 2\n",
         b"\xef\xbb\xbf4\r\n\r\n 0 \r\n2\r\n,,\r\n",
         b'Chosen rows\n\n"id"\n"4"\n"0"\n"2"\n',
+        b"Chosen rows\nid\n4,\n0,\n2,\n",
+        b"'4' '0' '2'\n",
+        b'Chosen rows\n""\nid\n4\n0\n2\n',
+        b"sep=,\nid\n4\n0\n2\n",
+        b"004,000,002",
+        b"4.00\n0.000\n2e0\n",
         b"4.0\n0.0\n+2\n",
         b"-1\n0\n-3  # the middle one\n",
         b"[4 0\n 2]",
@@ -67,7 +73,7 @@ def test_one_id_keeps_its_axis(take, ids):
     assert_same(take(ids), X[3:4])
 
 
-@pytest.mark.parametrize("ids", [b"", b"\r\n", b"[]", b"id\n", saved(np.save, [])])
+@pytest.mark.parametrize("ids", [b"", b"\r\n", b"[]", b"# id\n", saved(np.save, [])])
 def test_no_ids_give_no_rows(take, ids):
     assert_same(take(ids), X[:0])
 
@@ -92,6 +98,25 @@ def test_from_standard_input(run):
         (b"id,label\n4,1\n", "table of 2 columns"),
         (b"id,label\n4,cat\n", "'cat' is not an integer; keep only the column of ids"),
         (b"4\n1,002\n", "line 2: '1,002' may be one id or several"),
+        (b"4\n1.000\n", "line 2: '1.000' may have a thousands separator"),
+        (b"[-1.000]", "'-1.000' may have a thousands separator"),
+        (b'"1,002"\n', "line 1: '1,002' may have a thousands separator"),
+        (b"1,002\n", "line 1: '1,002' may be one id or several"),
+        (b"id\n1,234\n", "line 2: '1,234' may be one id or several"),
+        (b"4\n1.23E+05\n", "line 2: '1.23E+05' may have been rounded"),
+        (b'id\n4\n""\n2\n', "line 3: an id is missing"),
+        (b'""\n4\n', "line 1: an id is missing"),
+        (b"4,,2\n", "line 1: an id is missing before '2'"),
+        (b"4\n#N/A\n2\n", "line 2: '#N/A' is not an integer"),
+        (b"-\n4\n", "line 1: '-' is not an integer"),
+        (b"cat\ndog\n", "line 2: 'dog' is not an integer"),
+        (b"id\nfour\n2\n", "line 2: 'four' is not an integer"),
+        (b"cat\n", "line 1: 'cat' is no id, and none follows"),
+        (b"a red cat\na dog\n", "line 2: 'a dog' is no id"),
+        (b"4\n0,5\n2\n", "line 2: '0,5' may be a row in a table"),
+        (b"0,4,\n1,0,\n", "line 1: '0,4,' may be a row in a table"),
+        (b"4,\n,1\n", "line 2: ',1' is in another column"),
+        ("4\n0\n".encode("utf-16"), "UTF-8"),
         (b"[true, false]", "'true'"),
         (b"[[4], [0]]", "'[4]'"),
         (b"[0 1 ... 4]", "'...'"),
