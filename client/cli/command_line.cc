@@ -14,6 +14,7 @@
 #include "ids.h"
 #include "load_flags.h"
 #include "parser.h"
+#include "result_sink.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::cli {
@@ -333,7 +334,7 @@ class CommandLine {
   void AddOutputOptions(const Syntax& syntax) {
     syntax.Add({"-o,--output",
                 "Write .npy, .npz, .safetensors, .csv, .tsv or .png; - is standard output", "FILE"},
-               Into(output_.path, NotEmpty));
+               Into(output_.path, ParseOutputPath));
     syntax.Add(
         {"--output-key", "The name in a .safetensors or .npz; by default " + output_.key, "KEY"},
         Into(output_.key));

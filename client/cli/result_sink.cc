@@ -1,5 +1,6 @@
 #include "result_sink.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "csv_sink.h"
 #include "format/npy.h"
 #include "format/zip_writer.h"
+#include "parser.h"
 #include "png_sink.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -17,9 +19,29 @@
 namespace tensorslice::cli {
 namespace {
 
-std::string ExtensionOf(const OutputOptions& output) {
-  const std::string name = std::filesystem::path(output.path.value_or("")).filename();
+std::string ExtensionOf(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
   return absl::AsciiStrToLower(name.substr(std::min(name.rfind('.'), name.size())));
+}
+
+std::string ExtensionOf(const OutputOptions& output) {
+  return ExtensionOf(output.path.value_or(""));
+}
+
+// No list has every format, so a short extension is taken for one unless it is known to be none.
+// A long one is more often a word, or the random end of a temporary file's name.
+bool PromisesAnotherFormat(const std::string& extension) {
+  constexpr size_t kMaxShortBytes = 5;
+  constexpr const char* kWrittenOrNeutral =
+      " .npy .npz .csv .tsv .png .bak .new .old .out .part .temp .tmp ";
+  constexpr const char* kLongOthers =
+      " .arrow .bzip2 .dicom .feather .geojson .geotiff .grib2 .ipynb .joblib .jsonl .keras"
+      " .msgpack .ndjson .netcdf .nifti .parquet .pickle .rdata .safetensor .sqlite .sqlite3"
+      " .tflite .tfrecord .tfrecords .torch ";
+  const std::string word = ' ' + extension + ' ';
+  if (extension.size() > kMaxShortBytes) return absl::StrContains(kLongOthers, word);
+  return std::ranges::any_of(extension, absl::ascii_isalpha) &&
+         !absl::StrContains(kWrittenOrNeutral, word);
 }
 
 // For the formats that are a header and then the elements.
@@ -106,16 +128,12 @@ bool HoldsSeveral(const OutputOptions& output) {
   return ExtensionOf(output) == ".npz" || ExtensionOf(output) == ".safetensors";
 }
 
-std::string WarnOfExtension(const OutputOptions& output) {
-  constexpr const char* kOthers =
-      " .arrow .bin .bmp .ckpt .gif .gz .h5 .h5ad .hdf5 .jpeg .jpg .json .mat .nc .nc4 .nii "
-      ".parquet"
-      " .pickle .pkl .pt .pth .raw .tif .tiff .txt .webp .xlsx .zarr .zip ";
-  if (!absl::StrContains(kOthers, ' ' + ExtensionOf(output) + ' ')) return "";
-  return absl::StrFormat(
-      "%s is saved as .npy, whatever its name says; the other formats are .npz, "
-      ".safetensors, .csv, .tsv and .png",
-      Quote(*output.path));
+absl::StatusOr<std::string> ParseOutputPath(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  if (!PromisesAnotherFormat(extension)) return NotEmpty(path);
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s files are not written; the formats are .npy, .npz, .safetensors, .csv, .tsv and .png",
+      Quote(extension)));
 }
 
 absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,

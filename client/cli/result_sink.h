@@ -34,8 +34,8 @@ absl::Status CheckFormat(const OutputOptions& output, std::span<const KeyedSpec>
 // Whether the output's format has a key for each of several tensors.
 bool HoldsSeveral(const OutputOptions& output);
 
-// Returns a warning if the file's name promises a format that it will not have, and else nothing.
-std::string WarnOfExtension(const OutputOptions& output);
+// Returns `path`, unless its extension promises a format that is not written.
+absl::StatusOr<std::string> ParseOutputPath(const std::string& path);
 
 // The error for a shape that a format cannot hold. `step` is what would make it fit, as text.
 absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,

@@ -39,10 +39,7 @@ absl::Status Save(Subject& subject, std::span<const std::string> keys,
   const auto append = [&sink](const Chunk& chunk) { return sink->Append(chunk.bytes); };
   TS_RETURN_IF_ERROR(subject.Stream({}, {begin, append}));
   TS_RETURN_IF_ERROR(sink->Finish());
-  TS_RETURN_IF_ERROR(file->Commit());
-  if (const std::string warning = WarnOfExtension(output); !warning.empty())
-    std::cerr << "tensorslice: " << warning << '\n';
-  return absl::OkStatus();
+  return file->Commit();
 }
 
 // `keys` has one for each operation. Only a file can take several.

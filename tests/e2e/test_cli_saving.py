@@ -140,8 +140,15 @@ def test_a_refusal_gives_an_index_that_fits(attempt, save, tmp_path, shape, inde
     assert save(array, name, re.search("the index '(.*)' would fit", done.stderr)[1]).exists()
 
 
-@pytest.mark.parametrize(("name", "warns"), [("x.pt", True), ("x.H5", True), ("x.out", False)])
-def test_other_extensions_are_npy(attempt, tmp_path, name, warns):
-    done = attempt(np.arange(3), name)
-    assert done.returncode == 0 and ("saved as .npy" in done.stderr) == warns
+@pytest.mark.parametrize("name", ["x", "x.NPY", "x.out", "x.tmp", "run.12", "tmp.Xq3bZ81kLm"])
+def test_a_name_that_promises_no_format_gets_npy(attempt, tmp_path, name):
+    assert attempt(np.arange(3), name).stderr == ""
     assert np.load(tmp_path / name).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.H5", "a.pt", "a.npy.gz", "a.fits", "a.parquet"])
+def test_a_name_that_promises_another_format_is_refused_at_once(store, tmp_path, name):
+    for command in (["slice", "absent"], ["slice", "m/*"], ["range", "0", "3"]):
+        done = store.command(*command, "-o", name, cwd=tmp_path)
+        assert_fails(done, name[name.rfind(".") :].lower(), "not written", ".npz", status=2)
+    assert not list(tmp_path.iterdir())
