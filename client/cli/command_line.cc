@@ -232,7 +232,8 @@ class CommandLine {
 
     const Syntax info = AddCommand("info", "Show a tensor's type, shape, version and attributes",
                                    help::kInfo, [this] { return InfoCommand{stored_.name}; });
-    info.Add(Positional("NAME", "A stored tensor"), Into(stored_.name));
+    info.Add(Positional("NAME", "A stored tensor, or a group or a file that has attributes"),
+             Into(stored_.name));
 
     const Syntax remove = AddCommand("rm", "Remove an uploaded tensor", help::kRemove,
                                      [this] { return RemoveCommand{stored_}; });

@@ -97,8 +97,9 @@ Examples:
   tensorslice ls --json | jq -r '.tensors[].name'
 )";
 
-inline constexpr const char* kInfo = R"(Example:
+inline constexpr const char* kInfo = R"(Examples:
   tensorslice info scans/a --json
+  tensorslice info weather/
 )";
 
 inline constexpr const char* kRemove = R"(Example:

@@ -10,9 +10,20 @@ namespace tensorslice::cli {
 
 absl::Status Run(const InfoCommand& command, const Context& context) {
   const auto tensor = context.client.Describe(command.name, context.MakeCallOptions());
-  if (!tensor.ok())
+  if (tensor.ok()) {
+    Report(*tensor, context.settings.json);
+    return absl::OkStatus();
+  }
+  const auto is_miss = [](const absl::Status& error) {
+    return absl::IsNotFound(error) || DetailsOf(error).reason == ErrorReason::kInvalidName;
+  };
+  if (!is_miss(tensor.status())) return tensor.status();
+  const auto attributes = context.client.GroupAttributes(command.name, context.MakeCallOptions());
+  if (is_miss(attributes.status()))
     return ExplainMiss(tensor.status(), command.name, /*may_be_file=*/false, context);
-  Report(*tensor, context.settings.json);
+  TS_RETURN_IF_ERROR(attributes.status());
+  ReportGroup(command.name.ends_with('/') ? command.name : command.name + '/', *attributes,
+              context.settings.json);
   return absl::OkStatus();
 }
 

@@ -22,10 +22,17 @@ std::string Dump(const Json& value) {
 }
 
 // NaN and the infinities, which JSON lacks, become strings.
-Json AttributesOf(const TensorInfo& tensor) {
-  const std::string text = tensor.attributes.value_or("");
-  if (text.empty() || !format::CheckAttributes(text).ok()) return {};
+Json ParseAttributes(const std::string& text) {
+  if (text.empty() || !format::CheckAttributes(text).ok()) return Json::object();
   return Json::parse(format::QuoteBareWords(text));
+}
+
+void PrintAttributes(const Json& attributes) {
+  for (std::string_view label = "attrs"; const auto& attribute : attributes.items()) {
+    constexpr size_t kMaxShownBytes = 200;
+    PrintField(std::exchange(label, ""),
+               Escape(attribute.key() + " = " + attribute.value().dump(), kMaxShownBytes));
+  }
 }
 
 Json ToJson(const TensorInfo& tensor) {
@@ -37,7 +44,7 @@ Json ToJson(const TensorInfo& tensor) {
   if (tensor.weak_version) fields["weak_version"] = true;
   if (!tensor.dimension_names.empty()) fields["dims"] = tensor.dimension_names;
   if (!tensor.chunk_shape.empty()) fields["chunks"] = tensor.chunk_shape;
-  if (Json attributes = AttributesOf(tensor); !attributes.empty())
+  if (Json attributes = ParseAttributes(tensor.attributes.value_or("")); !attributes.empty())
     fields["attrs"] = std::move(attributes);
   return fields;
 }
@@ -75,12 +82,16 @@ void Report(const TensorInfo& tensor, bool json) {
   if (!tensor.dimension_names.empty())
     PrintField("dims", absl::StrJoin(tensor.dimension_names, ", "));
   if (!tensor.chunk_shape.empty()) PrintField("chunks", FormatShape(tensor.chunk_shape));
-  const Json attributes = AttributesOf(tensor);
-  for (std::string_view label = "attrs"; const auto& attribute : attributes.items()) {
-    constexpr size_t kMaxShownBytes = 200;
-    PrintField(std::exchange(label, ""),
-               Escape(attribute.key() + " = " + attribute.value().dump(), kMaxShownBytes));
+  PrintAttributes(ParseAttributes(tensor.attributes.value_or("")));
+}
+
+void ReportGroup(const std::string& name, const std::string& attributes, bool json) {
+  if (json) {
+    std::cout << Dump({{"name", name}, {"attrs", ParseAttributes(attributes)}}) << '\n';
+    return;
   }
+  PrintField("name", name);
+  PrintAttributes(ParseAttributes(attributes));
 }
 
 // A folder may hold any number of other files, so those are only counted.

@@ -14,6 +14,7 @@ namespace tensorslice::cli {
 
 void Report(const TensorInfo& tensor, bool json);
 void Report(const ServerInfo& server, bool json);
+void ReportGroup(const std::string& name, const std::string& attributes, bool json);
 void ReportRemoval(const std::string& name, bool json);
 
 // Prints one line in the columns of a tensor's report.

@@ -18,6 +18,8 @@ namespace {
 using client::BatchConversation;
 using client::Connection;
 
+constexpr const char* kGetTensorInfo = "/tensorslice.v1.StoreService/GetTensorInfo";
+
 // One batch on its way into a sink. It must stay where it is.
 template <typename Sink>
 class Fetch {
@@ -109,10 +111,8 @@ absl::StatusOr<TensorInfo> AskAbout(Connection& connection, std::string_view nam
   v1::GetTensorInfoRequest request;
   request.set_name(std::string(name));
   request.set_large_attributes(large_attributes);
-  TS_ASSIGN_OR_RETURN(
-      const auto reply,
-      CallForReply<v1::GetTensorInfoResponse>(
-          connection, {"/tensorslice.v1.StoreService/GetTensorInfo"}, request, options));
+  TS_ASSIGN_OR_RETURN(const auto reply, CallForReply<v1::GetTensorInfoResponse>(
+                                            connection, {kGetTensorInfo}, request, options));
   return wire::FromProto(reply.tensor());
 }
 
@@ -232,6 +232,17 @@ absl::StatusOr<TensorInfo> Client::Describe(std::string_view name,
   absl::StatusOr<TensorInfo> info = Info(name, options);
   if (!info.ok() || info->attributes) return info;
   return AskAbout(*connection_, name, /*large_attributes=*/true, options);
+}
+
+absl::StatusOr<std::string> Client::GroupAttributes(std::string_view name,
+                                                    const CallOptions& options) const {
+  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
+  v1::GetTensorInfoRequest request;
+  request.set_name(std::string(name));
+  request.set_group(true);
+  TS_ASSIGN_OR_RETURN(const auto reply, CallForReply<v1::GetTensorInfoResponse>(
+                                            *connection_, {kGetTensorInfo}, request, options));
+  return reply.tensor().attributes();
 }
 
 absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& options) const {

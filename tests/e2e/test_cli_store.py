@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -123,3 +124,26 @@ def test_health_and_server_info(start_server):
     assert f"device   {info['device']}\n" in output_of(server.command("server-info"))
     server.kill()
     assert_fails(server.command("health"), server.address)
+
+
+def test_info_shows_the_attributes_of_a_group_or_a_file(start_server, tmp_path):
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        file.attrs["title"] = "run"
+        file.create_group("only").attrs["rate"] = 2.5
+    (tmp_path / "z.zarr").mkdir()
+    group = {"zarr_format": 3, "node_type": "group", "attributes": {"tags": ["a"]}}
+    (tmp_path / "z.zarr/zarr.json").write_text(json.dumps(group))
+    safetensors.numpy.save_file({"w": np.ones(2)}, tmp_path / "m.safetensors", {"step": "3"})
+    server = start_server("--data", tmp_path)
+    groups = {
+        "f": {"title": "run"},
+        "f/only": {"rate": 2.5},
+        "z": {"tags": ["a"]},
+        "m": {"step": "3"},
+    }
+    for name, attrs in groups.items():
+        for typed in (name, name + "/"):
+            shown = json.loads(output_of(server.command("info", typed, "--json")))
+            assert shown == {"name": name + "/", "attrs": attrs}
+    assert output_of(server.command("info", "f/only")) == "name     f/only/\nattrs    rate = 2.5\n"
+    assert_fails(server.command("info", "f/absent"), "f/absent")

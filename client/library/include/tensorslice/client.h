@@ -164,6 +164,10 @@ class Client {
   // Does the same, and makes a second call if the tensor's attributes are too large for the first.
   absl::StatusOr<TensorInfo> Describe(std::string_view name, const CallOptions& options = {}) const;
 
+  // Returns the attributes of a Zarr or HDF5 group, or of a file, as TensorInfo has a tensor's.
+  absl::StatusOr<std::string> GroupAttributes(std::string_view name,
+                                              const CallOptions& options = {}) const;
+
   // Returns one page of the stored tensors. Pass its next_page_token in `query` to get the next.
   absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;
 
