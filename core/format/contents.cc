@@ -7,6 +7,7 @@
 
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
+#include "zip_tensor.h"
 
 namespace tensorslice::format {
 namespace {
@@ -38,7 +39,9 @@ Contents::Entries Contents::From(std::string_view first) const {
 
 const Contents::Entry* Contents::Find(std::string_view key) const {
   const Entries rest = From(key);
-  return !rest.empty() && rest.front().key() == key ? &rest.front() : nullptr;
+  if (!rest.empty() && rest.front().key() == key) return &rest.front();
+  const auto part = std::ranges::lower_bound(parts_, key, {}, &Entry::key);
+  return part != parts_.end() && part->key() == key ? &*part : nullptr;
 }
 
 const std::string* Contents::ShardOf(const Entry& entry) const {
@@ -83,6 +86,18 @@ absl::Status Contents::Builder::AddTensor(std::string_view key,
     identity = "unshared " + std::to_string(contents_.values_.size());
   }
   return Add(key, tensor->byte_offset, identity, [&] { return *tensor; });
+}
+
+absl::Status Contents::Builder::AddPart(std::string_view name, const ZipMember& member,
+                                        DataType type, std::endian byte_order) {
+  TS_ASSIGN_OR_RETURN(TensorSpec spec, TensorSpec::Make(type, {member.bytes / ByteWidth(type)}));
+  TS_RETURN_IF_ERROR(file_.Reserve(2 * kBytesOfAnEntry));  // A vector is copied as it doubles.
+  TS_RETURN_IF_ERROR(
+      AddTensor(std::string(".file/").append(name),
+                WithinMember({{std::move(spec), AxisOrder::kRowMajor, byte_order}}, member)));
+  contents_.parts_.push_back(contents_.entries_.back());
+  contents_.entries_.pop_back();
+  return absl::OkStatus();
 }
 
 // A shard has no offset, so that field keeps the order in which keys were added.
@@ -133,6 +148,7 @@ Contents Contents::Builder::Finish() && {
     }
   }
   entries.erase(std::ranges::unique(entries, {}, &Entry::key).begin(), entries.end());
+  std::ranges::sort(contents_.parts_, {}, &Entry::key);
   return std::move(contents_);
 }
 

@@ -17,21 +17,19 @@ namespace tensorslice::format {
 namespace {
 
 // Names each tensor by the keys and positions that lead to it, with '/' between them. A key
-// that is neither text nor an integer stands as '#' and its position.
+// that is neither text nor an integer stands as '#' and its position. The Python client follows the
+// same rules, in _pickled.py, to tell which of a pickle's tensors a name means.
 class TensorNamer {
  public:
-  TensorNamer(const HeaderSource& file, const Pickle& pickle, std::endian byte_order,
-              StorageFinder find)
+  TensorNamer(const Pickle& pickle, std::endian byte_order, StorageFinder find,
+              Contents::Builder& builder)
       : pickle_(pickle),
         byte_order_(byte_order),
         find_(find),
-        builder_(file),
+        builder_(builder),
         is_passed_over_(pickle.nodes().size()) {}
 
-  absl::StatusOr<Contents> NameAll() && {
-    TS_RETURN_IF_ERROR(Visit(pickle_.root(), "", 0));
-    return std::move(builder_).Finish();
-  }
+  absl::Status NameAll() && { return Visit(pickle_.root(), "", 0); }
 
  private:
   static constexpr int kMaxNesting = 128;
@@ -98,11 +96,48 @@ class TensorNamer {
   const Pickle& pickle_;
   const std::endian byte_order_;
   StorageFinder find_;
-  Contents::Builder builder_;
+  Contents::Builder& builder_;
   std::vector<bool> is_passed_over_;  // It has a flag for each node.
   int64_t tensors_ = 0;
   int64_t steps_ = 0;
 };
+
+// Returns each storage that the pickle names, by its key.
+absl::StatusOr<std::map<std::string_view, DataType>> StorageTypes(const HeaderSource& file,
+                                                                  const Pickle& pickle) {
+  constexpr int64_t kBytesOfAStorage = 192;  // Its type and its place are kept.
+  std::map<std::string_view, DataType> types;
+  for (const Pickle::Node& node : pickle.nodes()) {
+    if (!node.is_persistent_id) continue;
+    const absl::StatusOr<TorchStorage> storage = ParseTorchStorage(pickle, node);
+    if (storage.ok() && types.emplace(storage->key, storage->type).second)
+      TS_RETURN_IF_ERROR(file.Reserve(kBytesOfAStorage));
+  }
+  return types;
+}
+
+// What both layouts come down to.
+struct Checkpoint {
+  const Pickle& pickle;
+  ZipMember pickle_bytes;
+  const std::map<std::string_view, DataType>& storage_types;
+  StorageFinder find;
+  std::endian byte_order = std::endian::little;
+};
+
+absl::StatusOr<Contents> ContentsOf(const HeaderSource& file, const Checkpoint& checkpoint) {
+  const auto& [pickle, pickle_bytes, storage_types, find, byte_order] = checkpoint;
+  Contents::Builder builder(file);
+  TS_RETURN_IF_ERROR(TensorNamer(pickle, byte_order, find, builder).NameAll());
+  TS_RETURN_IF_ERROR(builder.AddPart("pickle", pickle_bytes));
+  for (const auto& [key, type] : storage_types) {
+    // The tensors of a storage that cannot be found carry the error.
+    if (const absl::StatusOr<ZipMember> bytes = find(key); bytes.ok())
+      TS_RETURN_IF_ERROR(
+          builder.AddPart(std::string("storage/").append(key), *bytes, type, byte_order));
+  }
+  return std::move(builder).Finish();
+}
 
 absl::Status MissingStorage(std::string_view key) {
   return Error(ErrorReason::kDamagedFile, "its storage %s is missing", Quote(key));
@@ -129,11 +164,15 @@ absl::StatusOr<Contents> ReadZippedCheckpoint(const HeaderSource& file) {
   const HeaderSource pickled = OpenMember(file, member);
   FieldReader fields(pickled, 0);
   TS_ASSIGN_OR_RETURN(const Pickle pickle, Pickle::Read(pickled, fields));
-  const auto find = [&](std::string_view key) {
+  TS_ASSIGN_OR_RETURN(const auto types, StorageTypes(file, pickle));
+  std::map<std::string_view, absl::StatusOr<ZipMember>> located;  // Locating one takes a read.
+  const auto find = [&](std::string_view key) -> absl::StatusOr<ZipMember> {
+    if (const auto known = located.find(key); known != located.end()) return known->second;
     const auto storage = directory.find((folder + "data/").append(key));
-    return storage != directory.end() ? LocateMember(file, storage->second) : MissingStorage(key);
+    if (storage == directory.end()) return MissingStorage(key);
+    return located[key] = LocateMember(file, storage->second);
   };
-  return TensorNamer(file, pickle, byte_order, find).NameAll();
+  return ContentsOf(file, {pickle, member, types, find, byte_order});
 }
 
 // Five pickles come first: a magic number, a version, facts about the writer, the object, and the
@@ -141,38 +180,31 @@ absl::StatusOr<Contents> ReadZippedCheckpoint(const HeaderSource& file) {
 absl::StatusOr<Contents> ReadLegacyCheckpoint(const HeaderSource& file) {
   FieldReader fields(file, 0);
   for (int i = 0; i < 3; ++i) TS_RETURN_IF_ERROR(Pickle::Read(file, fields).status());
+  const int64_t start = fields.position();
   TS_ASSIGN_OR_RETURN(const Pickle pickle, Pickle::Read(file, fields));
+  const int64_t pickle_bytes = fields.position() - start;
   TS_ASSIGN_OR_RETURN(const Pickle keys, Pickle::Read(file, fields));
+  TS_ASSIGN_OR_RETURN(const auto types, StorageTypes(file, pickle));
 
-  struct Place {
-    int width;
-    std::optional<ZipMember> bytes;
-  };
-  std::map<std::string_view, Place> storages;
-  for (const Pickle::Node& node : pickle.nodes()) {
-    if (const auto storage =
-            node.is_persistent_id ? ParseTorchStorage(pickle, node) : absl::UnknownError("");
-        storage.ok())
-      storages.emplace(storage->key, Place{ByteWidth(storage->type)});
-  }
+  std::map<std::string_view, ZipMember> located;
   int64_t offset = fields.position();
   for (const Pickle::Value key : keys.NodeOf(keys.root()).items) {
-    const auto storage = storages.find(keys.TextOf(key));
-    if (storage == storages.end()) break;  // Without its type, nothing after it can be found.
+    const auto type = types.find(keys.TextOf(key));
+    if (type == types.end()) break;  // Without its type, nothing after it can be found.
     TS_ASSIGN_OR_RETURN(const std::string count, file.Read(offset, 8));
     const int64_t bytes =
-        CheckedMultiply(static_cast<int64_t>(DecodeLittleEndian(count)), storage->second.width)
+        CheckedMultiply(static_cast<int64_t>(DecodeLittleEndian(count)), ByteWidth(type->second))
             .value_or(INT64_MAX);
     TS_RETURN_IF_ERROR(file.Require(offset + 8, bytes));
-    storage->second.bytes = ZipMember{offset + 8, bytes, bytes};
+    located[type->first] = {offset + 8, bytes, bytes};
     offset += 8 + bytes;
   }
   const auto find = [&](std::string_view key) -> absl::StatusOr<ZipMember> {
-    const auto storage = storages.find(key);
-    if (storage == storages.end() || !storage->second.bytes) return MissingStorage(key);
-    return *storage->second.bytes;
+    const auto storage = located.find(key);
+    if (storage == located.end()) return MissingStorage(key);
+    return storage->second;
   };
-  return TensorNamer(file, pickle, std::endian::little, find).NameAll();
+  return ContentsOf(file, {pickle, {start, pickle_bytes, pickle_bytes}, types, find});
 }
 
 }  // namespace

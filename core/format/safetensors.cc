@@ -123,8 +123,10 @@ class HeaderParser {
 
   absl::StatusOr<Contents> Parse() && {
     const auto visit = [this](JsonPath path, const JsonValue& value) { return Visit(path, value); };
-    TS_RETURN_IF_ERROR(WalkJson(file_, kLengthBytes, data_offset_ - kLengthBytes, visit));
+    const int64_t json_bytes = data_offset_ - kLengthBytes;
+    TS_RETURN_IF_ERROR(WalkJson(file_, kLengthBytes, json_bytes, visit));
     TS_RETURN_IF_ERROR(FinishEntry());
+    TS_RETURN_IF_ERROR(builder_.AddPart("header", {kLengthBytes, json_bytes, json_bytes}));
     if (metadata_bytes_ > 0)
       builder_.SetLabels({.attributes = metadata_bytes_ <= kMaxMetadataBytes
                                             ? EncodeTextAttributes(metadata_)

@@ -1,6 +1,7 @@
 // What the parser of any format finds in a file.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -22,6 +23,9 @@ namespace tensorslice::format {
 // A file's keys in byte order. Each stands for a tensor, for an error that leaves the other keys
 // usable, or for the same key in another file, its shard. A format without keys has one, which is
 // empty. A key takes 24 bytes beside its text, since a checkpoint can have millions.
+//
+// A checkpoint also has *parts*: stretches of the file itself, such as its header, from which a
+// client rebuilds what was saved. Their keys start with ".file/", and are found but never listed.
 //
 // It is move-only, and thread-safe once it is built.
 class Contents {
@@ -50,7 +54,7 @@ class Contents {
   Contents(Contents&&) = default;
   Contents& operator=(Contents&&) = default;
 
-  // Returns the entries whose keys do not come before `first`.
+  // Returns the entries whose keys do not come before `first`, without the parts.
   Entries From(std::string_view first = "") const;
 
   // Returns null if there is no such key.
@@ -79,6 +83,7 @@ class Contents {
   Contents() = default;
 
   std::deque<Entry> entries_;
+  std::vector<Entry> parts_;
   std::vector<std::vector<char>> key_blocks_;
   std::vector<Value> values_;
   std::set<std::string, std::less<>> shards_;
@@ -94,6 +99,10 @@ class Contents::Builder {
 
   absl::Status AddTensor(std::string_view key, const absl::StatusOr<StoredTensor>& tensor);
   absl::Status AddShard(std::string_view key, std::string_view path);
+  // The part is a vector of the elements that `member` holds. Each name may be added once.
+  absl::Status AddPart(std::string_view name, const ZipMember& member,
+                       DataType type = DataType::kUint8,
+                       std::endian byte_order = std::endian::little);
   absl::Status AddGroup(std::string_view key, Labels labels);
   void SetLabels(Labels labels) {
     contents_.labels_ = std::make_shared<const Labels>(std::move(labels));
