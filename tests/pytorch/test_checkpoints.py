@@ -2,7 +2,6 @@
 
 import argparse
 import collections
-import io
 import json
 import os
 import pickle
@@ -16,6 +15,7 @@ import safetensors.torch
 import torch
 from chains import random_chain
 from command import assert_fails, output_of
+from saving import rezip
 from served import assert_same, assert_says
 
 X = torch.arange(60.0).reshape(3, 4, 5)
@@ -48,27 +48,6 @@ TYPES = [
 ]
 TYPES += ["bfloat16", "float64", "complex128", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz"]
 TYPES += ["float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn_x2"]
-
-
-@pytest.fixture(params=["zip", "legacy", "protocol 1", "protocol 5", "deflated"])
-def save(request):
-    def saver(value, path):
-        protocol = int(request.param[-1]) if "protocol" in request.param else 2
-        is_zip = request.param not in ("legacy", "protocol 1")
-        torch.save(value, path, pickle_protocol=protocol, _use_new_zipfile_serialization=is_zip)
-        if request.param == "deflated":
-            rezip(path, lambda _, data: data, zipfile.ZIP_DEFLATED)
-
-    return saver
-
-
-def rezip(path, change, method=zipfile.ZIP_STORED):
-    with (
-        zipfile.ZipFile(io.BytesIO(path.read_bytes())) as old,
-        zipfile.ZipFile(path, "w", method) as new,
-    ):
-        for name in old.namelist():
-            new.writestr(name, change(name, old.read(name)))
 
 
 def array_of(tensor):

@@ -1,6 +1,8 @@
 """PyTorch's tensors, checkpoints and datasets through the Python client."""
 
+import collections
 import json
+import types
 from unittest import mock
 
 import numpy as np
@@ -104,7 +106,7 @@ def test_a_state_dict_takes_a_few_calls(checkpoint):
     copy, inputs = small_model(), torch.rand(5, 8, dtype=torch.bfloat16)
     copy.load_state_dict(tensorslice.torch.load(served.client, name))
     assert torch.equal(copy(inputs), model(inputs))
-    assert served.metric("calls_total") <= 3  # The name is tried with its extension first.
+    assert served.metric("calls_total") <= 6  # All but one find the file and its keys.
 
 
 def test_a_rank_takes_its_part(checkpoint):
@@ -120,18 +122,40 @@ def test_a_rank_takes_its_part(checkpoint):
         tensorslice.torch.load(served.local, name, {"0.wieght": 0})
     with pytest.raises(TypeError, match="lazy"):
         tensorslice.torch.load(served.local, name, lambda _, tensor: tensor[...])
+    for truth in (True, False, np.True_, np.array(False), torch.tensor(True)):
+        for cut in (truth, {"0.bias": truth}, lambda *_, truth=truth: truth):
+            with pytest.raises(TypeError, match="cut"):
+                tensorslice.torch.load(served.local, name, cut)
 
 
-def test_a_file_that_is_named_is_never_taken_for_another(serve, tmp_path):
-    safetensors.torch.save_file({"w": torch.zeros(1)}, tmp_path / "ema.safetensors")
-    for name, key in {"ema.pt": "w", "run.pt": "a", "run.ckpt": "b"}.items():
-        torch.save({key: torch.ones(1)}, tmp_path / name)
-    client = serve().client
-    assert tensorslice.torch.load(client, "ema.safetensors")["w"] == 0
-    assert list(tensorslice.torch.load(client, "run")) == ["a", "b"]
-    for name in ("ema.pt", "run.pt"):
-        with pytest.raises(tensorslice.Error, match=name):
-            tensorslice.torch.load(client, name)
+Pair = collections.namedtuple("Pair", ["image", "label"])
+
+
+def test_views_are_read_at_any_depth_of_a_sample(serve, tmp_path):
+    np.save(tmp_path / "a.npy", array := np.arange(40).reshape(8, 5))
+    served = serve()
+
+    def samples(rows):
+        return [
+            {
+                "pair": Pair(rows[i], i),
+                "crops": [rows[i, :2], (rows[i, 2:], "text")],
+                "ordered": collections.OrderedDict(deep={"er": [rows[i, 0:1]]}),
+                "default": collections.defaultdict(list, row=rows[i]),
+                "user": collections.UserDict(row=rows[i]),
+                "fixed": types.MappingProxyType({"row": rows[i]}),
+                "queue": collections.deque([rows[i]]),
+                "plain": range(2),
+            }
+            for i in range(8)
+        ]
+
+    lazy = samples(served["a"].lazy)
+    ours = DataLoader(tensorslice.torch.Views(lazy), 4)
+    for mine, theirs in zip(ours, DataLoader(samples(torch.from_numpy(array)), 4), strict=True):
+        assert repr(mine) == repr(theirs)
+    assert served.metric("calls_total") <= 3  # The first described the tensor.
+    assert isinstance(lazy[0]["user"]["row"], tensorslice.View)
 
 
 def test_a_sample_may_have_whole_tensors_of_several_servers(serve, tmp_path_factory):

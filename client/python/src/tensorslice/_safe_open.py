@@ -5,40 +5,15 @@ import re
 from collections.abc import Callable
 from typing import Any, Self
 
-from . import _foreign, _questions
+from . import _foreign
+from ._checkpoint import find_checkpoint
 from ._client import Client, RemoteTensor
-from ._errors import Error, InvalidArgumentError, NotFoundError
+from ._errors import InvalidArgumentError, NotFoundError
 from ._types import name_of
 from ._values import Array
 
-_EXTENSION = re.compile(r"\.(safetensors|pt|pth|pth\.tar|ckpt|bin|npz)(\.index\.json)?$", re.I)
 _LETTERS = {"bool": "BOOL", "int": "I", "uint": "U", "float": "F", "bfloat": "BF", "complex": "C"}
 _SMALL_FLOATS = {"float8_e4m3fn": "F8_E4M3", "float8_e8m0fnu": "F8_E8M0", "float4_e2m1fn_x2": "F4"}
-
-
-def tensors_of(client: Client, name: str) -> dict[str, RemoteTensor]:
-    """By their keys. One that cannot be served raises.
-
-    `name` may keep its file's extension. Other files with its stem must then not show through.
-    """
-
-    def refuse(_: str, error: Error) -> None:
-        is_hidden = error.reason == "NAME_CONFLICT" and "gives way" in str(error)
-        is_ours = name.rpartition("/")[2] + "' has this name" in str(error)
-        if is_ours if is_hidden else error.reason != "UNSUPPORTED_FORMAT":
-            raise error
-
-    for stem in dict.fromkeys([name.removesuffix("/"), _EXTENSION.sub("", name)]):
-        pages = _questions.Pages(stem + "/", refuse, include_skipped=True)
-        if not (tensors := list(client._list(pages, {}))):
-            continue
-        names_one_file = stem != name.removesuffix("/") and not name.endswith(".index.json")
-        if names_one_file and len({tensor.version for tensor in tensors}) > 1:
-            text = f"the tensors under {stem + '/'!r} lie in several files; name {stem!r} for all"
-            raise InvalidArgumentError(f"{text}, or rename {name!r}", reason="NAME_CONFLICT")
-        return {tensor.name.removeprefix(stem + "/"): tensor for tensor in tensors}
-    client.open(stem)  # The server's own error says most.
-    raise NotFoundError(f"{stem!r} is one tensor, and no checkpoint")
 
 
 class Slice:
@@ -75,13 +50,17 @@ class safe_open:
         elif framework not in ("np", "numpy"):
             raise InvalidArgumentError(f"framework must be 'pt' or 'np', not {framework!r}")
         self._device = device
-        self._tensors = tensors_of(client, name)
+        checkpoint = find_checkpoint(client, name, {})
+        self._tensors = checkpoint.tensors
+        if checkpoint.pickle is not None and "" in self._tensors:
+            raise NotFoundError(f"{name!r} is one tensor, and no checkpoint", reason="NOT_FOUND")
 
     def keys(self) -> list[str]:
-        return list(self._tensors)
+        return sorted(self._tensors)
 
     def metadata(self) -> dict[str, str] | None:
-        return dict(next(iter(self._tensors.values())).attrs) or None
+        first = next(iter(self._tensors.values()), None)
+        return None if first is None else dict(first.attrs) or None
 
     def get_tensor(self, key: str) -> Any:
         return self.get_slice(key)[...]
