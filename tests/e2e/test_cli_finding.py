@@ -90,7 +90,7 @@ def test_no_match_is_said(store, pattern):
         ("cience", "science"),
         ("model/h.0.wieght", "model/h.0.weight"),
         ("h.0.bias", "model/h.0.bias"),
-        ("sci/a.npy", "sci/a"),
+        ("sci/a.npz", "sci/a"),
         ("sci/deep", "sci/deep/"),
         ("./sci/a", "sci/a"),
         ("sci/", "ls"),
