@@ -1,11 +1,11 @@
 add_subdirectory(tensor)
-add_subdirectory(index)
+add_subdirectory(view)
 add_subdirectory(io)
 
 # Tensors and operations, with nothing that runs them. Needs only Abseil.
 add_library(tensorslice_types INTERFACE)
 add_library(tensorslice::types ALIAS tensorslice_types)
-target_link_libraries(tensorslice_types INTERFACE tensorslice::tensor tensorslice::index)
+target_link_libraries(tensorslice_types INTERFACE tensorslice::tensor tensorslice::view)
 
 if(TENSORSLICE_BUILD_PROGRAMS)
   add_subdirectory(format)

@@ -1,5 +1,5 @@
 add_subdirectory(tensor)
-add_subdirectory(index)
+add_subdirectory(view)
 add_subdirectory(plan)
 add_subdirectory(backend)
 add_subdirectory(cpu)

@@ -1,4 +1,4 @@
-tensorslice_module(index
+tensorslice_module(view
   SOURCES axis_groups.cc batch.cc dialects.cc operation.cc parse_index.cc parse_steps.cc range.cc
           remap.cc scanner.cc selection.cc steps.cc view.cc view_index.cc
   PUBLIC tensorslice::tensor absl::function_ref
