@@ -13,7 +13,7 @@ namespace tensorslice {
 // comes next, and otherwise consumes nothing but spaces. A copy remembers a place.
 class Scanner {
  public:
-  // It reads `part`, which lies within `text`. Errors quote all of that.
+  // Reads `part`, which lies within `text`. Errors quote all of `text`.
   Scanner(std::string_view text, std::string_view part) : text_(text), rest_(part) {}
 
   std::string_view text() const { return text_; }
@@ -37,8 +37,8 @@ class Scanner {
   // Takes an integer, a float, "nan", "inf", "True" or "False".
   std::optional<Scalar> TakeNumber();
 
-  // Takes `opening`, all up to the bracket that closes its last character, and that. Returns what
-  // lies between them.
+  // Takes `opening`, which ends in a bracket, and all text through the matching bracket. Returns
+  // the text between the brackets.
   std::optional<std::string_view> TakeEnclosed(std::string_view opening, char close);
 
   // Returns the error for finding something other than `what` here.

@@ -333,11 +333,11 @@ absl::StatusOr<StreamReply> DecodeStreamReply(ByteCursor message) {
                message.size());
 }
 
-grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const SharedBytes> chunks) {
+grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const SharedBytes> parts) {
   MessageWriter writer;
   writer.AppendFieldsOf(VersionsOf(manifest));
-  auto chunk = chunks.begin();
-  int64_t used = 0;  // Of *chunk.
+  auto part = parts.begin();
+  int64_t used = 0;  // Of *part.
   for (const TensorSpec& result : manifest.results) {
     const v1::TensorSpec head = ToProto(result);
     int64_t left = result.byte_count();
@@ -345,12 +345,12 @@ grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const Shared
     writer.AppendFieldsOf(head);
     writer.OpenField(v1::Tensor::kDataFieldNumber, left);
     while (left > 0) {
-      if (used == std::ssize(chunk->bytes)) {
-        ++chunk;
+      if (used == std::ssize(part->bytes)) {
+        ++part;
         used = 0;
       }
-      const int64_t size = std::min<int64_t>(left, std::ssize(chunk->bytes) - used);
-      writer.AppendData(*chunk, chunk->bytes.subspan(used, size));
+      const int64_t size = std::min<int64_t>(left, std::ssize(part->bytes) - used);
+      writer.AppendData(*part, part->bytes.subspan(used, size));
       used += size;
       left -= size;
     }

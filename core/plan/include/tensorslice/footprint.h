@@ -10,13 +10,12 @@ namespace tensorslice {
 // than its stride.
 int64_t PitchOf(const CopyAxis& axis);
 
-// The bytes of its source that a copy reads, as spans of one size. It serves whoever has to fetch
-// bytes before a kernel can see them: read-ahead, pread, a transfer to a device.
+// The bytes of its source that a copy reads, as spans of one size. A footprint serves whoever has
+// to fetch bytes before a kernel can see them: read-ahead, pread, a transfer to a device.
 class Footprint {
  public:
-  // `copy` must not be empty, and its lists must outlive this object. Neighbours
-  // that are at most `max_gap_bytes` apart (for a list, on average) share a span, which then
-  // includes the gaps.
+  // `copy` must not be empty, and its lists must outlive this object. Neighbours that are at most
+  // `max_gap_bytes` apart (for a list, on average) share a span, which then includes the gaps.
   Footprint(const StridedCopy& copy, int64_t max_gap_bytes);
 
   int64_t span_bytes() const { return span_bytes_; }

@@ -1,5 +1,5 @@
-// What every slice comes down to: nested loops that read a source and write a dense output. It
-// knows element widths, never types.
+// What kernels run: nested loops that read a source and write a dense output. A copy knows
+// element widths, never types.
 #pragma once
 
 #include <cstdint>

@@ -32,7 +32,7 @@ enum class DataType : uint8_t {
   kFloat8E8m0fnu,
   kFloat4E2m1fnX2,  // An element is a byte with two 4-bit floats, the first in its low half.
 
-  // These count their unit in an int64_t, dates from 1970. The lowest value is NaT.
+  // Times count their unit in an int64_t, dates from 1970. The lowest value is NaT.
   kDatetime64,
   kDatetime64Years,
   kDatetime64Months,
@@ -143,7 +143,7 @@ constexpr int ByteWidth(DataType type) { return TraitsOf(type).bytes; }
 
 constexpr bool IsTime(DataType type) { return TraitsOf(type).kind >= TypeKind::kDatetime; }
 
-// Returns the unit of a time as NumPy spells it, such as "ns". It is empty for any other type.
+// Returns the unit of a time in NumPy's spelling, such as "ns", or "" for any other type.
 constexpr std::string_view UnitOf(DataType type) {
   const std::string_view name = NameOf(type);
   const size_t start = name.find('[') + 1;

@@ -11,7 +11,7 @@ namespace tensorslice::wire {
 // any other work meanwhile. One slow answer ends that, so an idle thread never spins.
 class EagerWait {
  public:
-  // `look` must not block, and `sleep` may. Both return how many events there are, as this does.
+  // `look` must not block, and `sleep` may. Both, and this function, return a count of events.
   template <typename Look, typename Sleep>
   int operator()(Look look, Sleep sleep) {
     using Clock = std::chrono::steady_clock;

@@ -21,16 +21,16 @@ namespace tensorslice::wire {
 // The numbers travel, so they never change.
 // NOLINTNEXTLINE(performance-enum-size): a peer may send any number.
 enum class FrameKind : uint32_t {
-  kMessage = 1,      // It holds a request or a reply.
-  kCall = 2,         // It holds a LocalCall.
-  kLastMessage = 3,  // It holds a call's last request.
-  kMemory = 4,       // It is empty, and comes with a descriptor.
-  kRange = 5,        // It holds a LocalRange, and answers kAsk.
-  kAsk = 6,          // It is empty.
-  kHeartbeat = 7,    // It is empty.
-  kEnd = 8,          // It holds the call's status.
-  kPlaced = 9,       // It is empty: the call has succeeded, and its results lie in the range.
-  kClosing = 10,     // It is like kEnd, and the connection ends with it.
+  kMessage = 1,      // Holds a request or a reply.
+  kCall = 2,         // Holds a LocalCall.
+  kLastMessage = 3,  // Holds a call's last request.
+  kMemory = 4,       // Empty, and comes with a descriptor.
+  kRange = 5,        // Holds a LocalRange, and answers kAsk.
+  kAsk = 6,          // Empty: the server asks where to place the results.
+  kHeartbeat = 7,    // Empty.
+  kEnd = 8,          // Holds the call's status.
+  kPlaced = 9,       // Empty: the call has succeeded, and its results lie in the range.
+  kClosing = 10,     // Like kEnd, and also ends the connection.
 };
 
 struct FrameHeader {
@@ -38,7 +38,7 @@ struct FrameHeader {
   FrameKind kind{};
 };
 
-// Reads and writes frames on a socket, and never waits. Use it from one thread at a time. A
+// Reads and writes frames on a socket, and never waits. Not thread-safe. A
 // connection that has ended gives UNAVAILABLE, with no details.
 class FrameSocket {
  public:
@@ -46,15 +46,15 @@ class FrameSocket {
 
   int descriptor() const { return socket_.descriptor(); }
 
-  // Reading makes no system call until poll(2) has reported input, and this has passed that on.
+  // Call NoteReadable when poll(2) reports input. Until then, reading makes no system call.
   void NoteReadable() { is_readable_ = true; }
   bool is_readable() const { return is_readable_; }
 
   // Returns the header of the next frame, if it has arrived, until TakeBody has finished the frame.
   absl::StatusOr<std::optional<FrameHeader>> PeekHeader();
 
-  // Sets `body` and returns true once all of it has arrived. It allocates what the header says, so
-  // check that first.
+  // Sets `body` and returns true once the whole body has arrived. Allocates the size that the
+  // header gives, so check the header first.
   absl::StatusOr<bool> TakeBody(grpc::ByteBuffer& body);
 
   // Hands over a descriptor that has arrived. Reading fails if another arrives before this call.
@@ -70,7 +70,7 @@ class FrameSocket {
   bool has_queued() const { return !outbox_.empty(); }
 
  private:
-  // Returns how many bytes it has put into `out`, which is 0 if there are none yet.
+  // Returns how many bytes were put into `out`: 0 if none have arrived yet.
   absl::StatusOr<size_t> Receive(std::span<std::byte> out);
   absl::Status KeepDescriptorsOf(msghdr& message);
   void DropSent(size_t bytes);
@@ -78,17 +78,17 @@ class FrameSocket {
   io::File socket_;
   bool is_readable_ = false;
 
-  // A small call arrives with one system call, and a large body bypasses this.
+  // A small call arrives with one system call, and a large body bypasses the inbox.
   std::array<std::byte, 4096> inbox_{};
   size_t inbox_begin_ = 0;
   size_t inbox_end_ = 0;
   std::optional<FrameHeader> header_;
   std::optional<grpc::Slice> body_;
-  size_t body_end_ = 0;  // This much of the body has arrived.
+  size_t body_end_ = 0;  // How much of the body has arrived.
   std::vector<io::File> descriptors_;
 
   std::vector<grpc::Slice> outbox_;
-  size_t sent_bytes_ = 0;  // This much of the first slice has been sent.
+  size_t sent_bytes_ = 0;  // How much of the first slice has been sent.
   int descriptor_to_send_ = -1;
 };
 

@@ -13,11 +13,11 @@ namespace tensorslice::wire {
 
 grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
 
-// Parses `buffer` into `message`. It ignores unknown fields, so that an old client works with a new
+// Parses `buffer` into `message`. Ignores unknown fields, so that an old client works with a new
 // server.
 absl::Status ParseReply(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
 
-// Parses `buffer` into `message`. It refuses unknown fields at any depth, so that an old server
+// Parses `buffer` into `message`. Refuses unknown fields at any depth, so that an old server
 // never ignores a new option.
 absl::Status ParseRequest(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
 

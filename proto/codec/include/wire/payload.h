@@ -62,7 +62,7 @@ class ReceivedBytes {
 
 struct MessageSurvey {
   // The most memory that the message takes once it is parsed, converted and planned. That can be
-  // hundreds of times its size, so it is worth knowing first.
+  // hundreds of times the size of the message, so the server reserves the memory before parsing.
   int64_t decoded_bytes = 0;
   bool has_unknown_fields = false;
 };
@@ -84,11 +84,11 @@ struct StreamReply {
 // Decodes either of those messages. The result's `data` borrows the bytes of `message`.
 absl::StatusOr<StreamReply> DecodeStreamReply(ByteCursor message);
 
-// Encodes a RunResponse. `chunks` are the bytes of the results, back to back.
-grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const SharedBytes> chunks);
+// Encodes a RunResponse. `parts` are the bytes of the results, back to back.
+grpc::ByteBuffer EncodeRunReply(const Manifest& manifest, std::span<const SharedBytes> parts);
 
-// Returns the size of the RunResponse for `manifest`. If that is above kMaxReplyBytes, it may
-// return any other number above kMaxReplyBytes.
+// Returns the size of the RunResponse for `manifest`. A size above kMaxReplyBytes may be given as
+// any other number above that limit.
 int64_t RunReplyBytes(const Manifest& manifest);
 
 // Encodes an ExchangeRequest or an UploadRequest that holds `data`.

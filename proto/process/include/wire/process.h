@@ -2,9 +2,8 @@
 
 namespace tensorslice::wire {
 
-// Applies the process-wide settings that make gRPC fast and safe. Call it on the first line of
-// main, before any other thread exists. A library must not call it, since the settings are its
-// host's.
+// Applies the process-wide settings that make gRPC fast and safe. For the first line of main,
+// before any other thread exists. Not for libraries: the settings belong to the host program.
 void PrepareProcess();
 
 }  // namespace tensorslice::wire

@@ -16,7 +16,7 @@ struct SharedBytes {
 };
 
 // Reuses buffers of one size, because faulting in fresh pages costs more than filling them.
-// Thread-safe. Its buffers may outlive it.
+// Thread-safe. Buffers may outlive the pool.
 class BufferPool {
  public:
   // The pool keeps at most `max_idle` unused buffers, and frees any more that come back.

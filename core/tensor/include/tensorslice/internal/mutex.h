@@ -26,8 +26,8 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
   void Unlock() ABSL_UNLOCK_FUNCTION() { lock_.unlock(); }
   void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { lock_.lock(); }
 
-  // These release the mutex while they wait, and may return early, so call them in a loop. They
-  // take no predicate, because clang could not see that the lock is held within one.
+  // These release the mutex while they wait, and may return early, so call them in a loop.
+  // There is no predicate, because clang could not see that the lock is held within one.
   void Wait(std::condition_variable& condition) { condition.wait(lock_); }
   void WaitUntil(std::condition_variable& condition, std::chrono::steady_clock::time_point time) {
     condition.wait_until(lock_, time);

@@ -37,17 +37,18 @@ struct SmallFloat {
                                    : magnitude_mask + (has_one_zero ? 1 : 0)),
         nan_code(has_infinity ? overflow_code | 1U << (fraction_bits - 1) : overflow_code) {}
 
-  int sign_shift;  // This moves the sign to that of a float32.
+  int sign_shift;  // How far left of the sign bit a float32 has its own.
   int fraction_bits;
   int dropped_bits;
   uint32_t magnitude_mask;
   bool has_one_zero;
   uint32_t rebias;           // A normal number's bits as a float32 exceed its shifted code by this.
-  uint32_t smallest_normal;  // These are the bits of a float32.
-  // The last place of this float32 is that of the subnormal numbers, so adding it rounds to one.
+  uint32_t smallest_normal;  // As the bits of a float32.
+  // A float32 with the last place of the subnormal numbers. Adding it rounds a value to a
+  // subnormal.
   uint32_t subnormal_rounder;
   bool has_infinity;
-  uint32_t overflow_code;  // It is infinity, or else NaN.
+  uint32_t overflow_code;  // Infinity, or NaN in a type that has no infinity.
   uint32_t nan_code;
 };
 
