@@ -19,15 +19,10 @@ struct SliceArguments {
 };
 
 struct SliceRequest {
-  Operation operation;
+  Steps steps;
   Layout layout;
 
-  absl::StatusOr<Plan> MakePlan() const {
-    const auto& slice = std::get<SliceOperation>(operation.kind);
-    if (operation.steps.empty()) return Plan::Make(slice, layout);
-    TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, layout.spec.shape()));
-    return Plan::FromSteps(steps, layout);
-  }
+  absl::StatusOr<Plan> MakePlan() const { return Plan::FromSteps(steps, layout); }
 };
 
 absl::StatusOr<SliceRequest> Parse(const SliceArguments& arguments) {
@@ -36,7 +31,7 @@ absl::StatusOr<SliceRequest> Parse(const SliceArguments& arguments) {
                       TensorSpec::Make(type, {arguments.shape, arguments.shape + arguments.rank}));
   TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(arguments.index));
   const auto order = arguments.column_major != 0 ? AxisOrder::kColumnMajor : AxisOrder::kRowMajor;
-  return SliceRequest{Operation::Of(std::move(steps)), {spec, order}};
+  return SliceRequest{std::move(steps), {spec, order}};
 }
 
 Plan* Release(absl::StatusOr<Plan> plan) {

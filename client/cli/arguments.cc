@@ -110,8 +110,8 @@ absl::StatusOr<Operation> ReadIndex(std::string_view argument) {
   TS_ASSIGN_OR_RETURN(const std::string text,
                       is_file ? ReadText(path, kMaxIndexFileBytes) : std::string(argument));
   TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
-  Operation operation = Operation::Of(std::move(steps));
-  if (!is_file || operation != Operation{Index()}) return operation;
+  if (steps != Steps{IndexStep()}) return Operation{.steps = std::move(steps)};
+  if (!is_file) return Operation();
   // A program that found nothing to write must not get the whole tensor.
   return absl::InvalidArgumentError(absl::StrFormat(
       "%s holds no index; write ... for the whole tensor, or use 'take' for a list of ids",

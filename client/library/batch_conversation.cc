@@ -20,18 +20,26 @@ constexpr Method kRun{"/tensorslice.v1.ComputeService/Run"};
 constexpr Method kStream{.path = "/tensorslice.v1.ComputeService/Stream", .is_unary = false};
 constexpr Method kExchange{.path = "/tensorslice.v1.ComputeService/Exchange", .is_unary = false};
 
-// Returns the size of the operation's result, or no value if only the server can tell or the
-// operation is invalid.
+// A table of more entries than this means a result too large for Run, so planning need not go on.
+absl::Status AllowSmallTables(int64_t bytes) {
+  return bytes / int64_t{sizeof(int64_t)} <= kMaxRunBytes ? absl::OkStatus()
+                                                          : absl::CancelledError();
+}
+
+// Returns the size of the operation's result. Returns no value if only the server can tell, if the
+// operation is invalid, or if finding out would take long.
 std::optional<int64_t> ResultBytes(const Operation& operation, const Batch& batch) {
-  absl::StatusOr<TensorSpec> result;
   if (const auto* range = std::get_if<Range>(&operation.kind)) {
-    result = Validate(*range);
-  } else if (operation.source >= 0 && operation.source < std::ssize(batch.sources)) {
-    const auto* view = std::get_if<TensorView>(&batch.sources[operation.source]);
-    if (view == nullptr || !operation.steps.empty()) return std::nullopt;
-    result = Validate(std::get<SliceOperation>(operation.kind), view->spec());
+    const absl::StatusOr<TensorSpec> result = Validate(*range);
+    return result.ok() ? std::optional(result->byte_count()) : std::nullopt;
   }
-  return result.ok() ? std::optional(result->byte_count()) : std::nullopt;
+  if (operation.source < 0 || operation.source >= std::ssize(batch.sources)) return std::nullopt;
+  const auto* source = std::get_if<TensorView>(&batch.sources[operation.source]);
+  if (source == nullptr) return std::nullopt;
+  View view{.result = source->spec()};
+  const absl::Status status = view.Build(std::get<SliceOperation>(operation.kind), operation.steps,
+                                         source->layout().ByteStrides(), AllowSmallTables);
+  return status.ok() ? std::optional(view.result.byte_count()) : std::nullopt;
 }
 
 // Returns the stored tensor that `operation` reads, or null if it reads none.
@@ -125,12 +133,7 @@ bool BatchConversation::ShouldUseRun() const {
 }
 
 bool BatchConversation::AdaptToError(const absl::Status& error) {
-  const ErrorReason reason = DetailsOf(error).reason;
-  if (reason == ErrorReason::kMalformedMessage && end_ && !manifest_) {
-    end_.reset();  // A server of the first release refuses the field.
-    return true;
-  }
-  if (!is_unary() || reason != ErrorReason::kResultTooLarge) return false;
+  if (!is_unary() || DetailsOf(error).reason != ErrorReason::kResultTooLarge) return false;
   too_large_for_run_ = true;
   return true;
 }

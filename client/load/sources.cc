@@ -15,49 +15,9 @@
 namespace tensorslice::load {
 namespace {
 
-Slice Backwards(const Selection& selection, int source_axis) {
-  const SelectedAxis& axis =
-      *std::ranges::find(selection.axes, source_axis, &SelectedAxis::source_axis);
-  if (axis.count == 0) return {0, 0};
-  const int64_t first = selection.origin[source_axis];
-  Slice slice{.start = first + (axis.count - 1) * axis.step, .step = -axis.step};
-  if (first >= axis.step) slice.stop = first - axis.step;  // A negative one would wrap around.
-  return slice;
-}
-
-// Returns `index` with every axis of its result reversed. Each term keeps its kind and its
-// neighbours, because those decide where a list's axis goes.
-Index Backwards(const Index& index, const Selection& selection) {
-  const auto takes_axis = [](const IndexTerm& term) {
-    return !std::holds_alternative<Ellipsis>(term) && !std::holds_alternative<NewAxis>(term);
-  };
-  const int64_t rank = std::ssize(selection.origin);
-  const int64_t unnamed_axes = rank - std::ranges::count_if(index, takes_axis);
-  Index backwards;
-  int axis = 0;
-  const auto reverse_axes_to = [&](int64_t end) {
-    for (; axis < end; ++axis) backwards.emplace_back(Backwards(selection, axis));
-  };
-  for (IndexTerm term : index) {
-    if (std::holds_alternative<Ellipsis>(term)) reverse_axes_to(axis + unnamed_axes);
-    if (std::holds_alternative<Slice>(term)) term = Backwards(selection, axis);
-    if (auto* list = std::get_if<IndexList>(&term)) std::ranges::reverse(*list);
-    if (takes_axis(term)) ++axis;
-    backwards.push_back(std::move(term));
-  }
-  reverse_axes_to(rank);
-  return backwards;
-}
-
-// Reverses every axis of the operation's result, which it describes. A plain index stays one, so
-// that any server can answer.
+// Reverses every axis of the operation's result, and returns that result's type and shape.
 absl::StatusOr<TensorSpec> TurnBackwards(Operation& operation, const TensorSpec& source) {
-  auto& slice = std::get<SliceOperation>(operation.kind);
-  if (operation.steps.empty() && IsSelection(slice)) {
-    TS_ASSIGN_OR_RETURN(const Selection selection, Resolve(slice, source.shape()));
-    slice = Backwards(std::get<Index>(slice), selection);
-    return TensorSpec::Make(source.type(), selection.ResultShape());
-  }
+  const auto& slice = std::get<SliceOperation>(operation.kind);
   TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, source.shape()));
   TS_ASSIGN_OR_RETURN(TensorSpec result, ValidateSteps(steps, source));
   operation.steps.emplace_back(IndexStep{std::vector<ViewTerm>(result.rank(), Slice{.step = -1})});
@@ -96,8 +56,12 @@ absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batc
 }
 
 bool IsChain(const SpelledSteps& steps) {
-  return !steps.operation.steps.empty() &&
-         (steps.text.starts_with('.') || steps.text.ends_with(')') || steps.text.ends_with('T'));
+  const Steps& chain = steps.operation.steps;
+  const bool is_one_index =
+      chain.empty() || (chain.size() == 1 && std::holds_alternative<IndexStep>(chain.front()));
+  return steps.text.starts_with('.')
+             ? !chain.empty()
+             : !is_one_index && (steps.text.ends_with(')') || steps.text.ends_with('T'));
 }
 
 std::string NameOf(const StoredRead& read) {
@@ -125,8 +89,6 @@ Operation PickOperation(const StoredRead& read, const Shape& shape, Random& rand
   Operation operation = std::visit(pick, read.part);
   if (!read.view) return operation;
   const Operation& view = read.view->operation;
-  const auto& index = std::get<Index>(std::get<SliceOperation>(view.kind));
-  if (!index.empty()) operation.steps.emplace_back(IndexStep::Of(index));
   operation.steps.insert(operation.steps.end(), view.steps.begin(), view.steps.end());
   return operation;
 }
@@ -173,7 +135,7 @@ Index PickWindow(std::span<const int64_t> window, const Shape& shape, Random& ra
 
 absl::StatusOr<SpelledSteps> SpelledSteps::Parse(const std::string& text) {
   TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
-  return SpelledSteps{Operation::Of(std::move(steps)), text};
+  return SpelledSteps{{.steps = std::move(steps)}, text};
 }
 
 absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies> tensors) {

@@ -80,11 +80,6 @@ std::string CpuBackend::Describe() const {
   return absl::StrFormat("cpu (%s)", cpu::BestKernels().instruction_set);
 }
 
-absl::Status CpuBackend::Copy(const StridedCopy& copy, std::span<const std::byte> source,
-                              std::span<std::byte> out) const {
-  return Apply(Transfer::Of(copy), source, out);
-}
-
 absl::Status CpuBackend::Apply(const Transfer& transfer, std::span<const std::byte> source,
                                std::span<std::byte> out) const {
   // A transfer with gaps is one of several that fill them.

@@ -89,7 +89,7 @@ absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<s
   StridedCopy transposition;
   transposition.AppendAxis({count, 1});
   transposition.AppendAxis({width, count});
-  return backend.Copy(transposition, in, out.first(count * width));
+  return backend.Apply(Transfer::Of(transposition), in, out.first(count * width));
 }
 
 // The first byte counts the bits that pad the last.

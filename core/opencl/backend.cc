@@ -71,12 +71,6 @@ class DeviceBackend final : public Backend {
 
   int64_t fallback_count() const override { return fallback_count_; }
 
-  absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
-                    std::span<std::byte> out) const override {
-    return WithWorkspace(
-        [&](const Workspace& workspace) { return CopyInPieces(workspace, copy, {}, source, out); });
-  }
-
   // The device copies and casts. The host writes padding, and puts pieces between its gaps.
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                      std::span<std::byte> out) const override {

@@ -1,6 +1,5 @@
 #include "tensorslice/opencl/device_plan.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -110,14 +109,10 @@ absl::StatusOr<DevicePlan> Kernels::Configure(const Plan& plan) const {
 
   const auto most =
       Query<cl_ulong>(clGetDeviceInfo, program_->device(), CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-  if (plan.copy() != nullptr) {
-    TS_ASSIGN_OR_RETURN(state->launch, LaunchFor(program_->context(), *plan.copy(), {}));
-  } else if (const View* view = plan.view()) {
-    const auto is_whole = [](const Loop& loop) { return loop.segments.size() == 1; };
-    const bool only_casts = view->fill == 0 && std::ranges::all_of(view->loops, is_whole);
+  if (const View* view = plan.view()) {
     TS_ASSIGN_OR_RETURN(state->launch,
-                        only_casts
-                            ? LaunchFor(program_->context(), plan.outline(), view->types)
+                        plan.is_outline_exact()
+                            ? LaunchFor(program_->context(), plan.outline(), view->casts())
                             : LaunchFor(program_->context(), *view, plan.outline().swap_bytes));
   } else if (program_->CanFill(*plan.progression())) {
     state->launch = LaunchFor(*plan.progression(), {0, plan.result().element_count()});

@@ -49,7 +49,7 @@ absl::Status CopyBox(const StridedCopy& box, const Backend& backend, int64_t max
 
   TS_ASSIGN_OR_RETURN(Buffer gathered, Buffer::Allocate(std::ssize(out)));
   TS_RETURN_IF_ERROR(Halve(gather, max_cost, copy_piece, gathered.bytes()));
-  return backend.Copy(turn, gathered.bytes(), out);
+  return backend.Apply(Transfer::Of(turn), gathered.bytes(), out);
 }
 
 }  // namespace

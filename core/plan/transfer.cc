@@ -5,7 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "tensorslice/backend.h"
 #include "tensorslice/cast.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/checked.h"
@@ -37,11 +36,12 @@ void Scatter(const Transfer& transfer, int64_t first, std::span<const std::byte>
 
 }  // namespace
 
-Transfer Transfer::Of(const StridedCopy& copy) {
-  Transfer transfer{copy, PerAxis<int64_t>(copy.axes.size())};
-  int64_t stride = copy.element_bytes;
-  for (size_t i = copy.axes.size(); i-- > 0; stride *= copy.axes[i].count)
-    transfer.out_strides[i] = stride;
+Transfer Transfer::Of(const StridedCopy& copy, std::span<const DataType> types) {
+  Transfer transfer{copy, PerAxis<int64_t>(copy.axes.size()), types};
+  int64_t stride = transfer.OutElementBytes();
+  const std::span<const CopyAxis> axes = copy.axes;
+  const std::span<int64_t> out_strides = transfer.out_strides;
+  for (size_t i = axes.size(); i-- > 0; stride *= axes[i].count) out_strides[i] = stride;
   return transfer;
 }
 
@@ -63,10 +63,12 @@ int64_t Transfer::OutBytes() const {
 }
 
 size_t Transfer::DenseAxisCount() const {
-  size_t axis = out_strides.size();
-  for (int64_t stride = OutElementBytes(); axis > 0 && out_strides[axis - 1] == stride;)
-    stride *= copy.axes[--axis].count;
-  return out_strides.size() - axis;
+  const std::span<const CopyAxis> axes = copy.axes;
+  const std::span<const int64_t> strides = out_strides;
+  size_t axis = strides.size();
+  for (int64_t stride = OutElementBytes(); axis > 0 && strides[axis - 1] == stride;)
+    stride *= axes[--axis].count;
+  return strides.size() - axis;
 }
 
 absl::Status TransferByCopies(const Transfer& transfer, std::span<std::byte> out,
@@ -110,13 +112,6 @@ absl::Status TransferByCasts(const Transfer& transfer, std::span<std::byte> out,
     Scatter(transfer, first, elements, out);
   }
   return absl::OkStatus();
-}
-
-absl::Status Backend::Apply(const Transfer& transfer, std::span<const std::byte> source,
-                            std::span<std::byte> out) const {
-  return TransferByCopies(transfer, out, [&](const StridedCopy& box, std::span<std::byte> box_out) {
-    return Copy(box, source, box_out);
-  });
 }
 
 }  // namespace tensorslice

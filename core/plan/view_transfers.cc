@@ -70,7 +70,7 @@ class TransferCutter {
       transfer.copy.element_bytes = ByteWidth(view_.types.front());
       transfer.copy.swap_bytes = swap_bytes_;
       transfer.copy.byte_offset = view_.origin;
-      if (view_.types.size() > 1) transfer.types = view_.types;
+      transfer.types = view_.casts();
     }
     int64_t element = -first_element_;
     for (size_t i = 0; i < chosen_.size(); ++i) {
@@ -90,7 +90,7 @@ class TransferCutter {
   const int64_t first_element_;
   const std::span<std::byte> out_;
   Plan::TransferVisitor visit_;
-  PerAxis<int64_t> pitches_;  // The loops from each level on have this many elements.
+  PerAxis<int64_t> pitches_;  // How many elements the loops from each level on have.
   PerAxis<Segment> chosen_;
 };
 

@@ -48,13 +48,13 @@ std::string TensorSpec::ToString() const {
 }
 
 PerAxis<int64_t> Layout::ByteStrides() const {
-  const int rank = spec.rank();
-  PerAxis<int64_t> strides(rank);
+  PerAxis<int64_t> strides = spec.shape();
   int64_t stride = ByteWidth(spec.type());
-  for (int i = 0; i < rank; ++i) {
-    const int axis = axis_order == AxisOrder::kRowMajor ? rank - 1 - i : i;
-    strides[axis] = stride;
-    stride *= spec.shape()[axis];
+  const auto length_to_stride = [&stride](int64_t& axis) { stride *= std::exchange(axis, stride); };
+  if (axis_order == AxisOrder::kRowMajor) {
+    std::for_each(strides.rbegin(), strides.rend(), length_to_stride);
+  } else {
+    std::ranges::for_each(strides, length_to_stride);
   }
   return strides;
 }

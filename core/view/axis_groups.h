@@ -19,14 +19,14 @@ struct AxisGroup {
   int end_axis = 0;
   absl::InlinedVector<Loop, 1> loops;
 
-  // Whether it is one axis whose offsets are in proportion to its positions.
+  // Returns whether the group is one axis whose offsets are in proportion to its positions.
   bool IsLinear() const;
 
   // `element` counts in row-major order.
   Place PlaceOf(int64_t element) const;
 };
 
-// Takes the loops of `view`, and sorts them into as many groups as it can, splitting plain ones.
+// Takes the loops of `view`, and sorts them into as many groups as possible, splitting plain loops.
 std::vector<AxisGroup> TakeAxisGroups(View& view);
 
 }  // namespace tensorslice

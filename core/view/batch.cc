@@ -20,7 +20,7 @@ absl::Status WithPosition(const absl::Status& status, std::string_view kind,
 Batch Batch::OfSteps(BatchSource source, Steps steps) {
   Batch batch;
   batch.sources.push_back(std::move(source));
-  batch.operations.push_back(Operation::Of(std::move(steps)));
+  batch.operations.push_back({.steps = std::move(steps)});
   return batch;
 }
 

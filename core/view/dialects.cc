@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice {
@@ -107,6 +108,12 @@ absl::StatusOr<Index> ToIndex(const ArmSlice& slice, const Shape& shape) {
     index[axis] = Slice{start, end < 0 ? shape[axis] : end};
   }
   return index;
+}
+
+absl::StatusOr<Index> ToIndex(const SliceOperation& slice, const Shape& shape) {
+  return std::visit(Overloaded{[](const Index& index) -> absl::StatusOr<Index> { return index; },
+                               [&](const auto& dialect) { return ToIndex(dialect, shape); }},
+                    slice);
 }
 
 }  // namespace tensorslice

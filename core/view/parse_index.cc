@@ -17,6 +17,7 @@
 #include <array>
 #include <utility>
 
+#include "basic_terms.h"
 #include "scanner.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -24,9 +25,6 @@
 
 namespace tensorslice {
 namespace {
-
-// The longest valid index has an integer and a new axis for every axis, and an ellipsis.
-constexpr size_t kMaxTerms = 2 * kMaxRank + 1;
 
 // This many nested brackets are stripped from around an index. Real indexes have fewer, and each
 // level takes a pass over the text.

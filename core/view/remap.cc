@@ -63,11 +63,15 @@ bool AppendRun(const Loop& loop, Run run, Loop& cut) {
   return true;
 }
 
+const IndexList& KeepTable(View& view, IndexList table) {
+  return *view.tables.emplace_back(std::make_shared<const IndexList>(std::move(table)));
+}
+
 // One of the summands of an address: a group of old axes, and a map for each of them.
 struct Term {
   const AxisGroup* group;
   absl::InlinedVector<AxisMap, 1> maps;
-  int first_axis = kMaxRank;  // It depends on no new axis outside these.
+  int first_axis = kMaxRank;  // The term depends on no new axis outside these.
   int end_axis = 0;
 };
 
@@ -193,21 +197,43 @@ class Remapper {
     return fill != 0 ? Place{.fill = fill} : term.group->PlaceOf(element);
   }
 
+  // Returns the distance between the entries of the map's array that consecutive positions of these
+  // new axes take, if that distance is constant.
+  std::optional<int64_t> ArrayPitch(const AxisMap& map, int first_axis, int end_axis) const {
+    const int64_t pitch = map.strides[end_axis - 1];
+    int64_t stride = pitch;
+    for (int axis = end_axis; axis-- > first_axis; stride *= shape_[axis]) {
+      if (shape_[axis] > 1 && map.strides[axis] != stride) return std::nullopt;
+    }
+    return pitch;
+  }
+
   // The commonest term of a table, an array along a linear axis that has just the table's shape,
   // needs no walk over positions.
   bool AddArrayAtOnce(const Term& term, int first_axis, int end_axis, IndexList& offsets) const {
     const AxisMap& map = term.maps.front();
     if (!term.group->IsLinear() || map.positions == nullptr) return false;
-    int64_t stride = map.strides[term.end_axis - 1];
-    const int64_t pitch = stride;
-    for (int axis = end_axis; axis-- > first_axis; stride *= shape_[axis]) {
-      if (shape_[axis] > 1 && map.strides[axis] != stride) return false;
-    }
+    const std::optional<int64_t> pitch = ArrayPitch(map, first_axis, end_axis);
+    if (!pitch) return false;
     const Segment& line = term.group->loops[0].segments[0];
     for (const int64_t* entry = map.positions; int64_t& offset : offsets) {
       offset += line.step * (*entry < 0 ? *entry + line.count : *entry);
-      if (&offset != &offsets.back()) entry += pitch;
+      if (&offset != &offsets.back()) entry += *pitch;
     }
+    return true;
+  }
+
+  // A lone, dense array along a rising linear axis is a table as it stands, in units of that axis.
+  bool AddArrayAsTable(const Term& term, int64_t count) {
+    const AxisMap& map = term.maps.front();
+    if (!term.group->IsLinear() || map.positions == nullptr ||
+        ArrayPitch(map, term.first_axis, term.end_axis) != 1)
+      return false;
+    const Segment& line = term.group->loops[0].segments[0];
+    if (line.step <= 0) return false;
+    const IndexList& table =
+        AddTableOfPositions(view_, std::span(map.positions, count), line.count);
+    AddLoop({{Segment{.count = count, .step = line.step, .list = table.data()}}});
     return true;
   }
 
@@ -215,6 +241,7 @@ class Remapper {
     const int64_t count =
         std::reduce(&shape_[first_axis], shape_.data() + end_axis, int64_t{1}, std::multiplies());
     TS_RETURN_IF_ERROR(MakeRoomForTable(view_, count, reserve_));
+    if (terms.size() == 1 && AddArrayAsTable(terms.front(), count)) return absl::OkStatus();
     IndexList offsets(count);
     if (!view_.fills.empty()) TS_RETURN_IF_ERROR(reserve_(count * sizeof(uint16_t)));
     std::vector<uint16_t> fills(view_.fills.empty() ? 0 : count);
@@ -249,8 +276,7 @@ class Remapper {
   absl::Status AddTable(IndexList offsets, std::span<const uint16_t> fills, int64_t unit) {
     const int64_t lowest = std::ranges::min(offsets);
     for (int64_t& offset : offsets) offset = (offset - lowest) / unit;
-    const IndexList& table =
-        *view_.tables.emplace_back(std::make_shared<const IndexList>(std::move(offsets)));
+    const IndexList& table = KeepTable(view_, std::move(offsets));
     int64_t runs = 1;
     for (size_t i = 1; i < fills.size(); ++i) runs += fills[i] != fills[i - 1] ? 1 : 0;
     TS_RETURN_IF_ERROR(
@@ -292,7 +318,14 @@ absl::Status MakeRoomForTable(View& view, int64_t entries, ReserveBytes reserve)
   return reserve(entries * sizeof(int64_t));
 }
 
-absl::Status Reshape(View& view, Shape shape) {
+const IndexList& AddTableOfPositions(View& view, std::span<const int64_t> positions,
+                                     int64_t length) {
+  IndexList table(positions.begin(), positions.end());
+  for (int64_t& position : table) position += position < 0 ? length : 0;
+  return KeepTable(view, std::move(table));
+}
+
+absl::Status Reshape(View& view, Shape&& shape) {
   TS_ASSIGN_OR_RETURN(view.result, TensorSpec::Make(view.result.type(), std::move(shape)));
   return absl::OkStatus();
 }

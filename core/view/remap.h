@@ -18,7 +18,8 @@ struct Padding {
   int fill_after = 0;
 };
 
-// The position along one old axis is the sum of three parts. It is in range for every new element.
+// The position along one old axis is the sum of three parts. The sum is in range for every new
+// element.
 struct AxisMap {
   static constexpr int kNone = -1;
 
@@ -29,18 +30,19 @@ struct AxisMap {
   int64_t step = 1;
   std::optional<Padding> padding;
 
-  // An entry of an array, which counts from the end if negative. It has a stride for each new axis.
+  // An entry of an array, which counts from the end if negative. `strides` has one for each new
+  // axis.
   const int64_t* positions = nullptr;
   PerAxis<int64_t> strides;
 };
 
-// Gives `view` the axes `shape`. `maps` has an entry for each of its present axes. Loops stay as
-// they are, or are cut, wherever that says the same. The others become tables, one for each run of
-// new axes that depend on each other.
+// Gives `view` the axes `shape`. `maps` has an entry for each present axis of the view. A loop is
+// kept or cut wherever that gives the right addresses. The other loops become tables, one for each
+// run of new axes that depend on each other.
 absl::Status Remap(View& view, Shape shape, std::span<const AxisMap> maps, ReserveBytes reserve);
 
 // Gives `view` other axes over the same elements.
-absl::Status Reshape(View& view, Shape shape);
+absl::Status Reshape(View& view, Shape&& shape);
 
 // These are Apply for two kinds of step.
 absl::Status ApplyIndex(View& view, const IndexStep& step, ReserveBytes reserve);
@@ -51,5 +53,10 @@ absl::Status MakeRoomForTable(View& view, int64_t entries, ReserveBytes reserve)
 
 // Returns a loop that only moves by `step`.
 Loop PlainLoop(int64_t count, int64_t step);
+
+// Gives `view` a table of `positions` along an axis of `length`, counted from the start of the
+// axis.
+const IndexList& AddTableOfPositions(View& view, std::span<const int64_t> positions,
+                                     int64_t length);
 
 }  // namespace tensorslice

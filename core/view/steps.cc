@@ -1,7 +1,7 @@
 #include "tensorslice/steps.h"
 
-#include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "tensorslice/internal/overloaded.h"
 
@@ -15,17 +15,6 @@ IndexStep IndexStep::Of(Index index) {
   step.terms.reserve(index.size());
   for (IndexTerm& term : index) step.terms.push_back(std::visit(convert, term));
   return step;
-}
-
-bool IndexStep::IsPlain() const {
-  bool has_list = false;
-  return std::ranges::all_of(terms, [&](const ViewTerm& term) {
-    const auto* array = std::get_if<IndexArray>(&term);
-    if (array == nullptr) return !std::holds_alternative<IndexMask>(term);
-    return !std::exchange(has_list, true) && mode == IndexMode::kNumpy &&
-           array->shape == Shape{std::ssize(array->positions)} &&
-           array->shape[0] <= kMaxListEntries;
-  });
 }
 
 Index IndexStep::ToIndex() && {

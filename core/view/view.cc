@@ -1,9 +1,11 @@
 #include "tensorslice/view.h"
 
 #include <algorithm>
-#include <numeric>
+#include <optional>
+#include <type_traits>
 #include <utility>
 
+#include "basic_terms.h"
 #include "remap.h"
 #include "tensorslice/cast.h"
 #include "tensorslice/error.h"
@@ -118,25 +120,119 @@ absl::Status ApplyCast(View& view, const CastStep& step) {
   return absl::OkStatus();
 }
 
+// Returns the positions of `term` if it is a list of rows of `source` that needs a table and can
+// cause no error. Returns none for any other term.
+template <typename Term>
+std::span<const int64_t> ValidRowsOf(const Term& term, const TensorSpec& source) {
+  std::span<const int64_t> rows;
+  if constexpr (std::is_same_v<Term, IndexTerm>) {
+    if (const auto* list = std::get_if<IndexList>(&term)) rows = *list;
+  } else if (const auto* array = std::get_if<IndexArray>(&term)) {
+    if (array->shape == Shape{std::ssize(array->positions)}) rows = array->positions;
+  }
+  const int64_t length = source.rank() > 0 ? source.shape().front() : 0;
+  if (length < 2 || rows.size() < 2 || rows.size() > kMaxListEntries) return {};
+  const auto is_row = [length](int64_t at) { return at >= -length && at < length; };
+  return std::ranges::all_of(rows, is_row) ? rows : std::span<const int64_t>();
+}
+
+// Gives a view that has no loops yet those of the basic `terms`. Unless `rows` is null, the first
+// term is a list, and `rows` its table.
+template <typename Term>
+[[gnu::flatten]] absl::Status CutSource(View& view, const std::vector<Term>& terms,
+                                        const PerAxis<int64_t>& strides,
+                                        const IndexList* rows = nullptr) {
+  Shape shape;
+  TS_RETURN_IF_ERROR(ForEachAxisCut(terms, view.result.shape(), [&](const AxisCut& cut) {
+    const bool is_listed = rows != nullptr && cut.old_axis == 0;
+    const int64_t count = is_listed ? std::ssize(*rows) : cut.count;
+    if (cut.keeps_axis) shape.push_back(count);
+    if (cut.old_axis == kNoAxis) return;
+    const int64_t stride = strides[cut.old_axis];
+    view.origin += cut.start * stride;
+    if (count < 2) return;
+    view.loops.emplace_back().segments.push_back(
+        {.count = count, .step = cut.step * stride, .list = is_listed ? rows->data() : nullptr});
+  }));
+  TS_RETURN_IF_ERROR(Reshape(view, std::move(shape)));
+  if (view.result.element_count() == 0) view.loops.clear();
+  return absl::OkStatus();
+}
+
+// Applies an index to a view that has no loops yet, if its terms are basic, perhaps after a list of
+// rows. Each axis of a source is one stride, so such an index needs none of Remap's work, which
+// takes five times as long. Returns no value, and does nothing, for any other index.
+template <typename Term>
+std::optional<absl::Status> TryToCutSource(View& view, const std::vector<Term>& terms,
+                                           const PerAxis<int64_t>& strides, ReserveBytes reserve) {
+  if (terms.size() > 1 && !std::all_of(terms.begin() + 1, terms.end(), IsBasic<Term>))
+    return std::nullopt;
+  if (terms.empty() || IsBasic(terms.front())) return CutSource(view, terms, strides);
+  const std::span<const int64_t> rows = ValidRowsOf(terms.front(), view.result);
+  if (rows.empty()) return std::nullopt;
+  TS_RETURN_IF_ERROR(MakeRoomForTable(view, std::ssize(rows), reserve));
+  return CutSource(view, terms, strides, &AddTableOfPositions(view, rows, view.result.shape()[0]));
+}
+
+// These apply the first step of a chain to a view that has no loops yet.
+absl::Status StartWith(View& view, const Step& step, const PerAxis<int64_t>& strides,
+                       ReserveBytes reserve) {
+  if (const auto* index = std::get_if<IndexStep>(&step)) {
+    if (auto status = TryToCutSource(view, index->terms, strides, reserve))
+      return *std::move(status);
+  }
+  TS_RETURN_IF_ERROR(CutSource(view, Index(), strides));
+  return view.Apply(step, reserve);
+}
+
+absl::Status StartWith(View& view, const Index& index, const PerAxis<int64_t>& strides,
+                       ReserveBytes reserve) {
+  if (auto status = TryToCutSource(view, index, strides, reserve)) return *std::move(status);
+  for (const IndexTerm& term : index) {
+    const auto* list = std::get_if<IndexList>(&term);
+    if (list == nullptr || std::ssize(*list) <= kMaxListEntries) continue;
+    return Error(kLimitExceeded, "an index list may have at most %d entries, not %d",
+                 kMaxListEntries, list->size());
+  }
+  return StartWith(view, IndexStep::Of(index), strides, reserve);
+}
+
+// Applies the chain of `first`, which is a Step or an Index, and `rest`.
+template <typename First>
+absl::Status ApplyChain(View& view, const First& first, std::span<const Step> rest,
+                        const PerAxis<int64_t>& strides, ReserveBytes reserve) {
+  if (rest.size() >= kMaxSteps) {
+    return Error(kLimitExceeded, "a view may have at most %d steps, not %d", kMaxSteps,
+                 rest.size() + 1);
+  }
+  view.types.push_back(NumberTypeOf(view.result.type()));
+  absl::Status status = StartWith(view, first, strides, reserve);
+  size_t step = 0;
+  while (status.ok() && step < rest.size()) status = view.Apply(rest[step++], reserve);
+  if (status.ok() || rest.empty()) return status;
+  return WithContext(status, absl::StrFormat("step %d", step));
+}
+
 }  // namespace
 
 absl::StatusOr<View> View::Make(const Steps& steps, const TensorSpec& source,
                                 const PerAxis<int64_t>& strides, ReserveBytes reserve) {
-  if (steps.size() > kMaxSteps)
-    return Error(kLimitExceeded, "a view may have at most %d steps, not %d", kMaxSteps,
-                 steps.size());
-  View view{.result = source, .types = {NumberTypeOf(source.type())}};
-  view.loops.reserve(source.rank());
-  for (int axis = 0; axis < source.rank() && source.element_count() > 0; ++axis) {
-    if (source.shape()[axis] > 1)
-      view.loops.push_back(PlainLoop(source.shape()[axis], strides[axis]));
-  }
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const absl::Status status = view.Apply(steps[i], reserve);
-    if (!status.ok())
-      return steps.size() == 1 ? status : WithContext(status, absl::StrFormat("step %d", i));
-  }
+  View view{.result = source};
+  TS_RETURN_IF_ERROR(view.Build(Index(), steps, strides, reserve));
   return view;
+}
+
+absl::Status View::Build(const SliceOperation& slice, const Steps& steps,
+                         const PerAxis<int64_t>& strides, ReserveBytes reserve) {
+  const auto* index = std::get_if<Index>(&slice);
+  if (index == nullptr) {
+    TS_ASSIGN_OR_RETURN(Index translated, ToIndex(slice, result.shape()));
+    return Build(std::move(translated), steps, strides, reserve);
+  }
+  // An empty index is no step of the chain.
+  if (index->empty() && !steps.empty())
+    return ApplyChain(*this, steps.front(), std::span(steps).subspan(1), strides, reserve);
+  return ApplyChain(*this, *index, steps, strides, reserve);
 }
 
 absl::Status View::Apply(const Step& step, ReserveBytes reserve) {

@@ -4,29 +4,26 @@
 #include <algorithm>
 #include <utility>
 
+#include "basic_terms.h"
 #include "remap.h"
 #include "tensorslice/error.h"
-#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
-#include "tensorslice/selection.h"
 
 namespace tensorslice {
 namespace {
 
 using enum ErrorReason;
 
-constexpr int kNoAxis = -1;
-
 // An array term, or one axis of a mask.
 struct Picker {
-  int old_axis;  // It is kNoAxis for a mask of rank 0.
+  int old_axis;  // kNoAxis for a mask of rank 0.
   Shape shape;
   std::span<const int64_t> positions;
 };
 
 // Pickers whose arrays are broadcast together.
 struct Bundle {
-  size_t place;  // Its axes come before this one of the resolved index.
+  size_t place;  // The bundle's axes come before this axis of the resolved index.
   std::vector<Picker> pickers;
 };
 
@@ -65,19 +62,24 @@ class Indexer {
         maps_(old_shape_.size()) {}
 
   absl::Status Apply() {
-    TS_ASSIGN_OR_RETURN(const Selection selection, Resolve(WithSlicesForArrays(), old_shape_));
-    TS_RETURN_IF_ERROR(CollectBundles(selection));
-    for (size_t axis = 0; axis < maps_.size(); ++axis) maps_[axis].start = selection.origin[axis];
+    PerAxis<AxisCut> axes;
+    TS_RETURN_IF_ERROR(ForEachAxisCut(step_.terms, old_shape_, [&](const AxisCut& cut) {
+      if (cut.old_axis != kNoAxis) maps_[cut.old_axis].start = cut.start;
+      if (cut.keeps_axis) axes.push_back(cut);
+    }));
+    if (step_.terms.size() > kMaxTerms)
+      return Error(kLimitExceeded, "an index may have at most %d terms", kMaxTerms);
+    TS_RETURN_IF_ERROR(CollectBundles());
     auto bundle = bundles_.begin();
-    for (size_t place = 0; place <= selection.axes.size(); ++place) {
+    for (size_t place = 0; place <= axes.size(); ++place) {
       for (; bundle != bundles_.end() && bundle->place == place; ++bundle)
         TS_RETURN_IF_ERROR(AddAxesOf(*bundle));
-      if (place == selection.axes.size()) break;
-      const SelectedAxis& axis = selection.axes[place];
-      if (axis.source_axis != SelectedAxis::kNew) {
-        if (std::ranges::count(picked_axes_, axis.source_axis) > 0) continue;
-        maps_[axis.source_axis].axis = static_cast<int>(shape_.size());
-        maps_[axis.source_axis].step = axis.step;
+      if (place == axes.size()) break;
+      const AxisCut& axis = axes[place];
+      if (axis.old_axis != kNoAxis) {
+        if (std::ranges::count(picked_axes_, axis.old_axis) > 0) continue;
+        maps_[axis.old_axis].axis = static_cast<int>(shape_.size());
+        maps_[axis.old_axis].step = axis.step;
       }
       shape_.push_back(axis.count);
     }
@@ -88,27 +90,10 @@ class Indexer {
   }
 
  private:
-  Index WithSlicesForArrays() const {
-    Index index;
-    index.reserve(step_.terms.size());
-    const Overloaded add{
-        [&](const IndexArray&) { index.emplace_back(Slice{}); },
-        [&](const IndexMask& mask) { index.resize(index.size() + mask.shape.size(), Slice{}); },
-        [&](const auto& basic) { index.emplace_back(basic); }};
-    for (const ViewTerm& term : step_.terms) std::visit(add, term);
-    return index;
-  }
-
-  static int AxesSpannedBy(const ViewTerm& term) {
-    if (const auto* mask = std::get_if<IndexMask>(&term))
-      return static_cast<int>(mask->shape.size());
-    return std::holds_alternative<NewAxis>(term) || std::holds_alternative<Ellipsis>(term) ? 0 : 1;
-  }
-
   // As in NumPy, an integer counts as an array when it comes to where the arrays' axes go.
-  absl::Status CollectBundles(const Selection& selection) {
-    int spare_axes = static_cast<int>(selection.origin.size());
-    for (const ViewTerm& term : step_.terms) spare_axes -= AxesSpannedBy(term);
+  absl::Status CollectBundles() {
+    int spare_axes = static_cast<int>(old_shape_.size());
+    for (const ViewTerm& term : step_.terms) spare_axes -= AxesNamedBy(term);
     int old_axis = 0;
     size_t place = 0;
     std::vector<size_t> run_places;  // Each run of adjacent arrays and integers starts at one.
@@ -123,7 +108,7 @@ class Indexer {
         if (bundles_.empty() || step_.mode == IndexMode::kOuter) bundles_.push_back({place});
         TS_RETURN_IF_ERROR(AddPickers(term, old_axis));
       }
-      const int axes = std::holds_alternative<Ellipsis>(term) ? spare_axes : AxesSpannedBy(term);
+      const int axes = std::holds_alternative<Ellipsis>(term) ? spare_axes : AxesNamedBy(term);
       old_axis += axes;
       place += std::holds_alternative<NewAxis>(term) ? 1 : is_integer ? 0 : axes;
     }
@@ -183,8 +168,9 @@ class Indexer {
           std::ranges::find_if(positions, [&](int64_t at) { return at < -length || at >= length; });
       if (stray != positions.end()) {
         return Error(kIndexOutOfRange,
-                     "array entry %d: index %d is out of range for axis %d of length %d",
-                     stray - positions.begin(), *stray, old_axis, length);
+                     "%s entry %d: index %d is out of range for axis %d of length %d",
+                     shape.size() == 1 ? "list" : "array", stray - positions.begin(), *stray,
+                     old_axis, length);
       }
       AxisMap& map = maps_[old_axis];
       map.positions = positions.data();
@@ -210,9 +196,6 @@ class Indexer {
 }  // namespace
 
 absl::Status ApplyIndex(View& view, const IndexStep& step, ReserveBytes reserve) {
-  constexpr size_t kMostTerms = 4 * size_t{kMaxRank};
-  if (step.terms.size() > kMostTerms)
-    return Error(kLimitExceeded, "an index may have at most %d terms", kMostTerms);
   return Indexer(view, step, reserve).Apply();
 }
 

@@ -101,13 +101,14 @@ struct OperationEncoder {
 absl::StatusOr<Operation> DecodeKind(const v1::Operation& operation) {
   switch (operation.kind_case()) {
     case v1::Operation::kIndex: {
-      Steps steps;
-      TS_ASSIGN_OR_RETURN(steps.emplace_back(), Decode(operation.index()));
-      return Operation::Of(std::move(steps));
+      TS_ASSIGN_OR_RETURN(IndexStep index, Decode(operation.index()));
+      Operation out;
+      if (!index.terms.empty()) out.steps.emplace_back(std::move(index));
+      return out;
     }
     case v1::Operation::kIndexText: {
       TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(operation.index_text()));
-      return Operation::Of(std::move(steps));
+      return Operation{.steps = std::move(steps)};
     }
     case v1::Operation::kStridedSlice: {
       const v1::StridedSlice& slice = operation.strided_slice();

@@ -16,11 +16,14 @@ namespace {
 constexpr size_t kMaxOperationsPerChunk = 4096;
 constexpr size_t kMaxBriefOperations = 16;
 
-// Returns what a view, its plan and its description keep beside tables and segments.
-int64_t FixedBytesOf(const View& view) {
-  return 256 + sizeof(View) + view.loops.capacity() * (sizeof(Loop) + 2 * sizeof(CopyAxis)) +
-         view.fills.capacity() * sizeof(Element) + view.tables.size() * 128 +
-         view.result.rank() * 6 * sizeof(int64_t);
+// Returns what a view, its plan and its description keep on the heap, beside tables and segments.
+int64_t HeapBytesOf(const View& view) {
+  const bool is_inline =
+      view.loops.capacity() <= 4 && view.result.rank() <= 6 && view.types.size() <= 16;
+  return (is_inline ? 0
+                    : 256 + view.loops.capacity() * (sizeof(Loop) + 2 * sizeof(CopyAxis)) +
+                          view.result.rank() * 6 * sizeof(int64_t)) +
+         view.fills.capacity() * sizeof(Element) + view.tables.size() * 128;
 }
 
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
@@ -35,54 +38,24 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
   }
   const auto& slice = std::get<SliceOperation>(operation.kind);
   const auto plan = [&](const Layout& layout,
-                        std::span<const int64_t> strides) -> absl::StatusOr<Plan> {
-    if (strides.empty() && operation.steps.empty() && IsSelection(slice))
-      return Plan::Make(slice, layout);
-    TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, layout.spec.shape()));
-    TS_ASSIGN_OR_RETURN(
-        View view, View::Make(steps, layout.spec,
-                              strides.empty() ? layout.ByteStrides()
-                                              : PerAxis<int64_t>(strides.begin(), strides.end()),
-                              reserve));
-    TS_RETURN_IF_ERROR(reserve(FixedBytesOf(view)));
-    return Plan::FromView(std::move(view), layout);
+                        const PerAxis<int64_t>& strides) -> absl::StatusOr<Plan> {
+    absl::StatusOr<Plan> made = Plan::Make(
+        slice, operation.steps, layout, strides.empty() ? layout.ByteStrides() : strides, reserve);
+    if (const int64_t bytes = made.ok() ? HeapBytesOf(*made->view()) : 0; bytes > 0) {
+      if (absl::Status status = reserve(bytes); !status.ok()) made = std::move(status);
+    }
+    return made;
   };
   if (const auto& source = sources[operation.source])
     return plan(source->layout(), source->strides());
   return plan(Layout{std::get<TensorSpec>(batch.sources[operation.source])}, {});
 }
 
-// Returns what a slice's plan and description keep beside their fixed parts.
-int64_t VariableBytes(const SliceOperation& slice, int64_t rank) {
-  int64_t list_bytes = 0;
-  if (const auto* index = std::get_if<Index>(&slice)) {
-    for (const IndexTerm& term : *index) {
-      rank += std::holds_alternative<NewAxis>(term) ? 1 : 0;
-      if (const auto* list = std::get_if<IndexList>(&term))
-        list_bytes += 96 + 8 * std::ssize(*list);
-    }
-  } else if (const auto* strided = std::get_if<StridedSlice>(&slice)) {
-    rank += std::popcount(strided->new_axis_mask);
-  }
-  // Up to six axes fit the fixed parts. More take a loop and three shapes, in vectors that double.
-  return list_bytes +
-         rank * (rank > 6 ? 2 * (sizeof(CopyAxis) + 3 * sizeof(int64_t)) : 2 * sizeof(int64_t));
-}
-
 }  // namespace
 
-int64_t Job::PlanningBytes(const Batch& batch, const Sources& sources) {
-  constexpr int64_t kBytesOfADescription = sizeof(TensorSpec) + 128;
-  int64_t total = std::ssize(batch.operations) * (sizeof(PlannedOperation) + kBytesOfADescription);
-  for (const auto& [kind, position] : batch.operations) {
-    const auto* slice = std::get_if<SliceOperation>(&kind);
-    if (slice == nullptr || position < 0 || position >= std::ssize(sources)) continue;
-    const SourcePointer& source = sources[position];
-    total += VariableBytes(
-        *slice,
-        (source ? source->layout().spec : std::get<TensorSpec>(batch.sources[position])).rank());
-  }
-  return total;
+int64_t Job::PlanningBytes(const Batch& batch) {
+  constexpr int64_t kBytesOfADescription = sizeof(TensorSpec) + 192;
+  return std::ssize(batch.operations) * (sizeof(PlannedOperation) + kBytesOfADescription);
 }
 
 absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes reserve) {

@@ -49,8 +49,7 @@ absl::Status Request::PlanOver(const Sources& sources, Work work) {
     return is_too_slow() ? absl::AbortedError("") : call().ticket->Reserve({.memory_bytes = bytes});
   };
   if (work != Work::kCompute)
-    TS_RETURN_IF_ERROR(
-        call().ticket->Reserve({.memory_bytes = Job::PlanningBytes(batch_, sources)}));
+    TS_RETURN_IF_ERROR(call().ticket->Reserve({.memory_bytes = Job::PlanningBytes(batch_)}));
   absl::StatusOr<Job> job = Job::Make(batch_, sources, reserve);
   if (is_too_slow())
     return Then({Work::kCompute}, [this, sources] { return PlanOver(sources, Work::kCompute); });

@@ -33,11 +33,6 @@ class ArenaBackend final : public Backend {
 
   std::string Describe() const override { return backend_.Describe(); }
 
-  absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
-                    std::span<std::byte> out) const override {
-    return InArena([&] { return backend_.Copy(copy, source, out); });
-  }
-
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                      std::span<std::byte> out) const override {
     return InArena([&] { return backend_.Apply(transfer, source, out); });

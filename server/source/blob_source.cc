@@ -145,7 +145,7 @@ class BlobSource final : public Source {
       if (!is_mapped_ || LooksCold(*copy, range, mapped_))
         return FetchAndCopy(*copy, backend, range, out, stop);
       return CopyBoxes(*copy, range, out, [&](const StridedCopy& box, std::span<std::byte> part) {
-        return backend.Copy(box, mapped_, part);
+        return backend.Apply(Transfer::Of(box), mapped_, part);
       });
     }
     return plan.ForEachTransfer(
@@ -167,8 +167,7 @@ class BlobSource final : public Source {
       return std::abs(a.byte_stride) < std::abs(b.byte_stride);
     };
     const auto& axes = plan.outline().axes;
-    const bool is_turned =
-        plan.view() != nullptr && !std::is_sorted(axes.rbegin(), axes.rend(), is_finer);
+    const bool is_turned = !std::is_sorted(axes.rbegin(), axes.rend(), is_finer);
     return is_turned || layout().axis_order == AxisOrder::kColumnMajor ? band_bytes_ : 0;
   }
 
@@ -189,7 +188,7 @@ class BlobSource final : public Source {
                                 std::span<std::byte> piece_out) {
       if (stop.stop_requested()) return absl::CancelledError();
       prefetch(spans);
-      return backend.Copy(piece, mapped_, piece_out);
+      return backend.Apply(Transfer::Of(piece), mapped_, piece_out);
     };
     TS_RETURN_IF_ERROR(CopyInPieces(copy, range, backend, kMaxPrefetchBytes, copy_piece, out));
 
@@ -221,7 +220,8 @@ class BlobSource final : public Source {
                                          packed.subspan(i * spans.span_bytes(), spans.span_bytes()),
                                          stop));
       }
-      return verbatim ? absl::OkStatus() : backend.Copy(spans.packed_copy(), packed, piece_out);
+      return verbatim ? absl::OkStatus()
+                      : backend.Apply(Transfer::Of(spans.packed_copy()), packed, piece_out);
     };
     return CopyInPieces(copy, range, backend, kMaxReadScratchBytes, read_piece, out);
   }

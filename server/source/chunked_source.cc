@@ -162,8 +162,7 @@ class ArraySource final : public ChunkedSource {
   }
 
   std::vector<int64_t> SeamsOf(const Plan& plan, int64_t spacing) const override {
-    return plan.view() != nullptr ? FindSeams(array_.grid, *plan.view(), spacing)
-                                  : std::vector<int64_t>();  // A scalar has no view.
+    return FindSeams(array_.grid, *plan.view(), spacing);
   }
 
   std::optional<Demand> BriefDemandOf(const Plan& plan) const override {

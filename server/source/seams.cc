@@ -99,7 +99,7 @@ class SeamFinder {
   }
 
   const ChunkGrid& grid_;
-  const std::vector<Loop>& loops_;
+  const std::span<const Loop> loops_;
   int64_t origin_;                  // It is the address of the first element that is no padding.
   PerAxis<int64_t> first_offsets_;  // Each loop adds this to it.
   bool is_all_fill_;

@@ -50,7 +50,10 @@ void CheckIndexText(std::string_view text) {
   CheckChain(text);
   const absl::StatusOr<Index> index = ParseIndex(text);
   if (!index.ok()) return RequireClearError(index.status());
-  if (!IsSelection(*index)) return;  // The model knows only one list.
+  const auto is_list = [](const IndexTerm& term) {
+    return std::holds_alternative<IndexList>(term);
+  };
+  if (std::ranges::count_if(*index, is_list) > 1) return;  // The model knows only one list.
   const absl::StatusOr<Index> again = ParseIndex(Print(*index));
   Require(again.ok() && *again == *index, "the index survives printing");
 

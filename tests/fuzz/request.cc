@@ -10,7 +10,6 @@
 #include "fuzz.h"
 #include "server/job.h"
 #include "tensorslice/cpu_backend.h"
-#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
 #include "wire/message.h"
@@ -74,20 +73,34 @@ bool SuitsTheModel(const TensorSpec& spec) {
   return bytes <= kMaxWindowBytes;
 }
 
+// The model knows one index, with at most one list.
+std::optional<Index> IndexForTheModel(Steps chain) {
+  if (chain.empty()) return Index();
+  auto* index = std::get_if<IndexStep>(&chain.front());
+  if (chain.size() > 1 || index == nullptr || index->mode != IndexMode::kNumpy) return std::nullopt;
+  int lists = 0;
+  for (const ViewTerm& term : index->terms) {
+    const auto* array = std::get_if<IndexArray>(&term);
+    if (std::holds_alternative<IndexMask>(term) ||
+        (array != nullptr && (array->shape.size() != 1 || ++lists > 1)))
+      return std::nullopt;
+  }
+  return std::move(*index).ToIndex();
+}
+
 void CheckSlices(const Job& job, const Batch& batch, std::span<const Input> inputs) {
   int64_t end = 0;
   for (size_t i = 0; i < batch.operations.size(); ++i) {
     const TensorSpec& result = job.manifest().results[i];
     const int64_t begin = std::exchange(end, end + result.byte_count());
     const auto* slice = std::get_if<SliceOperation>(&batch.operations[i].kind);
-    if (slice == nullptr || !batch.operations[i].steps.empty() || end > kMaxWindowBytes) continue;
+    if (slice == nullptr || end > kMaxWindowBytes) continue;
     const auto& [layout, bytes] = inputs[batch.operations[i].source];
     if (!SuitsTheModel(layout.spec) || !SuitsTheModel(result)) continue;
-    const Index index = std::visit(
-        Overloaded{[](const Index& terms) { return terms; },
-                   [&](const auto& dialect) { return *ToIndex(dialect, layout.spec.shape()); }},
-        *slice);
-    const test::ModelResult model = test::ModelSlice({layout, index}, bytes);
+    const std::optional<Index> index =
+        IndexForTheModel(*ToSteps(*slice, batch.operations[i].steps, layout.spec.shape()));
+    if (!index) continue;
+    const test::ModelResult model = test::ModelSlice({layout, *index}, bytes);
     Require(result.shape() == model.shape, "the shape is the model's");
     Require(WriteRange(job, begin, end, std::byte{0}) == model.bytes, "the bytes are the model's");
   }

@@ -147,16 +147,16 @@ TEST(Payload, OddEncodingsFareAsWithTheGeneratedParser) {
   EXPECT_FALSE(accepts(within(v1::StreamResponse::kChunkFieldNumber, groups(100))));
 }
 
-TEST(Payload, RunReplyJoinsChunksAndKnowsItsSize) {
+TEST(Payload, RunReplyJoinsPartsAndKnowsItsSize) {
   std::mt19937 random(3);
   Manifest manifest{.source_versions = {"", "abc"}};
   for (const int64_t length : {0, 3, 9000, 0, 1, 5000}) {
     manifest.results.push_back(Must(TensorSpec::Make(DataType::kInt16, {length})));
   }
   const std::string all = RandomBytes(random, Must(manifest.ByteCount()));
-  const std::vector chunks{Share(all.substr(0, 6)), Share(all.substr(6, 10000)),
-                           Share(all.substr(10006))};
-  const grpc::ByteBuffer encoded = EncodeRunReply(manifest, chunks);
+  const std::vector parts{Share(all.substr(0, 6)), Share(all.substr(6, 10000)),
+                          Share(all.substr(10006))};
+  const grpc::ByteBuffer encoded = EncodeRunReply(manifest, parts);
   EXPECT_EQ(encoded.Length(), RunReplyBytes(manifest));
 
   v1::RunResponse reply;
@@ -197,6 +197,9 @@ TEST(Convert, EveryKindOfOperationSurvives) {
   const v1::Batch message = Must(ToProto(batch, nullptr));
   EXPECT_EQ(message.operations(5).range().data_type(), v1::DATA_TYPE_BFLOAT16);
   EXPECT_EQ(message.operations(5).range().like(), v1::FRAMEWORK_PYTORCH);
+  // An index arrives as the first step of a chain.
+  Operation& indexed = batch.operations[1];
+  indexed = {Index(), 7, {IndexStep::Of(std::get<Index>(std::get<SliceOperation>(indexed.kind)))}};
   EXPECT_TRUE(Must(FromProto(message)).operations == batch.operations);
 }
 

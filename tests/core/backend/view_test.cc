@@ -99,19 +99,6 @@ struct Model {
   Model operator()(const WindowsStep& /*step*/) const { std::abort(); }
 };
 
-// Has only what a back end had to have before there were views.
-class CopyOnlyBackend final : public Backend {
- public:
-  std::string Describe() const override { return "copies alone"; }
-  absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
-                    std::span<std::byte> out) const override {
-    return SplittingBackend().Copy(copy, source, out);
-  }
-  absl::Status Fill(const Progression&, ElementRange, std::span<std::byte>) const override {
-    std::abort();
-  }
-};
-
 // Indexes must be outer ones, and pads have one pair of widths and of values.
 testing::AssertionResult MatchesModel(const Layout& layout, const std::string& chain,
                                       Random& random) {
@@ -127,8 +114,6 @@ testing::AssertionResult MatchesModel(const Layout& layout, const std::string& c
   for (const ElementRange range : {ElementRange{0, count}, random.RangeWithin(count)}) {
     const auto expected = std::span(model.bytes).subspan(range.begin * width, range.size() * width);
     auto result = Yields(plan, source, range, expected, random);
-    if (result)
-      result = YieldsAt(Place::kLast, CopyOnlyBackend(), plan, source, range, expected, random);
     if (!result) return result << " for " << layout.spec.ToString() << chain;
   }
   return testing::AssertionSuccess();

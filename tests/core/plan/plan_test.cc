@@ -42,8 +42,8 @@ void AppendCopy(const StridedCopy& copy, const Bytes& source, Bytes& out, size_t
 class BrokenDevice final : public Backend {
  public:
   std::string Describe() const override { return "broken"; }
-  absl::Status Copy(const StridedCopy& /*copy*/, std::span<const std::byte> /*source*/,
-                    std::span<std::byte> /*out*/) const override {
+  absl::Status Apply(const Transfer& /*transfer*/, std::span<const std::byte> /*source*/,
+                     std::span<std::byte> /*out*/) const override {
     return Error(ErrorReason::kIoError, "call %d failed", ++calls_);
   }
   absl::Status Fill(const Progression& /*progression*/, ElementRange /*range*/,
@@ -117,6 +117,25 @@ TEST(Plan, ARankFourSliceAllocatesNothing) {
   EXPECT_EQ(allocations_for("1:30, ::-1, 144:368, 144:368:2"), 0);
   EXPECT_EQ(allocations_for("None, -1, ..., ::-3"), 0);
   EXPECT_GT(allocations_for("[1, 2], 0"), 0);
+
+  const Steps chain = Must(ParseSteps("1:30, ::-1, 144:368, 144:368:2"));
+  const int64_t before = AllocationCount();
+  EXPECT_TRUE(Plan::FromSteps(chain, layout).ok());
+  EXPECT_EQ(AllocationCount(), before);
+}
+
+TEST(Plan, EveryDialectIsAViewOverTheGivenStrides) {
+  const Layout layout{Must(TensorSpec::Make(kInt32, {4, 6}))};
+  for (const SliceOperation& slice :
+       std::vector<SliceOperation>{Index{Slice{1, 3}, Slice{2, 5}}, StridedSlice{{1, 2}, {3, 5}},
+                                   OnnxSlice{{1, 2}, {3, 5}}, ArmSlice{{2, 1}, {5, 3}}}) {
+    const Plan plan = Must(Plan::Make(slice, {TransposeStep{}}, layout, {1000, 1}));
+    const View& view = *plan.view();
+    EXPECT_EQ(view.origin, 1002);
+    ASSERT_EQ(view.loops.size(), 2);
+    EXPECT_EQ(view.loops[0].SegmentAt(2).OffsetAt(2), 2);
+    EXPECT_EQ(view.loops[1].SegmentAt(1).OffsetAt(1), 1000);
+  }
 }
 
 TEST(StridedCopy, BoxesAreFewAndMakeUpTheRange) {

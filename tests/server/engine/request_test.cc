@@ -340,7 +340,7 @@ TEST(Request, KeepsOpenOnlyTheFilesThatItsTicketHasRoomFor) {
 }
 
 // Under AddressSanitizer the allocator reports nothing, and only the second check has force.
-TEST(Job, PlanningTakesNoMoreThanItsEstimate) {
+TEST(Job, PlanningTakesNoMoreThanItReserves) {
   const auto in_use = [] {
     return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
   };
@@ -351,9 +351,13 @@ TEST(Job, PlanningTakesNoMoreThanItsEstimate) {
     const Batch batch{one.sources, std::vector(2000, one.operations[0])};
     const Sources sources(batch.sources.size());
     const int64_t before = in_use();
-    const Job job = Must(Job::Make(batch, sources));
-    EXPECT_LE(in_use() - before, Job::PlanningBytes(batch, sources));
-    EXPECT_LE(Job::PlanningBytes(batch, sources), 2000 * 4096);
+    int64_t reserved = Job::PlanningBytes(batch);
+    const Job job = Must(Job::Make(batch, sources, [&](int64_t bytes) {
+      reserved += bytes;
+      return absl::OkStatus();
+    }));
+    EXPECT_LE(in_use() - before, reserved);
+    EXPECT_LE(reserved, 2000 * 8192);
   }
 }
 

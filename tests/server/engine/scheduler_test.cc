@@ -18,8 +18,8 @@ class BlockingBackend final : public Backend {
  public:
   std::string Describe() const override { return "a device"; }
   bool Blocks() const override { return true; }
-  absl::Status Copy(const StridedCopy&, std::span<const std::byte>,
-                    std::span<std::byte>) const override {
+  absl::Status Apply(const Transfer&, std::span<const std::byte>,
+                     std::span<std::byte>) const override {
     return absl::UnimplementedError("");
   }
   absl::Status Fill(const Progression&, ElementRange, std::span<std::byte>) const override {

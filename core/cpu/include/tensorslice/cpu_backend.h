@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "tensorslice/backend.h"
-#include "tensorslice/bindings.h"
 
 namespace tensorslice {
 
@@ -15,11 +14,6 @@ struct CpuOptions {
   int64_t min_streamed_bytes = int64_t{8} << 20U;
 };
 
-template <>
-struct BoundMembers<CpuOptions> {
-  static constexpr std::tuple kPointers{&CpuOptions::min_task_bytes};
-};
-
 // SIMD kernels for the best instruction set that the CPU has, chosen at run time. Large work is
 // split over the threads of the caller's oneTBB arena, so the caller decides how many there are.
 class CpuBackend final : public Backend {
@@ -28,8 +22,6 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(const CpuOptions& options) : options_(options) {}
 
   std::string Describe() const override;
-  absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
-                    std::span<std::byte> out) const override;
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                      std::span<std::byte> out) const override;
   absl::Status Fill(const Progression& progression, ElementRange range,

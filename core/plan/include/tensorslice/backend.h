@@ -23,19 +23,13 @@ class Backend {
   // Returns whether a call waits for a device, and so must not take a thread that has other work.
   virtual bool Blocks() const { return false; }
 
-  // Returns how many calls ran on the CPU instead, because the device lacks something that they
-  // need.
+  // Returns how many calls ran on the CPU instead, for want of a feature of the device.
   virtual int64_t fallback_count() const { return 0; }
 
-  // Performs `copy` from `source` to `out`, and returns when it is done. The copy must have at
-  // least one element, and `out` room for exactly its elements.
-  virtual absl::Status Copy(const StridedCopy& copy, std::span<const std::byte> source,
-                            std::span<std::byte> out) const = 0;
-
-  // Performs `transfer`, which must have an element. `out` reaches from its first element to its
-  // last, and the gaps are left as they are. By default it is made of calls of Copy.
+  // Performs `transfer`, which must have an element, and returns when it is done. `out` reaches
+  // from the first element written to the last, and the gaps are left as they are.
   virtual absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
-                             std::span<std::byte> out) const;
+                             std::span<std::byte> out) const = 0;
 
   // Writes the elements `range` of `progression` to `out`, which must have room for exactly those.
   virtual absl::Status Fill(const Progression& progression, ElementRange range,

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -21,31 +20,43 @@ namespace tensorslice {
 
 // An operation reduced to loops. Immutable, so any number of threads may run it at once.
 class Plan {
+  struct Private {};
+
  public:
   // These plan an operation. Every error that the operation itself can cause arises here, and is
   // the one that Validate gives.
   static absl::StatusOr<Plan> Make(const SliceOperation& slice, const Layout& source);
   static absl::StatusOr<Plan> Make(const Range& range);
 
-  // Plans a chain of steps. `reserve` is asked before each table is built.
+  // Plans `slice` and then `steps`, over addresses that are `strides` apart along the axes of
+  // `source`. Only a plan over source.ByteStrides() can be Run. `reserve` is asked before each
+  // table is built.
+  static absl::StatusOr<Plan> Make(const SliceOperation& slice, const Steps& steps,
+                                   const Layout& source, const PerAxis<int64_t>& strides,
+                                   ReserveBytes reserve = ReserveFreely);
+
+  // Plans a chain of steps.
   static absl::StatusOr<Plan> FromSteps(const Steps& steps, const Layout& source,
                                         ReserveBytes reserve = ReserveFreely);
 
-  // `view` must have been made with the ByteStrides of `source`.
-  static Plan FromView(View view, const Layout& source);
+  const TensorSpec& result() const { return view_.result; }
 
-  const TensorSpec& result() const { return result_; }
+  // Returns the view of a slice, which is part of this object, or null for a range.
+  const View* view() const { return progression() == nullptr ? &view_ : nullptr; }
 
-  // Returns the loops of a slice, which are valid while the plan or a copy of it lives. Returns
-  // null for a range, and for a view that pads or casts.
-  const StridedCopy* copy() const { return is_plain_ ? std::get_if<StridedCopy>(&work_) : nullptr; }
-
-  // Returns the view of a plan that was made from one, and otherwise null.
-  const View* view() const { return view_.get(); }
-
-  // Returns loops over all of the result, with the strides that most of it is read with. They are
-  // for estimates, and may lead outside the source. The plan must not be a range.
+  // Returns loops over all of the result, with the strides that most elements are read with. Unless
+  // is_outline_exact(), the loops are for estimates, and may lead outside the source. The plan must
+  // not be a range.
   const StridedCopy& outline() const { return std::get<StridedCopy>(work_); }
+
+  // Returns whether the outline reads just what the view does, which is so unless the view pads.
+  bool is_outline_exact() const { return is_outline_exact_; }
+
+  // Returns the outline if copying by it is all that the plan does. Returns null for a range, and
+  // for a view that pads or casts.
+  const StridedCopy* copy() const {
+    return is_outline_exact_ && view_.casts().empty() ? &outline() : nullptr;
+  }
 
   // Returns the terms of a range, or null for a slice.
   const Progression* progression() const { return std::get_if<Progression>(&work_); }
@@ -61,26 +72,28 @@ class Plan {
   // Writes the whole result.
   absl::Status Run(const Backend& backend, std::span<const std::byte> source,
                    std::span<std::byte> out) const {
-    return Run(backend, source, {0, result_.element_count()}, out);
+    return Run(backend, source, {0, result().element_count()}, out);
   }
 
   // Calls `visit` with transfers that together write what Run would, each with its part of `out`.
-  // The first error ends that. The plan must not be a range.
+  // The first error ends the walk. The plan must not be a range.
   using TransferVisitor = absl::FunctionRef<absl::Status(const Transfer&, std::span<std::byte>)>;
   absl::Status ForEachTransfer(ElementRange range, std::span<std::byte> out,
                                TransferVisitor visit) const;
 
   std::string ToString() const;
 
- private:
-  explicit Plan(TensorSpec&& result) : result_(std::move(result)) {}
+  // Public only so that a StatusOr can build a plan in place, which spares planning a move.
+  Plan(Private /*unused*/, const TensorSpec& result) : view_{.result = result} {}
 
-  TensorSpec result_;
-  int64_t source_bytes_ = 0;
+ private:
+  // Derives the members below `view_` from the finished view.
+  void DrawOutline(const Layout& source);
+
+  View view_;  // A range uses only the view's `result`.
   std::variant<StridedCopy, Progression> work_;
-  std::shared_ptr<const IndexList> list_;  // What the copy's list axis points into.
-  std::shared_ptr<const View> view_;
-  bool is_plain_ = true;  // Otherwise the copy is only an outline.
+  int64_t source_bytes_ = 0;
+  bool is_outline_exact_ = false;
 };
 
 }  // namespace tensorslice

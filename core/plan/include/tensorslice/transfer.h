@@ -17,14 +17,14 @@ struct Transfer {
   // lie further on.
   PerAxis<int64_t> out_strides;
 
-  // It is empty, or has the type that is read and then that of each cast. It is borrowed.
+  // Empty, or the type that is read and then the type of each cast. Borrowed.
   std::span<const DataType> types;
 
-  // If set, every element is this one, and the source is not read. It is borrowed.
+  // If set, every element is this one, and the source is not read. Borrowed.
   const std::byte* constant = nullptr;
 
-  // Returns the transfer that does just what `copy` does.
-  static Transfer Of(const StridedCopy& copy);
+  // Returns the transfer that does `copy`, casts through `types`, and leaves no gaps.
+  static Transfer Of(const StridedCopy& copy, std::span<const DataType> types = {});
 
   // Like StridedCopy::AppendAxis. Axes merge only if they continue each other in the output too.
   void AppendAxis(const CopyAxis& axis, int64_t out_stride);

@@ -68,15 +68,9 @@ struct ServerInfo {
   std::string device;
   int32_t threads = 0;
   Limits limits;
-  std::vector<std::string> features = {};  // docs/api.md lists them. The first release has none.
+  std::vector<std::string> features = {};  // docs/api.md lists the names.
   std::string processor = {};
-  std::map<std::string, double> metrics = {};  // There are a few if it serves metrics.
-};
-
-template <>
-struct BoundMembers<ServerInfo> {
-  static constexpr std::tuple kPointers{&ServerInfo::version, &ServerInfo::device,
-                                        &ServerInfo::threads, &ServerInfo::limits};
+  std::map<std::string, double> metrics = {};  // Empty unless the server serves metrics.
 };
 
 }  // namespace tensorslice

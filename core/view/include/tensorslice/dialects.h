@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -44,10 +45,14 @@ struct ArmSlice {
   bool operator==(const ArmSlice&) const = default;
 };
 
-// These return the index that selects what `slice` does from a tensor of `shape`. They fail if
-// `slice` breaks its own dialect's rules; Resolve checks the rest.
+// A slice of one source, in any dialect.
+using SliceOperation = std::variant<Index, StridedSlice, OnnxSlice, ArmSlice>;
+
+// These return the index that selects what `slice` does from a tensor of `shape`. Each fails if
+// `slice` breaks the rules of its own dialect; planning checks the rest.
 absl::StatusOr<Index> ToIndex(const StridedSlice& slice, const Shape& shape);
 absl::StatusOr<Index> ToIndex(const OnnxSlice& slice, const Shape& shape);
 absl::StatusOr<Index> ToIndex(const ArmSlice& slice, const Shape& shape);
+absl::StatusOr<Index> ToIndex(const SliceOperation& slice, const Shape& shape);
 
 }  // namespace tensorslice

@@ -1,4 +1,4 @@
-// NumPy's index: the one form that every slice dialect is reduced to.
+// NumPy's index, which every other dialect of slice is translated to.
 #pragma once
 
 #include <cstdint>
@@ -43,7 +43,7 @@ using Index = std::vector<IndexTerm>;
 
 // Reads what Python allows between the brackets of x[...], with integer literals for numbers:
 // "1:3, ::-1, None, ..., [7, 3]". Brackets around the whole text are those of x[...], so a lone
-// list is "[[7, 3]]" or "[7, 3],". It also reads an index as Python prints it, such as
+// list is "[[7, 3]]" or "[7, 3],". Also reads an index as Python prints it, such as
 // "(slice(1, None, None), [np.int64(3)])", and "np.s_[1:, 2]".
 absl::StatusOr<Index> ParseIndex(std::string_view text);
 

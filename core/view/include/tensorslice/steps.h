@@ -29,8 +29,8 @@ struct IndexArray {
   bool operator==(const IndexArray&) const = default;
 };
 
-// It spans as many axes as it has, and picks the elements whose flags are not 0, in row-major
-// order.
+// A mask spans as many axes as its shape has, and picks the elements whose flags are not 0, in
+// row-major order.
 struct IndexMask {
   Shape shape;
   std::vector<uint8_t> flags;
@@ -42,9 +42,9 @@ using ViewTerm = std::variant<int64_t, Slice, Ellipsis, NewAxis, IndexArray, Ind
 
 // How several arrays in one index combine.
 enum class IndexMode : uint8_t {
-  kNumpy,       // They broadcast. Their axes stand in their place, or first if they are apart.
-  kOuter,       // Each acts on its own axis, as in Zarr's oindex.
-  kVectorized,  // They broadcast, and their axes always come first, as in Zarr's vindex.
+  kNumpy,       // Arrays broadcast. Their axes stand in place, or first if the arrays are apart.
+  kOuter,       // Each array acts on its own axis, as in Zarr's oindex.
+  kVectorized,  // Arrays broadcast, and their axes always come first, as in Zarr's vindex.
 };
 
 struct IndexStep {
@@ -52,9 +52,6 @@ struct IndexStep {
   IndexMode mode = IndexMode::kNumpy;
 
   static IndexStep Of(Index index);
-
-  // Whether an Index says the same: there is at most one array, and that is a plain list.
-  bool IsPlain() const;
 
   // The step must have no mask, and no array of another rank than 1.
   Index ToIndex() &&;
@@ -80,7 +77,7 @@ enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kWrap };
 struct PadStep {
   std::vector<std::pair<int64_t, int64_t>> widths;
   PadMode mode = PadMode::kConstant;
-  std::vector<std::pair<Scalar, Scalar>> values;  // They are for kConstant, and none means zeros.
+  std::vector<std::pair<Scalar, Scalar>> values;  // Only for kConstant. None means zeros.
 
   bool operator==(const PadStep&) const = default;
 };

@@ -21,9 +21,8 @@ using Sources = std::vector<SourcePointer>;
 // Its const methods are thread-safe.
 class Job {
  public:
-  // Returns the most memory that Make takes, with a copy of the manifest for the reply. It depends
-  // on the ranks of the sources, which the request's size says nothing about.
-  static int64_t PlanningBytes(const Batch& batch, const Sources& sources);
+  // Returns the memory that Make takes for plain slices, with a copy of the manifest for the reply.
+  static int64_t PlanningBytes(const Batch& batch);
 
   // Fails with the position of the first operation that cannot be planned. What views take beyond
   // PlanningBytes shows only on the way, so `reserve` is asked for that.
