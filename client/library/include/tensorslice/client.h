@@ -20,7 +20,6 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "tensorslice/batch.h"
-#include "tensorslice/bindings.h"
 #include "tensorslice/catalog.h"
 #include "tensorslice/error.h"
 
@@ -49,12 +48,6 @@ struct ClientOptions {
   // versions. That fills a link which is too fast or too long for one.
   static constexpr int kMaxStripes = 64;
   int stripes = 1;
-};
-
-template <>
-struct BoundMembers<ClientOptions> {
-  static constexpr std::tuple kPointers{&ClientOptions::resume_window, &ClientOptions::tls,
-                                        &ClientOptions::token};
 };
 
 // Bytes of tensor data moved so far. `to_receive` is 0 until the server has described the results.
@@ -172,7 +165,7 @@ class Client {
   absl::StatusOr<Listing> List(const ListQuery& query, const CallOptions& options = {}) const;
 
   // Like List, with a problem of the reason kUnsupportedFormat for each file that holds no tensors
-  // in a format that the server reads. A server of the first release reports none of those.
+  // in a format that the server reads.
   absl::StatusOr<Listing> ListWithSkipped(const ListQuery& query,
                                           const CallOptions& options = {}) const;
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "tensorslice/bindings.h"
 #include "tensorslice/layout.h"
 
 namespace tensorslice {
@@ -28,18 +27,13 @@ struct TensorInfo {
   // above 4 KiB have no value here, except from Client::Describe.
   std::optional<std::string> attributes = "";
 
-  // Where a file gives its attributes' numbers a type, a JSON object has the types' names.
+  // Where a file gives its attributes types, a JSON object of their names. Text has the type "str".
   std::string attribute_types = {};
 
   // If not empty, a little-endian element that marks missing data, as a fill value of Zarr 2 does.
   std::string missing_value = {};
 
   bool operator==(const TensorInfo&) const = default;
-};
-
-template <>
-struct BoundMembers<TensorInfo> {
-  static constexpr std::tuple kPointers{&TensorInfo::name, &TensorInfo::spec, &TensorInfo::version};
 };
 
 // A name whose file cannot be served, with the error that fetching it gives.
@@ -57,12 +51,6 @@ struct ListQuery {
   bool names_only = false;  // Tensors are only named, which spares opening most files.
 };
 
-template <>
-struct BoundMembers<ListQuery> {
-  static constexpr std::tuple kPointers{&ListQuery::prefix, &ListQuery::page_size,
-                                        &ListQuery::page_token};
-};
-
 // One page of a listing, in the byte order of the names.
 struct Listing {
   std::vector<TensorInfo> tensors;
@@ -73,31 +61,19 @@ struct Listing {
   std::vector<std::string> names = {};    // A query for names gives these in place of tensors.
 };
 
-template <>
-struct BoundMembers<Listing> {
-  static constexpr std::tuple kPointers{&Listing::tensors, &Listing::problems,
-                                        &Listing::next_page_token};
-};
-
 // By default an upload fails if its name is taken.
 struct UploadOptions {
   bool replace = false;    // Replace an earlier upload of that name, if there is one.
   std::string if_version;  // Replace only this version, and fail if it is not there.
 
   // The id becomes the tensor's version. Repeating an upload with the same id is safe: if the first
-  // got through, the second succeeds and changes nothing. It has up to 64 letters, digits, '-' and
-  // '_'; if it is empty, a random one is chosen.
+  // got through, the second succeeds and changes nothing. An id has up to 64 letters, digits, '-'
+  // and '_'. Empty means a random id.
   std::string id;
 
-  // These are kept with the tensor, and come back in its TensorInfo.
+  // Labels, which are kept with the tensor and come back in its TensorInfo.
   std::vector<std::string> dimension_names = {};
   std::string attributes = {};
-};
-
-template <>
-struct BoundMembers<UploadOptions> {
-  static constexpr std::tuple kPointers{&UploadOptions::replace, &UploadOptions::if_version,
-                                        &UploadOptions::id};
 };
 
 }  // namespace tensorslice
