@@ -1,5 +1,4 @@
 // The conversions of manifests, and of what the server says about itself and its store.
-#include <algorithm>
 #include <utility>
 
 #include "tensorslice/error.h"
@@ -112,30 +111,15 @@ absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
                     info.missing_value()};
 }
 
-v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type) {
+v1::ListTensorsResponse ToProto(const Listing& listing) {
   v1::ListTensorsResponse out;
-  const auto add_problem = [&](const std::string& name, const absl::Status& error) {
+  for (const TensorInfo& info : listing.tensors) *out.add_tensors() = ToProto(info);
+  for (const auto& [name, error] : listing.problems) {
     v1::StoreProblem& fields = *out.add_problems();
     fields.set_name(name);
     fields.set_code(static_cast<int32_t>(error.code()));
     fields.set_reason(std::string(NameOf(DetailsOf(error).reason)));
     fields.set_message(TextOf(error));
-  };
-  for (const TensorInfo& info : listing.tensors) {
-    v1::TensorInfo tensor = ToProto(info);
-    if (tensor.spec().data_type() <=
-        std::max<int32_t>(last_known_type, v1::DATA_TYPE_FLOAT8_E5M2)) {
-      *out.add_tensors() = std::move(tensor);
-    } else {
-      out.set_has_newer_types(true);
-      add_problem(info.name, Error(ErrorReason::kUnsupportedType,
-                                   "the type %s needs a newer client", NameOf(info.spec.type())));
-    }
-  }
-  for (const auto& [name, error] : listing.problems) add_problem(name, error);
-  if (out.has_newer_types()) {
-    std::sort(out.mutable_problems()->pointer_begin(), out.mutable_problems()->pointer_end(),
-              [](const auto* a, const auto* b) { return a->name() < b->name(); });
   }
   for (const std::string& folder : listing.folders) out.add_folders(folder);
   for (const std::string& name : listing.names) out.add_names(name);

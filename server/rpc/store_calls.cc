@@ -68,7 +68,7 @@ absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
       store.List({request.prefix(), request.page_size(), request.page_token(), request.shallow(),
                   request.names_only()},
                  request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut));
-  return wire::ToProto(listing, request.last_known_type());
+  return wire::ToProto(listing);
 }
 
 absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,

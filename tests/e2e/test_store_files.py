@@ -44,7 +44,7 @@ def check_slices(client, name, array):
 
 
 def listing(client):
-    return client.store.ListTensors(store_pb.ListTensorsRequest(last_known_type=49))
+    return client.store.ListTensors(store_pb.ListTensorsRequest())
 
 
 def test_files_from_numpy(served, tmp_path):

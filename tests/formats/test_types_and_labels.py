@@ -15,7 +15,6 @@ from safetensors.numpy import save_file
 from served import assert_same, assert_says, counting
 
 import tensorslice
-from tensorslice import _questions
 
 UNITS = ["Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as"]
 TIMES = [f"{kind}8[{unit}]" for kind in "Mm" for unit in UNITS] + ["m8"]
@@ -92,16 +91,6 @@ def test_the_newer_8_bit_floats_have_the_names_of_safetensors(serve, tmp_path):
         assert_same(served.client.upload(dtype, values)[::-1], values[::-1])
         with safe_open(tmp_path / f"{dtype}.tensor.safetensors", "np") as file:
             assert file.get_slice("tensor").get_dtype() == name
-
-
-def test_a_client_that_knows_fewer_types_gets_the_rest_as_problems(serve, tmp_path):
-    np.save(tmp_path / "a.npy", COUNTS)
-    np.save(tmp_path / "b.npy", COUNTS.view("M8[s]"))
-    question = _questions.Pages("", None).next()
-    question._answer = lambda page: page
-    page = serve().client._finish(question, {})
-    assert [tensor.name for tensor in page.tensors] == ["a"] and page.has_newer_types
-    assert [(each.name, each.reason) for each in page.problems] == [("b", "UNSUPPORTED_TYPE")]
 
 
 def test_safetensors_metadata_is_the_attrs_of_each_tensor(serve, tmp_path):

@@ -47,8 +47,7 @@ ServerInfo FromProto(const v1::GetServerInfoResponse& info);
 v1::TensorInfo ToProto(const TensorInfo& info);
 absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info);
 
-// `last_known_type` is the request's.
-v1::ListTensorsResponse ToProto(const Listing& listing, int32_t last_known_type = v1::DataType_MAX);
+v1::ListTensorsResponse ToProto(const Listing& listing);
 
 // A tensor that this release cannot describe, such as one of a newer type, becomes a problem.
 Listing FromProto(const v1::ListTensorsResponse& listing);
