@@ -74,17 +74,13 @@ absl::StatusOr<Tensor> Subject::Fetch(const Steps& more) {
   return result;
 }
 
-// A range takes no steps, and a server of the first release knows none.
+// A range takes no steps, so all of its elements are streamed.
 absl::StatusOr<Excerpt> Subject::FetchExcerpt(const TensorSpec& result) {
   TS_ASSIGN_OR_RETURN(Excerpt excerpt, Excerpt::Make(result));
   if (const std::optional<IndexStep> step = excerpt.Corners(); step && !batch_.sources.empty()) {
-    const absl::StatusOr<Tensor> corners = Fetch({*step});
-    if (corners.ok()) {
-      excerpt.Take(corners->bytes());
-      return excerpt;
-    }
-    if (DetailsOf(corners.status()).reason != ErrorReason::kMalformedMessage)
-      return corners.status();
+    TS_ASSIGN_OR_RETURN(const Tensor corners, Fetch({*step}));
+    excerpt.Take(corners.bytes());
+    return excerpt;
   }
   const auto feed = [&excerpt](const Chunk& chunk) {
     excerpt.Feed(chunk.bytes);

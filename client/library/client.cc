@@ -93,15 +93,10 @@ absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
   request.set_include_skipped(include_skipped);
   request.set_shallow(query.shallow);
   request.set_names_only(query.names_only);
-  const auto ask = [&] {
-    return CallForReply<v1::ListTensorsResponse>(
-        connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options);
-  };
-  TS_ASSIGN_OR_RETURN(auto reply, ask());
-  if (reply.has_newer_types()) {  // An older server would have refused the field.
-    request.set_last_known_type(v1::DataType_MAX);
-    TS_ASSIGN_OR_RETURN(reply, ask());
-  }
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      CallForReply<v1::ListTensorsResponse>(
+          connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options));
   return wire::FromProto(reply);
 }
 
@@ -229,8 +224,6 @@ absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions
 
 absl::StatusOr<TensorInfo> Client::Describe(std::string_view name,
                                             const CallOptions& options) const {
-  absl::StatusOr<TensorInfo> info = Info(name, options);
-  if (!info.ok() || info->attributes) return info;
   return AskAbout(*connection_, name, /*large_attributes=*/true, options);
 }
 
@@ -251,10 +244,7 @@ absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& 
 
 absl::StatusOr<Listing> Client::ListWithSkipped(const ListQuery& query,
                                                 const CallOptions& options) const {
-  absl::StatusOr<Listing> page = ListPage(*connection_, query, /*include_skipped=*/true, options);
-  // A server of the first release refuses the field.
-  if (DetailsOf(page.status()).reason != ErrorReason::kMalformedMessage) return page;
-  return List(query, options);
+  return ListPage(*connection_, query, /*include_skipped=*/true, options);
 }
 
 absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) const {

@@ -5,6 +5,7 @@
 
 #include "tensorslice/cast.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
@@ -17,13 +18,26 @@ static_assert(v1::DataType_MAX == kDataTypes.size());
 static_assert(v1::PadMode_MAX == static_cast<int>(PadMode::kWrap) + 1);
 static_assert(v1::IndexMode_MAX == static_cast<int>(IndexMode::kVectorized));
 
-template <typename T>
-void EncodeArray(DataType type, std::span<const int64_t> shape, const std::vector<T>& values,
-                 v1::Tensor& out) {
+// Gives `out` a type and a shape, and returns room for its elements.
+std::byte* ShapeArray(DataType type, std::span<const int64_t> shape, size_t elements,
+                      v1::Tensor& out) {
   out.set_data_type(Encode(type));
   out.mutable_shape()->Add(shape.begin(), shape.end());
-  out.mutable_data()->assign(reinterpret_cast<const char*>(values.data()),
-                             values.size() * sizeof(T));
+  out.mutable_data()->resize(elements * ByteWidth(type));
+  return reinterpret_cast<std::byte*>(out.mutable_data()->data());
+}
+
+// Uses the narrowest signed type that holds all `positions`, to keep the request small.
+void EncodeIntegers(std::span<const int64_t> shape, std::span<const int64_t> positions,
+                    v1::Tensor& out) {
+  uint64_t bits = 0;
+  for (const int64_t at : positions) bits |= static_cast<uint64_t>(at < 0 ? ~at : at);
+  const DataType type = bits <= INT8_MAX    ? DataType::kInt8
+                        : bits <= INT16_MAX ? DataType::kInt16
+                        : bits <= INT32_MAX ? DataType::kInt32
+                                            : DataType::kInt64;
+  Cast(DataType::kInt64, type, std::as_bytes(positions),
+       ShapeArray(type, shape, positions.size(), out));
 }
 
 absl::StatusOr<IndexArray> DecodeIntegers(const TensorView& array) {
@@ -48,13 +62,14 @@ struct TermEncoder {
   void operator()(Ellipsis /*unused*/) const { out.mutable_ellipsis(); }
   void operator()(NewAxis /*unused*/) const { out.mutable_new_axis(); }
   void operator()(const IndexList& list) const {
-    out.mutable_list()->mutable_positions()->Add(list.begin(), list.end());
+    EncodeIntegers(Shape{std::ssize(list)}, list, *out.mutable_array());
   }
   void operator()(const IndexArray& array) const {
-    EncodeArray(DataType::kInt64, array.shape, array.positions, *out.mutable_array());
+    EncodeIntegers(array.shape, array.positions, *out.mutable_array());
   }
   void operator()(const IndexMask& mask) const {
-    EncodeArray(DataType::kBool, mask.shape, mask.flags, *out.mutable_array());
+    CopyBytes(std::as_bytes(std::span(mask.flags)),
+              ShapeArray(DataType::kBool, mask.shape, mask.flags.size(), *out.mutable_array()));
   }
 
   void operator()(const Slice& slice) const {
@@ -203,8 +218,8 @@ void Encode(const Step& step, v1::Step& out) {
       [&](const PadStep& pad) { EncodePad(pad, *out.mutable_pad()); },
       [&](const CastStep& cast) { out.mutable_cast()->set_data_type(Encode(cast.type)); },
       [&](const WindowsStep& windows) {
-        EncodeArray(DataType::kInt64, Shape{std::ssize(windows.starts)}, windows.starts,
-                    *out.mutable_windows()->mutable_starts());
+        EncodeIntegers(Shape{std::ssize(windows.starts)}, windows.starts,
+                       *out.mutable_windows()->mutable_starts());
         out.mutable_windows()->mutable_shape()->Add(windows.shape.begin(), windows.shape.end());
       }};
   std::visit(encode, step);
