@@ -8,6 +8,8 @@ add_library(tensorslice::types ALIAS tensorslice_types)
 target_link_libraries(tensorslice_types INTERFACE tensorslice::tensor tensorslice::view)
 
 if(TENSORSLICE_BUILD_PROGRAMS)
+  add_subdirectory(budget)
+  add_subdirectory(storage)
   add_subdirectory(format)
 endif()
 
@@ -20,6 +22,7 @@ if(NOT TENSORSLICE_CLIENT_ONLY)
 
   if(tensorslice_builds_server)
     add_subdirectory(decode)
+    add_subdirectory(reader)
   endif()
 
   # All that it takes to slice in-process.

@@ -1,6 +1,4 @@
-add_subdirectory(budget)
 add_subdirectory(hdf5)
-add_subdirectory(source)
 add_subdirectory(remote)
 add_subdirectory(store)
 add_subdirectory(engine)

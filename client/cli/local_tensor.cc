@@ -135,10 +135,11 @@ absl::StatusOr<LocalTensor> LocalTensor::Open(const LocalFile& local) {
   const int64_t byte_count = found->layout.spec.byte_count();
   std::unique_ptr<io::Mapping> mapping;
   std::span<const std::byte> bytes;
-  if (found->packing != nullptr && found->packing->checksummed)
-    TS_RETURN_IF_ERROR(WithContext(format::CheckStoredMember(source, *found->packing->checksummed),
-                                   Quote(file.name())));
-  if (byte_count > 0 && found->packing != nullptr && !found->packing->checksummed) {
+  if (const auto* packing = found->packing.get();
+      packing != nullptr && packing->member && !packing->member->is_deflated)
+    TS_RETURN_IF_ERROR(
+        WithContext(format::CheckStoredMember(source, *packing->member), Quote(file.name())));
+  if (byte_count > 0 && found->packing != nullptr) {
     const absl::StatusOr<io::File> unpacked = Unpack(file, source, *found);
     if (!unpacked.ok())
       return WithContext(unpacked.status(), "unpacking into TMPDIR from " + Quote(file.name()));

@@ -21,7 +21,7 @@ constexpr int64_t kPieceBytes = 1 << 20;
 absl::StatusOr<io::File> CopyExtent(const std::string& name, const format::HeaderSource& source,
                                     const format::StoredTensor& tensor) {
   const format::HeaderSource bytes =
-      tensor.packing->deflated ? format::OpenMember(source, *tensor.packing->deflated) : source;
+      tensor.packing->member ? format::OpenMember(source, *tensor.packing->member) : source;
   TS_ASSIGN_OR_RETURN(io::File copy, MakeTemporaryFile(name));
   std::vector<std::byte> piece;
   for (int64_t done = 0; done < tensor.ExtentBytes(); done += kPieceBytes) {

@@ -15,9 +15,6 @@ namespace {
 absl::StatusOr<StoredTensor> ReadNpzMember(const HeaderSource& file, const ZipEntry& entry) {
   TS_ASSIGN_OR_RETURN(const ZipMember member, LocateMember(file, entry));
   TS_ASSIGN_OR_RETURN(StoredTensor tensor, ParseNpy(OpenMember(file, member)));
-  // PyTorch's archives get no such check: torch.load makes none, and torch.save may write no sums.
-  if (!member.is_deflated)
-    tensor.packing = std::make_shared<const Packing>(Packing{.checksummed = member});
   return WithinMember(std::move(tensor), member);
 }
 

@@ -143,7 +143,11 @@ absl::StatusOr<StoredTensor> ParsePlainTensor(const Pickle& pickle, Values argum
     TS_RETURN_IF_ERROR(SetSigns(pickle, pickle.NodeOf(arguments[flags]).pairs, *type, packing));
   if (!packing.byte_strides.empty() || packing.negates_real || packing.negates_imaginary)
     tensor.packing = std::make_shared<const Packing>(std::move(packing));
-  return WithinMember(std::move(tensor), member);
+  if (member.is_deflated) return WithinMember(std::move(tensor), member);
+  // A stored member's checksum is left aside: torch.load checks none, and torch.save may write
+  // none.
+  tensor.byte_offset += member.offset;
+  return tensor;
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ int64_t StoredTensor::ExtentBytes() const {
 }
 
 void StoredTensor::FlipSigns(std::span<std::byte> elements) const {
-  if (packing == nullptr || (!packing->negates_real && !packing->negates_imaginary)) return;
+  if (!IsNegated()) return;
   const TypeTraits& type = TraitsOf(layout.spec.type());
   const int part_bytes = type.kind == TypeKind::kComplex ? type.bytes / 2 : type.bytes;
   for (size_t at = layout.byte_order == std::endian::big ? 0 : part_bytes - 1; at < elements.size();

@@ -70,16 +70,16 @@ Labels LabelsOf(Json attributes, Json names) {
   return labels;
 }
 
-absl::Status SetSeparator(const Json& separator, Chunking& chunking) {
+absl::Status SetSeparator(const Json& separator, ChunkFiles& files) {
   if (separator.is_null()) return absl::OkStatus();
   if (separator != "." && separator != "/")
     return Error(ErrorReason::kDamagedFile, "its separator %s is neither '.' nor '/'",
                  Quote(separator.dump()));
-  chunking.key_separator = separator.get<std::string>().front();
+  files.separator = separator.get<std::string>().front();
   return absl::OkStatus();
 }
 
-absl::Status ParseGridOfVersion3(const Json& metadata, Chunking& chunking) {
+absl::Status ParseGridOfVersion3(const Json& metadata, Chunking& chunking, ChunkFiles& files) {
   constexpr auto kKnownKeys = std::to_array<std::string_view>(
       {"attributes", "chunk_grid", "chunk_key_encoding", "codecs", "data_type", "dimension_names",
        "fill_value", "node_type", "shape", "zarr_format"});
@@ -99,10 +99,10 @@ absl::Status ParseGridOfVersion3(const Json& metadata, Chunking& chunking) {
   const Extension keys(metadata.at("chunk_key_encoding"));
   if (keys.name != "default" && keys.name != "v2") return not_read("chunk key encoding", keys.name);
   if (keys.name == "default") {
-    chunking.key_prefix = "c";
-    chunking.key_separator = '/';
+    files.prefix = "c";
+    files.separator = '/';
   }
-  return SetSeparator(keys.configuration.value("separator", Json()), chunking);
+  return SetSeparator(keys.configuration.value("separator", Json()), files);
 }
 
 absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
@@ -118,13 +118,14 @@ absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
     return MakeError(ErrorReason::kLimitExceeded, std::string(spec.status().message()));
 
   auto chunking = std::make_shared<Chunking>();
+  ChunkFiles files;
   if (version == 2) {
     TS_ASSIGN_OR_RETURN(chunking->shape, ParseLengths(metadata.at("chunks"), 0, "chunk shape"));
     const Json separator = metadata.value("dimension_separator", Json());
-    TS_RETURN_IF_ERROR(SetSeparator(separator, *chunking));
-    chunking->separator_is_unstated = separator.is_null();
+    TS_RETURN_IF_ERROR(SetSeparator(separator, files));
+    files.may_be_nested = separator.is_null() && shape.size() > 1;
   } else {
-    TS_RETURN_IF_ERROR(ParseGridOfVersion3(metadata, *chunking));
+    TS_RETURN_IF_ERROR(ParseGridOfVersion3(metadata, *chunking, files));
   }
   if (spec->element_count() == 0) std::ranges::replace(chunking->shape, 0, 1);
   if (chunking->shape.size() != shape.size() || std::ranges::count(chunking->shape, 0) > 0) {
@@ -133,9 +134,10 @@ absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
   }
   TS_ASSIGN_OR_RETURN(chunking->fill, ParseFill(metadata.value("fill_value", Json()), element));
   chunking->fill_is_missing_value = version == 2 && !metadata.value("fill_value", Json()).is_null();
-  TS_RETURN_IF_ERROR(version == 2
-                         ? ParseCodecsOfVersion2(metadata, element, *chunking)
-                         : ParseCodecsOfVersion3(metadata.at("codecs"), element, *chunking));
+  TS_RETURN_IF_ERROR(version == 2 ? ParseCodecsOfVersion2(metadata, element, *chunking)
+                                  : ParseCodecsOfVersion3(metadata.at("codecs"), element, *chunking,
+                                                          files.shardings));
+  chunking->index = MakeChunkIndex(std::move(files));
   return StoredTensor{
       .layout = {*std::move(spec), AxisOrder::kRowMajor, element.byte_order},
       .labels = std::make_shared<const Labels>(LabelsOf(metadata.value("attributes", Json()),

@@ -91,6 +91,7 @@ class ChainBuilder {
     std::iota(order_.begin(), order_.end(), 0);
   }
 
+  const std::vector<Sharding>& shardings() const { return shardings_; }
   StoredType element() const { return element_; }
   void ReverseAxes() { std::ranges::reverse(order_); }
 
@@ -208,7 +209,7 @@ class ChainBuilder {
 
   absl::Status AddSharding(const Json& configuration) {
     constexpr int64_t kEntryBytes = 16;
-    if (chunking_.shardings.size() == kMaxShardings)
+    if (shardings_.size() == kMaxShardings)
       return NotRead(absl::StrFormat("shards nested over %d deep", kMaxShardings));
     TS_ASSIGN_OR_RETURN(const Shape inner,
                         ParseLengths(configuration.at("chunk_shape"), 1, "inner chunk shape"));
@@ -236,7 +237,7 @@ class ChainBuilder {
       }
     }
     if (sharding.index_has_crc32c) sharding.index_bytes += 4;
-    chunking_.shardings.push_back(std::move(sharding));
+    shardings_.push_back(std::move(sharding));
     return AddVersion3(configuration.at("codecs"));
   }
 
@@ -271,8 +272,9 @@ class ChainBuilder {
 
   Chunking& chunking_;
   StoredType element_;
-  StoredType current_;            // The filters so far have led to this type.
-  Shape order_;                   // The array's axes are stored in this order.
+  StoredType current_;  // The filters so far have led to this type.
+  Shape order_;         // The array's axes are stored in this order.
+  std::vector<Sharding> shardings_;
   std::optional<int64_t> bytes_;  // The steps so far have led to this size.
 };
 
@@ -291,10 +293,12 @@ absl::Status ParseCodecsOfVersion2(const Json& metadata, StoredType element, Chu
   return absl::OkStatus();
 }
 
-absl::Status ParseCodecsOfVersion3(const Json& codecs, StoredType& element, Chunking& chunking) {
+absl::Status ParseCodecsOfVersion3(const Json& codecs, StoredType& element, Chunking& chunking,
+                                   std::vector<Sharding>& shardings) {
   ChainBuilder chain(element, chunking);
   TS_RETURN_IF_ERROR(chain.AddVersion3(codecs));
   element = chain.element();
+  shardings = chain.shardings();
   return absl::OkStatus();
 }
 

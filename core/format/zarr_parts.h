@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "format/chunking.h"
+#include "zarr_index.h"
 
 namespace tensorslice::format::zarr {
 
@@ -34,8 +35,9 @@ absl::StatusOr<StoredType> ParseType(const Json& type);
 absl::StatusOr<std::array<std::byte, 16>> ParseFill(const Json& value, StoredType element);
 
 // These complete `chunking`, whose shape must be that of the array's own grid. The second sets the
-// byte order of `element`.
+// byte order of `element`, and adds the levels of shards.
 absl::Status ParseCodecsOfVersion2(const Json& metadata, StoredType element, Chunking& chunking);
-absl::Status ParseCodecsOfVersion3(const Json& codecs, StoredType& element, Chunking& chunking);
+absl::Status ParseCodecsOfVersion3(const Json& codecs, StoredType& element, Chunking& chunking,
+                                   std::vector<Sharding>& shardings);
 
 }  // namespace tensorslice::format::zarr

@@ -7,14 +7,10 @@
 
 namespace tensorslice::format {
 
-// Returns where a tensor of `member` lies in the member's archive.
+// Returns `tensor`, whose offset counts within `member`, as a tensor of the member's archive.
 inline StoredTensor WithinMember(StoredTensor tensor, const ZipMember& member) {
-  if (!member.is_deflated) {
-    tensor.byte_offset += member.offset;
-    return tensor;
-  }
   Packing packing = tensor.packing ? *tensor.packing : Packing();
-  packing.deflated = member;
+  packing.member = member;
   tensor.packing = std::make_shared<const Packing>(std::move(packing));
   return tensor;
 }

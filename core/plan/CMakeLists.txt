@@ -1,3 +1,3 @@
 tensorslice_module(plan
-  SOURCES boxes.cc footprint.cc pieces.cc plan.cc strided_copy.cc transfer.cc view_transfers.cc
+  SOURCES boxes.cc footprint.cc plan.cc strided_copy.cc transfer.cc view_transfers.cc
   PUBLIC tensorslice::view absl::function_ref)

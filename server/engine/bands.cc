@@ -11,21 +11,15 @@ int64_t MaxBytesInMemory(const Engine& engine) {
   return std::min<int64_t>(engine.admission->limits().memory_bytes / 8, 512 << 20);
 }
 
-// A band should keep all threads busy, and a result have a bounded number of them.
-int64_t SpacingFor(const Engine& engine, const Job& job) {
-  constexpr int64_t kBytesForAThread = 4 << 20;
-  constexpr int64_t kBytesForARoundTrip = 64 << 20;
-  constexpr int64_t kMaxBands = 1 << 14;
-  const int64_t wanted = std::max(kBytesForAThread * engine.scheduler.compute_threads(),
-                                  job.WaitsForNetwork() ? kBytesForARoundTrip : 0);
-  return std::max(std::min(wanted, MaxBytesInMemory(engine) / 2), job.byte_count() / kMaxBands);
-}
-
 // Returns the seams from the first element that is wanted to the end of the last.
-std::vector<int64_t> SeamsWithin(const Engine& engine, const Job& job, int64_t begin, int64_t end) {
+std::vector<int64_t> SeamsWithin(const Engine& engine, const Job& job, int64_t band_bytes,
+                                 int64_t begin, int64_t end) {
+  constexpr int64_t kMaxBands = 1 << 14;
+  const int64_t spacing =
+      std::max(std::min(band_bytes, MaxBytesInMemory(engine) / 2), job.byte_count() / kMaxBands);
   begin = job.ElementStart(begin);
   end = job.ElementStart(end + std::min<int64_t>(sizeof(Element) - 1, job.byte_count() - end));
-  std::vector<int64_t> seams = job.Seams(SpacingFor(engine, job));
+  std::vector<int64_t> seams = job.Seams(spacing);
   std::erase_if(seams, [=](int64_t seam) { return seam <= begin || seam >= end; });
   seams.insert(seams.begin(), begin);
   seams.push_back(end);
@@ -40,10 +34,11 @@ int64_t LargestGap(const std::vector<int64_t>& seams) {
 
 }  // namespace
 
-Bands::Bands(const CallContext& call, const Job& job, int64_t begin, int64_t end)
+Bands::Bands(const CallContext& call, const Job& job, int64_t band_bytes, int64_t begin,
+             int64_t end)
     : call_(call),
       job_(job),
-      seams_(SeamsWithin(call.engine, job, begin, end)),
+      seams_(SeamsWithin(call.engine, job, band_bytes, begin, end)),
       largest_bytes_(LargestGap(seams_)),
       buffers_(std::min(largest_bytes_, MaxBytesInMemory(call.engine)), kSlots) {}
 

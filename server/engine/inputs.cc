@@ -2,11 +2,12 @@
 
 #include <utility>
 
-#include "server/file_blob.h"
+#include "reader/source.h"
 #include "server/result_stream.h"
-#include "server/stored_source.h"
 #include "spool.h"
+#include "storage/file_blob.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
@@ -31,7 +32,9 @@ absl::StatusOr<Inputs> Inputs::For(std::span<const BatchSource> sources) {
 }
 
 int64_t Inputs::memory_bytes() const {
-  return spool_bytes() > 0 ? ResultStream::kStreamSlots * kMaxReadScratchBytes : expected_bytes_;
+  return spool_bytes() > 0
+             ? ResultStream::kStreamSlots * (Source::kBlockBytes + kMaxTransferScratchBytes)
+             : expected_bytes_;
 }
 
 int64_t Inputs::spool_bytes() const {
@@ -71,14 +74,15 @@ absl::Status Inputs::SupplyTo(Job& job) && {
   }
   for (const auto& [position, spec, offset] : parts_) {
     if (spooled) {
-      TS_ASSIGN_OR_RETURN(SourcePointer source,
-                          MakeBlobSource({spooled, {{spec}, offset}}, /*band_bytes=*/0));
+      TS_ASSIGN_OR_RETURN(
+          SourcePointer source,
+          Source::Open({spooled, {{spec}, offset}}, absl::InfinitePast(), /*caches=*/nullptr));
       job.Supply(position, std::move(source));
     } else {
       TS_ASSIGN_OR_RETURN(
           const TensorView view,
           TensorView::Make(Layout{spec}, memory_->bytes().subspan(offset, spec.byte_count())));
-      job.Supply(position, std::make_shared<MemorySource>(view, memory_));
+      job.Supply(position, Source::InMemory(view, memory_));
     }
   }
   return absl::OkStatus();

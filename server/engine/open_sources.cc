@@ -1,102 +1,132 @@
 #include "open_sources.h"
 
-#include <unordered_set>
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
 
-#include "server/blob.h"
+#include "absl/container/flat_hash_set.h"
+#include "budget/stop_scope.h"
 #include "tensorslice/error.h"
-#include "tensorslice/internal/boxes.h"
-#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
-#include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
 namespace {
 
-// Any call may keep this many files open, and open them without a change of thread.
-constexpr size_t kFewSources = 16;
+constexpr size_t kFreeFiles = 16;  // Any call may keep this many files open.
+constexpr size_t kMaxBriefSources = 128;
 
-// Stands for a stored tensor, and holds no file between reads.
-class ReopeningSource final : public Source {
+// Counts the descriptors that a call keeps against its ticket. It is thread-safe.
+class OpenFiles {
  public:
-  ReopeningSource(const Source& source, std::string name, Engine& engine)
-      : Source(source.layout(), source.version(), source.strides()),
-        name_(std::move(name)),
-        engine_(engine) {}
+  OpenFiles(const Batch& batch, Ticket& ticket)
+      : are_few_(batch.sources.size() <= kFreeFiles), ticket_(ticket) {}
 
-  // A transposition gathers a chunk before it turns it.
-  Demand DemandOf(const Plan& /*plan*/) const override {
-    return {Work::kRead,
-            kMaxReadScratchBytes + kMaxTransferScratchBytes + engine_.buffers.buffer_bytes()};
-  }
-
-  absl::Status Run(const Plan& plan, const Backend& backend, ElementRange range,
-                   std::span<std::byte> out, const std::stop_token& stop) const override {
-    if (stop.stop_requested()) return absl::CancelledError();
-    TS_ASSIGN_OR_RETURN(const SourcePointer source, engine_.opener.Open({name_, version()}));
-    const Layout& now = source->layout();
-    // A writer can keep a file's version, and the plan must never meet another layout.
-    if (now.spec != layout().spec || now.axis_order != layout().axis_order ||
-        now.byte_order != layout().byte_order || source->strides() != strides()) {
-      return Error(ErrorReason::kSourceChanged, "%s changed while it was being read", Quote(name_));
-    }
-    TS_RETURN_IF_ERROR(source->Run(plan, backend, range, out, stop));
-    return source->Verify();
+  // Returns whether the call may keep the source's file open.
+  bool Keep(const Source& source) {
+    const void* file = are_few_ ? nullptr : source.open_file();
+    if (file == nullptr) return true;
+    const MutexLock lock(mutex_);
+    if (!files_.contains(file) && files_.size() >= kFreeFiles &&
+        !ticket_.Reserve({.open_files = 1}).ok())
+      return false;
+    files_.insert(file);
+    return true;
   }
 
  private:
-  const std::string name_;
-  Engine& engine_;
+  const bool are_few_;
+  Ticket& ticket_;
+  Mutex mutex_;
+  absl::flat_hash_set<const void*> files_ ABSL_GUARDED_BY(mutex_);
 };
+
+// Returns the position that stands for each name: the first that pins a version, or else the first.
+std::unordered_map<std::string_view, size_t> ChooseAmongRepeats(const Batch& batch) {
+  std::unordered_map<std::string_view, size_t> chosen;
+  for (size_t i = 0; i < batch.sources.size() && batch.sources.size() > 1; ++i) {
+    const auto* stored = std::get_if<Stored>(&batch.sources[i]);
+    if (stored == nullptr) continue;
+    size_t& position = chosen.try_emplace(stored->name, i).first->second;
+    if (!stored->version.empty() && std::get<Stored>(batch.sources[position]).version.empty())
+      position = i;
+  }
+  return chosen;
+}
+
+// Gives each position its source. `open` gets one position of each stored tensor, and is to fill
+// those.
+absl::StatusOr<Sources> Gather(
+    const Batch& batch, const std::shared_ptr<const void>& owner,
+    absl::FunctionRef<absl::Status(std::span<const size_t>, Sources&)> open) {
+  Sources sources(batch.sources.size());
+  absl::InlinedVector<size_t, kFreeFiles> distinct;
+  std::vector<std::pair<size_t, size_t>> repeats;
+  const auto chosen = ChooseAmongRepeats(batch);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (const auto* view = std::get_if<TensorView>(&batch.sources[i])) {
+      sources[i] = Source::InMemory(*view, owner);
+    } else if (const auto* stored = std::get_if<Stored>(&batch.sources[i])) {
+      const size_t other = chosen.empty() ? i : chosen.at(stored->name);
+      const bool agrees = stored->version.empty() ||
+                          stored->version == std::get<Stored>(batch.sources[other]).version;
+      other != i&& agrees ? repeats.push_back({i, other}) : distinct.push_back(i);
+    }
+  }
+  TS_RETURN_IF_ERROR(open(distinct, sources));
+  for (const auto& [position, other] : repeats) sources[position] = sources[other];
+  return sources;
+}
+
+absl::StatusOr<SourcePointer> OpenStored(const Stored& tensor, Opener& opener, OpenFiles& files) {
+  TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+  TS_ASSIGN_OR_RETURN(SourcePointer source, opener.Open(tensor));
+  if (files.Keep(*source)) return source;
+  source = source->WithoutOpenFile(
+      [&opener, pinned = Stored{tensor.name, source->version()}] { return opener.Open(pinned); });
+  if (source != nullptr) return source;
+  return Error(
+      ErrorReason::kOutOfResources,
+      "the server has no descriptor left for one more file of chunks; read fewer in a batch");
+}
 
 }  // namespace
 
 std::optional<Sources> OpenSourcesIfBrief(const Batch& batch,
                                           const std::shared_ptr<const void>& owner,
-                                          Opener& opener) {
-  Sources sources(batch.sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
-    if (const auto* view = std::get_if<TensorView>(&batch.sources[i])) {
-      sources[i] = std::make_shared<MemorySource>(*view, owner);
-    } else if (const auto* stored = std::get_if<Stored>(&batch.sources[i])) {
-      if (sources.size() <= kFewSources) sources[i] = opener.OpenIfBrief(*stored);
-      if (sources[i] == nullptr) return std::nullopt;
+                                          const CallContext& call) {
+  const auto open = [&](std::span<const size_t> positions, Sources& sources) {
+    if (positions.size() > kMaxBriefSources) return absl::AbortedError("");
+    for (const size_t i : positions) {
+      sources[i] = call.engine.opener.OpenIfBrief(std::get<Stored>(batch.sources[i]));
+      if (sources[i] == nullptr) return absl::AbortedError("");
     }
-  }
-  return sources;
+    return call.ticket->Reserve(
+        {.open_files = std::max<int64_t>(std::ssize(positions) - int64_t{kFreeFiles}, 0)});
+  };
+  absl::StatusOr<Sources> sources = Gather(batch, owner, open);
+  return sources.ok() ? std::optional(*std::move(sources)) : std::nullopt;
 }
 
+// Of several errors, the first in the batch's order counts, whichever came sooner.
 absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,
-                                    const CallContext& call) {
-  using Opened = absl::StatusOr<SourcePointer>;
-  std::unordered_set<const void*> open_files;
-  const auto open_stored = [&](const Stored& stored) -> Opened {
-    TS_ASSIGN_OR_RETURN(SourcePointer source, call.engine.opener.Open(stored));
-    if (batch.sources.size() <= kFewSources || source->open_file() == nullptr ||
-        open_files.contains(source->open_file()))
-      return source;
-    if (open_files.size() >= kFewSources && !call.ticket->Reserve({.open_files = 1}).ok()) {
-      if (source->AsChunked() != nullptr)
-        return Error(
-            ErrorReason::kOutOfResources,
-            "the server has no descriptor left for one more file of chunks; read fewer in a batch");
-      return std::make_shared<ReopeningSource>(*source, stored.name, call.engine);
-    }
-    open_files.insert(source->open_file());
-    return source;
-  };
-  const Overloaded open{
-      open_stored,
-      [&](const TensorView& view) -> Opened { return std::make_shared<MemorySource>(view, owner); },
-      [](const TensorSpec&) -> Opened { return nullptr; }};
-  Sources sources;
-  for (const BatchSource& source : batch.sources) {
-    if (call.stop.stop_requested()) return absl::CancelledError();
-    Opened opened = std::visit(open, source);
-    if (!opened.ok())
-      return BlameSource(opened.status(), std::ssize(sources), std::ssize(batch.sources));
-    sources.push_back(*std::move(opened));
-  }
-  return sources;
+                                    const CallContext& call, const Workers& waiters) {
+  OpenFiles files(batch, *call.ticket);
+  return Gather(batch, owner, [&](std::span<const size_t> positions, Sources& sources) {
+    std::vector<absl::Status> outcomes(positions.size());
+    const absl::Status soonest = waiters.ForEach(std::ssize(positions), [&](int64_t item) {
+      const size_t i = positions[item];
+      absl::StatusOr<SourcePointer> opened =
+          OpenStored(std::get<Stored>(batch.sources[i]), call.engine.opener, files);
+      if (!opened.ok())
+        return outcomes[item] =
+                   BlameSource(opened.status(), static_cast<int64_t>(i), std::ssize(sources));
+      sources[i] = *std::move(opened);
+      return absl::OkStatus();
+    });
+    const auto first = std::ranges::find(outcomes, false, &absl::Status::ok);
+    return first != outcomes.end() ? *first : soonest;
+  });
 }
 
 }  // namespace tensorslice::server

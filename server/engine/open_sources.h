@@ -1,3 +1,5 @@
+// Turns a batch's sources into open ones. A tensor that the batch names twice is opened once, so
+// its operations share their work. `owner` keeps the bytes of the inline sources alive.
 #pragma once
 
 #include <memory>
@@ -10,12 +12,13 @@ namespace tensorslice::server {
 
 // Does what OpenSources does, if that takes less time than a change of thread.
 std::optional<Sources> OpenSourcesIfBrief(const Batch& batch,
-                                          const std::shared_ptr<const void>& owner, Opener& opener);
+                                          const std::shared_ptr<const void>& owner,
+                                          const CallContext& call);
 
-// `owner` keeps the bytes of the inline sources alive. The first few files stay open for the call,
-// and more for as long as its ticket gets room. The rest are opened again for each read, so the
-// call fails if one of those is replaced meanwhile.
+// Opens the stored tensors together, on `waiters`. The first few files stay open for the call, and
+// more for as long as its ticket gets room. The rest are opened again for each read, so the call
+// fails if one of those is replaced meanwhile.
 absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,
-                                    const CallContext& call);
+                                    const CallContext& call, const Workers& waiters);
 
 }  // namespace tensorslice::server

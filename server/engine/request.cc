@@ -22,15 +22,16 @@ void Request::Start(Batch batch, std::shared_ptr<const void> owner, OutputRange 
   owner_ = std::move(owner);
   wanted_ = wanted;
   RunStep([this] {
-    if (auto sources = OpenSourcesIfBrief(batch_, owner_, engine().opener))
+    if (auto sources = OpenSourcesIfBrief(batch_, owner_, call()))
       return PlanOver(*sources, Work::kBrief);
     Work work = Work::kRead;
     for (const BatchSource& source : batch_.sources) {
       if (const auto* stored = std::get_if<Stored>(&source))
         work = std::max(work, engine().opener.WorkToOpen(stored->name));
     }
-    return Then({work}, [this]() -> absl::Status {
-      TS_ASSIGN_OR_RETURN(const Sources sources, OpenSources(batch_, owner_, call()));
+    return Then({work}, [this, work]() -> absl::Status {
+      TS_ASSIGN_OR_RETURN(const Sources sources,
+                          OpenSources(batch_, owner_, call(), engine().scheduler.WaitersFor(work)));
       return PlanOver(sources, Work::kRead);
     });
   });
@@ -59,10 +60,10 @@ absl::Status Request::PlanOver(const Sources& sources, Work work) {
   if (goal_ != Goal::kDescribe && goal_ != Goal::kExchange) TS_RETURN_IF_ERROR(CheckRunnable());
   TS_RETURN_IF_ERROR(sink_.OnPlanned(job_->manifest()));
   if (goal_ == Goal::kDescribe) {
-    sink_.OnEnd(OutputChunk());
+    sink_.OnEnd(OutputMessage());
     return absl::OkStatus();
   }
-  WeighWrite();
+  cost_ = CostOfWrite();
   if (goal_ == Goal::kExchange) return PrepareForInputs();
   if (goal_ != Goal::kPlace || wanted_.end - wanted_.begin < job_->byte_count())
     return AdmitResults();
@@ -121,61 +122,66 @@ absl::Status Request::PrepareForInputs() {
 void Request::EndInputs() {
   RunStep([this] {
     TS_RETURN_IF_ERROR(std::move(*inputs_).SupplyTo(*job_));
-    WeighWrite();
-    return Then({.work = demand_of_write_.work, .if_busy = IfBusy::kProceed},
+    cost_.demand.work = CostOfWrite().demand.work;
+    return Then({.work = cost_.demand.work, .if_busy = IfBusy::kProceed},
                 [this] { return StartResults(); });
   });
 }
 
 // A result that may be placed is brief for longer, since a change of thread is most of what its
 // call costs.
-void Request::WeighWrite() {
+ReadCost Request::CostOfWrite() const {
+  const Scheduler& scheduler = engine().scheduler;
   const int64_t max_brief_bytes = goal_ == Goal::kPlace ? engine().buffers.buffer_bytes() : 0;
-  demand_of_write_ = job_->DemandOfWrite(engine().scheduler.BackendFor(Work::kBrief),
-                                         std::max(max_brief_bytes, kMaxBriefSentBytes));
+  return job_->CostOfWrite(scheduler.BackendFor(Work::kBrief),
+                           {engine().admission->limits().memory_bytes, scheduler.compute_threads()},
+                           std::max(max_brief_bytes, kMaxBriefSentBytes));
 }
 
-// A stream has one slot being delivered while two are on their way. A destination never stalls, so
-// there it takes enough slots to keep every thread busy, if what they hold is modest.
+// A job that wants bands needs none where all of its output is in memory at once. In a destination
+// it still has them if several can be computed side by side.
+bool Request::IsOneSlot() const {
+  if (cost_.band_bytes == 0) return false;
+  return job_->byte_count() <= std::max(engine().buffers.buffer_bytes(), kMaxBriefSentBytes) ||
+         goal_ == Goal::kCollect || (cost_.is_serial && !destination_.empty());
+}
+
+void Request::CutIntoBands() {
+  if (cost_.band_bytes > 0 && !IsOneSlot())
+    bands_.emplace(call(), *job_, cost_.band_bytes, wanted_.begin, wanted_.end);
+}
+
+// A stream has one slot being delivered while others are on their way. A destination never stalls,
+// so there it takes enough slots to keep every thread busy, if what they hold is modest.
 int64_t Request::SlotCount() const {
-  if (bands_) return Bands::kSlots;
-  if (destination_.empty()) return ResultStream::kStreamSlots;
+  if (destination_.empty()) return bands_ ? Bands::kSlots : ResultStream::kStreamSlots;
   const int64_t affordable = engine().admission->limits().memory_bytes / 8 /
-                             std::max<int64_t>(demand_of_write_.memory_bytes, 1);
+                             std::max<int64_t>(cost_.demand.memory_bytes, 1);
   return std::max(ResultStream::kStreamSlots,
                   std::min(int64_t{2} * engine().scheduler.compute_threads(), affordable));
 }
 
-// One slot of a chunked source keeps all threads busy.
-int64_t Request::TaskCount() const {
-  return job_->has_chunked_source() || job_->has_sequential_source() ? 1 : SlotCount();
-}
-
-// Otherwise such a job is one slot: a destination, a reply that is collected, or one chunk.
-void Request::CutIntoBands() {
-  if (job_->has_chunked_source() && destination_.empty() && goal_ != Goal::kCollect &&
-      job_->byte_count() > std::max(engine().buffers.buffer_bytes(), kMaxBriefSentBytes))
-    bands_.emplace(call(), *job_, wanted_.begin, wanted_.end);
-}
+int64_t Request::TaskCount() const { return cost_.is_serial || IsOneSlot() ? 1 : SlotCount(); }
 
 Demand Request::DemandOfResults() const {
   const BufferPool& buffers = engine().buffers;
   const int64_t bytes = job_->byte_count();
-  const bool is_one_chunk = bytes <= buffers.buffer_bytes();
-  Demand demand = demand_of_write_;
+  const bool is_one_message = bytes <= buffers.buffer_bytes();
+  Demand demand = cost_.demand;
   if (destination_.empty() && bytes > kMaxBriefSentBytes)
     demand.work = std::max(demand.work, Work::kCompute);
   demand.if_busy = IfBusy::kQueue;
-  if (!is_one_chunk) demand.memory_bytes *= TaskCount();
+  if (!is_one_message) demand.memory_bytes *= TaskCount();
   if (!destination_.empty()) return demand;
-  if (job_->has_chunked_source()) {
-    demand.memory_bytes +=
-        bands_ ? bands_->memory_bytes() : std::max(bytes, buffers.Footprint(bytes));
-    return demand;
+  if (bands_) {
+    demand.memory_bytes += bands_->memory_bytes();
+  } else if (is_one_message || IsOneSlot()) {
+    demand.memory_bytes += std::max(bytes, buffers.Footprint(bytes));
+  } else {
+    const int64_t messages = bytes / buffers.buffer_bytes() + 1;
+    demand.memory_bytes += buffers.buffer_bytes() *
+                           (goal_ == Goal::kCollect ? messages : std::min(messages, SlotCount()));
   }
-  int64_t chunks = bytes / buffers.buffer_bytes() + 1;
-  if (goal_ != Goal::kCollect) chunks = std::min(chunks, SlotCount());
-  demand.memory_bytes += is_one_chunk ? buffers.Footprint(bytes) : chunks * buffers.buffer_bytes();
   return demand;
 }
 
@@ -185,14 +191,14 @@ absl::Status Request::AdmitResults() {
 }
 
 absl::Status Request::StartResults() {
-  if (bands_) bands_->ReserveSpool();
+  if (bands_ && destination_.empty()) bands_->ReserveSpool();
   const ResultStream::Options options{.work = DemandOfResults().work,
                                       .wanted = wanted_,
                                       .max_slots = SlotCount(),
                                       .max_tasks = TaskCount(),
                                       .bands = bands_ ? &*bands_ : nullptr,
-                                      .cuts_bands = goal_ != Goal::kCollect,
-                                      .holds_scratch = demand_of_write_.work > Work::kCompute,
+                                      .is_one_slot = IsOneSlot(),
+                                      .cuts_slots = goal_ != Goal::kCollect,
                                       .destination = destination_};
   results_.emplace(call(), *job_, options, sink_).Start();
   return absl::OkStatus();

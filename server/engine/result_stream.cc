@@ -4,7 +4,7 @@
 #include <cassert>
 #include <utility>
 
-#include "server/stop_scope.h"
+#include "budget/stop_scope.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
@@ -42,11 +42,11 @@ void ResultStream::OnDelivered(bool ok) {
 int64_t ResultStream::SlotEnd(int64_t begin) const {
   constexpr int64_t kLargeSlotBytes = (int64_t{8} << 20U) + (256 << 10);
   if (options_.bands != nullptr) return options_.bands->EndOf(begin);
-  if (job_.has_chunked_source()) return job_.byte_count();
+  if (options_.is_one_slot) return job_.byte_count();
   const int64_t slots = std::ssize(options_.destination) / kLargeSlotBytes;
-  if (slots == 0 || options_.holds_scratch)
-    return job_.BandEnd(begin, call_.engine.buffers.buffer_bytes());
-  return job_.BandEnd(begin, std::ssize(options_.destination) / slots + int64_t{sizeof(Element)});
+  return job_.MessageEnd(
+      begin, slots == 0 ? call_.engine.buffers.buffer_bytes()
+                        : std::ssize(options_.destination) / slots + int64_t{sizeof(Element)});
 }
 
 ResultStream::Slot& ResultStream::AddSlot() {
@@ -68,8 +68,8 @@ absl::StatusOr<SharedBytes> ResultStream::MemoryFor(const Slot& slot) const {
   if (!options_.destination.empty())
     return SharedBytes{call_.ticket, options_.destination.subspan(slot.begin, bytes)};
   if (options_.bands != nullptr) return options_.bands->MemoryFor(bytes);
-  const BufferPool& chunks = call_.engine.buffers;
-  return (bytes <= chunks.buffer_bytes() ? chunks : BufferPool(bytes, /*max_idle=*/0))
+  const BufferPool& pool = call_.engine.buffers;
+  return (bytes <= pool.buffer_bytes() ? pool : BufferPool(bytes, /*max_idle=*/0))
       .Acquire(bytes, call_.ticket);
 }
 
@@ -80,8 +80,9 @@ void ResultStream::Compute(Slot& slot) {
     const StopScope scope(call_.stop.get_token());
     TS_ASSIGN_OR_RETURN(data, MemoryFor(slot));
     const Scheduler& scheduler = call_.engine.scheduler;
-    return job_.Write(scheduler.BackendFor(options_.work), slot.begin, data.bytes,
-                      call_.stop.get_token(), scheduler.WorkersFor(options_.work));
+    return job_.Write(slot.begin, data.bytes,
+                      {scheduler.BackendFor(options_.work), *call_.ticket,
+                       scheduler.WorkersFor(options_.work), scheduler.WaitersFor(options_.work)});
   });
   MutexLock lock(mutex_);
   --tasks_;
@@ -114,17 +115,17 @@ void ResultStream::Advance(MutexLock& lock) {
   }
   const Slot& slot = slots_.front();
   const int64_t begin = delivered_bytes_;
-  const int64_t chunk_end = job_.ChunkEnd(std::max(slot.begin, job_.ElementStart(begin)),
-                                          call_.engine.buffers.buffer_bytes());
+  const int64_t message_end = job_.MessageEnd(std::max(slot.begin, job_.ElementStart(begin)),
+                                              call_.engine.buffers.buffer_bytes());
   delivered_bytes_ =
-      std::min({slot.end, options_.wanted.end, options_.cuts_bands ? chunk_end : slot.end});
-  OutputChunk chunk{
+      std::min({slot.end, options_.wanted.end, options_.cuts_slots ? message_end : slot.end});
+  OutputMessage message{
       begin,
       {slot.data.owner, slot.data.bytes.subspan(begin - slot.begin, delivered_bytes_ - begin)}};
   const bool is_last = delivered_bytes_ == options_.wanted.end;
   assert(!is_last || tasks_ == 0);
   lock.Unlock();
-  is_last ? sink.OnEnd(std::move(chunk)) : sink.OnChunk(std::move(chunk));
+  is_last ? sink.OnEnd(std::move(message)) : sink.OnMessage(std::move(message));
 }
 
 }  // namespace tensorslice::server

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "budget/stop_scope.h"
 #include "tensorslice/error.h"
 #include "thread_pool.h"
 
@@ -63,18 +64,22 @@ void LeaveCore(int core) {
     sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
-// The helpers are compute threads. oneTBB's own workers would do, but as they spin between tasks,
-// the system leaves several on one core while another is idle.
-class ComputeWorkers final : public Workers {
+// The helpers are threads of the pool for one kind of work. For computing, oneTBB's own workers
+// would do, but as they spin between tasks, the system leaves several on one core while another is
+// idle.
+class PoolWorkers final : public Workers {
  public:
-  explicit ComputeWorkers(Scheduler& scheduler) : scheduler_(scheduler) {}
+  PoolWorkers(Scheduler& scheduler, Work kind, int size)
+      : scheduler_(scheduler), kind_(kind), size_(size) {}
+
+  int size() const override { return size_; }
 
   absl::Status Share(int count, absl::FunctionRef<absl::Status(int)> work) const override {
     if (count == 1) return DoShare(work, 0);
     const auto crew = std::make_shared<Crew>();
     const absl::Status own = CatchExceptions([&] {
       for (int i = 1; i < count; ++i)
-        scheduler_.Post(Work::kCompute, [crew, work] { Help(*crew, work); });
+        scheduler_.Post(kind_, [this, crew, work] { Help(*crew, work); });
       std::this_thread::yield();  // A helper that was woken on this core can then leave it.
       return DoShare(work, 0);
     });
@@ -88,6 +93,7 @@ class ComputeWorkers final : public Workers {
  private:
   struct Crew {
     const int leaders_core = sched_getcpu();
+    const std::stop_token stop = StopScope::current();
     Mutex mutex;
     std::condition_variable has_finished;
     bool is_closed ABSL_GUARDED_BY(mutex) = false;  // From then on, the work is gone.
@@ -96,8 +102,9 @@ class ComputeWorkers final : public Workers {
     absl::Status outcome ABSL_GUARDED_BY(mutex);
   };
 
-  static void Help(Crew& crew, absl::FunctionRef<absl::Status(int)> work) {
-    LeaveCore(crew.leaders_core);
+  void Help(Crew& crew, absl::FunctionRef<absl::Status(int)> work) const {
+    if (kind_ == Work::kCompute) LeaveCore(crew.leaders_core);
+    const StopScope scope(crew.stop);
     MutexLock lock(crew.mutex);
     if (crew.is_closed) return;
     ++crew.working;
@@ -110,9 +117,10 @@ class ComputeWorkers final : public Workers {
     crew.has_finished.notify_one();
   }
 
-  // Its kernels stay on this thread. They must not wait for the arena, whose threads may all be
-  // waiting for the chunk that this one decodes.
-  static absl::Status DoShare(absl::FunctionRef<absl::Status(int)> work, int worker) {
+  // A share's kernels stay on its thread. They must not wait for the arena, whose threads may all
+  // be waiting for the chunk that this one decodes.
+  absl::Status DoShare(absl::FunctionRef<absl::Status(int)> work, int worker) const {
+    if (kind_ != Work::kCompute) return work(worker);
     thread_local tbb::task_arena alone(1);
     is_sharing = true;
     const absl::Cleanup done = [] { is_sharing = false; };
@@ -120,13 +128,15 @@ class ComputeWorkers final : public Workers {
   }
 
   Scheduler& scheduler_;
+  const Work kind_;
+  const int size_;
 };
 
 }  // namespace
 
 // The compute threads are ours, and join the arena for each task. oneTBB's own workers spin after a
-// task, which between a stream's chunks takes the cores that the network needs; here they wake only
-// when a kernel splits.
+// task, which between a stream's messages takes the cores that the network needs; here they wake
+// only when a kernel splits.
 class Scheduler::Threads {
  public:
   Threads(Scheduler& scheduler, const Backend& kernels, int compute_threads, bool fetches)
@@ -134,7 +144,9 @@ class Scheduler::Threads {
         arena(compute_threads, /*reserved_for_masters=*/0),
         bare_backend(kernels),
         arena_backend(arena, kernels),
-        compute_workers(scheduler),
+        compute_workers(scheduler, Work::kCompute, compute_threads),
+        read_workers(scheduler, Work::kRead, kStorageThreads),
+        fetch_workers(scheduler, Work::kFetch, kFetchThreads),
         pools{{{"compute", compute_threads},
                {"read", kStorageThreads},
                {"write", kStorageThreads},
@@ -154,7 +166,9 @@ class Scheduler::Threads {
   const Backend& bare_backend;
   ArenaBackend arena_backend;
   const Workers own_thread;
-  const ComputeWorkers compute_workers;
+  const PoolWorkers compute_workers;
+  const PoolWorkers read_workers;
+  const PoolWorkers fetch_workers;
   std::array<ThreadPool, 5> pools;
 };
 
@@ -193,6 +207,11 @@ const Backend& Scheduler::BackendFor(Work work) const {
 const Workers& Scheduler::WorkersFor(Work work) const {
   if (work == Work::kBrief || threads_->bare_backend.Blocks()) return threads_->own_thread;
   return threads_->compute_workers;
+}
+
+const Workers& Scheduler::WaitersFor(Work work) const {
+  if (work == Work::kRead) return threads_->read_workers;
+  return work == Work::kFetch ? threads_->fetch_workers : threads_->own_thread;
 }
 
 int64_t Scheduler::task_count() const { return threads_->task_count; }

@@ -3,7 +3,7 @@
 #include <cassert>
 
 #include "absl/time/clock.h"
-#include "server/stop_scope.h"
+#include "budget/stop_scope.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {

@@ -1,5 +1,5 @@
 tensorslice_module(hdf5
-  SOURCES helper_process.cc reader.cc records.cc
+  SOURCES dataset_index.cc helper_process.cc reader.cc records.cc
   PUBLIC tensorslice::format absl::time
   PRIVATE tensorslice::io nlohmann_json::nlohmann_json)
 

@@ -35,8 +35,9 @@ absl::StatusOr<format::Contents> Reader::Describe(const std::string& fingerprint
                                                   const format::HeaderSource& file) {
   format::Contents::Builder builder(file);
   TS_RETURN_IF_ERROR(WithHelper(fingerprint, file, [&](HelperProcess& helper) {
-    return helper.Ask(FrameKind::kDescribe, "", file,
-                      [&](std::string_view record) { return AddRecord(record, file, builder); });
+    return helper.Ask(FrameKind::kDescribe, "", file, [&](std::string_view record) {
+      return AddRecord(record, file, *this, builder);
+    });
   }));
   return std::move(builder).Finish();
 }

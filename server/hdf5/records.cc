@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "dataset_index.h"
 #include "format/attributes.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -87,8 +88,8 @@ absl::StatusOr<Codec> CodecOf(const std::vector<uint32_t>& filter, int element_b
   }
 }
 
-absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout,
-                                    std::string_view fill) {
+absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout, std::string_view fill,
+                                    Reader& reader) {
   constexpr size_t kMaxFilters = 32;
   const DataType type = layout.spec.type();
   TS_ASSIGN_OR_RETURN(const TensorSpec chunk, SpecOf(type, record.at("chunks")));
@@ -104,7 +105,8 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout,
                     .byte_strides = Layout{chunk}.ByteStrides(),
                     .bytes = chunk.byte_count(),
                     .widest_bytes = chunk.byte_count(),
-                    .hdf5_dataset = record.at("address").get<uint64_t>()};
+                    .index = MakeDatasetIndex(reader, record.at("address").get<uint64_t>(),
+                                              layout.spec.shape(), chunk.shape())};
   if (written != layout.spec) chunking.written_shape = written.shape();
   fill.copy(reinterpret_cast<char*>(chunking.stored_fill.data()), fill.size());
   chunking.fill = chunking.stored_fill;
@@ -118,7 +120,8 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout,
   return chunking;
 }
 
-absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderSource& file) {
+absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderSource& file,
+                                       Reader& reader) {
   TS_ASSIGN_OR_RETURN(const DataType type, ParseDataType(record.at("type").get<std::string>()));
   TS_ASSIGN_OR_RETURN(const TensorSpec spec, SpecOf(type, record.at("shape")));
   TS_ASSIGN_OR_RETURN(format::Labels labels, LabelsOf(record, file));
@@ -135,9 +138,9 @@ absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderS
   const bool is_whole = record.contains("data");
   std::string bytes = BytesOf(record.at(is_whole ? "data" : "fill"));
   if (std::ssize(bytes) != (is_whole ? spec.byte_count() : ByteWidth(type))) return Misfit("data");
-  TS_RETURN_IF_ERROR(file.Reserve(std::ssize(bytes) + sizeof(Chunking)));
+  TS_RETURN_IF_ERROR(file.Reserve(std::ssize(bytes) + 2 * sizeof(Chunking)));
   if (!is_whole && record.contains("chunks")) {
-    TS_ASSIGN_OR_RETURN(Chunking chunking, ChunkingOf(record, tensor.layout, bytes));
+    TS_ASSIGN_OR_RETURN(Chunking chunking, ChunkingOf(record, tensor.layout, bytes, reader));
     tensor.chunking = std::make_shared<const Chunking>(std::move(chunking));
   } else if (spec.element_count() > 0) {
     tensor.packing = std::make_shared<const format::Packing>(format::Packing{
@@ -155,12 +158,12 @@ absl::Status ErrorOf(const Json& record) {
 
 }  // namespace
 
-absl::Status AddRecord(std::string_view text, const format::HeaderSource& file,
+absl::Status AddRecord(std::string_view text, const format::HeaderSource& file, Reader& reader,
                        format::Contents::Builder& builder) try {
   const Json record = Json::parse(text);
   const std::string key = record.at("key");
   if (record.contains("reason")) return builder.AddTensor(key, ErrorOf(record));
-  if (!record.contains("group")) return builder.AddTensor(key, DatasetOf(record, file));
+  if (!record.contains("group")) return builder.AddTensor(key, DatasetOf(record, file, reader));
   TS_ASSIGN_OR_RETURN(format::Labels labels, LabelsOf(record, file));
   return builder.AddGroup(key, std::move(labels));
 } catch (const Json::exception&) {

@@ -15,11 +15,12 @@
 
 #include "absl/status/status.h"
 #include "format/contents.h"
+#include "hdf5/reader.h"
 
 namespace tensorslice::hdf5 {
 
 // Checks the record against `file`. What is wrong with one dataset becomes that key's error.
-absl::Status AddRecord(std::string_view text, const format::HeaderSource& file,
+absl::Status AddRecord(std::string_view text, const format::HeaderSource& file, Reader& reader,
                        format::Contents::Builder& builder);
 
 }  // namespace tensorslice::hdf5

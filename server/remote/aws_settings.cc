@@ -10,6 +10,9 @@
 #include "absl/strings/str_split.h"
 #include "io/file.h"
 #include "remote/location.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::remote {
 namespace {

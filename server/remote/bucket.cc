@@ -4,6 +4,9 @@
 #include "absl/strings/str_replace.h"
 #include "aws_settings.h"
 #include "service.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::remote {
 namespace {

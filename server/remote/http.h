@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "server/remote_blob.h"
+#include "storage/blob.h"
 #include "tensorslice/tensor.h"
 
 namespace tensorslice::remote {
 
 struct HttpRequest {
   std::string url;
-  std::optional<server::Portion> portion;  // Without one, the body is a short document.
+  std::optional<Portion> portion;  // Without one, the body is a short document.
   std::vector<std::string> headers;
   std::string form;  // If there is one, it is posted.
   bool follows_redirects = false;

@@ -8,6 +8,7 @@
 #include "tensorslice/error.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::remote {
 namespace {
@@ -125,7 +126,7 @@ absl::Status HttpAttempt::BeginBody() {
   return absl::OkStatus();
 }
 
-absl::Status HttpAttempt::PlaceRange(server::Portion portion) {
+absl::Status HttpAttempt::PlaceRange(Portion portion) {
   const std::string range = HeaderOf("Content-Range");  // It is "bytes FIRST-LAST/SIZE".
   const size_t first = range.find(' ') + 1;
   if (absl::SimpleAtoi(range.substr(first, range.find('-') - first), &response_.offset) &&
@@ -139,7 +140,7 @@ absl::Status HttpAttempt::PlaceRange(server::Portion portion) {
                Quote(range));
 }
 
-absl::Status HttpAttempt::PlaceInWholeFile(server::Portion portion, int64_t length) {
+absl::Status HttpAttempt::PlaceInWholeFile(Portion portion, int64_t length) {
   response_.file_bytes = length;
   unwanted_bytes_ = response_.offset =
       portion.offset >= 0 ? portion.offset : std::max<int64_t>(length + portion.offset, 0);

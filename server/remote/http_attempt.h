@@ -39,8 +39,8 @@ class HttpAttempt {
 
   // Reads the headers of the last response, and makes room for its body.
   absl::Status BeginBody();
-  absl::Status PlaceRange(server::Portion portion);
-  absl::Status PlaceInWholeFile(server::Portion portion, int64_t length);
+  absl::Status PlaceRange(Portion portion);
+  absl::Status PlaceInWholeFile(Portion portion, int64_t length);
 
   // Returns whether to go on.
   bool Receive(std::span<const std::byte> bytes);

@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "absl/random/random.h"
-#include "server/stop_scope.h"
+#include "budget/stop_scope.h"
+#include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::remote {
 namespace {
@@ -48,7 +49,7 @@ bool HttpClient::Call::IsDone() const {
 
 absl::StatusOr<std::shared_ptr<const HttpResponse>> HttpClient::Call::Await() const {
   Exchange& exchange = *exchange_;
-  const std::stop_token& stop = server::StopScope::current();
+  const std::stop_token& stop = StopScope::current();
   const std::stop_callback wake(stop, [&exchange] {
     const MutexLock lock(exchange.mutex);
     exchange.changed.notify_all();
@@ -60,7 +61,7 @@ absl::StatusOr<std::shared_ptr<const HttpResponse>> HttpClient::Call::Await() co
   return std::shared_ptr<const HttpResponse>(exchange_, &**exchange.response);
 }
 
-HttpClient::HttpClient(HttpSettings settings, server::RemoteCounts& counts)
+HttpClient::HttpClient(HttpSettings settings, RequestCounts& counts)
     : settings_(std::move(settings)),
       counts_(counts),
       multi_(MakeMulti()),
@@ -76,7 +77,7 @@ HttpClient::~HttpClient() {
 
 HttpClient::Call HttpClient::Start(absl::StatusOr<HttpRequest> request) {
   auto exchange = std::make_shared<Exchange>();
-  if (server::StopScope::current().stop_requested()) request = absl::CancelledError();
+  if (StopScope::current().stop_requested()) request = absl::CancelledError();
   if (request.ok()) {
     exchange->request = *std::move(request);
     const MutexLock lock(mutex_);

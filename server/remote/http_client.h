@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "http_attempt.h"
-#include "server/stored_source.h"
+#include "remote/counts.h"
 #include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::remote {
@@ -40,7 +40,7 @@ class HttpClient {
   };
 
   // `counts` must outlive it.
-  HttpClient(HttpSettings settings, server::RemoteCounts& counts);
+  HttpClient(HttpSettings settings, RequestCounts& counts);
   ~HttpClient();
 
   // A request with an error in its place ends with that at once.
@@ -61,7 +61,7 @@ class HttpClient {
   Running Remove(CURL* handle);
 
   const HttpSettings settings_;
-  server::RemoteCounts& counts_;
+  RequestCounts& counts_;
   CURLM* const multi_;
   Mutex mutex_;
   std::deque<std::shared_ptr<Exchange>> waiting_ ABSL_GUARDED_BY(mutex_);

@@ -1,11 +1,17 @@
 #include "object_blob.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "absl/time/clock.h"
+#include "http_client.h"
 #include "service.h"
-#include "tensorslice/internal/bytes.h"
+#include "storage/derived_blob.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::remote {
 namespace {
@@ -22,54 +28,139 @@ std::string StateOf(const Object& object) {
   return absl::StrFormat("%d %s", object.size, CoreOf(object.validator));
 }
 
-server::Blob::Description Describe(const ObjectStore& store, const Object& object) {
+Blob::Description Describe(const ObjectStore& store, const Object& object) {
   const std::string state = StateOf(object) + object.start_digest;
   return {
-      object.path, object.size, server::Digest(std::as_bytes(std::span(state))),
+      object.path, object.size, Digest(std::as_bytes(std::span(state))),
       absl::StrFormat("%p %d:%s %d:%s %d ", &store, state.size(), state, object.path.size(),
-                      object.path, object.shows_changes ? 0 : absl::ToUnixNanos(object.seen_at))};
+                      object.path, object.shows_changes ? 0 : absl::ToUnixNanos(object.seen_at)),
+      !object.shows_changes};
 }
+
+// What a request has found.
+struct Answer {
+  std::optional<Object> object;  // No value if it is missing, or fails the request's condition.
+  FetchedBytes bytes;
+};
 
 }  // namespace
 
-ObjectStore::ObjectBlob::ObjectBlob(const ObjectStore& store, std::shared_ptr<State> state,
-                                    std::shared_ptr<const HttpResponse> held)
-    : store_(store),
-      state_(std::move(state)),
-      description_(Describe(store, object())),
-      held_(std::move(held)) {}
+class ObjectStore::ObjectRequest final : public Pending<Answer> {
+ public:
+  // Unless `tag` is empty, the object must have that ETag.
+  ObjectRequest(const ObjectStore& store, std::string path, Portion portion, const std::string& tag,
+                bool digests_start)
+      : store_(store),
+        path_(std::move(path)),
+        digests_start_(digests_start),
+        call_(store.http_->Start(HttpRequestFor(portion, tag))) {}
 
-std::unique_ptr<server::Fetch> ObjectStore::ObjectBlob::StartFetch(ElementRange range) const {
-  return std::make_unique<ObjectFetch>(store_, state_, range);
+  bool IsDone() const override { return call_.IsDone(); }
+
+ private:
+  absl::StatusOr<HttpRequest> HttpRequestFor(Portion portion, const std::string& tag) const {
+    TS_ASSIGN_OR_RETURN(HttpRequest request,
+                        store_.service_->RequestFor(store_.location_.path + path_));
+    request.portion = portion;
+    // Only a strong tag can match.
+    if (tag.starts_with('"') && Escape(tag) == tag) request.headers.push_back("If-Match: " + tag);
+    return request;
+  }
+
+  absl::StatusOr<Answer> AwaitOnce() override {
+    constexpr int kPreconditionFailed = 412;
+    constexpr int kRangeNotSatisfiable = 416;  // An empty file has no range at all.
+    const auto answered = call_.Await();
+    absl::Status error = answered.status();
+    if (answered.ok()) {
+      const HttpResponse& response = **answered;
+      if (response.is_success()) {
+        return Answer{ObjectIn(response),
+                      {ByteRange{0, response.body_bytes}.ShiftedBy(response.offset),
+                       response.body().data(), *answered}};
+      }
+      if (response.status == kRangeNotSatisfiable) return Answer{Object{path_}};
+      if (response.status == kPreconditionFailed) return Answer();
+      error = store_.service_->ErrorOf(response);
+      if (absl::IsNotFound(error)) return Answer();
+    }
+    return WithContext(error, "cannot read " + Quote(store_.location_.Describe() + path_));
+  }
+
+  // HTTP's times are in whole seconds, and nginx and others make their ETags of them. A bucket's
+  // tags come from the bytes, and only a bucket's times are beyond a writer's reach.
+  Object ObjectIn(const HttpResponse& response) const {
+    constexpr absl::Duration kCoarseness = absl::Seconds(2);
+    Object found{path_, response.file_bytes, response.validator, started_at_};
+    const bool is_young = !store_.can_list() && response.age && *response.age < kCoarseness;
+    found.shows_changes = store_.is_immutable_ || (!found.validator.empty() && !is_young);
+    if (store_.can_list() && response.age)
+      found.written_by = absl::Now() - *response.age + kCoarseness;
+    if (digests_start_)
+      found.start_digest =
+          Digest(response.body().first(std::min(kBlockBytes, response.body_bytes)));
+    return found;
+  }
+
+  const ObjectStore& store_;
+  const std::string path_;
+  const bool digests_start_;
+  const absl::Time started_at_ = absl::Now();
+  const HttpClient::Call call_;
+};
+
+ObjectStore::ObjectBlob::ObjectBlob(const ObjectStore& store, Object object)
+    : store_(store), object_(std::move(object)), description_(Describe(store, object_)) {}
+
+PendingPointer<BlobPointer> ObjectStore::ObjectBlob::StartOpen(const ObjectStore& store,
+                                                               const std::string& path,
+                                                               Portion portion,
+                                                               bool digests_start) {
+  const auto make_blob = [&store](const Answer& answer) -> BlobPointer {
+    if (!answer.object) return nullptr;
+    return std::make_shared<const FetchedBlob>(store.BlobOf(*answer.object), answer.bytes);
+  };
+  return Converted<BlobPointer, Answer>(
+      std::make_shared<ObjectRequest>(store, path, portion, "", digests_start), make_blob);
+}
+
+PendingPointer<FetchedBytes> ObjectStore::ObjectBlob::StartFetch(ByteRange range) const {
+  const bool digests_start = !object_.start_digest.empty() && range.Contains(BlockAt(0).range);
+  const auto check = [this, range,
+                      digests_start](const Answer& answer) -> absl::StatusOr<FetchedBytes> {
+    if (answer.object && StateOf(*answer.object) == StateOf(object_) &&
+        answer.bytes.range.Contains(range) &&
+        (!digests_start || answer.object->start_digest == object_.start_digest)) {
+      const MutexLock lock(mutex_);
+      confirmed_at_ = std::max(confirmed_at_, answer.object->seen_at);
+      return answer.bytes.Narrowed(range);
+    }
+    store_.last_replacement_ = absl::ToUnixNanos(absl::Now());
+    return Error(ErrorReason::kSourceChanged,
+                 "cannot read %s: it was replaced or removed since it was looked up; try again",
+                 Quote(store_.location_.Describe() + object_.path));
+  };
+  return Converted<FetchedBytes, Answer>(
+      std::make_shared<ObjectRequest>(store_, object_.path, Portion::Of(range), object_.validator,
+                                      digests_start),
+      check);
 }
 
 // Where a change may not show in the validator, only the first block itself is evidence.
 absl::Status ObjectStore::ObjectBlob::ConfirmSince(absl::Time time) const {
-  if (store_.is_immutable_ || object().size == 0) return absl::OkStatus();
-  if (const MutexLock lock(state_->mutex); object().shows_changes && state_->confirmed_at >= time)
+  if (store_.is_immutable_ || object_.size == 0) return absl::OkStatus();
+  if (const MutexLock lock(mutex_); object_.shows_changes && confirmed_at_ >= time)
     return absl::OkStatus();
-  const ElementRange evidence =
-      object().start_digest.empty() ? ElementRange{0, 1} : BlockAt(0).range;
-  return StartFetch(evidence)->Await().status();
+  return StartFetch(object_.start_digest.empty() ? ByteRange{0, 1} : BlockAt(0).range)
+      ->Await()
+      .status();
 }
 
-std::span<const std::byte> ObjectStore::ObjectBlob::Held(ElementRange range) const {
-  if (held_ == nullptr || range.begin < held_->offset ||
-      range.end > held_->offset + held_->body_bytes)
-    return {};
-  return held_->body().subspan(range.begin - held_->offset, range.size());
-}
-
-absl::Status ObjectStore::ObjectBlob::ReadAt(int64_t offset, std::span<std::byte> out,
-                                             const std::stop_token& /*stop*/) const {
-  if (const auto held = Held({offset, offset + std::ssize(out)}); held.size() == out.size()) {
-    CopyBytes(held, out.data());
-    return absl::OkStatus();
-  }
+absl::Status ObjectStore::ObjectBlob::ReadAt(int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ElementRange block = std::ssize(out) > 8 * kBlockBytes
-                                   ? BlockAt(offset, kLargeBlockBytes).range
-                                   : ChooseBlock(offset);
+    const ByteRange block = std::ssize(out) > 8 * kBlockBytes
+                                ? BlockAt(offset, kLargeBlockBytes).range
+                                : ChooseBlock(offset);
     TS_ASSIGN_OR_RETURN(const Bytes bytes, LoadBlock(block, nullptr));
     const int64_t count = std::min(block.end - offset, std::ssize(out));
     std::copy_n(bytes->begin() + (offset - block.begin), count, out.begin());
@@ -83,14 +174,14 @@ void ObjectStore::ObjectBlob::Anticipate(std::span<const int64_t> offsets) const
   constexpr int64_t kFewBytes = 512;
   std::set<int64_t> numbers;
   for (const int64_t offset : offsets) {
-    if (offset < 0 || offset >= object().size) continue;
+    if (offset < 0 || offset >= object_.size) continue;
     numbers.insert(
-        {offset / kBlockBytes, std::min(offset + kFewBytes, object().size - 1) / kBlockBytes});
+        {offset / kBlockBytes, std::min(offset + kFewBytes, object_.size - 1) / kBlockBytes});
   }
   std::vector<Block> blocks;
   for (const int64_t number : numbers) {
     // More would only push the first out of the cache.
-    if (std::ssize(blocks) * kBlockBytes > store_.resources_.headers.capacity_bytes() / 4) break;
+    if (std::ssize(blocks) * kBlockBytes > store_.caches_.headers.capacity_bytes() / 4) break;
     blocks.push_back(BlockAt(number * kBlockBytes));
   }
   CacheAll(blocks);
@@ -100,13 +191,11 @@ void ObjectStore::ObjectBlob::CacheAll(std::span<const Block> blocks) {
   constexpr size_t kMaxAtOnce = 128;
   for (size_t count = 0; !blocks.empty(); blocks = blocks.subspan(count)) {
     count = std::min(blocks.size(), kMaxAtOnce);
-    std::vector<std::unique_ptr<server::Fetch>> fetches;
-    for (const auto& [blob, range] : blocks.first(count)) {
-      const bool is_here = blob->FindBlock(range) != nullptr || !blob->Held(range).empty();
-      fetches.push_back(is_here ? nullptr : blob->StartFetch(range));
-    }
+    std::vector<PendingPointer<FetchedBytes>> fetches;
+    for (const auto& [blob, range] : blocks.first(count))
+      fetches.push_back(blob->FindBlock(range) != nullptr ? nullptr : blob->StartFetch(range));
     for (size_t i = 0; i < count; ++i) {
-      if (!blocks[i].blob->LoadBlock(blocks[i].range, fetches[i].get()).ok()) return;
+      if (!blocks[i].blob->LoadBlock(blocks[i].range, fetches[i]).ok()) return;
     }
   }
 }
@@ -114,10 +203,10 @@ void ObjectStore::ObjectBlob::CacheAll(std::span<const Block> blocks) {
 ObjectStore::ObjectBlob::Block ObjectStore::ObjectBlob::BlockAt(int64_t offset,
                                                                 int64_t block_bytes) const {
   const int64_t begin = offset / block_bytes * block_bytes;
-  return {this, {begin, begin + std::min(block_bytes, object().size - begin)}};
+  return {this, {begin, begin + std::min(block_bytes, object_.size - begin)}};
 }
 
-ElementRange ObjectStore::ObjectBlob::ChooseBlock(int64_t offset) const {
+ByteRange ObjectStore::ObjectBlob::ChooseBlock(int64_t offset) const {
   constexpr int64_t kBlocksInOrder = 8;
   const auto is_cached = [&](int64_t at, int64_t block_bytes) {
     return at >= 0 && FindBlock(BlockAt(at, block_bytes).range) != nullptr;
@@ -131,112 +220,28 @@ ElementRange ObjectStore::ObjectBlob::ChooseBlock(int64_t offset) const {
   return BlockAt(offset, is_large ? kLargeBlockBytes : kBlockBytes).range;
 }
 
-server::Cache& ObjectStore::ObjectBlob::CacheFor(ElementRange block) const {
-  return block.size() > kBlockBytes ? store_.resources_.chunks : store_.resources_.headers;
+Cache& ObjectStore::ObjectBlob::CacheFor(ByteRange block) const {
+  return block.size() > kBlockBytes ? store_.caches_.chunks : store_.caches_.headers;
 }
 
-std::string ObjectStore::ObjectBlob::KeyOf(ElementRange block) const {
+std::string ObjectStore::ObjectBlob::KeyOf(ByteRange block) const {
   return absl::StrFormat("%sbytes %d %d", description_.fingerprint, block.begin, block.end);
 }
 
-ObjectStore::ObjectBlob::Bytes ObjectStore::ObjectBlob::FindBlock(ElementRange block) const {
+ObjectStore::ObjectBlob::Bytes ObjectStore::ObjectBlob::FindBlock(ByteRange block) const {
   return CacheFor(block).Find<std::vector<std::byte>>(KeyOf(block));
 }
 
 absl::StatusOr<ObjectStore::ObjectBlob::Bytes> ObjectStore::ObjectBlob::LoadBlock(
-    ElementRange block, server::Fetch* fetch) const {
+    ByteRange block, PendingPointer<FetchedBytes> fetch) const {
   using Vector = std::vector<std::byte>;
-  const auto load = [&](const server::Cache::Reserve& reserve) -> absl::StatusOr<Vector> {
+  const auto load = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Vector> {
     TS_RETURN_IF_ERROR(reserve(block.size()));
-    if (const auto held = Held(block); !held.empty()) return Vector(held.begin(), held.end());
-    TS_ASSIGN_OR_RETURN(const auto fetched,
-                        fetch != nullptr ? fetch->Await() : StartFetch(block)->Await());
-    const auto bytes = fetched->AsRemote()->Held(block);
-    return Vector(bytes.begin(), bytes.end());
+    if (fetch == nullptr) fetch = StartFetch(block);
+    TS_ASSIGN_OR_RETURN(const FetchedBytes fetched, fetch->Await());
+    return Vector(fetched.bytes().begin(), fetched.bytes().end());
   };
-  return CacheFor(block).Get<Vector>(KeyOf(block), [](const Vector&) { return true; }, load);
-}
-
-ObjectStore::ObjectFetch::ObjectFetch(const ObjectStore& store, std::string path,
-                                      server::Portion portion, bool digests_start)
-    : store_(store),
-      path_(std::move(path)),
-      digests_start_(digests_start),
-      call_(store.http_->Start(RequestFor(portion))) {}
-
-ObjectStore::ObjectFetch::ObjectFetch(const ObjectStore& store, std::shared_ptr<State> pinned,
-                                      ElementRange range)
-    : store_(store),
-      path_(pinned->object.path),
-      pinned_(std::move(pinned)),
-      digests_start_(!pinned_->object.start_digest.empty() && range.begin == 0 &&
-                     range.end >= std::min(kBlockBytes, pinned_->object.size)),
-      call_(store.http_->Start(RequestFor(server::Portion::Of(range)))) {}
-
-absl::StatusOr<HttpRequest> ObjectStore::ObjectFetch::RequestFor(server::Portion portion) const {
-  TS_ASSIGN_OR_RETURN(HttpRequest request,
-                      store_.service_->RequestFor(store_.location_.path + path_));
-  request.portion = portion;
-  // Only a strong tag can match. BlobFrom catches any other change.
-  const std::string tag = pinned_ != nullptr ? pinned_->object.validator : "";
-  if (tag.starts_with('"') && Escape(tag) == tag) request.headers.push_back("If-Match: " + tag);
-  return request;
-}
-
-// HTTP's times are in whole seconds, and nginx and others make their ETags of them. A bucket's tags
-// come from the bytes, and only a bucket's times are beyond a writer's reach.
-Object ObjectStore::ObjectFetch::ObjectIn(const HttpResponse& response) const {
-  constexpr absl::Duration kCoarseness = absl::Seconds(2);
-  Object found{path_, response.file_bytes, response.validator, started_at_};
-  const bool is_young = !store_.can_list() && response.age && *response.age < kCoarseness;
-  found.shows_changes = store_.is_immutable_ || (!found.validator.empty() && !is_young);
-  if (store_.can_list() && response.age)
-    found.written_by = absl::Now() - *response.age + kCoarseness;
-  if (digests_start_)
-    found.start_digest =
-        server::Digest(response.body().first(std::min(kBlockBytes, response.body_bytes)));
-  return found;
-}
-
-bool ObjectStore::ObjectFetch::IsPinnedState(const Object& found) const {
-  return StateOf(found) == StateOf(pinned_->object) &&
-         (!digests_start_ || found.start_digest == pinned_->object.start_digest);
-}
-
-absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::Await() {
-  if (blob_ != nullptr) return blob_;
-  const auto response = call_.Await();
-  const absl::StatusOr<server::BlobPointer> blob =
-      response.ok() ? BlobFrom(*response) : response.status();
-  if (blob.ok()) return blob_ = *blob;
-  return WithContext(blob.status(), "cannot read " + Quote(store_.location_.Describe() + path_));
-}
-
-absl::StatusOr<server::BlobPointer> ObjectStore::ObjectFetch::BlobFrom(
-    std::shared_ptr<const HttpResponse> response) const {
-  constexpr int kPreconditionFailed = 412;
-  constexpr int kRangeNotSatisfiable = 416;  // An empty file has no range at all.
-  if (response->is_success()) {
-    Object found = ObjectIn(*response);
-    if (pinned_ == nullptr) {
-      return std::make_shared<const ObjectBlob>(store_, std::make_shared<State>(std::move(found)),
-                                                std::move(response));
-    }
-    if (IsPinnedState(found)) {
-      const MutexLock lock(pinned_->mutex);
-      pinned_->confirmed_at = std::max(pinned_->confirmed_at, started_at_);
-      return std::make_shared<const ObjectBlob>(store_, pinned_, std::move(response));
-    }
-  } else if (response->status == kRangeNotSatisfiable) {
-    if (pinned_ == nullptr) return store_.BlobOf({path_});
-  } else if (response->status != kPreconditionFailed) {
-    absl::Status error = store_.service_->ErrorOf(*response);
-    if (!absl::IsNotFound(error)) return error;
-    if (pinned_ == nullptr) return nullptr;
-  }
-  store_.last_surprise_ = absl::ToUnixNanos(absl::Now());
-  return Error(ErrorReason::kSourceChanged,
-               "it was replaced or removed since it was looked up; try again");
+  return CacheFor(block).Get<Vector>(KeyOf(block), load);
 }
 
 }  // namespace tensorslice::remote

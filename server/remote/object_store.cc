@@ -6,26 +6,30 @@
 #include "aws_settings.h"
 #include "object_blob.h"
 #include "service.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::remote {
 
 absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location,
                                                                const RemoteOptions& options,
-                                                               server::SourceResources& resources) {
+                                                               Caches& caches,
+                                                               RequestCounts& counts) {
   std::unique_ptr<ObjectStore> store(
-      new ObjectStore(std::move(location), options.immutable, resources));
+      new ObjectStore(std::move(location), options.immutable, caches));
   HttpSettings settings{options.timeout, store->can_list() ? Variable("AWS_CA_BUNDLE") : ""};
   if (settings.trusted_certificates.empty())
     settings.trusted_certificates = Variable("SSL_CERT_FILE");
-  store->http_ = std::make_unique<HttpClient>(std::move(settings), resources.remote_counts);
+  store->http_ = std::make_unique<HttpClient>(std::move(settings), counts);
   TS_ASSIGN_OR_RETURN(store->service_, store->can_list()
                                            ? MakeBucket(store->location_.bucket, *store->http_)
                                            : MakeWebServer(store->location_, options.token_file));
   return store;
 }
 
-ObjectStore::ObjectStore(Location location, bool is_immutable, server::SourceResources& resources)
-    : location_(std::move(location)), is_immutable_(is_immutable), resources_(resources) {}
+ObjectStore::ObjectStore(Location location, bool is_immutable, Caches& caches)
+    : location_(std::move(location)), is_immutable_(is_immutable), caches_(caches) {}
 
 ObjectStore::~ObjectStore() = default;
 
@@ -46,28 +50,22 @@ absl::StatusOr<ObjectPage> ObjectStore::List(const std::string& prefix,
   return page;
 }
 
-std::unique_ptr<server::Fetch> ObjectStore::StartOpen(const std::string& path,
-                                                      server::Portion portion) const {
-  return std::make_unique<ObjectFetch>(*this, path, portion, /*digests_start=*/false);
+PendingPointer<BlobPointer> ObjectStore::StartOpen(const std::string& path, Portion portion) const {
+  return ObjectBlob::StartOpen(*this, path, portion, /*digests_start=*/false);
 }
 
-std::unique_ptr<server::Fetch> ObjectStore::StartProbe(const std::string& path) const {
-  return std::make_unique<ObjectFetch>(*this, path, server::Portion::First(kBlockBytes),
-                                       /*digests_start=*/!can_list());
+PendingPointer<BlobPointer> ObjectStore::StartProbe(const std::string& path) const {
+  return ObjectBlob::StartOpen(*this, path, Portion::First(kBlockBytes),
+                               /*digests_start=*/!can_list());
 }
 
-const Object& ObjectStore::ObjectOf(const server::Blob& blob) {
-  return static_cast<const ObjectBlob&>(blob).object();
+BlobPointer ObjectStore::BlobOf(Object object) const {
+  return std::make_shared<const ObjectBlob>(*this, std::move(object));
 }
 
-server::BlobPointer ObjectStore::BlobOf(Object object) const {
-  return std::make_shared<const ObjectBlob>(*this, std::make_shared<State>(std::move(object)),
-                                            nullptr);
-}
-
-void ObjectStore::CacheStarts(std::span<const server::BlobPointer> blobs) {
+void ObjectStore::CacheStarts(std::span<const BlobPointer> blobs) {
   std::vector<ObjectBlob::Block> blocks;
-  for (const server::BlobPointer& blob : blobs) {
+  for (const BlobPointer& blob : blobs) {
     if (blob->description().size > 0)
       blocks.push_back(static_cast<const ObjectBlob&>(*blob).BlockAt(0));
   }

@@ -7,6 +7,7 @@
 #include "http_client.h"
 #include "remote/location.h"
 #include "remote/object_store.h"
+#include "tensorslice/error.h"
 
 namespace tensorslice::remote {
 

@@ -2,6 +2,8 @@
 
 #include "credentials.h"
 #include "service.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::remote {
 namespace {

@@ -55,21 +55,21 @@ class RunCall final : public BatchCall<v1::RunRequest> {
                  *manifest.ByteCount(), wire::kMaxReplyBytes);
   }
 
-  void OnChunk(OutputChunk chunk) override {
-    chunks_.push_back(std::move(chunk.data));
+  void OnMessage(OutputMessage output) override {
+    parts_.push_back(std::move(output.data));
     request_.OnDelivered(true);
   }
 
-  void OnEnd(absl::StatusOr<OutputChunk> last) override {
+  void OnEnd(absl::StatusOr<OutputMessage> last) override {
     if (!last.ok()) return Fail(last.status());
     RunStep([&] {
-      chunks_.push_back(std::move(last->data));
-      return FinishWith(wire::EncodeRunReply(*manifest_, chunks_));
+      parts_.push_back(std::move(last->data));
+      return FinishWith(wire::EncodeRunReply(*manifest_, parts_));
     });
   }
 
   const Manifest* manifest_ = nullptr;
-  std::vector<SharedBytes> chunks_;
+  std::vector<SharedBytes> parts_;
 };
 
 class ValidateCall final : public BatchCall<v1::ValidateRequest> {
@@ -88,15 +88,15 @@ class ValidateCall final : public BatchCall<v1::ValidateRequest> {
         FormatBytes(wire::kMaxReplyBytes));
   }
 
-  void OnEnd(absl::StatusOr<OutputChunk> last) override {
+  void OnEnd(absl::StatusOr<OutputMessage> last) override {
     last.ok() ? FinishWith(wire::Serialize(reply_)).IgnoreError() : Fail(last.status());
   }
 
   v1::ValidateResponse reply_;
 };
 
-// The manifest's last part travels with the first chunk, and the status with the last, so a small
-// result costs one write.
+// The manifest's last part travels with the first of the output, and the status with the last, so a
+// small result costs one write.
 template <typename Message>
 class StreamCall : public BatchCall<Message> {
  public:
@@ -121,24 +121,24 @@ class StreamCall : public BatchCall<Message> {
 
   void Place() { this->request_.Place(this->peer().ClaimRange(bytes_to_place_)); }
 
-  void OnChunk(OutputChunk chunk) final {
-    chunk_ = std::move(chunk);
+  void OnMessage(OutputMessage output) final {
+    output_ = std::move(output);
     WriteNextMessage();
   }
 
-  void OnEnd(absl::StatusOr<OutputChunk> last) final {
+  void OnEnd(absl::StatusOr<OutputMessage> last) final {
     has_ended_ = true;
-    last.ok() ? OnChunk(*std::move(last)) : this->Fail(last.status());
+    last.ok() ? OnMessage(*std::move(last)) : this->Fail(last.status());
   }
 
   bool HasSentManifest() const { return next_part_ == manifest_.size(); }
 
   void WriteNextMessage() {
     const v1::Manifest* part = HasSentManifest() ? nullptr : &manifest_[next_part_++];
-    const OutputChunk chunk = HasSentManifest()
-                                  ? std::exchange(chunk_, std::nullopt).value_or(OutputChunk{})
-                                  : OutputChunk{};
-    const grpc::ByteBuffer message = wire::EncodeStreamReply(part, chunk.offset, chunk.data);
+    const OutputMessage output =
+        HasSentManifest() ? std::exchange(output_, std::nullopt).value_or(OutputMessage{})
+                          : OutputMessage{};
+    const grpc::ByteBuffer message = wire::EncodeStreamReply(part, output.offset, output.data);
     if (!HasSentManifest()) return this->Write(message);
     if (is_asking_) return this->WriteAndAskForRange(message);
     has_ended_ ? this->FinishWith(message).IgnoreError() : this->Write(message);
@@ -146,13 +146,13 @@ class StreamCall : public BatchCall<Message> {
 
   void AfterWrite(bool ok) final {
     if (!ok && (is_asking_ || has_ended_)) return this->Fail(absl::CancelledError());
-    if (ok && (chunk_ || !HasSentManifest())) return WriteNextMessage();
+    if (ok && (output_ || !HasSentManifest())) return WriteNextMessage();
     std::exchange(is_asking_, false) ? Place() : this->request_.OnDelivered(ok);
   }
 
   std::vector<v1::Manifest> manifest_;
   size_t next_part_ = 0;
-  std::optional<OutputChunk> chunk_;  // It waits here while parts of the manifest are written.
+  std::optional<OutputMessage> output_;  // It waits here while parts of the manifest are written.
   int64_t bytes_to_place_ = 0;
   bool is_asking_ = false;
   bool has_ended_ = false;

@@ -19,7 +19,7 @@ auto ReaderOf(const auto& atomic) {
 
 std::vector<SampledMetric> MetricsOfReading(const Store& store) {
   const ChunkCounts& chunks = store.chunk_counts();
-  const RemoteCounts& remote = store.remote_counts();
+  const remote::RequestCounts& remote = store.remote_counts();
   return {
       {"tensorslice_chunks_read_total", "From their files", ReaderOf(chunks.read)},
       {"tensorslice_chunks_decoded_total", "In whole or in part", ReaderOf(chunks.decoded)},

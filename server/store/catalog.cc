@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "format/parse_once.h"
 #include "format/readers.h"
 #include "names.h"
 #include "search.h"
@@ -146,15 +147,15 @@ absl::StatusOr<Contents> Catalog::Read(const Blob& blob, const format::HeaderSou
 absl::StatusOr<ParsedFile> Catalog::Parse(const absl::StatusOr<BlobPointer>& blob,
                                           const Format& format) const {
   TS_RETURN_IF_ERROR(blob.status());
-  TS_ASSIGN_OR_RETURN(
-      ContentsPointer contents,
-      ParseOnce<Contents>(resources_.headers, KeyOf((*blob)->description().path, format), **blob,
-                          [&](const auto& file) { return Read(**blob, file, format); }));
+  TS_ASSIGN_OR_RETURN(ContentsPointer contents,
+                      format::ParseOnce<Contents>(
+                          resources_.caches.headers, KeyOf((*blob)->description().path, format),
+                          **blob, [&](const auto& file) { return Read(**blob, file, format); }));
   return ParsedFile{*blob, std::move(contents)};
 }
 
 void Catalog::Forget(const std::string& path, const Format& format) const {
-  resources_.headers.Erase(KeyOf(path, format));
+  resources_.caches.headers.Erase(KeyOf(path, format));
 }
 
 absl::StatusOr<std::optional<FoundTensor>> Catalog::OpenArray(
@@ -195,10 +196,10 @@ absl::StatusOr<std::optional<format::Labels>> Catalog::OpenGroup(const Folder& f
   const auto of_version_3 = folder.Open("zarr.json");
   if (const auto file = of_version_3.value_or(std::nullopt)) {
     TS_ASSIGN_OR_RETURN(const BlobPointer blob, file->blob);
-    TS_ASSIGN_OR_RETURN(
-        const auto group,
-        ParseOnce<format::ZarrGroup>(resources_.headers, "group " + blob->description().path, *blob,
-                                     format::ReadZarrGroup));
+    TS_ASSIGN_OR_RETURN(const auto group,
+                        format::ParseOnce<format::ZarrGroup>(resources_.caches.headers,
+                                                             "group " + blob->description().path,
+                                                             *blob, format::ReadZarrGroup));
     return group->labels;
   }
   TS_ASSIGN_OR_RETURN(const auto mark, folder.Open(".zgroup"));
@@ -241,8 +242,9 @@ absl::StatusOr<std::unique_ptr<Folder>> Catalog::EnterMainRevision(
   if (!reference || snapshots == nullptr) return nullptr;
   TS_ASSIGN_OR_RETURN(const BlobPointer blob, reference->blob);
   const std::string& path = visited.emplace_back(blob->description().path);
-  TS_ASSIGN_OR_RETURN(const auto revision,
-                      ParseOnce<std::string>(resources_.headers, "revision " + path, *blob, read));
+  TS_ASSIGN_OR_RETURN(
+      const auto revision,
+      format::ParseOnce<std::string>(resources_.caches.headers, "revision " + path, *blob, read));
   return snapshots->Enter(*revision);
 }
 

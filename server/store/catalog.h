@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "mount.h"
 #include "server/store.h"
+#include "shared_parts.h"
 
 namespace tensorslice::server {
 
@@ -34,8 +35,10 @@ struct FoundTensor {
   std::shared_ptr<const BlobFinder> chunk_files;
   std::vector<std::string> visited;  // Catalog::Find sets it, as in a SearchResult.
 
-  Holding ToHolding(absl::Time wanted_at) const {
-    return {file.blob, stored, chunk_files, file.version(), wanted_at};
+  std::vector<BlobPointer> described_by;  // As in a StoredArray.
+
+  StoredArray ToStoredArray() const {
+    return {file.blob, stored, chunk_files, file.version(), described_by};
   }
   TensorInfo Describe(std::string_view name, Attributes attributes = Attributes::kSmall) const;
 };
@@ -46,7 +49,7 @@ class Catalog {
  public:
   // The references must outlive it. All its names start with `prefix`, which is empty or ends in
   // '/'.
-  Catalog(Mount& mount, const format::FormatTable& formats, SourceResources& resources,
+  Catalog(Mount& mount, const format::FormatTable& formats, SharedParts& resources,
           std::string prefix = "")
       : mount_(mount), formats_(formats), resources_(resources), prefix_(std::move(prefix)) {}
 
@@ -87,7 +90,7 @@ class Catalog {
 
   Mount& mount_;
   const format::FormatTable& formats_;
-  SourceResources& resources_;
+  SharedParts& resources_;
   const std::string prefix_;
 };
 

@@ -19,12 +19,9 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
         metadata_version_(metadata.description().version),
         is_local_(metadata.is_local()) {}
 
-  absl::StatusOr<BlobPointer> Open(const std::string& path) const override {
-    if (auto direct = mount_.tree_.OpenDirectly(folder_ + path); direct.ok()) {
-      if (!*direct) return nullptr;
-      return FileBlob::Make(**std::move(direct), ReadMode::kPread, Versioning::kNone);
-    }
-    return OpenThroughFolders(folder_ + path);
+  PendingPointer<BlobPointer> StartOpen(const std::string& path,
+                                        Portion /*portion*/) const override {
+    return Deferred<BlobPointer>(/*is_quick=*/false, [this, path] { return Open(folder_ + path); });
   }
 
   // Whatever it follows, it can only match a file that Open has allowed.
@@ -49,6 +46,14 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
   bool can_change() const override { return !mount_.options_.immutable; }
 
  private:
+  absl::StatusOr<BlobPointer> Open(const std::string& path) const {
+    if (auto direct = mount_.tree_.OpenDirectly(path); direct.ok()) {
+      if (!*direct) return nullptr;
+      return FileBlob::Make(**std::move(direct), ReadMode::kPread, Versioning::kNone);
+    }
+    return OpenThroughFolders(path);
+  }
+
   absl::StatusOr<BlobPointer> OpenThroughFolders(const std::string& path) const {
     TS_ASSIGN_OR_RETURN(const std::unique_ptr<Folder> root, mount_.Root());
     TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(path));

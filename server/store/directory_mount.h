@@ -3,10 +3,10 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "budget/cache.h"
+#include "budget/lru_cache.h"
 #include "directory.h"
 #include "mount.h"
-#include "server/cache.h"
-#include "server/lru_cache.h"
 #include "server/store.h"
 
 namespace tensorslice::server {

@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "aliases.h"
 #include "format/formats.h"
-#include "server/blob.h"
+#include "storage/blob.h"
 
 namespace tensorslice::server {
 

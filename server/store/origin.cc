@@ -68,7 +68,7 @@ class LocalOrigin final : public Origin {
         recent_names_(root),
         tree_(root, options_.follow_outside_links ||
                         (!entry.empty() && std::filesystem::is_symlink(root / entry))),
-        mount_(tree_, context.formats, context.resources.headers, options_),
+        mount_(tree_, context.formats, context.resources.caches.headers, options_),
         catalog_(mount_, entry, std::move(prefix), context),
         bare_catalog_(mount_, context.formats, context.resources) {
     if (is_writable) uploads_.emplace(tree_, mount_, bare_catalog_, options_.quota_bytes);
@@ -97,7 +97,7 @@ class LocalOrigin final : public Origin {
     return found;
   }
 
-  std::optional<Holding> FindIfBrief(const std::string& name) override {
+  std::optional<StoredArray> FindIfBrief(const std::string& name) override {
     return recent_names_.Find(name);
   }
 
@@ -188,8 +188,9 @@ absl::StatusOr<std::unique_ptr<Origin>> MakeRemote(const std::string& where, std
   }
   remote::RemoteOptions options = context.options.remote;
   options.immutable = context.options.immutable;
-  TS_ASSIGN_OR_RETURN(auto store,
-                      remote::ObjectStore::Make(std::move(location), options, context.resources));
+  TS_ASSIGN_OR_RETURN(
+      auto store, remote::ObjectStore::Make(std::move(location), options, context.resources.caches,
+                                            context.resources.remote_counts));
   return std::make_unique<RemoteOrigin>(std::move(store), entry, std::move(prefix), context);
 }
 

@@ -17,7 +17,7 @@ class Origin {
   struct Context {
     const StoreOptions& options;
     const format::FormatTable& formats;
-    SourceResources& resources;
+    SharedParts& resources;
   };
 
   // `where` is a folder, a file, a bucket or a URL. Only a folder `may_take_uploads`.
@@ -33,7 +33,9 @@ class Origin {
 
   // Finds a tensor that is about to be read.
   virtual absl::StatusOr<FoundTensor> Find(const std::string& name) = 0;
-  virtual std::optional<Holding> FindIfBrief(const std::string& /*name*/) { return std::nullopt; }
+  virtual std::optional<StoredArray> FindIfBrief(const std::string& /*name*/) {
+    return std::nullopt;
+  }
   virtual void CloseFilesUnusedSince(absl::Time /*time*/) {}
 
   virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,

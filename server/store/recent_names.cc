@@ -8,12 +8,12 @@ namespace tensorslice::server {
 
 void RecentNames::Remember(const std::string& name, const FoundTensor& found, absl::Time start) {
   const Blob::Description& file = found.file.blob->description();
-  if (!found.file.blob->IsWarm() ||
+  if (!found.file.blob->IsWarm(0) ||
       (found.chunk_files && found.chunk_files->open_file() != nullptr))
     return;
-  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.ToHolding(start)});
-  entry->holding.blob = nullptr;
-  entry->holding.tensor.labels = nullptr;
+  auto entry = std::make_shared<Entry>(Entry{found.file.blob, found.ToStoredArray()});
+  entry->array.file = nullptr;
+  entry->array.tensor.labels = nullptr;
   for (const std::string& path : found.visited) {
     auto& [whole_path, status] = entry->visited.emplace_back(root_ + path, io::FileStatus{});
     // What had settled before the search began is now as the search saw it.
@@ -25,17 +25,17 @@ void RecentNames::Remember(const std::string& name, const FoundTensor& found, ab
   entries_.Put(name, std::move(entry));
 }
 
-std::optional<Holding> RecentNames::Find(const std::string& name) {
+std::optional<StoredArray> RecentNames::Find(const std::string& name) {
   const auto entry = entries_.Find(name);
   BlobPointer blob = entry ? entry->blob.lock() : nullptr;
-  if (blob == nullptr || !blob->IsWarm()) return std::nullopt;
+  if (blob == nullptr || !blob->IsWarm(0)) return std::nullopt;
   for (const auto& [path, then] : entry->visited) {
     if (io::FileStatus now{}; stat(path.c_str(), &now) != 0 || !io::SameState(then, now))
       return std::nullopt;
   }
-  Holding holding = entry->holding;
-  holding.blob = std::move(blob);
-  return holding;
+  StoredArray array = entry->array;
+  array.file = std::move(blob);
+  return array;
 }
 
 }  // namespace tensorslice::server

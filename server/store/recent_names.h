@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "budget/lru_cache.h"
 #include "catalog.h"
 #include "io/file.h"
-#include "server/lru_cache.h"
 
 namespace tensorslice::server {
 
@@ -24,14 +24,14 @@ class RecentNames {
   void Remember(const std::string& name, const FoundTensor& found, absl::Time start);
 
   // Returns no value unless the name's file is open and warm, so it is unlikely to block.
-  std::optional<Holding> Find(const std::string& name);
+  std::optional<StoredArray> Find(const std::string& name);
 
   void ForgetUnusedSince(absl::Time time) { entries_.DropUnusedSince(time); }
 
  private:
   struct Entry {
     std::weak_ptr<const Blob> blob;
-    Holding holding;  // It has neither the blob nor the labels, which would keep much alive.
+    StoredArray array;  // It has neither the blob nor the labels, which would keep much alive.
     std::vector<std::pair<std::string, io::FileStatus>> visited;
   };
 

@@ -32,7 +32,7 @@ const remote::Object* RemoteIndex::Listed::Find(const std::string& path) const {
 }
 
 bool RemoteIndex::Holds(absl::Time asked, absl::Time expiry) const {
-  return asked > store_.last_surprise() && absl::Now() < expiry;
+  return asked > store_.last_replacement() && absl::Now() < expiry;
 }
 
 std::string RemoteIndex::KeyOf(const char* kind, const std::string& path) const {
@@ -103,12 +103,12 @@ std::vector<absl::StatusOr<BlobPointer>> RemoteIndex::Probe(
   const auto is_current = [this](const Probed& kept) {
     const BlobPointer blob = kept.blob.value_or(nullptr);
     return Holds(kept.asked, kept.asked + ttl_) &&
-           (blob == nullptr || remote::ObjectStore::ObjectOf(*blob).shows_changes ||
+           (blob == nullptr || !blob->description().is_fleeting ||
             absl::ToUnixNanos(kept.asked) >= last_read_began_);
   };
   const absl::Time now = absl::Now();
   std::vector<absl::StatusOr<BlobPointer>> blobs(paths.size());
-  std::vector<std::unique_ptr<server::Fetch>> fetches(paths.size());
+  std::vector<PendingPointer<BlobPointer>> fetches(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) {
     if (const auto kept = cache_.Find<Probed>(KeyOf("file", paths[i])); kept && is_current(*kept)) {
       blobs[i] = kept->blob;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "format/parse_once.h"
 #include "format/readers.h"
 #include "names.h"
 #include "tensorslice/view.h"
@@ -35,8 +36,8 @@ class StateLog {
     constexpr size_t kMaxFiles = 4096;
     const std::string version = blob != nullptr ? blob->description().version : "";
     const MutexLock lock(mutex_);
-    written_by_ = blob != nullptr ? std::max(written_by_, blob->AsRemote()->written_by())
-                                  : absl::InfiniteFuture();
+    written_by_ =
+        blob != nullptr ? std::max(written_by_, blob->written_by()) : absl::InfiniteFuture();
     if (versions_.size() == kMaxFiles) versions_.clear();
     if (versions_.try_emplace(path, version).first->second == version) return absl::OkStatus();
     return Error(ErrorReason::kSourceChanged, "%s was replaced while it was being read",
@@ -55,24 +56,6 @@ class StateLog {
   absl::Time written_by_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
-class LoggedFetch final : public Fetch {
- public:
-  LoggedFetch(std::unique_ptr<Fetch> fetch, std::string path, StateLog& log)
-      : fetch_(std::move(fetch)), path_(std::move(path)), log_(log) {}
-
-  bool IsDone() const override { return fetch_->IsDone(); }
-  absl::StatusOr<BlobPointer> Await() override {
-    TS_ASSIGN_OR_RETURN(BlobPointer blob, fetch_->Await());
-    TS_RETURN_IF_ERROR(log_.Note(path_, blob));
-    return blob;
-  }
-
- private:
-  const std::unique_ptr<Fetch> fetch_;
-  const std::string path_;
-  StateLog& log_;
-};
-
 }  // namespace
 
 // Each call that opens the array has one of its own.
@@ -80,21 +63,25 @@ class LoggedFetch final : public Fetch {
 // A chunk belongs to the metadata if that still held after the chunk had been written. A bucket
 // tells when that was, so there a check that runs beside the first chunks usually settles it, and
 // costs no round trip of its own.
-class RemoteMount::ArrayObjects final : public RemoteFiles {
+class RemoteMount::ArrayObjects final : public BlobFinder {
  public:
   ArrayObjects(const RemoteMount& mount, std::string folder, BlobPointer metadata)
       : mount_(mount), folder_(std::move(folder)), metadata_(std::move(metadata)) {}
 
-  std::unique_ptr<Fetch> StartOpen(const std::string& path, Portion portion) const override {
+  PendingPointer<BlobPointer> StartOpen(const std::string& path, Portion portion) const override {
     if (const MutexLock lock(mutex_); std::exchange(wants_early_check_, false))
-      early_check_ = metadata_->AsRemote()->StartFetch({0, 1});
-    return std::make_unique<LoggedFetch>(mount_.store_->StartOpen(folder_ + path, portion),
-                                         folder_ + path, log_);
+      early_check_ = metadata_->StartFetch({0, 1});
+    const auto note = [this, whole_path = folder_ + path](
+                          const BlobPointer& blob) -> absl::StatusOr<BlobPointer> {
+      TS_RETURN_IF_ERROR(log_.Note(whole_path, blob));
+      return blob;
+    };
+    return Converted<BlobPointer>(mount_.store_->StartOpen(folder_ + path, portion), note);
   }
 
   absl::Status ConfirmSince(absl::Time time) const override {
     MutexLock lock(mutex_);
-    const std::unique_ptr<Fetch> early_check = std::move(early_check_);
+    const PendingPointer<FetchedBytes> early_check = std::move(early_check_);
     lock.Unlock();
     if (early_check != nullptr) TS_RETURN_IF_ERROR(early_check->Await().status());
     return metadata_->ConfirmSince(std::max(time, log_.written_by()));
@@ -102,6 +89,7 @@ class RemoteMount::ArrayObjects final : public RemoteFiles {
 
   std::string location() const override { return absl::StrFormat("%p %s", &mount_, folder_); }
   bool can_change() const override { return !mount_.is_immutable_; }
+  bool is_far() const override { return true; }
 
  private:
   const RemoteMount& mount_;
@@ -111,7 +99,7 @@ class RemoteMount::ArrayObjects final : public RemoteFiles {
   mutable Mutex mutex_;
   mutable bool wants_early_check_ ABSL_GUARDED_BY(mutex_) =
       can_change() && mount_.store_->can_list();
-  mutable std::unique_ptr<Fetch> early_check_ ABSL_GUARDED_BY(mutex_);
+  mutable PendingPointer<FetchedBytes> early_check_ ABSL_GUARDED_BY(mutex_);
 };
 
 class RemoteMount::RemoteFolder final : public Folder {
@@ -240,9 +228,9 @@ class RemoteMount::RemoteFolder final : public Folder {
       TS_RETURN_IF_ERROR(walk_->failure);
       denial.Update(file.status());
       if (!file.ok() || !*file) continue;
-      TS_ASSIGN_OR_RETURN(auto group,
-                          ParseOnce<format::ZarrGroup>(mount_.cache_, "group " + path_ + name,
-                                                       **(*file)->blob, format::ReadZarrGroup));
+      TS_ASSIGN_OR_RETURN(
+          auto group, format::ParseOnce<format::ZarrGroup>(mount_.cache_, "group " + path_ + name,
+                                                           **(*file)->blob, format::ReadZarrGroup));
       if (!group->members.empty()) consolidated_ = {path_, std::move(group)};
     }
     if (consolidated_.group == nullptr) {

@@ -5,6 +5,7 @@
 #include "mount.h"
 #include "remote_index.h"
 #include "server/store.h"
+#include "shared_parts.h"
 
 namespace tensorslice::server {
 
@@ -14,10 +15,10 @@ class RemoteMount final : public Mount {
  public:
   // The references must outlive it.
   RemoteMount(std::unique_ptr<remote::ObjectStore> store, const format::FormatTable& formats,
-              SourceResources& resources, const StoreOptions& options)
+              SharedParts& resources, const StoreOptions& options)
       : store_(std::move(store)),
         formats_(formats),
-        cache_(resources.headers),
+        cache_(resources.caches.headers),
         index_(*store_, cache_, options.remote.lookup_ttl),
         is_immutable_(options.immutable) {}
 

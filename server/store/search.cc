@@ -238,6 +238,8 @@ class Searcher {
                         tensor->stored.layout.spec.ToString(), Quote(path));
     TS_ASSIGN_OR_RETURN(const auto file, place.folder.OpenCompanion(name));
     if (!file) return Error(ErrorReason::kDamagedFile, "%s, which is missing", claim);
+    // A look-up on a disk has just seen the description. A remote one may have remembered it.
+    if (tensor->file.blob->is_far()) tensor->described_by.push_back(tensor->file.blob);
     TS_ASSIGN_OR_RETURN(tensor->file.blob, file->blob);
     const int64_t bytes = tensor->file.blob->description().size;
     if (bytes == tensor->stored.ExtentBytes()) return tensor;

@@ -51,8 +51,7 @@ class MountedStore final : public Store {
  public:
   MountedStore(StoreOptions options, const std::shared_ptr<Admission>& admission)
       : options_(std::move(options)),
-        resources_(admission, options_.cache_bytes.value_or(admission->limits().memory_bytes / 4),
-                   options_.threads),
+        resources_(admission, options_.cache_bytes.value_or(admission->limits().memory_bytes / 4)),
         formats_(options_.declared_formats) {}
 
   absl::Status Mount() {
@@ -89,16 +88,18 @@ class MountedStore final : public Store {
   }
 
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
+    if (SourcePointer source = OpenIfBrief(tensor)) return source;
     const absl::Time now = absl::Now();
     TS_ASSIGN_OR_RETURN(const FoundTensor found, OriginOf(tensor.name).Find(tensor.name));
     TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
-    return MakeSource(found.ToHolding(now), resources_);
+    return Source::Open(found.ToStoredArray(), now, &resources_.caches);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor) override {
-    std::optional<Holding> found = OriginOf(tensor.name).FindIfBrief(tensor.name);
+    std::optional<StoredArray> found = OriginOf(tensor.name).FindIfBrief(tensor.name);
     if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
-    return MakeSource(*std::move(found), resources_).value_or(nullptr);
+    return Source::Open(*std::move(found), absl::InfinitePast(), &resources_.caches)
+        .value_or(nullptr);
   }
 
   void CloseFilesUnusedSince(absl::Time time) override {
@@ -119,8 +120,8 @@ class MountedStore final : public Store {
     return OriginOf(name + '/').catalog().LabelsOfGroup(name);
   }
 
-  const ChunkCounts& chunk_counts() const override { return resources_.counts; }
-  const RemoteCounts& remote_counts() const override { return resources_.remote_counts; }
+  const ChunkCounts& chunk_counts() const override { return resources_.caches.counts; }
+  const remote::RequestCounts& remote_counts() const override { return resources_.remote_counts; }
 
   // A page comes from one origin, so it may end early.
   absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) override {
@@ -173,7 +174,7 @@ class MountedStore final : public Store {
   }
 
   const StoreOptions options_;
-  SourceResources resources_;
+  SharedParts resources_;
   const format::FormatTable formats_;
   std::unique_ptr<Origin> root_;
   std::map<std::string, std::unique_ptr<Origin>, std::less<>> mounts_;  // A key is their prefix.

@@ -5,8 +5,11 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "format/member_blob.h"
+#include "format/parse_once.h"
 #include "format/zip.h"
 #include "names.h"
+#include "storage/derived_blob.h"
 
 namespace tensorslice::server {
 namespace {
@@ -15,7 +18,7 @@ namespace {
 class ZipFiles final : public BlobFinder {
  public:
   ZipFiles(BlobPointer archive, std::shared_ptr<const format::ZipDirectory> directory,
-           SourceResources& resources, std::string prefix)
+           SharedParts& resources, std::string prefix)
       : archive_(std::move(archive)),
         directory_(std::move(directory)),
         resources_(resources),
@@ -36,36 +39,55 @@ class ZipFiles final : public BlobFinder {
     return std::string_view(found->first).substr(prefix_.size());
   }
 
-  absl::StatusOr<BlobPointer> Open(const std::string& path) const override {
-    constexpr int64_t kMaxBytesReadAtOnce = 16 << 20;  // A larger member is likely to be a shard.
+  // Across a network, the member's header and a member that is wanted whole take one request.
+  PendingPointer<BlobPointer> StartOpen(const std::string& path, Portion portion) const override {
+    constexpr int64_t kUsualHeaderBytes = 256;  // Beside the member's path.
     const auto found = directory_->find(prefix_ + path);
-    if (found == directory_->end()) return nullptr;
-    absl::StatusOr<format::ZipMember> member;
-    TS_RETURN_IF_ERROR(Inspect(*archive_, nullptr, [&](const format::HeaderSource& file) {
-      member = format::LocateMember(file, found->second);
-    }));
-    if (!member.ok()) return WithContext(member.status(), Quote(PathOf(path)));
-    return MakeMemberBlob(
-        archive_, *member, PathOf(path),
-        member->is_deflated && member->bytes <= kMaxBytesReadAtOnce ? nullptr : &resources_);
+    if (found == directory_->end())
+      return Deferred<BlobPointer>(/*is_quick=*/true, [] { return nullptr; });
+    const format::ZipEntry& entry = found->second;
+    const int64_t bytes = kUsualHeaderBytes + std::ssize(found->first) +
+                          (entry.stored_bytes <= portion.bytes ? entry.stored_bytes : 0);
+    const int64_t left = archive_->description().size - entry.header_offset;
+    if (!is_far() || entry.header_offset < 0 || left <= 0)
+      return Deferred<BlobPointer>(/*is_quick=*/false,
+                                   [this, path, &entry] { return OpenIn(archive_, path, entry); });
+    const auto open = [this, path, &entry](const FetchedBytes& start) {
+      return OpenIn(std::make_shared<const FetchedBlob>(archive_, start), path, entry);
+    };
+    return Converted<BlobPointer>(
+        archive_->StartFetch(ByteRange{0, std::min(bytes, left)}.ShiftedBy(entry.header_offset)),
+        open);
   }
 
-  std::string FingerprintOf(const std::string& path) const override {
-    const BlobPointer member = Open(path).value_or(nullptr);
-    return member != nullptr ? member->description().fingerprint : "";
+  absl::StatusOr<BlobPointer> Open(const std::string& path) const {
+    const auto found = directory_->find(prefix_ + path);
+    return found != directory_->end() ? OpenIn(archive_, path, found->second) : nullptr;
   }
 
   std::string location() const override { return archive_->description().fingerprint + prefix_; }
   absl::Status ConfirmSince(absl::Time time) const override { return archive_->ConfirmSince(time); }
   const void* open_file() const override { return archive_->open_file(); }
-  bool is_local() const override { return false; }
   bool is_far() const override { return archive_->is_far(); }
   bool can_change() const override { return false; }
 
  private:
+  absl::StatusOr<BlobPointer> OpenIn(const BlobPointer& archive, const std::string& path,
+                                     const format::ZipEntry& entry) const {
+    constexpr int64_t kMaxBytesReadAtOnce = 16 << 20;  // A larger member is likely to be a shard.
+    absl::StatusOr<format::ZipMember> member;
+    TS_RETURN_IF_ERROR(format::Inspect(*archive, nullptr, [&](const format::HeaderSource& file) {
+      member = format::LocateMember(file, entry);
+    }));
+    if (!member.ok()) return WithContext(member.status(), Quote(PathOf(path)));
+    return format::OpenMemberBlob(
+        archive, *member, PathOf(path),
+        member->is_deflated && member->bytes <= kMaxBytesReadAtOnce ? nullptr : &resources_.caches);
+  }
+
   BlobPointer archive_;
   std::shared_ptr<const format::ZipDirectory> directory_;
-  SourceResources& resources_;
+  SharedParts& resources_;
   std::string prefix_;
 };
 
@@ -136,7 +158,7 @@ std::optional<std::string> TopOfStore(const format::ZipDirectory& directory) {
 
 absl::StatusOr<std::unique_ptr<Folder>> OpenZippedStore(const Folder::File& archive,
                                                         const format::FormatTable& formats,
-                                                        SourceResources& resources) {
+                                                        SharedParts& resources) {
   struct Members {
     format::ZipDirectory directory;
     std::string top;
@@ -149,8 +171,8 @@ absl::StatusOr<std::unique_ptr<Folder>> OpenZippedStore(const Folder::File& arch
     return Members{std::move(directory), *std::move(top)};
   };
   TS_ASSIGN_OR_RETURN(const BlobPointer blob, archive.blob);
-  absl::StatusOr<std::shared_ptr<const Members>> store =
-      ParseOnce<Members>(resources.headers, "zip " + blob->description().path, *blob, read);
+  absl::StatusOr<std::shared_ptr<const Members>> store = format::ParseOnce<Members>(
+      resources.caches.headers, "zip " + blob->description().path, *blob, read);
   // Nothing says that a plain .zip was meant to be served, so its faults are no fault of the store.
   if (!store.ok() && !absl::EndsWithIgnoreCase(blob->description().path, ".zarr.zip") &&
       !IsPassing(store.status()) && !absl::IsCancelled(store.status()) &&

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "mount.h"
-#include "server/stored_source.h"
+#include "shared_parts.h"
 
 namespace tensorslice::server {
 
@@ -11,6 +11,6 @@ namespace tensorslice::server {
 // The references must outlive it and all that comes of it.
 absl::StatusOr<std::unique_ptr<Folder>> OpenZippedStore(const Folder::File& archive,
                                                         const format::FormatTable& formats,
-                                                        SourceResources& resources);
+                                                        SharedParts& resources);
 
 }  // namespace tensorslice::server

@@ -51,12 +51,12 @@ void CheckContents(const absl::StatusOr<format::Contents>& contents, const Heade
     const absl::StatusOr<format::StoredTensor> tensor = contents->TensorOf(entry);
     if (!tensor.ok()) RequireClearError(tensor.status());
     if (!tensor.ok() || entry.key() == foreign_key) continue;
-    const bool is_deflated = tensor->packing && tensor->packing->deflated;
+    const bool is_in_member = tensor->packing && tensor->packing->member;
     const HeaderSource home =
-        is_deflated ? format::OpenMember(file, *tensor->packing->deflated) : file;
+        is_in_member ? format::OpenMember(file, *tensor->packing->member) : file;
     Require(home.Require(tensor->byte_offset, tensor->ExtentBytes()).ok(),
             "the tensor lies within its file");
-    if (const auto bytes = is_deflated ? home.Read(0, home.size()) : ""; !bytes.ok())
+    if (const auto bytes = is_in_member ? home.Read(0, home.size()) : ""; !bytes.ok())
       RequireClearError(bytes.status());
   }
 }

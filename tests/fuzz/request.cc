@@ -1,5 +1,5 @@
-// A Stream request, from its bytes to a window of its results. Chunks must add up to the whole, and
-// slices must be those of the slow model.
+// A Stream request, from its bytes to a window of its results. Messages must add up to the whole,
+// and slices must be those of the slow model.
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -46,24 +46,27 @@ std::optional<Input> InputFor(const BatchSource& source, uint64_t choice) {
 
 Bytes WriteRange(const Job& job, int64_t begin, int64_t end, std::byte filler) {
   Bytes out(end - begin, filler);
-  Require(job.Write(CpuBackend(), begin, out).ok(), "a job that was planned runs");
+  const auto ticket = std::make_shared<Admission>(AdmissionLimits{1 << 30})->Issue();
+  const Workers alone;
+  Require(job.Write(begin, out, {CpuBackend(), *ticket, alone, alone}).ok(),
+          "a job that was planned runs");
   return out;
 }
 
 // The fillers differ, so that a byte which is never written shows.
-void CheckChunks(const Job& job, int64_t offset, test::Random& random) {
+void CheckMessages(const Job& job, int64_t offset, test::Random& random) {
   const int64_t begin = job.ElementStart(offset);
-  const int64_t end = job.ChunkEnd(begin, kMaxWindowBytes);
+  const int64_t end = job.MessageEnd(begin, kMaxWindowBytes);
   Bytes joined;
   for (int64_t at = begin; at < end;) {
     const int64_t max_bytes = random.Between(16, 16 + (end - begin) / 3);
-    const int64_t next = std::min(job.ChunkEnd(at, max_bytes), end);
-    Require(next > at && next - at <= max_bytes, "a chunk makes bounded progress");
-    const Bytes chunk = WriteRange(job, at, next, std::byte{0x00});
-    joined.insert(joined.end(), chunk.begin(), chunk.end());
+    const int64_t next = std::min(job.MessageEnd(at, max_bytes), end);
+    Require(next > at && next - at <= max_bytes, "a message makes bounded progress");
+    const Bytes message = WriteRange(job, at, next, std::byte{0x00});
+    joined.insert(joined.end(), message.begin(), message.end());
     at = next;
   }
-  Require(joined == WriteRange(job, begin, end, std::byte{0xFF}), "chunks add up to the whole");
+  Require(joined == WriteRange(job, begin, end, std::byte{0xFF}), "messages add up to the whole");
 }
 
 // The model takes time in proportion to the lengths of the axes, even if another one is empty.
@@ -131,14 +134,14 @@ absl::Status Serve(std::string_view message) {
     std::optional<Input> input = InputFor(batch.sources[i], choice + i);
     if (!input) continue;
     const auto& [layout, bytes] = inputs.emplace_back(*std::move(input));
-    sources[i] = std::make_shared<server::MemorySource>(*TensorView::Make(layout, bytes), nullptr);
+    sources[i] = Source::InMemory(*TensorView::Make(layout, bytes), nullptr);
   }
   TS_ASSIGN_OR_RETURN(const Job job, Job::Make(batch, sources, ReserveLittle));
   if (inputs.size() < sources.size()) return absl::OkStatus();
 
   test::Random random(choice);
   const uint64_t offset = choice % (static_cast<uint64_t>(job.byte_count()) + 1);
-  CheckChunks(job, static_cast<int64_t>(offset), random);
+  CheckMessages(job, static_cast<int64_t>(offset), random);
   CheckSlices(job, batch, inputs);
   return absl::OkStatus();
 }

@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "decode/shard_index.h"
+#include "decode/chunk_decoder.h"
 #include "format/attributes.h"
 #include "format/readers.h"
 #include "fuzz.h"
+#include "support/memory_blob.h"
 #include "tensorslice/cpu_backend.h"
 
 namespace tensorslice::fuzz {
@@ -18,17 +19,19 @@ namespace {
 void CheckChunk(const format::Chunking& chunking, std::string_view stored) {
   if (chunking.widest_bytes > 1 << 16) return;
   const format::HeaderSource file = SmallFile(stored);
-  decode::ByteRange place{0, file.size()};
-  for (const format::Sharding& sharding : chunking.shardings) {
-    const auto index = decode::ShardIndex::Read(file, place, sharding);
-    if (!index.ok()) return RequireClearError(index.status());
-    const auto found = index->Find(sharding.index_bytes / 16 - 1);
+  ByteRange place{0, file.size()};
+  if (chunking.index != nullptr) {
+    format::ChunkPosition last(chunking.shape.size());
+    for (size_t axis = 0; axis < last.size(); ++axis)
+      last[axis] = chunking.index->ChunksInAFile(axis) - 1;
+    Cache cache(std::make_shared<Admission>(AdmissionLimits{1 << 30}), 1 << 20);
+    const auto found =
+        chunking.index->Locate(test::MemoryBlob(std::string(stored)), {&last, 1}, cache);
     if (!found.ok()) return RequireClearError(found.status());
-    if (!*found) return;
-    Require(place.begin <= (*found)->begin && (*found)->begin <= (*found)->end &&
-                (*found)->end <= place.end,
+    if (!found->front()) return;
+    Require(place.Contains(found->front()->range) && found->front()->range.size() >= 0,
             "a chunk lies within its shard");
-    place = **found;
+    place = found->front()->range;
   }
   const CpuBackend backend;
   decode::ChunkDecoder decoder(chunking, backend);

@@ -1,4 +1,4 @@
-#include "server/admission.h"
+#include "budget/admission.h"
 
 #include <gmock/gmock.h>
 

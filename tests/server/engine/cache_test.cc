@@ -1,4 +1,4 @@
-#include "server/cache.h"
+#include "budget/cache.h"
 
 #include <gmock/gmock.h>
 

@@ -15,6 +15,7 @@
 
 #include "absl/time/clock.h"
 #include "core/io/scratch.h"
+#include "support/memory_blob.h"
 #include "support/status.h"
 #include "tensorslice/cpu_backend.h"
 
@@ -25,7 +26,7 @@ using test::Fails;
 using test::IsOk;
 using test::Must;
 
-constexpr int64_t kChunkBytes = 16;
+constexpr int64_t kMessageBytes = 16;
 constexpr int64_t kSourceBytes = 250;
 
 TensorSpec Uint8(Shape shape) { return Must(TensorSpec::Make(DataType::kUint8, std::move(shape))); }
@@ -44,8 +45,8 @@ class Harness final : public Opener, public Request::Sink {
   std::function<absl::Status()> on_planned = absl::OkStatus;
   std::function<void()> on_ready_for_inputs;
   std::function<absl::Status(ElementRange)> on_run = [](ElementRange) { return absl::OkStatus(); };
-  std::function<void()> on_chunk = [this] { Later([this] { request->OnDelivered(true); }); };
-  int64_t band_elements = 1;
+  std::function<void()> on_message = [this] { Later([this] { request->OnDelivered(true); }); };
+  bool is_sequential = false;  // If so, a stream is cut into bands.
 
   void Start(Goal goal = Goal::kStream, Batch batch = Batch::Of(Stored{"a", "1"}, Index{}),
              int64_t offset = 0, int64_t end = INT64_MAX) {
@@ -82,37 +83,33 @@ class Harness final : public Opener, public Request::Sink {
   std::unique_ptr<Request> request;
 
  private:
-  class WatchedSource final : public Source {
+  class WatchedBlob final : public test::MemoryBlob {
    public:
-    explicit WatchedSource(Harness& harness)
-        : Source({Uint8({kSourceBytes})}, "1"), harness_(harness) {
+    WatchedBlob(Harness& harness, const std::vector<uint8_t>& bytes)
+        : MemoryBlob({bytes.begin(), bytes.end()}), harness_(harness) {
       ++harness_.open_sources;
     }
-    ~WatchedSource() override { --harness_.open_sources; }
+    ~WatchedBlob() override { --harness_.open_sources; }
 
     const void* open_file() const override { return this; }
-    Demand DemandOf(const Plan&) const override { return {Work::kRead, 1 << 20}; }
+    bool is_sequential() const override { return harness_.is_sequential; }
 
-    int64_t BandEnd(const Plan&, ElementRange chunk) const override {
-      return std::clamp(chunk.begin + harness_.band_elements, chunk.end, kSourceBytes);
-    }
-
-    absl::Status Run(const Plan& plan, const Backend& kernels, ElementRange range,
-                     std::span<std::byte> out, const std::stop_token&) const override {
+    absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
       const std::shared_ptr<void> running(nullptr, [this](void*) { --harness_.running_reads; });
       ++harness_.running_reads;
-      const absl::Status status = harness_.on_run(range);
-      return status.ok() ? plan.Run(kernels, std::as_bytes(std::span(bytes_)), range, out) : status;
+      const absl::Status status = harness_.on_run({offset, offset + std::ssize(out)});
+      return status.ok() ? MemoryBlob::ReadAt(offset, out) : status;
     }
 
    private:
     Harness& harness_;
-    const std::vector<uint8_t> bytes_ = Iota();
   };
 
   absl::StatusOr<SourcePointer> Open(const Stored&) override {
     if (absl::Status status = on_open(); !status.ok()) return status;
-    return std::make_shared<WatchedSource>(*this);
+    return Source::Open(
+        {std::make_shared<WatchedBlob>(*this, Iota()), {{Uint8({kSourceBytes})}}, nullptr, "1"},
+        absl::Now(), nullptr);
   }
 
   SourcePointer OpenIfBrief(const Stored&) override { return nullptr; }
@@ -123,17 +120,17 @@ class Harness final : public Opener, public Request::Sink {
     request->Place(std::as_writable_bytes(std::span(destination)));
   }
 
-  void Keep(const OutputChunk& chunk) {
-    EXPECT_LE(chunk.data.bytes.size(), kChunkBytes);
-    for (const std::byte byte : chunk.data.bytes) received.push_back(static_cast<uint8_t>(byte));
+  void Keep(const OutputMessage& message) {
+    EXPECT_LE(message.data.bytes.size(), kMessageBytes);
+    for (const std::byte byte : message.data.bytes) received.push_back(static_cast<uint8_t>(byte));
   }
 
-  void OnChunk(OutputChunk chunk) override {
-    Keep(chunk);
-    on_chunk();
+  void OnMessage(OutputMessage message) override {
+    Keep(message);
+    on_message();
   }
 
-  void OnEnd(absl::StatusOr<OutputChunk> last) override {
+  void OnEnd(absl::StatusOr<OutputMessage> last) override {
     EXPECT_EQ(running_reads, 0);
     if (last.ok()) Keep(*last);
     request.reset();
@@ -143,15 +140,15 @@ class Harness final : public Opener, public Request::Sink {
   std::promise<absl::Status> ended_;
 
  public:
-  Engine engine{*this,     spool.path(),          BufferPool(kChunkBytes, 4),
+  Engine engine{*this,     spool.path(),          BufferPool(kMessageBytes, 4),
                 admission, [](absl::Duration) {}, Scheduler(backend, 4)};
 };
 
-TEST(Request, DeliversEveryByteOnceFromAnyOffsetInChunksOrBands) {
-  for (const int64_t band_elements : {1, 40, 1000}) {
+TEST(Request, DeliversEveryByteOnceFromAnyOffsetInMessagesOrBands) {
+  for (const bool is_sequential : {false, true}) {
     for (const int64_t offset : {0, 7, 100, 250}) {
       Harness harness;
-      harness.band_elements = band_elements;
+      harness.is_sequential = is_sequential;
       std::atomic<int64_t> runs = 0;
       harness.on_run = [&](ElementRange) {
         ++runs;
@@ -160,7 +157,7 @@ TEST(Request, DeliversEveryByteOnceFromAnyOffsetInChunksOrBands) {
       harness.Start(Goal::kStream, Batch::Of(Stored{"a", "1"}, Index{}), offset);
       EXPECT_TRUE(IsOk(harness.AwaitEnd()));
       EXPECT_EQ(harness.received, Iota(offset));
-      const int64_t slot = std::max(band_elements, kChunkBytes);
+      const int64_t slot = is_sequential ? kSourceBytes : kMessageBytes;
       EXPECT_EQ(runs, (kSourceBytes - offset + slot - 1) / slot);
     }
   }
@@ -169,7 +166,7 @@ TEST(Request, DeliversEveryByteOnceFromAnyOffsetInChunksOrBands) {
 TEST(Request, StopsAtTheEndThatIsWanted) {
   for (const auto [begin, end] : {OutputRange{0, 1}, {7, 7}, {7, 101}, {240, 999}}) {
     Harness harness;
-    harness.band_elements = 40;
+    harness.is_sequential = begin > 0;
     harness.Start(Goal::kPlace, Batch::Of(Stored{"a", "1"}, Index{}), begin, end);
     EXPECT_TRUE(IsOk(harness.AwaitEnd()));
     std::vector<uint8_t> expected = Iota(begin);
@@ -183,8 +180,8 @@ TEST(Request, PlacesItsOutputAndEndsOnlyAfterTheLastWrite) {
     Harness harness;
     harness.destination.resize(kSourceBytes);
     harness.on_run = [&](ElementRange range) {
-      if (stops && range.begin == 2 * kChunkBytes) harness.stop.request_stop();
-      if (range.begin == kChunkBytes) absl::SleepFor(absl::Milliseconds(10));
+      if (stops && range.begin == 2 * kMessageBytes) harness.stop.request_stop();
+      if (range.begin == kMessageBytes) absl::SleepFor(absl::Milliseconds(10));
       return absl::OkStatus();
     };
     harness.Start(Goal::kPlace);
@@ -205,7 +202,7 @@ TEST(Request, DescribingReadsNothing) {
 TEST(Request, AStalledSinkHoldsAFewSlotsAndNoThread) {
   Harness harness;
   std::atomic<int64_t> slots = 0;
-  harness.on_chunk = [] {};
+  harness.on_message = [] {};
   harness.on_run = [&](ElementRange) {
     ++slots;
     return absl::OkStatus();
@@ -213,8 +210,8 @@ TEST(Request, AStalledSinkHoldsAFewSlotsAndNoThread) {
   harness.Start();
   harness.AwaitIdleThreads();
   EXPECT_EQ(slots, ResultStream::kStreamSlots);
-  EXPECT_EQ(harness.received.size(), kChunkBytes);
-  EXPECT_GE(harness.admission->usage().memory_bytes, ResultStream::kStreamSlots << 20);
+  EXPECT_EQ(harness.received.size(), kMessageBytes);
+  EXPECT_GE(harness.admission->usage().memory_bytes, ResultStream::kStreamSlots * kSourceBytes);
   harness.request->OnDelivered(false);
   EXPECT_TRUE(absl::IsCancelled(harness.AwaitEnd()));
 }
@@ -230,11 +227,16 @@ TEST(Request, AStopAtAnyStageStartsNoLaterOne) {
       return absl::OkStatus();
     };
     harness.on_open = [&] { return reach(kOpen); };
-    harness.on_planned = [&] { return reach(kPlan); };
     harness.on_run = [&](ElementRange) { return reach(kCompute); };
-    harness.on_chunk = [&] { harness.request->OnDelivered(reach(kDeliver).ok()); };
-    auto hog = harness.admission->Issue();
-    ASSERT_TRUE(IsOk(hog->Reserve({.memory_bytes = stage == kQueue ? 55 << 20 : 0})));
+    harness.on_message = [&] { harness.request->OnDelivered(reach(kDeliver).ok()); };
+    std::vector<std::shared_ptr<Ticket>> hogs;  // They leave room to plan, and none to read.
+    harness.on_planned = [&] {
+      for (int64_t bytes = 32 << 20; stage == kQueue && bytes > 0;) {
+        if (!hogs.emplace_back(harness.admission->Issue())->Reserve({.memory_bytes = bytes}).ok())
+          bytes /= 2;
+      }
+      return reach(kPlan);
+    };
 
     reach(kStart).IgnoreError();
     harness.Start(Goal::kStream, {{Stored{"a"}, Stored{"b"}}, {{Index{}}}});
@@ -243,12 +245,12 @@ TEST(Request, AStopAtAnyStageStartsNoLaterOne) {
       EXPECT_EQ(harness.admission->queue_length(), 1);
       reach(kQueue).IgnoreError();
       harness.admission->ReviewQueue(absl::Now());
+      hogs.clear();
     }
-    hog.reset();
     EXPECT_TRUE(absl::IsCancelled(harness.AwaitEnd())) << stage;
     // A slot that was being computed may still be delivered.
     EXPECT_LE(furthest, stage == kCompute ? kDeliver : stage);
-    EXPECT_LE(harness.received.size(), kChunkBytes);
+    EXPECT_LE(harness.received.size(), kMessageBytes);
   }
 }
 
@@ -270,9 +272,9 @@ TEST(Request, EndsOnceAndInOrderWhateverGoesWrongWhen) {
   std::mt19937 random(1);
   for (int round = 0; round < 150; ++round) {
     const auto fault = static_cast<Fault>(round % kFaultCount);
-    const auto at = static_cast<int64_t>(random() % 10) * kChunkBytes;
+    const auto at = static_cast<int64_t>(random() % 10) * kMessageBytes;
     Harness harness;
-    harness.on_chunk = [&] {
+    harness.on_message = [&] {
       const bool due = std::ssize(harness.received) > at;
       if (due && fault == kStopped) harness.stop.request_stop();
       harness.Later(

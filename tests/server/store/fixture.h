@@ -9,6 +9,7 @@
 
 #include "core/format/handmade.h"
 #include "core/io/scratch.h"
+#include "reader/reader.h"
 #include "server/store.h"
 #include "support/status.h"
 #include "tensorslice/cpu_backend.h"
@@ -25,30 +26,33 @@ inline std::string TextNpy(std::string_view text) {
 // ThreadSanitizer cannot see how oneTBB's workers synchronise, so these tests do without them.
 inline CpuBackend OneThread() { return CpuBackend({.min_task_bytes = int64_t{1} << 40U}); }
 
-// The result's bytes, computed `chunk` elements at a time, as a stream would.
-inline absl::StatusOr<std::string> Cut(const server::Source& source, const Index& index = {},
-                                       int64_t chunk = INT32_MAX) {
+// Reads one part, and does not confirm its source.
+inline absl::Status ReadOne(const ReadPart& part) {
+  const auto ticket = std::make_shared<Admission>(AdmissionLimits{1 << 30})->Issue();
+  const Workers alone;
+  return Read({&part, 1}, {OneThread(), *ticket, alone, alone}).status;
+}
+
+// The result's bytes, computed `slot` elements at a time, as a stream would.
+inline absl::StatusOr<std::string> Cut(const Source& source, const Index& index = {},
+                                       int64_t slot = INT32_MAX) {
   const Plan plan = Must(Plan::Make(index, source.layout()));
   const int64_t count = plan.result().element_count();
   const int width = ByteWidth(plan.result().type());
   std::string bytes(count * width, '?');
-  int64_t begin = 0;
-  do {
-    ElementRange range{begin, std::min(begin + chunk, count)};
-    if (range.end < count) range.end = source.BandEnd(plan, range);
+  for (int64_t begin = 0; begin < count; begin += slot) {
+    const ElementRange range{begin, std::min(begin + slot, count)};
     const auto out = std::as_writable_bytes(std::span(bytes)).subspan(begin * width);
-    absl::Status status = source.Run(plan, OneThread(), range, out.first(range.size() * width), {});
-    status.Update(source.Verify());
+    absl::Status status = ReadOne({&source, &plan, range, out.first(range.size() * width)});
+    status.Update(source.Confirm());
     if (!status.ok()) return status;
-    begin = range.end;
-  } while (begin < count);
+  }
   return bytes;
 }
 
 inline absl::StatusOr<std::unique_ptr<server::Store>> MakeStore(const server::StoreOptions& options,
                                                                 int64_t memory_limit = 1 << 30) {
-  return server::Store::Make(
-      options, std::make_shared<server::Admission>(server::AdmissionLimits{memory_limit}));
+  return server::Store::Make(options, std::make_shared<Admission>(AdmissionLimits{memory_limit}));
 }
 
 class StoreTest : public testing::Test {

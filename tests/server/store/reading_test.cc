@@ -8,13 +8,14 @@
 #include <random>
 #include <thread>
 
+#include "budget/stop_scope.h"
 #include "server/store/fixture.h"
 
 namespace tensorslice::test {
 namespace {
 
 using enum ErrorReason;
-using server::ReadMode;
+using ReadMode;
 
 // A uint32 tensor whose elements are their own row-major positions.
 struct Iota {
@@ -91,7 +92,7 @@ class Reading : public StoreTest, public testing::WithParamInterface<ReadMode> {
  protected:
   void SetUp() override { store_ = Replica({.read_mode = GetParam()}); }
 
-  std::shared_ptr<const server::Source> Open(std::string_view name) const {
+  std::shared_ptr<const Source> Open(std::string_view name) const {
     return Must(store_->Open({std::string(name)}));
   }
 };
@@ -138,8 +139,8 @@ TEST_P(Reading, RandomSlicesOfCachedAndColdFilesMatchTheModel) {
           EvictFromPageCache(path);
         }
         const auto [index, expected] = tensor.RandomSlice(random);
-        const int64_t chunk = 1 + expected.size() / 4 / (1 + random() % 5);
-        EXPECT_TRUE(Must(Cut(*Open("t"), index, chunk)) == expected)
+        const int64_t slot = 1 + expected.size() / 4 / (1 + random() % 5);
+        EXPECT_TRUE(Must(Cut(*Open("t"), index, slot)) == expected)
             << FormatShape(tensor.shape) << " fortran " << fortran << " round " << round;
       }
     }
@@ -152,18 +153,17 @@ TEST_P(Reading, AFortranResultLargerThanABandStreamsRight) {
   EXPECT_TRUE(Must(Cut(*Open("t"), {}, 70'001)) == tensor.Bytes());
 }
 
-TEST_P(Reading, AThinChunkGrowsToABandOfWholeRows) {
+TEST_P(Reading, ATranspositionHasSeamsBetweenWholeRows) {
   const Iota tensor{{300, 70, 11}};
   data_.Write("t.npy", tensor.File(true));
   store_ = Must(MakeStore({.directory = data_.path(), .read_mode = GetParam()}, 1 << 20));
   const auto source = Open("t");
   const Plan plan = Must(Plan::Make(Index{}, source->layout()));
-  EXPECT_EQ(source->BandEnd(plan, {0, 700}), (64 << 10) / 4 / 770 * 770);
-  EXPECT_GE(source->DemandOf(plan).memory_bytes, 2 * 64 << 10);
+  EXPECT_EQ(source->SeamsOf(plan, 100'000), std::vector<int64_t>({130 * 770, 260 * 770}));
   const std::string expected = tensor.Bytes();
   std::vector<std::jthread> readers;
-  for (const int64_t chunk : {700, 1001, 1540}) {
-    readers.emplace_back([&, chunk] { EXPECT_TRUE(Must(Cut(*source, {}, chunk)) == expected); });
+  for (const int64_t slot : {700, 1001, 1540}) {
+    readers.emplace_back([&, slot] { EXPECT_TRUE(Must(Cut(*source, {}, slot)) == expected); });
   }
 }
 
@@ -195,10 +195,10 @@ TEST_P(Reading, ZerosNeverPassEvenIfSizeAndTimeAreRestored) {
   std::vector<std::byte> out(plan.result().byte_count());
 
   fs::resize_file(path, 100);
-  absl::Status status = source->Run(plan, OneThread(), {0, 512 * 512}, out, {});
+  absl::Status status = ReadOne({source.get(), &plan, {0, 512 * 512}, out});
   data_.Write("t.npy", tensor.File());
   fs::last_write_time(path, time);
-  status.Update(source->Verify());
+  status.Update(source->Confirm());
   EXPECT_TRUE(Fails(status, kSourceChanged));
   EXPECT_TRUE(Must(Fetch("t")) == tensor.Bytes());
 }
@@ -236,7 +236,8 @@ TEST_P(Reading, OnlyPreadBlocksAndItMapsNothing) {
   std::getline(std::ifstream("/proc/self/maps"), maps, '\0');
   EXPECT_EQ(maps.find(path) == std::string::npos, GetParam() == ReadMode::kPread);
   const Plan plan = Must(Plan::Make(Index{}, source->layout()));
-  EXPECT_EQ(source->DemandOf(plan).work == server::Work::kRead, GetParam() == ReadMode::kPread);
+  EXPECT_EQ(source->CostOf(plan, {1 << 30}, /*may_be_brief=*/true).demand.work == Work::kRead,
+            GetParam() == ReadMode::kPread);
 }
 
 TEST_F(StoreTest, FewFilesStayOpenAndIdleOnesAreClosed) {
@@ -255,10 +256,12 @@ TEST_F(StoreTest, AStopEndsAReadBetweenSpans) {
   const auto source = Must(Replica({.read_mode = ReadMode::kPread})->Open({"t"}));
   const Plan column = Must(Plan::Make(Index{Slice{}, 0}, source->layout()));
   std::vector<std::byte> out(column.result().byte_count());
-  const std::stop_source stop;
-  EXPECT_TRUE(IsOk(source->Run(column, OneThread(), {0, 64}, out, stop.get_token())));
-  std::stop_source(stop).request_stop();
-  EXPECT_TRUE(absl::IsCancelled(source->Run(column, OneThread(), {0, 64}, out, stop.get_token())));
+  const ReadPart part{source.get(), &column, {0, 64}, out};
+  std::stop_source stop;
+  const StopScope scope(stop.get_token());
+  EXPECT_TRUE(IsOk(ReadOne(part)));
+  stop.request_stop();
+  EXPECT_TRUE(absl::IsCancelled(ReadOne(part)));
 }
 
 TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileAndFolderAreUnchanged) {

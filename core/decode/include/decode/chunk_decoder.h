@@ -14,9 +14,6 @@
 
 namespace tensorslice::decode {
 
-// Bytes [begin, end) of a file or of a decoded chunk.
-using ByteRange = ElementRange;
-
 class Decompressor;
 
 // Undoes the codecs of one array's chunks, and keeps its memory from one to the next. Use it from

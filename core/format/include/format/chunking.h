@@ -5,10 +5,14 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "budget/cache.h"
+#include "storage/blob.h"
 #include "tensorslice/layout.h"
 
 namespace tensorslice::format {
@@ -64,15 +68,45 @@ struct Codec {
   std::array<uint32_t, 4> settings{};  // These are szip's or bitshuffle's, in HDF5's order.
 };
 
-// A shard holds a box of chunks, or of smaller shards, and an index with the offset and size of
-// each.
-struct Sharding {
-  Shape counts;                    // The box has this many along each axis.
-  PerAxis<int64_t> index_strides;  // These count entries of the index.
-  int64_t index_bytes = 0;
-  std::endian index_byte_order = std::endian::little;
-  bool index_is_first = false;
-  bool index_has_crc32c = false;
+// Where one chunk lies in its file.
+struct ChunkPlace {
+  ByteRange range;
+  uint64_t skipped_codecs = 0;  // Bit i is set if the writer left out codec i.
+};
+
+// How many chunks come before one along each axis of its array.
+using ChunkPosition = PerAxis<int64_t>;
+
+// Says where the chunks of one array lie: in the array's own file, or in files of a folder. A
+// chunked format implements this, and the reader does the rest. It is thread-safe.
+class ChunkIndex {
+ public:
+  virtual ~ChunkIndex() = default;
+
+  // Returns a place within `file` for each chunk, or no value for one that was never written. All
+  // of the chunks belong to that file. It may block, and keep what it learns in `cache`.
+  virtual absl::StatusOr<std::vector<std::optional<ChunkPlace>>> Locate(
+      const Blob& file, std::span<const ChunkPosition> chunks, Cache& cache) const = 0;
+
+  // Tells the array from the others that its own file describes.
+  virtual uint64_t id() const { return 0; }
+
+  // The rest is only for chunks in a folder.
+
+  // Returns how many chunks a file holds along `axis`.
+  virtual int64_t ChunksInAFile(size_t /*axis*/) const { return 1; }
+
+  // Returns the path of a chunk's file within the folder.
+  virtual std::string PathOf(const ChunkPosition& /*chunk*/) const { return ""; }
+
+  // Returns the part of a file that Locate reads, or no value if a file is just one chunk.
+  virtual std::optional<Portion> TableOfAFile() const { return std::nullopt; }
+
+  // Returns a finder that takes the paths of PathOf. The index must outlive it.
+  virtual std::shared_ptr<const BlobFinder> FilesIn(
+      std::shared_ptr<const BlobFinder> folder) const {
+    return folder;
+  }
 };
 
 struct Chunking {
@@ -82,16 +116,8 @@ struct Chunking {
   int64_t widest_bytes = 0;          // No step's output was larger, unless a compressor made it so.
   std::array<std::byte, 16> fill{};  // A chunk that is absent is all this, which is little-endian.
   bool fill_is_missing_value = false;
-  std::vector<Codec> codecs;        // They are in the order in which they were applied.
-  std::vector<Sharding> shardings;  // The outermost comes first.
-
-  // The file of a chunk, or of an outermost shard, is named by its coordinates after the prefix.
-  std::string key_prefix;
-  char key_separator = '.';
-  bool separator_is_unstated = false;  // If so, the separator may also be '/'.
-
-  // If set, the chunks lie in the metadata's own file, in the dataset that has this address.
-  std::optional<uint64_t> hdf5_dataset = {};
+  std::vector<Codec> codecs;  // In the order in which the writer applied them.
+  std::shared_ptr<const ChunkIndex> index;
 
   // If it has a rank, the elements beyond it are `stored_fill`, which is in their byte order.
   Shape written_shape = {};

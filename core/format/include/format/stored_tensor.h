@@ -24,12 +24,11 @@ struct Labels {
 
 // What stands between a file's bytes and a tensor that is not simply laid out in them.
 struct Packing {
-  std::optional<ZipMember> deflated;  // If set, the tensor's offset counts within this, inflated.
-  PerAxis<int64_t> byte_strides;      // If any, they replace the layout's. None is negative.
-  bool negates_real = false;          // These two are only for floats and complex numbers.
+  std::optional<ZipMember> member;  // If set, the tensor's offset counts within this, unpacked.
+  PerAxis<int64_t> byte_strides;    // If any, they replace the layout's. None is negative.
+  bool negates_real = false;        // These two are only for floats and complex numbers.
   bool negates_imaginary = false;
-  std::optional<ZipMember> checksummed = {};  // A stored member whose checksum covers the tensor.
-  std::optional<std::string> bytes = {};      // If set, these stand in for the file.
+  std::optional<std::string> bytes = {};  // If set, these stand in for the file.
 };
 
 // A tensor whose ExtentBytes() are known to lie within its file, unless it is chunked.
@@ -44,6 +43,10 @@ struct StoredTensor {
 
   // Returns the bytes from the start of its first element to the end of its last.
   int64_t ExtentBytes() const;
+
+  bool IsNegated() const {
+    return packing != nullptr && (packing->negates_real || packing->negates_imaginary);
+  }
 
   // Negates those parts of whole `elements`, as they are stored, that its packing says to.
   void FlipSigns(std::span<std::byte> elements) const;

@@ -8,7 +8,7 @@
 
 namespace tensorslice::server {
 
-// How a job that reads chunked sources is cut, so that each chunk is decoded once, and where the
+// How a job is cut if its messages are too small to be computed one by one, and where the
 // parts are kept until they are sent. A *band* reaches from one of the job's seams to the next. It
 // is computed in memory if it fits there, or else in the spool, or else in several passes.
 //
@@ -17,8 +17,8 @@ class Bands {
  public:
   static constexpr int64_t kSlots = 2;  // One is being sent while the next is computed.
 
-  // The first two must outlive it. Only bytes [begin, end) of the output are wanted.
-  Bands(const CallContext& call, const Job& job, int64_t begin, int64_t end);
+  // `call` and `job` must outlive it. Only bytes [begin, end) of the output are wanted.
+  Bands(const CallContext& call, const Job& job, int64_t band_bytes, int64_t begin, int64_t end);
 
   // Returns what its slots may take together.
   int64_t memory_bytes() const { return kSlots * buffers_.buffer_bytes(); }

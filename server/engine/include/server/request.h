@@ -20,9 +20,9 @@ namespace tensorslice::server {
 
 // What a request is for.
 enum class Goal : uint8_t {
-  kDescribe,  // It ends after planning, with an empty chunk.
-  kCollect,   // The sink keeps all chunks until the end.
-  kStream,    // The sink lets go of each chunk before it asks for the next.
+  kDescribe,  // It ends after planning, with an empty message.
+  kCollect,   // The sink keeps all messages until the end.
+  kStream,    // The sink lets go of each message before it asks for the next.
   kExchange,  // The same, after it has supplied the bytes of the sources that are only a spec.
   kPlace,     // The sink may name memory for the whole output. Otherwise it is a kStream.
 };
@@ -54,23 +54,24 @@ class Request final : private StepChain {
   // bytes of its inline sources alive. Only the `wanted` bytes of the output are made.
   void Start(Batch batch, std::shared_ptr<const void> owner, OutputRange wanted = {});
 
-  // Writes the output to `destination`, which has its size, and then ends with an empty chunk. With
-  // no destination, the output is streamed.
+  // Writes the output to `destination`, which has its size, and then ends with an empty message.
+  // With no destination, the output is streamed.
   void Place(std::span<std::byte> destination);
 
   // Call these two on a thread for Work::kWrite. After an error from Append, destroy the request.
   absl::Status Append(std::span<const std::byte> bytes) { return inputs_->Append(bytes); }
   void EndInputs();
 
-  // Answers the sink's OnChunk. `ok` is false if the receiver has gone.
+  // Answers the sink's OnMessage. `ok` is false if the receiver has gone.
   void OnDelivered(bool ok) { results_->OnDelivered(ok); }
 
  private:
   absl::Status PlanOver(const Sources& sources, Work work);
   absl::Status CheckRunnable() const;
   absl::Status PrepareForInputs();
-  void WeighWrite();
+  ReadCost CostOfWrite() const;
   Demand DemandOfResults() const;
+  bool IsOneSlot() const;
   int64_t SlotCount() const;
   int64_t TaskCount() const;
   void CutIntoBands();
@@ -84,7 +85,7 @@ class Request final : private StepChain {
   std::shared_ptr<const void> owner_;
   OutputRange wanted_;
   std::optional<Job> job_;
-  Demand demand_of_write_;
+  ReadCost cost_;  // Of one write of the job.
   std::span<std::byte> destination_;
   std::optional<Inputs> inputs_;
   std::optional<Bands> bands_;

@@ -1,9 +1,9 @@
 // Cuts a job's output into slots, computes a few ahead, and hands them to a sink in order. A slot
-// is one chunk, or a band of several.
+// is one message, or a band of several.
 //
-// Nothing waits. Each event (a slot is computed, a chunk is delivered) updates the state and starts
-// what has become possible, so a sink that stalls holds a few buffers and no thread. Until the
-// end, a task or a chunk is always outstanding; that is why cancelling needs only a flag.
+// Nothing waits. Each event (a slot is computed, a message is delivered) updates the state and
+// starts what has become possible, so a sink that stalls holds a few buffers and no thread. Until
+// the end, a task or a message is always outstanding; that is why cancelling needs only a flag.
 #pragma once
 
 #include <cstdint>
@@ -23,22 +23,22 @@ struct OutputRange {
   int64_t end = INT64_MAX;
 };
 
-struct OutputChunk {
+struct OutputMessage {
   int64_t offset = 0;
-  SharedBytes data;  // It keeps the call's ticket alive, and only the last chunk may be empty.
+  SharedBytes data;  // It keeps the call's ticket alive, and only the last message may be empty.
 };
 
 // It gets one call at a time, on any thread, and must not block.
 class ResultSink {
  public:
-  // Takes a chunk that is not the last. Answer with OnDelivered, from within this call or later. A
-  // sink that expects no output need not override it.
+  // Takes a message that is not the last. Answer with OnDelivered, from within this call or later.
+  // A sink that expects no output need not override it.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep it.
-  virtual void OnChunk(OutputChunk /*chunk*/) { std::abort(); }
+  virtual void OnMessage(OutputMessage /*message*/) { std::abort(); }
 
-  // Takes the last chunk, or an error. All tasks have stopped, and none touches the sender or the
+  // Takes the last message, or an error. All tasks have stopped, and none touches the sender or the
   // sink again, so both may be destroyed from now on.
-  virtual void OnEnd(absl::StatusOr<OutputChunk> last) = 0;
+  virtual void OnEnd(absl::StatusOr<OutputMessage> last) = 0;
 
  protected:
   ~ResultSink() = default;
@@ -54,8 +54,8 @@ class ResultStream {
     int64_t max_slots;
     int64_t max_tasks;   // This many slots are computed at once.
     const Bands* bands;  // If set, each slot is one of these.
-    bool cuts_bands;     // Unless it is set, a chunk may be a whole band.
-    bool holds_scratch;  // Whether a slot takes memory that was reserved for the size of a chunk.
+    bool is_one_slot;    // If so, that slot is the whole output.
+    bool cuts_slots;     // Unless it is set, a message may be a whole slot.
     // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
     std::span<std::byte> destination;
   };
@@ -96,7 +96,7 @@ class ResultStream {
   Mutex mutex_;
   std::deque<Slot> slots_ ABSL_GUARDED_BY(mutex_);  // A deque keeps each where its task expects it.
   int64_t slotted_bytes_ ABSL_GUARDED_BY(mutex_);   // The next slot starts here.
-  int64_t delivered_bytes_ ABSL_GUARDED_BY(mutex_);  // The next chunk starts here.
+  int64_t delivered_bytes_ ABSL_GUARDED_BY(mutex_);  // The next message starts here.
   int tasks_ ABSL_GUARDED_BY(mutex_) = 0;
   bool delivering_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status error_ ABSL_GUARDED_BY(mutex_);

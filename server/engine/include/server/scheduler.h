@@ -9,8 +9,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "server/chunked_source.h"
-#include "server/demand.h"
+#include "budget/demand.h"
+#include "budget/workers.h"
 #include "tensorslice/backend.h"
 
 namespace tensorslice::server {
@@ -39,6 +39,9 @@ class Scheduler {
 
   // Returns the threads that share such work. Unless that is brief, the compute threads help.
   const Workers& WorkersFor(Work work) const;
+
+  // Returns the threads that can wait side by side for what such work waits for.
+  const Workers& WaitersFor(Work work) const;
 
   int64_t task_count() const;  // These are posted, and not yet done.
   int compute_threads() const;

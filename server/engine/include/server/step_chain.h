@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
-#include "server/admission.h"
+#include "budget/admission.h"
+#include "server/opener.h"
 #include "server/scheduler.h"
-#include "server/source.h"
 #include "tensorslice/internal/buffer_pool.h"
 
 namespace tensorslice::server {
@@ -19,10 +19,10 @@ namespace tensorslice::server {
 struct Engine {
   Opener& opener;
   std::filesystem::path spool_directory;
-  BufferPool buffers;  // Their size is that of a chunk.
+  BufferPool buffers;  // Their size is that of a message.
   std::shared_ptr<Admission> admission;
   std::function<void(absl::Duration)> count_queue_wait;
-  Scheduler scheduler;  // Its tasks end before what comes earlier goes.
+  Scheduler scheduler;  // Declared after the members above, so that its tasks stop before those go.
   std::atomic<int64_t> spooled_results = 0;
   std::atomic<int64_t> multi_pass_results = 0;
 };

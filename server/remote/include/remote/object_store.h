@@ -10,9 +10,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "remote/counts.h"
 #include "remote/location.h"
-#include "server/remote_blob.h"
-#include "server/stored_source.h"
+#include "storage/blob.h"
+#include "storage/caches.h"
 
 namespace tensorslice::remote {
 
@@ -57,7 +58,7 @@ class ObjectStore {
   // The location's path is empty or ends in '/'. This does not touch the network.
   static absl::StatusOr<std::unique_ptr<ObjectStore>> Make(Location location,
                                                            const RemoteOptions& options,
-                                                           server::SourceResources& resources);
+                                                           Caches& caches, RequestCounts& counts);
   ~ObjectStore();
 
   bool can_list() const { return !location_.bucket.empty(); }
@@ -65,36 +66,32 @@ class ObjectStore {
   // Returns the files and folders whose paths start with `prefix`, and have no '/' after it.
   absl::StatusOr<ObjectPage> List(const std::string& prefix, const std::string& token) const;
 
-  // Asks for a file in whatever state it is.
-  std::unique_ptr<server::Fetch> StartOpen(const std::string& path, server::Portion portion) const;
+  // Asks for a file in whatever state it is. The answer is null if there is none.
+  PendingPointer<BlobPointer> StartOpen(const std::string& path, Portion portion) const;
 
   // Asks for a file that may hold a name, with its first block.
-  std::unique_ptr<server::Fetch> StartProbe(const std::string& path) const;
+  PendingPointer<BlobPointer> StartProbe(const std::string& path) const;
 
-  server::BlobPointer BlobOf(Object object) const;
+  BlobPointer BlobOf(Object object) const;
 
-  // Returns the state that a blob of an ObjectStore stands for.
-  static const Object& ObjectOf(const server::Blob& blob);
-
-  // Brings the first block of each blob into the cache, all at once.
-  static void CacheStarts(std::span<const server::BlobPointer> blobs);
+  // Brings the first block of each blob that BlobOf has made into the cache, all at once.
+  static void CacheStarts(std::span<const BlobPointer> blobs);
 
   // Returns when a read last found its file replaced. What was learnt before then is doubtful.
-  absl::Time last_surprise() const { return absl::FromUnixNanos(last_surprise_); }
+  absl::Time last_replacement() const { return absl::FromUnixNanos(last_replacement_); }
 
  private:
   class ObjectBlob;
-  class ObjectFetch;
-  struct State;
+  class ObjectRequest;
 
-  ObjectStore(Location location, bool is_immutable, server::SourceResources& resources);
+  ObjectStore(Location location, bool is_immutable, Caches& caches);
 
   const Location location_;
   const bool is_immutable_;
-  server::SourceResources& resources_;
+  Caches& caches_;
   std::unique_ptr<HttpClient> http_;
   std::unique_ptr<Service> service_;
-  mutable std::atomic<int64_t> last_surprise_ = 0;
+  mutable std::atomic<int64_t> last_replacement_ = 0;
 };
 
 }  // namespace tensorslice::remote

@@ -15,7 +15,7 @@
 
 namespace tensorslice::server {
 
-// A chunk holds at least one element of any type, and fits a reply beside a part of the manifest.
+// A message holds at least one element of any type, and fits a reply beside a part of the manifest.
 inline constexpr int64_t kMinChunkBytes = 16;
 inline constexpr int64_t kMaxChunkBytes = int64_t{3} << 20U;
 

@@ -13,11 +13,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "budget/admission.h"
 #include "format/formats.h"
 #include "remote/object_store.h"
-#include "server/admission.h"
-#include "server/file_blob.h"
-#include "server/stored_source.h"
+#include "server/opener.h"
+#include "storage/file_blob.h"
 #include "tensorslice/catalog.h"
 
 namespace tensorslice::server {
@@ -47,7 +47,6 @@ struct StoreOptions {
   std::vector<format::Format> declared_formats;
   std::optional<int64_t>
       cache_bytes;  // This is for chunks, and by default a quarter of the memory.
-  int threads = 1;  // This many may decode for one call.
   std::vector<NamedMount> mounts;
   remote::RemoteOptions remote;
 };
@@ -85,7 +84,7 @@ class Store : public Opener {
   virtual absl::StatusOr<format::Labels> LabelsOfGroup(const std::string& name) = 0;
 
   virtual const ChunkCounts& chunk_counts() const = 0;
-  virtual const RemoteCounts& remote_counts() const = 0;
+  virtual const remote::RequestCounts& remote_counts() const = 0;
 
   // Refuses at once whatever it can already tell will fail. The store must outlive the upload.
   virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,

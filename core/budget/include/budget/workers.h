@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+
+namespace tensorslice {
+
+// Threads that share a task, within the caller's StopScope. This base class has only the caller's.
+class Workers {
+ public:
+  Workers() = default;
+  virtual ~Workers() = default;
+
+  // Returns how many threads can work at once, the caller's included.
+  virtual int size() const { return 1; }
+
+  // Calls `work(0)`. Up to `count - 1` threads that come free before that returns each call `work`
+  // with the next number. Returns the first error, once all calls have returned.
+  virtual absl::Status Share(int /*count*/,
+                             absl::FunctionRef<absl::Status(int worker)> work) const {
+    return work(0);
+  }
+
+  // Calls `work` for each item below `count`, starting them in order. After an error, no more
+  // start.
+  absl::Status ForEach(int64_t count, absl::FunctionRef<absl::Status(int64_t item)> work) const {
+    std::atomic<int64_t> next = 0;
+    const auto take_items = [&](int /*worker*/) {
+      absl::Status status;
+      for (int64_t item = 0; status.ok() && (item = next++) < count;) status = work(item);
+      if (!status.ok()) next = count;
+      return status;
+    };
+    return count <= 1 ? take_items(0)
+                      : Share(static_cast<int>(std::min<int64_t>(count, size())), take_items);
+  }
+};
+
+}  // namespace tensorslice

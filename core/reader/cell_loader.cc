@@ -1,0 +1,175 @@
+#include "cell_loader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "budget/stop_scope.h"
+#include "tensorslice/internal/bytes.h"
+
+namespace tensorslice {
+namespace {
+
+// `part` lies within the wanted range.
+absl::Status ReadWanted(const WantedRange& wanted, ByteRange part, std::span<std::byte> out) {
+  if (wanted.fetch == nullptr) return wanted.blob->ReadAt(part.begin, out);
+  CopyBytes(wanted.fetch->Await()->Narrowed(part).bytes(), out.data());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// An element that starts in a block may end in the next.
+int64_t CellLoader::MemoryBytes(const Source& source) {
+  if (source.chunked() == nullptr)
+    return std::min<int64_t>(Source::kBlockBytes + sizeof(Element), source.tensor().ExtentBytes());
+  const format::Chunking& chunking = source.chunked()->chunking();
+  return chunking.bytes + decode::ChunkDecoder::MemoryBytes(chunking);
+}
+
+// A block takes no computing, and its file may be slow or have to be read in order.
+int CellLoader::MostAtOnce(const Source& source, const ReadLimits& limits) {
+  if (source.chunked() == nullptr) return 1;
+  return static_cast<int>(
+      std::clamp<int64_t>(limits.memory_bytes / 4 / MemoryBytes(source), 1, limits.threads));
+}
+
+absl::StatusOr<CellBytes> CellLoader::Load(int64_t position, const SuppliedCell& supplied) {
+  held_ = nullptr;
+  if (std::exchange(source_, supplied.cell.source) != supplied.cell.source) {
+    decoder_.reset();
+    file_ = {};
+  }
+  if (source_->chunked() == nullptr) return LoadBlock(supplied);
+  if (!FetchWindow::LeavesToLoader(*source_)) return LoadChunk(position, supplied);
+  TS_ASSIGN_OR_RETURN(const SuppliedCell found, FindOnDisk(supplied.cell));
+  return LoadChunk(position, found);
+}
+
+absl::StatusOr<CellBytes> CellLoader::LoadBlock(const SuppliedCell& block) {
+  const format::StoredTensor& tensor = source_->tensor();
+  const int64_t start = block.cell.number * Source::kBlockBytes;
+  if (!source_->mapped().empty()) return CellBytes{source_->mapped().subspan(start)};
+  const ByteRange hull{block.ranges.front().range.begin, block.ranges.back().range.end};
+  const int64_t offset = hull.begin - tensor.byte_offset - start;
+  if (block.ranges.size() == 1 && block.ranges.front().fetch != nullptr && !tensor.IsNegated())
+    return CellBytes{block.ranges.front().fetch->Await()->Narrowed(hull).bytes(), offset};
+  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes, Scratch(hull.size()));
+  for (const WantedRange& wanted : block.ranges) {
+    TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+    const std::span<std::byte> span =
+        bytes.subspan(wanted.range.begin - hull.begin, wanted.range.size());
+    TS_RETURN_IF_ERROR(ReadWanted(wanted, wanted.range, span));
+    tensor.FlipSigns(span);
+  }
+  return CellBytes{bytes, offset};
+}
+
+absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const SuppliedCell& chunk) {
+  const ChunkedArray& array = *source_->chunked();
+  const format::Chunking& chunking = array.chunking();
+  held_ = chunk.decoded;
+  if (held_ != nullptr) {
+    ++array.caches().counts.found_in_cache;
+  } else if (!chunk.place) {
+    return CellBytes();
+  } else if (keeps_ && array.IsWorthCaching(*chunk.file)) {
+    TS_RETURN_IF_ERROR(DecodeIntoCache(chunk));
+  }
+  if (held_ != nullptr) return CellBytes{held_->bytes.bytes()};
+  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes, Scratch(chunking.bytes));
+  const ByteRange needed = decode::ChunkDecoder::DecodesInPart(chunking)
+                               ? schedule_.HullOf(position)
+                               : ByteRange{0, chunking.bytes};
+  TS_RETURN_IF_ERROR(Decode(chunk, needed, bytes));
+  return CellBytes{bytes};
+}
+
+absl::StatusOr<SuppliedCell> CellLoader::FindOnDisk(const Cell& cell) {
+  const ChunkedArray& array = *source_->chunked();
+  const format::ChunkPosition position = source_->grid().PositionOf(cell.number);
+  if (const int64_t number = source_->grid().FileOf(cell.number); number != file_.number)
+    file_ = {number};
+  SuppliedCell found{cell, array.FindDecoded(cell.number)};
+  if (found.decoded != nullptr) {
+    if (!array.can_change()) return found;
+    if (!file_.fingerprint)
+      file_.fingerprint = array.folder()->FingerprintOf(array.index().PathOf(position));
+    if (found.decoded->file_fingerprint == *file_.fingerprint) return found;
+    found.decoded = nullptr;
+  }
+  if (!file_.blob) {
+    const auto opening = array.folder()->StartOpen(array.index().PathOf(position), {});
+    TS_ASSIGN_OR_RETURN(file_.blob, opening->Await());
+    file_.fingerprint = *file_.blob != nullptr ? (*file_.blob)->description().fingerprint : "";
+  }
+  found.file = *file_.blob;
+  TS_ASSIGN_OR_RETURN(found.place, array.Locate(found.file.get(), position));
+  return found;
+}
+
+absl::Status CellLoader::DecodeIntoCache(const SuppliedCell& chunk) {
+  const ChunkedArray& array = *source_->chunked();
+  const int64_t bytes = array.chunking().bytes;
+  const std::string& fingerprint = chunk.file->description().fingerprint;
+  std::optional<absl::Status> decoding;
+  const auto make = [&](const Cache::Reserve& reserve) -> absl::StatusOr<DecodedChunk> {
+    TS_RETURN_IF_ERROR(reserve(bytes));
+    TS_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(bytes));
+    decoding = Decode(chunk, {0, bytes}, buffer.bytes());
+    TS_RETURN_IF_ERROR(*decoding);
+    return DecodedChunk{fingerprint, std::move(buffer)};
+  };
+  const auto is_current = [&](const DecodedChunk& kept) {
+    return kept.file_fingerprint == fingerprint;
+  };
+  held_ = array.caches()
+              .chunks.Get<DecodedChunk>(array.KeyOf(chunk.cell.number), is_current, make)
+              .value_or(nullptr);
+  if (held_ != nullptr && !decoding) ++array.caches().counts.found_in_cache;
+  return decoding.value_or(StopScope::CheckWanted());
+}
+
+absl::Status CellLoader::Decode(const SuppliedCell& chunk, ByteRange needed,
+                                std::span<std::byte> out) {
+  const ChunkedArray& array = *source_->chunked();
+  const Blob& blob = *chunk.file;
+  const WantedRange stored = chunk.ranges.empty() ? WantedRange{&blob} : chunk.ranges.front();
+  const format::HeaderSource file(
+      blob.description().size, [&](int64_t offset, std::span<std::byte> bytes) {
+        return ReadWanted(stored, {offset, offset + std::ssize(bytes)}, bytes);
+      });
+  if (!decoder_) decoder_.emplace(array.chunking(), backend_);
+  ++array.caches().counts.read;
+  const absl::Status status =
+      decoder_->Decode(file, chunk.place->range, needed, out, chunk.place->skipped_codecs);
+  if (!blob.is_far()) TS_RETURN_IF_ERROR(blob.Verify());
+  if (!status.ok()) return array.Blame(source_->grid().PositionOf(chunk.cell.number), blob, status);
+  ++array.caches().counts.decoded;
+  return FillUnwritten(chunk.cell, out);
+}
+
+absl::Status CellLoader::FillUnwritten(const Cell& cell, std::span<std::byte> out) const {
+  const format::Chunking& chunking = source_->chunked()->chunking();
+  for (size_t axis = 0; axis < chunking.written_shape.size(); ++axis) {
+    const int64_t start = source_->grid().PositionOf(cell.number)[axis] * chunking.shape[axis];
+    const int64_t written = std::max<int64_t>(chunking.written_shape[axis] - start, 0);
+    if (written >= chunking.shape[axis]) continue;
+    Transfer fill{.copy = {static_cast<int>(chunking.byte_strides.back())},
+                  .constant = chunking.stored_fill.data()};
+    for (size_t i = 0; i < chunking.shape.size(); ++i)
+      fill.AppendAxis({chunking.shape[i] - (i == axis ? written : 0)}, chunking.byte_strides[i]);
+    TS_RETURN_IF_ERROR(backend_.Apply(
+        fill, {}, out.subspan(written * chunking.byte_strides[axis], fill.OutBytes())));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::span<std::byte>> CellLoader::Scratch(int64_t bytes) {
+  if (std::ssize(scratch_.bytes()) < bytes) {
+    scratch_ = {};
+    TS_ASSIGN_OR_RETURN(scratch_, Buffer::Allocate(bytes));
+  }
+  return scratch_.bytes().first(bytes);
+}
+
+}  // namespace tensorslice

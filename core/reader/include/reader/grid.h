@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "tensorslice/layout.h"
+
+namespace tensorslice {
+
+// One number for each axis of an array.
+using Coordinates = PerAxis<int64_t>;
+
+// Cuts an array into cells of one shape, of which those at the far edges may be short. Elements are
+// numbered in row-major order, and so are cells, except that the cells of one file follow each
+// other.
+class Grid {
+ public:
+  // `cell_strides` hold within a cell, in bytes. A file holds a box of `cells_in_a_file`. Fails if
+  // numbers would overflow.
+  static absl::StatusOr<Grid> Make(const Shape& shape, Shape cell_shape,
+                                   PerAxis<int64_t> cell_strides, Shape cells_in_a_file);
+
+  size_t rank() const { return shape_.size(); }
+  const Shape& shape() const { return shape_; }
+  const Shape& cell_shape() const { return cell_shape_; }
+  const PerAxis<int64_t>& cell_strides() const { return cell_strides_; }
+
+  // A step along each axis adds this much to an element's number.
+  const PerAxis<int64_t>& pitches() const { return pitches_; }
+
+  Coordinates CoordinatesOf(int64_t element) const;
+
+  // Returns what an element's coordinate along `axis` adds to the number of its cell.
+  int64_t CellPart(size_t axis, int64_t coordinate) const;
+
+  // Returns how many cells come before this one along each axis.
+  Coordinates PositionOf(int64_t cell) const;
+
+  // Returns a number that only the cells of one file share.
+  int64_t FileOf(int64_t cell) const { return cell / cells_of_a_file_; }
+
+ private:
+  Shape shape_;
+  Shape cell_shape_;
+  PerAxis<int64_t> cell_strides_;
+  PerAxis<int64_t> pitches_;
+  Shape file_shape_;  // In cells.
+  int64_t cells_of_a_file_ = 1;
+  PerAxis<int64_t> pitches_of_files_;  // These two are of the cells' numbers.
+  PerAxis<int64_t> pitches_in_a_file_;
+};
+
+}  // namespace tensorslice

@@ -1,0 +1,50 @@
+// The one reader of flat, chunked, zipped, local and remote arrays. It takes all that a read wants
+// of all its sources at once:
+//
+// 1. A transfer from a mapped array that is in memory runs there and then. This is the fast path.
+// 2. Every other transfer is cut by its source's grid (partition.h), and the pieces are sorted by
+// cell
+//    (schedule.h).
+// 3. One window keeps the next cells on their way (fetch_window.h).
+// 4. Each worker takes the next cell, loads it (cell_loader.h), and does its pieces while the cell
+// is
+//    in that core's cache. So a chunk is decoded once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/status/status.h"
+#include "budget/admission.h"
+#include "budget/workers.h"
+#include "reader/source.h"
+
+namespace tensorslice {
+
+// Elements `range` of a plan's result, which are to fill `out`.
+struct ReadPart {
+  const Source* source;
+  const Plan* plan;
+  ElementRange range;
+  std::span<std::byte> out;
+};
+
+struct ReadContext {
+  const Backend& backend;
+  Ticket& ticket;          // It holds what Source::CostOf demands, and lends more if it can.
+  const Workers& workers;  // These decode.
+  const Workers& waiters;  // These wait for several files at once.
+};
+
+// What became of a read.
+struct ReadOutcome {
+  absl::Status status;
+  const Source* culprit = nullptr;  // The source that the read was at when it failed, if known.
+};
+
+// Writes the parts, within the thread's StopScope. What it wrote may be sent only once each source
+// has passed Confirm.
+ReadOutcome Read(std::span<const ReadPart> parts, const ReadContext& context);
+
+}  // namespace tensorslice

@@ -1,0 +1,142 @@
+// An array that is open for reading: a grid of cells, and the files that those lie in.
+//
+// A chunked array's cells are its chunks, and views of it count its elements in row-major order. A
+// flat array is one cell with no codec, and views of it count that cell's bytes. If the cell is
+// mapped and in memory, kernels read it as it is. Otherwise it is read in *blocks*, which cut its
+// bytes evenly, and of which only the needed spans are fetched.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "budget/admission.h"
+#include "budget/demand.h"
+#include "format/stored_tensor.h"
+#include "reader/grid.h"
+#include "storage/blob.h"
+#include "storage/caches.h"
+#include "tensorslice/plan.h"
+#include "tensorslice/tensor.h"
+
+namespace tensorslice {
+
+// What a name leads to.
+struct StoredArray {
+  BlobPointer file;  // It holds the elements, or for chunks in a folder their metadata.
+  format::StoredTensor tensor;
+  std::shared_ptr<const BlobFinder> folder;  // Only for chunks that lie in files of their own.
+  std::string version;
+  std::vector<BlobPointer> described_by;  // Other files that led here, such as an index of shards.
+};
+
+// What reading one plan takes.
+struct ReadCost {
+  // Returns the cost of a read that does both.
+  ReadCost With(const ReadCost& other) const;
+
+  Demand demand;  // Of one read, were its result small. The memory is beside the result's.
+
+  // Unless it is 0, a read of less than this much of the result wastes work, and a read should end
+  // at a seam.
+  int64_t band_bytes = 0;
+
+  // Whether reads should follow one another, because each keeps many threads or requests busy, or
+  // because the file can only be read in order.
+  bool is_serial = false;
+};
+
+// What a read may take of the process.
+struct ReadLimits {
+  int64_t memory_bytes = 0;
+  int threads = 1;
+};
+
+class ChunkedArray;
+class Source;
+using SourcePointer = std::shared_ptr<const Source>;
+
+// It is thread-safe. Every `plan` here is a slice that was made for layout() and strides().
+class Source {
+ public:
+  static constexpr int64_t kBlockBytes = int64_t{1} << 20U;
+
+  // No state of a file that had ended by `wanted_at` passes Confirm. `caches` may be null unless
+  // the array is chunked.
+  static absl::StatusOr<SourcePointer> Open(StoredArray array, absl::Time wanted_at,
+                                            Caches* caches);
+
+  // `owner` keeps the tensor's bytes alive.
+  static SourcePointer InMemory(const TensorView& tensor, std::shared_ptr<const void> owner);
+
+  // Returns a source that keeps no descriptor, and calls `reopen` for each read of its file, or
+  // null if it cannot do without one.
+  SourcePointer WithoutOpenFile(std::function<absl::StatusOr<SourcePointer>()> reopen) const;
+
+  const Layout& layout() const { return tensor_.layout; }
+  const std::string& version() const { return version_; }  // Only a stored source has one.
+
+  // Returns how far apart the addresses of neighbours are. Plans must be made with these.
+  PerAxis<int64_t> strides() const;
+
+  // Whether the elements can change while the version stays.
+  bool has_weak_version() const;
+
+  // Identifies the descriptor that the source keeps open, or is null. Sources may share one.
+  const void* open_file() const;
+
+  // Sources that have the same identity, unless that is empty, share work when they are read
+  // together: a chunk is then decoded once, and a stream inflated once.
+  std::string_view identity() const;
+
+  // The cost is brief only if it `may_be_brief`, and all that the plan reads seems to be in memory.
+  ReadCost CostOf(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const;
+
+  // Returns the places where a read of the plan may end with no waste, in order and at least
+  // `spacing` elements apart.
+  std::vector<int64_t> SeamsOf(const Plan& plan, int64_t spacing) const;
+
+  // Fails if any file that the array came from may have changed. What a read wrote may be sent only
+  // after this has passed.
+  absl::Status Confirm() const;
+
+  bool is_far() const;  // Whether reads, and Confirm, may wait for a network.
+
+  // The rest is for the reader.
+
+  const Grid& grid() const { return *grid_; }  // A source that is_resident has none.
+  const ChunkedArray* chunked() const { return chunked_.get(); }  // Null for a flat array.
+  const format::StoredTensor& tensor() const { return tensor_; }
+  const Blob& file() const { return *file_; }  // A flat array's bytes lie at tensor().byte_offset.
+  std::span<const std::byte> mapped() const { return mapped_; }  // A flat array's bytes, or none.
+  bool is_resident() const { return !grid_; }  // Whether mapped() is in this process's own memory.
+
+ private:
+  class ReopeningBlob;
+
+  explicit Source(format::StoredTensor tensor) : tensor_(std::move(tensor)) {}
+
+  absl::Status OpenFlat(Caches* caches);
+  ReadCost CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const;
+
+  // Whether the first `elements` of the result lie thinly over the file, among those that follow.
+  bool IsScattered(const Plan& plan, int64_t elements) const;
+
+  format::StoredTensor tensor_;
+  std::string version_;
+  absl::Time wanted_at_;
+  BlobPointer file_;
+  std::vector<BlobPointer> described_by_;
+  std::shared_ptr<const void> owner_;
+  std::span<const std::byte> mapped_;
+  std::optional<Grid> grid_;
+  std::shared_ptr<const ChunkedArray> chunked_;
+};
+
+}  // namespace tensorslice

@@ -1,0 +1,232 @@
+#include "reader/reader.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <utility>
+
+#include "budget/stop_scope.h"
+#include "cell_loader.h"
+#include "tensorslice/cast.h"
+#include "tensorslice/error.h"
+
+namespace tensorslice {
+namespace {
+
+int64_t MajorFaults() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_majflt;
+}
+
+// Touches a few of the copy's elements, and tells whether this thread has had to wait for a page
+// since it last asked. What the samples miss, the copy runs into, and the next one learns of.
+bool LooksCold(const StridedCopy& copy, std::span<const std::byte> mapped) {
+  thread_local int64_t known_faults = MajorFaults();
+  std::array<int64_t, 3> offsets = {copy.byte_offset, copy.byte_offset, copy.byte_offset};
+  for (const CopyAxis& axis : copy.axes) {
+    offsets[0] += axis.ByteOffset(0);
+    offsets[1] += axis.ByteOffset(axis.count / 2);
+    offsets[2] += axis.ByteOffset(axis.count - 1);
+  }
+  for (const int64_t offset : offsets) {
+    const volatile std::byte* sample = &mapped[offset];
+    [[maybe_unused]] const std::byte touched = *sample;
+  }
+  const int64_t faults = MajorFaults();
+  return std::exchange(known_faults, faults) != faults;
+}
+
+absl::Status FillPiece(const Transfer& piece, Element value, std::span<std::byte> out,
+                       const Backend& backend) {
+  for (size_t i = 1; i < piece.types.size(); ++i) {
+    const Element before = value;
+    Cast(piece.types[i - 1], piece.types[i], std::span(before).first(ByteWidth(piece.types[i - 1])),
+         value.data());
+  }
+  Transfer fill{.copy = {piece.OutElementBytes()}, .constant = value.data()};
+  for (size_t i = 0; i < piece.out_strides.size(); ++i)
+    fill.AppendAxis({piece.copy.axes[i].count}, piece.out_strides[i]);
+  return backend.Apply(fill, {}, out);
+}
+
+// Scattered points are a piece each, which is not worth a kernel.
+absl::Status CopyPiece(const Transfer& piece, CellBytes cell, std::span<std::byte> out,
+                       const Backend& backend) {
+  if (piece.copy.axes.empty() && piece.types.empty() && piece.copy.swap_bytes == 1) {
+    std::memcpy(out.data(), &cell.bytes[piece.copy.byte_offset - cell.offset], out.size());
+    return absl::OkStatus();
+  }
+  if (cell.offset == 0) return backend.Apply(piece, cell.bytes, out);
+  Transfer moved = piece;
+  moved.copy.byte_offset -= cell.offset;
+  return backend.Apply(moved, cell.bytes, out);
+}
+
+class Reader {
+ public:
+  explicit Reader(const ReadContext& context) : context_(context) {}
+
+  const Source* culprit() const { return culprit_; }
+
+  // Blocks and chunks have a schedule each, since only chunks are worth several workers.
+  absl::Status Read(std::span<const ReadPart> parts) {
+    std::optional<Schedules> schedules;
+    if (const absl::Status status = RunOrSchedule(parts, schedules); !status.ok()) {
+      if (!schedules || !schedules->is_worth_halving) return status;
+      schedules.reset();
+      return ReadInHalves(parts, status);
+    }
+    if (!schedules) return absl::OkStatus();
+    schedules->blocks.Sort();
+    schedules->chunks.Sort();
+    TS_RETURN_IF_ERROR(Execute(schedules->blocks, /*keeps=*/false));
+    return Execute(schedules->chunks, !IsScan(schedules->chunks, parts));
+  }
+
+ private:
+  struct Schedules {
+    explicit Schedules(Ticket& ticket) : loan(ticket, Schedule::kUsualBytes) {}
+
+    Loan loan;
+    int64_t bytes = 0;
+    Schedule blocks;
+    Schedule chunks;
+    bool is_worth_halving = false;
+  };
+
+  // Runs the transfers that need no cell loaded, and adds the others to `schedules`.
+  absl::Status RunOrSchedule(std::span<const ReadPart> parts, std::optional<Schedules>& schedules) {
+    for (const auto& [source, plan, range, out] : parts) {
+      culprit_ = source;
+      TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+      const std::span<const std::byte> mapped = source->mapped();
+      const auto run_or_add = [&](const Transfer& transfer, std::span<std::byte> part) {
+        if (transfer.constant != nullptr || source->is_resident() ||
+            (!mapped.empty() && !LooksCold(transfer.copy, mapped)))
+          return context_.backend.Apply(transfer, mapped, part);
+        if (!schedules) schedules.emplace(context_.ticket);
+        return Add(*source, transfer, part, *schedules);
+      };
+      TS_RETURN_IF_ERROR(plan->ForEachTransfer(range, out, run_or_add));
+      if (!mapped.empty() && !source->is_resident())
+        source->file().NoteMappedRead(range.size() * ByteWidth(source->layout().spec.type()));
+    }
+    culprit_ = nullptr;
+    return absl::OkStatus();
+  }
+
+  // Reading in halves decodes chunks again, which beats failing only if the call could never fit.
+  static absl::Status Add(const Source& source, const Transfer& transfer, std::span<std::byte> out,
+                          Schedules& schedules) {
+    const auto reserve = [&](int64_t bytes) {
+      TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+      absl::Status status = schedules.loan.GrowTo(schedules.bytes += bytes);
+      schedules.is_worth_halving =
+          !status.ok() &&
+          (source.identity().empty() || DetailsOf(status).reason == ErrorReason::kLimitExceeded);
+      return status;
+    };
+    return (source.chunked() != nullptr ? schedules.chunks : schedules.blocks)
+        .Add(source, transfer, out, reserve);
+  }
+
+  absl::Status ReadInHalves(std::span<const ReadPart> parts, const absl::Status& refusal) {
+    if (parts.size() > 1) {
+      TS_RETURN_IF_ERROR(Read(parts.first(parts.size() / 2)));
+      return Read(parts.subspan(parts.size() / 2));
+    }
+    const auto& [source, plan, range, out] = parts.front();
+    if (range.size() < 2) return refusal;
+    const int64_t middle = range.begin + range.size() / 2;
+    const size_t bytes = out.size() / range.size() * (range.size() / 2);
+    const std::array<ReadPart, 2> halves = {
+        ReadPart{source, plan, {range.begin, middle}, out.first(bytes)},
+        ReadPart{source, plan, {middle, range.end}, out.subspan(bytes)}};
+    return ReadInHalves(halves, refusal);
+  }
+
+  // A stream comes here a band at a time, and needs about as many chunks for each.
+  static bool IsScan(const Schedule& chunks, std::span<const ReadPart> parts) {
+    if (chunks.cell_count() == 0) return false;
+    double wanted = 0;
+    double whole = 0;
+    for (const ReadPart& part : parts) {
+      if (part.source->chunked() == nullptr) continue;
+      wanted += static_cast<double>(part.range.size());
+      whole += static_cast<double>(part.plan->result().element_count());
+    }
+    double bytes = 0;
+    for (int64_t i = 0; i < chunks.cell_count(); ++i)
+      bytes += static_cast<double>(chunks.CellAt(i).source->chunked()->chunking().bytes);
+    return chunks.sources().front()->chunked()->caches().IsScan(
+        static_cast<int64_t>(std::min(bytes * whole / wanted, 1e18)));
+  }
+
+  // The workers stop after each turn, so that others who want their threads get them.
+  absl::Status Execute(const Schedule& schedule, bool keeps) {
+    using Clock = std::chrono::steady_clock;
+    constexpr std::chrono::milliseconds kTurn(40);
+    if (schedule.cell_count() == 0) return absl::OkStatus();
+    const ReadLimits limits{context_.ticket.limits().memory_bytes, context_.workers.size()};
+    int64_t count = schedule.cell_count();
+    for (const Source* source : schedule.sources())
+      count = std::min<int64_t>(count, CellLoader::MostAtOnce(*source, limits));
+    std::deque<CellLoader> loaders;
+    for (int i = 0; i < count; ++i) loaders.emplace_back(schedule, context_.backend, keeps);
+    FetchWindow window(schedule, context_.ticket, context_.waiters);
+    if (schedule.sources().size() == 1) culprit_ = schedule.sources().front();
+    for (std::atomic<int64_t> next = 0; next < schedule.cell_count();) {
+      TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+      TS_ASSIGN_OR_RETURN(const int64_t ready, window.Advance(next));
+      const Clock::time_point end = Clock::now() + kTurn;
+      const auto take_cells = [&](int worker) {
+        for (int64_t position = 0; (position = next++) < ready;) {
+          if (absl::Status status =
+                  DoCell(schedule, position, window.At(position), loaders[worker]);
+              !status.ok()) {
+            culprit_ = window.At(position).cell.source;
+            next = ready;
+            return status;
+          }
+          if (Clock::now() >= end) break;
+        }
+        return absl::OkStatus();
+      };
+      TS_RETURN_IF_ERROR(
+          context_.workers.Share(static_cast<int>(std::min(count, ready - next)), take_cells));
+      next = std::min(next.load(), ready);
+    }
+    culprit_ = nullptr;
+    return absl::OkStatus();
+  }
+
+  absl::Status DoCell(const Schedule& schedule, int64_t position, const SuppliedCell& supplied,
+                      CellLoader& loader) const {
+    TS_ASSIGN_OR_RETURN(const CellBytes cell, loader.Load(position, supplied));
+    return schedule.ForEachPiece(position, [&](const Transfer& piece, std::span<std::byte> out) {
+      TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+      if (!cell.bytes.empty()) return CopyPiece(piece, cell, out, context_.backend);
+      return FillPiece(piece, supplied.cell.source->chunked()->chunking().fill, out,
+                       context_.backend);
+    });
+  }
+
+  const ReadContext& context_;
+  std::atomic<const Source*> culprit_ = nullptr;
+};
+
+}  // namespace
+
+ReadOutcome Read(std::span<const ReadPart> parts, const ReadContext& context) {
+  Reader reader(context);
+  absl::Status status = reader.Read(parts);
+  return {std::move(status), reader.culprit()};
+}
+
+}  // namespace tensorslice

@@ -1,0 +1,274 @@
+#include "reader/source.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "cell_loader.h"
+#include "chunked_array.h"
+#include "fetch_window.h"
+#include "format/member_blob.h"
+#include "schedule.h"
+#include "seams.h"
+#include "tensorslice/error.h"
+#include "tensorslice/footprint.h"
+#include "tensorslice/internal/boxes.h"
+#include "tensorslice/internal/checked.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice {
+namespace {
+
+// A band should keep all threads busy, and across a network be worth its round trips.
+constexpr int64_t kBandBytesForAThread = int64_t{4} << 20U;
+constexpr int64_t kBandBytesForARoundTrip = int64_t{64} << 20U;
+constexpr int64_t kBandBytesOfATransposition = int64_t{16} << 20U;
+
+// Returns the work of fetching `range` of the copy, in bytes. A span counts a gap more than it has.
+int64_t FetchCost(const StridedCopy& copy, ElementRange range, int64_t gap_bytes) {
+  int64_t cost = 0;
+  copy.ForEachBox(range, [&](const StridedCopy& box) {
+    const Footprint spans(box, gap_bytes);
+    const std::optional<int64_t> own =
+        CheckedMultiply(spans.span_count(), spans.span_bytes() + gap_bytes);
+    cost = CheckedAdd(cost, own.value_or(INT64_MAX)).value_or(INT64_MAX);
+  });
+  return cost;
+}
+
+bool IsTransposed(const StridedCopy& copy) {
+  return !std::is_sorted(copy.axes.rbegin(), copy.axes.rend(),
+                         [](const CopyAxis& a, const CopyAxis& b) {
+                           return std::abs(a.byte_stride) < std::abs(b.byte_stride);
+                         });
+}
+
+bool HasUnsortedList(const StridedCopy& copy) {
+  return std::ranges::any_of(copy.axes, [](const CopyAxis& axis) {
+    return axis.list != nullptr && !std::is_sorted(axis.list, axis.list + axis.count);
+  });
+}
+
+// Whether the result needs only a few chunks, and those seem to be decoded already. Files that have
+// been rewritten show only in the read, so the cost of that is bounded here.
+bool IsInCache(const Source& source, const Plan& plan) {
+  constexpr int64_t kMaxBytesAtStake = 32 << 20;
+  const ChunkedArray& array = *source.chunked();
+  auto out = Buffer::Allocate(plan.result().byte_count());  // It is cut, and never touched.
+  if (!array.IsWarm() || !out.ok()) return false;
+  int64_t bytes = 0;
+  const auto reserve = [&](int64_t more) {
+    return (bytes += more) <= Schedule::kUsualBytes / 4 ? absl::OkStatus() : absl::AbortedError("");
+  };
+  Schedule schedule;
+  const auto add = [&](const Transfer& transfer, std::span<std::byte> part) {
+    return transfer.constant != nullptr ? absl::OkStatus()
+                                        : schedule.Add(source, transfer, part, reserve);
+  };
+  if (!plan.ForEachTransfer({0, plan.result().element_count()}, out->bytes(), add).ok())
+    return false;
+  schedule.Sort();
+  if (schedule.cell_count() > kMaxBytesAtStake / array.chunking().bytes) return false;
+  for (int64_t i = 0; i < schedule.cell_count(); ++i) {
+    if (array.FindDecoded(schedule.CellAt(i).number) == nullptr) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+class Source::ReopeningBlob final : public Blob {
+ public:
+  ReopeningBlob(const Source& first, std::function<absl::StatusOr<SourcePointer>()> reopen)
+      : description_(first.file_->description()),
+        tensor_(first.tensor_),
+        reopen_(std::move(reopen)) {}
+
+  const Description& description() const override { return description_; }
+
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
+    TS_ASSIGN_OR_RETURN(const SourcePointer source, reopen_());
+    // A writer can keep a file's version, and the plan must never meet another layout.
+    const auto facts = [](const format::StoredTensor& tensor) {
+      return std::tie(tensor.layout.spec, tensor.layout.axis_order, tensor.layout.byte_order,
+                      tensor.byte_offset);
+    };
+    if (facts(source->tensor_) != facts(tensor_) ||
+        source->file_->description().size != description_.size) {
+      return Error(ErrorReason::kSourceChanged, "%s changed while it was being read",
+                   Quote(description_.path));
+    }
+    TS_RETURN_IF_ERROR(source->file_->ReadAt(offset, out));
+    return source->Confirm();
+  }
+
+ private:
+  const Description description_;
+  const format::StoredTensor tensor_;
+  const std::function<absl::StatusOr<SourcePointer>()> reopen_;
+};
+
+ReadCost ReadCost::With(const ReadCost& other) const {
+  return {{std::max(demand.work, other.demand.work),
+           std::max(demand.memory_bytes, other.demand.memory_bytes)},
+          std::max(band_bytes, other.band_bytes),
+          is_serial || other.is_serial};
+}
+
+absl::StatusOr<SourcePointer> Source::Open(StoredArray array, absl::Time wanted_at,
+                                           Caches* caches) {
+  auto source = std::make_shared<Source>(Source(std::move(array.tensor)));
+  source->version_ = std::move(array.version);
+  source->wanted_at_ = wanted_at;
+  source->file_ = std::move(array.file);
+  source->described_by_ = std::move(array.described_by);
+  const auto& chunking = source->tensor_.chunking;
+  if (chunking == nullptr) {
+    TS_RETURN_IF_ERROR(source->OpenFlat(caches));
+    return source;
+  }
+  Shape chunks_in_a_file(chunking->shape.size());
+  for (size_t axis = 0; axis < chunks_in_a_file.size(); ++axis)
+    chunks_in_a_file[axis] = chunking->index->ChunksInAFile(axis);
+  auto grid = Grid::Make(source->layout().spec.shape(), chunking->shape, chunking->byte_strides,
+                         chunks_in_a_file);
+  if (!grid.ok()) return WithContext(grid.status(), Quote(source->file_->description().path));
+  source->grid_ = *std::move(grid);
+  source->chunked_ = std::make_shared<const ChunkedArray>(chunking, source->file_,
+                                                          std::move(array.folder), *caches);
+  return source;
+}
+
+absl::Status Source::OpenFlat(Caches* caches) {
+  const format::Packing* packing = tensor_.packing.get();
+  if (packing != nullptr && packing->bytes) {
+    mapped_ = std::as_bytes(std::span(*packing->bytes));
+    return absl::OkStatus();
+  }
+  const int64_t extent = tensor_.ExtentBytes();
+  if (packing != nullptr && packing->member) {
+    TS_ASSIGN_OR_RETURN(
+        file_, format::OpenMemberBlob(file_, *packing->member, file_->description().path, caches,
+                                      packing->member->bytes - extent));
+  }
+  if (!tensor_.IsNegated()) {
+    TS_ASSIGN_OR_RETURN(const std::span<const std::byte> whole, file_->Map());
+    if (!whole.empty()) mapped_ = whole.subspan(tensor_.byte_offset, extent);
+  }
+  TS_ASSIGN_OR_RETURN(grid_, Grid::Make({extent}, {kBlockBytes}, {1}, {1}));
+  return absl::OkStatus();
+}
+
+SourcePointer Source::InMemory(const TensorView& tensor, std::shared_ptr<const void> owner) {
+  auto source = std::make_shared<Source>(Source({tensor.layout()}));
+  source->owner_ = std::move(owner);
+  source->mapped_ = tensor.bytes();
+  return source;
+}
+
+SourcePointer Source::WithoutOpenFile(std::function<absl::StatusOr<SourcePointer>()> reopen) const {
+  if (chunked_ != nullptr) return nullptr;
+  auto source = std::make_shared<Source>(*this);
+  source->file_ = std::make_shared<const ReopeningBlob>(*this, std::move(reopen));
+  source->described_by_.clear();
+  if (!is_resident()) source->mapped_ = {};
+  return source;
+}
+
+PerAxis<int64_t> Source::strides() const {
+  if (chunked_ != nullptr) return grid_->pitches();
+  const format::Packing* packing = tensor_.packing.get();
+  return packing != nullptr && !packing->byte_strides.empty() ? packing->byte_strides
+                                                              : layout().ByteStrides();
+}
+
+bool Source::has_weak_version() const { return chunked_ != nullptr && chunked_->can_change(); }
+
+bool Source::is_far() const { return file_ != nullptr && file_->is_far(); }
+
+const void* Source::open_file() const {
+  if (chunked_ != nullptr && chunked_->folder() != nullptr) return chunked_->folder()->open_file();
+  return file_ != nullptr ? file_->open_file() : nullptr;
+}
+
+std::string_view Source::identity() const {
+  if (chunked_ != nullptr) return chunked_->identity();
+  return file_ != nullptr && file_->is_sequential() ? file_->description().fingerprint
+                                                    : std::string_view();
+}
+
+// The thread that reads chunks also waits for the workers that decode them, so it must not be one
+// of theirs.
+ReadCost Source::CostOf(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const {
+  if (chunked_ == nullptr) return CostOfFlat(plan, limits, may_be_brief);
+  const int64_t worker_bytes = CellLoader::MemoryBytes(*this);
+  ReadCost cost{{Work::kBrief, Schedule::kUsualBytes + worker_bytes},
+                is_far() ? kBandBytesForARoundTrip : kBandBytesForAThread * limits.threads,
+                /*is_serial=*/true};
+  if (may_be_brief && IsInCache(*this, plan)) return cost;
+  cost.demand = {is_far() ? Work::kFetch : Work::kRead,
+                 Schedule::kUsualBytes + CellLoader::MostAtOnce(*this, limits) * worker_bytes +
+                     FetchWindow::LeastMemoryBytes(*this)};
+  return cost;
+}
+
+ReadCost Source::CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const {
+  constexpr int64_t kMaxBriefFetchCost = int64_t{2} << 20U;
+  if (is_resident()) return {{is_far() ? Work::kFetch : Work::kBrief}};
+  const int64_t elements = plan.result().element_count();
+  const int width = ByteWidth(layout().spec.type());
+  ReadCost cost{{Work::kCompute}};
+  if (plan.copy() == nullptr) {
+    cost.demand.memory_bytes =
+        std::min(elements, kMaxTransferScratchBytes / 2 / int64_t{sizeof(Element)}) * 2 *
+        sizeof(Element);
+  }
+  if (mapped_.empty()) {
+    cost.demand.work = is_far() ? Work::kFetch : Work::kRead;
+    cost.demand.memory_bytes +=
+        CellLoader::MemoryBytes(*this) + FetchWindow::LeastMemoryBytes(*this);
+  } else if (may_be_brief && file_->IsWarm(elements * width) &&
+             FetchCost(plan.outline(), {0, elements}, kPageBytes) <= kMaxBriefFetchCost) {
+    cost.demand.work = Work::kBrief;
+  }
+  cost.is_serial = is_far() || file_->is_sequential();
+  if (cost.is_serial) {
+    cost.band_bytes = is_far() ? kBandBytesForARoundTrip : kBandBytesForAThread;
+  } else if (elements > kBlockBytes / width && IsScattered(plan, kBlockBytes / width)) {
+    cost.band_bytes = std::min(kBandBytesOfATransposition, limits.memory_bytes / 32);
+  }
+  return cost;
+}
+
+// In memory, what counts is the cache lines that a part of a transposition shares with the next.
+bool Source::IsScattered(const Plan& plan, int64_t elements) const {
+  constexpr int64_t kTolerableWaste = 4;
+  constexpr int64_t kCacheLineBytes = 64;
+  const StridedCopy& copy = plan.outline();
+  if (file_->is_sequential()) return IsTransposed(copy) || HasUnsortedList(copy);
+  if (!IsTransposed(copy)) return false;
+  if (!mapped_.empty() && file_->IsWarm(0)) {
+    const int64_t rows = (elements - 1) / (copy.ElementCount() / copy.axes.front().count) + 1;
+    return std::abs(copy.axes.front().byte_stride) <= kCacheLineBytes / kTolerableWaste / rows;
+  }
+  return FetchCost(copy, {0, elements}, GapWorthReading(*this)) / (is_far() ? 2 : kTolerableWaste) >
+         elements * copy.element_bytes;
+}
+
+// A disk can be read several times over at less cost than a result can be spooled.
+std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
+  if (plan.result().element_count() <= spacing) return {};
+  if (chunked_ != nullptr) return SeamsBetweenCells(*grid_, *plan.view(), spacing);
+  if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))
+    return {};
+  return SeamsBetweenRows(plan.outline(), spacing);
+}
+
+absl::Status Source::Confirm() const {
+  for (const BlobPointer& file : described_by_) TS_RETURN_IF_ERROR(file->ConfirmSince(wanted_at_));
+  if (chunked_ != nullptr && chunked_->folder() != nullptr)
+    return chunked_->folder()->ConfirmSince(wanted_at_);
+  return file_ != nullptr ? file_->ConfirmSince(wanted_at_) : absl::OkStatus();
+}
+
+}  // namespace tensorslice
