@@ -28,11 +28,13 @@ absl::StatusOr<bool> HasSignature(const format::HeaderSource& file) {
   return false;
 }
 
-Reader::Reader() = default;
+Reader::Reader(std::shared_ptr<Admission> admission) : admission_(std::move(admission)) {}
 Reader::~Reader() = default;
 
-absl::StatusOr<format::Contents> Reader::Describe(const std::string& fingerprint,
-                                                  const format::HeaderSource& file) {
+absl::StatusOr<format::Contents> Reader::Describe(const Blob& blob,
+                                                  const format::HeaderSource& file,
+                                                  std::optional<std::string_view> /*key*/) {
+  const std::string& fingerprint = blob.description().fingerprint;
   format::Contents::Builder builder(file);
   TS_RETURN_IF_ERROR(WithHelper(fingerprint, file, [&](HelperProcess& helper) {
     return helper.Ask(FrameKind::kDescribe, "", file, [&](std::string_view record) {

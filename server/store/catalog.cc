@@ -140,8 +140,7 @@ absl::StatusOr<Contents> Catalog::Read(const Blob& blob, const format::HeaderSou
                  "a writer holds it open; it is served once that has closed it");
   }
   TS_ASSIGN_OR_RETURN(const bool is_hdf5, hdf5::HasSignature(file));
-  return is_hdf5 ? resources_.hdf5.Describe(blob.description().fingerprint, file)
-                 : format.read(file);
+  return is_hdf5 ? resources_.hdf5.Describe(blob, file, std::nullopt) : format.read(file);
 }
 
 absl::StatusOr<ParsedFile> Catalog::Parse(const absl::StatusOr<BlobPointer>& blob,

@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -27,11 +29,13 @@ absl::StatusOr<bool> HasSignature(const format::HeaderSource& file);
 // It is thread-safe, and its calls block. Files that share a `fingerprint` have the same bytes.
 class Reader {
  public:
-  Reader();
+  explicit Reader(std::shared_ptr<Admission> admission);
   ~Reader();
 
-  absl::StatusOr<format::Contents> Describe(const std::string& fingerprint,
-                                            const format::HeaderSource& file);
+  // Returns at least the tensor or group that has `key`, if the file has one. Without a key, it
+  // returns all. `file` reads `blob`.
+  absl::StatusOr<format::Contents> Describe(const Blob& blob, const format::HeaderSource& file,
+                                            std::optional<std::string_view> key);
 
   // Returns a place within `file` for each of `count` chunks of `dataset`, which a Chunking names.
   // `corners` has the coordinates of each one's first element.
@@ -55,6 +59,7 @@ class Reader {
   // Returns one that has that file open, or else one that may be given another, or else none.
   Idle TakeIdle(const std::string& fingerprint);
 
+  const std::shared_ptr<Admission> admission_;
   Mutex mutex_;
   std::list<Idle> idle_ ABSL_GUARDED_BY(mutex_);  // The least recently used comes first.
 };
