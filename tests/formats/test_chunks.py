@@ -10,6 +10,7 @@ import numpy as np
 import programs
 import pytest
 import zarr
+from peers import Relay
 from served import assert_same, assert_says, counting
 from zarr import codecs
 
@@ -252,15 +253,14 @@ def test_a_weak_version_is_read_in_one_stripe_and_never_resumed(serve, tmp_path,
     calls = served.metric('calls_total{code="OK",method="Stream"}')
     assert (calls, served["a"].weak_version) == ((3, False) if flags else (1, True))
 
-    fetch = tensorslice._fetch.Fetch(
-        served.client._route, [served["a"].lazy[:]], tensorslice._sinks.OneArray(None)
-    )
-    fetch.received = 1024
-    if flags:
-        assert_same(served.client._finish(fetch, {})[1:], data[1:])
-    else:
-        with pytest.raises(tensorslice.InvalidArgumentError, match="--immutable"):
-            served.client._finish(fetch, {})
+    with Relay(served.server.address, cuts := [data.nbytes * 2 // 3]) as relay:
+        read = tensorslice.connect(relay.address)["a"].read
+        if flags:
+            assert_same(read(), data)
+        else:
+            with pytest.raises(tensorslice.InvalidArgumentError, match="--immutable"):
+                read()
+    assert cuts == []
 
 
 def test_a_listing_never_visits_chunks(serve, tmp_path):

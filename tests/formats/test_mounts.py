@@ -10,7 +10,7 @@ import zarr
 from served import counting
 
 import tensorslice
-from tensorslice._wire import v1
+from tensorslice._protocol import pb
 
 
 def write_names(folder, names):
@@ -24,8 +24,8 @@ def pages(channel, **request):
     call = channel.unary_unary("/tensorslice.v1.StoreService/ListTensors")
     token, found = b"", []
     while True:
-        page = v1.ListTensorsResponse.FromString(
-            call(v1.ListTensorsRequest(page_token=token, **request).SerializeToString())
+        page = pb.ListTensorsResponse.FromString(
+            call(pb.ListTensorsRequest(page_token=token, **request).SerializeToString())
         )
         found += sorted([*(tensor.name for tensor in page.tensors), *page.folders, *page.names])
         if not (token := page.next_page_token):

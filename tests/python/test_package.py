@@ -1,5 +1,8 @@
 """The package agrees with the rest of the repository, and with its users' own generated code."""
 
+import ast
+import graphlib
+import importlib.util
 import re
 import subprocess
 import sys
@@ -12,7 +15,7 @@ from programs import ROOT
 
 import tensorslice
 
-API = "client/python/src/tensorslice/api.binpb"
+API = "client/python/src/tensorslice/_protocol/api.binpb"
 PROTOS = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("proto/tensorslice/v1/*.proto"))
 
 
@@ -77,3 +80,37 @@ def test_no_optional_library_is_imported():
         print({"dask", "pandas", "torch", "tqdm", "xarray"} & sys.modules.keys())
     """
     assert output_of(start_python(script)) == "set()"
+
+
+def imports_of_each_module():
+    """All of them, also those within functions and those for type checkers."""
+    package = SOURCE / "tensorslice"
+    files = {
+        ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in package.rglob("*.py")
+    }
+    graph = {name: set() for name in files}
+    for name, path in files.items():
+        home = ".".join(path.parent.relative_to(SOURCE).parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                graph[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), home)
+                members = (f"{base}.{alias.name}" for alias in node.names)
+                graph[name] |= {member if member in files else base for member in members}
+    return {name: imported & files.keys() for name, imported in graph.items()}
+
+
+def test_modules_import_in_one_direction():
+    graph = imports_of_each_module()
+    assert "tensorslice._integrations.dask" in graph["tensorslice._client"]  # In a function.
+    graphlib.TopologicalSorter(graph).prepare()  # Raises if there is a circle, and names it.
+
+    def floor_of(module):
+        part = f"{module}.".split(".")[1]
+        is_value = part in ("_errors", "_foreign", "_operations", "_options", "_types", "_values")
+        return 0 if is_value else {"_protocol": 1, "_transport": 2}.get(part, 3)
+
+    upward = [(a, b) for a in graph for b in graph[a] if floor_of(b) > floor_of(a)]
+    assert upward == []

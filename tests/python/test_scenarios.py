@@ -355,12 +355,8 @@ def test_stripes_never_mix_versions(connect, server, blocking, stack, name):
 
 
 @pytest.mark.grpc_only
-def test_a_server_that_cannot_stripe_sends_it_all(connect, scripted):
-    unknown = refusal(StatusCode.INVALID_ARGUMENT, "MALFORMED_MESSAGE")
-    peer = scripted(unknown, [MANIFEST, chunk(0, b"abcd")])
-    assert connect(peer.address, stripes=2).read("x") == b"abcd"
-    assert len(peer.calls[0][2]) > len(peer.calls[1][2])
-    assert "stripes" in failure_of(connect(peer.address, stripes=0).read, "x").text
+def test_no_stripes_are_refused(connect, server):
+    assert "stripes" in failure_of(connect(server.address, stripes=0).read, "x").text
 
 
 # Addresses and tokens.

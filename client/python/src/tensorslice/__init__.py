@@ -24,11 +24,11 @@ from ._errors import (
     VersionError,
 )
 from ._folder import Folder
+from ._integrations.progress import ProgressBar
+from ._integrations.safe_open import safe_open
 from ._operations import ArmSlice, Index, OnnxSlice, Operation, Range, Source, StridedSlice
 from ._options import CallOptions, ClientOptions, Tls
 from ._private import open as open  # Not in __all__, where it would hide the built-in one.
-from ._progress import ProgressBar
-from ._safe_open import safe_open
 from ._types import float4_e2m1fn_x2, unpack_float4
 from ._values import Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo, TensorSpec
 from ._view import View

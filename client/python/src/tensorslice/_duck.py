@@ -41,8 +41,8 @@ class DuckArray:
     """
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
-        """With this, xarray keeps a tensor as it is and indexes it, where it would read it all."""
-        if function.__name__ == "astype":  # It alone refuses all but NumPy's own arrays.
+        """Without this method, xarray would read all of a tensor that it is given."""
+        if function.__name__ == "astype":  # numpy.astype takes only NumPy's own arrays.
             arguments = np.asarray(self), *arguments[1:]
         # Functions that make an array take this path for `like=`, and have no such attribute.
         result = getattr(function, "_implementation", function)(*arguments, **options)
@@ -50,7 +50,7 @@ class DuckArray:
         return np.asarray(result) if isinstance(result, DuckArray) else result
 
     def __dlpack__(self, **options: Any) -> Any:
-        """Reads all of it in one call. Without this, PyTorch would ask for it a row at a time."""
+        """Reads all elements in one call. Without this, PyTorch would ask a row at a time."""
         return _foreign.exporter_of(np.asarray(self)).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

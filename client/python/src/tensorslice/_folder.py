@@ -3,16 +3,28 @@
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from . import _questions
-from ._errors import Error, NotFoundError, is_served
-from ._labels import NO_LABELS, Labels, html_table
+from ._errors import NotFoundError, is_served
+from ._handle import html_table
+from ._options import CallOptions
+from ._protocol.labels import Labels
+from ._protocol.questions import OnProblem
+from ._transport.route import Route
 
-if TYPE_CHECKING:
-    from ._client import Client
+
+class _Client(Protocol):
+    """What a folder needs of the client that made it."""
+
+    _route: Route
+
+    def __getitem__(self, name: str) -> Any: ...
+    def _labels_of_group(self, name: str) -> Labels | None: ...
+    def _list(
+        self, text: str, on_problem: OnProblem | None, options: CallOptions, **kind: bool
+    ) -> Iterator[Any]: ...
 
 
 class Folder(Mapping[str, Any]):
@@ -21,14 +33,15 @@ class Folder(Mapping[str, Any]):
     Each use asks the server anew, and none looks further down than it must.
     """
 
-    def __init__(self, client: "Client", name: str) -> None:
+    def __init__(self, client: _Client, name: str) -> None:
         self._client = client
         self.name = name if name.endswith("/") or not name else name + "/"
 
     @cached_property
     def attrs(self) -> dict[str, Any]:
-        """Those of a Zarr or HDF5 group, or of a file. A plain folder has none."""
-        return dict(json.loads(self._labels().attributes or "{}"))
+        """The attributes of a Zarr or HDF5 group, or of a file. A plain folder has none."""
+        labels = self._client._labels_of_group(self.name) or Labels()
+        return dict(json.loads(labels.attributes or "{}"))
 
     def __getitem__(self, key: str) -> Any:
         try:
@@ -59,13 +72,13 @@ class Folder(Mapping[str, Any]):
 
     def __eq__(self, other: object) -> bool:
         """The same name at the same address. A Mapping would read and compare the tensors."""
-        return isinstance(other, Folder) and self._place() == other._place()
+        return isinstance(other, Folder) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(self._place())
+        return hash(self._identity())
 
     def __dask_tokenize__(self) -> str:
-        """What it holds may change at any time, so dask must reuse no earlier result."""
+        """A folder's contents may change at any time, so dask must reuse no earlier result."""
         return os.urandom(16).hex()
 
     def __repr__(self) -> str:
@@ -82,24 +95,15 @@ class Folder(Mapping[str, Any]):
     def _ipython_key_completions_(self) -> list[str]:
         return list(itertools.islice(self, 1000))
 
-    def _place(self) -> tuple[str, str]:
+    def _identity(self) -> tuple[str, str]:
         return self._client._route.settings.address, self.name
 
     def _entries(
-        self, on_problem: Callable[[str, Error], object] | None = None
+        self, on_problem: OnProblem | None = None, **kind: bool
     ) -> Iterator[tuple[str, Any]]:
-        for entry in self._client._list(_questions.Pages(self.name, on_problem, shallow=True), {}):
+        for entry in self._client._list(self.name, on_problem, {}, shallow=True, **kind):
             yield entry.name.removeprefix(self.name), entry
 
     def _exists(self) -> bool:
         """A group exists even if it has no tensors."""
-        return bool(self) or self._labels_of_group() is not None
-
-    def _labels(self) -> Labels:
-        return self._labels_of_group() or NO_LABELS
-
-    def _labels_of_group(self) -> Labels | None:
-        try:
-            return self._client._finish(_questions.group(self.name), {})
-        except NotFoundError:
-            return None
+        return bool(self) or self._client._labels_of_group(self.name) is not None

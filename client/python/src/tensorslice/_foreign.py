@@ -1,4 +1,4 @@
-"""Other libraries' tensors as NumPy's arrays, and back, over the same memory. Imports none."""
+"""Other libraries' tensors as NumPy's arrays, and back, over the same memory."""
 
 import sys
 from typing import Any
@@ -26,13 +26,31 @@ def _from_torch(tensor: Any) -> Array:
     return np.asarray(tensor.numpy())
 
 
-def to_read(tensor: Any) -> Any:
-    """Something that NumPy can take. It is copied only if it lies on a device, or is lazy."""
+def to_read(tensor: Any) -> Array:
+    """`numpy.asarray`, which refuses to drop a mask. Copies a tensor only if it is lazy or lies on
+    a device."""
     if _is_torch(tensor):
         return _from_torch(tensor.detach().cpu().resolve_conj().resolve_neg())
     if hasattr(tensor, "__dlpack__") and not hasattr(tensor, "__array__"):
         return np.from_dlpack(tensor)
-    return tensor
+    array = np.asanyarray(tensor)
+    if is_masked(array) or (isinstance(tensor, list | tuple) and _holds_masked(tensor, array.ndim)):
+        raise InvalidArgumentError(
+            "the array has masked elements, and a tensor has no mask: pass array.filled(value), "
+            "and numpy.ma.getmaskarray(array) as a tensor of its own if you need it"
+        )
+    return np.asarray(array)
+
+
+def is_masked(array: Any) -> bool:
+    """Spares a plain array the import of numpy.ma."""
+    return type(array) is not np.ndarray and bool(np.ma.is_masked(array))
+
+
+def _holds_masked(rows: Any, rank: int) -> bool:
+    if isinstance(rows, list | tuple):
+        return rank > 1 and any(_holds_masked(row, rank - 1) for row in rows)
+    return is_masked(rows)
 
 
 def to_write(out: Any) -> Array:

@@ -8,8 +8,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._values import Array, Stored, TensorSpec
-from ._view import View
+from ._values import Array, Stored, TensorSpec, ViewSpec
 
 Integers: TypeAlias = Sequence[SupportsIndex] | Array
 Number: TypeAlias = int | float | np.integer[Any] | np.floating[Any]
@@ -71,4 +70,4 @@ Index: TypeAlias = Term | tuple[Term, ...] | str | Dialect
 # A stored tensor or its name, a view, an array to send, or, for `validate`, a type and shape alone.
 Source: TypeAlias = str | Stored | TensorSpec | ArrayLike
 
-Operation: TypeAlias = tuple[Source, Index] | View | Range
+Operation: TypeAlias = tuple[Source, Index] | ViewSpec | Range

@@ -29,7 +29,7 @@ class ClientOptions(TypedDict, total=False):
     timeout: float | None  # In seconds, for each call that names none. By default there is none.
     retry_window: float  # Seconds to keep trying, counted from a call's last progress: 10.
     stripes: int  # How many connections share a read of over 4 MiB into arrays: 1, and at most 64.
-    shared_memory: int  # The most bytes that results over local:PATH may share with it: 2 GiB.
+    shared_memory: int  # The most bytes that results over local:PATH may take: 2 GiB.
 
 
 class CallOptions(TypedDict, total=False):
@@ -38,6 +38,6 @@ class CallOptions(TypedDict, total=False):
     timeout: float | None  # In seconds, for all attempts together.
     request_id: str  # For the server's log; random by default.
     traceparent: str  # The W3C trace context to pass on.
-    # Called for each message of tensor data; while sending, on a thread of gRPC's. What
-    # it raises ends the call, and an upload then stores nothing.
+    # Called for each message of tensor data; while sending, on a thread of gRPC's. An exception
+    # from it ends the call, and an upload then stores nothing.
     on_progress: Callable[[Progress], object] | None

@@ -14,7 +14,7 @@ from ._client import Client
 from ._errors import UnavailableError
 from ._options import ClientOptions, FilePath
 
-# These would open it to others, or shut its owner out.
+# These would open the server to others, or shut its owner out.
 _FOREIGN_VARIABLES = ("TENSORSLICE_METRICS_LISTEN", "TENSORSLICE_TLS_", "TENSORSLICE_TOKEN_FILE")
 
 
@@ -55,7 +55,7 @@ class _OwningClient(Client):
         self._stop()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (Client,), {"_route": self._route}
+        return object.__new__, (Client,), {"_route": self._route, "_transport": self._transport}
 
 
 def _find_server() -> tuple[str, dict[str, str]]:

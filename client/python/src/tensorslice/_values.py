@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,16 @@ class TensorInfo(TensorSpec):
     name: str
     version: str
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a tensor of rank 0 has no length")
-        return self.shape[0]
 
-    def __bool__(self) -> bool:
-        """Always true, like other handles: the elements are not here to be asked."""
-        return True
+@dataclass(frozen=True, eq=False, init=False)
+class ViewSpec(TensorSpec):
+    """What a call needs of a `View`: the result's type and shape, the tensor, and the steps."""
+
+    tensor: Any
+    _operation: bytes = field(repr=False)  # An Operation message, less its source.
+
+    def __init__(self, dtype: np.dtype[Any], shape: Shape, tensor: Any, operation: bytes) -> None:
+        vars(self).update(dtype=dtype, shape=shape, tensor=tensor, _operation=operation)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Chunk:
 
     result: int  # The operation's position in the batch.
     offset: int  # In elements, from the start of that result.
-    values: Array  # Flat and writable. They are yours to keep.
+    values: Array  # Flat, writable, and the caller's to keep.
 
 
 @dataclass(frozen=True)
@@ -97,4 +100,4 @@ class ServerInfo:
     device: str
     threads: int
     limits: Mapping[str, int]  # Such as "max_operations": the fields of tensorslice.v1.Limits.
-    features: tuple[str, ...] = ()  # What it can do beyond the first release, such as "views".
+    features: tuple[str, ...] = ()  # Such as "views"; docs/api.md lists them.

@@ -1,23 +1,21 @@
 """Views: chains of steps that the server does in one pass, once they are read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _steps, _wire
 from ._duck import DuckArray
 from ._errors import InvalidArgumentError
-from ._index import Form, Mode, Shape, as_numpy_returns, encode_index, not_text
 from ._options import CallOptions
-from ._values import Array, TensorSpec
-from ._wire import Message, v1
+from ._protocol import pb, steps, wire
+from ._protocol.index import Mode, as_numpy_returns, encode_index, not_text
+from ._values import Array, Shape, ViewSpec
 
 
 class Brackets:
-    """What `lazy`, `oindex` and `vindex` return: something to put an index on."""
+    """What `oindex` and `vindex` return: something to put an index on."""
 
     def __init__(self, apply: Callable[[Any], Any]) -> None:
         self._apply = apply
@@ -27,21 +25,21 @@ class Brackets:
 
 
 class Lazy:
-    """Its indexes give views, and read nothing."""
+    """What `lazy` returns. Its indexes give views, and read nothing."""
 
     def __init__(self, view: "View") -> None:
         self._view = view
 
     def __getitem__(self, index: Any) -> "View":
-        return self._view._index(index, Mode.NUMPY)
+        return self._view._index(index, "numpy")
 
     @property
     def oindex(self) -> Brackets:
-        return Brackets(lambda index: self._view._index(index, Mode.OUTER))
+        return Brackets(lambda index: self._view._index(index, "outer"))
 
     @property
     def vindex(self) -> Brackets:
-        return Brackets(lambda index: self._view._index(index, Mode.VECTORIZED))
+        return Brackets(lambda index: self._view._index(index, "vectorized"))
 
 
 class Viewable(DuckArray):
@@ -69,47 +67,48 @@ class Viewable(DuckArray):
         return self.transpose()
 
     def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex] | None) -> "View":
-        order = [] if len(axes) == 1 and axes[0] is None else _steps.integers(axes)
-        view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(operation, _steps.transpose(view.shape, order, step.transpose))
+        order = [] if len(axes) == 1 and axes[0] is None else steps.integers(axes)
+        view, step = self._as_view(), pb.Step()
+        return view._then(step, steps.transpose(view.shape, order, step.transpose))
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
-        view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(
-            operation, _steps.reshape(view.shape, _steps.integers(shape), step.reshape)
-        )
+        view, step = self._as_view(), pb.Step()
+        return view._then(step, steps.reshape(view.shape, steps.integers(shape), step.reshape))
 
     def pad(self, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> "View":
         """As `numpy.pad`, with the mode "constant", "edge", "reflect" or "wrap"."""
-        view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(operation, _steps.pad(view, pad_width, mode, constant_values, step.pad))
+        view, step = self._as_view(), pb.Step()
+        return view._then(step, steps.pad(view, pad_width, mode, constant_values, step.pad))
 
     def astype(self, dtype: DTypeLike) -> "View":
-        view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        step.cast.data_type = _wire.data_type_of(dtype)
-        result = _wire.dtype_of(step.cast.data_type)
+        view, step = self._as_view(), pb.Step()
+        step.cast.data_type = wire.data_type_of(dtype)
+        result = wire.dtype_of(step.cast.data_type)
         if view.dtype.kind == "c" and result.kind != "c":
             text = f"cannot cast {view.dtype} to {result}, which would drop the imaginary parts"
             raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
-        return view._then(operation, view.shape, result)
+        return view._then(step, view.shape, result)
 
     def windows(self, starts: ArrayLike, shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
         """Boxes of `shape` on the first axes, stacked. `starts` has a corner for each."""
-        view, step = self._as_view(), (operation := v1.Operation()).steps.add()
-        return view._then(
-            operation, _steps.windows(view.shape, starts, _steps.integers((shape,)), step.windows)
-        )
+        view, step, lengths = self._as_view(), pb.Step(), steps.integers((shape,))
+        return view._then(step, steps.windows(view.shape, starts, lengths, step.windows))
+
+    def __len__(self) -> int:
+        if not (shape := self._as_view().shape):
+            raise TypeError("a tensor of rank 0 has no length")
+        return shape[0]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if hasattr((view := self._as_view()).tensor._client, "__aenter__"):
+            raise TypeError("an AsyncRemoteTensor, or a view of one, must be read with await")
+        if copy is False:
+            raise InvalidArgumentError("a remote tensor cannot become an array without a copy")
+        return np.asarray((view if view._operation else view.tensor).read(), dtype)
 
 
-@dataclass(frozen=True, eq=False, init=False)
-class View(Viewable, TensorSpec):
+class View(Viewable, ViewSpec):
     """Steps on one version of a stored tensor. With an asyncio client, what reads is awaited."""
-
-    tensor: Any
-    _operation: bytes = field(repr=False)  # An Operation, less its source.
-
-    def __init__(self, dtype: np.dtype[Any], shape: Shape, tensor: Any, operation: bytes) -> None:
-        vars(self).update(dtype=dtype, shape=shape, tensor=tensor, _operation=operation)
 
     def read(self, *, out: Array | None = None, **options: Unpack[CallOptions]) -> Any:
         return self.tensor._client.read(self, out=out, **options)
@@ -118,22 +117,10 @@ class View(Viewable, TensorSpec):
         return self.tensor._client.stream([self], **options)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._index(index, Mode.NUMPY)._read_as_numpy(index)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a view of rank 0 has no length")
-        return self.shape[0]
+        return self._index(index, "numpy")._read_as_numpy(index)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(np.asarray(self))
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise InvalidArgumentError("a view cannot become an array without a copy")
-        if hasattr(type(self.tensor._client), "__aenter__"):
-            raise TypeError("a view of an AsyncRemoteTensor must be read with await")
-        return np.asarray(self.read(), dtype)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         return *self.tensor.__dask_tokenize__(), self._operation
@@ -141,17 +128,18 @@ class View(Viewable, TensorSpec):
     def _as_view(self) -> "View":
         return self
 
-    def _then(self, more: Message, shape: Shape, dtype: np.dtype[Any] | None = None) -> "View":
-        """Protobuf appends the steps of a message that follows another."""
-        operation = self._operation + more.SerializeToString()
+    def _then(self, step: pb.Step, shape: Shape, dtype: np.dtype[Any] | None = None) -> "View":
+        operation = self._operation + wire.field(
+            pb.Operation.STEPS_FIELD_NUMBER, step.SerializeToString()
+        )
         return View(self.dtype if dtype is None else dtype, shape, self.tensor, operation)
 
     def _index(self, index: Any, mode: Mode) -> "View":
-        operation = v1.Operation()
-        message = operation.steps.add().index if self._operation else operation.index
-        form = Form.ARRAY if self._operation or self.tensor._client._route.local else Form.LIST
-        shape = encode_index(not_text(index), self.shape, message, form, mode).shape
-        return self._then(operation, shape or ())
+        """An index that comes first is the operation's own, and takes none of its 64 steps."""
+        more = pb.Operation()
+        message = more.steps.add().index if self._operation else more.index
+        shape = encode_index(not_text(index), self.shape, message, mode) or ()
+        return View(self.dtype, shape, self.tensor, self._operation + more.SerializeToString())
 
     def _read_as_numpy(self, index: Any) -> Any:
         if isinstance(result := self.read(), np.ndarray):

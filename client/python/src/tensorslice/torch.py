@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from ._client import Client, RemoteTensor
 from ._foreign import to_torch
+from ._integrations.torch_load import Cut, load
+from ._integrations.torch_values import Unbuilt
 from ._options import CallOptions
-from ._torch_load import Cut, load
-from ._torch_values import Unbuilt
 from ._view import View
 
 __all__ = ["Cut", "Unbuilt", "Views", "Windows", "load", "read"]

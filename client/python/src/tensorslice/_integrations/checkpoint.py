@@ -1,0 +1,143 @@
+"""Finds the checkpoint that a name means, by the parts that the server gives of its file."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .._client import Client, RemoteTensor
+from .._errors import Error, InvalidArgumentError, NotFoundError
+from .._options import CallOptions
+
+_PARTS = "/.file/"
+_MAX_NAMED_CANDIDATES = 20
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    tensors: dict[str, RemoteTensor]  # By their keys, which are their names below the checkpoint's.
+    pickle: RemoteTensor | None = None  # Only a file of torch.save has a pickle.
+    branch: str = ""  # The way from the pickle's root to the checkpoint, such as "/run/model".
+
+    def storage_name(self, key: str) -> str:
+        assert self.pickle is not None
+        return f"{self.pickle.name.removesuffix('pickle')}storage/{key}"
+
+
+def find_checkpoint(client: Client, name: str, options: CallOptions) -> Checkpoint:
+    """`name` is that of a file, of a branch within one, or of a folder that holds one checkpoint.
+
+    The tensors of any other folder make a checkpoint too. Raises if a tensor cannot be served.
+    """
+    return _Search(client, options).find(name.removesuffix("/"))
+
+
+def _raise_fault(_: str, error: Error) -> None:
+    if error.reason != "UNSUPPORTED_FORMAT":
+        raise error
+
+
+class _Search:
+    def __init__(self, client: Client, options: CallOptions) -> None:
+        self._client, self._options = client, options
+        self._parts: dict[str, RemoteTensor | None] = {}
+
+    def find(self, name: str) -> Checkpoint:
+        if (offsets := self._offsets_in_headers(name)) is not None:
+            return self._of_keys(name, offsets)
+        if (pickle := self._part(name, "pickle")) is not None:
+            return self._of_pickle(name, pickle)
+        tensors = self._list(name)
+        if not tensors:
+            self._client.open(name, **self._options)  # The server's own error says most.
+            raise NotFoundError(f"{name!r} is one tensor, and no checkpoint", reason="NOT_FOUND")
+        return self._below(name, tensors) or self._above(name, tensors) or Checkpoint(tensors)
+
+    def _offsets_in_headers(self, name: str) -> dict[str, Any] | None:
+        """Each key's offsets in a .safetensors header, or none for the keys of a sharded index."""
+        index, header = self._part(name, "index"), self._part(name, "header")
+        offsets: dict[str, Any] = {}
+        if index is not None:
+            offsets = {key: [] for key in self._read_json(index)["weight_map"]}
+        if header is not None:
+            for key, entry in self._read_json(header).items():
+                if key != "__metadata__":
+                    offsets.setdefault(key, entry.get("data_offsets"))
+        return None if index is None and header is None else offsets
+
+    def _of_keys(self, name: str, offsets: dict[str, Any]) -> Checkpoint:
+        """Takes only these keys, since other files may have tensors under the name too."""
+        prefix = name + "/"
+        listing = self._list(name, on_problem=lambda *_: None)
+        for key in offsets:
+            if key not in listing:  # The server's own error says why.
+                listing[key] = self._client.open(prefix + key, **self._options)
+        return Checkpoint({key: listing[key] for key in sorted(offsets, key=offsets.__getitem__)})
+
+    def _of_pickle(self, name: str, pickle: RemoteTensor) -> Checkpoint:
+        if not (tensors := self._list(name)):
+            with suppress(NotFoundError):
+                tensors[""] = self._client.open(name, **self._options)  # One bare tensor.
+        if any(tensor.version != pickle.version for tensor in tensors.values()):
+            text = f"the tensors of {name!r} lie in several files"
+            raise _conflict(f"{text}; name the checkpoint with its extension")
+        return Checkpoint(tensors, pickle)
+
+    def _below(self, name: str, tensors: dict[str, RemoteTensor]) -> Checkpoint | None:
+        """The one checkpoint in a folder, if it has any."""
+        found: dict[str, None] = {}
+        other_files: set[str] = set()  # Their versions, so that each is looked into once.
+        for key, tensor in tensors.items():
+            if tensor.version in other_files:
+                continue
+            folders = (f"{name}/{folder}" for folder in _folders_of(key))
+            if file := next(filter(self._is_checkpoint, folders), None):
+                found[file] = None
+            else:
+                other_files.add(tensor.version)
+        if len(found) > 1:
+            names = ", ".join(map(repr, itertools.islice(found, _MAX_NAMED_CANDIDATES)))
+            more = ", ..." if len(found) > _MAX_NAMED_CANDIDATES else ""
+            raise _conflict(f"{name!r} holds {len(found)} checkpoints; name one of {names}{more}")
+        return self.find(*found) if found else None
+
+    def _above(self, name: str, tensors: dict[str, RemoteTensor]) -> Checkpoint | None:
+        """The branch of a pickle that the name leads into, if it does."""
+        versions = {tensor.version for tensor in tensors.values()}
+        for file in _folders_of(name) if len(versions) == 1 else ():
+            pickle = self._part(file, "pickle")
+            if pickle is not None and pickle.version in versions:
+                return Checkpoint(tensors, pickle, name.removeprefix(file))
+        return None
+
+    def _is_checkpoint(self, name: str) -> bool:
+        return any(self._part(name, kind) is not None for kind in ("header", "index", "pickle"))
+
+    def _part(self, file: str, kind: str) -> RemoteTensor | None:
+        name = file + _PARTS + kind
+        if name not in self._parts:
+            try:
+                self._parts[name] = self._client.open(name, **self._options)
+            except NotFoundError:
+                self._parts[name] = None
+        return self._parts[name]
+
+    def _read_json(self, part: RemoteTensor) -> Any:
+        return json.loads(part.read(**self._options).tobytes())
+
+    def _list(
+        self, name: str, on_problem: Callable[[str, Error], None] = _raise_fault
+    ) -> dict[str, RemoteTensor]:
+        listing = self._client._list(name + "/", on_problem, self._options)
+        return {tensor.name.removeprefix(name + "/"): tensor for tensor in listing}
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    """For "a/b/c", "a" and then "a/b"."""
+    return itertools.accumulate(path.split("/")[:-1], "{}/{}".format)
+
+
+def _conflict(text: str) -> Error:
+    return InvalidArgumentError(text, reason="NAME_CONFLICT")

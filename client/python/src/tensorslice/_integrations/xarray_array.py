@@ -1,0 +1,74 @@
+"""A stored tensor as xarray's lazy indexing takes it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from .._client import RemoteTensor
+from .._values import Array
+
+
+class TensorArray(BackendArray):
+    """The server does all three of xarray's kinds of indexing."""
+
+    def __init__(self, tensor: RemoteTensor) -> None:
+        self._tensor, self.shape, self.dtype = tensor, tensor.shape, tensor.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        if isinstance(key, indexing.VectorizedIndexer):
+            return _read_points(self._tensor, key.tuple)
+        lazy = self._tensor.lazy
+        return (lazy.oindex if isinstance(key, indexing.OuterIndexer) else lazy)[key.tuple].read()
+
+
+def _read_points(tensor: RemoteTensor, arrays: tuple[Array, ...]) -> Array:
+    """xarray spells out a coordinate on every axis for every element, also for what was a slice.
+
+    An array that is alone in varying along one axis of the result is sent as a list or a slice,
+    so that only the others count as points.
+    """
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    if 0 in shape:
+        return np.empty(shape, tensor.dtype)
+    arrays = tuple(map(_without_repeats, arrays))
+    spans = [[axis for axis, length in enumerate(array.shape) if length > 1] for array in arrays]
+    users = Counter(axis for span in spans for axis in span)
+    own_axes = [span[0] if len(span) == 1 and users[span[0]] == 1 else None for span in spans]
+    point_axes = sorted(users.keys() - own_axes)
+
+    lists: list[Array | slice] = []
+    points: list[Array | slice] = []
+    for array, own_axis in zip(arrays, own_axes, strict=True):
+        if own_axis is None:
+            lists.append(slice(None))
+            points.append(array.reshape([array.shape[axis] for axis in point_axes]))
+        else:
+            lists.append(_as_slice_if_even(array.ravel()))
+            points.append(slice(None))
+    axes = point_axes + [axis for axis in own_axes if axis is not None]
+    view = tensor.lazy.oindex[tuple(lists)].lazy.vindex[tuple(points)]
+    values: Array = view.transpose(np.argsort(axes).tolist()).read()
+    values = values.reshape([length if axis in users else 1 for axis, length in enumerate(shape)])
+    return values if values.shape == shape else np.broadcast_to(values, shape).copy()
+
+
+def _without_repeats(array: Array) -> Array:
+    """The least array of the same rank that broadcasts to `array`."""
+    for axis in range(array.ndim):
+        first = array[(slice(None),) * axis + (slice(1),)]
+        if (array == first).all():
+            array = first
+    return array
+
+
+def _as_slice_if_even(positions: Array) -> Array | slice:
+    first, last = int(positions[0]), int(positions[-1])
+    step = int(positions[1]) - first
+    if min(first, last) < 0 or (np.diff(positions) != step).any():
+        return positions
+    return (
+        slice(first, last + 1, step) if step > 0 else slice(first, last - 1 if last else None, step)
+    )

@@ -1,0 +1,1 @@
+"""What calls say, and what their replies mean. Nothing here does I/O."""
