@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import programs
 import pytest
-from harness import LARGE, assert_same, output_of, start_python
+from harness import LARGE, about_the_client_alone, assert_same, output_of, start_python
 from slow_disk import SlowDisk
 
 import tensorslice
@@ -154,3 +155,86 @@ def test_each_side_of_a_fork_keeps_its_own_results(address):
         print(os.waitpid(child, 0)[1], (kept == 1).all(), (others[0] == expected[::-1]).all())
     """
     assert output_of(start_python(script, address)) == "0 True True"
+
+
+HELD = """
+    import os, sys, numpy as np, tensorslice
+
+    def held_mib():
+        # What this process's pools take: their files' pages, and their private copies.
+        files = {}
+        for entry in os.scandir("/proc/self/fd"):
+            if "memfd:tensorslice" in os.path.realpath(entry):
+                files[entry.stat().st_ino] = entry.stat().st_blocks * 512
+        copies, is_pool = 0, False
+        for line in open("/proc/self/smaps"):
+            name, value, *_ = line.split()
+            is_pool = is_pool if name.endswith(":") else "memfd:tensorslice" in line
+            copies += 1024 * int(value) if is_pool and name == "Anonymous:" else 0
+        return (sum(files.values()) + copies) >> 20
+
+    client = tensorslice.connect(sys.argv[1])
+    tensor = client["large"]
+    expected = tensor[:263].copy()  # Just over 1 MiB.
+    results = [tensor[:263] for _ in range(40)]
+"""
+RETIREMENTS = {
+    "fork": "os.waitpid(os.fork() or os._exit(0), 0)",
+    "given up": "try: client.run([(tensor, ...)], on_manifest=lambda _: 1 / 0)\n"
+    "    except ZeroDivisionError: pass",
+    "close": "client.close()",
+    "drop": "del client, tensor",
+    "close and fork": "client.close(); os.waitpid(os.fork() or os._exit(0), 0)",
+}
+
+
+@about_the_client_alone
+@pytest.mark.parametrize("retirement", RETIREMENTS)
+def test_a_retired_pool_holds_only_its_live_results(address, retirement):
+    script = f"""{HELD}
+    {RETIREMENTS[retirement]}
+    with_all = held_mib()
+    kept = results[17]
+    del results
+    print(with_all, held_mib(), (kept == expected).all())
+    del kept
+    print(held_mib())
+    """
+    with_all, with_one, is_intact, with_none = output_of(start_python(script, address)).split()
+    assert 40 <= int(with_all) < 50 and is_intact == "True"
+    # A server may write a little more of a result that was given up, whose size is 6 MB.
+    assert int(with_one) <= (7 if retirement == "given up" else 1)
+    assert int(with_none) < int(with_one)
+
+
+@about_the_client_alone
+@pytest.mark.parametrize("before", ["pass", "client.close()"])
+def test_results_that_one_side_of_a_fork_drops_stay_whole_on_the_other(address, before):
+    script = f"""{HELD}
+    {before}
+    (from_child, to_parent), (from_parent, to_child) = os.pipe(), os.pipe()
+    child = os.fork()
+    del results[bool(child) :: 2]
+    os.write(to_child if child else to_parent, b"!")
+    os.read(from_child if child else from_parent, 1)
+    is_intact = all((result == expected).all() for result in results)
+    print(is_intact, os.waitpid(child, 0)[1] if child else os._exit(not is_intact))
+    """
+    assert output_of(start_python(script, address)) == "True 0"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("into", ["a new array", "out"])
+def test_a_fork_in_the_middle_of_a_call_leaves_its_result_whole(address, into):
+    def fork(_):
+        os.waitpid(os.fork() or os._exit(0), 0)
+
+    def fork_once_written(progress):
+        if progress.received:
+            fork(None)
+
+    with tensorslice.connect(address) as client:
+        tensor = client["large"]
+        for hooks in {"on_manifest": fork}, {"on_progress": fork_once_written}:
+            out = [client.empty(LARGE.shape, LARGE.dtype)] if into == "out" else None
+            assert_same(client.run([(tensor, ...)], out=out, **hooks)[0], LARGE)

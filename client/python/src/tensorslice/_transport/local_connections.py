@@ -1,13 +1,14 @@
 """A client's connections to a local server, and the pool that they share."""
 
 import contextlib
+import itertools
 import os
 import socket
 import weakref
 
 from .._values import Array
 from .local_link import Link
-from .pool import LOCK, Pool, Target
+from .pool import LOCK, Pool, Target, prepare_for_fork
 
 _MAX_IDLE_LINKS = 64
 
@@ -18,10 +19,11 @@ class Connections:
     def __init__(self, path: str, pool_bytes: int) -> None:
         self._path = path
         self._pool_bytes = pool_bytes
-        self._pool: Pool | None = None
+        self._pool: list[Pool] = []  # None or one. The finalizer shares this list.
+        weakref.finalize(self, _retire, self._pool).atexit = False
         self._idle: list[Link] = []
         # The ranges that the server may write, from before a call names them until it has ended.
-        # Holding them keeps them leased, whatever becomes of the caller.
+        # Holding a range here keeps it leased, whatever becomes of the caller.
         self.loans: dict[Link, tuple[Target, ...]] = {}
         self._links: weakref.WeakSet[Link] = weakref.WeakSet()
         with LOCK:
@@ -44,7 +46,8 @@ class Connections:
 
     def lend(self, link: Link, target: Target) -> None:
         """Must come before the link's call names the target."""
-        self.loans[link] = (*self.loans.get(link, ()), target)
+        with LOCK:  # So that no range is lent while a fork is being prepared.
+            self.loans[link] = (*self.loans.get(link, ()), target)
         link.share(target.pool)
 
     def write_off_loans(self) -> None:
@@ -64,28 +67,23 @@ class Connections:
             return None
         try:
             with LOCK:
-                if self._pool is None or self._pool.is_retired:
-                    self._pool = Pool(self._pool_bytes)
-                return self._pool.lease(size)
+                if not self._pool or self._pool[0].is_retired:
+                    _retire(self._pool)
+                    self._pool.append(Pool(self._pool_bytes))
+                return self._pool[0].lease(size)
         except TimeoutError:  # Raised by a signal handler.
             raise
         except (OSError, ValueError):  # The system has no descriptor or memory to spare.
             return None
 
     def locate(self, block: Array) -> Target | None:
-        return pool.locate(block) if (pool := self._pool) else None
-
-    def let_go(self) -> None:
-        """Retires the pool, and closes the idle connections, through which the server holds it."""
-        with LOCK:
-            pool, self._pool, self._idle = self._pool, None, []
-            if pool:
-                pool.retire()
+        return next((pool.locate(block) for pool in self._pool), None)
 
     def close(self) -> None:
-        """Also ends the calls that are under way."""
+        """Retires the pool, and ends the calls that are under way."""
         with LOCK:
-            self.let_go()
+            self._idle = []
+            _retire(self._pool)
             for link in self._links:
                 with contextlib.suppress(OSError):
                     link.socket.shutdown(socket.SHUT_RDWR)
@@ -96,13 +94,22 @@ class Connections:
             link.socket.close()
 
 
+def _retire(pools: list[Pool]) -> None:
+    for pool in pools:
+        pool.retire()
+    pools.clear()
+
+
 _ALL: weakref.WeakSet[Connections] = weakref.WeakSet()
 
 
 def _before_fork() -> None:
     LOCK.acquire()
+    lent: list[Target] = []
     for connections in _ALL:
-        connections.let_go()
+        connections._idle = []  # Through these the server would hold on to the retired pool.
+        lent += itertools.chain(*connections.loans.copy().values())
+    prepare_for_fork(lent)
 
 
 def _in_child() -> None:

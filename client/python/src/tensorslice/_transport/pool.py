@@ -3,6 +3,9 @@
 Fresh pages cost more than filling them, so a result only leases its range, and the range is used
 again once the last array on it has died.
 
+Once another process may touch the pool unasked, after a fork or a call that was given up, the pool
+is retired: it leases no more, and each of its ranges goes back to the system when its arrays die.
+
 A signal handler may raise between any two steps here. Their order is such that a range can then be
 lost to the pool, but never leased twice.
 """
@@ -17,28 +20,34 @@ import os
 import threading
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._values import Array
 
-# It guards every pool, and is held across a fork. The collector may retire a pool under it.
+# Guards every pool, and is held across a fork. Re-entrant, since the collector may retire a pool.
 LOCK = threading.RLock()
 
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # The builds of Python that conda installs lack os.memfd_create and these constants.
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
+_PUNCH_HOLE_AND_KEEP_SIZE, _MADV_POPULATE_WRITE = 3, 23
+_COPY_STEP = 64 << 20  # What a copy may take twice for a moment.
 _libc = ctypes.CDLL(None, use_errno=True)
 _mmap = _libc.mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_libc.fallocate.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64]
 
 
 class Pool:
     """One sparse memfd. Only the pages that have been leased take memory."""
 
-    is_retired = True  # Until it is complete.
+    is_retired = False
+    has_met_fork = False  # If so, its results no longer show what the server writes to the file.
+    _is_retirement_done = False
 
     def __init__(self, size: int) -> None:
         size -= size % mmap.PAGESIZE
@@ -54,7 +63,7 @@ class Pool:
         self._allocated = 0  # The pages before this exist.
         self._free = [(0, size)]  # Each range's start and end, in order.
         # Each range's start and end, by the id of the weak reference that watches its array.
-        self._leases: dict[int, tuple[int, int, object]] = {}
+        self._leases: dict[int, tuple[int, int, weakref.ref[Array]]] = {}
         # The collector appends those references, with no lock. A callback in Python would swallow
         # a KeyboardInterrupt.
         self._returned: deque[object] = deque()
@@ -64,10 +73,13 @@ class Pool:
         flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
         remapping = self._address, size, protection, flags, descriptor, 0
         self._remap_privately = itertools.starmap(_mmap, [remapping])
-        self.is_retired = False
+        # The process that may free the file's pages. None while another's results may need them.
+        self._owner: int | None = os.getpid()
+        with LOCK:
+            _POOLS.add(self)
 
     def lease(self, size: int) -> "Target | None":
-        """New bytes, if there is room. They share no page with any others."""
+        """New bytes that share no page with other leases, if there is room."""
         length = size + -size % mmap.PAGESIZE
         with LOCK:
             self._take_back()
@@ -98,19 +110,48 @@ class Pool:
         """Leases no more, and makes the results that are left private to this process, as
         ordinary arrays are: a write on one side of a fork does not show on the other.
 
-        If it is interrupted, calling it again finishes the work.
+        After an interruption, calling this again finishes the work.
         """
         with LOCK:
-            if not self.is_retired:
-                self.is_retired = True
-                self._take_back()
-                for start, end in self._free:
-                    self._memory.madvise(mmap.MADV_REMOVE, start, end - start)
+            if self._is_retirement_done:
+                return
+            self.is_retired = True
             next(self._remap_privately, None)
+            for start, end in self._free:
+                self._release(start, end)
+            for start, end, watch in self._leases.values():
+                if (block := watch()) is None:
+                    self._release(start, end)
+                else:
+                    weakref.finalize(block, self._release, start, end).atexit = False
+            self._is_retirement_done = True
 
-    def __del__(self) -> None:
-        with contextlib.suppress(TypeError, AttributeError):  # The interpreter may be ending.
-            self.retire()
+    def _copy_results(self, lent: Sequence["Target"]) -> None:
+        """Copies the live results from the file to private pages, which the kernel counts for
+        each side of a fork. The file keeps the ranges that the server may still be writing."""
+        busy = [target.offset for target in lent if target.pool is self]
+        self.has_met_fork = True
+        for start, end in self._free:
+            self._punch(start, end - start)
+        for key, (start, end, watch) in self._leases.copy().items():
+            block, is_busy = watch(), any(start <= offset < end for offset in busy)
+            for at in range(start, end, _COPY_STEP):
+                size = min(_COPY_STEP, end - at)
+                if block is not None:
+                    self._memory.madvise(_MADV_POPULATE_WRITE, at, size)
+                if not is_busy:
+                    self._punch(at, size)
+            del self._leases[key]
+
+    def _release(self, start: int, end: int) -> None:
+        """Frees a range of a retired pool that no array of this process is on."""
+        self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+        if self._owner == os.getpid():
+            self._punch(start, end - start)
+
+    def _punch(self, offset: int, size: int) -> None:
+        """Frees pages of the file. Private copies of them stay."""
+        _libc.fallocate(self.descriptor, _PUNCH_HOLE_AND_KEEP_SIZE, offset, size)
 
     def _take_back(self) -> None:
         free = self._free
@@ -128,17 +169,36 @@ class Pool:
             free[first:last] = [(start, end)]
 
 
+_POOLS: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def prepare_for_fork(lent: Sequence["Target"]) -> None:
+    """Retires every pool, and makes sure that the child's results will need no pool's file.
+
+    A pool for which that fails, as it does before Linux 5.14, keeps its file's pages to its end.
+    """
+    own = [pool for pool in _POOLS if pool._owner == os.getpid()]
+    for pool in own:
+        pool._owner = None
+    for pool in own:
+        pool.retire()
+        with contextlib.suppress(OSError):
+            pool._copy_results(lent)
+            pool._owner = os.getpid()
+
+
 class Target(NamedTuple):
     """Where one attempt's results are to be written."""
 
     pool: Pool
     offset: int
     block: Array
-    is_callers: bool  # Whether it is the call's `out`.
+    is_callers: bool  # Whether `block` is the call's `out`.
 
     def collect(self) -> Array:
-        """The bytes, once the server has said that they are there."""
-        if self.is_callers and self.pool.is_retired:  # Some of its pages may have become private.
+        """The bytes, once the server has said that they are there. They must still be lent."""
+        # In these cases some of the block's pages may be private, and miss the server's writes.
+        if self.pool.has_met_fork or (self.is_callers and self.pool.is_retired):
             for at in range(0, len(self.block), 1 << 30):
                 part = self.block[at : at + (1 << 30)].data
                 os.preadv(self.pool.descriptor, [part], self.offset + at)
