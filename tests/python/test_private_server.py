@@ -39,6 +39,16 @@ def test_it_serves_a_folder_or_a_file_until_it_is_closed(folder):
         assert servers_of(folder) == []
 
 
+def test_closing_it_leaves_no_process(folder):
+    def children():
+        return Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+
+    before = children()
+    with tensorslice.open(folder):
+        assert children() != before
+    assert children() == before
+
+
 def test_a_tensor_keeps_its_server_alive(folder):
     tensor = tensorslice.open(folder, writable=True).upload("y", X)
     gc.collect()
@@ -87,7 +97,8 @@ def test_workers_borrow_it(folder, method):
     assert servers_of(folder) == []
 
 
-def test_it_outlives_the_thread_that_opened_it_and_dies_with_a_killed_owner(folder):
+@pytest.mark.parametrize("victims", ["owner", "server and owner"])
+def test_it_outlives_its_thread_and_leaves_nothing_of_a_killed_owner(folder, victims):
     script = """
         import concurrent.futures, sys, time, tensorslice
         with concurrent.futures.ThreadPoolExecutor() as threads:
@@ -96,7 +107,11 @@ def test_it_outlives_the_thread_that_opened_it_and_dies_with_a_killed_owner(fold
         print(client["x"][1, 1], flush=True)
         time.sleep(120)
     """
-    with start_python(script, folder, env={"TMPDIR": str(folder)}) as owner:
-        assert owner.stdout.readline() == "5\n" and len(servers_of(folder)) == 1
+    (temporary := folder / "tmp").mkdir()
+    with start_python(script, folder, env={"TMPDIR": str(temporary)}) as owner:
+        assert owner.stdout.readline() == "5\n" and len(list(temporary.iterdir())) == 1
+        [server] = servers_of(folder)
+        if "server" in victims:
+            os.kill(server, signal.SIGKILL)
         owner.send_signal(signal.SIGKILL)
-    eventually(lambda: servers_of(folder) == [])
+    eventually(lambda: servers_of(folder) == [] and not any(temporary.iterdir()))

@@ -7,8 +7,9 @@ import subprocess
 import tempfile
 import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, BinaryIO, Unpack
 
 from ._client import Client
 from ._errors import UnavailableError
@@ -16,6 +17,9 @@ from ._options import ClientOptions, FilePath
 
 # These would open the server to others, or shut its owner out.
 _FOREIGN_VARIABLES = ("TENSORSLICE_METRICS_LISTEN", "TENSORSLICE_TLS_", "TENSORSLICE_TOKEN_FILE")
+
+# Removes the folder $1 once its input ends. It ignores signals that are sent to a whole job.
+_CLEANER = 'trap "" HUP INT TERM; read -r _; command -p rm -rf -- "$1"'
 
 
 def open(
@@ -40,12 +44,14 @@ def open(
 
 class _OwningClient(Client):
     def __init__(self, flags: Sequence[str], options: ClientOptions) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="tensorslice-"))
-        started: list[subprocess.Popen[bytes]] = []
-        self._stop = weakref.finalize(self, _stop, os.getpid(), started, folder)
+        cleanup = ExitStack()
+        self._stop = weakref.finalize(self, _stop, os.getpid(), cleanup)
         try:
-            super().__init__(f"local:{folder}/local", **options)
-            _start(flags, folder, started)
+            folder = Path(tempfile.mkdtemp(prefix="tensorslice-"))
+            with _cleaner_of(folder, cleanup) as lifeline:
+                cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+                super().__init__(f"local:{folder}/local", **options)
+                _start_server(flags, folder, lifeline, cleanup)
         except BaseException:
             self._stop()
             raise
@@ -68,7 +74,22 @@ def _find_server() -> tuple[str, dict[str, str]]:
     raise UnavailableError("tensorslice-server is not on PATH: pip install 'tensorslice[server]'")
 
 
-def _start(flags: Sequence[str], folder: Path, started: list[subprocess.Popen[bytes]]) -> None:
+def _cleaner_of(folder: Path, cleanup: ExitStack) -> BinaryIO:
+    """Returns a pipe. Once its holders have ended, in whatever way, a shell removes the folder."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as source, suppress(FileNotFoundError):  # An image may lack a shell.
+        line, null = ["/bin/sh", "-c", _CLEANER, "sh", str(folder)], subprocess.DEVNULL
+        cleaner = subprocess.Popen(
+            line, stdin=source, stdout=null, stderr=null, start_new_session=True
+        )
+        cleanup.enter_context(cleaner)
+        cleanup.callback(cleaner.kill)
+    return os.fdopen(writing, "wb")
+
+
+def _start_server(
+    flags: Sequence[str], folder: Path, lifeline: BinaryIO, cleanup: ExitStack
+) -> None:
     program, variables = _find_server()
     line = [program, f"--listen=unix:{folder}/grpc", f"--local-listen={folder}/local"]
     variables = {k: v for k, v in variables.items() if not k.startswith(_FOREIGN_VARIABLES)}
@@ -76,13 +97,14 @@ def _start(flags: Sequence[str], folder: Path, started: list[subprocess.Popen[by
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(
             [*line, f"--parent={os.getpid()}", *flags],
-            stdin=subprocess.DEVNULL,
+            stdin=lifeline,  # The server never reads its input, and only holds it open.
             stdout=subprocess.PIPE,
             stderr=log,
             env={f"TENSORSLICE_{name}": value for name, value in defaults.items()} | variables,
-            start_new_session=True,  # Ctrl-C is for its owner.
+            start_new_session=True,  # Ctrl-C is for the owner alone.
         )
-        started.append(server)
+        cleanup.enter_context(server)
+        cleanup.callback(server.terminate)
         assert server.stdout is not None
         with server.stdout:
             if any(line.startswith(b"listening on local:") for line in server.stdout):
@@ -93,10 +115,6 @@ def _start(flags: Sequence[str], folder: Path, started: list[subprocess.Popen[by
     raise UnavailableError(words or f"tensorslice-server ended with the status {status}")
 
 
-def _stop(owner: int, started: list[subprocess.Popen[bytes]], folder: Path) -> None:
-    if os.getpid() != owner:  # A forked child only borrows the server.
-        return
-    for server in started:
-        server.terminate()
-        server.wait()
-    shutil.rmtree(folder, ignore_errors=True)
+def _stop(owner: int, cleanup: ExitStack) -> None:
+    if os.getpid() == owner:  # A forked child only borrows the server.
+        cleanup.close()
