@@ -2,10 +2,11 @@
 
 import html
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, cast
 
 from ._operations import Index
 from ._options import CallOptions
@@ -43,10 +44,20 @@ class Handle(Viewable, TensorInfo, Generic[Result, Chunks]):
         """The names of the axes, or None."""
         return self._labels.dims
 
-    @property
-    def chunks(self) -> tuple[int, ...] | None:
-        """The shape of a stored chunk, or None if the tensor is not stored in chunks."""
-        return self._labels.chunks
+    # `chunks` is the shape of a stored chunk, or None. xarray takes whatever has an attribute of
+    # that name for dask's kind of array, and asks with a runtime protocol. Such a check does not
+    # see what `__getattr__` gives, except in Python 3.11, where it must be turned away.
+    if TYPE_CHECKING:
+
+        @property
+        def chunks(self) -> tuple[int, ...] | None: ...
+
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            if name == "chunks" and sys._getframe(1).f_globals.get("__name__") != "typing":
+                return self._labels.chunks
+            return object.__getattribute__(self, name)  # Raises the usual error.
 
     @property
     def weak_version(self) -> bool:
