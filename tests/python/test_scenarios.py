@@ -4,6 +4,7 @@ Each scenario runs with the blocking and the asyncio Python client, and with the
 gRPC and over the local transport.
 """
 
+import os
 import signal
 import threading
 import time
@@ -279,6 +280,7 @@ def test_a_timeout_ends_a_call_to_a_frozen_server(connect, serve, stack):
     frozen = serve()
     stack.callback(frozen.process.send_signal, signal.SIGCONT)
     frozen.process.send_signal(signal.SIGSTOP)
+    os.waitpid(frozen.process.pid, os.WUNTRACED)  # Until all of its threads have stopped.
     client = connect(frozen.address, timeout=0.2)
     for call in client.server_info, client.upload:
         assert failure_of(call, "x", DATA).code == "DEADLINE_EXCEEDED"
