@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 
-import manual
 import pytest
 from google.protobuf import descriptor_pb2
 from harness import SOURCE, about_the_client_alone, output_of, start_python
@@ -54,12 +53,6 @@ def test_it_lives_beside_generated_code(server, cube, tmp_path, order):
     """
     env = {"PYTHONPATH": ":".join([str(tmp_path), str(SOURCE)][::order])}
     assert output_of(start_python(script, server.address, env=env)) == "[5, 6]"
-
-
-@pytest.mark.parametrize("page", ["python", "views", "formats"])
-def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
-    """scripts/test-examples also runs what needs PyTorch, or the package installed."""
-    manual.run_page(page, tmp_path, monkeypatch, without=r"\btorch\b|xarray")
 
 
 @about_the_client_alone

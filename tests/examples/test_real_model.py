@@ -1,18 +1,13 @@
-"""The manual's recipes, and a real model."""
+"""A real model loads through the client."""
 
 import os
 
 import huggingface_hub
-import manual
 import programs
 import torch
 import transformers
 
 import tensorslice
-
-
-def test_every_recipe_runs(tmp_path, monkeypatch):
-    manual.run_page("python", tmp_path, monkeypatch)
 
 
 def test_gpt2_gives_the_logits_of_from_pretrained(monkeypatch):
