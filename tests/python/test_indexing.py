@@ -183,3 +183,15 @@ def test_errors_name_the_axis_the_value_and_the_bound(cube):
     with pytest.raises(IndexError, match="index 5 is out of range for axis 1 of length 5") as error:
         cube[:, 5]
     assert error.value.reason == "INDEX_OUT_OF_RANGE"
+
+
+def test_numbers_of_every_width_arrive(blocking):
+    """A number takes 1 to 10 bytes on the wire, and the length of a result shows which came."""
+    length = 2**63 - 1
+    edges = [sign * (2**bits + d) for bits in range(63) for d in (-1, 0) for sign in (1, -1)]
+    cuts = [cut for n in edges for cut in (slice(n, None), slice(n), slice(0, None, n or 1))]
+    cuts.append(slice(-(2**62) - 1, -(2**63), -(2**62) - 1))
+    source = tensorslice.TensorSpec("u1", (length,))
+    for cut in cuts:
+        assert blocking.validate([(source, cut)]).results[0].shape == (len(range(length)[cut]),)
+    assert len(blocking.validate((source, n) for n in edges).results) == len(edges)

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import typing
 
 import dask.array
 import distributed
@@ -36,6 +37,19 @@ def served(serve, tmp_path):
     for z, y in np.ndindex(3, 2):
         X[20 * z : 20 * z + 20, 25 * y : 25 * y + 25].tofile(tmp_path / f"x.zarr/{z}.{y}.0")
     return serve("--writable")
+
+
+def test_the_protocol_of_chunked_arrays_does_not_match_a_tensor(served):
+    """xarray asks so. The answer has a code path of its own in this suite's newer Python."""
+
+    @typing.runtime_checkable
+    class Chunked(typing.Protocol):
+        @property
+        def chunks(self): ...
+
+    tensor = served["x"]
+    assert tensor.chunks == (20, 25, 40) and not hasattr(tensor, "chunk")
+    assert isinstance(tensor.to_dask(), Chunked) and not isinstance(tensor, Chunked)
 
 
 @pytest.mark.parametrize("transport", ["client", "local"])

@@ -17,6 +17,7 @@ from ._protocol import questions, sinks
 from ._protocol.index import as_numpy_returns, not_text
 from ._protocol.labels import Labels
 from ._protocol.questions import Listing, OnProblem
+from ._protocol.quick_read import plain_read
 from ._transport.call import Call
 from ._transport.route import Settings
 from ._values import Array, Chunk
@@ -158,9 +159,10 @@ class RemoteTensor(Handle[Array, Generator[Chunk, None, None]]):
 
     def __getitem__(self, index: Index) -> Any:
         """A new array, or a scalar where NumPy gives one."""
-        client = self._client  # Not through its `read`, whose passing of arguments would show.
+        route = self._client._route  # Going through `read` would slow a small call.
+        conversation = plain_read(self, not_text(index), route.is_local, route.stripes)
         return as_numpy_returns(
-            client._transport.finish(_calls.read(client, self, not_text(index))), index
+            self._client._transport.finish(Call(route, conversation, {})), index
         )
 
     def to_dask(self, chunks: Any = None) -> Any:

@@ -44,20 +44,21 @@ class Handle(Viewable, TensorInfo, Generic[Result, Chunks]):
         """The names of the axes, or None."""
         return self._labels.dims
 
-    # `chunks` is the shape of a stored chunk, or None. xarray takes whatever has an attribute of
-    # that name for dask's kind of array, and asks with a runtime protocol. Such a check does not
-    # see what `__getattr__` gives, except in Python 3.11, where it must be turned away.
-    if TYPE_CHECKING:
+    # xarray takes whatever has `chunks` for dask's kind of array, and asks with a runtime protocol.
+    # From Python 3.12 on, such a check does not see what `__getattr__` gives.
+    if TYPE_CHECKING or sys.version_info < (3, 12):
 
         @property
-        def chunks(self) -> tuple[int, ...] | None: ...
+        def chunks(self) -> tuple[int, ...] | None:
+            """The shape of a stored chunk, or None if the tensor is not stored in chunks."""
+            if sys._getframe(1).f_globals.get("__name__") == "typing":
+                raise AttributeError("chunks")
+            return self._labels.chunks
 
     else:
 
         def __getattr__(self, name: str) -> Any:
-            if name == "chunks" and sys._getframe(1).f_globals.get("__name__") != "typing":
-                return self._labels.chunks
-            return object.__getattribute__(self, name)  # Raises the usual error.
+            return self._labels.chunks if name == "chunks" else object.__getattribute__(self, name)
 
     @property
     def weak_version(self) -> bool:

@@ -136,10 +136,14 @@ class View(Viewable, ViewSpec):
 
     def _index(self, index: Any, mode: Mode) -> "View":
         """An index that comes first is the operation's own, and takes none of its 64 steps."""
-        more = pb.Operation()
-        message = more.steps.add().index if self._operation else more.index
-        shape = encode_index(not_text(index), self.shape, message, mode) or ()
-        return View(self.dtype, shape, self.tensor, self._operation + more.SerializeToString())
+        encoded, shape = encode_index(not_text(index), self.shape, mode)
+        if self._operation:
+            more = wire.field(
+                pb.Operation.STEPS_FIELD_NUMBER, wire.field(pb.Step.INDEX_FIELD_NUMBER, encoded)
+            )
+        else:
+            more = wire.field(pb.Operation.INDEX_FIELD_NUMBER, encoded)
+        return View(self.dtype, shape or (), self.tensor, self._operation + more)
 
     def _read_as_numpy(self, index: Any) -> Any:
         if isinstance(result := self.read(), np.ndarray):

@@ -41,9 +41,10 @@ class Batch:
         self._source_of: list[int | None] = []
 
         message.SetInParent()
+        add = message.operations.add
         for operation in operations:
             try:
-                self._add(operation, message.operations.add())
+                self._add(operation, add())
             except Error as error:
                 error.operation = len(message.operations) - 1
                 raise
@@ -82,24 +83,29 @@ class Batch:
         shape: Shape | None = None  # The result's.
         if isinstance(source, ViewSpec):
             message.MergeFromString(source._operation)
-            message.source, spec, shape = self._find_source(source.tensor)[0], source, source.shape
+            position, spec, shape = self._find_source(source.tensor)[0], source, source.shape
             if index is not ...:
-                shape = encode_index(not_text(index), shape, message.steps.add().index)
+                encoded, shape = encode_index(not_text(index), shape)
+                message.steps.add().index.MergeFromString(encoded)
         else:
-            message.source, spec = self._find_source(source)
+            position, spec, _ = self._find_source(source)
             if isinstance(index, str):
                 message.index_text = index
             elif type(index) is not tuple and isinstance(index, Dialect):
                 _encode_dialect(index, message)
             else:
-                shape = encode_index(index, None if spec is None else spec.shape, message.index)
-        self._source_of.append(message.source)
+                encoded, shape = encode_index(index, None if spec is None else spec.shape)
+                message.index.MergeFromString(encoded)
+        if position:
+            message.source = position
+        self._source_of.append(position)
         if self.byte_bound is None or spec is None or shape is None:
             self.byte_bound = None
         else:
             self.byte_bound += math.prod(shape) * spec.dtype.itemsize
 
-    def _find_source(self, source: Any) -> tuple[int, TensorSpec | None]:
+    def _find_source(self, source: Any) -> tuple[int, TensorSpec | None, object]:
+        """The source's position in the message, its type and shape if known, and the source."""
         key: object
         if isinstance(source, TensorInfo):  # Handles of one version are one source.
             key = source.name, source.version, source.shape, source.dtype
@@ -109,7 +115,7 @@ class Batch:
         if known is None:
             spec = self._encode_source(source, self.message.sources.add())
             known = self._known[key] = len(self._known), spec, source
-        return known[:2]
+        return known
 
     def _encode_source(self, source: Any, message: pb.Source) -> TensorSpec | None:
         if isinstance(source, str):

@@ -1,9 +1,8 @@
 """A conversation is what one call says, and what it makes of the replies."""
 
-import enum
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .._errors import inconsistent_reply
 from .._values import Array, Chunk, Progress
@@ -15,20 +14,14 @@ COMPUTE = "/tensorslice.v1.ComputeService/"
 STORE = "/tensorslice.v1.StoreService/"
 
 
-class Style(enum.Enum):
-    """The values name the methods of a gRPC channel."""
+# The styles of a call, as a gRPC channel names its methods.
+UNARY, DOWNLOAD, BOTH_WAYS = "unary_unary", "unary_stream", "stream_stream"
 
-    UNARY = "unary_unary"
-    DOWNLOAD = "unary_stream"
-    BOTH_WAYS = "stream_stream"
-
-
-class Room(NamedTuple):
-    """The memory that a conversation wants a local server to write its results into."""
-
-    size: int  # The bytes to lease, unless `out` lies in the pool. 0 means no lease.
-    out: Array | None = None  # The caller's bytes, if the results belong there as they arrive.
-    out_fits: bool = False  # Whether the results are known to have the type and shape of `out`.
+# The memory that a conversation wants a local server to write its results into:
+# - the bytes to lease, or 0;
+# - the caller's `out` as bytes, if the results belong there just as they arrive;
+# - whether the results are known to have the type and shape of `out`.
+Room = tuple[int, Array | None, bool]
 
 
 class Conversation(ABC, Generic[T]):
@@ -39,7 +32,7 @@ class Conversation(ABC, Generic[T]):
     lane = 0  # Conversations in different lanes do not share a connection.
     sent = received = to_receive = 0
 
-    def __init__(self, method: str, style: Style, arrays: Sequence[Array] = ()) -> None:
+    def __init__(self, method: str, style: str, arrays: Sequence[Array] = ()) -> None:
         self.method = method
         self.style = style
         self.to_send = sum([array.nbytes for array in arrays]) if arrays else 0

@@ -10,7 +10,7 @@ from .._operations import Operation
 from .._values import Array, Chunk, Manifest, Progress
 from . import pb, wire
 from .batch import Batch
-from .conversation import COMPUTE, Conversation, Room, Style
+from .conversation import BOTH_WAYS, COMPUTE, DOWNLOAD, UNARY, Conversation, Room
 from .sinks import Sink
 
 T = TypeVar("T")
@@ -50,11 +50,11 @@ class Fetch(Conversation[T]):
         if batch.streamed:
             # A later attempt must send the same bytes.
             arrays = [each.copy() if sink.overwrites(each) else each for each in batch.streamed]
-            super().__init__(COMPUTE + "Exchange", Style.BOTH_WAYS, arrays)
+            super().__init__(COMPUTE + "Exchange", BOTH_WAYS, arrays)
         elif small and len(batch) <= MAX_RUN_OPERATIONS and not is_local:
-            super().__init__(COMPUTE + "Run", Style.UNARY)
+            super().__init__(COMPUTE + "Run", UNARY)
         else:
-            super().__init__(COMPUTE + "Stream", Style.DOWNLOAD)
+            super().__init__(COMPUTE + "Stream", DOWNLOAD)
             self.fills_arrays = sink.is_random_access
             if sink.is_random_access and max_stripes > 1:
                 self._end = MIN_STRIPE_BYTES
@@ -67,7 +67,7 @@ class Fetch(Conversation[T]):
     def begin(self) -> bytes:
         if self._manifest:
             self._batch.pin(self._manifest)
-        self._offset = self.received if self.style is Style.DOWNLOAD else 0
+        self._offset = self.received if self.style == DOWNLOAD else 0
         self._arriving = pb.Manifest()
         self._described = False
         request = self._request.SerializeToString()
@@ -79,9 +79,7 @@ class Fetch(Conversation[T]):
         if not self.fills_arrays or self.received:
             return None
         size = self.to_receive if self._manifest else self._batch.byte_bound or 0
-        return Room(
-            size if size > MIN_PLACED_BYTES else 0, self._sink.out_bytes(), bool(self._manifest)
-        )
+        return size if size > MIN_PLACED_BYTES else 0, self._sink.out_bytes(), bool(self._manifest)
 
     def on_placed(self, block: Array) -> None:
         if not self._described or self.received or len(block) < self.to_receive:
@@ -105,7 +103,7 @@ class Fetch(Conversation[T]):
         return Progress(self.sent, self.to_send, received, self.to_receive)
 
     def on_reply(self, reply: bytes | memoryview) -> Sequence[Chunk]:
-        if self.style is Style.UNARY:
+        if self.style == UNARY:
             whole = wire.parse(pb.RunResponse, reply)
             self._describe(whole)
             return self._deliver(0, memoryview(b"".join([each.data for each in whole.results])))

@@ -6,6 +6,7 @@ works out the result's shape.
 
 import functools
 import operator
+import struct
 from typing import Any, Literal
 
 import numpy as np
@@ -19,49 +20,64 @@ INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 Mode = Literal["numpy", "outer", "vectorized"]  # How the arrays of an index combine.
 _MODES = pb.values_of("IndexMode", "INDEX_MODE_")
 
+# Protobuf merges messages that follow each other, so an Index is its terms' Indexes in a row.
+_NEW_AXIS = pb.Index(terms=[pb.IndexTerm(new_axis={})]).SerializeToString()
+_ELLIPSIS = pb.Index(terms=[pb.IndexTerm(ellipsis={})]).SerializeToString()
+_POSITION, _START, _STOP, _STEP = 1 << 3, 1 << 3, 2 << 3, 3 << 3  # Tags in IndexTerm and Slice.
+_three_bytes = struct.Struct("BBB").pack
+# What precedes the fields of a term, or of its slice, by their size.
+_TERM_HEADERS = [wire.field(1, bytes(size))[:2] for size in range(12)]
+_SLICE_HEADERS = [wire.field(1, wire.field(2, bytes(size)))[:4] for size in range(34)]
+
 
 def encode_index(
-    index: Any, shape: Shape | None, message: pb.Index, mode: Mode = "numpy"
-) -> Shape | None:
-    """Fills `message`. Returns the result's shape, if the source's `shape` is known."""
-    terms, add, has_arrays = [], message.terms.add, False
+    index: Any, shape: Shape | None, mode: Mode = "numpy"
+) -> tuple[bytes, Shape | None]:
+    """Returns the message, and the result's shape if the source's `shape` is known.
+
+    Slices and positions are written by hand: Protobuf's objects would slow a small call by a tenth.
+    """
+    encoded, terms, has_arrays = b"", [], False
     for term in index if isinstance(index, tuple) else (index,):
         if type(term) is slice:
-            fields = add().slice
-            if term.start is None:
-                fields.SetInParent()
-            else:
-                fields.start = clamped(term.start)
-            if term.stop is not None:
-                fields.stop = clamped(term.stop)
+            fields = b"" if (start := term.start) is None else _signed(_START, start)
+            if (stop := term.stop) is not None:
+                fields += _signed(_STOP, stop)
             if term.step is not None:
-                fields.step = clamped(term.step)
-        elif term is None:
-            add().new_axis.SetInParent()
-        elif term is Ellipsis:
-            add().ellipsis.SetInParent()
+                fields += _signed(_STEP, term.step)
+            encoded += _SLICE_HEADERS[len(fields)] + fields
+        elif term is None or term is Ellipsis:
+            encoded += _NEW_AXIS if term is None else _ELLIPSIS
         elif type(term := _position_or_array(term)) is int:
-            add().position = term
+            fields = _signed(_POSITION, term)
+            encoded += _TERM_HEADERS[len(fields)] + fields
         else:
             has_arrays = True
             # Positions lose a mask's shape, which only this side could then check.
             as_positions = _is_sparse_mask(term) and shape is not None and mode != "outer"
+            message = pb.Index(mode=_MODES.get(mode))
             for array in np.nonzero(term) if as_positions else (term,):
-                encode_array(array, add().array)
+                encode_array(array, message.terms.add().array)
+            encoded += message.SerializeToString()
         terms.append(term)
-    if not terms:
-        message.SetInParent()
-    if has_arrays and mode != "numpy":
-        message.mode = _MODES[mode]
     if shape is None:
-        return None
+        return encoded, None
     if not has_arrays:
         try:  # NumPy is several times quicker, but would visit every position of an array.
-            result: Shape = _stand_in(shape)[tuple(terms)].shape
-            return result
+            return encoded, _stand_in(shape)[tuple(terms)].shape
         except (IndexError, ValueError):
             pass
-    return _result_shape(terms, shape, mode)
+    return encoded, _result_shape(terms, shape, mode)
+
+
+def _signed(tag: int, number: Any) -> bytes:
+    """A field of type sint64."""
+    if type(number) is not int:
+        number = operator.index(number)
+    if 0 <= number < 0x2000:  # Two bytes, even where one would do.
+        return _three_bytes(tag, number << 1 & 0x7F | 0x80, number >> 6)
+    number = clamped(number)
+    return wire.tagged_varint(tag, number << 1 ^ number >> 63)
 
 
 @functools.lru_cache(maxsize=1024)

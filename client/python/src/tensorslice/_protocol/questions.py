@@ -18,7 +18,7 @@ from .._operations import Operation
 from .._values import Array, Chunk, Manifest, ServerInfo, Stored, TensorInfo
 from . import pb, wire
 from .batch import Batch
-from .conversation import COMPUTE, STORE, Conversation, Style
+from .conversation import BOTH_WAYS, COMPUTE, STORE, UNARY, Conversation
 from .pattern import Pattern
 from .status import code_of
 
@@ -40,7 +40,7 @@ class Question(Conversation[T]):
         answer: Callable[[wire.M], T],
         arrays: Sequence[Array] = (),
     ) -> None:
-        super().__init__(method, Style.BOTH_WAYS if arrays else Style.UNARY, arrays)
+        super().__init__(method, BOTH_WAYS if arrays else UNARY, arrays)
         self._request = request.SerializeToString()
         self._answer: Callable[[bytes], T] = lambda reply: answer(wire.parse(reply_kind, reply))
         self._reply: bytes | None = None

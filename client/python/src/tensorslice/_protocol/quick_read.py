@@ -12,9 +12,9 @@ import numpy as np
 
 from .._errors import Error, inconsistent_reply
 from .._operations import Dialect
-from .._values import Array, Chunk, TensorInfo, ViewSpec
+from .._values import Array, Chunk, Shape, TensorInfo, ViewSpec
 from . import pb, wire
-from .conversation import COMPUTE, Conversation, Room, Style
+from .conversation import COMPUTE, DOWNLOAD, UNARY, Conversation, Room
 from .fetch import MAX_RUN_BYTES, MIN_PLACED_BYTES, Fetch
 from .index import encode_index
 from .sinks import OneArray
@@ -28,10 +28,10 @@ _MAX_PLACED_BYTES = 4 << 20
 class QuickRun(Conversation[Array]):
     """The result comes in one message."""
 
-    method, style, to_send = _RUN, Style.UNARY, 0
+    method, style, to_send = _RUN, UNARY, 0
 
-    def __init__(self, request: bytes) -> None:
-        self._request = request
+    def __init__(self, request: bytes, dtype: np.dtype[Any], shape: Shape, size: int) -> None:
+        self._request, self._dtype, self._shape, self._size = request, dtype, shape, size
 
     def begin(self) -> bytes:
         self._replies: list[bytes] = []
@@ -42,12 +42,15 @@ class QuickRun(Conversation[Array]):
         return ()
 
     def end(self) -> Array:
-        try:
-            (result,) = wire.parse(pb.RunResponse, *self._replies).results
-            values = np.ndarray(result.shape[:], wire.dtype_of(result.data_type), result.data)
-            return values.copy()
-        except (ValueError, TypeError):
-            raise inconsistent_reply("it does not match the batch") from None
+        results = wire.parse(pb.RunResponse, b"".join(self._replies)).results
+        if len(results) != 1:
+            raise inconsistent_reply("it does not match the batch")
+        return self._array_on(results[0].data).copy()
+
+    def _array_on(self, data: bytes | Array) -> Array:
+        if len(data) != self._size:
+            raise inconsistent_reply("it does not match the batch")
+        return np.ndarray(self._shape, self._dtype, data)
 
     def first_operation_on(self, source: int) -> int | None:
         return 0
@@ -56,29 +59,20 @@ class QuickRun(Conversation[Array]):
 class QuickPlacement(QuickRun):
     """A local server writes the result into the pool, or sends it if there is no room."""
 
-    method, style = _STREAM, Style.DOWNLOAD
-
-    def __init__(self, request: bytes, size: int) -> None:
-        self._request, self._size = request, size
-        self._block: Array | None = None
+    method, style = _STREAM, DOWNLOAD
+    _block: Array | None = None
 
     def room(self) -> Room:
-        return Room(self._size)
+        return self._size, None, False
 
     def on_placed(self, block: Array) -> None:
         self._block = block
 
     def end(self) -> Array:
-        try:
-            replies = [wire.parse(pb.StreamResponse, reply) for reply in self._replies]
-            (result,) = replies[0].manifest.results
-            if (block := self._block) is None:
-                block = np.concatenate(
-                    [np.frombuffer(each.chunk.data, np.uint8) for each in replies]
-                )
-            return np.ndarray(result.shape[:], wire.dtype_of(result.data_type), block)
-        except (ValueError, TypeError, IndexError):
-            raise inconsistent_reply("it does not match the batch") from None
+        if self._block is not None:
+            return self._array_on(self._block)
+        pieces = (wire.parse_stream_reply(reply)[2] for reply in self._replies)
+        return self._array_on(b"".join(pieces)).copy()
 
 
 def plain_read(source: Any, index: Any, is_local: bool, max_stripes: int) -> Conversation[Array]:
@@ -86,27 +80,26 @@ def plain_read(source: Any, index: Any, is_local: bool, max_stripes: int) -> Con
     if isinstance(source, TensorInfo) and (
         type(index) is tuple or not isinstance(index, str | Dialect)
     ):
-        tensor, message = source, pb.Operation()
         try:
-            shape = encode_index(index, source.shape, message.index) or ()
+            encoded, known = encode_index(index, source.shape)
         except Error as error:
             error.operation = 0
             raise
-        operation = message.SerializeToString()
+        tensor, shape, operation = source, known or (), wire.field(2, encoded)
     elif isinstance(source, ViewSpec) and index is ...:
         tensor, shape, operation = source.tensor, source.shape, source._operation
     else:
         return Fetch([(source, index)], OneArray(None), None, is_local, max_stripes)
-    size = math.prod(shape) * source.dtype.itemsize
+    dtype = source.dtype
+    size = math.prod(shape) * dtype.itemsize
     if size > (_MAX_PLACED_BYTES if is_local else MAX_RUN_BYTES):
-        view = ViewSpec(source.dtype, shape, tensor, operation)
+        view = ViewSpec(dtype, shape, tensor, operation)
         return Fetch([view], OneArray(None), None, is_local, max_stripes)
     # Protobuf merges the two occurrences of the batch.
     request = _request_without_operation(tensor.name, tensor.version)
     request += wire.field(1, wire.field(2, operation))
-    return (
-        QuickPlacement(request, size) if is_local and size > MIN_PLACED_BYTES else QuickRun(request)
-    )
+    kind = QuickPlacement if is_local and size > MIN_PLACED_BYTES else QuickRun
+    return kind(request, dtype, shape, size)
 
 
 @functools.lru_cache(maxsize=1024)

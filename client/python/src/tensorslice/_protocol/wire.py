@@ -1,6 +1,7 @@
 """Element types and tensor data on the wire, and the framing of messages that carry data."""
 
 import functools
+import struct
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -59,7 +60,7 @@ def encode_tensor(array: Array, message: pb.Tensor) -> None:
 
 
 def spec_of(message: pb.TensorSpec | pb.Tensor) -> TensorSpec:
-    return _spec_for(message.data_type, *message.shape)
+    return _spec_for(message.data_type, *message.shape[:])  # A slice is quicker than iterating.
 
 
 @functools.lru_cache(maxsize=1024)  # The results of a batch are mostly alike.
@@ -114,17 +115,24 @@ def parse_stream_reply(reply: bytes | memoryview) -> tuple[pb.Manifest | None, i
         raise inconsistent_reply("it does not parse") from None
 
 
+_two_bytes = struct.Struct("BB").pack
+
+
 def field(number: int, value: bytes | memoryview) -> bytes:
     """Encodes a field of bytes, text or a message. `number` must be below 16."""
     size = len(value)
     if size < 0x80:
-        return b"%c%c%b" % (number << 3 | 2, size, value)  # type: ignore[str-format]
-    header = [number << 3 | 2]
-    while size >= 0x80:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    header.append(size)
-    return bytes(header) + value
+        return _two_bytes(number << 3 | 2, size) + value
+    return tagged_varint(number << 3 | 2, size) + value
+
+
+def tagged_varint(tag: int, value: int) -> bytes:
+    encoded = [tag]
+    while value >= 0x80:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
 
 
 def _bytes_of(array: Array) -> Array:

@@ -12,7 +12,7 @@ import grpc.aio
 
 from .._errors import InvalidArgumentError, UnavailableError
 from .._options import FilePath, Tls
-from .._protocol.conversation import Style
+from .._protocol.conversation import BOTH_WAYS, DOWNLOAD, UNARY
 from .._values import Chunk
 from .address import Address
 from .base import Transport
@@ -74,27 +74,25 @@ def _check_that_grpc_survives_fork() -> None:
         )
 
 
-async def _awaited(replies: Any, style: Style) -> AsyncIterator[bytes]:
+async def _awaited(replies: Any, style: str) -> AsyncIterator[bytes]:
     """The reply of a unary call of grpc.aio, or those of a blocking stream."""
-    if style is Style.UNARY:
+    if style == UNARY:
         yield await replies
         return
     while (reply := await asyncio.to_thread(next, replies, None)) is not None:
         yield reply
 
 
-class _Channel:
-    """A channel to one address, with its stubs, which take and return bytes."""
+class _Channel(dict[tuple[str, str], Callable[..., Any]]):
+    """A channel to one address. Its stubs, by method and style, take and return bytes."""
 
     def __init__(self, channel: Any) -> None:
         self.close, self._channel = channel.close, channel
-        self._stubs: dict[tuple[str, bool], Callable[..., Any]] = {}
 
-    def stub(self, method: str, style: Style) -> Callable[..., Any]:
-        key = method, style is Style.BOTH_WAYS  # An enum is slow to hash.
-        if key not in self._stubs:
-            self._stubs[key] = getattr(self._channel, style.value)(method, _registered_method=True)
-        return self._stubs[key]
+    def __missing__(self, key: tuple[str, str]) -> Callable[..., Any]:
+        method, style = key
+        self[key] = getattr(self._channel, style)(method, _registered_method=True)
+        return self[key]
 
 
 class GrpcTransport(Transport):
@@ -113,10 +111,10 @@ class GrpcTransport(Transport):
         style = call.conversation.style
         # grpcio frees a cancelled single-threaded download only when its channel is closed, so one
         # that the caller may leave early takes the other style, which is the same on the wire.
-        if style is Style.DOWNLOAD and (call.on_progress or not call.conversation.fills_arrays):
-            style = Style.BOTH_WAYS
+        if style == DOWNLOAD and (call.on_progress or not call.conversation.fills_arrays):
+            style = BOTH_WAYS
         replies = self._start(call, style, os.getpid())
-        if style is Style.UNARY:
+        if style == UNARY:
             yield from call.on_reply(replies)
             return
         try:
@@ -129,10 +127,10 @@ class GrpcTransport(Transport):
         """An attempt that sends data uses a blocking channel and a thread. If a server refuses a
         call while grpc.aio is writing, that reports an internal error, and the server's is lost."""
         style = call.conversation.style
-        owner = os.getpid() if style is Style.BOTH_WAYS else asyncio.get_running_loop()
+        owner = os.getpid() if style == BOTH_WAYS else asyncio.get_running_loop()
         self._async_attempts.add(replies := self._start(call, style, owner))
         try:
-            async for reply in replies if style is Style.DOWNLOAD else _awaited(replies, style):
+            async for reply in replies if style == DOWNLOAD else _awaited(replies, style):
                 for chunk in call.on_reply(reply):
                     yield chunk
         finally:
@@ -151,7 +149,7 @@ class GrpcTransport(Transport):
         for channel in self._channels.pop(asyncio.get_running_loop(), ()):
             await channel.close()
 
-    def _start(self, call: Call[Any], style: Style, owner: object) -> Any:
+    def _start(self, call: Call[Any], style: str, owner: object) -> Any:
         """Starts an attempt on a channel of `owner`, and returns what grpcio's stub does."""
         first, count = call.begin(), len(self.route.addresses)
         channels = self._channels.get(owner) or self._open_channels(owner)
@@ -162,8 +160,8 @@ class GrpcTransport(Transport):
         if authorization := self.route.authorization():
             metadata.append(("authorization", authorization))
         try:
-            return channel.stub(call.conversation.method, style)(
-                call.all_requests(first) if style is Style.BOTH_WAYS else first,
+            return channel[call.conversation.method, style](
+                call.all_requests(first) if style == BOTH_WAYS else first,
                 timeout=call.seconds_left if call.seconds_left < LONGEST_TIMEOUT else None,
                 metadata=tuple(metadata),
             )

@@ -10,7 +10,7 @@ from typing import Any
 from grpc import StatusCode
 
 from .._protocol import pb
-from .._protocol.conversation import Style
+from .._protocol.conversation import BOTH_WAYS
 from .._protocol.status import LocalFailure, Status, parse_status
 from .._protocol.wire import field
 from .._values import Array, Chunk
@@ -59,7 +59,7 @@ class LocalTransport(Transport):
         if connections.loans:
             connections.write_off_loans()
         requests = _NO_MORE
-        if call.conversation.style is Style.BOTH_WAYS:
+        if call.conversation.style == BOTH_WAYS:
             first = next(requests := _request_frames(call))
         else:
             first = HEADER.pack(len(request := call.begin()), frame.LAST_MESSAGE) + request
@@ -135,24 +135,24 @@ class LocalTransport(Transport):
         """None means that the results come through the socket."""
         if (room := call.conversation.room()) is None:
             return None
-        if room.out is not None and (direct := self._connections.locate(room.out)):
-            return direct if room.out_fits else None
-        return self._connections.lease(room.size)
+        size, out, out_fits = room
+        if out is not None and (direct := self._connections.locate(out)):
+            return direct if out_fits else None
+        return self._connections.lease(size)
 
     def _call_frame(self, call: Call[Any], target: Target | None) -> bytes:
         """Protobuf merges messages that follow each other, so the LocalCall is made in parts."""
         body = _start_of_call(call.conversation.method, call.conversation.fills_arrays)
-        body += field(3, call.request_id.encode())
-        authorization, seconds = self.route.authorization(), call.seconds_left
-        if authorization or call.traceparent or target or seconds < LONGEST_TIMEOUT:
-            rest = pb.LocalCall()
-            if authorization or call.traceparent:
-                rest.authorization, rest.traceparent = authorization, call.traceparent
-            if seconds < LONGEST_TIMEOUT:
-                rest.timeout_micros = math.ceil(seconds * 1e6)
-            if target:
-                rest.range.offset, rest.range.size = target.offset, len(target.block)
-            body += rest.SerializeToString()
+        body += field(pb.LocalCall.REQUEST_ID_FIELD_NUMBER, call.request_id.encode())
+        if (authorization := self.route.authorization()) or call.traceparent:
+            headers = pb.LocalCall(authorization=authorization, traceparent=call.traceparent)
+            body += headers.SerializeToString()
+        if call.seconds_left < LONGEST_TIMEOUT:
+            body += pb.LocalCall(
+                timeout_micros=math.ceil(call.seconds_left * 1e6)
+            ).SerializeToString()
+        if target:
+            body += field(pb.LocalCall.RANGE_FIELD_NUMBER, _range_of(target))
         return HEADER.pack(len(body), frame.CALL) + body
 
     def _range_frame(self, link: Link, target: Target | None) -> bytes:
@@ -162,13 +162,17 @@ class LocalTransport(Transport):
                 self._connections.lend(link, target)
             except OSError as error:
                 raise _broken(error) from None
-            body = pb.LocalRange(offset=target.offset, size=len(target.block)).SerializeToString()
+            body = _range_of(target)
         return HEADER.pack(len(body), frame.RANGE) + body
 
 
 @functools.cache
 def _start_of_call(method: str, may_ask: bool) -> bytes:
     return pb.LocalCall(method=method, may_ask=may_ask).SerializeToString()
+
+
+def _range_of(target: Target) -> bytes:
+    return pb.LocalRange(offset=target.offset, size=len(target.block)).SerializeToString()
 
 
 def _request_frames(call: Call[Any]) -> Iterator[bytes]:
