@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "absl/random/random.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "tensorslice/internal/status_macros.h"
@@ -35,8 +36,7 @@ Attempts::Attempts(ServerSet& servers, Conversation& conversation, CallOptions o
     : servers_(servers),
       conversation_(conversation),
       options_(std::move(options)),
-      deadline_(absl::Now() + options_.timeout),
-      retries_(servers.options().resume_window, std::ssize(servers.addresses()) - 1) {}
+      deadline_(absl::Now() + options_.timeout) {}
 
 std::string Attempts::Authorization() const {
   const std::string& token = servers_.options().token;
@@ -87,13 +87,34 @@ absl::StatusOr<absl::Duration> Attempts::PauseAfter(const grpc::Status& failure)
   if (broken ? !conversation_.is_repeatable()
              : !details.retry_delay && details.reason != ErrorReason::kOverloaded)
     return error;
-  const Progress& progress = conversation_.progress();
-  const std::optional<absl::Duration> delay =
-      retries_.DelayAfter(error, progress.sent + progress.received, servers_.has_been_reached());
+  const std::optional<absl::Duration> delay = BackOff(details);
   if (!delay) return error;
   if (absl::Now() + *delay < deadline_) return *delay;
   return absl::DeadlineExceededError(
       absl::StrFormat("the timeout leaves no time to try again: %s", error.message()));
+}
+
+std::optional<absl::Duration> Attempts::BackOff(const ErrorDetails& error) {
+  constexpr absl::Duration kFirstBackoff = absl::Milliseconds(20);
+  constexpr int64_t kMaxDoublings = 6;
+
+  const absl::Time now = absl::Now();
+  const int64_t moved = conversation_.progress().sent + conversation_.progress().received;
+  if (moved > most_bytes_moved_) {
+    most_bytes_moved_ = moved;
+    failures_ = 0;
+    first_failure_ = now;
+  }
+  const absl::Duration left = servers_.options().resume_window - (now - first_failure_);
+  const absl::Duration asked =
+      error.retry_delay ? absl::FromChrono(*error.retry_delay) : absl::ZeroDuration();
+  if (left <= asked) return std::nullopt;
+
+  const int64_t doublings = ++failures_ - std::ssize(servers_.addresses());
+  if (!error.retry_delay && doublings < 0) return absl::ZeroDuration();
+  if (!servers_.has_been_reached()) return std::nullopt;
+  const int64_t factor = int64_t{1} << std::clamp<int64_t>(doublings, 0, kMaxDoublings);
+  return std::min(left, asked + kFirstBackoff * factor * absl::Uniform(absl::BitGen(), 0.5, 1.0));
 }
 
 }  // namespace tensorslice::client
