@@ -18,8 +18,6 @@ namespace {
 using client::BatchConversation;
 using client::Connection;
 
-constexpr const char* kGetTensorInfo = "/tensorslice.v1.StoreService/GetTensorInfo";
-
 // One batch on its way into a sink. It must stay where it is.
 template <typename Sink>
 class Fetch {
@@ -100,15 +98,19 @@ absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
   return wire::FromProto(reply);
 }
 
-absl::StatusOr<TensorInfo> AskAbout(Connection& connection, std::string_view name,
-                                    bool large_attributes, const CallOptions& options) {
+enum class Question : uint8_t { kTensor, kTensorWithAllAttributes, kGroup };
+
+absl::StatusOr<v1::TensorInfo> AskAbout(Connection& connection, std::string_view name,
+                                        Question question, const CallOptions& options) {
   TS_RETURN_IF_ERROR(wire::CheckText("name", name));
   v1::GetTensorInfoRequest request;
   request.set_name(std::string(name));
-  request.set_large_attributes(large_attributes);
-  TS_ASSIGN_OR_RETURN(const auto reply, CallForReply<v1::GetTensorInfoResponse>(
-                                            connection, {kGetTensorInfo}, request, options));
-  return wire::FromProto(reply.tensor());
+  request.set_large_attributes(question == Question::kTensorWithAllAttributes);
+  request.set_group(question == Question::kGroup);
+  TS_ASSIGN_OR_RETURN(auto reply, CallForReply<v1::GetTensorInfoResponse>(
+                                      connection, {"/tensorslice.v1.StoreService/GetTensorInfo"},
+                                      request, options));
+  return std::move(*reply.mutable_tensor());
 }
 
 absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
@@ -219,23 +221,21 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
 }
 
 absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions& options) const {
-  return AskAbout(*connection_, name, /*large_attributes=*/false, options);
+  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*connection_, name, Question::kTensor, options));
+  return wire::FromProto(info);
 }
 
 absl::StatusOr<TensorInfo> Client::Describe(std::string_view name,
                                             const CallOptions& options) const {
-  return AskAbout(*connection_, name, /*large_attributes=*/true, options);
+  TS_ASSIGN_OR_RETURN(const auto info,
+                      AskAbout(*connection_, name, Question::kTensorWithAllAttributes, options));
+  return wire::FromProto(info);
 }
 
 absl::StatusOr<std::string> Client::GroupAttributes(std::string_view name,
                                                     const CallOptions& options) const {
-  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
-  v1::GetTensorInfoRequest request;
-  request.set_name(std::string(name));
-  request.set_group(true);
-  TS_ASSIGN_OR_RETURN(const auto reply, CallForReply<v1::GetTensorInfoResponse>(
-                                            *connection_, {kGetTensorInfo}, request, options));
-  return reply.tensor().attributes();
+  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*connection_, name, Question::kGroup, options));
+  return info.attributes();
 }
 
 absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& options) const {
