@@ -75,7 +75,7 @@ absl::StatusOr<load::Mix> ReadMix(const std::string& path) {
 
 absl::StatusOr<load::SpelledSteps> ReadIndexAndText(const std::string& text) {
   TS_ASSIGN_OR_RETURN(Operation index, ReadIndex(text));
-  return load::SpelledSteps{std::move(index), text};
+  return load::SpelledSteps{std::move(index.steps), text};
 }
 
 }  // namespace

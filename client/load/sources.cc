@@ -55,13 +55,12 @@ absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batc
   return expected;
 }
 
-bool IsChain(const SpelledSteps& steps) {
-  const Steps& chain = steps.operation.steps;
-  const bool is_one_index =
-      chain.empty() || (chain.size() == 1 && std::holds_alternative<IndexStep>(chain.front()));
-  return steps.text.starts_with('.')
-             ? !chain.empty()
-             : !is_one_index && (steps.text.ends_with(')') || steps.text.ends_with('T'));
+// Returns whether the text stands after a name without brackets around it.
+bool IsChain(const SpelledSteps& spelled) {
+  const auto& [steps, text] = spelled;
+  if (text.starts_with('.')) return !steps.empty();
+  const bool is_one_index = steps.size() == 1 && std::holds_alternative<IndexStep>(steps.front());
+  return !is_one_index && (text.ends_with(')') || text.ends_with('T'));
 }
 
 std::string NameOf(const StoredRead& read) {
@@ -77,7 +76,7 @@ std::string NameOf(const StoredRead& read) {
 }
 
 Operation PickOperation(const StoredRead& read, const Shape& shape, Random& random) {
-  const Overloaded pick{[](const SpelledSteps& index) { return index.operation; },
+  const Overloaded pick{[](const SpelledSteps& index) { return Operation{.steps = index.steps}; },
                         [&](const RandomWindow& window) {
                           return Operation{PickWindow(window.lengths, shape, random)};
                         },
@@ -87,9 +86,8 @@ Operation PickOperation(const StoredRead& read, const Shape& shape, Random& rand
                           return Operation{Index{std::move(list)}};
                         }};
   Operation operation = std::visit(pick, read.part);
-  if (!read.view) return operation;
-  const Operation& view = read.view->operation;
-  operation.steps.insert(operation.steps.end(), view.steps.begin(), view.steps.end());
+  if (read.view)
+    operation.steps.insert(operation.steps.end(), read.view->steps.begin(), read.view->steps.end());
   return operation;
 }
 
@@ -135,7 +133,7 @@ Index PickWindow(std::span<const int64_t> window, const Shape& shape, Random& ra
 
 absl::StatusOr<SpelledSteps> SpelledSteps::Parse(const std::string& text) {
   TS_ASSIGN_OR_RETURN(Steps steps, ParseSteps(text));
-  return SpelledSteps{{.steps = std::move(steps)}, text};
+  return SpelledSteps{std::move(steps), text};
 }
 
 absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies> tensors) {

@@ -27,7 +27,7 @@ absl::StatusOr<Preset> ParsePreset(std::string_view name);
 struct SpelledSteps {
   static absl::StatusOr<SpelledSteps> Parse(const std::string& text);
 
-  Operation operation;
+  Steps steps;
   std::string text;
 };
 
