@@ -120,13 +120,13 @@ absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
 }
 
 bool BatchConversation::ShouldUseRun() const {
-  if (connection_.servers().is_local()) return false;  // There a stream costs no more.
+  if (state_.servers().is_local()) return false;  // There a stream costs no more.
   if (manifest_ || too_large_for_run_ || batch_->operations.size() > kMaxRunOperations)
     return false;
   int64_t room = kMaxRunBytes;
   return std::ranges::all_of(batch_->operations, [&](const Operation& operation) {
     if (const Stored* stored = StoredSourceOf(operation, *batch_))
-      return connection_.sizes().ExpectsSmall(stored->name);
+      return state_.sizes().ExpectsSmall(stored->name);
     const std::optional<int64_t> bytes = ResultBytes(operation, *batch_);
     return bytes && (room -= *bytes) >= 0;
   });
@@ -140,7 +140,7 @@ bool BatchConversation::AdaptToError(const absl::Status& error) {
 
 std::unique_ptr<BatchConversation> BatchConversation::Stripe(int lane, int64_t begin,
                                                              int64_t end) const {
-  auto stripe = std::make_unique<BatchConversation>(connection_, *batch_, sink_);
+  auto stripe = std::make_unique<BatchConversation>(state_, *batch_, sink_);
   stripe->lane_ = lane;
   stripe->end_ = end;
   stripe->manifest_ = manifest_;
@@ -153,7 +153,7 @@ void BatchConversation::NoteSize(bool is_small) {
   if (batch_->operations.size() > kMaxRunOperations) return;
   for (const BatchSource& source : batch_->sources) {
     if (const auto* stored = std::get_if<Stored>(&source))
-      connection_.sizes().Note(stored->name, is_small);
+      state_.sizes().Note(stored->name, is_small);
   }
 }
 

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "connection.h"
+#include "client_state.h"
 #include "conversation.h"
 #include "sink.h"
 #include "tensorslice/v1/compute.pb.h"
@@ -21,8 +21,8 @@ namespace tensorslice::client {
 class BatchConversation final : public Conversation {
  public:
   // All three arguments must outlive the conversation.
-  BatchConversation(Connection& connection, const Batch& batch, Sink& sink)
-      : Conversation(connection.buffers()), connection_(connection), batch_(&batch), sink_(sink) {}
+  BatchConversation(ClientState& state, const Batch& batch, Sink& sink)
+      : Conversation(state.buffers()), state_(state), batch_(&batch), sink_(sink) {}
 
   // Lets the conversation succeed once it has the first `bytes` of the results, if its call can
   // stop there.
@@ -65,7 +65,7 @@ class BatchConversation final : public Conversation {
   // Returns the offset at which this conversation has all that it wants.
   int64_t EndOffset() const { return std::min(end_.value_or(INT64_MAX), progress_.to_receive); }
 
-  Connection& connection_;
+  ClientState& state_;
   const Batch* batch_;  // Points to the caller's batch, or else to `protected_batch_`.
   // If the sink overwrites any sources, this is the batch with `source_copies_` in their place.
   std::optional<Batch> protected_batch_;

@@ -4,8 +4,8 @@
 
 #include "absl/time/clock.h"
 #include "batch_conversation.h"
+#include "client_state.h"
 #include "codec/standard.pb.h"
-#include "connection.h"
 #include "striped_read.h"
 #include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
@@ -16,7 +16,7 @@ namespace tensorslice {
 namespace {
 
 using client::BatchConversation;
-using client::Connection;
+using client::ClientState;
 
 // One batch on its way into a sink. It must stay where it is.
 template <typename Sink>
@@ -25,43 +25,43 @@ class Fetch {
   using Outcome = typename Sink::Outcome;
 
   // `batch` must outlive it.
-  Fetch(Connection& connection, const Batch& batch, Sink sink)
-      : connection_(connection), sink_(std::move(sink)), conversation_(connection, batch, sink_) {
-    if (stripe_count() > 1 && sink_.is_random_access() && !connection.servers().is_local())
+  Fetch(ClientState& state, const Batch& batch, Sink sink)
+      : state_(state), sink_(std::move(sink)), conversation_(state, batch, sink_) {
+    if (stripe_count() > 1 && sink_.is_random_access() && !state.servers().is_local())
       conversation_.StopAfter(client::StripedRead::kMinStripeBytes);
   }
 
   absl::StatusOr<Outcome> Run(const CallOptions& options) && {
-    TS_RETURN_IF_ERROR(connection_.transport().Run(conversation_, options));
+    TS_RETURN_IF_ERROR(state_.transport().Run(conversation_, options));
     if (conversation_.has_bytes_left())
-      TS_RETURN_IF_ERROR(MakeRest(options).Run(connection_.transport()));
+      TS_RETURN_IF_ERROR(MakeRest(options).Run(state_.transport()));
     return sink_.Close(conversation_.TakeManifest());
   }
 
   // Returns at once, and keeps all that it needs until `done` has been called.
-  static void RunAsync(Connection& connection, Batch batch, Sink sink, CallOptions options,
+  static void RunAsync(ClientState& state, Batch batch, Sink sink, CallOptions options,
                        Done<Outcome> done) {
     auto owned = std::make_shared<const Batch>(std::move(batch));
-    auto self = std::make_shared<Fetch>(connection, *owned, std::move(sink));
+    auto self = std::make_shared<Fetch>(state, *owned, std::move(sink));
     auto finish = [owned, self, done = std::move(done)](const absl::Status& status) {
       if (!status.ok()) return done(status);
       done(self->sink_.Close(self->conversation_.TakeManifest()));
     };
     auto go_on = [self, options, finish = std::move(finish)](const absl::Status& status) {
       if (!status.ok() || !self->conversation_.has_bytes_left()) return finish(status);
-      self->MakeRest(options).RunAsync(self->connection_.transport(), finish);
+      self->MakeRest(options).RunAsync(self->state_.transport(), finish);
     };
-    connection.transport().RunAsync(self->conversation_, std::move(options), std::move(go_on));
+    state.transport().RunAsync(self->conversation_, std::move(options), std::move(go_on));
   }
 
  private:
-  int stripe_count() const { return connection_.servers().options().stripes; }
+  int stripe_count() const { return state_.servers().options().stripes; }
 
   client::StripedRead& MakeRest(const CallOptions& options) {
     return rest_.emplace(conversation_, stripe_count(), options, start_);
   }
 
-  Connection& connection_;
+  ClientState& state_;
   const absl::Time start_ = absl::Now();
   Sink sink_;
   BatchConversation conversation_;
@@ -70,19 +70,19 @@ class Fetch {
 
 // Sends `request` and then the bytes of `data`, and returns the one reply. It runs on this thread.
 template <typename Reply>
-absl::StatusOr<Reply> CallForReply(Connection& connection, const client::Method& method,
+absl::StatusOr<Reply> CallForReply(ClientState& state, const client::Method& method,
                                    const google::protobuf::Message& request,
                                    const CallOptions& options, std::vector<TensorView> data = {}) {
-  client::SingleReplyConversation conversation(connection.buffers(), method,
-                                               wire::Serialize(request), std::move(data));
-  TS_RETURN_IF_ERROR(connection.transport().Run(conversation, options));
+  client::SingleReplyConversation conversation(state.buffers(), method, wire::Serialize(request),
+                                               std::move(data));
+  TS_RETURN_IF_ERROR(state.transport().Run(conversation, options));
   Reply reply;
   TS_RETURN_IF_ERROR(wire::ParseReply(conversation.reply(), reply));
   return reply;
 }
 
-absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
-                                 bool include_skipped, const CallOptions& options) {
+absl::StatusOr<Listing> ListPage(ClientState& state, const ListQuery& query, bool include_skipped,
+                                 const CallOptions& options) {
   TS_RETURN_IF_ERROR(wire::CheckText("prefix", query.prefix));
   v1::ListTensorsRequest request;
   request.set_prefix(query.prefix);
@@ -91,25 +91,24 @@ absl::StatusOr<Listing> ListPage(Connection& connection, const ListQuery& query,
   request.set_include_skipped(include_skipped);
   request.set_shallow(query.shallow);
   request.set_names_only(query.names_only);
-  TS_ASSIGN_OR_RETURN(
-      const auto reply,
-      CallForReply<v1::ListTensorsResponse>(
-          connection, {"/tensorslice.v1.StoreService/ListTensors"}, request, options));
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      CallForReply<v1::ListTensorsResponse>(
+                          state, {"/tensorslice.v1.StoreService/ListTensors"}, request, options));
   return wire::FromProto(reply);
 }
 
 enum class Question : uint8_t { kTensor, kTensorWithAllAttributes, kGroup };
 
-absl::StatusOr<v1::TensorInfo> AskAbout(Connection& connection, std::string_view name,
+absl::StatusOr<v1::TensorInfo> AskAbout(ClientState& state, std::string_view name,
                                         Question question, const CallOptions& options) {
   TS_RETURN_IF_ERROR(wire::CheckText("name", name));
   v1::GetTensorInfoRequest request;
   request.set_name(std::string(name));
   request.set_large_attributes(question == Question::kTensorWithAllAttributes);
   request.set_group(question == Question::kGroup);
-  TS_ASSIGN_OR_RETURN(auto reply, CallForReply<v1::GetTensorInfoResponse>(
-                                      connection, {"/tensorslice.v1.StoreService/GetTensorInfo"},
-                                      request, options));
+  TS_ASSIGN_OR_RETURN(auto reply,
+                      CallForReply<v1::GetTensorInfoResponse>(
+                          state, {"/tensorslice.v1.StoreService/GetTensorInfo"}, request, options));
   return std::move(*reply.mutable_tensor());
 }
 
@@ -121,7 +120,7 @@ absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
 }  // namespace
 
 Client::Client(const std::string& address, const ClientOptions& options)
-    : connection_(std::make_unique<Connection>(address, options)) {}
+    : state_(std::make_unique<ClientState>(address, options)) {}
 Client::~Client() = default;
 Client::Client(Client&&) noexcept = default;
 Client& Client::operator=(Client&&) noexcept = default;
@@ -147,33 +146,33 @@ absl::StatusOr<Tensor> Client::Generate(const Range& range, const CallOptions& o
 }
 
 absl::StatusOr<Results> Client::Run(const Batch& batch, const CallOptions& options) const {
-  return Fetch(*connection_, batch, client::TensorSink()).Run(options);
+  return Fetch(*state_, batch, client::TensorSink()).Run(options);
 }
 
 void Client::RunAsync(Batch batch, CallOptions options, Done<Results> done) const {
-  Fetch<client::TensorSink>::RunAsync(*connection_, std::move(batch), client::TensorSink(),
+  Fetch<client::TensorSink>::RunAsync(*state_, std::move(batch), client::TensorSink(),
                                       std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::RunInto(const Batch& batch, std::span<std::byte> out,
                                          const CallOptions& options) const {
-  return Fetch(*connection_, batch, client::BufferSink(out)).Run(options);
+  return Fetch(*state_, batch, client::BufferSink(out)).Run(options);
 }
 
 void Client::RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
                           Done<Manifest> done) const {
-  Fetch<client::BufferSink>::RunAsync(*connection_, std::move(batch), client::BufferSink(out),
+  Fetch<client::BufferSink>::RunAsync(*state_, std::move(batch), client::BufferSink(out),
                                       std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::Stream(const Batch& batch, Receiver receiver,
                                         const CallOptions& options) const {
-  return Fetch(*connection_, batch, client::ReceiverSink(std::move(receiver))).Run(options);
+  return Fetch(*state_, batch, client::ReceiverSink(std::move(receiver))).Run(options);
 }
 
 void Client::StreamAsync(Batch batch, Receiver receiver, CallOptions options,
                          Done<Manifest> done) const {
-  Fetch<client::ReceiverSink>::RunAsync(*connection_, std::move(batch),
+  Fetch<client::ReceiverSink>::RunAsync(*state_, std::move(batch),
                                         client::ReceiverSink(std::move(receiver)),
                                         std::move(options), std::move(done));
 }
@@ -182,10 +181,9 @@ absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions&
   v1::ValidateRequest request;
   TS_ASSIGN_OR_RETURN(*request.mutable_batch(),
                       wire::ToProto(batch, [](const TensorView&) { return false; }));
-  TS_ASSIGN_OR_RETURN(
-      const auto reply,
-      CallForReply<v1::ValidateResponse>(*connection_, {"/tensorslice.v1.ComputeService/Validate"},
-                                         request, options));
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      CallForReply<v1::ValidateResponse>(
+                          *state_, {"/tensorslice.v1.ComputeService/Validate"}, request, options));
   Manifest manifest;
   TS_RETURN_IF_ERROR(wire::AppendPart(reply.manifest(), manifest));
   if (manifest.results.size() == batch.operations.size()) return manifest;
@@ -215,36 +213,36 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
   TS_ASSIGN_OR_RETURN(
       const auto reply,
       CallForReply<v1::UploadResponse>(
-          *connection_, {.path = "/tensorslice.v1.StoreService/Upload", .is_unary = false}, request,
+          *state_, {.path = "/tensorslice.v1.StoreService/Upload", .is_unary = false}, request,
           options, {tensor}));
   return wire::FromProto(reply.tensor());
 }
 
 absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*connection_, name, Question::kTensor, options));
+  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*state_, name, Question::kTensor, options));
   return wire::FromProto(info);
 }
 
 absl::StatusOr<TensorInfo> Client::Describe(std::string_view name,
                                             const CallOptions& options) const {
   TS_ASSIGN_OR_RETURN(const auto info,
-                      AskAbout(*connection_, name, Question::kTensorWithAllAttributes, options));
+                      AskAbout(*state_, name, Question::kTensorWithAllAttributes, options));
   return wire::FromProto(info);
 }
 
 absl::StatusOr<std::string> Client::GroupAttributes(std::string_view name,
                                                     const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*connection_, name, Question::kGroup, options));
+  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*state_, name, Question::kGroup, options));
   return info.attributes();
 }
 
 absl::StatusOr<Listing> Client::List(const ListQuery& query, const CallOptions& options) const {
-  return ListPage(*connection_, query, /*include_skipped=*/false, options);
+  return ListPage(*state_, query, /*include_skipped=*/false, options);
 }
 
 absl::StatusOr<Listing> Client::ListWithSkipped(const ListQuery& query,
                                                 const CallOptions& options) const {
-  return ListPage(*connection_, query, /*include_skipped=*/true, options);
+  return ListPage(*state_, query, /*include_skipped=*/true, options);
 }
 
 absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) const {
@@ -256,33 +254,32 @@ absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) co
   // A removal gets only one attempt, which should go to a server that answers. So a call that can
   // be repeated finds one first.
   CallOptions rest = options;
-  if (connection_->servers().addresses().size() > 1) {
+  if (state_->servers().addresses().size() > 1) {
     const absl::Time start = absl::Now();
     TS_RETURN_IF_ERROR(GetServerInfo(options).status());
     rest.timeout -= absl::Now() - start;
   }
   return CallForReply<v1::DeleteTensorResponse>(
-             *connection_,
-             {.path = "/tensorslice.v1.StoreService/DeleteTensor", .is_repeatable = false}, request,
-             rest)
+             *state_, {.path = "/tensorslice.v1.StoreService/DeleteTensor", .is_repeatable = false},
+             request, rest)
       .status();
 }
 
 absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {
   TS_ASSIGN_OR_RETURN(const auto reply,
                       CallForReply<v1::GetServerInfoResponse>(
-                          *connection_, {"/tensorslice.v1.ComputeService/GetServerInfo"},
+                          *state_, {"/tensorslice.v1.ComputeService/GetServerInfo"},
                           v1::GetServerInfoRequest(), options));
   return wire::FromProto(reply);
 }
 
 absl::Status Client::CheckHealth(const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto reply,
-                      CallForReply<wire::HealthReply>(
-                          *connection_,
-                          {.path = "/grpc.health.v1.Health/Check",
-                           .is_repeatable = connection_->servers().addresses().size() > 1},
-                          wire::HealthRequest(), options));
+  TS_ASSIGN_OR_RETURN(
+      const auto reply,
+      CallForReply<wire::HealthReply>(*state_,
+                                      {.path = "/grpc.health.v1.Health/Check",
+                                       .is_repeatable = state_->servers().addresses().size() > 1},
+                                      wire::HealthRequest(), options));
   if (reply.status() == wire::HealthReply::SERVING) return absl::OkStatus();
   return absl::UnavailableError("the server is not serving");
 }

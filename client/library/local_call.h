@@ -8,7 +8,7 @@
 #include <stop_token>
 
 #include "attempts.h"
-#include "local_link.h"
+#include "local_connection.h"
 
 namespace tensorslice::client {
 
@@ -19,7 +19,7 @@ namespace tensorslice::client {
 class LocalCall {
  public:
   // The three references must outlive the call.
-  LocalCall(ServerSet& servers, IdleLinks& idle_links, Conversation& conversation,
+  LocalCall(ServerSet& servers, IdleConnections& idle_connections, Conversation& conversation,
             CallOptions options);
 
   // `events` are those that poll(2) has reported, or none.
@@ -40,16 +40,17 @@ class LocalCall {
   absl::Status OnFailure(const grpc::Status& failure);
   absl::Status OnBroken(const absl::Status& cause);
 
-  // Returns the link that the call had before.
-  std::unique_ptr<LocalLink> SwapLink(std::unique_ptr<LocalLink> link) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Returns the connection that the call had before.
+  std::unique_ptr<LocalConnection> SwapConnection(std::unique_ptr<LocalConnection> connection)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Wakes the driver by ending the connection. Any thread may call it.
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
 
   ServerSet& servers_;
-  IdleLinks& idle_links_;
+  IdleConnections& idle_connections_;
   Attempts attempts_;
-  std::unique_ptr<LocalLink> link_;  // It is null between attempts.
+  std::unique_ptr<LocalConnection> connection_;  // It is null between attempts.
   bool has_more_requests_ = false;
   absl::Time next_attempt_ = absl::InfinitePast();
   absl::Time last_heard_;

@@ -28,7 +28,7 @@ LocalTransport::~LocalTransport() {
 }
 
 absl::Status LocalTransport::Run(Conversation& conversation, const CallOptions& options) {
-  LocalCall call(servers_, idle_links_, conversation, options);
+  LocalCall call(servers_, idle_connections_, conversation, options);
   thread_local wire::EagerWait wait;
   for (pollfd socket{};;) {
     call.Advance(socket.revents);
@@ -43,7 +43,7 @@ void LocalTransport::RunAsync(Conversation& conversation, CallOptions options,
                               std::function<void(absl::Status)> done) {
   const MutexLock lock(mutex_);
   Pending& pending = new_calls_.emplace_back();
-  pending.call.emplace(servers_, idle_links_, conversation, std::move(options));
+  pending.call.emplace(servers_, idle_connections_, conversation, std::move(options));
   pending.done = std::move(done);
   if (!doorbell_) {
     doorbell_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an eventfd");

@@ -30,7 +30,7 @@ class LocalTransport final : public Transport {
   void PollUntilClosed(int doorbell) ABSL_LOCKS_EXCLUDED(mutex_);
 
   ServerSet& servers_;
-  IdleLinks idle_links_;
+  IdleConnections idle_connections_;
   Mutex mutex_;
   std::list<Pending> new_calls_ ABSL_GUARDED_BY(mutex_);
   std::optional<io::File> doorbell_

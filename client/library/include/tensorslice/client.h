@@ -25,7 +25,7 @@
 
 namespace tensorslice {
 namespace client {
-class Connection;
+class ClientState;
 }
 
 // Certificates and keys are given as PEM text, not as paths.
@@ -179,7 +179,7 @@ class Client {
   absl::Status CheckHealth(const CallOptions& options = {}) const;
 
  private:
-  std::unique_ptr<client::Connection> connection_;
+  std::unique_ptr<client::ClientState> state_;
 };
 
 }  // namespace tensorslice

@@ -18,13 +18,13 @@ namespace tensorslice::client {
 // A connection to a local server, and the memory that the server writes results into. One call at a
 // time uses it. A call that ends without the server's final reply destroys it, memory and all, so a
 // late write can reach nothing.
-class LocalLink {
+class LocalConnection {
  public:
   // Larger results are streamed.
   static constexpr int64_t kMaxMemoryBytes = int64_t{64} << 20U;
 
-  static absl::StatusOr<std::unique_ptr<LocalLink>> Connect(const std::string& path);
-  ~LocalLink();
+  static absl::StatusOr<std::unique_ptr<LocalConnection>> Connect(const std::string& path);
+  ~LocalConnection();
 
   wire::FrameSocket& socket() { return socket_; }
   std::span<const std::byte> memory() const {
@@ -35,7 +35,7 @@ class LocalLink {
   void GrowMemory(int64_t bytes);
 
  private:
-  explicit LocalLink(io::File socket) : socket_(std::move(socket)) {}
+  explicit LocalConnection(io::File socket) : socket_(std::move(socket)) {}
 
   wire::FrameSocket socket_;
   std::optional<io::File> memory_file_;
@@ -43,17 +43,17 @@ class LocalLink {
   int64_t memory_bytes_ = 0;
 };
 
-// The links that no call is using. Thread-safe.
-class IdleLinks {
+// The connections that no call is using. Thread-safe.
+class IdleConnections {
  public:
   // Returns null if there is none. A forked child never gets its parent's.
-  std::unique_ptr<LocalLink> Take();
-  void Keep(std::unique_ptr<LocalLink> link);
+  std::unique_ptr<LocalConnection> Take();
+  void Keep(std::unique_ptr<LocalConnection> connection);
 
  private:
   Mutex mutex_;
   pid_t owner_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::vector<std::unique_ptr<LocalLink>> links_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<LocalConnection>> connections_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorslice::client

@@ -10,9 +10,9 @@
 namespace tensorslice::client {
 
 // Everything that a Client owns. Its parts are thread-safe.
-class Connection {
+class ClientState {
  public:
-  Connection(const std::string& address, const ClientOptions& options);
+  ClientState(const std::string& address, const ClientOptions& options);
 
   const ServerSet& servers() const { return servers_; }
   SizeHistory& sizes() { return sizes_; }

@@ -1,4 +1,4 @@
-#include "local_link.h"
+#include "local_connection.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -12,7 +12,7 @@
 
 namespace tensorslice::client {
 
-absl::StatusOr<std::unique_ptr<LocalLink>> LocalLink::Connect(const std::string& path) {
+absl::StatusOr<std::unique_ptr<LocalConnection>> LocalConnection::Connect(const std::string& path) {
   const auto failure = [](int error) {
     return absl::UnavailableError(std::generic_category().message(error));
   };
@@ -25,14 +25,14 @@ absl::StatusOr<std::unique_ptr<LocalLink>> LocalLink::Connect(const std::string&
           0) {
     return failure(errno);
   }
-  return std::unique_ptr<LocalLink>(new LocalLink(std::move(socket)));
+  return std::unique_ptr<LocalConnection>(new LocalConnection(std::move(socket)));
 }
 
-LocalLink::~LocalLink() {
+LocalConnection::~LocalConnection() {
   if (mapping_ != nullptr) munmap(mapping_, kMaxMemoryBytes);
 }
 
-void LocalLink::GrowMemory(int64_t bytes) {
+void LocalConnection::GrowMemory(int64_t bytes) {
   if (bytes <= memory_bytes_ || bytes > kMaxMemoryBytes) return;
   if (!memory_file_) {
     io::File file(memfd_create("tensorslice", MFD_CLOEXEC | MFD_ALLOW_SEALING), "a memfd");
@@ -49,20 +49,20 @@ void LocalLink::GrowMemory(int64_t bytes) {
     memory_bytes_ = bytes;
 }
 
-std::unique_ptr<LocalLink> IdleLinks::Take() {
+std::unique_ptr<LocalConnection> IdleConnections::Take() {
   const pid_t self = getpid();
   const MutexLock lock(mutex_);
-  if (std::exchange(owner_, self) != self) links_.clear();
-  if (links_.empty()) return nullptr;
-  std::unique_ptr<LocalLink> link = std::move(links_.back());
-  links_.pop_back();
-  return link;
+  if (std::exchange(owner_, self) != self) connections_.clear();
+  if (connections_.empty()) return nullptr;
+  std::unique_ptr<LocalConnection> connection = std::move(connections_.back());
+  connections_.pop_back();
+  return connection;
 }
 
-void IdleLinks::Keep(std::unique_ptr<LocalLink> link) {
-  constexpr size_t kMaxIdleLinks = 64;
+void IdleConnections::Keep(std::unique_ptr<LocalConnection> connection) {
+  constexpr size_t kMaxIdleConnections = 64;
   const MutexLock lock(mutex_);
-  if (links_.size() < kMaxIdleLinks) links_.push_back(std::move(link));
+  if (connections_.size() < kMaxIdleConnections) connections_.push_back(std::move(connection));
 }
 
 }  // namespace tensorslice::client
