@@ -149,7 +149,7 @@ std::unique_ptr<BatchConversation> BatchConversation::Stripe(int lane, int64_t b
   return stripe;
 }
 
-void BatchConversation::NoteSize(bool is_small) {
+void BatchConversation::RememberSize(bool is_small) {
   if (batch_->operations.size() > kMaxRunOperations) return;
   for (const BatchSource& source : batch_->sources) {
     if (const auto* stored = std::get_if<Stored>(&source))
@@ -222,7 +222,7 @@ absl::Status BatchConversation::OnWholeManifest() {
                                             : InconsistentReply("it changed on resuming");
   }
   TS_ASSIGN_OR_RETURN(progress_.to_receive, arriving_manifest_.ByteCount());
-  NoteSize(progress_.to_receive <= kMaxRunBytes);
+  RememberSize(progress_.to_receive <= kMaxRunBytes);
   manifest_ = std::move(arriving_manifest_);
   return sink_.Open(*manifest_);
 }

@@ -29,8 +29,8 @@ class BatchConversation final : public Conversation {
   void StopAfter(int64_t bytes) { end_ = bytes; }
   bool has_bytes_left() const { return progress_.received < progress_.to_receive; }
 
-  // Returns a conversation for more of the same results, into the same sink. This one must have
-  // succeeded, and must outlive it.
+  // Returns a conversation for more of the same results, into the same sink. This conversation must
+  // have succeeded, and must outlive the new one.
   std::unique_ptr<BatchConversation> Stripe(int lane, int64_t begin, int64_t end) const;
 
   absl::Status Begin() override;
@@ -50,7 +50,7 @@ class BatchConversation final : public Conversation {
 
   // Returns whether the results are known or expected to be small enough for one Run reply.
   bool ShouldUseRun() const;
-  void NoteSize(bool is_small);
+  void RememberSize(bool is_small);
 
   // Makes a resumed call ask for the versions of the sources that the first attempt read.
   void PinVersions(v1::Batch& batch) const;
@@ -74,13 +74,13 @@ class BatchConversation final : public Conversation {
   std::optional<int64_t> end_;
   bool too_large_for_run_ = false;  // Set once the server has refused a Run for its size.
 
-  // These three describe the present attempt. An Exchange starts again at offset 0, and so repeats
+  // The present attempt. An Exchange starts again at offset 0, and so repeats
   // bytes that the sink has seen.
   Manifest arriving_manifest_;
   bool has_whole_manifest_ = false;
   int64_t next_offset_ = 0;  // The offset that the next chunk must have.
 
-  // These describe what the sink has seen, over all attempts.
+  // What the sink has seen, over all attempts.
   std::optional<Manifest> manifest_;
   int64_t result_ = 0;  // The result that the next byte belongs to.
   int64_t result_offset_ = 0;

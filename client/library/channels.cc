@@ -52,7 +52,7 @@ std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const ClientO
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   SetKeepalive(options, arguments);
-  // Despite its name, this is how long connecting may take. By default it is 20 s.
+  // Despite its name, this setting limits how long connecting may take. The default is 20 s.
   if (has_alternatives) arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 4'000);
   if (IsLoopback(address.target)) {
     // Without this, gRPC would send even loopback calls to the proxy that http_proxy names.

@@ -18,13 +18,13 @@ namespace {
 using client::BatchConversation;
 using client::ClientState;
 
-// One batch on its way into a sink. It must stay where it is.
+// One batch on its way into a sink. Must not be moved.
 template <typename Sink>
 class Fetch {
  public:
   using Outcome = typename Sink::Outcome;
 
-  // `batch` must outlive it.
+  // `batch` must outlive this object.
   Fetch(ClientState& state, const Batch& batch, Sink sink)
       : state_(state), sink_(std::move(sink)), conversation_(state, batch, sink_) {
     if (stripe_count() > 1 && sink_.is_random_access() && !state.servers().is_local())
@@ -47,11 +47,11 @@ class Fetch {
       if (!status.ok()) return done(status);
       done(self->sink_.Close(self->conversation_.TakeManifest()));
     };
-    auto go_on = [self, options, finish = std::move(finish)](const absl::Status& status) {
+    auto fetch_rest = [self, options, finish = std::move(finish)](const absl::Status& status) {
       if (!status.ok() || !self->conversation_.has_bytes_left()) return finish(status);
       self->MakeRest(options).RunAsync(self->state_.transport(), finish);
     };
-    state.transport().RunAsync(self->conversation_, std::move(options), std::move(go_on));
+    state.transport().RunAsync(self->conversation_, std::move(options), std::move(fetch_rest));
   }
 
  private:
@@ -68,7 +68,7 @@ class Fetch {
   std::optional<client::StripedRead> rest_;
 };
 
-// Sends `request` and then the bytes of `data`, and returns the one reply. It runs on this thread.
+// Sends `request` and then the bytes of `data`, and returns the one reply. Blocks.
 template <typename Reply>
 absl::StatusOr<Reply> CallForReply(ClientState& state, const client::Method& method,
                                    const google::protobuf::Message& request,

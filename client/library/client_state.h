@@ -25,8 +25,8 @@ class ClientState {
   ServerSet servers_;
   BufferPool buffers_;
   SizeHistory sizes_;
-  std::shared_ptr<Transport>
-      transport_;  // Its calls use the rest, and may start others as it ends.
+  // Declared last, because calls use the members above until the transport is destroyed.
+  std::shared_ptr<Transport> transport_;
 };
 
 }  // namespace tensorslice::client

@@ -21,8 +21,8 @@ struct Method {
   bool is_repeatable = true;
 };
 
-// Produces the requests of a call and consumes its replies, over one or more attempts. One thread
-// at a time may use it. An error from any method ends the call with that error.
+// Produces the requests of a call and consumes its replies, over one or more attempts. Not
+// thread-safe. An error from any method ends the call with that error.
 class Conversation {
  public:
   struct Request {
@@ -46,7 +46,7 @@ class Conversation {
   // stopped.
   virtual absl::Status Begin() = 0;
 
-  // Returns the attempt's next message. It must not be called after one that was `last`.
+  // Returns the attempt's next message. Must not be called after the `last` message.
   absl::StatusOr<Request> NextRequest();
 
   // Consumes the next reply.

@@ -41,7 +41,7 @@ class GrpcCall {
   // operation or sets the outcome.
   void OnOperationDone(bool ok);
 
-  // This has a value once the call is over. Nothing is outstanding then, so the call may be
+  // Has a value once the call is over. Nothing is outstanding then, so the call may be
   // destroyed.
   const std::optional<absl::Status>& outcome() const { return outcome_; }
 
@@ -66,7 +66,7 @@ class GrpcCall {
   void OnFinished();
   void Pause(absl::Duration delay) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Cancels the pause or the attempt that is under way. Any thread may call it.
+  // Cancels the pause or the attempt that is under way. Thread-safe.
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
 
   ServerSet& servers_;
@@ -87,7 +87,7 @@ class GrpcCall {
   absl::Status own_error_;  // Why this side gave up, if it did.
   std::optional<absl::Status> outcome_;
 
-  // These come last, because their callbacks may run as soon as they are constructed.
+  // Declared last, because the callbacks may run as soon as they are constructed.
   std::stop_callback<std::function<void()>> on_stop_;
   std::stop_callback<std::function<void()>> on_closing_;
 };

@@ -16,7 +16,7 @@ namespace tensorslice::client {
 // calls share one.
 class GrpcTransport final : public Transport {
  public:
-  // `servers` must outlive it.
+  // `servers` must outlive the transport.
   explicit GrpcTransport(ServerSet& servers) : servers_(servers), channels_(servers) {}
   ~GrpcTransport() override;
 

@@ -15,7 +15,7 @@ namespace tensorslice::client {
 // Carries a conversation over the local transport, and never waits. Its driver polls for wanted()
 // until wake_time(), and calls Advance, until there is an outcome.
 //
-// One thread at a time may use it. Only the stop tokens reach it from other threads.
+// One thread at a time may use a LocalCall. Only the stop tokens reach it from other threads.
 class LocalCall {
  public:
   // The three references must outlive the call.
@@ -44,13 +44,13 @@ class LocalCall {
   std::unique_ptr<LocalConnection> SwapConnection(std::unique_ptr<LocalConnection> connection)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Wakes the driver by ending the connection. Any thread may call it.
+  // Wakes the driver by ending the connection. Thread-safe.
   void Interrupt() ABSL_LOCKS_EXCLUDED(mutex_);
 
   ServerSet& servers_;
   IdleConnections& idle_connections_;
   Attempts attempts_;
-  std::unique_ptr<LocalConnection> connection_;  // It is null between attempts.
+  std::unique_ptr<LocalConnection> connection_;  // Null between attempts.
   bool has_more_requests_ = false;
   absl::Time next_attempt_ = absl::InfinitePast();
   absl::Time last_heard_;
@@ -60,7 +60,7 @@ class LocalCall {
   Mutex mutex_;
   int socket_to_interrupt_ ABSL_GUARDED_BY(mutex_) = -1;
 
-  // These come last, because their callbacks may run as soon as they are constructed.
+  // Declared last, because the callbacks may run as soon as they are constructed.
   std::stop_callback<std::function<void()>> on_stop_;
   std::stop_callback<std::function<void()>> on_closing_;
 };

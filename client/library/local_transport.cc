@@ -62,7 +62,7 @@ void LocalTransport::PollUntilClosed(int doorbell) {
     lock.Unlock();
     if (calls.empty() && servers_.closing().stop_requested()) return;
 
-    // Without a doorbell, for lack of descriptors, it looks for new calls often.
+    // Without a doorbell, for lack of descriptors, the poller looks for new calls often.
     absl::Time wake_time =
         doorbell < 0 ? absl::Now() + absl::Milliseconds(1) : absl::InfiniteFuture();
     sockets.assign({{doorbell, POLLIN, 0}});

@@ -13,7 +13,7 @@ namespace tensorslice::client {
 // Each call under way has a connection of its own. One thread polls those of asynchronous calls.
 class LocalTransport final : public Transport {
  public:
-  // `servers` must outlive it, and have one local address.
+  // `servers` must outlive the transport, and have one local address.
   explicit LocalTransport(ServerSet& servers) : servers_(servers) {}
   ~LocalTransport() override;
 
@@ -33,9 +33,8 @@ class LocalTransport final : public Transport {
   IdleConnections idle_connections_;
   Mutex mutex_;
   std::list<Pending> new_calls_ ABSL_GUARDED_BY(mutex_);
-  std::optional<io::File> doorbell_
-      ABSL_GUARDED_BY(mutex_);  // It is an eventfd that wakes the poller.
-  std::jthread poller_;         // The first asynchronous call starts it.
+  std::optional<io::File> doorbell_ ABSL_GUARDED_BY(mutex_);  // An eventfd that wakes the poller.
+  std::jthread poller_;  // Started by the first asynchronous call.
 };
 
 }  // namespace tensorslice::client

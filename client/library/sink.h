@@ -29,8 +29,8 @@ class Sink {
   // Called once, before any call of Take. The manifest's total size is known not to overflow.
   virtual absl::Status Open(const Manifest& manifest) = 0;
 
-  // Consumes the next `bytes`, which lie within result number `result` from `byte_offset` on. They
-  // are valid only during the call.
+  // Consumes the next `bytes`, which lie within result number `result` from `byte_offset` on. The
+  // bytes are valid only during the call.
   virtual absl::Status Take(int64_t result, int64_t byte_offset, wire::ByteCursor bytes) = 0;
 };
 
@@ -65,7 +65,7 @@ class BufferSink final : public Sink {
 
  private:
   std::span<std::byte> out_;
-  std::vector<int64_t> starts_;  // Each result starts here.
+  std::vector<int64_t> starts_;  // The offset of each result in `out_`.
 };
 
 // Passes the results to the caller's callbacks, chunk by chunk.

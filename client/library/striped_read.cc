@@ -51,7 +51,8 @@ void StripedRead::RunAsync(Transport& transport, const std::function<void(absl::
   }
 }
 
-// The caller's callback runs only for the first stripe, which runs on the thread that it expects.
+// The caller's callback runs only for the first stripe, which is on the thread that the caller
+// expects.
 CallOptions StripedRead::OptionsOf(size_t stripe) {
   CallOptions options = options_;
   options.timeout = deadline_ - absl::Now();

@@ -6,7 +6,7 @@
 
 namespace tensorslice::client {
 
-// Carries conversations to a client's servers. It is thread-safe.
+// Carries conversations to a client's servers. Thread-safe.
 class Transport {
  public:
   // Cancels the asynchronous calls that are left, and waits until their `done` callbacks have

@@ -1,4 +1,4 @@
-// Two saved reports side by side. One of an earlier release lacks some fields.
+// Two saved reports side by side. Either may lack any field but the latencies.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 

@@ -26,7 +26,7 @@ class Fixture {
   // Removes the uploads, whether or not Prepare succeeded. An error names those that are left.
   absl::Status RemoveUploads();
 
-  // Returns what each says of itself, or an empty answer for one that is silent.
+  // Returns what each server says of itself, or an empty answer for one that is silent.
   std::vector<ServerInfo> AskEachServer() const;
 
   // These are for calls that are not part of the load. There is a client for each server.

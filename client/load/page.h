@@ -1,5 +1,5 @@
-// The parts of an HTML page that runs no script and fetches nothing. They escape what they are
-// given.
+// The parts of an HTML page that runs no script and fetches nothing. Each function escapes the
+// text that it is given.
 #pragma once
 
 #include <algorithm>
@@ -49,7 +49,7 @@ Axis LinearAxis(double highest, const char* unit = "");
 Axis AxisOfNines();
 inline double NinesOf(double percent) { return -std::log10(1 - percent / 100); }
 
-// It takes up to three lines.
+// Returns a chart of up to three `lines`.
 std::string Plot(const char* title, const Axis& x_axis, const std::vector<Series>& lines,
                  bool logarithmic);
 

@@ -39,10 +39,10 @@ std::string ToText(const Table& table);
 // Returns "passed", "failed", "inconclusive" or "interrupted".
 const char* VerdictOf(const Report& report);
 
-// Returns the sentence that a search ends in, and otherwise nothing. It is raw.
+// Returns the sentence that a search ends in, unescaped, or nothing if there was no search.
 std::string ConclusionOf(const Report& report);
 
-// These are raw too.
+// These return unescaped text too.
 std::string FormatDate(absl::Time time);
 std::string DescribePace(const Pace& pace);
 std::string DescribeCpu(const ServerInfo& server);

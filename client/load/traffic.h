@@ -26,7 +26,7 @@ struct WeightedWorkload {
 // checks run on a thread of their own, so that they delay no answer.
 class Traffic final : public Target {
  public:
-  // `control` has a client for each server, for calls that are not part of the load. It and
+  // `control` has a client for each server, for calls that are not part of the load. `control` and
   // `options` must outlive this object.
   Traffic(const Options& options, std::vector<WeightedWorkload> mix,
           std::span<const Client> control, std::stop_token stop);
@@ -48,7 +48,7 @@ class Traffic final : public Target {
   bool ClaimCheck(size_t workload, Random& random) ABSL_LOCKS_EXCLUDED(mutex_);
   static Receiver ReceiverFor(Request& request);
 
-  // The body of `checker_`. It returns once `closing` has stopped and no answer is waiting.
+  // The body of `checker_`. Returns once `closing` has stopped and no answer is waiting.
   void CheckAnswers(const std::stop_token& closing) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Returns how the answer is wrong, or an empty string if it is right. Fails if the right answer

@@ -60,7 +60,7 @@ absl::StatusOr<Workload> MakeWorkload(Preset preset, uint64_t seed, Upload uploa
 // One stored tensor, as each server has it.
 using Copies = std::vector<TensorInfo>;
 
-// Returns a workload that reads those of a user's tensors that it fits. It fails if there is none,
+// Returns a workload that reads those of a user's tensors that it fits. Fails if there is none,
 // or if copies differ in type or shape. This is defined in sources.cc.
 absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies> tensors);
 

@@ -1,5 +1,5 @@
-// Casts, a vector at a time, among the types whose values a float32 holds exactly. It gives the
-// bits that tensorslice/cast.h does, and leaves all other casts to that.
+// Casts, a vector at a time, among the types whose values a float32 holds exactly. The bits are
+// those of tensorslice/cast.h, which does all other casts.
 #if defined(TENSORSLICE_CPU_CAST_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORSLICE_CPU_CAST_INL_H_
 #undef TENSORSLICE_CPU_CAST_INL_H_

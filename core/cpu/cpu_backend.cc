@@ -82,7 +82,7 @@ std::string CpuBackend::Describe() const {
 
 absl::Status CpuBackend::Apply(const Transfer& transfer, std::span<const std::byte> source,
                                std::span<std::byte> out) const {
-  // A transfer with gaps is one of several that fill them.
+  // The gaps count, because other transfers fill the gaps of this one.
   const bool streams = transfer.OutBytes() >= options_.min_streamed_bytes;
   RunBlocks(cpu::RowCopy(transfer, source.data(), out.data(), streams), options_.min_task_bytes);
   return absl::OkStatus();

@@ -33,7 +33,7 @@ struct Block {
 class RowCopy {
  public:
   // Chooses the kernel. The arguments must outlive this object, and `transfer` must not be empty.
-  // If it `streams`, the output is written past the caches where its pieces are long enough.
+  // If `streams` is true, the output is written past the caches where its pieces are long enough.
   RowCopy(const Transfer& transfer, const std::byte* source, std::byte* out, bool streams);
 
   Block whole() const { return {{0, row_count_}, {0, columns_.count}}; }
@@ -77,7 +77,7 @@ class RowCopy {
 
   Kernel kernel_ = Kernel::kGather;
   PerAxis<CopyAxis> row_axes_;
-  StridedCopy out_rows_;  // Its axes lead from row to row in the output.
+  StridedCopy out_rows_;  // The axes that lead from row to row in the output.
   int64_t row_count_ = 1;
   int64_t row_unit_ = 1;
   int64_t plane_rows_ = INT64_MAX;  // No batch of rows crosses a multiple of this.

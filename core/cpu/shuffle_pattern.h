@@ -1,5 +1,6 @@
 // Reversals, small steps, pixels and short lists are all one thing: a permutation of bytes that
-// repeats from cell to cell. It is worked out once, as tables for a vector byte look-up.
+// repeats from cell to cell. The permutation is worked out once, as tables for a vector byte
+// look-up.
 #pragma once
 
 #include <array>
@@ -36,7 +37,7 @@ struct ShufflePattern {
   // These tables make as many whole cells as fit a vector. Their windows are relative to the first
   // of those cells.
   ShuffleTables body;
-  // These make the last kShuffleBytes of a row. Their windows are relative to its last cell.
+  // These tables make the last kShuffleBytes of a row. Their windows are relative to its last cell.
   ShuffleTables tail;
 };
 

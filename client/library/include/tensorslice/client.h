@@ -3,7 +3,8 @@
 //   Client client("localhost:50051");
 //   absl::StatusOr<Tensor> patch = client.Slice(Stored{"scans/a"}, "10:74, ::2, -1");
 //
-// It picks the call that suits the sizes involved. Errors carry the details of tensorslice/error.h.
+// The client picks the call that suits the sizes involved. Errors carry the details of
+// tensorslice/error.h.
 #pragma once
 
 #include <cstddef>
@@ -80,7 +81,7 @@ struct Chunk {
 // Takes results of any size piece by piece, in order. An error that either function returns ends
 // the call with that error. The results are whole only if the call succeeds.
 struct Receiver {
-  // This one is optional. It is called once, before any chunk.
+  // Optional. Called once, before any chunk.
   std::function<absl::Status(const Manifest&)> on_manifest;
   std::function<absl::Status(const Chunk&)> on_chunk;
 };
@@ -106,7 +107,7 @@ class Client {
   // those of a name. Nothing is connected until the first call, and until some server has been
   // reached, a call that reaches none fails at once. A malformed address fails every call.
   //
-  // It may instead be one local:PATH, the --local-listen of a server on this machine.
+  // `address` may instead be one local:PATH, the --local-listen of a server on this machine.
   explicit Client(const std::string& address, const ClientOptions& options = {});
 
   // Cancels the asynchronous calls that are left and waits for their callbacks, so a client must
@@ -146,7 +147,7 @@ class Client {
   // sent.
   absl::StatusOr<Manifest> Validate(const Batch& batch, const CallOptions& options = {}) const;
 
-  // Stores a tensor. It is durable once this returns.
+  // Stores a tensor. The tensor is durable once Put returns.
   absl::StatusOr<TensorInfo> Put(std::string_view name, const TensorView& tensor,
                                  const UploadOptions& upload = {},
                                  const CallOptions& options = {}) const;
@@ -169,8 +170,8 @@ class Client {
   absl::StatusOr<Listing> ListWithSkipped(const ListQuery& query,
                                           const CallOptions& options = {}) const;
 
-  // Removes an upload. Fails if `tensor` has a version and that is not the stored one. It is not
-  // repeated after a broken connection, since it might then remove a later upload.
+  // Removes an upload. Fails if `tensor` has a version and that is not the stored one. The call is
+  // not repeated after a broken connection, since a repeat might then remove a later upload.
   absl::Status Remove(const Stored& tensor, const CallOptions& options = {}) const;
 
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;

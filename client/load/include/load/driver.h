@@ -1,4 +1,4 @@
-// Decides when requests are sent, and measures their answers. It knows nothing of what they ask.
+// Decides when requests are sent, and measures their answers. Knows nothing of their contents.
 #pragma once
 
 #include <cstddef>

@@ -48,8 +48,8 @@ class Histogram {
     return absl::Nanoseconds(max_);
   }
 
-  // Does the same if that is more than a guess: some value must lie beyond it, unless it is the
-  // maximum. So a p99 takes 100 values, and a p99.99 takes 10,000.
+  // Returns Percentile(percent) if that is more than a guess: the maximum, or a percentile that
+  // some value lies beyond. So a p99 takes 100 values, and a p99.99 takes 10,000.
   std::optional<absl::Duration> SupportedPercentile(double percent) const {
     const double beyond = static_cast<double>(count_) * (100 - percent) / 100;
     if (count_ == 0 || (percent < 100 && beyond < 1 - kRoundingSlack)) return std::nullopt;

@@ -15,8 +15,8 @@ namespace tensorslice::load {
 using ShowProgress = std::function<void(const std::string&)>;
 
 // Runs a load test. Fails only if the test could not begin; what goes wrong later is in the report.
-// `stop` ends it early, with the figures so far. However it ends, it removes what it uploaded, or
-// names what it could not remove.
+// `stop` ends the test early, with the figures so far. The test always removes its uploads, or
+// names those that it could not remove.
 absl::StatusOr<Report> Run(const Options& options, const std::stop_token& stop,
                            const ShowProgress& show);
 

@@ -31,7 +31,7 @@ struct SpelledSteps {
   std::string text;
 };
 
-// A box of these lengths at a random position. Axes that it does not reach are whole.
+// A box of these lengths at a random position. Further axes are whole.
 struct RandomWindow {
   std::vector<int64_t> lengths;
 };
@@ -45,9 +45,9 @@ struct StoredRead {
   static constexpr int64_t kMaxBatch = 100'000;
 
   std::string source;
-  bool is_prefix = false;  // If so, each request picks one of the tensors under it.
+  bool is_prefix = false;  // If true, each request picks a tensor under `source`.
   std::variant<SpelledSteps, RandomWindow, RandomRows> part;
-  std::optional<SpelledSteps> view;  // It follows the part.
+  std::optional<SpelledSteps> view;  // Applied after `part`.
   int64_t batch = 1;                 // A request has this many parts.
 };
 
@@ -68,7 +68,7 @@ struct Thresholds {
 };
 
 struct Options {
-  std::string command;  // The report repeats it.
+  std::string command;  // The command line, for the report.
   std::vector<std::string> servers;
   ClientOptions client;
   int64_t connections = 1;  // To each server.
@@ -84,8 +84,8 @@ struct Options {
   // application's do. Otherwise no call is repeated, so that every failure shows.
   bool failover = false;
 
-  // Looks for the highest rate that meets the thresholds, in open loop. It starts at the pace's
-  // rate, or if that is 0, from what a closed loop reaches.
+  // Looks for the highest rate that meets the thresholds, in open loop. The search starts at the
+  // pace's rate, or if that is 0, from what a closed loop reaches.
   bool search = false;
 };
 

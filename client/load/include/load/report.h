@@ -27,7 +27,7 @@ struct Checks {
 struct Trial {
   double rate = 0;
   double requests_per_second = 0;
-  std::optional<absl::Duration> p50;  // They have no value if there were too few latencies.
+  std::optional<absl::Duration> p50;  // No value if there were too few latencies.
   std::optional<absl::Duration> p99;
   int64_t errors = 0;
   bool tester_behind = false;
@@ -37,7 +37,7 @@ struct Trial {
 // What a round has cost one server, by its own metrics.
 struct ServerUsage {
   double cores = 0;
-  int64_t resident_bytes = 0;  // These two are as the round ended.
+  int64_t resident_bytes = 0;  // Both sizes are as the round ended.
   int64_t anonymous_bytes = 0;
   int64_t chunks_decoded = 0;
   int64_t chunks_found_in_cache = 0;
@@ -50,7 +50,7 @@ struct Circumstances {
   std::string command;
   std::string tester_version;
   std::string tester_cpu;
-  std::vector<std::string> transports;  // These two have one for each server.
+  std::vector<std::string> transports;  // One for each of `servers`.
   std::vector<ServerInfo> servers;
   std::optional<absl::Duration> max_p99;
 };
@@ -66,17 +66,17 @@ struct Report {
   Pace pace;
   Measurement measurement;
   double tester_cores = 0;                        // Processor time over elapsed time.
-  std::vector<std::optional<ServerUsage>> usage;  // It has one for each server.
+  std::vector<std::optional<ServerUsage>> usage;  // One for each server.
 
   std::vector<Trial> trials;
   std::optional<double> highest_rate;
 
-  Checks checks;  // These include the warm-up and every trial.
+  Checks checks;  // Includes the warm-up and every trial.
   bool interrupted = false;
   std::vector<std::string> warnings;
   std::vector<std::string> failures;
 
-  // If so, the tester fell behind, or had too few latencies for a limit. The run then has not
+  // If true, the tester fell behind, or had too few latencies for a limit. The run then has not
   // passed.
   bool is_inconclusive = false;
 };
@@ -95,7 +95,7 @@ struct Comparison {
 
 struct SavedReport {
   std::string name;
-  std::string json;  // ToJson has made it.
+  std::string json;  // As ToJson wrote it.
 };
 
 absl::StatusOr<Comparison> Compare(const std::array<SavedReport, 2>& reports);
