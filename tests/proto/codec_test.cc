@@ -203,6 +203,23 @@ TEST(Convert, EveryKindOfOperationSurvives) {
   EXPECT_TRUE(Must(FromProto(message)).operations == batch.operations);
 }
 
+TEST(Convert, AListTravelsInTheNarrowestTypeThatHoldsIt) {
+  const auto bytes_per_entry = [](int64_t position) {
+    const Index index{IndexList{0, position}};
+    const v1::Batch message = Must(ToProto(Batch::Of(Stored{"a"}, index), nullptr));
+    EXPECT_TRUE(Must(FromProto(message)).operations[0].steps == Steps{IndexStep::Of(index)});
+    return message.operations(0).index().terms(0).array().data().size() / 2;
+  };
+  for (const auto& [highest, bytes] :
+       std::vector<std::pair<int64_t, size_t>>{{INT8_MAX, 1}, {INT16_MAX, 2}, {INT32_MAX, 4}}) {
+    EXPECT_EQ(bytes_per_entry(highest), bytes);
+    EXPECT_EQ(bytes_per_entry(-highest - 1), bytes);
+    EXPECT_EQ(bytes_per_entry(highest + 1), 2 * bytes);
+    EXPECT_EQ(bytes_per_entry(-highest - 2), 2 * bytes);
+  }
+  EXPECT_EQ(bytes_per_entry(INT64_MIN), 8);
+}
+
 TEST(Convert, ALongManifestIsCutIntoBoundedParts) {
   const Manifest manifest{std::vector<std::string>(300, "version"),
                           std::vector(500, Must(TensorSpec::Make(DataType::kBool, {1, 2, 3})))};
