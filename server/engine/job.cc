@@ -17,14 +17,17 @@ namespace {
 constexpr size_t kMaxOperationsOfAMessage = 4096;
 constexpr size_t kMaxBriefOperations = 16;
 
-// Returns what a view, its plan and its description keep on the heap, beside tables and segments.
-int64_t HeapBytesOf(const View& view) {
-  const bool is_inline =
-      view.loops.capacity() <= 4 && view.result.rank() <= 6 && view.types.size() <= 16;
-  return (is_inline ? 0
-                    : 256 + view.loops.capacity() * (sizeof(Loop) + 2 * sizeof(CopyAxis)) +
-                          view.result.rank() * 6 * sizeof(int64_t)) +
-         view.fills.capacity() * sizeof(Element) + view.tables.size() * 128;
+// Returns what a slice's plan and its description keep on the heap, beside tables and segments.
+int64_t HeapBytesOf(const Plan& plan) {
+  const auto spilled = []<typename Values>(const Values& values) -> int64_t {
+    constexpr int64_t kAllocatorBytes = 16;
+    if (values.capacity() <= Values().capacity()) return 0;
+    return values.capacity() * sizeof(typename Values::value_type) + kAllocatorBytes;
+  };
+  const View& view = *plan.view();
+  // The manifest and its copy for the reply have the shape too.
+  return spilled(view.loops) + spilled(view.types) + spilled(view.fills) +
+         spilled(plan.outline().axes) + 3 * spilled(view.result.shape()) + view.tables.size() * 128;
 }
 
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
@@ -41,7 +44,7 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
   const auto plan = [&](const Layout& layout,
                         const PerAxis<int64_t>& strides) -> absl::StatusOr<Plan> {
     absl::StatusOr<Plan> made = Plan::Make(slice, operation.steps, layout, strides, reserve);
-    if (const int64_t bytes = made.ok() ? HeapBytesOf(*made->view()) : 0; bytes > 0) {
+    if (const int64_t bytes = made.ok() ? HeapBytesOf(*made) : 0; bytes > 0) {
       if (absl::Status status = reserve(bytes); !status.ok()) made = std::move(status);
     }
     return made;

@@ -359,7 +359,7 @@ TEST(Job, PlanningTakesNoMoreThanItReserves) {
       return absl::OkStatus();
     }));
     EXPECT_LE(in_use() - before, reserved);
-    EXPECT_LE(reserved, 2000 * 8192);
+    EXPECT_LE(reserved, 2000 * 5120);
   }
 }
 
