@@ -1,11 +1,8 @@
 #include "tensorslice/transfer.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
-#include <utility>
 
-#include "tensorslice/cast.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
@@ -69,33 +66,6 @@ size_t Transfer::DenseAxisCount() const {
   for (int64_t stride = OutElementBytes(); axis > 0 && strides[axis - 1] == stride;)
     stride *= axes[--axis].count;
   return strides.size() - axis;
-}
-
-absl::Status TransferByCopies(const Transfer& transfer, std::span<std::byte> out,
-                              BoxCopier copy_box) {
-  if (transfer.IsPlainCopy()) return copy_box(transfer.copy, out);
-  int widest = transfer.copy.element_bytes;
-  for (const DataType type : transfer.types) widest = std::max(widest, ByteWidth(type));
-  const int64_t total = transfer.copy.ElementCount();
-  const int64_t most = std::min(total, kMaxTransferScratchBytes / 2 / widest);
-  TS_ASSIGN_OR_RETURN(Buffer scratch, Buffer::Allocate(2 * most * widest));
-  for (int64_t first = 0; first < total; first += most) {
-    const int64_t count = std::min(most, total - first);
-    std::span<std::byte> elements = scratch.bytes().first(count * transfer.copy.element_bytes);
-    if (transfer.constant == nullptr) {
-      TS_RETURN_IF_ERROR(CopyBoxes(transfer.copy, {first, first + count}, elements, copy_box));
-    } else if (first == 0) {
-      for (int64_t i = 0; i < count; ++i)
-        std::memcpy(&elements[i * widest], transfer.constant, widest);
-    }
-    for (size_t i = 1; i < transfer.types.size(); ++i) {
-      const std::span<std::byte> cast =
-          scratch.bytes().subspan(i % 2 * most * widest, count * ByteWidth(transfer.types[i]));
-      Cast(transfer.types[i - 1], transfer.types[i], std::exchange(elements, cast), cast.data());
-    }
-    Scatter(transfer, first, elements, out);
-  }
-  return absl::OkStatus();
 }
 
 absl::Status TransferByCasts(const Transfer& transfer, std::span<std::byte> out,

@@ -22,11 +22,8 @@ absl::Status CopyHalves(const StridedCopy& copy, std::span<std::byte> out, BoxCo
 
 inline constexpr int64_t kMaxTransferScratchBytes = int64_t{1} << 20U;
 
-// Performs `transfer` with `copy_box`. Unless it is a plain copy, that goes through scratch memory.
-absl::Status TransferByCopies(const Transfer& transfer, std::span<std::byte> out,
-                              BoxCopier copy_box);
-
-// Does the same with a `cast_box` that also does the casts. The transfer must not be constant.
+// Performs `transfer` with `cast_box`, which copies and casts one box into a dense output. An
+// output with gaps is written through scratch memory. The transfer must not be constant.
 absl::Status TransferByCasts(const Transfer& transfer, std::span<std::byte> out,
                              BoxCopier cast_box);
 
