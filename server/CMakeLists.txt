@@ -1,5 +1,5 @@
 add_subdirectory(hdf5)
-add_subdirectory(remote)
+add_subdirectory(mounts/remote)
 add_subdirectory(store)
 add_subdirectory(engine)
 add_subdirectory(access)
