@@ -7,16 +7,23 @@ endforeach()
 
 tensorslice_program(tensorslice
   SOURCES
-    access_flags.cc arguments.cc colormap.cc command_line.cc csv_sink.cc decoding_cost.cc
-    element_text.cc excerpt.cc float_text.cc id_text.cc ids.cc list_command.cc load_command.cc
-    load_flags.cc local_tensor.cc main.cc name_pattern.cc nearest_name.cc needed_part.cc numbers.cc
-    output_file.cc parser.cc png_sink.cc print_tensor.cc progress_bar.cc query_commands.cc report.cc
-    result_sink.cc show_command.cc streams.cc subject.cc summary.cc time_text.cc token_file.cc
-    transfer_commands.cc unpack.cc
+    main.cc streams.cc
+    arguments/access_flags.cc arguments/command_line.cc arguments/id_text.cc arguments/ids.cc
+    arguments/load_flags.cc arguments/parser.cc arguments/token_file.cc arguments/values.cc
+    commands/decoding_cost.cc commands/list_command.cc commands/load_command.cc
+    commands/local_tensor.cc commands/name_pattern.cc commands/nearest_name.cc
+    commands/needed_part.cc commands/query_commands.cc commands/show_command.cc commands/subject.cc
+    commands/transfer_commands.cc commands/unpack.cc
+    output/colormap.cc output/csv_sink.cc output/element_text.cc output/excerpt.cc
+    output/float_text.cc output/numbers.cc output/output_file.cc output/png_sink.cc
+    output/print_tensor.cc output/progress_bar.cc output/report.cc output/result_sink.cc
+    output/summary.cc output/time_text.cc
   LIBRARIES
     tensorslice::client tensorslice::format tensorslice::io tensorslice::load tensorslice::process
     tensorslice::version absl::time CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG)
-target_include_directories(tensorslice PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(tensorslice PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 
 # These are slow to optimise, and run once.
-tensorslice_unoptimised(access_flags.cc command_line.cc load_command.cc load_flags.cc parser.cc)
+tensorslice_unoptimised(
+  arguments/access_flags.cc arguments/command_line.cc arguments/load_flags.cc arguments/parser.cc
+  commands/load_command.cc)

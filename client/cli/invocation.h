@@ -8,9 +8,9 @@
 #include <variant>
 
 #include "absl/time/time.h"
-#include "colormap.h"
 #include "format/raw.h"
 #include "load/options.h"
+#include "output/colormap.h"
 #include "tensorslice/batch.h"
 #include "tensorslice/catalog.h"
 #include "tensorslice/client.h"

@@ -4,8 +4,8 @@
 #include <variant>
 
 #include "absl/strings/str_format.h"
-#include "command_line.h"
-#include "commands.h"
+#include "arguments/command_line.h"
+#include "commands/commands.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/text.h"

@@ -3,7 +3,7 @@ tensorslice_test(client_test
   LIBRARIES tensorslice::client tensorslice::cpu tensorslice::process tensorslice::rpc)
 
 tensorslice_program(scenario-client
-  SOURCES scenario_client.cc ${PROJECT_SOURCE_DIR}/client/cli/token_file.cc
+  SOURCES scenario_client.cc ${PROJECT_SOURCE_DIR}/client/cli/arguments/token_file.cc
   LIBRARIES tensorslice::client tensorslice::io tensorslice::process)
 target_include_directories(scenario-client PRIVATE ${PROJECT_SOURCE_DIR}/client/cli)
 target_compile_options(scenario-client PRIVATE -O0)

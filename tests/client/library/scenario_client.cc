@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "arguments/token_file.h"
 #include "io/file.h"
 #include "tensorslice/client.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "token_file.h"
 #include "wire/process.h"
 
 namespace tensorslice {

@@ -1,0 +1,50 @@
+// The commands that move no tensor's bytes.
+#include <iostream>
+
+#include "commands/commands.h"
+#include "commands/nearest_name.h"
+#include "output/report.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::cli {
+
+absl::Status Run(const InfoCommand& command, const Context& context) {
+  const auto tensor = context.client.Describe(command.name, context.MakeCallOptions());
+  if (tensor.ok()) {
+    Report(*tensor, context.settings.json);
+    return absl::OkStatus();
+  }
+  const auto is_miss = [](const absl::Status& error) {
+    return absl::IsNotFound(error) || DetailsOf(error).reason == ErrorReason::kInvalidName;
+  };
+  if (!is_miss(tensor.status())) return tensor.status();
+  const auto attributes = context.client.GroupAttributes(command.name, context.MakeCallOptions());
+  if (is_miss(attributes.status()))
+    return ExplainMiss(tensor.status(), command.name, /*may_be_file=*/false, context);
+  TS_RETURN_IF_ERROR(attributes.status());
+  ReportGroup(command.name.ends_with('/') ? command.name : command.name + '/', *attributes,
+              context.settings.json);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const RemoveCommand& command, const Context& context) {
+  TS_RETURN_IF_ERROR(ExplainMiss(context.client.Remove(command.tensor, context.MakeCallOptions()),
+                                 command.tensor.name, /*may_be_file=*/false, context));
+  ReportRemoval(command.tensor.name, context.settings.json);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const HealthCommand& /*command*/, const Context& context) {
+  TS_RETURN_IF_ERROR(context.client.CheckHealth(context.MakeCallOptions()));
+  std::cout << "serving\n";
+  return absl::OkStatus();
+}
+
+absl::Status Run(const ServerInfoCommand& /*command*/, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const ServerInfo server,
+                      context.client.GetServerInfo(context.MakeCallOptions()));
+  Report(server, context.settings.json);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,120 @@
+#include "commands/subject.h"
+
+#include <algorithm>
+#include <iostream>
+#include <stop_token>
+#include <utility>
+
+#include "commands/needed_part.h"
+#include "output/progress_bar.h"
+#include "tensorslice/internal/bytes.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::cli {
+namespace {
+
+std::string VersionIn(const Manifest& manifest) {
+  return manifest.source_versions.size() == 1 ? manifest.source_versions.front() : "";
+}
+
+}  // namespace
+
+absl::StatusOr<Subject> Subject::Open(const std::variant<Stored, LocalFile>& source,
+                                      Operation operation, const Context& context) {
+  if (const auto* stored = std::get_if<Stored>(&source))
+    return Subject({{*stored}, {std::move(operation)}}, context);
+  TS_ASSIGN_OR_RETURN(LocalTensor local, LocalTensor::Open(std::get<LocalFile>(source)));
+  Subject subject({{local.view()}, {std::move(operation)}}, context);
+  subject.local_ = std::make_unique<LocalTensor>(std::move(local));
+  return subject;
+}
+
+absl::StatusOr<Manifest> Subject::Validate() {
+  TS_ASSIGN_OR_RETURN(Manifest manifest,
+                      context_.client.Validate(batch_, context_.MakeCallOptions()));
+  for (size_t i = 0; i < std::min(batch_.sources.size(), manifest.source_versions.size()); ++i) {
+    if (auto* stored = std::get_if<Stored>(&batch_.sources[i]))
+      stored->version = manifest.source_versions[i];
+  }
+  version_ = VersionIn(manifest);
+  return manifest;
+}
+
+absl::Status Subject::Stream(const Steps& more, const Receiver& receiver) {
+  Batch batch = batch_;
+  Operation& operation = batch.operations.front();
+  operation.steps.insert(operation.steps.end(), more.begin(), more.end());
+  std::optional<NeededPart> part;
+  if (local_ != nullptr) {
+    TS_ASSIGN_OR_RETURN(part, NeededPart::Of(local_->view(), operation));
+    if (part) batch = Batch::OfSteps(part->view, part->steps);
+    sent_bytes_ += std::get<TensorView>(batch.sources.front()).spec().byte_count();
+  }
+  const auto stream = [&](const CallOptions& options) -> absl::Status {
+    TS_ASSIGN_OR_RETURN(const Manifest manifest, context_.client.Stream(batch, receiver, options));
+    received_bytes_ += manifest.ByteCount().value_or(0);
+    version_ = VersionIn(manifest);
+    return local_ != nullptr ? local_->CheckUnchanged() : absl::OkStatus();
+  };
+  return WithProgress(context_, local_.get(), stream);
+}
+
+absl::StatusOr<Tensor> Subject::Fetch(const Steps& more) {
+  absl::StatusOr<Tensor> result;
+  const auto allocate = [&result](const Manifest& manifest) {
+    result = Tensor::Allocate(manifest.results.front());
+    return result.status();
+  };
+  const auto place = [&result](const Chunk& chunk) {
+    CopyBytes(chunk.bytes, result->bytes().data() + chunk.byte_offset);
+    return absl::OkStatus();
+  };
+  TS_RETURN_IF_ERROR(Stream(more, {allocate, place}));
+  return result;
+}
+
+// A range takes no steps, so all of its elements are streamed.
+absl::StatusOr<Excerpt> Subject::FetchExcerpt(const TensorSpec& result) {
+  TS_ASSIGN_OR_RETURN(Excerpt excerpt, Excerpt::Make(result));
+  if (const std::optional<IndexStep> step = excerpt.Corners(); step && !batch_.sources.empty()) {
+    TS_ASSIGN_OR_RETURN(const Tensor corners, Fetch({*step}));
+    excerpt.Take(corners.bytes());
+    return excerpt;
+  }
+  const auto feed = [&excerpt](const Chunk& chunk) {
+    excerpt.Feed(chunk.bytes);
+    return absl::OkStatus();
+  };
+  TS_RETURN_IF_ERROR(Stream({}, {.on_chunk = feed}));
+  return excerpt;
+}
+
+void Subject::ReportTraffic() const {
+  cli::ReportTraffic(context_, sent_bytes_, received_bytes_, version_);
+}
+
+absl::Status WithProgress(const Context& context, const LocalTensor* local,
+                          absl::FunctionRef<absl::Status(const CallOptions&)> call) {
+  ProgressBar bar;
+  std::stop_source stop;
+  absl::Status unchanged;
+  CallOptions options = context.MakeCallOptions();
+  options.stop = stop.get_token();
+  options.on_progress = [&](const Progress& progress) {
+    bar.Update(progress);
+    if (local != nullptr && progress.received == 0) unchanged.Update(local->CheckUnchanged());
+    if (!unchanged.ok()) stop.request_stop();
+  };
+  const absl::Status status = call(options);
+  return unchanged.ok() ? status : unchanged;
+}
+
+void ReportTraffic(const Context& context, int64_t sent, int64_t received,
+                   const std::string& version) {
+  if (!context.settings.verbose) return;
+  std::cerr << absl::StrFormat("sent %s, received %s%s\n", FormatBytes(sent), FormatBytes(received),
+                               version.empty() ? "" : ", version " + Escape(version));
+}
+
+}  // namespace tensorslice::cli

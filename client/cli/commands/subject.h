@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "commands/commands.h"
+#include "commands/local_tensor.h"
+#include "output/excerpt.h"
+
+namespace tensorslice::cli {
+
+// An operation on a stored tensor or on a local file, or a range. Parts of its result can be
+// fetched, and all come from one version.
+class Subject {
+ public:
+  // `context` must outlive it. This makes no call.
+  static absl::StatusOr<Subject> Open(const std::variant<Stored, LocalFile>& source,
+                                      Operation operation, const Context& context);
+  Subject(Batch batch, const Context& context) : context_(context), batch_(std::move(batch)) {}
+
+  const LocalTensor* local() const { return local_.get(); }
+
+  // Asks the server what the results would be, and pins the versions.
+  absl::StatusOr<Manifest> Validate();
+
+  // These add `more` steps to the operation. The first shows a progress bar.
+  absl::Status Stream(const Steps& more, const Receiver& receiver);
+  absl::StatusOr<Tensor> Fetch(const Steps& more);
+
+  // Fetches what printing shows of `result`, which Validate has given.
+  absl::StatusOr<Excerpt> FetchExcerpt(const TensorSpec& result);
+
+  // Says what has moved, if the settings ask for that.
+  void ReportTraffic() const;
+
+ private:
+  const Context& context_;
+  std::unique_ptr<LocalTensor> local_;
+  Batch batch_;
+  std::string version_;
+  int64_t sent_bytes_ = 0;
+  int64_t received_bytes_ = 0;
+};
+
+// Runs `call` under a progress bar. `local` is the file that it sends, or null. If that file
+// changes, the call is stopped before the server can act on what it was sent.
+absl::Status WithProgress(const Context& context, const LocalTensor* local,
+                          absl::FunctionRef<absl::Status(const CallOptions&)> call);
+
+void ReportTraffic(const Context& context, int64_t sent, int64_t received,
+                   const std::string& version);
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,146 @@
+// The commands that move a tensor's bytes.
+#include <algorithm>
+#include <iostream>
+#include <string>
+
+#include "commands/commands.h"
+#include "commands/name_pattern.h"
+#include "commands/nearest_name.h"
+#include "commands/subject.h"
+#include "output/print_tensor.h"
+#include "output/report.h"
+#include "output/result_sink.h"
+#include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::cli {
+namespace {
+
+std::vector<KeyedSpec> WithKeys(const Manifest& manifest, std::span<const std::string> keys) {
+  std::vector<KeyedSpec> results;
+  results.reserve(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) results.push_back({keys[i], manifest.results[i]});
+  return results;
+}
+
+absl::Status Save(Subject& subject, std::span<const std::string> keys,
+                  const OutputOptions& output) {
+  TS_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file, OutputFile::Create(*output.path));
+  // A result that the file cannot hold should fail before a long upload, not after it.
+  if (subject.local() != nullptr) {
+    TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
+    TS_RETURN_IF_ERROR(CheckFormat(output, WithKeys(manifest, keys)));
+  }
+  std::unique_ptr<ResultSink> sink;
+  const auto begin = [&](const Manifest& manifest) -> absl::Status {
+    TS_ASSIGN_OR_RETURN(sink, ResultSink::Begin(output, WithKeys(manifest, keys), *file));
+    return absl::OkStatus();
+  };
+  const auto append = [&sink](const Chunk& chunk) { return sink->Append(chunk.bytes); };
+  TS_RETURN_IF_ERROR(subject.Stream({}, {begin, append}));
+  TS_RETURN_IF_ERROR(sink->Finish());
+  return file->Commit();
+}
+
+// `keys` has one for each operation. Only a file can take several.
+absl::Status Output(Subject& subject, std::span<const std::string> keys,
+                    const OutputOptions& output) {
+  if (output.path && !output.dry_run) {
+    TS_RETURN_IF_ERROR(Save(subject, keys, output));
+  } else {
+    TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
+    const std::vector<KeyedSpec> results = WithKeys(manifest, keys);
+    TS_RETURN_IF_ERROR(CheckFormat(output, results));
+    if (output.dry_run) {
+      for (const auto& [key, spec] : results)
+        std::cout << spec.ToString() << (keys.size() > 1 ? "  " + Escape(key) : "") << '\n';
+    } else {
+      TS_ASSIGN_OR_RETURN(const Excerpt excerpt, subject.FetchExcerpt(results.front().spec));
+      PrintTensor(excerpt, std::cout);
+    }
+  }
+  subject.ReportTraffic();
+  return absl::OkStatus();
+}
+
+// Does the operation on each tensor that matches. Wider elements come first, which keeps all
+// aligned.
+absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& command,
+                           const Context& context) {
+  if (!HoldsSeveral(command.output))
+    return Error(ErrorReason::kInvalidName, "several tensors need -o FILE.npz or FILE.safetensors");
+  if (command.output.key != OutputOptions().key)
+    return Error(ErrorReason::kInvalidName,
+                 "--output-key is for one tensor; several keep their names");
+  std::vector<TensorInfo> tensors;
+  TS_RETURN_IF_ERROR(ForEachPage(pattern, {}, context, [&](const Listing& page) {
+    tensors.insert(tensors.end(), page.tensors.begin(), page.tensors.end());
+    const auto fault = std::ranges::find_if(page.problems, [](const StoreProblem& problem) {
+      return DetailsOf(problem.error).reason != ErrorReason::kUnsupportedFormat;
+    });
+    return fault != page.problems.end() ? fault->error : absl::OkStatus();
+  }));
+  if (tensors.empty())
+    return Error(ErrorReason::kNotFound, "no tensor matches %s%s", Quote(pattern.text()),
+                 pattern.HintOnMiss());
+  std::ranges::sort(tensors, {}, [](const TensorInfo& tensor) {
+    return std::pair(-ByteWidth(tensor.spec.type()), std::string_view(tensor.name));
+  });
+  Batch batch;
+  std::vector<std::string> keys;
+  for (const TensorInfo& tensor : tensors) {
+    batch.operations.push_back(command.operation);
+    batch.operations.back().source = std::ssize(batch.sources);
+    batch.sources.emplace_back(Stored{tensor.name, tensor.version});
+    keys.push_back(tensor.name.substr(pattern.prefix().rfind('/') + 1));
+  }
+  Subject subject(std::move(batch), context);
+  const absl::Status status = Output(subject, keys, command.output);
+  const std::optional<int64_t> at_fault = DetailsOf(status).operation;
+  return at_fault < std::ssize(tensors) && at_fault
+             ? WithContext(status, Quote(tensors[*at_fault].name))
+             : status;
+}
+
+}  // namespace
+
+absl::Status Run(const SliceCommand& command, const Context& context) {
+  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(command.source, command.operation, context));
+  absl::Status status = Output(subject, {&command.output.key, 1}, command.output);
+  const auto* stored = std::get_if<Stored>(&command.source);
+  if (stored == nullptr || !DetailsOf(status).source) return status;
+  const ErrorReason reason = DetailsOf(status).reason;
+  const NamePattern pattern(stored->name);
+  if ((reason == ErrorReason::kNotFound || reason == ErrorReason::kInvalidName) &&
+      stored->version.empty() &&
+      (pattern.is_glob() || (stored->name.ends_with('/') && HoldsSeveral(command.output))))
+    return OutputMatches(pattern, command, context);
+  return ExplainMiss(status, stored->name, /*may_be_file=*/true, context);
+}
+
+absl::Status Run(const RangeCommand& command, const Context& context) {
+  Subject subject(Batch::Of(command.range), context);
+  return Output(subject, {&command.output.key, 1}, command.output);
+}
+
+absl::Status Run(const PutCommand& command, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const LocalTensor local, LocalTensor::Open(command.file));
+  UploadOptions upload = command.upload;
+  if (!command.attributes && !local.labels().attributes)
+    return Error(ErrorReason::kLimitExceeded,
+                 "the file's attributes pass the limit of %s; --attrs '{}' leaves them out",
+                 FormatBytes(kMaxAttributeBytes));
+  upload.attributes = command.attributes ? *command.attributes : *local.labels().attributes;
+  if (upload.attributes == "{}") upload.attributes.clear();
+  if (upload.dimension_names.empty()) upload.dimension_names = local.labels().dimension_names;
+  absl::StatusOr<TensorInfo> stored;
+  TS_RETURN_IF_ERROR(WithProgress(context, &local, [&](const CallOptions& options) {
+    stored = context.client.Put(command.name, local.view(), upload, options);
+    return stored.status();
+  }));
+  Report(*stored, context.settings.json);
+  ReportTraffic(context, stored->spec.byte_count(), 0, stored->version);
+  return absl::OkStatus();
+}
+
+}  // namespace tensorslice::cli

@@ -1,0 +1,155 @@
+#include "output/png_sink.h"
+
+#include <png.h>
+
+#include <array>
+#include <csetjmp>
+#include <utility>
+#include <vector>
+
+#include "commands/unpack.h"
+#include "output/numbers.h"
+#include "streams.h"
+#include "tensorslice/internal/status_macros.h"
+
+namespace tensorslice::cli {
+namespace {
+
+constexpr int64_t kMaxChannels = 4;
+constexpr int64_t kMaxSide = 1'000'000;  // Readers built on libpng refuse more.
+
+int64_t ChannelsOf(const TensorSpec& spec) { return spec.rank() == 3 ? spec.shape()[2] : 1; }
+
+// libpng reports an error by a long jump, so nothing with a destructor may lie in between.
+class PngEncoder {
+ public:
+  explicit PngEncoder(const OutputFile& file) : file_(file) {}
+  PngEncoder(const PngEncoder&) = delete;
+  PngEncoder& operator=(const PngEncoder&) = delete;
+  ~PngEncoder() { png_destroy_write_struct(&png_, &info_); }
+
+  absl::Status Begin(const Shape& shape, int64_t channels, int bits) {
+    static constexpr std::array kKinds = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
+                                          PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
+    const auto write = [](png_structp png, png_bytep bytes, size_t size) {
+      auto& self = *static_cast<PngEncoder*>(png_get_io_ptr(png));
+      if (self.status_.ok()) self.status_ = self.file_.Write(std::as_bytes(std::span(bytes, size)));
+    };
+    return Guarded([&] {
+      png_set_write_fn(png_, this, write, [](png_structp) {});
+      png_set_IHDR(png_, info_, shape[1], shape[0], bits, kKinds[channels - 1], PNG_INTERLACE_NONE,
+                   PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+      png_write_info(png_, info_);
+      png_set_swap(png_);
+    });
+  }
+
+  absl::Status Add(std::span<const std::byte> row) {
+    return Guarded([&] { png_write_row(png_, reinterpret_cast<png_const_bytep>(row.data())); });
+  }
+
+  absl::Status End() {
+    return Guarded([&] { png_write_end(png_, nullptr); });
+  }
+
+ private:
+  absl::Status Guarded(absl::FunctionRef<void()> calls) {
+    if (info_ == nullptr) return Error(ErrorReason::kOutOfResources, "libpng cannot start");
+    if (setjmp(png_jmpbuf(png_)) != 0) return Error(ErrorReason::kIoError, "libpng has failed");
+    calls();
+    return status_;
+  }
+
+  const OutputFile& file_;
+  absl::Status status_;
+  png_structp png_ = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info_ = png_create_info_struct(png_);
+};
+
+// The range is known only at the end, so the elements wait in a temporary file.
+class PngSink final : public ResultSink {
+ public:
+  PngSink(TensorSpec spec, const Shading& shading, io::File spool, const OutputFile& file)
+      : spec_(std::move(spec)),
+        shading_(shading),
+        is_scaled_(shading.range || shading.colormap ||
+                   (spec_.type() != DataType::kUint8 && spec_.type() != DataType::kUint16)),
+        spool_(std::move(spool)),
+        encoder_(file) {}
+
+  absl::Status Append(std::span<const std::byte> elements) override {
+    if (is_scaled_ && !shading_.range) seen_.Widen(ToDoubles(spec_.type(), elements));
+    return WriteAll(spool_, elements);
+  }
+
+  absl::Status Finish() override {
+    TS_RETURN_IF_ERROR(encoder_.Begin(spec_.shape(), is_coloured() ? 3 : ChannelsOf(spec_),
+                                      is_scaled_ ? 8 : 8 * ByteWidth(spec_.type())));
+    std::vector<std::byte> row(spec_.byte_count() / spec_.shape()[0]);
+    for (int64_t at = 0; at < spec_.byte_count(); at += std::ssize(row)) {
+      TS_RETURN_IF_ERROR(spool_.ReadAt(at, row));
+      TS_RETURN_IF_ERROR(encoder_.Add(is_scaled_ ? Shade(row) : row));
+    }
+    return encoder_.End();
+  }
+
+ private:
+  bool is_coloured() const {
+    return shading_.colormap.value_or(Colormap::kGray) != Colormap::kGray;
+  }
+
+  std::vector<std::byte> Shade(std::span<const std::byte> row) const {
+    const auto [low, high] = shading_.range.value_or(
+        spec_.type() == DataType::kBool ? std::pair(0.0, 1.0)
+                                        : std::pair(seen_.low, std::max(seen_.low, seen_.high)));
+    std::vector<std::byte> shades;
+    for (const double value : ToDoubles(spec_.type(), row)) {
+      const auto color =
+          ColorOf(shading_.colormap.value_or(Colormap::kGray), FractionOf(value, low, high));
+      for (const uint8_t part : std::span(color).first(is_coloured() ? 3 : 1))
+        shades.push_back(std::byte{part});
+    }
+    return shades;
+  }
+
+  const TensorSpec spec_;
+  const Shading shading_;
+  const bool is_scaled_;
+  const io::File spool_;
+  PngEncoder encoder_;
+  FiniteRange seen_;
+};
+
+}  // namespace
+
+absl::Status CheckPng(const OutputOptions& output, const TensorSpec& spec) {
+  constexpr std::string_view kRule = "a picture has rows, columns and up to 4 channels";
+  const Shape& shape = spec.shape();
+  if (TraitsOf(spec.type()).kind == TypeKind::kPacked)
+    return RefuseShape(output, spec, "each element is two numbers", "");
+  if (spec.element_count() == 0) return RefuseShape(output, spec, "a picture has a pixel", "");
+  if (spec.rank() < 2)
+    return RefuseShape(output, spec, kRule, spec.rank() == 0 ? "[None, None]" : "[None]");
+  if (spec.rank() == 3 && shape[2] > kMaxChannels && (shape[0] == 3 || shape[0] == 4))
+    return RefuseShape(output, spec, kRule, ".transpose(1, 2, 0)");
+  if (spec.rank() > 3 || ChannelsOf(spec) > kMaxChannels)
+    return RefuseShape(output, spec, kRule,
+                       IndexOfLastAxes(spec, shape.back() <= kMaxChannels ? 3 : 2));
+  if (std::max(shape[0], shape[1]) > kMaxSide) {
+    return RefuseShape(output, spec, absl::StrFormat("a side has up to %d pixels", kMaxSide),
+                       absl::StrFormat("[::%d, ::%d]", (shape[0] - 1) / kMaxSide + 1,
+                                       (shape[1] - 1) / kMaxSide + 1));
+  }
+  if (ChannelsOf(spec) > 1 && output.shading.colormap)
+    return RefuseShape(output, spec, "--colormap is for one channel", "[..., 0]");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<ResultSink>> MakePngSink(const TensorSpec& spec,
+                                                        const Shading& shading,
+                                                        const OutputFile& file) {
+  TS_ASSIGN_OR_RETURN(io::File spool, MakeTemporaryFile("the picture's copy in TMPDIR"));
+  return std::make_unique<PngSink>(spec, shading, std::move(spool), file);
+}
+
+}  // namespace tensorslice::cli

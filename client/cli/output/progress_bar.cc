@@ -1,0 +1,72 @@
+#include "output/progress_bar.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_format.h"
+#include "streams.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kFirstDrawAfter{500};
+constexpr std::chrono::milliseconds kRedrawAfter{100};
+constexpr std::string_view kEraseToEndOfLine = "\x1b[K";
+
+// Returns the line to draw. The figures have fixed widths, so that the bar's width stays the same
+// too. A narrow terminal loses the bar, and then the end of the line, because a line that wrapped
+// could not be drawn over.
+std::string Render(std::string_view verb, int64_t done, int64_t total, double seconds,
+                   int columns) {
+  constexpr int kWidestBar = 40;
+  constexpr int kNarrowestBar = 8;
+  const double share = static_cast<double>(done) / static_cast<double>(total);
+  const auto rate = static_cast<int64_t>(static_cast<double>(done) / std::max(seconds, 1e-3));
+  const std::string figures =
+      absl::StrFormat("%3d%% %10s of %s %10s/s", static_cast<int>(share * 100), FormatBytes(done),
+                      FormatBytes(total), FormatBytes(rate));
+  std::string line = absl::StrFormat("%-10s", verb);
+  const int width =
+      std::min(kWidestBar, columns - static_cast<int>(line.size() + figures.size()) - 4);
+  if (width >= kNarrowestBar) {
+    absl::StrAppendFormat(&line, "[%-*s] ", width,
+                          std::string(static_cast<size_t>(share * width), '='));
+  }
+  return (line + figures).substr(0, columns - 1);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar()
+    : on_terminal_(isatty(STDERR_FILENO) != 0),
+      next_draw_(Clock::now() + kFirstDrawAfter),
+      direction_began_(Clock::now()) {}
+
+ProgressBar::~ProgressBar() {
+  if (drawn_) std::cerr << '\r' << kEraseToEndOfLine;
+}
+
+void ProgressBar::Update(const Progress& progress) {
+  if (!on_terminal_) return;
+  const Clock::time_point now = Clock::now();
+  const bool receiving = progress.to_receive > 0;
+  if (receiving != receiving_) {
+    receiving_ = receiving;
+    direction_began_ = now;
+  }
+  const int64_t total = receiving ? progress.to_receive : progress.to_send;
+  if (now < next_draw_ || total == 0) return;
+  const std::string line = Render(
+      receiving ? "receiving" : "sending", receiving ? progress.received : progress.sent, total,
+      std::chrono::duration<double>(now - direction_began_).count(), TerminalColumns());
+  std::cerr << absl::StrFormat("\r%s%s", line, kEraseToEndOfLine);
+  drawn_ = true;
+  next_draw_ = now + kRedrawAfter;
+}
+
+}  // namespace tensorslice::cli
