@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <vector>
 
 #include "tensorslice/error.h"
@@ -15,6 +16,16 @@ namespace tensorslice::cli {
 absl::StatusOr<io::File> OpenInput(const std::string& path) {
   if (path != "-") return io::File::Open(path, O_RDONLY);
   return io::File(dup(STDIN_FILENO), "standard input");
+}
+
+absl::StatusOr<io::File> MakeTemporaryFile(const std::string& name) {
+  const char* chosen = secure_getenv("TMPDIR");
+  const std::string directory = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  std::string path = directory + "/tensorslice-XXXXXX";
+  const int descriptor = mkstemp(path.data());
+  if (descriptor < 0) return io::ErrnoError(errno, "make a temporary file in", directory);
+  unlink(path.c_str());
+  return io::File(descriptor, name);
 }
 
 absl::Status ReadToEnd(const io::File& file,

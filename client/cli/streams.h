@@ -15,6 +15,9 @@ namespace tensorslice::cli {
 // Opens `path` for reading. The path "-" is standard input.
 absl::StatusOr<io::File> OpenInput(const std::string& path);
 
+// Returns an empty file without a name, in TMPDIR. Errors call the file `name`.
+absl::StatusOr<io::File> MakeTemporaryFile(const std::string& name);
+
 // Hands the rest of the file to `take`, piece by piece.
 absl::Status ReadToEnd(const io::File& file,
                        const std::function<absl::Status(std::span<const std::byte>)>& take);

@@ -1,5 +1,13 @@
 tensorslice_module(decode
-  SOURCES checksums.cc chunk_decoder.cc decompressor.cc filters.cc hdf5_filters.cc
+  SOURCES checksums.cc chunk_decoder.cc filters.cc
   PUBLIC tensorslice::format tensorslice::plan
-  PRIVATE PkgConfig::compressors PkgConfig::isal ${SZIP_LIBRARY} ${LZF_LIBRARY})
-target_include_directories(tensorslice_decode SYSTEM PRIVATE ${LZF_INCLUDE_DIRECTORY})
+  PRIVATE PkgConfig::isal)
+
+if(tensorslice_builds_server)
+  target_sources(tensorslice_decode PRIVATE decompressor.cc hdf5_filters.cc)
+  target_link_libraries(tensorslice_decode
+    PRIVATE PkgConfig::compressors ${SZIP_LIBRARY} ${LZF_LIBRARY})
+  target_include_directories(tensorslice_decode SYSTEM PRIVATE ${LZF_INCLUDE_DIRECTORY})
+else()
+  target_sources(tensorslice_decode PRIVATE no_decompressor.cc)
+endif()

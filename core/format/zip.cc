@@ -138,15 +138,6 @@ absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEnt
   return ZipMember{offset, entry.stored_bytes, entry.bytes, entry.crc, is_deflated};
 }
 
-absl::Status CheckStoredMember(const HeaderSource& archive, const ZipMember& member) {
-  RunningCrc crc(member);
-  for (std::vector<std::byte> piece; crc.remaining() > 0; crc.Add(piece)) {
-    piece.resize(std::min<int64_t>(crc.remaining(), 256 << 10));
-    TS_RETURN_IF_ERROR(archive.ReadInto(member.offset + member.bytes - crc.remaining(), piece));
-  }
-  return crc.Check();
-}
-
 HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member) {
   const auto reserve = [&archive](int64_t bytes) { return archive.Reserve(bytes); };
   const auto read = [&archive, member, kept = std::make_shared<std::optional<Inflater>>()](

@@ -73,6 +73,39 @@ def test_every_form_from_a_file_or_a_pipe(server, tmp_path, contents, expected):
     assert os.listdir() == ["a tensor"]
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize(("dtype", "order"), [("<i4", "C"), (">i4", "F"), (">c8", "C")])
+def test_parts_of_a_large_member_need_no_temporary_file(start_server, save, dtype, order):
+    server = start_server()
+    array = np.arange(90 * 100 * 110).reshape(90, 100, 110).astype(dtype, order)
+    native = array.astype(array.dtype.newbyteorder("<"))
+    with open("archive", "wb") as file:
+        save(file, x=array)
+    no_room = {"TMPDIR": "absent"}
+    for chain in ("[...]", "[77]", "[::-3, 5:, ::2].T", "[[80, 1, 80], :, [0, 9, 2]]", "[:0]"):
+        assert_same(sliced(server, "@archive", chain, env=no_room), eval("native" + chain))
+    output_of(server.command("put", "a", "archive", env=no_room))
+    assert_same(sliced(server, "a"), native)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_large_damaged_member_is_not_stored(start_server, tmp_path, save):
+    server = start_server()
+    save("in.npz", x=np.zeros(17 << 20, np.uint8))
+    contents = bytearray((tmp_path / "in.npz").read_bytes())
+    contents[contents.rindex(b"PK\1\2") + 16] ^= 1  # The checksum in the directory.
+    (tmp_path / "in.npz").write_bytes(contents)
+    assert_fails(server.command("put", "a", "in.npz"), "in.npz", "checksum")
+    assert output_of(server.command("ls")) == ""
+
+
+@pytest.mark.parametrize("contents", [b"", b"12345678{ and so on"])
+def test_a_file_without_a_header_is_raw_data(server, tmp_path, contents):
+    (tmp_path / "data").write_bytes(contents)
+    assert_same(sliced(server, "@data", "--raw", "uint8"), np.frombuffer(contents, np.uint8))
+    assert_fails(server.command("slice", "@data"), "'data'", "--raw" if contents else "empty")
+
+
 def test_a_key_chooses_among_tensors(server):
     safetensors.numpy.save_file({"a": X, "b.c": X + 1}, "in.safetensors")
     assert_same(sliced(server, "@in.safetensors", "0", "--key", "b.c"), X[0] + 1)
@@ -143,7 +176,7 @@ def test_a_file_that_shrinks_while_it_is_sent(start_server, line, lost_bytes):
         os.truncate("in.npy", os.path.getsize("in.npy") - lost_bytes)
     finally:
         server.process.send_signal(signal.SIGCONT)
-    assert_fails(finish(process), "'in.npy' changed while it was being sent")
+    assert_fails(finish(process), "'in.npy' was truncated while it was being read")
     assert os.listdir() == ["in.npy"]
     assert output_of(server.command("ls")) == ""
 

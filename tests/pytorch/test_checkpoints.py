@@ -245,7 +245,8 @@ def test_odd_keys_and_named_tuples(serve, tmp_path):
     assert served.names() == ["c/#0", "c/0", "c/top/0/0", "c/top/0/1", "vast"]
     assert_same(served["c/0"].read(), array_of(X + 1))
     assert served["vast"][-1, :2].tolist() == [0, 0]
-    assert_fails(served.command("slice", f"@{tmp_path}/vast.pt", "0, 0"), "TMPDIR")
+    assert output_of(served.command("slice", f"@{tmp_path}/vast.pt", "0, 0")) == "0.0\n"
+    assert_fails(served.command("put", "copy", tmp_path / "vast.pt"), "TMPDIR")
 
 
 def test_a_stale_index_gives_way_to_a_checkpoint(serve, tmp_path):

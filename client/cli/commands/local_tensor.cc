@@ -1,50 +1,56 @@
 #include "commands/local_tensor.h"
 
+#include <sys/mman.h>
+
+#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <optional>
-#include <string_view>
 
 #include "absl/strings/match.h"
-#include "commands/unpack.h"
-#include "format/netcdf.h"
-#include "format/npy.h"
-#include "format/readers.h"
-#include "format/safetensors.h"
-#include "format/upload.h"
-#include "format/zip.h"
-#include "io/file_state.h"
+#include "absl/time/clock.h"
+#include "commands/copy_backend.h"
+#include "format/formats.h"
+#include "format/marks.h"
+#include "format/parse_once.h"
+#include "reader/reader.h"
+#include "storage/file_blob.h"
 #include "streams.h"
-#include "tensorslice/error.h"
-#include "tensorslice/internal/status_macros.h"
-#include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 namespace {
 
-using format::HeaderSource;
-using format::StoredTensor;
+constexpr int64_t kMaxBytesSentWhole = int64_t{1} << 20U;
+constexpr int64_t kMaxCopyBytesInMemory = int64_t{64} << 20U;
+constexpr ReadLimits kReadLimits{.memory_bytes = int64_t{256} << 20U};
 
-// `file` must outlive the result.
-HeaderSource SourceOf(const io::File& file, const io::FileStatus& status) {
-  return {status.st_size,
-          [&file](int64_t at, std::span<std::byte> out) { return file.ReadAt(at, out); }};
-}
-
-absl::StatusOr<io::File> Spool(const io::File& pipe) {
-  TS_ASSIGN_OR_RETURN(io::File spool, MakeTemporaryFile(pipe.name()));
-  TS_RETURN_IF_ERROR(ReadToEnd(pipe, [&](std::span<const std::byte> bytes) {
-    return WithContext(WriteAll(spool, bytes), "copying to TMPDIR");
-  }));
-  return spool;
-}
-
-absl::StatusOr<io::File> OpenMappable(const std::string& path) {
+absl::StatusOr<BlobPointer> OpenBlob(const std::string& path) {
   TS_ASSIGN_OR_RETURN(io::File file, OpenInput(path));
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
-  if (S_ISREG(status.st_mode)) return file;
-  if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) return Spool(file);
-  return Error(ErrorReason::kInvalidName, "%s is neither a file nor a pipe", Quote(file.name()));
+  if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) {
+    TS_ASSIGN_OR_RETURN(io::File spool, MakeTemporaryFile(file.name()));
+    TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
+      return WithContext(WriteAll(spool, bytes), "copying to TMPDIR");
+    }));
+    file = std::move(spool);
+  } else if (!S_ISREG(status.st_mode)) {
+    return Error(ErrorReason::kInvalidName, "%s is neither a file nor a pipe", Quote(file.name()));
+  }
+  TS_ASSIGN_OR_RETURN(BlobPointer blob,
+                      FileBlob::Make(std::move(file), ReadMode::kMap, Versioning::kNone));
+  // A blob leaves read-ahead to the reader, but a tensor that is sent whole does not pass through
+  // it.
+  TS_ASSIGN_OR_RETURN(const std::span<const std::byte> mapped, blob->Map());
+  madvise(const_cast<std::byte*>(mapped.data()), mapped.size(), MADV_NORMAL);
+  return blob;
+}
+
+template <typename Parser>
+absl::StatusOr<format::Contents> ParseBlob(const Blob& blob, Parser parser) {
+  absl::StatusOr<format::Contents> contents;
+  TS_RETURN_IF_ERROR(
+      format::Inspect(blob, nullptr, [&](const auto& file) { contents = parser(file); }));
+  return contents;
 }
 
 std::string DescribeKeys(const format::Contents::Entries& entries) {
@@ -58,8 +64,8 @@ std::string DescribeKeys(const format::Contents::Entries& entries) {
   return text;
 }
 
-absl::StatusOr<StoredTensor> Pick(const format::Contents& contents,
-                                  const std::optional<std::string>& key) {
+absl::StatusOr<format::StoredTensor> ChooseTensor(const format::Contents& contents,
+                                                  const std::optional<std::string>& key) {
   const format::Contents::Entries all = contents.From();
   if (!key && all.size() != 1) {
     return Error(ErrorReason::kInvalidName, "choose a tensor with --key; %s", DescribeKeys(all));
@@ -72,96 +78,98 @@ absl::StatusOr<StoredTensor> Pick(const format::Contents& contents,
   return Error(ErrorReason::kNotFound, "no key %s; %s", Quote(*key), DescribeKeys(all));
 }
 
-// Megatron's .bin has its type in the .idx beside it.
-absl::StatusOr<format::Contents> ReadTokens(const HeaderSource& file, const std::string& path) {
-  absl::StatusOr<format::Contents> headed = format::ReadBin(file);
-  if (DetailsOf(headed.status()).reason != ErrorReason::kUnsupportedFormat) return headed;
-  const auto index =
-      io::File::Open(std::filesystem::path(path).replace_extension(".idx"), O_RDONLY | O_NONBLOCK);
-  if (!index.ok())
-    return Error(ErrorReason::kUnsupportedFormat,
-                 "no header gives its type; if it is raw data, say --raw TYPE[:SHAPE[:OFFSET]]");
-  TS_ASSIGN_OR_RETURN(const io::FileStatus status, index->Stat());
+absl::StatusOr<format::StoredTensor> FindTensor(const Blob& blob, const LocalFile& local) {
+  const absl::StatusOr<format::Contents> contents = ParseBlob(blob, [&](const auto& file) {
+    // With a key, an upload is read as the .safetensors file that it is.
+    return local.raw ? local.raw->Read(file)
+                     : format::ReadByMark(file, local.key ? "" : local.path);
+  });
+  if (contents.ok()) return ChooseTensor(*contents, local.key);
+
+  // Megatron's .bin has no header, and is described by the .idx beside it.
+  const std::string index_path = std::filesystem::path(local.path).replace_extension(".idx");
+  if (std::error_code ignored; local.raw || !absl::EndsWithIgnoreCase(local.path, ".bin") ||
+                               !std::filesystem::is_regular_file(index_path, ignored))
+    return contents.status();
+  TS_ASSIGN_OR_RETURN(const BlobPointer index, OpenBlob(index_path));
   TS_ASSIGN_OR_RETURN(const format::Contents described,
-                      format::ReadMegatronIndex(SourceOf(*index, status)));
-  TS_ASSIGN_OR_RETURN(const StoredTensor tokens, described.TensorOf(*described.Find("")));
-  TS_RETURN_IF_ERROR(tokens.layout.spec.CheckByteCount(file.size()));
-  return format::Contents::Of(tokens);
+                      ParseBlob(*index, format::FormatTable().Split("", "file.idx")->format->read));
+  TS_ASSIGN_OR_RETURN(const format::StoredTensor tokens, ChooseTensor(described, ""));
+  TS_RETURN_IF_ERROR(tokens.layout.spec.CheckByteCount(blob.description().size));
+  return ChooseTensor(format::Contents::Of(tokens), local.key);
 }
 
-// The contents decide the format, since a pipe has no telling name. The name decides only among
-// files that have no mark, and which parser explains what is wrong with a file that is none.
-absl::StatusOr<format::Contents> ReadContents(const HeaderSource& file, const LocalFile& local) {
-  if (local.raw) return local.raw->Read(file);
-  TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
-  if (format::LooksLikeNpy(start)) return format::ReadNpy(file);
-  if (start.starts_with("CDF") && !format::LooksLikeSafetensors(start))
-    return format::ReadClassicNetcdf(file);
-  if (start.starts_with("\x89HDF\r\n") || start.starts_with("MATLAB 7.3")) {
-    return Error(
-        ErrorReason::kUnsupportedFormat,
-        "only the server reads HDF5 and netCDF-4: run tensorslice-server --data on this file");
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateCopy(int64_t bytes) {
+  constexpr const char* kName = "the part to send";
+  std::optional<io::File> file;
+  if (bytes > kMaxCopyBytesInMemory) {
+    TS_ASSIGN_OR_RETURN(file, MakeTemporaryFile(kName));
+    TS_RETURN_IF_ERROR(WithContext(file->Reserve(bytes), "copying to TMPDIR"));
   }
-  if (format::LooksLikeZip(start) || format::LooksLikeLegacyPytorch(start)) {
-    absl::StatusOr<format::Contents> checkpoint = format::ReadPytorch(file);
-    if (DetailsOf(checkpoint.status()).reason != ErrorReason::kUnsupportedFormat) return checkpoint;
-    return format::ReadNpz(file);
-  }
-  const bool may_be_safetensors =
-      format::LooksLikeSafetensors(start) || IsSafetensorsPath(local.path);
-  absl::StatusOr<format::Contents> contents =
-      may_be_safetensors ? format::ReadSafetensors(file) : format::ReadNpy(file);
-  if (contents.ok() && local.path.ends_with(format::kUploadSuffix) && !local.key)
-    return format::ReadUpload(file);
-  if (contents.ok() || !absl::EndsWithIgnoreCase(local.path, ".bin")) return contents;
-  return ReadTokens(file, local.path);
+  const size_t size = std::max<int64_t>(bytes, 1);
+  void* memory =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
+           file ? file->descriptor() : -1, 0);
+  if (memory == MAP_FAILED) return io::ErrnoError(errno, "make room for", kName);
+  return std::shared_ptr<std::byte>(static_cast<std::byte*>(memory),
+                                    [size](std::byte* start) { munmap(start, size); });
 }
 
 }  // namespace
 
-bool IsSafetensorsPath(const std::string& path) {
-  return absl::EndsWithIgnoreCase(path, ".safetensors");
-}
-
 absl::StatusOr<LocalTensor> LocalTensor::Open(const LocalFile& local) {
-  TS_ASSIGN_OR_RETURN(io::File file, OpenMappable(local.path));
-  TS_ASSIGN_OR_RETURN(const io::FileStatus opened, file.Stat());
-  const HeaderSource source = SourceOf(file, opened);
-  const absl::StatusOr<format::Contents> contents = ReadContents(source, local);
-  const absl::StatusOr<StoredTensor> found =
-      contents.ok() ? Pick(*contents, local.key) : contents.status();
-  if (!found.ok()) return WithContext(found.status(), Quote(file.name()));
-
-  const int64_t byte_count = found->layout.spec.byte_count();
-  std::unique_ptr<io::Mapping> mapping;
-  std::span<const std::byte> bytes;
-  if (const auto* packing = found->packing.get();
-      packing != nullptr && packing->member && !packing->member->is_deflated)
-    TS_RETURN_IF_ERROR(
-        WithContext(format::CheckStoredMember(source, *packing->member), Quote(file.name())));
-  if (byte_count > 0 && found->packing != nullptr) {
-    const absl::StatusOr<io::File> unpacked = Unpack(file, source, *found);
-    if (!unpacked.ok())
-      return WithContext(unpacked.status(), "unpacking into TMPDIR from " + Quote(file.name()));
-    TS_ASSIGN_OR_RETURN(mapping, io::Mapping::Make(*unpacked, byte_count));
-    bytes = mapping->bytes();
-  } else if (byte_count > 0) {
-    TS_ASSIGN_OR_RETURN(mapping, io::Mapping::Make(file, opened.st_size));
-    bytes = mapping->bytes().subspan(found->byte_offset, byte_count);
-  }
-  TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(found->layout, bytes));
-  return LocalTensor(std::move(file), opened, std::move(mapping), std::move(view),
-                     found->labels ? *found->labels : format::Labels());
+  TS_ASSIGN_OR_RETURN(const BlobPointer blob, OpenBlob(local.path));
+  absl::StatusOr<format::StoredTensor> tensor = FindTensor(*blob, local);
+  if (!tensor.ok()) return WithContext(tensor.status(), Quote(blob->description().path));
+  TS_ASSIGN_OR_RETURN(SourcePointer source,
+                      Source::Open({blob, *std::move(tensor)}, absl::Now(), /*caches=*/nullptr));
+  return LocalTensor(std::move(source));
 }
 
-absl::Status LocalTensor::CheckUnchanged() const {
-  TS_ASSIGN_OR_RETURN(const io::FileStatus now, file_.Stat());
-  if (!io::SameSizeAndTime(now, opened_)) {
-    return Error(ErrorReason::kSourceChanged, "%s changed while it was being sent",
-                 Quote(file_.name()));
+format::Labels LocalTensor::labels() const {
+  return source_->tensor().labels ? *source_->tensor().labels : format::Labels();
+}
+
+absl::StatusOr<LocalTensor::Elements> LocalTensor::ReadFor(Operation& operation) const {
+  TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(std::get<SliceOperation>(operation.kind),
+                                                 operation.steps, spec().shape()));
+  Steps picking;
+  Steps remaining;
+  bool has_padded = false;
+  for (const Step& step : steps) {
+    has_padded |= std::holds_alternative<PadStep>(step);
+    (has_padded || std::holds_alternative<CastStep>(step) ? remaining : picking).push_back(step);
   }
-  return mapping_ != nullptr && mapping_->faulted() ? io::ErrnoError(EIO, "read", file_.name())
-                                                    : absl::OkStatus();
+  const absl::StatusOr<TensorSpec> part = ValidateSteps(picking, spec());
+  const int64_t bytes = spec().byte_count();
+  if (bytes <= kMaxBytesSentWhole || !part.ok() || part->byte_count() > bytes / 4 * 3)
+    return Pick({});
+  operation = {.steps = std::move(remaining)};
+  return Pick(picking);
+}
+
+absl::StatusOr<LocalTensor::Elements> LocalTensor::Pick(const Steps& steps) const {
+  const Layout& layout = source_->layout();
+  if (steps.empty() && std::ssize(source_->mapped()) == spec().byte_count() &&
+      source_->strides() == layout.ByteStrides()) {
+    source_->file().NoteMappedRead(spec().byte_count());  // A zip member is then checked in full.
+    TS_RETURN_IF_ERROR(Confirm());
+    TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(layout, source_->mapped()));
+    return Elements{std::move(view), source_};
+  }
+  TS_ASSIGN_OR_RETURN(const Plan plan, Plan::Make(Index(), steps, layout, source_->strides()));
+  TS_ASSIGN_OR_RETURN(const auto copy, AllocateCopy(plan.result().byte_count()));
+  const std::span out(copy.get(), plan.result().byte_count());
+  const auto ticket =
+      std::make_shared<Admission>(AdmissionLimits{kReadLimits.memory_bytes})->Issue();
+  TS_RETURN_IF_ERROR(
+      ticket->Reserve(source_->CostOf(plan, kReadLimits, /*may_be_brief=*/false).demand));
+  const std::array parts = {
+      ReadPart{source_.get(), &plan, {0, plan.result().element_count()}, out}};
+  TS_RETURN_IF_ERROR(Read(parts, {CopyBackend(), *ticket, Workers(), Workers()}).status);
+  TS_RETURN_IF_ERROR(Confirm());
+  TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(Layout{plan.result()}, out));
+  return Elements{std::move(view), copy};
 }
 
 }  // namespace tensorslice::cli

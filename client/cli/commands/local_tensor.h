@@ -1,47 +1,44 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "format/stored_tensor.h"
 #include "invocation.h"
-#include "io/file.h"
-#include "io/mapping.h"
-#include "tensorslice/tensor.h"
+#include "reader/source.h"
 
 namespace tensorslice::cli {
 
-// Whether the name ends in .safetensors, in either case.
-bool IsSafetensorsPath(const std::string& path);
-
-// A tensor in a local file, mapped as it is. What comes through a pipe, or is compressed or a view,
-// is first copied to a nameless file in TMPDIR.
+// A tensor in a local file or a pipe, which the server's own format table and reader read.
 class LocalTensor {
  public:
+  struct Elements {
+    TensorView view;
+    std::shared_ptr<const void> owner;  // Keeps the view's bytes alive.
+  };
+
+  // What comes through a pipe is first copied to a nameless file in TMPDIR.
   static absl::StatusOr<LocalTensor> Open(const LocalFile& local);
 
-  const TensorView& view() const { return view_; }
-  const format::Labels& labels() const { return labels_; }
+  const TensorSpec& spec() const { return source_->layout().spec; }
+  format::Labels labels() const;
 
-  // What was read through view() so far is the file's true contents only if this succeeds.
-  absl::Status CheckUnchanged() const;
+  // Returns the elements to send for `operation`, which is a valid slice of this tensor. If these
+  // are only a part, rewrites `operation` to the steps that remain for the server: the casts, and
+  // everything from the first padding on.
+  absl::StatusOr<Elements> ReadFor(Operation& operation) const;
+
+  // Returns the result of `steps`, which neither cast nor pad. The whole of a plain tensor is
+  // mapped. Anything else is copied, above 64 MiB to a nameless file in TMPDIR.
+  absl::StatusOr<Elements> Pick(const Steps& steps) const;
+
+  // The elements that have been used so far are the file's true contents only if this succeeds.
+  absl::Status Confirm() const { return source_->Confirm(); }
 
  private:
-  LocalTensor(io::File file, const io::FileStatus& opened, std::unique_ptr<io::Mapping> mapping,
-              TensorView view, format::Labels labels)
-      : file_(std::move(file)),
-        opened_(opened),
-        mapping_(std::move(mapping)),
-        view_(std::move(view)),
-        labels_(std::move(labels)) {}
+  explicit LocalTensor(SourcePointer source) : source_(std::move(source)) {}
 
-  io::File file_;
-  io::FileStatus opened_;
-  std::unique_ptr<io::Mapping> mapping_;
-  TensorView view_;
-  format::Labels labels_;
+  SourcePointer source_;
 };
 
 }  // namespace tensorslice::cli

@@ -92,7 +92,7 @@ absl::Status Run(const ShowCommand& command, const Context& context) {
   TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, command.operation, context));
   if (const LocalTensor* local = subject.local()) {
     info = TensorInfo{.name = std::get<LocalFile>(source).path,
-                      .spec = local->view().spec(),
+                      .spec = local->spec(),
                       .dimension_names = local->labels().dimension_names,
                       .attributes = local->labels().attributes};
   }

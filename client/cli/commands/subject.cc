@@ -5,7 +5,6 @@
 #include <stop_token>
 #include <utility>
 
-#include "commands/needed_part.h"
 #include "output/progress_bar.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
@@ -25,8 +24,8 @@ absl::StatusOr<Subject> Subject::Open(const std::variant<Stored, LocalFile>& sou
   if (const auto* stored = std::get_if<Stored>(&source))
     return Subject({{*stored}, {std::move(operation)}}, context);
   TS_ASSIGN_OR_RETURN(LocalTensor local, LocalTensor::Open(std::get<LocalFile>(source)));
-  Subject subject({{local.view()}, {std::move(operation)}}, context);
-  subject.local_ = std::make_unique<LocalTensor>(std::move(local));
+  Subject subject({{local.spec()}, {std::move(operation)}}, context);
+  subject.local_ = std::move(local);
   return subject;
 }
 
@@ -45,19 +44,19 @@ absl::Status Subject::Stream(const Steps& more, const Receiver& receiver) {
   Batch batch = batch_;
   Operation& operation = batch.operations.front();
   operation.steps.insert(operation.steps.end(), more.begin(), more.end());
-  std::optional<NeededPart> part;
-  if (local_ != nullptr) {
-    TS_ASSIGN_OR_RETURN(part, NeededPart::Of(local_->view(), operation));
-    if (part) batch = Batch::OfSteps(part->view, part->steps);
-    sent_bytes_ += std::get<TensorView>(batch.sources.front()).spec().byte_count();
+  std::optional<LocalTensor::Elements> sent;
+  if (local_) {
+    TS_ASSIGN_OR_RETURN(sent, local_->ReadFor(operation));
+    batch.sources = {sent->view};
+    sent_bytes_ += sent->view.spec().byte_count();
   }
   const auto stream = [&](const CallOptions& options) -> absl::Status {
     TS_ASSIGN_OR_RETURN(const Manifest manifest, context_.client.Stream(batch, receiver, options));
     received_bytes_ += manifest.ByteCount().value_or(0);
     version_ = VersionIn(manifest);
-    return local_ != nullptr ? local_->CheckUnchanged() : absl::OkStatus();
+    return local_ ? local_->Confirm() : absl::OkStatus();
   };
-  return WithProgress(context_, local_.get(), stream);
+  return WithProgress(context_, local(), stream);
 }
 
 absl::StatusOr<Tensor> Subject::Fetch(const Steps& more) {
@@ -103,7 +102,7 @@ absl::Status WithProgress(const Context& context, const LocalTensor* local,
   options.stop = stop.get_token();
   options.on_progress = [&](const Progress& progress) {
     bar.Update(progress);
-    if (local != nullptr && progress.received == 0) unchanged.Update(local->CheckUnchanged());
+    if (local != nullptr && progress.received == 0) unchanged.Update(local->Confirm());
     if (!unchanged.ok()) stop.request_stop();
   };
   const absl::Status status = call(options);

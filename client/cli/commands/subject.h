@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -20,7 +19,7 @@ class Subject {
                                       Operation operation, const Context& context);
   Subject(Batch batch, const Context& context) : context_(context), batch_(std::move(batch)) {}
 
-  const LocalTensor* local() const { return local_.get(); }
+  const LocalTensor* local() const { return local_ ? &*local_ : nullptr; }
 
   // Asks the server what the results would be, and pins the versions.
   absl::StatusOr<Manifest> Validate();
@@ -37,7 +36,7 @@ class Subject {
 
  private:
   const Context& context_;
-  std::unique_ptr<LocalTensor> local_;
+  std::optional<LocalTensor> local_;
   Batch batch_;
   std::string version_;
   int64_t sent_bytes_ = 0;

@@ -125,17 +125,19 @@ absl::Status Run(const RangeCommand& command, const Context& context) {
 
 absl::Status Run(const PutCommand& command, const Context& context) {
   TS_ASSIGN_OR_RETURN(const LocalTensor local, LocalTensor::Open(command.file));
+  const format::Labels labels = local.labels();
   UploadOptions upload = command.upload;
-  if (!command.attributes && !local.labels().attributes)
+  if (!command.attributes && !labels.attributes)
     return Error(ErrorReason::kLimitExceeded,
                  "the file's attributes pass the limit of %s; --attrs '{}' leaves them out",
                  FormatBytes(kMaxAttributeBytes));
-  upload.attributes = command.attributes ? *command.attributes : *local.labels().attributes;
+  upload.attributes = command.attributes ? *command.attributes : *labels.attributes;
   if (upload.attributes == "{}") upload.attributes.clear();
-  if (upload.dimension_names.empty()) upload.dimension_names = local.labels().dimension_names;
+  if (upload.dimension_names.empty()) upload.dimension_names = labels.dimension_names;
+  TS_ASSIGN_OR_RETURN(const LocalTensor::Elements whole, local.Pick({}));
   absl::StatusOr<TensorInfo> stored;
   TS_RETURN_IF_ERROR(WithProgress(context, &local, [&](const CallOptions& options) {
-    stored = context.client.Put(command.name, local.view(), upload, options);
+    stored = context.client.Put(command.name, whole.view, upload, options);
     return stored.status();
   }));
   Report(*stored, context.settings.json);

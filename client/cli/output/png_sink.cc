@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "commands/unpack.h"
 #include "output/numbers.h"
 #include "streams.h"
 #include "tensorslice/internal/status_macros.h"

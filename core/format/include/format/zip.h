@@ -36,9 +36,6 @@ void AnticipateMembers(const HeaderSource& archive, const ZipDirectory& director
 // Reads the member's own header. Fails unless the member is stored or deflated.
 absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEntry& entry);
 
-// Reads all of a member that is not deflated, and fails unless its checksum is right.
-absl::Status CheckStoredMember(const HeaderSource& archive, const ZipMember& member);
-
 // Returns the member as a file of its own, which is best read in order. `archive` must outlive it.
 HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member);
 

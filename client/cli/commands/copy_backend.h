@@ -1,0 +1,18 @@
+#pragma once
+
+#include "tensorslice/backend.h"
+
+namespace tensorslice::cli {
+
+// Copies elements in plain loops, so that the command needs neither oneTBB nor Highway. Refuses
+// casts, padding and ranges, which the command leaves to the server.
+class CopyBackend final : public Backend {
+ public:
+  std::string Describe() const override { return "plain loops"; }
+  absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
+                     std::span<std::byte> out) const override;
+  absl::Status Fill(const Progression& progression, ElementRange range,
+                    std::span<std::byte> out) const override;
+};
+
+}  // namespace tensorslice::cli

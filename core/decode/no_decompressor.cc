@@ -1,0 +1,19 @@
+// The Decompressor of a client-only build, which links no compressors. The files that the command
+// reads have no chunks.
+#include <isa-l/igzip_lib.h>
+
+#include "steps.h"
+#include "tensorslice/error.h"
+
+namespace tensorslice::decode {
+
+Decompressor::Decompressor() = default;
+Decompressor::~Decompressor() = default;
+
+absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& /*codec*/,
+                                          std::span<std::byte> /*in*/, ByteRange /*needed*/,
+                                          std::span<std::byte> /*out*/) {
+  return Error(ErrorReason::kUnsupportedFormat, "a client-only build decompresses no chunks");
+}
+
+}  // namespace tensorslice::decode
