@@ -69,7 +69,7 @@ bool FileBlob::HasStatus(const io::FileStatus& status) const {
 }
 
 absl::StatusOr<std::span<const std::byte>> FileBlob::Map() const {
-  if (mode_ == ReadMode::kPread) return std::span<const std::byte>();
+  if (mode_ == ReadMode::kPread || status_.st_size == 0) return std::span<const std::byte>();
   const MutexLock lock(mutex_);
   if (mapping_ == nullptr) {
     auto mapping = io::Mapping::Make(file_, status_.st_size);
