@@ -14,7 +14,7 @@ tensorslice_program(tensorslice
     commands/local_tensor.cc commands/name_pattern.cc commands/nearest_name.cc
     commands/query_commands.cc commands/show_command.cc commands/subject.cc
     commands/transfer_commands.cc
-    output/colormap.cc output/csv_sink.cc output/element_text.cc output/excerpt.cc
+    output/colormap.cc output/csv_sink.cc output/element_text.cc
     output/float_text.cc output/numbers.cc output/output_file.cc output/png_sink.cc
     output/print_tensor.cc output/progress_bar.cc output/report.cc output/result_sink.cc
     output/summary.cc output/time_text.cc

@@ -77,6 +77,12 @@ def test_edges_that_lie_in_different_chunks(assert_prints):
     assert_prints(np.arange(7 * 300_000, dtype=np.int32).reshape(7, -1))
 
 
+@pytest.mark.parametrize("count", [1000, 1001, 2**18 + 1, 2**20 + 2])
+def test_the_ends_of_a_range(server, count):
+    done = server.command("range", 0, count, "--dtype", "int32")
+    assert (done.returncode, done.stdout) == (0, f"{np.arange(count)}\n")
+
+
 def test_a_summary_too_long_to_hold_is_refused(server, tmp_path):
     np.save(tmp_path / "cube.npy", np.zeros((6,) * 9, np.bool_))
     done = server.command("slice", f"@{tmp_path}/cube.npy", "...")

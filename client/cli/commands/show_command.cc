@@ -100,8 +100,8 @@ absl::Status Run(const ShowCommand& command, const Context& context) {
   const TensorSpec& result = manifest.results.front();
   Report(*info, /*json=*/false);
   if (command.operation != Operation{Index()}) PrintField("result", result.ToString());
-  TS_ASSIGN_OR_RETURN(const Excerpt excerpt, subject.FetchExcerpt(result));
-  PrintTensor(excerpt, std::cout << '\n');
+  TS_ASSIGN_OR_RETURN(const Tensor shown, subject.FetchShown(result));
+  PrintTensor(result, shown, std::cout << '\n');
   if (result.element_count() > 0 && TraitsOf(result.type()).kind != TypeKind::kPacked) {
     const DecodingCost cost(*info, command.operation, result);
     TS_RETURN_IF_ERROR(PrintSummary(subject, result, cost));

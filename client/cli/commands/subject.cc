@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <utility>
 
+#include "output/print_tensor.h"
 #include "output/progress_bar.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
@@ -73,20 +74,23 @@ absl::StatusOr<Tensor> Subject::Fetch(const Steps& more) {
   return result;
 }
 
-// A range takes no steps, so all of its elements are streamed.
-absl::StatusOr<Excerpt> Subject::FetchExcerpt(const TensorSpec& result) {
-  TS_ASSIGN_OR_RETURN(Excerpt excerpt, Excerpt::Make(result));
-  if (const std::optional<IndexStep> step = excerpt.Corners(); step && !batch_.sources.empty()) {
-    TS_ASSIGN_OR_RETURN(const Tensor corners, Fetch({*step}));
-    excerpt.Take(corners.bytes());
-    return excerpt;
-  }
-  const auto feed = [&excerpt](const Chunk& chunk) {
-    excerpt.Feed(chunk.bytes);
+absl::StatusOr<Tensor> Subject::FetchShown(const TensorSpec& result) {
+  TS_ASSIGN_OR_RETURN(const Steps corners, StepsToShown(result));
+  if (corners.empty() || !batch_.sources.empty()) return Fetch(corners);
+
+  // A range takes no steps, so all of its elements stream past, and the two ends are kept.
+  TS_ASSIGN_OR_RETURN(Tensor ends,
+                      Tensor::Allocate(*TensorSpec::Make(result.type(), {2 * kCornerLength})));
+  const int64_t half = std::ssize(ends.bytes()) / 2;
+  const auto keep_ends = [&](const Chunk& chunk) {
+    for (int64_t i = 0; i < 2 * half; ++i) {
+      const int64_t at = (i < half ? i : result.byte_count() - (2 * half - i)) - chunk.byte_offset;
+      if (at >= 0 && at < std::ssize(chunk.bytes)) ends.bytes()[i] = chunk.bytes[at];
+    }
     return absl::OkStatus();
   };
-  TS_RETURN_IF_ERROR(Stream({}, {.on_chunk = feed}));
-  return excerpt;
+  TS_RETURN_IF_ERROR(Stream({}, {.on_chunk = keep_ends}));
+  return ends;
 }
 
 void Subject::ReportTraffic() const {

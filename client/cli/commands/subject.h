@@ -6,7 +6,6 @@
 
 #include "commands/commands.h"
 #include "commands/local_tensor.h"
-#include "output/excerpt.h"
 
 namespace tensorslice::cli {
 
@@ -29,7 +28,7 @@ class Subject {
   absl::StatusOr<Tensor> Fetch(const Steps& more);
 
   // Fetches what printing shows of `result`, which Validate has given.
-  absl::StatusOr<Excerpt> FetchExcerpt(const TensorSpec& result);
+  absl::StatusOr<Tensor> FetchShown(const TensorSpec& result);
 
   // Says what has moved, if the settings ask for that.
   void ReportTraffic() const;

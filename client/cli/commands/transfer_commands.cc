@@ -55,8 +55,8 @@ absl::Status Output(Subject& subject, std::span<const std::string> keys,
       for (const auto& [key, spec] : results)
         std::cout << spec.ToString() << (keys.size() > 1 ? "  " + Escape(key) : "") << '\n';
     } else {
-      TS_ASSIGN_OR_RETURN(const Excerpt excerpt, subject.FetchExcerpt(results.front().spec));
-      PrintTensor(excerpt, std::cout);
+      TS_ASSIGN_OR_RETURN(const Tensor shown, subject.FetchShown(results.front().spec));
+      PrintTensor(results.front().spec, shown, std::cout);
     }
   }
   subject.ReportTraffic();

@@ -1,8 +1,10 @@
 #include "output/print_tensor.h"
 
+#include <algorithm>
 #include <string>
 
 #include "output/element_text.h"
+#include "tensorslice/error.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -11,10 +13,11 @@ constexpr size_t kLineWidth = 75;
 
 class Printer {
  public:
-  Printer(const Excerpt& excerpt, std::ostream& out)
-      : excerpt_(excerpt),
-        rank_(excerpt.spec().rank()),
-        text_(StyleElements(excerpt.spec(), excerpt.bytes())),
+  Printer(const TensorSpec& whole, const Tensor& shown, std::ostream& out)
+      : whole_(whole.shape()),
+        shown_(shown.spec().shape()),
+        rank_(whole.rank()),
+        text_(StyleElements(shown.spec(), shown.bytes())),
         out_(out) {}
 
   // Prints the next elements, as many as fill the axes from `axis` on.
@@ -28,7 +31,7 @@ class Printer {
       PrintRow();
     } else {
       const std::string between = std::string(rank_ - 1 - axis, '\n') + std::string(axis + 1, ' ');
-      for (int64_t i = 0; i < Length(axis); ++i) {
+      for (int64_t i = 0; i < shown_[axis]; ++i) {
         if (i > 0) out_ << between;
         if (FollowsGap(axis, i)) out_ << "..." << between;
         PrintBlock(axis + 1);
@@ -51,20 +54,19 @@ class Printer {
       if (!line.empty()) line += ' ';
       line += word;
     };
-    for (int64_t i = 0; i < Length(rank_ - 1); ++i) {
+    for (int64_t i = 0; i < shown_.back(); ++i) {
       if (FollowsGap(rank_ - 1, i)) add("...");
       add(text_(next_element_++));
     }
     out_ << line;
   }
 
-  int64_t Length(int axis) const { return excerpt_.spec().shape()[axis]; }
-
   bool FollowsGap(int axis, int64_t position) const {
-    return position == Excerpt::kEdgeLength && excerpt_.HasGap(axis);
+    return position == kCornerLength && shown_[axis] < whole_[axis];
   }
 
-  const Excerpt& excerpt_;
+  const Shape& whole_;
+  const Shape& shown_;
   int rank_;
   ElementText text_;
   std::ostream& out_;
@@ -73,11 +75,31 @@ class Printer {
 
 }  // namespace
 
-void PrintTensor(const Excerpt& excerpt, std::ostream& out) {
-  if (excerpt.spec().element_count() == 0) {
+absl::StatusOr<Steps> StepsToShown(const TensorSpec& whole) {
+  constexpr int64_t kMaxUnabridgedElements = 1000;
+  constexpr int64_t kMaxShownElements = int64_t{1} << 22U;
+  if (whole.element_count() <= kMaxUnabridgedElements) return Steps();
+  IndexStep corners{.mode = IndexMode::kOuter};
+  int64_t count = 1;
+  for (const int64_t length : whole.shape()) {
+    count *= std::min(length, 2 * kCornerLength);
+    corners.terms.emplace_back(Slice());
+    if (length <= 2 * kCornerLength) continue;
+    IndexArray& ends = corners.terms.back().emplace<IndexArray>();
+    ends.shape.push_back(2 * kCornerLength);
+    ends.positions = {0, 1, 2, -3, -2, -1};
+  }
+  if (count <= kMaxShownElements) return Steps{std::move(corners)};
+  return Error(ErrorReason::kLimitExceeded,
+               "printing %s would show %d elements, above the limit of %d; save it with -o",
+               whole.ToString(), count, kMaxShownElements);
+}
+
+void PrintTensor(const TensorSpec& whole, const Tensor& shown, std::ostream& out) {
+  if (whole.element_count() == 0) {
     out << "[]";
   } else {
-    Printer(excerpt, out).PrintBlock(0);
+    Printer(whole, shown, out).PrintBlock(0);
   }
   out << '\n';
 }
