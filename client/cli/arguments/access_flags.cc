@@ -1,6 +1,7 @@
 #include "arguments/access_flags.h"
 
 #include "arguments/token_file.h"
+#include "arguments/values.h"
 #include "io/file.h"
 #include "tensorslice/internal/text.h"
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "arguments/access_flags.h"
 #include "arguments/help.h"
@@ -313,7 +312,7 @@ class CommandLine {
   }
 
   absl::Status CheckShading() const {
-    const bool is_picture = absl::EndsWithIgnoreCase(output_.path.value_or(""), ".png");
+    const bool is_picture = ExtensionOf(output_.path.value_or("")) == ".png";
     if (is_picture || !(output_.shading.range || output_.shading.colormap)) return absl::OkStatus();
     return absl::InvalidArgumentError("--range and --colormap need -o FILE.png");
   }

@@ -19,11 +19,6 @@ constexpr int64_t kMaxConnections = 1024;
 constexpr absl::Duration kMaxDuration = absl::Hours(24 * 365);
 constexpr int64_t kMaxMixBytes = int64_t{64} << 20U;
 
-template <typename... Args>
-absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
-}
-
 auto IntegerFrom(int64_t least, int64_t most) {
   return [=](const std::string& text) -> absl::StatusOr<int64_t> {
     int64_t value = 0;

@@ -38,13 +38,6 @@ TakeText Into(T& target) {
   return Into(target, [](const std::string& text) { return absl::StatusOr<std::string>(text); });
 }
 
-// A parser for Into that refuses empty text, so that an unset shell variable cannot turn a
-// conditional request into an unconditional one.
-inline absl::StatusOr<std::string> NotEmpty(const std::string& text) {
-  if (text.empty()) return absl::InvalidArgumentError("cannot be empty");
-  return text;
-}
-
 // Describes one argument. It is an option if its name starts with a dash, and otherwise positional.
 struct Argument {
   std::string name;

@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "output/result_sink.h"
 #include "streams.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -33,6 +34,22 @@ std::optional<T> ParseNumber(std::string_view text, Base... base) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
   if (error != std::errc() || end != text.end()) return std::nullopt;
   return value;
+}
+
+// No list has every format, so a short extension is taken for one unless it is known to be none.
+// A long one is more often a word, or the random end of a temporary file's name.
+bool PromisesAnotherFormat(const std::string& extension) {
+  constexpr size_t kMaxShortBytes = 5;
+  constexpr const char* kWrittenOrNeutral =
+      " .npy .npz .csv .tsv .png .bak .new .old .out .part .temp .tmp ";
+  constexpr const char* kLongOthers =
+      " .arrow .bzip2 .dicom .feather .geojson .geotiff .grib2 .ipynb .joblib .jsonl .keras"
+      " .msgpack .ndjson .netcdf .nifti .parquet .pickle .rdata .safetensor .sqlite .sqlite3"
+      " .tflite .tfrecord .tfrecords .torch ";
+  const std::string word = ' ' + extension + ' ';
+  if (extension.size() > kMaxShortBytes) return absl::StrContains(kLongOthers, word);
+  return std::ranges::any_of(extension, absl::ascii_isalpha) &&
+         !absl::StrContains(kWrittenOrNeutral, word);
 }
 
 }  // namespace
@@ -102,6 +119,14 @@ absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text) {
   absl::Duration timeout;
   if (absl::ParseDuration(with_unit, &timeout) && timeout > absl::ZeroDuration()) return timeout;
   return InvalidValue(text, "a positive time, such as 30, 250ms or 5m");
+}
+
+absl::StatusOr<std::string> ParseOutputPath(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  if (!PromisesAnotherFormat(extension)) return NotEmpty(path);
+  return Invalid(
+      "%s files are not written; the formats are .npy, .npz, .safetensors, .csv, .tsv and .png",
+      Quote(extension));
 }
 
 absl::StatusOr<Operation> ReadIndex(std::string_view argument) {

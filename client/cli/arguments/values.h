@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "tensorslice/operation.h"
 #include "tensorslice/range.h"
@@ -17,6 +18,18 @@ namespace tensorslice::cli {
 
 // This is the size of a file that has the longest list, of the longest integers, on indented lines.
 inline constexpr int64_t kMaxIndexFileBytes = kMaxListEntries * 32;
+
+template <typename... Args>
+absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
+  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
+}
+
+// Refuses empty text, so that an unset shell variable cannot turn a conditional request into an
+// unconditional one.
+inline absl::StatusOr<std::string> NotEmpty(const std::string& text) {
+  if (text.empty()) return Invalid("cannot be empty");
+  return text;
+}
 
 absl::StatusOr<int64_t> ParseInteger(std::string_view text);
 absl::StatusOr<int64_t> ParsePositive(std::string_view text);
@@ -37,6 +50,9 @@ absl::StatusOr<Framework> ParseFramework(std::string_view name);
 
 // Parses a positive number of seconds, or a number with a unit: "2.5", "300ms", "1h".
 absl::StatusOr<absl::Duration> ParseTimeout(std::string_view text);
+
+// Returns `path`, unless its extension promises a format that is not written.
+absl::StatusOr<std::string> ParseOutputPath(const std::string& path);
 
 // Parses `argument` as an index or a chain of steps, or if it is "@FILE", the text in that file. A
 // file must hold at least one term.

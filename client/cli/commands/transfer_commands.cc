@@ -29,16 +29,16 @@ absl::Status Save(Subject& subject, std::span<const std::string> keys,
   // A result that the file cannot hold should fail before a long upload, not after it.
   if (subject.local() != nullptr) {
     TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
-    TS_RETURN_IF_ERROR(CheckFormat(output, WithKeys(manifest, keys)));
+    TS_RETURN_IF_ERROR(MakeSink(output, WithKeys(manifest, keys)).status());
   }
   std::unique_ptr<ResultSink> sink;
   const auto begin = [&](const Manifest& manifest) -> absl::Status {
-    TS_ASSIGN_OR_RETURN(sink, ResultSink::Begin(output, WithKeys(manifest, keys), *file));
+    TS_ASSIGN_OR_RETURN(sink, MakeSink(output, WithKeys(manifest, keys)));
     return absl::OkStatus();
   };
-  const auto append = [&sink](const Chunk& chunk) { return sink->Append(chunk.bytes); };
+  const auto append = [&](const Chunk& chunk) { return sink->Append(chunk.bytes, *file); };
   TS_RETURN_IF_ERROR(subject.Stream({}, {begin, append}));
-  TS_RETURN_IF_ERROR(sink->Finish());
+  TS_RETURN_IF_ERROR(sink->Finish(*file));
   return file->Commit();
 }
 
@@ -50,7 +50,7 @@ absl::Status Output(Subject& subject, std::span<const std::string> keys,
   } else {
     TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
     const std::vector<KeyedSpec> results = WithKeys(manifest, keys);
-    TS_RETURN_IF_ERROR(CheckFormat(output, results));
+    if (output.path) TS_RETURN_IF_ERROR(MakeSink(output, results).status());
     if (output.dry_run) {
       for (const auto& [key, spec] : results)
         std::cout << spec.ToString() << (keys.size() > 1 ? "  " + Escape(key) : "") << '\n';

@@ -1,10 +1,9 @@
-#include "output/csv_sink.h"
-
 #include <complex>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "output/float_text.h"
+#include "output/result_sink.h"
 #include "output/time_text.h"
 #include "tensorslice/cast.h"
 
@@ -34,42 +33,33 @@ std::string CellOf(DataType type, std::span<const std::byte> element) {
 
 class CsvSink final : public ResultSink {
  public:
-  CsvSink(const TensorSpec& spec, char separator, const OutputFile& file)
+  CsvSink(const TensorSpec& spec, char separator)
       : type_(spec.type()),
         columns_(spec.rank() == 2 ? spec.shape()[1] : 1),
-        separator_(separator),
-        file_(file) {}
+        separator_(separator) {}
 
-  absl::Status Append(std::span<const std::byte> elements) override {
+  absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) override {
     std::string text;
     for (const size_t width = ByteWidth(type_); !elements.empty();
          elements = elements.subspan(width)) {
       text += CellOf(type_, elements.first(width));
       text += ++cells_ % columns_ == 0 ? '\n' : separator_;
     }
-    return file_.WriteText(text);
+    return file.WriteText(text);
   }
 
  private:
   const DataType type_;
   const int64_t columns_;
   const char separator_;
-  const OutputFile& file_;
   int64_t cells_ = 0;
 };
 
 }  // namespace
 
-absl::Status CheckCsv(const OutputOptions& output, const TensorSpec& spec) {
-  if (TraitsOf(spec.type()).kind == TypeKind::kPacked)
-    return RefuseShape(output, spec, "each element is two numbers", "");
-  if (spec.rank() <= 2) return absl::OkStatus();
+SinkOrError MakeCsvSink(const OutputOptions& output, const TensorSpec& spec, char separator) {
+  if (spec.rank() <= 2) return std::make_unique<CsvSink>(spec, separator);
   return RefuseShape(output, spec, "a table has two axes", IndexOfLastAxes(spec, 2));
-}
-
-std::unique_ptr<ResultSink> MakeCsvSink(const TensorSpec& spec, char separator,
-                                        const OutputFile& file) {
-  return std::make_unique<CsvSink>(spec, separator, file);
 }
 
 }  // namespace tensorslice::cli

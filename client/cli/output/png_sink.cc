@@ -1,5 +1,3 @@
-#include "output/png_sink.h"
-
 #include <png.h>
 
 #include <array>
@@ -8,6 +6,7 @@
 #include <vector>
 
 #include "output/numbers.h"
+#include "output/result_sink.h"
 #include "streams.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -68,28 +67,30 @@ class PngEncoder {
 // The range is known only at the end, so the elements wait in a temporary file.
 class PngSink final : public ResultSink {
  public:
-  PngSink(TensorSpec spec, const Shading& shading, io::File spool, const OutputFile& file)
+  PngSink(TensorSpec spec, const Shading& shading)
       : spec_(std::move(spec)),
         shading_(shading),
         is_scaled_(shading.range || shading.colormap ||
-                   (spec_.type() != DataType::kUint8 && spec_.type() != DataType::kUint16)),
-        spool_(std::move(spool)),
-        encoder_(file) {}
+                   (spec_.type() != DataType::kUint8 && spec_.type() != DataType::kUint16)) {}
 
-  absl::Status Append(std::span<const std::byte> elements) override {
+  absl::Status Append(std::span<const std::byte> elements, const OutputFile& /*file*/) override {
+    if (!spool_) {
+      TS_ASSIGN_OR_RETURN(spool_, MakeTemporaryFile("the picture's copy in TMPDIR"));
+    }
     if (is_scaled_ && !shading_.range) seen_.Widen(ToDoubles(spec_.type(), elements));
-    return WriteAll(spool_, elements);
+    return WriteAll(*spool_, elements);
   }
 
-  absl::Status Finish() override {
-    TS_RETURN_IF_ERROR(encoder_.Begin(spec_.shape(), is_coloured() ? 3 : ChannelsOf(spec_),
-                                      is_scaled_ ? 8 : 8 * ByteWidth(spec_.type())));
+  absl::Status Finish(const OutputFile& file) override {
+    PngEncoder encoder(file);
+    TS_RETURN_IF_ERROR(encoder.Begin(spec_.shape(), is_coloured() ? 3 : ChannelsOf(spec_),
+                                     is_scaled_ ? 8 : 8 * ByteWidth(spec_.type())));
     std::vector<std::byte> row(spec_.byte_count() / spec_.shape()[0]);
     for (int64_t at = 0; at < spec_.byte_count(); at += std::ssize(row)) {
-      TS_RETURN_IF_ERROR(spool_.ReadAt(at, row));
-      TS_RETURN_IF_ERROR(encoder_.Add(is_scaled_ ? Shade(row) : row));
+      TS_RETURN_IF_ERROR(spool_->ReadAt(at, row));
+      TS_RETURN_IF_ERROR(encoder.Add(is_scaled_ ? Shade(row) : row));
     }
-    return encoder_.End();
+    return encoder.End();
   }
 
  private:
@@ -114,18 +115,15 @@ class PngSink final : public ResultSink {
   const TensorSpec spec_;
   const Shading shading_;
   const bool is_scaled_;
-  const io::File spool_;
-  PngEncoder encoder_;
+  std::optional<io::File> spool_;
   FiniteRange seen_;
 };
 
 }  // namespace
 
-absl::Status CheckPng(const OutputOptions& output, const TensorSpec& spec) {
+SinkOrError MakePngSink(const OutputOptions& output, const TensorSpec& spec) {
   constexpr std::string_view kRule = "a picture has rows, columns and up to 4 channels";
   const Shape& shape = spec.shape();
-  if (TraitsOf(spec.type()).kind == TypeKind::kPacked)
-    return RefuseShape(output, spec, "each element is two numbers", "");
   if (spec.element_count() == 0) return RefuseShape(output, spec, "a picture has a pixel", "");
   if (spec.rank() < 2)
     return RefuseShape(output, spec, kRule, spec.rank() == 0 ? "[None, None]" : "[None]");
@@ -141,14 +139,7 @@ absl::Status CheckPng(const OutputOptions& output, const TensorSpec& spec) {
   }
   if (ChannelsOf(spec) > 1 && output.shading.colormap)
     return RefuseShape(output, spec, "--colormap is for one channel", "[..., 0]");
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::unique_ptr<ResultSink>> MakePngSink(const TensorSpec& spec,
-                                                        const Shading& shading,
-                                                        const OutputFile& file) {
-  TS_ASSIGN_OR_RETURN(io::File spool, MakeTemporaryFile("the picture's copy in TMPDIR"));
-  return std::make_unique<PngSink>(spec, shading, std::move(spool), file);
+  return std::make_unique<PngSink>(spec, output.shading);
 }
 
 }  // namespace tensorslice::cli

@@ -3,92 +3,71 @@
 #include <algorithm>
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "arguments/parser.h"
 #include "format/npy.h"
 #include "format/zip_writer.h"
-#include "output/csv_sink.h"
-#include "output/png_sink.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 namespace {
 
-std::string ExtensionOf(const std::string& path) {
-  const std::string name = std::filesystem::path(path).filename();
-  return absl::AsciiStrToLower(name.substr(std::min(name.rfind('.'), name.size())));
-}
-
-std::string ExtensionOf(const OutputOptions& output) {
-  return ExtensionOf(output.path.value_or(""));
-}
-
-// No list has every format, so a short extension is taken for one unless it is known to be none.
-// A long one is more often a word, or the random end of a temporary file's name.
-bool PromisesAnotherFormat(const std::string& extension) {
-  constexpr size_t kMaxShortBytes = 5;
-  constexpr const char* kWrittenOrNeutral =
-      " .npy .npz .csv .tsv .png .bak .new .old .out .part .temp .tmp ";
-  constexpr const char* kLongOthers =
-      " .arrow .bzip2 .dicom .feather .geojson .geotiff .grib2 .ipynb .joblib .jsonl .keras"
-      " .msgpack .ndjson .netcdf .nifti .parquet .pickle .rdata .safetensor .sqlite .sqlite3"
-      " .tflite .tfrecord .tfrecords .torch ";
-  const std::string word = ' ' + extension + ' ';
-  if (extension.size() > kMaxShortBytes) return absl::StrContains(kLongOthers, word);
-  return std::ranges::any_of(extension, absl::ascii_isalpha) &&
-         !absl::StrContains(kWrittenOrNeutral, word);
-}
-
 // For the formats that are a header and then the elements.
 class PlainSink final : public ResultSink {
  public:
-  explicit PlainSink(const OutputFile& file) : file_(file) {}
-  absl::Status Append(std::span<const std::byte> elements) override {
-    return file_.Write(elements);
+  explicit PlainSink(std::string header) : header_(std::move(header)) {}
+
+  absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) override {
+    TS_RETURN_IF_ERROR(file.WriteText(std::exchange(header_, "")));
+    return file.Write(elements);
   }
 
+  absl::Status Finish(const OutputFile& file) override { return file.WriteText(header_); }
+
  private:
-  const OutputFile& file_;
+  std::string header_;  // Empty once it has been written.
 };
 
 class NpzSink final : public ResultSink {
  public:
-  NpzSink(std::span<const KeyedSpec> results, const OutputFile& file)
-      : results_(results.begin(), results.end()), file_(file) {}
+  struct Member {
+    std::string name;
+    std::string npy_header;
+    int64_t element_bytes = 0;
+  };
 
-  absl::Status Append(std::span<const std::byte> elements) override {
-    TS_RETURN_IF_ERROR(OpenNextIfFull());
+  explicit NpzSink(std::vector<Member> members) : members_(std::move(members)) {}
+
+  absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) override {
+    TS_RETURN_IF_ERROR(OpenNextIfFull(file));
     left_bytes_ -= std::ssize(elements);
     zip_.NoteBytes(elements);
-    return file_.Write(elements);
+    return file.Write(elements);
   }
 
-  absl::Status Finish() override {
-    TS_RETURN_IF_ERROR(OpenNextIfFull());
-    TS_RETURN_IF_ERROR(file_.WriteText(zip_.EndMember()));
-    return file_.WriteText(zip_.Finish());
+  absl::Status Finish(const OutputFile& file) override {
+    TS_RETURN_IF_ERROR(OpenNextIfFull(file));
+    TS_RETURN_IF_ERROR(file.WriteText(zip_.EndMember()));
+    return file.WriteText(zip_.Finish());
   }
 
  private:
-  absl::Status OpenNextIfFull() {
-    while (left_bytes_ == 0 && next_ < results_.size()) {
-      if (next_ > 0) TS_RETURN_IF_ERROR(file_.WriteText(zip_.EndMember()));
-      const auto& [key, spec] = results_[next_++];
-      TS_ASSIGN_OR_RETURN(const std::string header, format::EncodeNpyHeader(spec));
-      TS_RETURN_IF_ERROR(file_.WriteText(zip_.BeginMember(key + ".npy").append(header)));
-      zip_.NoteBytes(std::as_bytes(std::span(header)));
-      left_bytes_ = spec.byte_count();
+  absl::Status OpenNextIfFull(const OutputFile& file) {
+    while (left_bytes_ == 0 && next_ < members_.size()) {
+      if (next_ > 0) TS_RETURN_IF_ERROR(file.WriteText(zip_.EndMember()));
+      const Member& member = members_[next_++];
+      TS_RETURN_IF_ERROR(file.WriteText(zip_.BeginMember(member.name).append(member.npy_header)));
+      zip_.NoteBytes(std::as_bytes(std::span(member.npy_header)));
+      left_bytes_ = member.element_bytes;
     }
     return absl::OkStatus();
   }
 
-  const std::vector<KeyedSpec> results_;
-  const OutputFile& file_;
+  const std::vector<Member> members_;
   format::ZipWriter zip_;
   size_t next_ = 0;
   int64_t left_bytes_ = 0;
@@ -96,44 +75,37 @@ class NpzSink final : public ResultSink {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ResultSink>> ResultSink::Begin(const OutputOptions& output,
-                                                              std::span<const KeyedSpec> results,
-                                                              const OutputFile& file) {
-  TS_RETURN_IF_ERROR(CheckFormat(output, results));
-  const std::string extension = ExtensionOf(output);
+SinkOrError MakeSink(const OutputOptions& output, std::span<const KeyedSpec> results) {
+  const std::string extension = ExtensionOf(output.path.value_or(""));
   const TensorSpec& first = results.front().spec;
-  if (extension == ".npz") return std::make_unique<NpzSink>(results, file);
-  if (extension == ".png") return MakePngSink(first, output.shading, file);
-  if (extension == ".csv" || extension == ".tsv")
-    return MakeCsvSink(first, extension == ".csv" ? ',' : '\t', file);
-  TS_ASSIGN_OR_RETURN(const std::string header, extension == ".safetensors"
-                                                    ? format::EncodeSafetensorsHeader(results)
-                                                    : format::EncodeNpyHeader(first));
-  TS_RETURN_IF_ERROR(file.WriteText(header));
-  return std::make_unique<PlainSink>(file);
+  if (extension == ".png" || extension == ".csv" || extension == ".tsv") {
+    if (TraitsOf(first.type()).kind == TypeKind::kPacked)
+      return RefuseShape(output, first, "each element is two numbers", "");
+    return extension == ".png" ? MakePngSink(output, first)
+                               : MakeCsvSink(output, first, extension == ".csv" ? ',' : '\t');
+  }
+  if (extension == ".npz") {
+    std::vector<NpzSink::Member> members;
+    for (const auto& [key, spec] : results) {
+      TS_ASSIGN_OR_RETURN(std::string header, format::EncodeNpyHeader(spec));
+      members.push_back({key + ".npy", std::move(header), spec.byte_count()});
+    }
+    return std::make_unique<NpzSink>(std::move(members));
+  }
+  TS_ASSIGN_OR_RETURN(std::string header, extension == ".safetensors"
+                                              ? format::EncodeSafetensorsHeader(results)
+                                              : format::EncodeNpyHeader(first));
+  return std::make_unique<PlainSink>(std::move(header));
 }
 
-absl::Status CheckFormat(const OutputOptions& output, std::span<const KeyedSpec> results) {
-  if (!output.path) return absl::OkStatus();
-  const std::string extension = ExtensionOf(output);
-  if (extension == ".safetensors") return format::EncodeSafetensorsHeader(results).status();
-  if (extension == ".png") return CheckPng(output, results.front().spec);
-  if (extension == ".csv" || extension == ".tsv") return CheckCsv(output, results.front().spec);
-  for (const KeyedSpec& result : results)
-    TS_RETURN_IF_ERROR(format::EncodeNpyHeader(result.spec).status());
-  return absl::OkStatus();
+std::string ExtensionOf(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  return absl::AsciiStrToLower(name.substr(std::min(name.rfind('.'), name.size())));
 }
 
 bool HoldsSeveral(const OutputOptions& output) {
-  return ExtensionOf(output) == ".npz" || ExtensionOf(output) == ".safetensors";
-}
-
-absl::StatusOr<std::string> ParseOutputPath(const std::string& path) {
-  const std::string extension = ExtensionOf(path);
-  if (!PromisesAnotherFormat(extension)) return NotEmpty(path);
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "%s files are not written; the formats are .npy, .npz, .safetensors, .csv, .tsv and .png",
-      Quote(extension)));
+  const std::string extension = ExtensionOf(output.path.value_or(""));
+  return extension == ".npz" || extension == ".safetensors";
 }
 
 absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,
@@ -146,8 +118,8 @@ absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, st
     const std::string longer = (is_chain ? typed : '[' + typed + ']') + step;
     if (ParseSteps(longer).ok()) advice = "; the index " + Quote(longer) + " would fit";
   }
-  return Error(ErrorReason::kInvalidShape, "%s cannot hold %s, since %s%s", ExtensionOf(output),
-               spec.ToString(), rule, advice);
+  return Error(ErrorReason::kInvalidShape, "%s cannot hold %s, since %s%s",
+               ExtensionOf(output.path.value_or("")), spec.ToString(), rule, advice);
 }
 
 std::string IndexOfLastAxes(const TensorSpec& spec, int rank) {

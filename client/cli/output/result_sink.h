@@ -14,30 +14,37 @@ namespace tensorslice::cli {
 
 using format::KeyedSpec;
 
-// Saves results as they stream in, in bounded memory. Append takes whole elements of one result at
-// a time, in order. The file must outlive the sink.
+// Saves results to one file as they stream in, in bounded memory.
 class ResultSink {
  public:
-  // The format is that of the path's extension. Fails as CheckFormat does.
-  static absl::StatusOr<std::unique_ptr<ResultSink>> Begin(const OutputOptions& output,
-                                                           std::span<const KeyedSpec> results,
-                                                           const OutputFile& file);
   virtual ~ResultSink() = default;
 
-  virtual absl::Status Append(std::span<const std::byte> elements) = 0;
-  virtual absl::Status Finish() { return absl::OkStatus(); }
+  // Takes whole elements of one result at a time, in order.
+  virtual absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) = 0;
+  virtual absl::Status Finish(const OutputFile& /*file*/) { return absl::OkStatus(); }
 };
 
-// Returns an error if the format of the output file cannot hold the results.
-absl::Status CheckFormat(const OutputOptions& output, std::span<const KeyedSpec> results);
+using SinkOrError = absl::StatusOr<std::unique_ptr<ResultSink>>;
+
+// Returns the sink for the output's extension, or fails if that format cannot hold the results.
+// Touches no file.
+SinkOrError MakeSink(const OutputOptions& output, std::span<const KeyedSpec> results);
+
+// Writes a matrix as lines of text, whose numbers read back exactly. A vector is one column.
+SinkOrError MakeCsvSink(const OutputOptions& output, const TensorSpec& spec, char separator);
+
+// Writes rows, columns and up to four channels as a picture. uint8 and uint16 are kept as they are,
+// unless the shading says otherwise, and all else is scaled to 8 bits.
+SinkOrError MakePngSink(const OutputOptions& output, const TensorSpec& spec);
+
+// Returns the extension in lower case, with its dot.
+std::string ExtensionOf(const std::string& path);
 
 // Whether the output's format has a key for each of several tensors.
 bool HoldsSeveral(const OutputOptions& output);
 
-// Returns `path`, unless its extension promises a format that is not written.
-absl::StatusOr<std::string> ParseOutputPath(const std::string& path);
-
-// The error for a shape that a format cannot hold. `step` is what would make it fit, as text.
+// Returns the error for a shape that a format cannot hold. `step` is the text of a step that would
+// make the shape fit, or empty.
 absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,
                          const std::string& step);
 
