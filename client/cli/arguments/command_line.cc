@@ -31,7 +31,7 @@ absl::StatusOr<std::string> CompletionFor(const std::string& shell) {
 #include "completion.bash.inc"
         ;
   }
-  if (shell != "zsh") return absl::InvalidArgumentError("it is bash or zsh");
+  if (shell != "zsh") return Invalid("it is bash or zsh");
   return
 #include "completion.zsh.inc"
       ;
@@ -296,11 +296,10 @@ class CommandLine {
   absl::StatusOr<std::variant<Stored, LocalFile>> ChosenSource() const {
     if (!stored_.name.starts_with('@')) {
       if (!file_.key && !file_.raw) return stored_;
-      return absl::InvalidArgumentError(
-          absl::StrFormat("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw"));
+      return Invalid("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw");
     }
     if (!stored_.version.empty()) {
-      return absl::InvalidArgumentError("--if-version needs a SOURCE that is stored");
+      return Invalid("--if-version needs a SOURCE that is stored");
     }
     return LocalFile{stored_.name.substr(1), file_.key, file_.raw};
   }
@@ -314,7 +313,7 @@ class CommandLine {
   absl::Status CheckShading() const {
     const bool is_picture = ExtensionOf(output_.path.value_or("")) == ".png";
     if (is_picture || !(output_.shading.range || output_.shading.colormap)) return absl::OkStatus();
-    return absl::InvalidArgumentError("--range and --colormap need -o FILE.png");
+    return Invalid("--range and --colormap need -o FILE.png");
   }
 
   void AddShading(const Syntax& syntax) {

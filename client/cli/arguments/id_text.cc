@@ -10,6 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "arguments/values.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -101,14 +102,14 @@ absl::StatusOr<int64_t> ParseId(std::string_view word, std::string_view advice) 
     return error == std::errc() && end == number.end();
   };
   if (int64_t id = 0; parse(id)) return id;
-  if (word.empty()) return InvalidIds("%s", kMissingId);
+  if (word.empty()) return Invalid("%s", kMissingId);
   if (MayHaveThousandsSeparators(word, "., '"))
-    return InvalidIds("%s may have a thousands separator; write ids in digits alone", Quote(word));
+    return Invalid("%s may have a thousands separator; write ids in digits alone", Quote(word));
   double real = 0;
   if (!parse(real) || !(std::abs(real) < 0x1p53) || real != std::trunc(real))
-    return InvalidIds("%s is not an integer%s", Quote(word), advice);
+    return Invalid("%s is not an integer%s", Quote(word), advice);
   if (MayBeRounded(number))
-    return InvalidIds("%s may have been rounded; write ids with all their digits", Quote(word));
+    return Invalid("%s may have been rounded; write ids with all their digits", Quote(word));
   return static_cast<int64_t>(real);
 }
 
@@ -145,7 +146,7 @@ class IdLines {
 
   absl::StatusOr<IndexList> Finish() && {
     if (in_brackets_) return std::move(ids_);
-    if (empty_cell_) return InvalidIds("line %d: %s", empty_cell_->number, kMissingId);
+    if (empty_cell_) return Invalid("line %d: %s", empty_cell_->number, kMissingId);
     if (title_ && ids_.empty())
       return Refuse(*title_, "is no id, and none follows; if it is a title, start it with #");
     // On a line of its own, "100,200" is a list. No list is written "1,000".
@@ -175,7 +176,7 @@ class IdLines {
   };
 
   static absl::Status Refuse(const Line& line, std::string_view problem) {
-    return InvalidIds("line %d: %s %s", line.number, Quote(line.text), problem);
+    return Invalid("line %d: %s %s", line.number, Quote(line.text), problem);
   }
 
   static int64_t CellsOf(std::string_view text) {
@@ -216,7 +217,7 @@ class IdLines {
       ids_.push_back(id);
       TS_RETURN_IF_ERROR(CheckIdCount(std::ssize(ids_)));
       if (TakeSeparators(rest) > 1 && !rest.empty())
-        return InvalidIds("an id is missing before %s", Quote(rest));
+        return Invalid("an id is missing before %s", Quote(rest));
     }
     if (!grouped_ && MayHaveThousandsSeparators(Strip(line.text, kSeparators), ", "))
       grouped_ = line;
@@ -249,12 +250,12 @@ class IdLines {
 
 absl::Status CheckIdCount(int64_t count) {
   if (count <= kMaxListEntries) return absl::OkStatus();
-  return InvalidIds("it has more than the limit of %d ids", kMaxListEntries);
+  return Invalid("it has more than the limit of %d ids", kMaxListEntries);
 }
 
 absl::StatusOr<IndexList> ParseIdText(std::string_view text) {
   if (text.find('\0') != std::string_view::npos)
-    return InvalidIds("it is neither a .npy file nor UTF-8 text; save it as one of those");
+    return Invalid("it is neither a .npy file nor UTF-8 text; save it as one of those");
   const std::string_view whole = Strip(text, kBlanks);
   bool in_brackets = false;
   if (whole.ends_with(']') || whole.ends_with(')')) {

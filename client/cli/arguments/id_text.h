@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/str_format.h"
 #include "tensorslice/index.h"
 
 namespace tensorslice::cli {
@@ -14,10 +13,5 @@ absl::StatusOr<IndexList> ParseIdText(std::string_view text);
 
 // Fails if an index cannot hold so many ids.
 absl::Status CheckIdCount(int64_t count);
-
-template <typename... Args>
-absl::Status InvalidIds(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
-}
 
 }  // namespace tensorslice::cli

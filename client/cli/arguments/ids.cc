@@ -1,7 +1,7 @@
 #include "arguments/ids.h"
 
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -9,6 +9,7 @@
 #include "arguments/values.h"
 #include "format/npy.h"
 #include "streams.h"
+#include "tensorslice/cast.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -24,7 +25,7 @@ absl::StatusOr<IndexList> ParseIdArray(std::span<const std::byte> file) {
   const TypeKind kind = TraitsOf(spec.type()).kind;
   if (spec.element_count() == 0) return IndexList();  // np.array([]) has the type float64.
   if (spec.rank() > 1 || (kind != TypeKind::kSigned && kind != TypeKind::kUnsigned)) {
-    return InvalidIds("it holds %s, and ids are integers along one axis", spec.ToString());
+    return Invalid("it holds %s, and ids are integers along one axis", spec.ToString());
   }
   TS_RETURN_IF_ERROR(CheckIdCount(spec.element_count()));
   TS_ASSIGN_OR_RETURN(
@@ -33,17 +34,10 @@ absl::StatusOr<IndexList> ParseIdArray(std::span<const std::byte> file) {
   std::vector<std::byte> dense(spec.byte_count());
   view.ReadDense(0, dense);
 
-  const int width = ByteWidth(spec.type());
-  const int unused_bits = 64 - 8 * width;
   IndexList ids(spec.element_count());
-  for (size_t i = 0; i < ids.size(); ++i) {
-    std::memcpy(&ids[i], &dense[i * width], width);
-    if (kind == TypeKind::kSigned) {
-      ids[i] = ids[i] << unused_bits >> unused_bits;
-    } else if (ids[i] < 0) {
-      return InvalidIds("the id %d is past every axis", static_cast<uint64_t>(ids[i]));
-    }
-  }
+  Cast(spec.type(), DataType::kInt64, dense, reinterpret_cast<std::byte*>(ids.data()));
+  if (const int64_t least = std::ranges::min(ids); kind == TypeKind::kUnsigned && least < 0)
+    return Invalid("the id %d is past every axis", static_cast<uint64_t>(least));
   return ids;
 }
 
@@ -60,7 +54,7 @@ absl::StatusOr<IndexList> ReadIds(const std::string& path) {
 
 absl::StatusOr<Index> TakeAlong(IndexList ids, int64_t axis) {
   if (axis < -kMaxRank || axis >= kMaxRank) {
-    return InvalidIds("--axis: no tensor has an axis %d; the rank is at most %d", axis, kMaxRank);
+    return Invalid("--axis: no tensor has an axis %d; the rank is at most %d", axis, kMaxRank);
   }
   Index index(std::abs(axis), Slice{});
   if (axis >= 0) {

@@ -23,7 +23,7 @@ namespace tensorslice::cli {
 namespace {
 
 absl::Status InvalidValue(std::string_view text, std::string_view what) {
-  return absl::InvalidArgumentError(absl::StrFormat("%s is not %s", Quote(text), what));
+  return Invalid("%s is not %s", Quote(text), what);
 }
 
 // Returns the number if all of `text` is one that fits T, and otherwise no value.
@@ -138,9 +138,9 @@ absl::StatusOr<Operation> ReadIndex(std::string_view argument) {
   if (steps != Steps{IndexStep()}) return Operation{.steps = std::move(steps)};
   if (!is_file) return Operation();
   // A program that found nothing to write must not get the whole tensor.
-  return absl::InvalidArgumentError(absl::StrFormat(
+  return Invalid(
       "%s holds no index; write ... for the whole tensor, or use 'take' for a list of ids",
-      Quote(path)));
+      Quote(path));
 }
 
 std::string DescribeCommandLine(std::span<const char* const> arguments) {

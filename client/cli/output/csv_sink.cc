@@ -3,30 +3,24 @@
 
 #include "absl/strings/str_cat.h"
 #include "output/float_text.h"
+#include "output/numbers.h"
 #include "output/result_sink.h"
 #include "output/time_text.h"
-#include "tensorslice/cast.h"
 
 namespace tensorslice::cli {
 namespace {
 
-template <typename Wide>
-Wide Widened(DataType from, DataType to, std::span<const std::byte> element) {
-  Wide wide{};
-  Cast(NumberTypeOf(from), to, element, reinterpret_cast<std::byte*>(&wide));
-  return wide;
-}
-
 // A narrow float gets the digits of a double, since that is what most readers parse it as.
-std::string CellOf(DataType type, std::span<const std::byte> element) {
+std::string CellOf(DataType type, std::span<const std::byte> elements, int64_t i) {
   using enum DataType;
   const TypeKind kind = TraitsOf(type).kind;
   if (kind == TypeKind::kFloat)
-    return FormatFloat(Widened<double>(type, kFloat64, element), kFloat64);
+    return FormatFloat(ElementAs<double>(kFloat64, type, elements, i), kFloat64);
   if (kind == TypeKind::kComplex)
-    return FormatComplex(Widened<std::complex<double>>(type, kComplex128, element), kFloat64);
-  if (kind == TypeKind::kUnsigned) return absl::StrCat(Widened<uint64_t>(type, kUint64, element));
-  const auto count = Widened<int64_t>(type, kInt64, element);
+    return FormatComplex(ElementAs<std::complex<double>>(kComplex128, type, elements, i), kFloat64);
+  if (kind == TypeKind::kUnsigned)
+    return absl::StrCat(ElementAs<uint64_t>(kUint64, type, elements, i));
+  const auto count = ElementAs<int64_t>(kInt64, type, elements, i);
   const bool is_plain = !IsTime(type) || (kind == TypeKind::kTimedelta && count != INT64_MIN);
   return is_plain ? absl::StrCat(count) : FormatTime(count, type);
 }
@@ -40,9 +34,8 @@ class CsvSink final : public ResultSink {
 
   absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) override {
     std::string text;
-    for (const size_t width = ByteWidth(type_); !elements.empty();
-         elements = elements.subspan(width)) {
-      text += CellOf(type_, elements.first(width));
+    for (int64_t i = 0; i < std::ssize(elements) / ByteWidth(type_); ++i) {
+      text += CellOf(type_, elements, i);
       text += ++cells_ % columns_ == 0 ? '\n' : separator_;
     }
     return file.WriteText(text);

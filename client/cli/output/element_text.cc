@@ -3,37 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "output/float_text.h"
+#include "output/numbers.h"
 #include "output/time_text.h"
-#include "tensorslice/cast.h"
 
 namespace tensorslice::cli {
 namespace {
-
-uint64_t LoadBits(std::span<const std::byte> bytes, int64_t position, int width) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, &bytes[position * width], width);
-  return bits;
-}
-
-// Returns every `step`th float of `bytes` from position `first` on.
-std::vector<double> DecodeFloats(std::span<const std::byte> bytes, DataType type, int first = 0,
-                                 int step = 1) {
-  const int width = ByteWidth(type);
-  std::vector<double> values;
-  for (int64_t i = first; i < std::ssize(bytes) / width; i += step) {
-    Cast(type, DataType::kFloat64, bytes.subspan(i * width, width),
-         reinterpret_cast<std::byte*>(&values.emplace_back()));
-    if (std::isnan(values.back()))
-      values.back() = std::abs(values.back());  // Its sign is not shown.
-  }
-  return values;
-}
 
 ElementText StyleBools(const TensorSpec& spec, std::span<const std::byte> bytes) {
   const char* true_text = spec.rank() == 0 ? "True" : " True";
@@ -41,11 +20,10 @@ ElementText StyleBools(const TensorSpec& spec, std::span<const std::byte> bytes)
 }
 
 ElementText StyleIntegers(const TensorSpec& spec, std::span<const std::byte> bytes) {
-  const auto digits = [bytes, type = TraitsOf(spec.type())](int64_t i) {
-    const uint64_t bits = LoadBits(bytes, i, type.bytes);
-    if (type.kind == TypeKind::kUnsigned) return std::to_string(bits);
-    const int unused_bits = 64 - type.bytes * 8;
-    return std::to_string(static_cast<int64_t>(bits << unused_bits) >> unused_bits);
+  const auto digits = [bytes, type = spec.type()](int64_t i) {
+    return TraitsOf(type).kind == TypeKind::kUnsigned
+               ? std::to_string(ElementAs<uint64_t>(DataType::kUint64, type, bytes, i))
+               : std::to_string(ElementAs<int64_t>(DataType::kInt64, type, bytes, i));
   };
   size_t width = 0;
   for (int64_t i = 0; i < spec.element_count(); ++i) width = std::max(width, digits(i).size());
@@ -54,9 +32,11 @@ ElementText StyleIntegers(const TensorSpec& spec, std::span<const std::byte> byt
 
 ElementText StyleFloats(const TensorSpec& spec, std::span<const std::byte> bytes) {
   const DataType type = spec.type();
-  std::vector<double> values = DecodeFloats(bytes, type);
+  std::vector<double> values = ToDoubles(type, bytes);
   if (type == DataType::kBfloat16 || ByteWidth(type) == 1) {
-    return [values = std::move(values)](int64_t i) { return absl::StrFormat("%g", values[i]); };
+    return [values = std::move(values)](int64_t i) {
+      return std::isnan(values[i]) ? "nan" : absl::StrFormat("%g", values[i]);
+    };
   }
   if (spec.rank() == 0) return [=](int64_t i) { return FormatFloat(values[i], type); };
   const AlignedFloats aligned(values, type);
@@ -66,8 +46,10 @@ ElementText StyleFloats(const TensorSpec& spec, std::span<const std::byte> bytes
 ElementText StyleComplex(const TensorSpec& spec, std::span<const std::byte> bytes) {
   const DataType part =
       spec.type() == DataType::kComplex64 ? DataType::kFloat32 : DataType::kFloat64;
-  std::vector<double> real = DecodeFloats(bytes, part, 0, 2);
-  std::vector<double> imag = DecodeFloats(bytes, part, 1, 2);
+  std::vector<double> real;
+  std::vector<double> imag;
+  for (const double value : ToDoubles(part, bytes))
+    (real.size() == imag.size() ? real : imag).push_back(value);
   if (spec.rank() == 0) return [=](int64_t i) { return FormatComplex({real[i], imag[i]}, part); };
   const AlignedFloats left(real, part);
   const AlignedFloats right(imag, part, AlignedFloats::Sign::kAlways);
@@ -80,8 +62,10 @@ ElementText StyleComplex(const TensorSpec& spec, std::span<const std::byte> byte
 
 // Dates are quoted, and differences are plain counts.
 ElementText StyleTimes(const TensorSpec& spec, std::span<const std::byte> bytes) {
-  const auto text = [bytes, type = spec.type(), is_alone = spec.rank() == 0](int64_t i) {
-    const auto count = static_cast<int64_t>(LoadBits(bytes, i, sizeof(int64_t)));
+  const DataType type = spec.type();
+  const auto at = [=](int64_t i) { return ElementAs<int64_t>(DataType::kInt64, type, bytes, i); };
+  const auto text = [at, type, is_alone = spec.rank() == 0](int64_t i) {
+    const int64_t count = at(i);
     if (is_alone) return FormatTime(count, type);
     const bool is_count = TraitsOf(type).kind == TypeKind::kTimedelta && count != INT64_MIN;
     return is_count ? std::to_string(count) : "'" + FormatTime(count, type) + "'";
@@ -90,9 +74,6 @@ ElementText StyleTimes(const TensorSpec& spec, std::span<const std::byte> bytes)
   int64_t earliest = -1;
   int64_t latest = -1;
   size_t width = 0;
-  const auto at = [&](int64_t i) {
-    return static_cast<int64_t>(LoadBits(bytes, i, sizeof(int64_t)));
-  };
   for (int64_t i = 0; i < spec.element_count(); ++i) {
     if (at(i) == INT64_MIN) width = text(i).size();
     if (at(i) != INT64_MIN && (earliest < 0 || at(i) < at(earliest))) earliest = i;

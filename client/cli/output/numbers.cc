@@ -4,8 +4,6 @@
 #include <cmath>
 #include <complex>
 
-#include "tensorslice/cast.h"
-
 namespace tensorslice::cli {
 
 std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements) {

@@ -6,9 +6,19 @@
 #include <span>
 #include <vector>
 
-#include "tensorslice/data_type.h"
+#include "tensorslice/cast.h"
 
 namespace tensorslice::cli {
+
+// Returns element `position` of `elements`, which have the type `from`, cast to `to`. `Wide` is the
+// C++ type of `to`. A time gives its count.
+template <typename Wide>
+Wide ElementAs(DataType to, DataType from, std::span<const std::byte> elements, int64_t position) {
+  Wide wide{};
+  Cast(NumberTypeOf(from), to, elements.subspan(position * ByteWidth(from), ByteWidth(from)),
+       reinterpret_cast<std::byte*>(&wide));
+  return wide;
+}
 
 // A complex number becomes its magnitude, and NaT becomes NaN. The type must not be packed.
 std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements);
