@@ -104,7 +104,7 @@ def test_a_wrong_name_suggests_the_nearest(store, command, typed, meant):
 @pytest.mark.parametrize("glob", ["sci/*.npy", "*.zarr"])
 def test_a_glob_with_an_extension_gets_a_hint(store, tmp_path, glob):
     for line in (["ls", glob], ["slice", glob, "-o", tmp_path / "x.npz"]):
-        assert "no file extension" in store.command(*line).stderr
+        assert "without the file's extension" in store.command(*line).stderr
 
 
 def test_nothing_far_is_suggested(store):

@@ -23,7 +23,8 @@ bool NamePattern::Matches(const std::string& name) const {
 std::string NamePattern::HintOnMiss() const {
   const bool has_extension = text_.ends_with(".zarr") ||
                              format::FormatTable().Split("", text_.substr(text_.rfind('/') + 1));
-  return has_extension ? "; a name has no file extension" : "";
+  return has_extension ? "; a glob matches names as 'ls' shows them, without the file's extension"
+                       : "";
 }
 
 absl::Status ForEachPage(const NamePattern& pattern, ListQuery query, const Context& context,

@@ -187,7 +187,7 @@ void Report(const ServerInfo& server, bool json) {
   PrintField("version", server.version);
   PrintField("device", server.device);
   PrintField("threads", std::to_string(server.threads));
-  if (!server.features.empty()) PrintField("features", absl::StrJoin(server.features, ", "));
+  PrintField("features", absl::StrJoin(server.features, ", "));
   std::string_view label = "limits";
   for (const auto& limit : limits.items()) {
     PrintField(label, absl::StrFormat("%-18s%s", limit.key(), Dump(limit.value())));
