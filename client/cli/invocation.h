@@ -35,7 +35,7 @@ struct OutputOptions {
   std::string key = "tensor";       // The result's name in a .safetensors or .npz file.
   bool dry_run = false;
   Shading shading;
-  std::optional<std::string> index_text;  // As it was typed, for suggesting another.
+  std::optional<std::string> index_text;  // The index as typed, for suggesting another.
 };
 
 struct SliceCommand {
@@ -48,7 +48,7 @@ struct ShowCommand {
   std::variant<Stored, LocalFile> source;
   Operation operation;
   Shading shading;
-  bool draws = false;  // It draws on a terminal in any case.
+  bool draws = false;  // Whether to draw even if the output is no terminal.
 };
 
 struct RangeCommand {
@@ -60,7 +60,7 @@ struct PutCommand {
   std::string name;
   LocalFile file;
   UploadOptions upload;
-  std::optional<std::string> attributes;  // By default they are the file's.
+  std::optional<std::string> attributes;  // By default, the file's attributes.
 };
 
 struct ListCommand {

@@ -25,7 +25,7 @@ absl::Status ReadToEnd(const io::File& file,
 // Returns all of an input, less any byte order mark. Fails if it has more than `max_bytes`.
 absl::StatusOr<std::string> ReadText(const std::string& path, int64_t max_bytes);
 
-// The same, and refuses any other encoding.
+// Like ReadText, but refuses text that is not UTF-8.
 absl::StatusOr<std::string> ReadUtf8(const std::string& path, int64_t max_bytes);
 
 absl::Status WriteAll(const io::File& file, std::span<const std::byte> bytes);

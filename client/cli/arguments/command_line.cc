@@ -78,7 +78,7 @@ class CommandLine {
   Invocation Complete(std::span<const char* const> words) && {
     const std::string start = words.back();
     const auto [candidates, positional, options] =
-        parser_.After(words.first(words.size() - 1), start.starts_with('-'));
+        parser_.CompletionsAfter(words.first(words.size() - 1), start.starts_with('-'));
     std::string text;
     for (const std::string& candidate : candidates) {
       if (candidate.starts_with(start)) text += candidate + '\n';

@@ -233,17 +233,17 @@ class IdLines {
 
   const bool in_brackets_;
   IndexList ids_;
-  std::optional<Line> title_;       // The last, if there are several.
-  std::optional<Line> empty_cell_;  // One below the titles. Between two it is an empty row.
+  std::optional<Line> title_;       // The last title, if there are several.
+  std::optional<Line> empty_cell_;  // An empty cell below the last title.
 
-  // These are about the lines that have ids.
+  // Facts about the lines that have ids.
   int64_t line_count_ = 0;
   Line last_;
-  bool is_carried_on_ = true;    // Each but the last ends in a comma.
-  bool is_even_ = true;          // All have as many ids.
-  std::optional<Line> wide_;     // The first with several ids.
-  std::optional<Line> grouped_;  // The first that may have thousands separators.
-  std::optional<Line> shifted_;  // The first that starts in another column.
+  bool is_carried_on_ = true;    // Each line but the last ends in a comma.
+  bool is_even_ = true;          // All lines have as many ids.
+  std::optional<Line> wide_;     // The first line with several ids.
+  std::optional<Line> grouped_;  // The first line that may have thousands separators.
+  std::optional<Line> shifted_;  // The first line that starts in another column.
 };
 
 }  // namespace

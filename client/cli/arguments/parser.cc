@@ -122,8 +122,9 @@ absl::StatusOr<std::optional<std::string>> Parser::Parse(std::span<const char* c
   return std::nullopt;
 }
 
-Parser::Prospect Parser::After(std::span<const char* const> arguments, bool wants_options) const {
-  Prospect prospect;
+Parser::Completions Parser::CompletionsAfter(std::span<const char* const> arguments,
+                                             bool wants_options) const {
+  Completions completions;
   const CLI::App* command = nullptr;
   size_t positionals = 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -137,7 +138,7 @@ Parser::Prospect Parser::After(std::span<const char* const> arguments, bool want
       const bool has_value = option->get_items_expected_max() > 0 && name == word;
       if (has_value && ++i == arguments.size()) return {};
       if (own != nullptr)
-        prospect.program_options.push_back(has_value ? word + '=' + arguments[i] : word);
+        completions.program_options.push_back(has_value ? word + '=' + arguments[i] : word);
     } else if (command != nullptr) {
       ++positionals;
     } else if (const auto named =
@@ -149,15 +150,16 @@ Parser::Prospect Parser::After(std::span<const char* const> arguments, bool want
   for (const CLI::App* app : {static_cast<const CLI::App*>(app_.get()), command}) {
     for (const CLI::Option* option :
          app != nullptr ? app->get_options() : std::vector<const CLI::Option*>()) {
-      if (option->get_positional() && positionals-- == 0) prospect.positional = option->get_name();
+      if (option->get_positional() && positionals-- == 0)
+        completions.positional = option->get_name();
       if (!wants_options) continue;
-      for (const std::string& name : option->get_lnames()) prospect.words.push_back("--" + name);
+      for (const std::string& name : option->get_lnames()) completions.words.push_back("--" + name);
     }
   }
-  if (wants_options || command != nullptr) return prospect;
+  if (wants_options || command != nullptr) return completions;
   for (const CLI::App* app : app_->get_subcommands([](CLI::App*) { return true; }))
-    prospect.words.push_back(app->get_name());
-  return prospect;
+    completions.words.push_back(app->get_name());
+  return completions;
 }
 
 }  // namespace tensorslice::cli

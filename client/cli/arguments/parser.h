@@ -32,7 +32,7 @@ TakeText Into(T& target, Parse parse) {
   };
 }
 
-// Like the above, but stores the text itself.
+// Returns a callback that stores the text itself in `target`.
 template <typename T>
 TakeText Into(T& target) {
   return Into(target, [](const std::string& text) { return absl::StatusOr<std::string>(text); });
@@ -81,12 +81,12 @@ class Parser {
   absl::StatusOr<std::optional<std::string>> Parse(std::span<const char* const> arguments);
 
   // What may follow some words, as a shell's completion needs to know.
-  struct Prospect {
-    std::vector<std::string> words;  // These are the commands, or the options.
-    std::string positional;          // It names the argument that is due, if no option's value is.
-    std::vector<std::string> program_options;  // These were given, with their values.
+  struct Completions {
+    std::vector<std::string> words;  // The commands, or the options.
+    std::string positional;          // The name of the positional argument that is due, if any.
+    std::vector<std::string> program_options;  // Those given so far, with their values.
   };
-  Prospect After(std::span<const char* const> arguments, bool wants_options) const;
+  Completions CompletionsAfter(std::span<const char* const> arguments, bool wants_options) const;
 
  private:
   std::unique_ptr<CLI::App> app_;

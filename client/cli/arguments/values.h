@@ -16,7 +16,7 @@
 
 namespace tensorslice::cli {
 
-// This is the size of a file that has the longest list, of the longest integers, on indented lines.
+// The size of a file that has the longest list, of the longest integers, on indented lines.
 inline constexpr int64_t kMaxIndexFileBytes = kMaxListEntries * 32;
 
 template <typename... Args>
@@ -59,7 +59,7 @@ absl::StatusOr<std::string> ParseOutputPath(const std::string& path);
 absl::StatusOr<Operation> ReadIndex(std::string_view argument);
 
 // Returns the command as it could be typed again. Secrets come only in files, and in the user's
-// part of an address, which this leaves out.
+// part of an address, which is left out.
 std::string DescribeCommandLine(std::span<const char* const> arguments);
 
 // Returns the type that the range's framework gives when Python passes it these arguments and no

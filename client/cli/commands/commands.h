@@ -15,25 +15,25 @@ struct Context {
   CallOptions MakeCallOptions() const { return {.timeout = settings.timeout}; }
 };
 
-// These are defined in transfer_commands.cc.
+// Defined in transfer_commands.cc.
 absl::Status Run(const SliceCommand& command, const Context& context);
 absl::Status Run(const RangeCommand& command, const Context& context);
 absl::Status Run(const PutCommand& command, const Context& context);
 
-// This is defined in show_command.cc.
+// Defined in show_command.cc.
 absl::Status Run(const ShowCommand& command, const Context& context);
 
-// These are defined in list_command.cc.
+// Defined in list_command.cc.
 absl::Status Run(const ListCommand& command, const Context& context);
 absl::Status Run(const CompleteNameCommand& command, const Context& context);
 
-// These are defined in query_commands.cc.
+// Defined in query_commands.cc.
 absl::Status Run(const InfoCommand& command, const Context& context);
 absl::Status Run(const RemoveCommand& command, const Context& context);
 absl::Status Run(const HealthCommand& command, const Context& context);
 absl::Status Run(const ServerInfoCommand& command, const Context& context);
 
-// These are defined in load_command.cc.
+// Defined in load_command.cc.
 absl::Status Run(const CompareCommand& command, const Context& context);
 absl::Status Run(const LoadCommand& command, const Context& context);
 

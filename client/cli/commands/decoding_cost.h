@@ -16,10 +16,10 @@ class DecodingCost {
   // Along each axis of the result, about this many neighbours cost as much as one.
   const Shape& positions_in_a_chunk() const { return positions_in_a_chunk_; }
 
-  // Returns how many such groups of neighbours it affords, from 1 to `most`.
+  // Returns how many such groups of neighbours are affordable, from 1 to `most`.
   int64_t AffordableChunks(int64_t most) const;
 
-  // Whether it affords every `step`th position along each axis.
+  // Whether every `step`th position along each axis is affordable.
   bool AffordsGrid(int64_t step) const;
 
  private:

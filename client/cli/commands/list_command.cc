@@ -22,7 +22,7 @@ class Rows {
   Rows(const ListCommand& command, const NamePattern& pattern)
       : depth_(command.depth), prefix_(pattern.prefix()) {}
 
-  // The last folder may go on in the next page, and so is held back until the last.
+  // The last folder may go on in the next page, so its row is held back until the folder ends.
   std::vector<ListRow> Of(const Listing& page) {
     std::vector<ListRow> rows;
     for (const TensorInfo& tensor : page.tensors) Add({tensor.name, tensor}, rows);

@@ -17,7 +17,7 @@ class NamePattern {
   const std::string& text() const { return text_; }
   bool is_glob() const { return prefix().size() < text_.size(); }
 
-  // Every match starts with this.
+  // Returns the text that every match starts with.
   std::string prefix() const { return text_.substr(0, text_.find_first_of("*?[")); }
 
   bool Matches(const std::string& name) const;
@@ -29,8 +29,8 @@ class NamePattern {
   std::string text_;
 };
 
-// Hands on each page of the listing as it arrives, with only what matches. It includes what is
-// skipped. `query` needs no prefix.
+// Hands on each page of the listing as it arrives, with only what matches. A page includes
+// the files that are skipped. The pattern sets the prefix of `query`.
 absl::Status ForEachPage(const NamePattern& pattern, ListQuery query, const Context& context,
                          absl::FunctionRef<absl::Status(const Listing&)> take);
 

@@ -43,7 +43,7 @@ size_t Distance(const std::string& typed, const std::string& known) {
 
 }  // namespace
 
-// The mistake may be anywhere, so it looks at a page for each of several starts, longest first.
+// The mistake may be anywhere, so one page is listed for each of several prefixes, longest first.
 std::string SuggestName(const std::string& name, const Context& context) {
   const absl::Time deadline = absl::Now() + absl::Seconds(1);
   const size_t folder = name.rfind('/') + 1;

@@ -23,8 +23,8 @@ constexpr int64_t kMaxExactElements = int64_t{1} << 20U;
 constexpr int64_t kBoxElements = int64_t{1} << 12U;
 constexpr int64_t kMaxBoxes = 64;
 
-// Boxes are cheap where single points are not. Each lies within a chunk, and in a stretch of its
-// own.
+// Boxes are cheap where single points are not. Each box lies within one chunk, and in its own
+// stretch of the result.
 WindowsStep SampleOf(const TensorSpec& result, const DecodingCost& cost) {
   const Shape& shape = result.shape();
   WindowsStep step{.shape = std::vector<int64_t>(shape.size())};

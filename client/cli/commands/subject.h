@@ -13,7 +13,7 @@ namespace tensorslice::cli {
 // fetched, and all come from one version.
 class Subject {
  public:
-  // `context` must outlive it. This makes no call.
+  // `context` must outlive the subject. Makes no call to the server.
   static absl::StatusOr<Subject> Open(const std::variant<Stored, LocalFile>& source,
                                       Operation operation, const Context& context);
   Subject(Batch batch, const Context& context) : context_(context), batch_(std::move(batch)) {}
@@ -23,14 +23,14 @@ class Subject {
   // Asks the server what the results would be, and pins the versions.
   absl::StatusOr<Manifest> Validate();
 
-  // These add `more` steps to the operation. The first shows a progress bar.
+  // Run the operation with `more` steps after it, under a progress bar.
   absl::Status Stream(const Steps& more, const Receiver& receiver);
   absl::StatusOr<Tensor> Fetch(const Steps& more);
 
   // Fetches what printing shows of `result`, which Validate has given.
   absl::StatusOr<Tensor> FetchShown(const TensorSpec& result);
 
-  // Says what has moved, if the settings ask for that.
+  // Reports the bytes sent and received, under --verbose.
   void ReportTraffic() const;
 
  private:
@@ -42,7 +42,7 @@ class Subject {
   int64_t received_bytes_ = 0;
 };
 
-// Runs `call` under a progress bar. `local` is the file that it sends, or null. If that file
+// Runs `call` under a progress bar. `local` is the file that the call sends, or null. If that file
 // changes, the call is stopped before the server can act on what it was sent.
 absl::Status WithProgress(const Context& context, const LocalTensor* local,
                           absl::FunctionRef<absl::Status(const CallOptions&)> call);

@@ -42,7 +42,7 @@ absl::Status Save(Subject& subject, std::span<const std::string> keys,
   return file->Commit();
 }
 
-// `keys` has one for each operation. Only a file can take several.
+// `keys` has a key for each operation. Several results can only go to a file.
 absl::Status Output(Subject& subject, std::span<const std::string> keys,
                     const OutputOptions& output) {
   if (output.path && !output.dry_run) {
@@ -63,8 +63,8 @@ absl::Status Output(Subject& subject, std::span<const std::string> keys,
   return absl::OkStatus();
 }
 
-// Does the operation on each tensor that matches. Wider elements come first, which keeps all
-// aligned.
+// Does the operation on each tensor that matches. Wider elements come first, which keeps every
+// tensor aligned in the file.
 absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& command,
                            const Context& context) {
   if (!HoldsSeveral(command.output))

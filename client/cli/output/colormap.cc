@@ -9,7 +9,7 @@
 namespace tensorslice::cli {
 namespace {
 
-// These are evenly spaced colours of Matplotlib's maps of the same names, in the enum's order.
+// Evenly spaced colours of Matplotlib's maps of the same names, in the enum's order.
 constexpr size_t kSteps = 16;
 constexpr auto kPalettes = std::to_array<std::array<uint32_t, kSteps + 1>>({
     {0x440154, 0x48186a, 0x472d7b, 0x424086, 0x3b528b, 0x33638d, 0x2c728e, 0x26828e, 0x21918c,

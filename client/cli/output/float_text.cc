@@ -15,13 +15,13 @@ namespace {
 using Sign = AlignedFloats::Sign;
 using std::chars_format;
 
-constexpr size_t kMaxFractionDigits = 8;  // This limit applies only within an array.
+constexpr size_t kMaxFractionDigits = 8;  // Applies only within an array.
 constexpr double kSmallestPositional = 1e-4;
 
 // The digits of a magnitude: whole.fraction, times a power of ten in scientific notation.
 struct Decimal {
   std::string whole;
-  std::string fraction;  // It has no trailing zeros.
+  std::string fraction;  // Without trailing zeros.
   int exponent = 0;
 };
 

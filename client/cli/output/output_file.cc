@@ -17,8 +17,7 @@
 namespace tensorslice::cli {
 namespace {
 
-// This is static, because a handler on another thread may still read it after its OutputFile is
-// gone.
+// Static, because a handler on another thread may still read the path after the OutputFile is gone.
 std::array<char, PATH_MAX> path_to_remove;
 
 void RemoveAndDie(int signal_number) {

@@ -46,9 +46,9 @@ class ListReport {
   const bool json_;
   size_t type_width_ = 0;  // Columns only ever widen.
   size_t shape_width_ = 0;
-  std::vector<ListRow> rows_;         // These are kept only for JSON,
-  std::vector<StoreProblem> faults_;  // as are these.
-  std::vector<StoreProblem> hidden_;  // These names are served, from another file.
+  std::vector<ListRow> rows_;         // Kept only for JSON.
+  std::vector<StoreProblem> faults_;  // Kept only for JSON.
+  std::vector<StoreProblem> hidden_;  // Files whose names are served from another file.
   size_t problem_count_ = 0;
 };
 

@@ -29,7 +29,7 @@ std::string TextAt(const Tensor& elements, size_t position) {
                        elements.bytes().subspan(position * width, width))(0);
 }
 
-// Any value at all shows in its bar.
+// Heights round up, so that a bin with a single value still shows.
 std::string HistogramOf(std::span<const double> values, const FiniteRange& range) {
   constexpr std::array kBars = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   std::array<size_t, 32> counts{};

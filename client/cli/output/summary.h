@@ -9,8 +9,8 @@
 
 namespace tensorslice::cli {
 
-// Returns the lines that sum up the elements, each with its label. There must be one at least, and
-// their type must not be packed.
+// Returns the lines that sum up the elements, each with its label. The tensor must have an
+// element, and its type must not be packed.
 std::vector<std::pair<std::string, std::string>> Summarise(const Tensor& elements);
 
 // Returns a matrix as coloured text, two rows to a line, and then a legend. Each element is `zoom`
