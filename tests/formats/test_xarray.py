@@ -230,7 +230,7 @@ def test_a_data_array_around_a_tensor_moves_one_row(serve, tmp_path):
     for compute in (
         lambda a: a.mean("t"),
         lambda a: a.compute().round(1),
-        lambda a: a.copy(data=a.to_numpy()).assign_attrs(chunks=len(a.chunksizes)),
+        lambda a: a.copy(data=a.to_numpy()).assign_attrs(chunked=bool(a.chunks)),
         lambda a: 2 * a + a,
         lambda a: np.sqrt(a).T,
         lambda a: a.where(a > 0.5).astype("f4"),
@@ -242,7 +242,7 @@ def test_a_data_array_around_a_tensor_moves_one_row(serve, tmp_path):
         xr.testing.assert_identical(compute(ours), compute(theirs))
 
 
-def test_xarray_takes_no_tensor_for_a_dask_array(serve, tmp_path):
+def test_xarray_takes_no_view_for_a_dask_array(serve, tmp_path):
     np.save(tmp_path / "flat.npy", array := counting((6, 4)))
     zarr.create_array(tmp_path / "chunked.zarr", data=array, chunks=(2, 4))
     served, labels = serve(), {"kind": ("t", [0, 1, 0, 1, 2, 2])}
@@ -252,7 +252,7 @@ def test_xarray_takes_no_tensor_for_a_dask_array(serve, tmp_path):
         groups = xr.Dataset({"a": (("t", "y"), data)}, labels).groupby("kind")
         return groups - groups.mean()
 
-    for tensor in served["flat"], served["chunked"]:
+    for tensor in served["flat"].lazy[...], served["chunked"].lazy[...]:
         wrapped = xr.DataArray(tensor, dims=("t", "y"), name="a")
         assert wrapped.chunksizes == wrapped.variable.chunksizes == {} and wrapped.chunks is None
         assert wrapped.to_dataset().chunks == {}

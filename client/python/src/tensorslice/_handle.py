@@ -51,8 +51,6 @@ class Handle(Viewable, TensorInfo, Generic[Result, Chunks]):
         @property
         def chunks(self) -> tuple[int, ...] | None:
             """The shape of a stored chunk, or None if the tensor is not stored in chunks."""
-            if sys._getframe(1).f_globals.get("__name__") == "typing":
-                raise AttributeError("chunks")
             return self._labels.chunks
 
     else:
