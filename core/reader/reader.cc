@@ -68,6 +68,19 @@ absl::Status CopyPiece(const Transfer& piece, CellBytes cell, std::span<std::byt
   return backend.Apply(moved, cell.bytes, out);
 }
 
+// Whether the piece is all that is wanted of a block on a disk, byte for byte.
+bool IsReadAsItLies(const Transfer& piece, std::span<const std::byte> out,
+                    const SuppliedCell& block) {
+  const Source& source = *block.cell.source;
+  const auto& loops = piece.copy.axes;
+  return source.chunked() == nullptr && source.mapped().empty() && !source.is_far() &&
+         !source.tensor().IsNegated() && block.ranges.size() == 1 &&
+         block.ranges.front().range.size() == std::ssize(out) && piece.types.empty() &&
+         piece.copy.swap_bytes == 1 && loops.size() == 1 && loops.front().list == nullptr &&
+         loops.front().byte_stride == piece.copy.element_bytes &&
+         piece.out_strides.front() == piece.copy.element_bytes;
+}
+
 class Reader {
  public:
   explicit Reader(const ReadContext& context) : context_(context) {}
@@ -86,6 +99,9 @@ class Reader {
     schedules->blocks.Sort();
     schedules->chunks.Sort();
     TS_RETURN_IF_ERROR(Execute(schedules->blocks, /*keeps=*/false));
+    // A stream will ask for what follows, and the disk can work on that meanwhile.
+    if (const ReadPart& last = parts.back(); schedules->blocks.cell_count() > 0)
+      last.source->PrefetchAfter(*last.plan, last.range);
     return Execute(schedules->chunks, !IsScan(schedules->chunks, parts));
   }
 
@@ -208,13 +224,19 @@ class Reader {
 
   absl::Status DoCell(const Schedule& schedule, int64_t position, const SuppliedCell& supplied,
                       CellLoader& loader) const {
-    TS_ASSIGN_OR_RETURN(const CellBytes cell, loader.Load(position, supplied));
-    return schedule.ForEachPiece(position, [&](const Transfer& piece, std::span<std::byte> out) {
-      TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-      if (!cell.bytes.empty()) return CopyPiece(piece, cell, out, context_.backend);
-      return FillPiece(piece, supplied.cell.source->chunked()->chunking().fill, out,
-                       context_.backend);
-    });
+    std::optional<CellBytes> cell;
+    return schedule.ForEachPiece(
+        position, [&](const Transfer& piece, std::span<std::byte> out) -> absl::Status {
+          TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+          if (!cell && IsReadAsItLies(piece, out, supplied))
+            return supplied.cell.source->file().ReadAt(supplied.ranges.front().range.begin, out);
+          if (!cell) {
+            TS_ASSIGN_OR_RETURN(cell, loader.Load(position, supplied));
+          }
+          if (!cell->bytes.empty()) return CopyPiece(piece, *cell, out, context_.backend);
+          return FillPiece(piece, supplied.cell.source->chunked()->chunking().fill, out,
+                           context_.backend);
+        });
   }
 
   const ReadContext& context_;

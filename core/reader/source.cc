@@ -12,7 +12,6 @@
 #include "seams.h"
 #include "tensorslice/error.h"
 #include "tensorslice/footprint.h"
-#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/text.h"
 
@@ -218,11 +217,6 @@ ReadCost Source::CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may
   const int64_t elements = plan.result().element_count();
   const int width = ByteWidth(layout().spec.type());
   ReadCost cost{{Work::kCompute}};
-  if (plan.copy() == nullptr) {
-    cost.demand.memory_bytes =
-        std::min(elements, kMaxTransferScratchBytes / 2 / int64_t{sizeof(Element)}) * 2 *
-        sizeof(Element);
-  }
   if (mapped_.empty()) {
     cost.demand.work = is_far() ? Work::kFetch : Work::kRead;
     cost.demand.memory_bytes +=
@@ -235,7 +229,7 @@ ReadCost Source::CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may
   if (cost.is_serial) {
     cost.band_bytes = is_far() ? kBandBytesForARoundTrip : kBandBytesForAThread;
   } else if (elements > kBlockBytes / width && IsScattered(plan, kBlockBytes / width)) {
-    cost.band_bytes = std::min(kBandBytesOfATransposition, limits.memory_bytes / 32);
+    cost.band_bytes = std::min(kBandBytesOfATransposition, limits.memory_bytes / 16);
   }
   return cost;
 }
@@ -262,6 +256,22 @@ std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
   if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))
     return {};
   return SeamsBetweenRows(plan.outline(), spacing);
+}
+
+void Source::PrefetchAfter(const Plan& plan, ElementRange range) const {
+  constexpr int64_t kRangesAhead = 8;
+  constexpr int64_t kMaxBytesAhead = int64_t{16} << 20U;
+  if (is_resident() || mapped_.empty() || !plan.is_outline_exact()) return;
+  const StridedCopy& copy = plan.outline();
+  const ElementRange ahead{range.end, range.end + std::min(copy.ElementCount() - range.end,
+                                                           kRangesAhead * range.size())};
+  if (ahead.size() == 0 || FetchCost(copy, ahead, kPageBytes) > kMaxBytesAhead) return;
+  copy.ForEachBox(ahead, [&](const StridedCopy& box) {
+    const Footprint spans(box, kPageBytes);
+    for (int64_t i = 0; i < spans.span_count(); ++i)
+      file_->Prefetch(
+          ByteRange{0, spans.span_bytes()}.ShiftedBy(tensor_.byte_offset + spans.SpanOffset(i)));
+  });
 }
 
 absl::Status Source::Confirm() const {

@@ -7,7 +7,6 @@
 #include "spool.h"
 #include "storage/file_blob.h"
 #include "tensorslice/error.h"
-#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
@@ -32,9 +31,7 @@ absl::StatusOr<Inputs> Inputs::For(std::span<const BatchSource> sources) {
 }
 
 int64_t Inputs::memory_bytes() const {
-  return spool_bytes() > 0
-             ? ResultStream::kStreamSlots * (Source::kBlockBytes + kMaxTransferScratchBytes)
-             : expected_bytes_;
+  return spool_bytes() > 0 ? ResultStream::kStreamSlots * Source::kBlockBytes : expected_bytes_;
 }
 
 int64_t Inputs::spool_bytes() const {

@@ -9,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "storage/blob.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
@@ -101,7 +102,9 @@ ReadCost Job::CostOfReads(const ReadLimits& limits, bool may_be_brief) const {
 
 ReadCost Job::CostOfWrite(const Backend& backend, const ReadLimits& limits,
                           int64_t max_brief_bytes) const {
-  if (backend.Blocks()) return CostOfReads(limits, /*may_be_brief=*/false).With({{Work::kDevice}});
+  if (backend.Blocks())
+    return CostOfReads(limits, /*may_be_brief=*/false)
+        .With({{Work::kDevice, kMaxTransferScratchBytes}});
   return CostOfReads(limits,
                      byte_count() <= max_brief_bytes &&
                          std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations);

@@ -15,7 +15,6 @@ namespace tensorslice::test {
 namespace {
 
 using enum ErrorReason;
-using ReadMode;
 
 // A uint32 tensor whose elements are their own row-major positions.
 struct Iota {

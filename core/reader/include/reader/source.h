@@ -110,6 +110,9 @@ class Source {
 
   // The rest is for the reader.
 
+  // Starts bringing into memory what a mapped source needs for the next few ranges of that size.
+  void PrefetchAfter(const Plan& plan, ElementRange range) const;
+
   const Grid& grid() const { return *grid_; }  // A source that is_resident has none.
   const ChunkedArray* chunked() const { return chunked_.get(); }  // Null for a flat array.
   const format::StoredTensor& tensor() const { return tensor_; }
