@@ -8,7 +8,7 @@ namespace tensorslice {
 bool IsPassing(const absl::Status& error) {
   const ErrorReason reason = DetailsOf(error).reason;
   return reason == ErrorReason::kIoError || reason == ErrorReason::kOutOfResources ||
-         reason == ErrorReason::kSourceChanged;
+         reason == ErrorReason::kSourceChanged || reason == ErrorReason::kOverloaded;
 }
 
 std::string Digest(std::span<const std::byte> facts) {

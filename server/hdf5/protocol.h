@@ -1,42 +1,45 @@
-// What the server and a helper say to each other, over a socket that is the helper's standard
-// input.
+// What the server says to the helper, tensorslice-hdf5, and to the workers that the helper forks.
 //
-// The server asks, and the helper answers with any number of kItem and then kDone or kFailed. At
-// any time before that it may send kRead, which the server answers with kBytes.
+// The helper's standard input is a socket. Each message on it is a WorkerOrder, and the helper
+// forks a worker that talks to the server over the order's socket. The helper kills a worker whose
+// socket the server has closed, and exits, taking all workers along, when its own is closed.
+//
+// The server asks a worker, which answers with any number of kItem, and then kDone or kFailed.
+// Before that, the worker may send kAnticipate, and kRead, which the server answers with kBytes.
 #pragma once
-
-#include <sys/socket.h>
 
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 namespace tensorslice::hdf5 {
 
 inline constexpr int kCpuSecondsAStep = 5;  // A step opens the file, or is one object or chunk.
-inline constexpr int64_t kHelperMemoryBytes = int64_t{1} << 30U;
-inline constexpr int64_t kMaxReadBytes = int64_t{1} << 20U;
+inline constexpr int64_t kReadBytes = int64_t{16} << 10U;  // The most that one kRead asks for.
 inline constexpr uint32_t kMaxFrameBytes = uint32_t{16} << 20U;
+inline constexpr int kOutOfMemoryStatus = 3;  // A worker exits so when its allowance is spent.
 
 // Numbers in bodies are int64_t.
 enum class FrameKind : uint32_t {  // NOLINT(performance-enum-size): it fills half of a header.
-  kOpen,      // The file's size. It is not answered, and comes before the next two.
-  kDescribe,  // No body. Each item is a record in JSON, as records.h describes it.
-  kLocate,    // A dataset, a count, and the chunks' corners. The item is their ChunkPlaces.
-  kClose,     // No body, and no answer. The next file then gets a fresh process.
+  // From the server. An item of a description is a record, as in records.h.
+  kOpen,         // The file's size, how many reads to anticipate, and its first bytes. No answer.
+  kDescribeAll,  // No body.
+  kDescribeKey,  // A key.
+  kLocate,       // A dataset's address, and chunks' corners. The item is their ChunkPlaces.
   kBytes,
-  kRead,  // An offset and a size.
-  kItem,
-  kDone,
-  kFailed,  // A reason's name, a space, and a text.
-};
 
-struct Frame {
-  FrameKind kind;
-  std::string body;
+  // From a worker.
+  kRead,        // An offset and a size.
+  kAnticipate,  // Offsets that will be read soon. It has no answer.
+  kItem,
+  kDone,    // 1 if the worker has met damage, or else 0.
+  kFailed,  // A reason's name, a space, and a text.
+
+  // From the helper, in a worker's stead.
+  kEnded,  // The worker's status, as waitpid gives it.
 };
 
 template <typename T>
@@ -44,23 +47,50 @@ std::string_view AsText(std::span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
 }
 
-// Returns false if the other end has gone.
-inline bool SendFrame(int socket, FrameKind kind, std::string_view body = "") {
-  const std::pair header(kind, static_cast<uint32_t>(body.size()));
-  const std::string frame = std::string(AsText(std::span(&header, 1))).append(body);
-  return send(socket, frame.data(), frame.size(), MSG_NOSIGNAL) == std::ssize(frame);
+template <typename T>
+std::vector<T> ValuesIn(std::string_view text) {
+  std::vector<T> values(text.size() / sizeof(T));
+  text.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
+  return values;
 }
 
-// Returns no value if the other end has gone, is silent for too long, or breaks the protocol.
-inline std::optional<Frame> ReceiveFrame(int socket) {
-  const auto fill = [socket](void* out, size_t bytes) {
-    return bytes == 0 || recv(socket, out, bytes, MSG_WAITALL) == static_cast<ssize_t>(bytes);
-  };
-  std::pair<FrameKind, uint32_t> header;
-  if (!fill(&header, sizeof(header)) || header.second > kMaxFrameBytes) return std::nullopt;
-  Frame frame{header.first, std::string(header.second, '\0')};
-  if (!fill(frame.body.data(), frame.body.size())) return std::nullopt;
-  return frame;
-}
+struct Frame {
+  FrameKind kind;
+  std::string_view body;  // Valid until the channel's next Receive.
+};
+
+// Frames over a socket that the channel does not own, with few system calls.
+class Channel {
+ public:
+  explicit Channel(int socket) : socket_(socket) {}
+
+  // The frame may wait for the next Flush or Receive. A failure to send shows in Receive.
+  void Send(FrameKind kind, std::string_view body = "");
+  void Send(FrameKind kind, std::span<const int64_t> numbers) { Send(kind, AsText(numbers)); }
+  void Flush();
+
+  // Returns no value if the other end has gone, is silent for too long, or breaks the protocol.
+  std::optional<Frame> Receive();
+
+ private:
+  bool FillTo(size_t bytes);
+
+  int socket_;
+  std::string outgoing_;
+  std::string incoming_;
+  size_t begin_ = 0;  // incoming_ has unread bytes from begin_ to end_.
+  size_t end_ = 0;
+};
+
+struct WorkerOrder {
+  // The helper gets a copy of `socket`. Returns false if the helper has gone.
+  bool SendTo(int helper) const;
+
+  // Returns no value if the server has gone. The caller owns the order's socket.
+  static std::optional<WorkerOrder> ReceiveFrom(int server);
+
+  int socket = -1;
+  int64_t allowance_bytes = 0;  // The memory that the worker may allocate.
+};
 
 }  // namespace tensorslice::hdf5

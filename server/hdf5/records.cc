@@ -19,7 +19,7 @@ using format::Codec;
 using format::StoredTensor;
 using Json = nlohmann::json;
 
-absl::Status Misfit(std::string_view what) {
+absl::Status DoesNotFit(std::string_view what) {
   return Error(ErrorReason::kDamagedFile, "its %s does not fit it", what);
 }
 
@@ -89,24 +89,27 @@ absl::StatusOr<Codec> CodecOf(const std::vector<uint32_t>& filter, int element_b
 }
 
 absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout, std::string_view fill,
-                                    Reader& reader) {
+                                    const format::HeaderSource& file, WorkerPool& workers) {
   constexpr size_t kMaxFilters = 32;
   const DataType type = layout.spec.type();
   TS_ASSIGN_OR_RETURN(const TensorSpec chunk, SpecOf(type, record.at("chunks")));
   TS_ASSIGN_OR_RETURN(const TensorSpec written, SpecOf(type, record.at("written_shape")));
   if (chunk.rank() != layout.spec.rank() || written.rank() != chunk.rank() ||
       chunk.element_count() == 0 || record.at("filters").size() > kMaxFilters)
-    return Misfit("chunk shape");
+    return DoesNotFit("chunk shape");
   if (chunk.byte_count() > format::kMaxChunkBytes) {
     return Error(ErrorReason::kLimitExceeded, "its chunks of %s pass the limit of %s",
                  FormatShape(chunk.shape()), FormatBytes(format::kMaxChunkBytes));
   }
+  TS_ASSIGN_OR_RETURN(
+      auto index,
+      MakeDatasetIndex(workers, file, record.at("address").get<uint64_t>(), layout.spec.shape(),
+                       chunk.shape(), BytesOf(record.at("places"))));
   Chunking chunking{.shape = chunk.shape(),
                     .byte_strides = Layout{chunk}.ByteStrides(),
                     .bytes = chunk.byte_count(),
                     .widest_bytes = chunk.byte_count(),
-                    .index = MakeDatasetIndex(reader, record.at("address").get<uint64_t>(),
-                                              layout.spec.shape(), chunk.shape())};
+                    .index = std::move(index)};
   if (written != layout.spec) chunking.written_shape = written.shape();
   fill.copy(reinterpret_cast<char*>(chunking.stored_fill.data()), fill.size());
   chunking.fill = chunking.stored_fill;
@@ -121,7 +124,7 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout, st
 }
 
 absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderSource& file,
-                                       Reader& reader) {
+                                       WorkerPool& workers) {
   TS_ASSIGN_OR_RETURN(const DataType type, ParseDataType(record.at("type").get<std::string>()));
   TS_ASSIGN_OR_RETURN(const TensorSpec spec, SpecOf(type, record.at("shape")));
   TS_ASSIGN_OR_RETURN(format::Labels labels, LabelsOf(record, file));
@@ -137,10 +140,11 @@ absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderS
   }
   const bool is_whole = record.contains("data");
   std::string bytes = BytesOf(record.at(is_whole ? "data" : "fill"));
-  if (std::ssize(bytes) != (is_whole ? spec.byte_count() : ByteWidth(type))) return Misfit("data");
+  if (std::ssize(bytes) != (is_whole ? spec.byte_count() : ByteWidth(type)))
+    return DoesNotFit("data");
   TS_RETURN_IF_ERROR(file.Reserve(std::ssize(bytes) + 2 * sizeof(Chunking)));
   if (!is_whole && record.contains("chunks")) {
-    TS_ASSIGN_OR_RETURN(Chunking chunking, ChunkingOf(record, tensor.layout, bytes, reader));
+    TS_ASSIGN_OR_RETURN(Chunking chunking, ChunkingOf(record, tensor.layout, bytes, file, workers));
     tensor.chunking = std::make_shared<const Chunking>(std::move(chunking));
   } else if (spec.element_count() > 0) {
     tensor.packing = std::make_shared<const format::Packing>(format::Packing{
@@ -151,19 +155,18 @@ absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderS
 
 absl::Status ErrorOf(const Json& record) {
   const ErrorReason reason = ParseErrorReason(record["reason"].get<std::string>());
-  const bool may_say = reason == ErrorReason::kUnsupportedFormat;
-  return MakeError(may_say ? reason : ErrorReason::kDamagedFile,
+  return MakeError(reason == ErrorReason::kUnsupportedFormat ? reason : ErrorReason::kDamagedFile,
                    Escape(record.at("text").get<std::string>(), 400));
 }
 
 }  // namespace
 
-absl::Status AddRecord(std::string_view text, const format::HeaderSource& file, Reader& reader,
+absl::Status AddRecord(std::string_view text, const format::HeaderSource& file, WorkerPool& workers,
                        format::Contents::Builder& builder) try {
   const Json record = Json::parse(text);
   const std::string key = record.at("key");
   if (record.contains("reason")) return builder.AddTensor(key, ErrorOf(record));
-  if (!record.contains("group")) return builder.AddTensor(key, DatasetOf(record, file, reader));
+  if (!record.contains("group")) return builder.AddTensor(key, DatasetOf(record, file, workers));
   TS_ASSIGN_OR_RETURN(format::Labels labels, LabelsOf(record, file));
   return builder.AddGroup(key, std::move(labels));
 } catch (const Json::exception&) {

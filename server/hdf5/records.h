@@ -1,26 +1,28 @@
-// A record is a helper's account of one name in a file, as a JSON object. It has a "key", and then:
+// A record is a worker's account of one name in a file, as a JSON object. It has a "key", and then:
 //
 //   what is not served   "reason" and "text"
 //   a group              "group", "attributes" and "attribute_types"
-//   a dataset            those two, "dimensions", "type", "big_endian", "shape", and one of:
-//     "offset"           where it lies whole
-//     "data"             its bytes, in hexadecimal
-//     "fill"             the same of one element, which all are unless there are also:
-//       "chunks"         a chunk's shape; with "filters", "written_shape" and "address"
+//   a dataset            the last two, "dimensions", "type", "big_endian", "shape", and one of:
+//     "offset"           where the elements lie, in one piece
+//     "data"             the elements' bytes
+//     "fill"             the bytes of every element that no chunk holds. Chunks add:
+//       "chunks"         a chunk's shape; with "filters", "written_shape", "address" and "places"
 //
-// A filter is its number and then its settings. Attributes are JSON text, or null if too large.
+// Bytes are in hexadecimal. A filter is its number and then its settings. Attributes are JSON text,
+// or null if too large. "places" has the bytes of all ChunkPlaces, or none. A record with "alone"
+// is the only one of a file that has more names.
 #pragma once
 
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "format/contents.h"
-#include "hdf5/reader.h"
+#include "worker_pool.h"
 
 namespace tensorslice::hdf5 {
 
 // Checks the record against `file`. What is wrong with one dataset becomes that key's error.
-absl::Status AddRecord(std::string_view text, const format::HeaderSource& file, Reader& reader,
+absl::Status AddRecord(std::string_view text, const format::HeaderSource& file, WorkerPool& workers,
                        format::Contents::Builder& builder);
 
 }  // namespace tensorslice::hdf5

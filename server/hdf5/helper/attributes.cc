@@ -41,7 +41,7 @@ std::vector<std::string> ReadTexts(hid_t attribute, hid_t type, size_t count) {
   return texts;
 }
 
-void ReadAttribute(hid_t object, const char* name, format::AttributeSet& attributes) {
+void ReadAttribute(hid_t object, const char* name, format::AttributeSet& attributes) try {
   const Id attribute(H5Aopen(object, name, H5P_DEFAULT));
   const Id type(H5Aget_type(attribute));
   const Id space(H5Aget_space(attribute));
@@ -60,6 +60,8 @@ void ReadAttribute(hid_t object, const char* name, format::AttributeSet& attribu
   std::vector<std::byte> bytes(count * ByteWidth(stored.type));
   if (count > 0) Checked(H5Aread(attribute, type, bytes.data()));
   attributes.AddNumbers(name, shape, stored, bytes);
+} catch (const Failure& failure) {
+  if (failure.reason() != ErrorReason::kUnsupportedFormat) throw;
 }
 
 }  // namespace
@@ -72,13 +74,13 @@ format::AttributeSet ReadAttributes(hid_t object) {
   };
   Checked(H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &names));
   format::AttributeSet attributes;
-  for (const std::string& name : names) {
-    try {
-      ReadAttribute(object, name.c_str(), attributes);
-    } catch (const Failure& failure) {
-      if (failure.reason() != ErrorReason::kUnsupportedFormat) throw;
-    }
-  }
+  for (const std::string& name : names) ReadAttribute(object, name.c_str(), attributes);
+  return attributes;
+}
+
+format::AttributeSet ReadOneAttribute(hid_t object, const char* name) {
+  format::AttributeSet attributes;
+  if (Checked(H5Aexists(object, name)) > 0) ReadAttribute(object, name, attributes);
   return attributes;
 }
 

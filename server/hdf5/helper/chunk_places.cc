@@ -1,7 +1,9 @@
 // The library's calls that tell a chunk's place take time in proportion to the number of chunks,
-// and some releases get it wrong. Reading the chunk does neither, so the driver notes where that
-// leads.
+// and some releases get the place wrong. Reading the chunk has neither fault, so the driver notes
+// which bytes such a read asks for.
 #include "chunk_places.h"
+
+#include <algorithm>
 
 #include "driver.h"
 #include "sandbox.h"
@@ -9,8 +11,10 @@
 namespace tensorslice::hdf5 {
 namespace {
 
-// Only its text tells this error from a damaged index. An unknown text is thus an error, never
-// fill.
+using format::ChunkPlace;
+
+// Only the text of an error tells a missing chunk from a damaged index. An unknown text is thus an
+// error, never fill.
 bool SaysNeverWritten(const std::string& cause) {
   return cause == "chunk address isn't defined" || cause == "storage is not initialized";
 }
@@ -18,7 +22,7 @@ bool SaysNeverWritten(const std::string& cause) {
 ChunkPlace LocateChunk(hid_t dataset, const hsize_t* corner) {
   uint32_t skipped = 0;
   bool exists = false;
-  ChunkPlace place = RecordRawRead([&] {
+  const ByteRange range = RecordRawRead([&] {
     char untouched = 0;
 #if H5_VERSION_GE(2, 0, 0)
     size_t room = SIZE_MAX;
@@ -30,17 +34,16 @@ ChunkPlace LocateChunk(hid_t dataset, const hsize_t* corner) {
     if (outcome < 0 && !SaysNeverWritten(LastCause())) throw Failure::OfLibrary();
     exists = outcome >= 0;
   });
-  if (exists && place.bytes <= 0)
+  if (exists && range.size() <= 0)
     throw Failure(ErrorReason::kDamagedFile, "its index has a chunk without bytes");
-  place.skipped_codecs = skipped;
-  return place;
+  return {range, skipped};
 }
 
 }  // namespace
 
-std::vector<ChunkPlace> LocateChunks(hid_t file, std::span<const int64_t> question) {
-  const hobj_ref_t address = question[0];
-  const Id dataset(H5Rdereference2(file, H5P_DEFAULT, H5R_OBJECT, &address));
+std::vector<ChunkPlace> LocateChunks(hid_t file, hobj_ref_t dataset_address,
+                                     std::span<const int64_t> corners) {
+  const Id dataset = OpenAt(file, dataset_address);
   const std::vector<hsize_t> shape = ShapeOf(Id(H5Dget_space(dataset)));
   const Id properties(H5Dget_create_plist(dataset));
   std::vector<hsize_t> chunk(shape.size());
@@ -48,8 +51,7 @@ std::vector<ChunkPlace> LocateChunks(hid_t file, std::span<const int64_t> questi
   unsigned options = 0;
   Checked(H5Pget_chunk_opts(properties, &options));
 
-  std::vector<ChunkPlace> places(question[1]);
-  std::span<const int64_t> corners = question.subspan(2);
+  std::vector<ChunkPlace> places(corners.size() / std::max<size_t>(shape.size(), 1));
   for (ChunkPlace& place : places) {
     const std::vector<hsize_t> corner(corners.begin(), corners.begin() + std::ssize(shape));
     corners = corners.subspan(shape.size());
@@ -65,6 +67,31 @@ std::vector<ChunkPlace> LocateChunks(hid_t file, std::span<const int64_t> questi
       place.skipped_codecs = UINT32_MAX;
   }
   return places;
+}
+
+std::vector<ChunkPlace> LocateAllIfFew(hid_t file, const Object& dataset) try {
+  constexpr hsize_t kFewChunks = 64;
+  const std::vector<hsize_t>& shape = dataset.shape;
+  const std::vector<hsize_t>& chunk = dataset.storage.chunk_shape;
+  if (shape.empty() || chunk.size() != shape.size()) return {};
+  std::vector<hsize_t> counts;
+  hsize_t count = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0 || chunk[axis] == 0) return {};
+    count *= counts.emplace_back(std::min((shape[axis] - 1) / chunk[axis], kFewChunks) + 1);
+    if (count > kFewChunks) return {};
+  }
+  std::vector<int64_t> corners;
+  for (hsize_t number = 0; number < count; ++number) {
+    hsize_t stride = count;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      stride /= counts[axis];
+      corners.push_back(static_cast<int64_t>(number / stride % counts[axis] * chunk[axis]));
+    }
+  }
+  return LocateChunks(file, dataset.address, corners);
+} catch (const Failure&) {
+  return {};
 }
 
 }  // namespace tensorslice::hdf5

@@ -1,8 +1,7 @@
 #include "dataset.h"
 
-#include <array>
+#include <algorithm>
 
-#include "absl/strings/escaping.h"
 #include "attributes.h"
 #include "matlab.h"
 #include "types.h"
@@ -10,67 +9,57 @@
 namespace tensorslice::hdf5 {
 namespace {
 
-using Json = nlohmann::json;
-
-Json FiltersOf(hid_t properties) {
-  Json filters = Json::array();
-  for (int i = 0; i < Checked(H5Pget_nfilters(properties)); ++i) {
-    std::array<unsigned, 8> settings{};
-    size_t count = settings.size();
-    Json filter = {Checked(
-        H5Pget_filter2(properties, i, nullptr, &count, settings.data(), 0, nullptr, nullptr))};
-    for (const unsigned setting : settings) filter.push_back(setting);
-    filters.push_back(std::move(filter));
+void ReadFilters(hid_t properties, Storage& storage) {
+  storage.filters.resize(Checked(H5Pget_nfilters(properties)));
+  for (unsigned i = 0; auto& filter : storage.filters) {
+    size_t count = filter.size() - 1;
+    filter[0] =
+        Checked(H5Pget_filter2(properties, i++, nullptr, &count, &filter[1], 0, nullptr, nullptr));
   }
-  return filters;
 }
 
-void ReadFill(hid_t properties, hid_t type, Object& object) {
+void ReadFill(hid_t properties, hid_t type, Storage& storage) {
   H5D_fill_value_t kind{};
   Checked(H5Pfill_value_defined(properties, &kind));
-  object.has_own_fill = kind == H5D_FILL_VALUE_USER_DEFINED;
-  std::string fill(H5Tget_size(type), '\0');
-  if (object.has_own_fill) Checked(H5Pget_fill_value(properties, type, fill.data()));
-  object.storage["fill"] = ToHexadecimal(fill);
+  storage.has_own_fill = kind == H5D_FILL_VALUE_USER_DEFINED;
+  storage.bytes.resize(H5Tget_size(type));
+  if (storage.has_own_fill) Checked(H5Pget_fill_value(properties, type, storage.bytes.data()));
 }
 
 void ReadStorage(hid_t dataset, hid_t properties, hid_t type, hsize_t elements, Object& object) {
   constexpr hsize_t kMaxCompactBytes = 64 << 10;
-  Json& storage = object.storage;
+  Storage& storage = object.storage;
   const H5D_layout_t layout = H5Pget_layout(properties);
   if (layout == H5D_CHUNKED) {
-    std::vector<hsize_t> chunk(H5S_MAX_RANK);
-    chunk.resize(Checked(H5Pget_chunk(properties, H5S_MAX_RANK, chunk.data())));
-    storage.update({{"chunks", chunk},
-                    {"filters", FiltersOf(properties)},
-                    {"written_shape", object.shape},
-                    {"address", object.address}});
-    return ReadFill(properties, type, object);
+    std::array<hsize_t, H5S_MAX_RANK> chunk{};
+    const int rank = Checked(H5Pget_chunk(properties, chunk.size(), chunk.data()));
+    storage.kind = Storage::Kind::kChunked;
+    storage.chunk_shape.assign(chunk.begin(), chunk.begin() + std::min(rank, H5S_MAX_RANK));
+    storage.written_shape = object.shape;
+    ReadFilters(properties, storage);
+    return ReadFill(properties, type, storage);
   }
   const hsize_t bytes = H5Dget_storage_size(dataset);
-  if (bytes == 0 || elements == 0) return ReadFill(properties, type, object);
+  if (bytes == 0 || elements == 0) return ReadFill(properties, type, storage);
   if (bytes / H5Tget_size(type) < elements || (layout == H5D_COMPACT && bytes > kMaxCompactBytes))
     throw Failure(ErrorReason::kDamagedFile, "its storage does not fit its shape");
   if (layout != H5D_COMPACT) {
-    storage["offset"] = Checked(H5Dget_offset(dataset));
+    storage.kind = Storage::Kind::kContiguous;
+    storage.offset = Checked(H5Dget_offset(dataset));
     return;
   }
-  std::string data(elements * H5Tget_size(type), '\0');
-  Checked(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data.data()));
-  storage["data"] = ToHexadecimal(data);
+  storage.kind = Storage::Kind::kCompact;
+  storage.bytes.resize(elements * H5Tget_size(type));
+  Checked(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, storage.bytes.data()));
 }
+
+}  // namespace
 
 void ReadExtent(hid_t space, Object& object) {
   std::vector<hsize_t> largest(Checked(H5Sget_simple_extent_ndims(space)));
   Checked(H5Sget_simple_extent_dims(space, nullptr, largest.data()));
   object.shape = ShapeOf(space);
   for (const hsize_t length : largest) object.is_unlimited.push_back(length == H5S_UNLIMITED);
-}
-
-}  // namespace
-
-std::string ToHexadecimal(std::string_view bytes) {
-  return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
 // What bears on other datasets' dimensions is read before anything is refused.
@@ -92,8 +81,7 @@ void ReadDataset(hid_t dataset, Object& object) {
   const format::StoredType stored = StoredTypeOf(type);
   if (H5Tget_size(type) != static_cast<size_t>(ByteWidth(stored.type)))
     throw Failure(ErrorReason::kDamagedFile, "its type does not fit its size");
-  object.storage = {{"type", NameOf(stored.type)},
-                    {"big_endian", stored.byte_order == std::endian::big}};
+  object.storage.type = stored;
   ReadStorage(dataset, properties, type, Checked(H5Sget_simple_extent_npoints(space)), object);
   ApplyMatlabMarks(dataset, object);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,7 +15,21 @@ namespace tensorslice::hdf5 {
 struct Dimension {
   std::string name;
   bool is_unlimited = false;
-  hsize_t length = 0;  // This is the longest that any variable has.
+  hsize_t length = 0;  // The most that any variable has along an unlimited axis.
+};
+
+// Where a dataset's elements lie.
+struct Storage {
+  enum class Kind : uint8_t { kUnwritten, kCompact, kContiguous, kChunked };
+
+  Kind kind = Kind::kUnwritten;
+  format::StoredType type;
+  bool has_own_fill = false;
+  haddr_t offset = 0;
+  std::string bytes;  // All elements of a compact dataset, or else the fill value.
+  std::vector<hsize_t> chunk_shape;
+  std::vector<hsize_t> written_shape;
+  std::vector<std::array<unsigned, 6>> filters;  // Each has its number, and then its settings.
 };
 
 // What is known of one name in a file.
@@ -28,21 +42,20 @@ struct Object {
   std::optional<Failure> failure;
   format::AttributeSet attributes;
 
-  // These are of a dataset.
+  // The rest is only for a dataset.
   std::vector<hsize_t> shape;
   std::vector<bool> is_unlimited;  // Each axis has an entry.
   std::vector<hobj_ref_t> scales;
   bool has_references = false;
   std::string type_unknown_to_netcdf;
-  std::vector<std::shared_ptr<Dimension>> dimensions;  // AssignDimensions sets these.
-  bool has_own_fill = false;
-  nlohmann::json storage;  // It has the record's fields that say what lies where.
+  std::vector<std::shared_ptr<Dimension>> dimensions;  // Set by AssignDimensions.
+  Storage storage;
 };
 
-// Fills in `object`, as far as it gets before it throws.
-void ReadDataset(hid_t dataset, Object& object);
+// Sets the object's `shape` and `is_unlimited`.
+void ReadExtent(hid_t space, Object& object);
 
-// Returns bytes as a record has them.
-std::string ToHexadecimal(std::string_view bytes);
+// Fills in `object`. What was read before a failure stays.
+void ReadDataset(hid_t dataset, Object& object);
 
 }  // namespace tensorslice::hdf5

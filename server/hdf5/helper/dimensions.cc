@@ -12,11 +12,18 @@ namespace {
 
 using SharedDimension = std::shared_ptr<Dimension>;
 
+// A length of 0 makes a dimension unlimited.
+SharedDimension MakeDimension(std::string_view name, hsize_t length, bool can_grow) {
+  constexpr size_t kMaxNameBytes = 1024;
+  return std::make_shared<Dimension>(
+      Dimension{std::string(name.substr(0, kMaxNameBytes)), can_grow || length == 0});
+}
+
 struct Group {
   const Group* parent = nullptr;
   std::vector<Group*> children;
   std::vector<Object*> datasets;
-  std::vector<Object*> variables;  // These are the datasets that get dimensions, served or not.
+  std::vector<Object*> variables;  // The datasets that get dimensions, served or not.
   std::map<hobj_ref_t, SharedDimension> by_scale;
   std::map<std::pair<hsize_t, bool>, std::vector<SharedDimension>> by_length_and_growth;
 };
@@ -43,25 +50,21 @@ class Numbering {
       for (size_t axis = 0; axis < dataset->shape.size(); ++axis) {
         SharedDimension& dimension = dataset->dimensions[axis];
         if (dimension == nullptr) dimension = MatchOrInvent(group, *dataset, axis);
-        dimension->length = std::max(dimension->length, dataset->shape[axis]);
+        if (dataset->is_unlimited[axis])
+          dimension->length = std::max(dimension->length, dataset->shape[axis]);
       }
     }
   }
 
  private:
-  // A length of 0 makes a dimension unlimited.
-  static SharedDimension Add(Group& group, std::string_view name, hsize_t length, bool can_grow) {
-    constexpr size_t kMaxNameBytes = 1024;
-    const bool is_unlimited = can_grow || length == 0;
-    return group.by_length_and_growth[{length, is_unlimited}].emplace_back(
-        std::make_shared<Dimension>(
-            Dimension{std::string(name.substr(0, kMaxNameBytes)), is_unlimited}));
+  static SharedDimension Add(Group& group, hsize_t length, SharedDimension dimension) {
+    group.by_length_and_growth[{length, dimension->is_unlimited}].push_back(dimension);
+    return dimension;
   }
 
   void DeclareScale(Group& group, Object& scale) {
-    const bool can_grow = scale.is_unlimited[0];
-    const hsize_t length = can_grow && IsBareDimension(scale) ? 0 : scale.shape[0];
-    const SharedDimension dimension = Add(group, scale.name(), length, can_grow);
+    const hsize_t length = scale.is_unlimited[0] && IsBareDimension(scale) ? 0 : scale.shape[0];
+    const SharedDimension dimension = Add(group, length, DimensionOfScale(scale));
     scale.dimensions = {dimension};
     group.by_scale.emplace(scale.address, dimension);
     by_scale_.emplace(scale.address, dimension);
@@ -72,16 +75,16 @@ class Numbering {
     next_number_ = std::max(next_number_, number + 1);
   }
 
-  // Returns null for each axis that the file gives no dimension. A scale is its own first, and has
-  // the others by their numbers. Scales count only if the first axis has one.
+  // Returns null for each axis that the file gives no dimension. A scale is the dimension of its
+  // own first axis, and names the dimensions of its other axes by their numbers.
   std::vector<SharedDimension> DeclaredFor(const Group& group, const Object& dataset) const {
     std::vector<SharedDimension> dimensions = dataset.dimensions;
     dimensions.resize(dataset.shape.size());
     const std::vector<int64_t> numbers = dataset.attributes.IntegersOf("_Netcdf4Coordinates");
-    const bool has_scales = !dataset.scales.empty() && dataset.scales[0] != 0;
     for (size_t axis = 0; axis < dimensions.size(); ++axis) {
       SharedDimension& dimension = dimensions[axis];
-      if (dimension == nullptr && has_scales) dimension = OfScale(group, dataset.scales[axis]);
+      if (dimension == nullptr && HasScales(dataset))
+        dimension = OfScale(group, dataset.scales[axis]);
       if (dimension == nullptr && numbers.size() == dimensions.size() &&
           by_number_.contains(numbers[axis]))
         dimension = by_number_.at(numbers[axis]);
@@ -104,7 +107,8 @@ class Numbering {
     for (const SharedDimension& dimension : group.by_length_and_growth[{length, can_grow}]) {
       if (std::ranges::count(dataset.dimensions, dimension) == 0) return dimension;
     }
-    return Add(group, absl::StrCat("phony_dim_", next_number_++), length, can_grow);
+    return Add(group, length,
+               MakeDimension(absl::StrCat("phony_dim_", next_number_++), length, can_grow));
   }
 
   int64_t next_number_ = 0;
@@ -123,6 +127,12 @@ bool IsBareDimension(const Object& object) {
   const std::vector<std::string> names = object.attributes.TextsOf("NAME");
   return IsScale(object) && names.size() == 1 &&
          names[0].starts_with("This is a netCDF dimension but not a netCDF variable");
+}
+
+bool HasScales(const Object& dataset) { return !dataset.scales.empty() && dataset.scales[0] != 0; }
+
+std::shared_ptr<Dimension> DimensionOfScale(const Object& scale) {
+  return MakeDimension(scale.name(), scale.shape[0], scale.is_unlimited[0]);
 }
 
 void AssignDimensions(std::deque<Object>& objects) {

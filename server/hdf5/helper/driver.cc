@@ -6,9 +6,10 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "absl/cleanup/cleanup.h"
-#include "protocol.h"
+#include "index_nodes.h"
 
 #if H5_VERSION_GE(1, 13, 0)
 #include <H5FDdevelop.h>
@@ -21,48 +22,98 @@ namespace {
 class ServedFile : public H5FD_t {
  public:
   herr_t Read(H5FD_mem_t kind, haddr_t offset, size_t bytes, char* out) {
+    if (offset > INT64_MAX || bytes > INT64_MAX - offset) return -1;
+    const auto begin = static_cast<int64_t>(offset);
     if (recorded != nullptr && kind == H5FD_MEM_DRAW) {
-      *recorded = {static_cast<int64_t>(offset), static_cast<int64_t>(bytes)};
-      return recorded->offset >= 0 ? 0 : -1;
+      *recorded = {begin, static_cast<int64_t>(offset + bytes)};
+      return 0;
     }
-    while (bytes > 0 && offset < size) {
-      const size_t made = BlockAt(offset / kBlockBytes).copy(out, bytes, offset % kBlockBytes);
-      offset += made;
-      out += made;
-      bytes -= made;
-    }
-    std::memset(out, 0, bytes);
+    Copy(begin, {out, bytes});
+    if (reads_to_anticipate > 0 && kind != H5FD_MEM_DRAW)
+      Anticipate(GuessAddressesIn({out, bytes}, size - base));
     return 0;
   }
 
-  haddr_t size = 0;
-  haddr_t addressed_end = 0;
-  bool was_opened = false;
-  ChunkPlace* recorded = nullptr;
-
- private:
-  static constexpr haddr_t kBlockBytes = 8 << 10;
-  static constexpr size_t kMaxBlocks = 256;
-
-  const std::string& BlockAt(haddr_t number) {
-    if (const auto kept = blocks_.find(number); kept != blocks_.end()) return kept->second;
-    if (blocks_.size() == kMaxBlocks) blocks_.clear();
-    const std::array range = {number * kBlockBytes,
-                              std::min(kBlockBytes, size - number * kBlockBytes)};
-    SendFrame(STDIN_FILENO, FrameKind::kRead, AsText<haddr_t>(range));
-    std::optional<Frame> answer = ReceiveFrame(STDIN_FILENO);
-    if (!answer) _exit(1);
-    return blocks_[number] = std::move(answer->body);
+  // `start` is whole blocks, or the whole file.
+  void SetStart(std::string_view start) {
+    for (int64_t at = 0; at < std::ssize(start); at += kReadBytes)
+      blocks_[at / kReadBytes] = start.substr(at, kReadBytes);
   }
 
-  std::map<haddr_t, std::string> blocks_;
+  // Each round of the loop is one level of all the indexes that have been found.
+  void Anticipate(std::vector<int64_t> addresses) {
+    std::array<char, 1024> nearby{};  // An old-style group's B-tree follows the group's header.
+    while (!addresses.empty()) {
+      std::ranges::sort(addresses);
+      std::vector<int64_t> offsets;
+      std::vector<int64_t> blocks;
+      for (const int64_t address : addresses) {
+        if (reads_to_anticipate <= 0) break;
+        if (address < 0 || address >= size - base || !explored_.insert(address).second) continue;
+        const int64_t offset = offsets.emplace_back(base + address);
+        for (const int64_t at : {offset, offset + std::ssize(nearby)}) {
+          if (!anticipated_.insert(at / kReadBytes).second) continue;
+          blocks.push_back(at / kReadBytes * kReadBytes);
+          --reads_to_anticipate;
+        }
+      }
+      if (!blocks.empty()) Server().Send(FrameKind::kAnticipate, blocks);
+      addresses.clear();
+      for (const int64_t offset : offsets) {
+        Copy(offset, nearby);
+        std::ranges::copy(GuessAddressesIn({nearby.data(), nearby.size()}, size - base),
+                          std::back_inserter(addresses));
+      }
+    }
+  }
+
+  int64_t size = 0;
+  int64_t base = 0;  // Addresses count from here, which is after any user block.
+  int64_t reads_to_anticipate = 0;
+  haddr_t addressed_end = 0;
+  ByteRange* recorded = nullptr;
+
+ private:
+  static constexpr size_t kMaxBlocks = 32;
+
+  void Copy(int64_t offset, std::span<char> out) {
+    while (!out.empty() && offset < size) {
+      const size_t copied =
+          BlockAt(offset / kReadBytes).copy(out.data(), out.size(), offset % kReadBytes);
+      offset += static_cast<int64_t>(copied);
+      out = out.subspan(copied);
+    }
+    std::ranges::fill(out, 0);
+  }
+
+  const std::string& BlockAt(int64_t number) {
+    if (const auto kept = blocks_.find(number); kept != blocks_.end()) return kept->second;
+    if (blocks_.size() == kMaxBlocks) blocks_.clear();
+    const int64_t offset = number * kReadBytes;
+    Server().Send(FrameKind::kRead, std::array{offset, std::min(kReadBytes, size - offset)});
+    const std::optional<Frame> answer = Server().Receive();
+    if (!answer) _exit(EXIT_FAILURE);
+    return blocks_[number] = answer->body;
+  }
+
+  std::map<int64_t, std::string> blocks_;
+  std::set<int64_t> explored_;     // Addresses.
+  std::set<int64_t> anticipated_;  // Numbers of blocks.
 };
 
-ServedFile served;  // A process reads one file.
+// A process has one file open at a time.
+ServedFile served;
+bool is_open = false;
+hid_t access_properties = -1;
 
 }  // namespace
 
-Id RegisterDriver() {
+Channel& Server() {
+  static Channel server(STDIN_FILENO);
+  return server;
+}
+
+void RegisterDriver() {
   H5FD_class_t driver{};
 #if H5_VERSION_GE(1, 13, 0)
   driver.version = H5FD_CLASS_VERSION;
@@ -72,15 +123,18 @@ Id RegisterDriver() {
   driver.maxaddr = INT64_MAX;
   driver.fc_degree = H5F_CLOSE_WEAK;
   driver.open = [](const char*, unsigned, hid_t, haddr_t) -> H5FD_t* {
-    return std::exchange(served.was_opened, true) ? nullptr : &served;
+    return std::exchange(is_open, true) ? nullptr : &served;
   };
-  driver.close = [](H5FD_t*) { return 0; };
+  driver.close = [](H5FD_t*) {
+    is_open = false;
+    return 0;
+  };
   driver.get_eoa = [](const H5FD_t*, H5FD_mem_t) { return served.addressed_end; };
   driver.set_eoa = [](H5FD_t*, H5FD_mem_t, haddr_t end) {
     served.addressed_end = end;
     return 0;
   };
-  driver.get_eof = [](const H5FD_t*, H5FD_mem_t) { return served.size; };
+  driver.get_eof = [](const H5FD_t*, H5FD_mem_t) { return static_cast<haddr_t>(served.size); };
   driver.read = [](H5FD_t*, H5FD_mem_t kind, hid_t, haddr_t offset, size_t bytes, void* out) {
     return served.Read(kind, offset, bytes, static_cast<char*>(out));
   };
@@ -89,23 +143,43 @@ Id RegisterDriver() {
   driver.lock = [](H5FD_t*, hbool_t) { return 0; };
   driver.unlock = [](H5FD_t*) { return 0; };
 
-  Id access(H5Pcreate(H5P_FILE_ACCESS));
-  Checked(H5Pset_driver(access, Checked(H5FDregister(&driver)), nullptr));
-  Checked(H5Pset_cache(access, 0, 0, 0, 0));  // No chunk is ever read.
-  return access;
+  access_properties = Checked(H5Pcreate(H5P_FILE_ACCESS));
+  Checked(H5Pset_driver(access_properties, Checked(H5FDregister(&driver)), nullptr));
+  Checked(H5Pset_cache(access_properties, 0, 0, 0, 0));  // No chunk is ever read.
 }
 
-Id OpenServedFile(hid_t access, int64_t bytes) {
-  served.size = bytes;
-  return Id(H5Fopen("served", H5F_ACC_RDONLY, access));
+// The cache counts an entry's size in the file, and takes up to 20 times that in memory.
+void SizeCaches(int64_t allowance_bytes) {
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  Checked(H5Pget_mdc_config(access_properties, &cache));
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = cache.max_size = allowance_bytes / 128;
+  cache.incr_mode = H5C_incr__off;
+  cache.flash_incr_mode = H5C_flash_incr__off;
+  cache.decr_mode = H5C_decr__off;
+  Checked(H5Pset_mdc_config(access_properties, &cache));
 }
 
-ChunkPlace RecordRawRead(absl::FunctionRef<void()> read) {
-  ChunkPlace place;
-  served.recorded = &place;
+Id OpenServedFile(std::string_view opening) {
+  if (is_open) throw Failure(ErrorReason::kDamagedFile, "libhdf5 has not closed the file before");
+  served = {};
+  const std::vector<int64_t> numbers = ValuesIn<int64_t>(opening.substr(0, 2 * sizeof(int64_t)));
+  served.size = numbers.at(0);
+  served.SetStart(opening.substr(2 * sizeof(int64_t)));
+  Id file(H5Fopen("served", H5F_ACC_RDONLY, access_properties));
+  served.base = static_cast<int64_t>(served.base_addr);
+  served.reads_to_anticipate = numbers.at(1);
+  return file;
+}
+
+void Anticipate(std::vector<int64_t> addresses) { served.Anticipate(std::move(addresses)); }
+
+ByteRange RecordRawRead(absl::FunctionRef<void()> read) {
+  ByteRange range;
+  served.recorded = &range;
   const absl::Cleanup stop = [] { served.recorded = nullptr; };
   read();
-  return place;
+  return range;
 }
 
 }  // namespace tensorslice::hdf5

@@ -1,5 +1,8 @@
 #include "library.h"
 
+#include <algorithm>
+#include <tuple>
+
 namespace tensorslice::hdf5 {
 
 std::string LastCause() {
@@ -29,6 +32,37 @@ hobj_ref_t AddressOf(hid_t object) {
   hobj_ref_t address = 0;
   Checked(H5Rcreate(&address, object, ".", H5R_OBJECT, -1));
   return address;
+}
+
+Id OpenAt(hid_t file, hobj_ref_t address) {
+#if H5_VERSION_GE(1, 12, 0)
+  H5O_token_t token{};
+  Checked(H5VLnative_addr_to_token(file, address, &token));
+  return Id(H5Oopen_by_token(file, token));
+#else
+  return Id(H5Oopen_by_addr(file, address));
+#endif
+}
+
+std::vector<Link> LinksOf(hid_t group) {
+  std::vector<Link> links;
+  const auto add = []([[maybe_unused]] hid_t parent, const char* name, const H5L_info_t* link,
+                      void* out) -> herr_t {
+    haddr_t address = 0;
+    if (link->type == H5L_TYPE_HARD) {
+#if H5_VERSION_GE(1, 12, 0)
+      if (H5VLnative_token_to_addr(parent, link->u.token, &address) < 0) return -1;
+#else
+      address = link->u.address;
+#endif
+    }
+    auto& found = *static_cast<std::vector<Link>*>(out);
+    found.push_back({name, link->type, address, link->corder_valid ? link->corder : 0});
+    return found.size() > kMaxNames ? 1 : 0;
+  };
+  Checked(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &links));
+  std::ranges::sort(links, {}, [](const Link& link) { return std::tie(link.creation, link.name); });
+  return links;
 }
 
 std::vector<hsize_t> ShapeOf(hid_t space) {

@@ -1,4 +1,4 @@
-// libhdf5's ids and errors as C++ has them. A helper gives up by throwing a Failure.
+// libhdf5's ids and errors as C++ has them. A worker gives up by throwing a Failure.
 #pragma once
 
 #include <hdf5.h>
@@ -14,26 +14,32 @@ namespace tensorslice::hdf5 {
 
 class Failure : public std::runtime_error {
  public:
-  Failure(ErrorReason reason, const std::string& text) : runtime_error(text), reason_(reason) {}
+  Failure(ErrorReason reason, const std::string& text) : runtime_error(text), reason_(reason) {
+    has_met_damage_ |= reason == ErrorReason::kDamagedFile;
+  }
+
+  // Whether this process has ever failed on a damaged file.
+  static bool HasMetDamage() { return has_met_damage_; }
 
   // `what` completes "it is".
   static Failure NotServed(const std::string& what) {
     return {ErrorReason::kUnsupportedFormat, "it is " + what + ", which this server does not read"};
   }
 
-  // Has the text of LastCause.
+  // Returns the failure that the library's last error stands for.
   static Failure OfLibrary();
 
   ErrorReason reason() const { return reason_; }
 
  private:
+  static inline bool has_met_damage_ = false;
   ErrorReason reason_;
 };
 
 // Returns the innermost cause of the library's last error.
 std::string LastCause();
 
-// Returns what a call of the library has returned, unless that says that it failed.
+// Returns the result of a call of the library, or throws if the call has failed.
 template <typename Result>
 Result Checked(Result result) {
   if (static_cast<int64_t>(result) < 0) throw Failure::OfLibrary();
@@ -49,7 +55,7 @@ class Id {
     if (id_ >= 0) H5Idec_ref(id_);
   }
 
-  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor): it is one.
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor): an Id is an id.
 
  private:
   hid_t id_;
@@ -57,6 +63,21 @@ class Id {
 
 // An object's address is the same by whatever link it is reached.
 hobj_ref_t AddressOf(hid_t object);
+
+Id OpenAt(hid_t file, hobj_ref_t address);
+
+struct Link {
+  std::string name;
+  H5L_type_t kind;
+  hobj_ref_t address;  // Only a hard link has one.
+  int64_t creation;    // 0 unless the group keeps the order in which its links were made.
+};
+
+inline constexpr size_t kMaxNames = size_t{1} << 19U;
+
+// Returns the links in the order in which netCDF takes them, and numbers their dimensions. It stops
+// after one more than kMaxNames.
+std::vector<Link> LinksOf(hid_t group);
 
 std::vector<hsize_t> ShapeOf(hid_t space);
 

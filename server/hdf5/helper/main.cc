@@ -1,18 +1,22 @@
 // tensorslice-hdf5 tells the server where the data of HDF5 files lies; protocol.h says how.
 //
-// It prepares the library once, and forks a worker for each file. So a file that corrupts the
-// library's memory can harm no answer about another.
+// This process prepares libhdf5 once, and never reads a file. The workers that it forks do, so a
+// file that corrupts the library's memory leaves nothing behind once its worker has been killed.
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
-#include <new>
+#include <map>
+#include <vector>
 
-#include "catalogue.h"
-#include "chunk_places.h"
+#include "answers.h"
 #include "driver.h"
 #include "protocol.h"
 #include "sandbox.h"
@@ -20,75 +24,95 @@
 namespace tensorslice::hdf5 {
 namespace {
 
-std::vector<int64_t> NumbersOf(const Frame& frame) {
-  std::vector<int64_t> numbers(frame.body.size() / sizeof(int64_t));
-  frame.body.copy(reinterpret_cast<char*>(numbers.data()), frame.body.size());
-  return numbers;
-}
+class Supervisor {
+ public:
+  Supervisor() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    child_signals_ = signalfd(-1, &signals, SFD_NONBLOCK);
+  }
 
-void SendItem(std::string_view item) { SendFrame(STDIN_FILENO, FrameKind::kItem, item); }
-
-// Answers about one file. It returns only if the server has gone.
-void AnswerQuestions(hid_t access) {
-  std::optional<Frame> question = ReceiveFrame(STDIN_FILENO);
-  if (!question) return;
-  const int64_t file_bytes = NumbersOf(*question).at(0);
-  std::optional<Id> file;
-  while ((question = ReceiveFrame(STDIN_FILENO))) {
-    if (question->kind == FrameKind::kClose) _exit(EXIT_SUCCESS);  // Closing takes longer.
-    BeginStep();
-    if (!file) file.emplace(OpenServedFile(access, file_bytes));
-    if (question->kind == FrameKind::kDescribe) {
-      Catalogue(*file, SendItem);
-    } else {
-      SendItem(AsText<ChunkPlace>(LocateChunks(*file, NumbersOf(*question))));
+  // Returns once the server has gone.
+  void Run() {
+    while (true) {
+      std::vector<pollfd> watched = {{STDIN_FILENO, POLLIN}, {child_signals_, POLLIN}};
+      for (const auto& [worker, socket] : sockets_) watched.push_back({socket, POLLRDHUP});
+      if (poll(watched.data(), watched.size(), -1) < 0) continue;
+      auto event = watched.begin() + 2;
+      for (auto& [worker, socket] : sockets_) {
+        if ((event++)->revents == 0) continue;
+        kill(worker, SIGKILL);
+        close(std::exchange(socket, -1));
+      }
+      if (watched[0].revents != 0) {
+        const std::optional<WorkerOrder> order = WorkerOrder::ReceiveFrom(STDIN_FILENO);
+        if (!order) return;
+        Fork(*order);
+      }
+      if (watched[1].revents != 0) ReportEndedWorkers();
     }
-    SendFrame(STDIN_FILENO, FrameKind::kDone);
   }
-}
 
-[[noreturn]] void Work(hid_t access) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ForbidSystemCalls();
-  const auto give_up = [](ErrorReason reason, std::string_view text) {
-    SendFrame(STDIN_FILENO, FrameKind::kFailed, absl::StrFormat("%s %s", NameOf(reason), text));
-  };
-  try {
-    AnswerQuestions(access);
-  } catch (const Failure& failure) {
-    give_up(failure.reason(), failure.what());
-  } catch (const std::bad_alloc&) {
-    give_up(ErrorReason::kLimitExceeded,
-            absl::StrFormat("its metadata takes over %d MiB", kHelperMemoryBytes >> 20U));
+ private:
+  void Fork(const WorkerOrder& order) {
+    const pid_t worker = fork();
+    if (worker != 0) {
+      if (worker > 0) sockets_[worker] = order.socket;
+      if (worker < 0) close(order.socket);
+      return;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != own_id_) _exit(EXIT_FAILURE);
+    dup2(order.socket, STDIN_FILENO);
+    close(order.socket);
+    close(child_signals_);
+    for (const auto& [other, socket] : sockets_) close(socket);
+    Confine(mapped_bytes_ + order.allowance_bytes);
+    SizeCaches(order.allowance_bytes);
+    AnswerQuestions();
+    _exit(EXIT_FAILURE);
   }
-  _exit(EXIT_FAILURE);
-}
 
-// Returns the status with which the last worker ended, as a shell would.
+  void ReportEndedWorkers() {
+    signalfd_siginfo ignored{};
+    if (read(child_signals_, &ignored, sizeof(ignored)) < 0) return;
+    int status = 0;
+    for (pid_t worker = 0; (worker = waitpid(-1, &status, WNOHANG)) > 0;) {
+      const int socket = sockets_.at(worker);
+      sockets_.erase(worker);
+      if (socket < 0) continue;
+      fcntl(socket, F_SETFL, O_NONBLOCK);  // No worker may hold up the others.
+      Channel server(socket);
+      server.Send(FrameKind::kEnded, std::array<int64_t, 1>{status});
+      server.Flush();
+      close(socket);
+    }
+  }
+
+  const pid_t own_id_ = getpid();
+  const int64_t mapped_bytes_ = MappedBytes();
+  int child_signals_ = -1;
+  std::map<pid_t, int> sockets_;  // A worker that was killed has -1 until it is reaped.
+};
+
 int Main() {
-  constexpr int kCannotStart = 127;
   if (!std::filesystem::is_socket("/proc/self/fd/0")) {
     std::cerr << "tensorslice-hdf5 is a helper that tensorslice-server starts by itself\n";
     return 2;
   }
-  CloseInheritedFiles();
-  close(STDOUT_FILENO);
-  close(STDERR_FILENO);
+  CloseAllButInput();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   H5PLset_loading_state(0);
   H5Lunregister(H5L_TYPE_EXTERNAL);
-  const Id access = RegisterDriver();
-  LimitResources();
-  for (int status = 0;;) {
-    const pid_t worker = fork();
-    if (worker == 0) Work(access);
-    if (worker < 0 || waitpid(worker, &status, 0) < 0) return kCannotStart;
-    if (status != 0) return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  }
+  RegisterDriver();
+  Supervisor().Run();
+  return 0;
 }
 
 }  // namespace
 }  // namespace tensorslice::hdf5
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the server reports that as a crash.
+// NOLINTNEXTLINE(bugprone-exception-escape): the server reports that the helper cannot start.
 int main() { _exit(tensorslice::hdf5::Main()); }

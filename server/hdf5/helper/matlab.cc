@@ -18,7 +18,7 @@ int64_t NumberOf(const Object& object, const std::string& attribute) {
 }
 
 // Returns the type that the marks name, if there are any. Text is stored as the numbers of its
-// characters, and an object as numbers that refer to it.
+// characters, and an object as numbers that refer to the object.
 std::optional<DataType> MarkedTypeOf(const Object& object) {
   const std::string of_matlab = TextOf(object, "MATLAB_class");
   const std::string of_numpy = TextOf(object, "Python.numpy.UnderlyingType");
@@ -37,7 +37,7 @@ std::optional<DataType> MarkedTypeOf(const Object& object) {
       absl::StrFormat("of the %s class %s", of_numpy.empty() ? "MATLAB" : "NumPy", Quote(name)));
 }
 
-// An empty array is stored as its lengths. MATLAB's are in its own order, unlike any other shape.
+// An empty array is stored as its lengths, which MATLAB writes in the reverse of HDF5's order.
 void MakeEmpty(hid_t dataset, DataType type, Object& object) {
   if (object.shape.size() != 1 || object.shape[0] > H5S_MAX_RANK)
     throw Failure(ErrorReason::kDamagedFile, "it is marked as empty, and holds no shape");
@@ -49,7 +49,7 @@ void MakeEmpty(hid_t dataset, DataType type, Object& object) {
   object.is_unlimited.assign(shape.size(), false);
   object.shape = std::move(shape);
   object.scales.clear();
-  object.storage = {{"type", NameOf(type)}, {"big_endian", false}, {"data", ""}};
+  object.storage = {Storage::Kind::kCompact, {type}};
 }
 
 }  // namespace
@@ -60,8 +60,8 @@ void ApplyMatlabMarks(hid_t dataset, Object& object) {
       NumberOf(object, "MATLAB_empty") != 0 || NumberOf(object, "Python.Empty") != 0;
   if (is_marked_empty && std::ranges::count(object.shape, 0) == 0) {
     MakeEmpty(dataset, type.value_or(DataType::kFloat64), object);
-  } else if (type == DataType::kBool && object.storage["type"] == "uint8") {
-    object.storage["type"] = NameOf(*type);
+  } else if (type == DataType::kBool && object.storage.type.type == DataType::kUint8) {
+    object.storage.type.type = DataType::kBool;
   }
 }
 

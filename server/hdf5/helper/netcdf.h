@@ -2,13 +2,24 @@
 #pragma once
 
 #include <deque>
+#include <string_view>
 
 #include "dataset.h"
 
 namespace tensorslice::hdf5 {
 
-// Adds "dimensions" to each dataset's storage, and removes the attributes and the objects that only
-// serve the conventions. In netCDF, variables get their own names and their dimensions' lengths.
+// A variable has this prefix if it has the name of a dimension, and is not its coordinate.
+inline constexpr std::string_view kNonCoordinatePrefix = "_nc4_non_coord_";
+
+// Whether the object proves that netCDF has written its file.
+bool ShowsNetcdf(const Object& object);
+
+// Removes the attributes that only serve the conventions. In netCDF, a variable also gets its own
+// name, and the lengths of its dimensions, which must have been assigned.
+void ApplyConventions(Object& object, bool is_netcdf);
+
+// Assigns dimensions to all objects of a file, applies the conventions to each, and removes those
+// that only stand for a dimension.
 void ApplyConventions(std::deque<Object>& objects);
 
 }  // namespace tensorslice::hdf5

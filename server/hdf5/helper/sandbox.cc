@@ -9,33 +9,29 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
+#include <new>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "protocol.h"
 
 namespace tensorslice::hdf5 {
+namespace {
 
-void CloseInheritedFiles() {
-  std::vector<int> descriptors;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
-    descriptors.push_back(std::stoi(entry.path().filename()));
-  for (const int descriptor : descriptors) {
-    if (descriptor > STDERR_FILENO) close(descriptor);
-  }
-}
+// A sanitizer maps memory for itself all along, and cannot go on without.
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+constexpr int64_t kSanitizerBytes = int64_t{1} << 30U;
+#else
+constexpr int64_t kSanitizerBytes = 0;
+#endif
 
-void LimitResources() {
-  rlim_t mapped_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages;
-  const rlim_t memory = mapped_pages * getpagesize() + kHelperMemoryBytes;
-  for (const auto& [resource, most] :
-       {std::pair{RLIMIT_AS, memory}, {RLIMIT_CORE, 0}, {RLIMIT_NOFILE, 0}}) {
-    const rlimit limit{most, most};
-    setrlimit(resource, &limit);
-  }
+// After malloc has failed, nothing in a worker changes errno.
+void ExitIfOutOfMemory() {
+  if (errno == ENOMEM) _exit(kOutOfMemoryStatus);
 }
 
 // Where the kernel has no seccomp, the limit on descriptors still keeps libhdf5 from other files.
@@ -55,7 +51,42 @@ void ForbidSystemCalls() {
   prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 }
 
+}  // namespace
+
+void CloseAllButInput() {
+  std::vector<int> descriptors;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  for (const int descriptor : descriptors) {
+    if (descriptor != STDIN_FILENO) close(descriptor);
+  }
+}
+
+int64_t MappedBytes() {
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * getpagesize();
+}
+
+void Confine(int64_t mapped_bytes) {
+  const rlim_t memory = mapped_bytes + kSanitizerBytes;
+  for (const auto& [resource, most] :
+       {std::pair{RLIMIT_AS, memory}, {RLIMIT_CORE, 0}, {RLIMIT_NOFILE, 0}}) {
+    const rlimit limit{most, most};
+    setrlimit(resource, &limit);
+  }
+  std::set_new_handler([] { _exit(kOutOfMemoryStatus); });
+  // libhdf5 does not check every allocation.
+  std::signal(SIGSEGV, [](int /*signal*/) {
+    ExitIfOutOfMemory();
+    _exit(EXIT_FAILURE);
+  });
+  ForbidSystemCalls();
+  errno = 0;
+}
+
 void BeginStep() {
+  ExitIfOutOfMemory();
   const itimerval timer{.it_value = {.tv_sec = kCpuSecondsAStep}};
   setitimer(ITIMER_PROF, &timer, nullptr);
 }

@@ -58,7 +58,7 @@ std::string PairOf(hid_t type) {
   return names;
 }
 
-// h5py has a bool as an enumeration. Any other is served as its numbers.
+// h5py has a bool as an enumeration. Any other enumeration is served as its numbers.
 StoredType EnumerationOf(hid_t type) {
   const StoredType number = StoredTypeOf(Id(H5Tget_super(type)));
   std::array<uint8_t, 2> values{};
