@@ -1,13 +1,10 @@
 """HDF5 files that are damaged, that point elsewhere, or that are being written."""
 
-import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from random import Random
 
 import h5py
@@ -30,12 +27,6 @@ def write_sample(path, **options):
         x.dims[0].attach_scale(file["g/scale"])
 
 
-def descendants(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for path in lists for child in path.read_text().split()]
-    return [each for child in children for each in (child, *descendants(child))]
-
-
 def test_flipped_bytes_harm_nobody_else(serve, tmp_path):
     count = 150 if programs.SANITIZED else 1000
     write_sample(tmp_path / "good.h5")
@@ -49,7 +40,7 @@ def test_flipped_bytes_harm_nobody_else(serve, tmp_path):
     served, done = serve(), threading.Event()
 
     def read_good_copies():
-        """Each copy is new to the server, and so takes a helper."""
+        """Each copy is new to the server, and so takes a worker."""
         copies = 0
         while not done.wait(0.02):
             shutil.copy(tmp_path / "good.h5", tmp_path / f"good{copies}.h5")
@@ -79,56 +70,23 @@ def test_flipped_bytes_harm_nobody_else(serve, tmp_path):
     assert len(errors) > count // 4
 
 
-@pytest.mark.parametrize(
-    ("ending", "words"),
-    [(signal.SIGSEGV, "crashed"), (signal.SIGPROF, "no progress"), (signal.SIGKILL, "was killed")],
-)
-def test_a_helper_that_dies_in_mid_call(serve, tmp_path, ending, words):
-    write_sample(tmp_path / "f.h5")
+def test_a_listing_of_damaged_files_spoils_no_description(serve, tmp_path):
+    """One worker takes a call's files in turn, and what it says of them is cached for all."""
+    write_sample(tmp_path / "good.h5")
+    chance, good = Random(1), (tmp_path / "good.h5").read_bytes()
+    heap = range(start := good.index(b"GCOL"), start + 4096)  # libhdf5 often hangs on damage there.
+    in_use = [at for at in range(len(good)) if good[at] and at not in heap]
+    for i in range(0, 200, 2):
+        damaged = bytearray(good)
+        for at in chance.sample(in_use, 4):
+            damaged[at] = chance.randrange(256)
+        (tmp_path / f"{i:03}.h5").write_bytes(damaged)
+        (tmp_path / f"{i + 1:03}.h5").write_bytes(good)
     served = serve()
-    tensor = served["f/g/x"]
-    helper, worker = descendants(served.server.process.pid)
-    os.kill(worker, signal.SIGSTOP)
-    ending = signal.SIGVTALRM if programs.SANITIZED and ending == signal.SIGSEGV else ending
-    with ThreadPoolExecutor() as threads:
-        refusal = threads.submit(served.refusal, "f/g/x")
-        while not served.metric("tasks"):
-            assert not refusal.done()
-        threading.Event().wait(0.2)
-        os.kill(worker, ending)
-        if ending != signal.SIGKILL:
-            os.kill(worker, signal.SIGCONT)
-        assert_says(refusal.result(), "'f.h5'", words)
-    assert_same(tensor[...], ARRAY)
-    assert helper not in descendants(served.server.process.pid)
-
-
-def test_the_helper_is_confined(serve, tmp_path):
-    write_sample(tmp_path / "f.h5")
-    served = serve(env={"AWS_SECRET_ACCESS_KEY": "hidden"})
-    served["f/flat"]
-    helper, worker = descendants(served.server.process.pid)
-    assert os.listdir(f"/proc/{worker}/fd") == ["0"]
-    assert b"hidden" not in Path(f"/proc/{worker}/environ").read_bytes()
-    assert "Seccomp:\t2" in Path(f"/proc/{worker}/status").read_text()
-    lines = Path(f"/proc/{worker}/limits").read_text().splitlines()
-    limits = {line[:26].strip(): line[26:].split()[1] for line in lines}
-    assert limits["Max open files"] == "0" and limits["Max address space"] != "unlimited"
-    os.kill(helper, signal.SIGKILL)
-    while Path(f"/proc/{worker}/fd/0").exists():
-        pass
-    assert_same(served["f/g/x"][...], ARRAY)
-
-
-def test_a_server_without_its_helper_says_so(tmp_path):
-    write_sample(tmp_path / "f.h5")
-    alone = shutil.copy(programs.BIN / "tensorslice-server", tmp_path)
-    with programs.Server("--data", tmp_path, program=alone) as server:
-        assert_says(
-            server.command("info", "f/flat").stderr, "tensorslice-hdf5", "cannot be started"
-        )
-        shutil.copy(programs.BIN / "tensorslice-hdf5", tmp_path)
-        assert server.command("info", "f/flat").returncode == 0
+    blamed = {int(name[:3]) for name in served.reasons()}
+    assert len(blamed) > 20 and all(i % 2 == 0 for i in blamed)
+    for result in served.client.run([(f"{i:03}/g/x", ...) for i in range(1, 200, 2)]):
+        assert_same(result, ARRAY)
 
 
 def test_no_file_leads_to_another(serve, tmp_path):

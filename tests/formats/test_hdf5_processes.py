@@ -1,0 +1,236 @@
+"""The HDF5 helper and its workers: their confinement, their memory and their ends."""
+
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import programs
+import pytest
+from served import assert_same, assert_says, counting
+from waiting import eventually
+
+import tensorslice
+
+ARRAY = counting((20, 10), "f8")
+
+
+def write_sample(path):
+    """`x` has too many chunks for their places to come with its description."""
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=ARRAY, chunks=(1, 1))
+
+
+def write_many_datasets(path, count):
+    with h5py.File(path, "w") as file:
+        for i in range(count):
+            file[f"dataset{i}"] = [i]
+
+
+def of_process(pid, name):
+    """What /proc says, or nothing once the process has gone."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_text()
+    return ""
+
+
+def children(pid):
+    tasks = [f"task/{task.name}/children" for task in Path(f"/proc/{pid}/task").iterdir()]
+    return [int(child) for task in tasks for child in of_process(pid, task).split()]
+
+
+def is_alive(pid):
+    return of_process(pid, "stat").rpartition(")")[2].split()[:1] not in ([], ["Z"])
+
+
+def processes(served):
+    """The helper, and then its workers from the oldest on. The newest is a spare."""
+    helpers = children(served.server.process.pid)
+    return helpers + [int(worker) for h in helpers for worker in workers_of(h)]
+
+
+def workers_of(helper):
+    return of_process(helper, f"task/{helper}/children").split()
+
+
+def freeze(served):
+    """Stops the worker that has read the first file, and returns it."""
+    worker = processes(served)[1]
+    os.kill(worker, signal.SIGSTOP)
+    eventually(lambda: ") T " in of_process(worker, "stat"))
+    return worker
+
+
+def ask_a_frozen_worker(served, threads):
+    """Returns the worker, and the future of the refusal of a call that waits for it."""
+    served["f/x"]
+    worker = freeze(served)
+    refusal = threads.submit(served.refusal, "f/x")
+    eventually(lambda: refusal.done() or served.metric("tasks"))
+    with pytest.raises(TimeoutError):
+        refusal.result(0.2)
+    return worker, refusal
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [(signal.SIGSEGV, "crashed"), (signal.SIGPROF, "no progress"), (signal.SIGKILL, "was killed")],
+)
+def test_a_worker_that_dies_in_mid_call(serve, tmp_path, ending, words):
+    write_sample(tmp_path / "f.h5")
+    served = serve()
+    with ThreadPoolExecutor() as threads:
+        worker, refusal = ask_a_frozen_worker(served, threads)
+        os.kill(worker, ending)
+        if ending != signal.SIGKILL:
+            os.kill(worker, signal.SIGCONT)
+        assert_says(refusal.result(), "'f.h5'", words)
+    assert_same(served["f/x"][...], ARRAY)
+
+
+def test_a_worker_is_confined(serve, tmp_path):
+    write_sample(tmp_path / "f.h5")
+    served = serve(env={"AWS_SECRET_ACCESS_KEY": "hidden"})
+    served["f/x"]
+    worker = processes(served)[1]
+    assert os.listdir(f"/proc/{worker}/fd") == ["0"]
+    assert b"hidden" not in Path(f"/proc/{worker}/environ").read_bytes()
+    assert "Seccomp:\t2" in of_process(worker, "status")
+    lines = of_process(worker, "limits").splitlines()
+    limits = {line[:26].strip(): line[26:].split()[1] for line in lines}
+    assert limits["Max open files"] == "0" and limits["Max address space"] != "unlimited"
+
+
+def test_a_helper_that_was_killed_is_replaced(serve, tmp_path):
+    write_sample(tmp_path / "f.h5")
+    served = serve()
+    served["f/x"]
+    eventually(lambda: len(processes(served)) == 3)
+    before = processes(served)
+    os.kill(before[0], signal.SIGKILL)
+    eventually(lambda: not any(map(is_alive, before)))
+    assert_same(served["f/x"][...], ARRAY)
+
+
+def test_a_server_without_its_helper_says_so(tmp_path):
+    write_sample(tmp_path / "f.h5")
+    alone = shutil.copy(programs.BIN / "tensorslice-server", tmp_path)
+    with programs.Server("--data", tmp_path, program=alone) as server:
+        assert_says(server.command("info", "f/x").stderr, "tensorslice-hdf5", "cannot be started")
+        shutil.copy(programs.BIN / "tensorslice-hdf5", tmp_path)
+        assert server.command("info", "f/x").returncode == 0
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_no_process_outlives_the_server(serve, tmp_path, ending):
+    """A frozen worker stands for one that is busy, and so does not look at its socket."""
+    write_sample(tmp_path / "f.h5")
+    served = serve()
+    served["f/x"]
+    freeze(served)
+    before = processes(served)
+    getattr(served.server, ending)()
+    eventually(lambda: not any(map(is_alive, before)))
+
+
+def test_a_cancelled_call_ends_its_worker(serve, tmp_path):
+    write_sample(tmp_path / "f.h5")
+    served = serve()
+    served["f/x"]
+    worker = freeze(served)
+    with pytest.raises(tensorslice.Error, match=r"(?i)deadline|time"):
+        served.client.read("f/x", timeout=0.3)
+    eventually(lambda: not is_alive(worker) and served.metric("tasks") == 0)
+    assert_same(served["f/x"][...], ARRAY)
+
+
+def test_a_call_that_waits_for_a_worker_can_be_cancelled(serve, tmp_path):
+    """This limit leaves room for two workers, and both hang."""
+    for name in "abc":
+        write_sample(tmp_path / f"{name}.h5")
+    served = serve("--memory-limit=64MiB")
+    served["a/x"], served["b/x"]
+    frozen = processes(served)[1:3]
+    for worker in frozen:
+        os.kill(worker, signal.SIGSTOP)
+    with ThreadPoolExecutor() as threads:
+        reads = [threads.submit(served.client.read, f"{name}/x") for name in "ab"]
+        try:
+            eventually(lambda: served.metric("tasks") == 2)
+            with pytest.raises(TimeoutError):
+                reads[0].result(0.2)
+            with pytest.raises(tensorslice.Error, match=r"(?i)deadline|time"):
+                served.client.read("c/x", timeout=0.3)
+            eventually(lambda: served.metric("tasks") == 2)
+            reads.append(threads.submit(served.client.read, "c/x"))
+        finally:
+            for worker in frozen:
+                os.kill(worker, signal.SIGCONT)
+        for read in reads:
+            assert_same(read.result(), ARRAY)
+
+
+def test_a_worker_takes_the_files_of_one_call_and_of_no_other(serve, tmp_path):
+    for name in "a/1", "a/2", "a/3", "b":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write_sample(tmp_path / f"{name}.h5")
+    served = serve()
+    assert served.names("a/") == ["a/1/x", "a/2/x", "a/3/x"]
+    eventually(lambda: len(processes(served)) == 3)
+    freeze(served)
+    for name in "a/3/x", "b/x":
+        assert_same(served.client.read(name, timeout=30), ARRAY)
+
+
+def anonymous_bytes(pid):
+    """A page that processes share is divided among them."""
+    lines = of_process(pid, "smaps_rollup").splitlines()
+    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith("Pss_Anon:"))
+
+
+@pytest.mark.skipif(programs.SANITIZED, reason="a sanitizer takes memory of its own")
+def test_workers_count_against_the_memory_limit(serve, tmp_path):
+    write_many_datasets(tmp_path / "0.h5", 8000)
+    for i in range(1, 8):
+        shutil.copy(tmp_path / "0.h5", tmp_path / f"{i}.h5")
+    served, peak = serve("--memory-limit=64MiB"), 0
+    with ThreadPoolExecutor(8) as threads:
+        reads = [threads.submit(served.client.read, f"{i}/dataset{i}") for i in range(8)]
+
+        def are_done():
+            nonlocal peak
+            everyone = [served.server.process.pid, *processes(served)]
+            peak = max(peak, sum(map(anonymous_bytes, everyone)))
+            return all(read.done() for read in reads)
+
+        eventually(are_done, seconds=300)
+    assert [read.result().tolist() for read in reads] == [[i] for i in range(8)]
+    assert 16 << 20 < peak < 80 << 20  # The server's own code and threads take the rest.
+
+
+def test_idle_processes_give_way_to_a_call(serve, tmp_path):
+    write_sample(tmp_path / "f.h5")
+    large = counting((6 << 10, 1 << 10), "u1").astype(
+        "u4"
+    )  # One chunk of 24 MiB, which is held twice.
+    with h5py.File(tmp_path / "large.h5", "w") as file:
+        file.create_dataset("x", data=large, chunks=large.shape, compression="lzf")
+    served = serve("--memory-limit=64MiB")
+    served["f/x"]
+    worker = processes(served)[1]
+    assert served.metric("cached_memory_bytes") > 8 << 20
+    assert served.client.read("large/x", (5, 7)) == large[5, 7]
+    eventually(lambda: not is_alive(worker))
+
+
+@pytest.mark.skipif(programs.SANITIZED, reason="a sanitizer's workers get 1 GiB more")
+def test_metadata_beyond_the_limit_is_not_called_damaged(serve, tmp_path):
+    with h5py.File(tmp_path / "f.h5", "w", libver=("v108", "v110")) as file:
+        file["x"] = [1]
+        for i in range(3):
+            file.create_group(f"g{i}").attrs["numbers"] = counting(400_000, "u1")
+    assert_says(serve("--memory-limit=64MiB").refusal("f/x"), "LIMIT_EXCEEDED", "--memory-limit")
+    assert_same(serve("--memory-limit=512MiB")["f/x"][...], [1])
