@@ -17,6 +17,7 @@ PARTS = {
     "hdf5": hdf5.deflated,
     "hdf5_flat": hdf5.contiguous,
     "hdf5_chunks": hdf5.many_chunks,
+    "hdf5_files": hdf5.many_files,
     "s3_zarr": remote.zarr,
     "s3_rank": remote.rank,
     "s3_hdf5": remote.hdf5,

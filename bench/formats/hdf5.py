@@ -1,7 +1,6 @@
 """HDF5 and netCDF files, beside h5py in the caller's own process."""
 
-import itertools
-import os
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,9 @@ from typing import Any
 import h5py
 import netCDF4
 import numpy as np
-from common.timing import Figures, Ways, interleave, race, timed
+from common.timing import Figures, Measure, Ways, interleave, race, timed
+
+import tensorslice
 
 from .chunked import CHUNKS, PATTERNS, through
 from .rig import Rig, volume
@@ -65,25 +66,84 @@ def contiguous(rig: Rig, rounds: int) -> Figures:
     return figures
 
 
+def first_reads(
+    rig: Rig, read: Callable[[tensorslice.Client], list[Any]], expected: list[Any]
+) -> Measure:
+    """Each measurement meets a new server, which has not started its HDF5 helper either."""
+
+    def once() -> float:
+        with rig.new_server() as client:
+            start = time.perf_counter()
+            results = read(client)
+            seconds = time.perf_counter() - start
+        if not np.array_equal(results, expected):
+            raise SystemExit("a value is wrong")
+        return seconds
+
+    return once
+
+
+def copies_of(path: Path, count: int) -> list[Path]:
+    """They are real copies, since the server knows a hard link for the file that it has read."""
+    (folder := path.with_name(f"copies of {path.stem}")).mkdir()
+    copies = [Path(shutil.copy(path, folder / f"{i}{path.suffix}")) for i in range(count)]
+    time.sleep(0.1)  # The server trusts what it knows of a file once that has stopped changing.
+    return copies
+
+
+def first_beside_h5py(
+    rig: Rig, rounds: int, paths: list[Path], key: str, index: Any
+) -> dict[str, float]:
+    """The seconds to read `index` of each file, in one call, in a call for each, and by h5py."""
+    names = [f"{path.relative_to(rig.data).with_suffix('')}/{key}" for path in paths]
+
+    def by_h5py() -> list[Any]:
+        results = []
+        for path in paths:
+            with h5py.File(path) as file:
+                results.append(file[key][index])
+        return results
+
+    expected = by_h5py()
+    return interleave(
+        rounds,
+        batch=first_reads(rig, lambda client: client.run([(n, index) for n in names]), expected),
+        calls=first_reads(rig, lambda client: [client.read(n, index) for n in names], expected),
+        h5py=timed(by_h5py),
+    )
+
+
+def many_files(rig: Rig, rounds: int) -> Figures:
+    """One point from each of 300 daily netCDF-4 files, of four compressed variables."""
+    chance = np.random.default_rng(0)
+    with netCDF4.Dataset(path := rig.data / "day.nc", "w") as file:
+        file.setncatts({"title": "a day's weather", "Conventions": "CF-1.8"})
+        for name, length in ("time", None), ("lat", 90), ("lon", 180):
+            file.createDimension(name, length)
+            axis = file.createVariable(name, "f8", (name,))
+            axis.setncatts({"units": "1", "long_name": name})
+            axis[:] = np.arange(length or 1)
+        for name in "tas", "pr", "u", "v":
+            field = file.createVariable(name, "f4", ("time", "lat", "lon"), zlib=True)
+            field.setncatts({"units": "1", "long_name": name, "standard_name": name})
+            field[0] = chance.random((90, 180))
+    seconds = first_beside_h5py(rig, rounds // 2 + 1, copies_of(path, 300), "tas", (0, 60, 10))
+    return {
+        "batch_ms": seconds["batch"] * 1e3,
+        "batch_vs_h5py": seconds["h5py"] / seconds["batch"],
+        "calls_ms": seconds["calls"] * 1e3,
+        "calls_vs_h5py": seconds["h5py"] / seconds["calls"],
+    }
+
+
 def many_chunks(rig: Rig, rounds: int) -> Figures:
-    """A first read opens a file under a new name. A later one reads another row."""
-    sides = {"thousand": 32, "million": 1000}
+    """A first read is a call on one of 8 files that are new. A later one reads another row."""
+    sides, copies = {"thousand": 32, "million": 1000}, 8
     for name, side in sides.items():
         with h5py.File(rig.data / f"{name}.h5", "w") as file:
             dataset = file.create_dataset("v", (side, 16 * side), "u4", chunks=(1, 16))
             for row in range(side):
                 dataset[row] = row
-    for number in range(2000):
-        os.link(rig.data / "million.h5", rig.data / f"link{number}.h5")
-    time.sleep(0.1)
-    serial = itertools.count()
-
-    def with_ours() -> list[Any]:
-        return [rig.cold.read(f"link{next(serial)}/v", np.s_[777, 5000:5016])]
-
-    def with_theirs() -> list[Any]:
-        with h5py.File(rig.data / "million.h5") as file:
-            return [file["v"][777, 5000:5016]]
 
     def later(name: str) -> Callable[[], float]:
         tensor, chance = rig.cold[f"{name}/v"], np.random.default_rng(0)
@@ -95,10 +155,12 @@ def many_chunks(rig: Rig, rounds: int) -> Figures:
 
         return timed(read, calls=50)
 
-    first = race(rounds // 2 + 1, {"ours": with_ours, "h5py": with_theirs})
+    paths = copies_of(rig.data / "million.h5", copies)
+    first = first_beside_h5py(rig, rounds // 2 + 1, paths, "v", np.s_[777, 5000:5016])
+    shutil.rmtree(paths[0].parent)
     seconds = interleave(rounds, **{name: later(name) for name in sides})
     return {
-        "first_ms": first["ours"] * 1e3,
-        "first_vs_h5py": first["h5py"] / first["ours"],
+        "first_ms": first["calls"] / copies * 1e3,
+        "first_vs_h5py": first["h5py"] / first["calls"],
         **{f"later_of_a_{name}_us": seconds[name] * 1e6 for name in sides},
     }

@@ -1,5 +1,7 @@
 """Servers with and without a cache, and data that compresses as measurements do."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import numpy as np
@@ -25,6 +27,16 @@ class Rig(Programs):
         """Starts another server on the same data, and connects over the local transport."""
         self.serve_tensors("127.0.0.1:0", "--local-listen", self.data / name, *flags)
         return self.stack.enter_context(tensorslice.connect(f"local:{self.data / name}"))
+
+    @contextmanager
+    def new_server(self) -> Iterator[tensorslice.Client]:
+        """A server that has read nothing yet, and ends with the context."""
+        outer = self.stack
+        with ExitStack() as self.stack:
+            try:
+                yield self.connect("new")
+            finally:
+                self.stack = outer
 
     def prepare(self) -> None:
         np.save(self.data / "flat.npy", volume())
