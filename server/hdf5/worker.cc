@@ -139,13 +139,13 @@ absl::Status Worker::ExplainEnd(int wait_status) {
   return Error(ErrorReason::kDamagedFile, "libhdf5 crashed on it, so it is probably damaged");
 }
 
-absl::StatusOr<std::unique_ptr<Helper>> Helper::Start(std::shared_ptr<Ticket> ticket) {
+absl::StatusOr<std::unique_ptr<Helper>> Helper::Start(Tickets tickets) {
   TS_ASSIGN_OR_RETURN(auto ends, MakeSockets(SOCK_SEQPACKET));
   std::error_code ignored;  // Spawn's error says enough.
   const std::filesystem::path server = std::filesystem::read_symlink("/proc/self/exe", ignored);
   TS_ASSIGN_OR_RETURN(const pid_t id,
                       Spawn(server.parent_path() / "tensorslice-hdf5", ends.second));
-  return std::make_unique<Helper>(id, std::move(ends.first), std::move(ticket));
+  return std::make_unique<Helper>(id, std::move(ends.first), std::move(tickets));
 }
 
 Helper::~Helper() {

@@ -17,6 +17,8 @@
 
 namespace tensorslice::hdf5 {
 
+using Tickets = std::vector<std::shared_ptr<Ticket>>;
+
 struct Question {
   FrameKind kind;
   std::string_view body;
@@ -61,11 +63,11 @@ class Worker {
 // of its workers. It is thread-safe.
 class Helper {
  public:
-  // `ticket` covers the process's memory.
-  static absl::StatusOr<std::unique_ptr<Helper>> Start(std::shared_ptr<Ticket> ticket);
+  // `tickets` cover the process's memory.
+  static absl::StatusOr<std::unique_ptr<Helper>> Start(Tickets tickets);
 
-  Helper(pid_t id, io::File socket, std::shared_ptr<Ticket> ticket)
-      : id_(id), socket_(std::move(socket)), ticket_(std::move(ticket)) {}
+  Helper(pid_t id, io::File socket, Tickets tickets)
+      : id_(id), socket_(std::move(socket)), tickets_(std::move(tickets)) {}
   ~Helper();
 
   bool HasGone() const;
@@ -76,7 +78,7 @@ class Helper {
  private:
   const pid_t id_;
   const io::File socket_;
-  const std::shared_ptr<Ticket> ticket_;
+  const Tickets tickets_;
 };
 
 }  // namespace tensorslice::hdf5

@@ -14,8 +14,9 @@ namespace tensorslice::hdf5 {
 namespace {
 
 constexpr int64_t kMebibyte = int64_t{1} << 20U;
-constexpr int64_t kHelperBytes = 4 * kMebibyte;             // With its spare worker.
-constexpr int64_t kBytesBesideAnAllowance = 2 * kMebibyte;  // Pages copied from the helper.
+// With one ordinary worker, these fit into an eighth of the lowest --memory-limit.
+constexpr int64_t kHelperBytes = 5 * kMebibyte / 2;     // With its spare worker.
+constexpr int64_t kBytesBesideAnAllowance = kMebibyte;  // Pages copied from the helper.
 constexpr size_t kMaxIdle = 8;
 
 }  // namespace
@@ -95,8 +96,9 @@ absl::StatusOr<WorkerPool::Member> WorkerPool::Take(const std::string& fingerpri
     if (auto idle = must_be_fresh ? std::nullopt : TakeIdle(fingerprint)) return *std::move(idle);
     if (std::ssize(ordinary_turns_) + std::ssize(idle_) > max_ordinary_) idle_.pop_front();
     const absl::Time last_seen = last_used_;
+    const bool is_only_one = is_ordinary && turns.size() == 1;
     lock.Unlock();
-    absl::StatusOr<Member> fresh = Recruit(allowance_bytes);
+    absl::StatusOr<Member> fresh = Recruit(allowance_bytes, is_only_one);
     if (fresh.ok()) return fresh;
     lock.Lock();
     turns.erase(std::ranges::find(turns, call));
@@ -142,34 +144,40 @@ std::optional<WorkerPool::Member> WorkerPool::TakeIdle(const std::string& finger
   return taken;
 }
 
-absl::StatusOr<WorkerPool::Member> WorkerPool::Recruit(int64_t allowance_bytes) {
-  TS_ASSIGN_OR_RETURN(auto ticket, Reserve(allowance_bytes + kBytesBesideAnAllowance));
+absl::StatusOr<WorkerPool::Member> WorkerPool::Recruit(int64_t allowance_bytes, bool is_only_one) {
+  TS_ASSIGN_OR_RETURN(Tickets tickets,
+                      Reserve(allowance_bytes + kBytesBesideAnAllowance, is_only_one));
   MutexLock lock(mutex_);
   if (helper_ != nullptr && helper_->HasGone()) helper_ = nullptr;
   if (helper_ == nullptr) {
     lock.Unlock();
-    TS_ASSIGN_OR_RETURN(auto helpers_ticket, Reserve(kHelperBytes));
+    TS_ASSIGN_OR_RETURN(Tickets helpers_tickets, Reserve(kHelperBytes, is_only_one));
     lock.Lock();
     if (helper_ == nullptr) {
       spare_.reset();
-      TS_ASSIGN_OR_RETURN(helper_, Helper::Start(std::move(helpers_ticket)));
+      TS_ASSIGN_OR_RETURN(helper_, Helper::Start(std::move(helpers_tickets)));
     }
   }
   TS_ASSIGN_OR_RETURN(Worker worker, helper_->Fork(allowance_bytes));
-  if (allowance_bytes != ordinary_bytes_) return Member{std::move(ticket), std::move(worker)};
+  if (allowance_bytes != ordinary_bytes_) return Member{std::move(tickets), std::move(worker)};
   if (spare_ && !spare_->HasGone()) {
     std::swap(worker, *spare_);
   } else {
     TS_ASSIGN_OR_RETURN(spare_, helper_->Fork(allowance_bytes));
   }
-  return Member{std::move(ticket), std::move(worker)};
+  return Member{std::move(tickets), std::move(worker)};
 }
 
-// Reserving may evict an idle worker, which takes the mutex.
-absl::StatusOr<std::shared_ptr<Ticket>> WorkerPool::Reserve(int64_t bytes) {
-  std::shared_ptr<Ticket> ticket = admission_->Issue(Admission::Holder::kCache);
-  TS_RETURN_IF_ERROR(ticket->Reserve({.memory_bytes = bytes}));
-  return ticket;
+// A call may hold all memory but the eighth that is kept for small tickets, and then need a worker
+// to find its chunks. So the only worker is reserved in small tickets.
+absl::StatusOr<Tickets> WorkerPool::Reserve(int64_t bytes, bool is_only_one) {
+  const int64_t piece = is_only_one ? Admission::kSmallBytes : bytes;
+  Tickets tickets;
+  for (; bytes > 0; bytes -= piece) {
+    TS_RETURN_IF_ERROR(tickets.emplace_back(admission_->Issue(Admission::Holder::kCache))
+                           ->Reserve({.memory_bytes = std::min(piece, bytes)}));
+  }
+  return tickets;
 }
 
 bool WorkerPool::EndOneUnusedSince(absl::Time time) {

@@ -40,7 +40,7 @@ class WorkerPool {
 
  private:
   struct Member {
-    std::shared_ptr<Ticket> ticket;
+    Tickets tickets;
     Worker worker;
     std::string fingerprint;  // Of the file that the worker has open.
     bool has_read_others = false;
@@ -55,8 +55,11 @@ class WorkerPool {
   void GiveBack(std::optional<Member> member, int64_t allowance_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   std::optional<Member> TakeIdle(const std::string& fingerprint)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<Member> Recruit(int64_t allowance_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<std::shared_ptr<Ticket>> Reserve(int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<Member> Recruit(int64_t allowance_bytes, bool is_only_one)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Reserving may evict an idle worker, which takes the mutex.
+  absl::StatusOr<Tickets> Reserve(int64_t bytes, bool is_only_one) ABSL_LOCKS_EXCLUDED(mutex_);
 
   using Turns = std::vector<std::stop_token>;  // The call of each busy worker.
   Turns& TurnsFor(int64_t allowance_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {

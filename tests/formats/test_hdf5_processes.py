@@ -148,24 +148,24 @@ def test_a_cancelled_call_ends_its_worker(serve, tmp_path):
 
 
 def test_a_call_that_waits_for_a_worker_can_be_cancelled(serve, tmp_path):
-    """This limit leaves room for two workers, and both hang."""
-    for name in "abc":
+    """This limit leaves room for three workers, and all hang."""
+    for name in "abcd":
         write_sample(tmp_path / f"{name}.h5")
     served = serve("--memory-limit=64MiB")
-    served["a/x"], served["b/x"]
-    frozen = processes(served)[1:3]
+    served["a/x"], served["b/x"], served["c/x"]
+    frozen = processes(served)[1:4]
     for worker in frozen:
         os.kill(worker, signal.SIGSTOP)
-    with ThreadPoolExecutor() as threads:
-        reads = [threads.submit(served.client.read, f"{name}/x") for name in "ab"]
+    with ThreadPoolExecutor(4) as threads:
+        reads = [threads.submit(served.client.read, f"{name}/x") for name in "abc"]
         try:
-            eventually(lambda: served.metric("tasks") == 2)
+            eventually(lambda: served.metric("tasks") == 3)
             with pytest.raises(TimeoutError):
                 reads[0].result(0.2)
             with pytest.raises(tensorslice.Error, match=r"(?i)deadline|time"):
-                served.client.read("c/x", timeout=0.3)
-            eventually(lambda: served.metric("tasks") == 2)
-            reads.append(threads.submit(served.client.read, "c/x"))
+                served.client.read("d/x", timeout=0.3)
+            eventually(lambda: served.metric("tasks") == 3)
+            reads.append(threads.submit(served.client.read, "d/x"))
         finally:
             for worker in frozen:
                 os.kill(worker, signal.SIGCONT)
@@ -211,19 +211,21 @@ def test_workers_count_against_the_memory_limit(serve, tmp_path):
     assert 16 << 20 < peak < 80 << 20  # The server's own code and threads take the rest.
 
 
-def test_idle_processes_give_way_to_a_call(serve, tmp_path):
-    write_sample(tmp_path / "f.h5")
-    large = counting((6 << 10, 1 << 10), "u1").astype(
-        "u4"
-    )  # One chunk of 24 MiB, which is held twice.
+def test_a_lone_call_that_takes_all_that_it_may_still_gets_a_worker(serve, tmp_path):
+    """A chunk of 25 MiB is held twice, and idle workers must give way."""
+    for name in "ab":
+        write_sample(tmp_path / f"{name}.h5")
+    chunk = counting(25 << 18, "u1").astype("u4")
     with h5py.File(tmp_path / "large.h5", "w") as file:
-        file.create_dataset("x", data=large, chunks=large.shape, compression="lzf")
+        shape = (100 * chunk.size,)
+        file.create_dataset("x", shape, "u4", chunks=chunk.shape, compression="lzf")
+        file["x"][: chunk.size] = chunk
     served = serve("--memory-limit=64MiB")
-    served["f/x"]
-    worker = processes(served)[1]
-    assert served.metric("cached_memory_bytes") > 8 << 20
-    assert served.client.read("large/x", (5, 7)) == large[5, 7]
-    eventually(lambda: not is_alive(worker))
+    served["a/x"], served["b/x"]
+    idle = processes(served)[1:3]
+    assert served.metric("cached_memory_bytes") > 10 << 20
+    assert served.client.read("large/x", 777) == chunk[777]
+    eventually(lambda: not any(map(is_alive, idle)))
 
 
 @pytest.mark.skipif(programs.SANITIZED, reason="a sanitizer's workers get 1 GiB more")
