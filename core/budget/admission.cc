@@ -10,6 +10,22 @@
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice {
+namespace {
+
+// Whether no other call holds any memory. Cached values that cannot be evicted are then in the use
+// of this call, so waiting or trying again frees nothing.
+bool IsAlone(const Admission::Usage& own, const Admission::Usage& all) {
+  return own.memory_bytes == all.memory_bytes - all.cached_bytes;
+}
+
+absl::Status TooLargeForOneCall(int64_t bytes, int64_t ceiling) {
+  return Error(
+      ErrorReason::kLimitExceeded,
+      "the call needs %s of memory, and --memory-limit leaves one call %s; send it in parts",
+      FormatBytes(bytes), FormatBytes(ceiling));
+}
+
+}  // namespace
 
 absl::Status Overload(std::string_view cause) {
   constexpr std::chrono::milliseconds kRetryDelay{100};
@@ -21,7 +37,7 @@ absl::Status Overload(std::string_view cause) {
 absl::Status Admission::Reserve(Ticket& ticket, const Demand& demand) {
   if (demand.memory_bytes == 0 && demand.spool_bytes == 0 && demand.open_files == 0)
     return absl::OkStatus();
-  while (true) {
+  for (bool may_evict = true;;) {
     MutexLock lock(mutex_);
     TS_RETURN_IF_ERROR(CheckCouldFit(ticket, demand));
     if (demand.spool_bytes > limits_.spool_bytes - usage_.spool_bytes) {
@@ -34,14 +50,21 @@ absl::Status Admission::Reserve(Ticket& ticket, const Demand& demand) {
       Add(ticket, demand);
       return absl::OkStatus();
     }
-    const bool evicting_helps = shortfall <= usage_.cached_bytes - ticket.held_.cached_bytes;
-    lock.Unlock();
-    if (!evicting_helps || !Evict())
+    if (may_evict && shortfall <= usage_.cached_bytes - ticket.held_.cached_bytes) {
+      lock.Unlock();
+      may_evict = Evict();
+    } else if (ticket.holder_ == Holder::kCall && IsAlone(ticket.held_, usage_)) {
+      const int64_t total = usage_.memory_bytes + demand.memory_bytes;
+      return TooLargeForOneCall(total, total - shortfall);
+    } else {
       return Overload("other calls hold all the memory that --memory-limit allows");
+    }
   }
 }
 
+// One thread evicts at a time, so that finding nothing means that all that can be freed has been.
 bool Admission::Evict() const {
+  const MutexLock lock(eviction_mutex_);
   return std::ranges::any_of(evictors_, [](const auto& evict) { return evict(); });
 }
 
@@ -112,10 +135,7 @@ absl::Status Admission::CheckCouldFit(const Ticket& ticket, const Demand& demand
                  "its names take more than the %s that --memory-limit leaves",
                  FormatBytes(CeilingFor(total)));
   }
-  return Error(
-      ErrorReason::kLimitExceeded,
-      "the call needs %s of memory, and --memory-limit leaves one call %s; send it in parts",
-      FormatBytes(total), FormatBytes(CeilingFor(total)));
+  return TooLargeForOneCall(total, CeilingFor(total));
 }
 
 int64_t Admission::Shortfall(const Ticket& ticket, int64_t bytes) const {
@@ -144,14 +164,17 @@ void Admission::Release(Ticket& ticket, Usage amounts) {
 }
 
 std::deque<Admission::Queued>::iterator Admission::FindWaiterInTheWay() {
-  int64_t needed = queue_.front().bytes;
+  int64_t held = 0;
   auto last_large = queue_.end();
   for (auto waiter = queue_.begin(); waiter != queue_.end(); ++waiter) {
-    needed += waiter->ticket->held_.memory_bytes;
+    held += waiter->ticket->held_.memory_bytes;
     if (waiter != queue_.begin() && waiter->ticket->held_.memory_bytes > kSmallBytes)
       last_large = waiter;
   }
-  return needed > CeilingFor(needed) ? last_large : queue_.end();
+  // With no call running, the cached values that are left are in the use of the waiters.
+  const bool is_stuck = IsAlone({.memory_bytes = held}, usage_);
+  const int64_t needed = queue_.front().bytes + held;
+  return is_stuck || needed > CeilingFor(needed) ? last_large : queue_.end();
 }
 
 // Waiters are admitted one at a time, since each one's work adds to the backlog. A small one may
@@ -170,11 +193,15 @@ void Admission::AdmitWaiters() {
         may_evict = Evict();
         continue;
       }
-      if (const auto in_the_way = FindWaiterInTheWay(); in_the_way != queue_.end()) {
+      const bool is_alone = IsAlone(next->ticket->held_, usage_);
+      const int64_t total = usage_.memory_bytes + next->bytes;
+      if (const auto in_the_way = is_alone ? next : FindWaiterInTheWay();
+          in_the_way != queue_.end()) {
         const Queued dismissed = std::move(*in_the_way);
         queue_.erase(in_the_way);
         lock.Unlock();
-        dismissed.done(Overload("earlier calls need the memory that this one holds"));
+        dismissed.done(is_alone ? TooLargeForOneCall(total, total - shortfall)
+                                : Overload("earlier calls need the memory that this one holds"));
         continue;
       }
       next = std::ranges::find_if(queue_, is_small);

@@ -60,10 +60,38 @@ TEST_F(CacheTest, ItKeepsTheMostRecentWithinHalfTheLimit) {
   EXPECT_EQ(CachedMebibytes(), 30);
 }
 
+TEST_F(CacheTest, CallsNeverWaitForValuesThatOnlyTheyUse) {
+  const auto in_use = test::Must(Get("a", 30));
+  const auto first = admission_->Issue();
+  auto second = admission_->Issue();
+  ASSERT_TRUE(test::IsOk(first->Reserve({.memory_bytes = kMiB})));
+  EXPECT_TRUE(test::Fails(first->Reserve({.memory_bytes = 60 * kMiB}), ErrorReason::kLimitExceeded,
+                          "the call needs 91.0 MiB"));
+  const auto await = [&](std::shared_ptr<Ticket> ticket, int64_t bytes, absl::Status& answer) {
+    admission_->Await({.ticket = std::move(ticket),
+                       .bytes = bytes,
+                       .backlog = absl::ZeroDuration,
+                       .done = [&answer](const absl::Status& status) { answer = status; }});
+  };
+  absl::Status first_answer = absl::UnknownError("it waits");
+  absl::Status second_answer = first_answer;
+  await(first, 60 * kMiB, first_answer);
+  EXPECT_TRUE(test::Fails(first_answer, ErrorReason::kLimitExceeded));
+
+  ASSERT_TRUE(test::IsOk(second->Reserve({.memory_bytes = 20 * kMiB})));
+  await(first, 30 * kMiB, first_answer);
+  await(std::move(second), 30 * kMiB, second_answer);
+  EXPECT_TRUE(test::Fails(second_answer, ErrorReason::kOverloaded, "earlier calls"));
+  EXPECT_TRUE(test::IsOk(first_answer));
+}
+
 TEST_F(CacheTest, CallsTakeItsRoomButAValueInUseStillCounts) {
   auto in_use = test::Must(Get("a", 30));
+  auto user = admission_->Issue();
+  ASSERT_TRUE(test::IsOk(user->Reserve({.memory_bytes = 1})));
   EXPECT_TRUE(test::Fails(admission_->Issue()->Reserve({.memory_bytes = 60 * kMiB}),
                           ErrorReason::kOverloaded));
+  user.reset();
   in_use.reset();
   ASSERT_TRUE(test::IsOk(Get("a", 30)));
   EXPECT_TRUE(test::IsOk(admission_->Issue()->Reserve({.memory_bytes = 60 * kMiB})));

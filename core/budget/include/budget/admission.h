@@ -98,8 +98,9 @@ class Admission : public std::enable_shared_from_this<Admission> {
     return std::make_shared<Ticket>(shared_from_this(), holder);
   }
 
-  // `evict` drops one cached value, or returns false. It is called, with no lock held, whenever
-  // that helps a ticket and no earlier evictor does. Add all before the first ticket is issued.
+  // `evict` drops one cached value, or returns false. It is called whenever that helps a ticket
+  // and no earlier evictor does, and may drop tickets of Holder::kCache only. Add all before the
+  // first ticket is issued.
   void AddEvictor(std::function<bool()> evict) { evictors_.push_back(std::move(evict)); }
 
   // Adds the waiter's bytes in turn. It gives up after half the time to its deadline, so that what
@@ -137,6 +138,7 @@ class Admission : public std::enable_shared_from_this<Admission> {
 
   const AdmissionLimits limits_;
   std::vector<std::function<bool()>> evictors_;
+  mutable Mutex eviction_mutex_;
   mutable Mutex mutex_;
   Usage usage_ ABSL_GUARDED_BY(mutex_);
   std::deque<Queued> queue_ ABSL_GUARDED_BY(mutex_);
