@@ -88,10 +88,9 @@ class Partition::Cutter {
     TieAxesThatCarry();
     PerAxis<size_t> left(loops_.size());
     std::iota(left.begin(), left.end(), 0);
-    // A table comes before the loops within its windows, and a long step before a short one.
-    std::ranges::sort(left, {}, [&](size_t loop) {
-      return std::tuple(loops_[loop].list == nullptr, -std::abs(loops_[loop].byte_stride), loop);
-    });
+    // Long steps come first, so that the loops within a run stay near each other. A table of
+    // windows then comes before their loops, and a table of columns after the rows.
+    std::ranges::sort(left, {}, [&](size_t loop) { return std::pair(-LongestStep(loop), loop); });
     AxisSet moved_axes = 0;
     while (!left.empty()) {
       group_axes_ = ConnectedAxes(moves_[left.front()].axes);
@@ -122,6 +121,12 @@ class Partition::Cutter {
 
   int64_t OffsetAt(size_t loop, int64_t position) const {
     return loops_[loop].ByteOffset(position) - loops_[loop].ByteOffset(0);
+  }
+
+  // A table may step across all of its span.
+  int64_t LongestStep(size_t loop) const {
+    if (loops_[loop].list == nullptr) return std::abs(loops_[loop].byte_stride);
+    return Dot(moves_[loop].highest, grid_.pitches()) - Dot(moves_[loop].lowest, grid_.pitches());
   }
 
   // Returns how the coordinates change from the first element if only this loop moves.

@@ -122,6 +122,15 @@ TEST(Partition, LoopsThatCrossRowsTakeFarLessMemoryThanATableWould) {
   EXPECT_LT(outcome.reserved_bytes, 500 * 204);
 }
 
+// As x[:, [7, 2, 90, 31]] has them in a flat array, whose blocks here hold ten rows each.
+TEST(Partition, ListedColumnsAreOnePieceABlock) {
+  const IndexList list = {7, 2, 90, 31};
+  const Transfer columns = TransferOf(0, {{50, 100}, {4, 1, list.data()}});
+  const Outcome outcome = Cut(GridOf({5000}, {1000}), columns);
+  EXPECT_EQ(outcome.elements, ElementsOf(columns));
+  EXPECT_EQ(outcome.pieces, 5);
+}
+
 TEST(Partition, StopsAtTheFirstRefusalOfMemory) {
   std::vector<std::byte> out(1000);
   std::deque<Partition> partitions;
