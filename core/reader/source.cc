@@ -42,10 +42,16 @@ bool IsTransposed(const StridedCopy& copy) {
                          });
 }
 
-bool HasUnsortedList(const StridedCopy& copy) {
-  return std::ranges::any_of(copy.axes, [](const CopyAxis& axis) {
-    return axis.list != nullptr && !std::is_sorted(axis.list, axis.list + axis.count);
-  });
+// Whether a list goes back and forth across more than a block.
+bool HasUnsortedList(const View& view) {
+  const auto jumps = [](const Segment& segment) {
+    const std::span list(segment.list, segment.list != nullptr ? segment.count : 0);
+    if (std::ranges::is_sorted(list)) return false;
+    const auto [least, most] = std::ranges::minmax(list);
+    return (most - least) * std::abs(segment.step) > Source::kBlockBytes;
+  };
+  return std::ranges::any_of(
+      view.loops, [&](const Loop& loop) { return std::ranges::any_of(loop.segments, jumps); });
 }
 
 // Whether the result needs only a few chunks, and those seem to be decoded already. Files that have
@@ -239,7 +245,7 @@ bool Source::IsScattered(const Plan& plan, int64_t elements) const {
   constexpr int64_t kTolerableWaste = 4;
   constexpr int64_t kCacheLineBytes = 64;
   const StridedCopy& copy = plan.outline();
-  if (file_->is_sequential()) return IsTransposed(copy) || HasUnsortedList(copy);
+  if (file_->is_sequential()) return IsTransposed(copy) || HasUnsortedList(*plan.view());
   if (!IsTransposed(copy)) return false;
   if (!mapped_.empty() && file_->IsWarm(0)) {
     const int64_t rows = (elements - 1) / (copy.ElementCount() / copy.axes.front().count) + 1;
