@@ -13,11 +13,20 @@ from waiting import eventually
 
 import tensorslice
 
+HELD = [
+    "live_calls",
+    "queued_calls",
+    "tasks",
+    "reserved_memory_bytes",
+    "reserved_spool_bytes",
+    "live_remote_requests",
+]
+
 
 class Served:
     """`client` calls over gRPC, and `local` over the local transport."""
 
-    def __init__(self, stack, folder, flags, env):
+    def __init__(self, stack, folder, flags, env=None):
         time.sleep(0.06)  # A server keeps nothing of a file that has only just changed.
         flags = ["--data", folder, "--metrics-listen", "127.0.0.1:0", *flags]
         self.server = stack.enter_context(programs.Server(*flags, local=True, env=env))
@@ -48,14 +57,27 @@ class Served:
 
     def metric(self, name):
         """The sum of its series."""
+        return sum(map(float, eventually(lambda: _series(self._scrape(), name))))
 
-        def values():
-            with closing(HTTPConnection(self._metrics, timeout=30)) as connection:
-                connection.request("GET", "/metrics")
-                text = connection.getresponse().read().decode()
-            return re.findall(rf"^tensorslice_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)
+    def held(self):
+        """The gauges of what calls hold, unless they are zero."""
+        text = self._scrape()
+        return {name: value for name in HELD if (value := float(_series(text, name)[0]))}
 
-        return sum(map(float, eventually(values)))
+    def assert_at_rest(self):
+        try:
+            eventually(lambda: not self.held(), seconds=20)
+        except AssertionError:
+            raise AssertionError(f"the server still holds {self.held()}") from None
+
+    def _scrape(self):
+        with closing(HTTPConnection(self._metrics, timeout=30)) as connection:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().read().decode()
+
+
+def _series(text, name):
+    return re.findall(rf"^tensorslice_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)
 
 
 @pytest.fixture

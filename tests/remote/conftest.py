@@ -1,6 +1,5 @@
 import itertools
 import json
-import subprocess
 from contextlib import ExitStack
 from functools import partial
 
@@ -8,10 +7,10 @@ import pytest
 
 pytest.register_assert_rewrite("command", "programs", "served")
 
-from minio import aws_variables, free_port, running_minio  # noqa: E402
+from minio import aws_variables, running_minio  # noqa: E402
+from nginx import running_nginx  # noqa: E402
 from proxy import Proxy  # noqa: E402
 from served import serve  # noqa: E402, F401
-from waiting import service  # noqa: E402
 
 _NUMBERS = itertools.count()
 
@@ -65,25 +64,8 @@ def bucket(minio, tmp_path, serve):  # noqa: F811
 @pytest.fixture
 def nginx(tmp_path):
     """Starts nginx on a folder, with more directives for its server. Returns its port."""
-
-    def start(folder, directives="", listen=""):
-        port = free_port()
-        (home := tmp_path / f"nginx{port}").mkdir()
-        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        (home / "conf").write_text(f"""
-            daemon off; user root; master_process off; pid {home}/pid; events {{}}
-            http {{
-                access_log {home}/log;
-                {"".join(f"{kind}_temp_path {home};" for kind in kinds)}
-                server {{ listen 127.0.0.1:{port} {listen}; root "{folder}"; {directives} }}
-            }}""")
-        line = ["nginx", "-p", home, "-c", home / "conf", "-e", home / "errors"]
-        subprocess.run([*line, "-t"], check=True, capture_output=True)
-        stack.enter_context(service(line, ("127.0.0.1", port)))
-        return port
-
     with ExitStack() as stack:
-        yield start
+        yield lambda *settings: stack.enter_context(running_nginx(tmp_path, *settings))
 
 
 class Place:

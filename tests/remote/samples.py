@@ -1,52 +1,214 @@
-"""A folder with a file of every format."""
+"""The table of formats. Every scenario and sweep runs for each row, so a new format is one row.
+
+A row writes a float32 array of three axes into a folder, and returns what each name should hold.
+"""
 
 import json
+import os
+import pickle
 import shutil
+import tempfile
+import time
 import zipfile
+from functools import partial
 
 import h5py
 import netCDF4
 import numpy as np
+import programs
 import safetensors.numpy
 import zarr
 from served import counting
 
+import tensorslice
+
+FILL = -7
 ARRAY = counting((9, 10, 11), "f4")
-GAPPY = np.where(np.arange(9)[:, None, None] < 4, ARRAY, -7).astype("f4")
-RAW_FLAG = "--raw=*.raw=float32:9,10,11"
+GAPPY = np.where(np.arange(9)[:, None, None] < 4, ARRAY, FILL).astype("f4")
+RAW_FLAG = "--raw=*.raw=float32:-1,10,11"
 
 
-def write_zarr(path, **options):
-    zarr.create_array(
-        path, shape=(9, 10, 11), dtype="f4", chunks=(2, 5, 4), fill_value=-7, **options
-    )[:4] = ARRAY[:4]
+def chunks_of(array):
+    """They overhang the first and the last axis."""
+    return tuple(length * (array.shape[1] // 10) for length in (2, 5, 4))
+
+
+def write_npy(folder, array):
+    (folder / "deep/er").mkdir(parents=True)
+    np.save(folder / "deep/er/plain.npy", array)
+    return {"deep/er/plain": array}
+
+
+def write_fortran(folder, array):
+    np.save(folder / "fortran.npy", np.asfortranarray(array.astype(">f4")))
+    return {"fortran": array}
+
+
+def write_npz(stem, save, folder, array):
+    save(folder / f"{stem}.npz", k=array)
+    return {f"{stem}/k": array}
+
+
+def write_raw(folder, array):
+    array.tofile(folder / "bare.raw")
+    return {"bare": array.reshape(-1, 10, 11)}
+
+
+def write_tokens(folder, array):
+    header = np.zeros(256, "i4")
+    header[:3] = 20240801, 7, array.size
+    (folder / "tokens.bin").write_bytes(header.tobytes() + array.tobytes())
+    return {"tokens": array.view("u4").reshape(-1)}
+
+
+def write_safetensors(folder, array):
+    safetensors.numpy.save_file({"a": array[0], "k": array}, folder / "weights.safetensors")
+    return {"weights/k": array, "weights/a": array[0]}
+
+
+def write_shards(folder, array):
+    shards = {key: f"model-{key}.safetensors" for key in "ab"}
+    for key, shard in shards.items():
+        safetensors.numpy.save_file({key: array}, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    return {"model/a": array, "model/b": array}
+
+
+def write_checkpoint(path, storage, view):
+    """Does what torch.save({"w": view}) does, without PyTorch. tests/pytorch has the real one."""
+
+    def pickled(*values):
+        return b"".join(pickle.dumps(value, protocol=2)[2:-1] for value in values)
+
+    offset = (view.ctypes.data - storage.ctypes.data) // 4
+    parts = [
+        b"\x80\x02}" + pickled("w") + b"ctorch._utils\n_rebuild_tensor_v2\n((",
+        pickled("storage") + b"ctorch\nFloatStorage\n" + pickled("0", "cpu", storage.size) + b"tQ",
+        pickled(offset, view.shape, tuple(stride // 4 for stride in view.strides), False),
+        b"ccollections\nOrderedDict\n)RtRs.",
+    ]
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("archive/data.pkl", b"".join(parts))
+        archive.writestr("archive/data/0", storage.tobytes())
+        archive.writestr("archive/version", "3\n")
+    return {f"{path.stem}/w": view}
+
+
+def write_pytorch(folder, array):
+    return write_checkpoint(folder / "dense.pt", array, array)
+
+
+def write_strided_pytorch(folder, array):
+    planes, rows, columns = array.shape
+    storage = np.zeros((columns, planes + 1, 2 * rows), "f4")
+    view = storage[:, 1:, ::2].transpose(1, 2, 0)
+    view[...] = array
+    return write_checkpoint(folder / "strided.pt", storage, view)
+
+
+def write_upload(folder, array):
+    with tempfile.TemporaryDirectory() as store:
+        with (
+            programs.Server("--data", store, "--writable") as server,
+            tensorslice.connect(server.address) as client,
+        ):
+            client.upload("uploaded", array)
+        shutil.copytree(store, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    return {"uploaded": array}
+
+
+def write_zarr(path, array=GAPPY, **options):
+    """Chunks that hold only FILL are left out."""
+    zarr.create_array(path, data=array, chunks=chunks_of(array), fill_value=FILL, **options)
+
+
+def write_zarr_2(folder, array):
+    write_zarr(folder / "two", array, zarr_format=2, order="F")
+    return {"two": array}
+
+
+def write_zarr_3(name, chunks_in_a_shard, folder, array):
+    if not (folder / "g.zarr").exists():
+        zarr.create_group(folder / "g.zarr", attributes={"title": "all"})
+    shards = chunks_in_a_shard and np.multiply(chunks_of(array), chunks_in_a_shard).tolist()
+    write_zarr(folder / "g.zarr" / name, array, shards=shards and tuple(shards))
+    return {f"g/{name}": array}
+
+
+def write_zipped_zarr(folder, array):
+    with tempfile.TemporaryDirectory() as store:
+        write_zarr(store, array)
+        shutil.make_archive(folder / "zipped.zarr", "zip", store)
+    return {"zipped": array}
+
+
+def write_contiguous_hdf5(folder, array):
+    with h5py.File(folder / "f.h5", "a") as file:
+        file["flat"] = array
+    return {"f/flat": array}
+
+
+def write_chunked_hdf5(folder, array):
+    with h5py.File(folder / "f.h5", "a") as file:
+        options = {"chunks": chunks_of(array), "compression": 1, "shuffle": True}
+        file.create_dataset("g/chunked", data=array, **options)
+    return {"f/g/chunked": array}
+
+
+def write_netcdf(stem, version, folder, array):
+    """In the classic format, the records of the two variables alternate."""
+    with netCDF4.Dataset(folder / f"{stem}.nc", "w", format=version) as file:
+        dims = list(map(file.createDimension, "tyx", [None, *array.shape[1:]]))
+        for name in "uv":
+            options = {"zlib": True, "complevel": 1, "chunksizes": chunks_of(array)}
+            file.createVariable(name, "f4", dims, **options)[:] = array
+    return {f"{stem}/u": array, f"{stem}/v": array}
+
+
+FORMATS = {
+    "npy": write_npy,
+    "npy-fortran": write_fortran,
+    "npz-stored": partial(write_npz, "stored", np.savez),
+    "npz-deflated": partial(write_npz, "packed", np.savez_compressed),
+    "raw": write_raw,
+    "tokens": write_tokens,
+    "safetensors": write_safetensors,
+    "safetensors-index": write_shards,
+    "pytorch": write_pytorch,
+    "pytorch-strided": write_strided_pytorch,
+    "upload": write_upload,
+    "zarr-2": write_zarr_2,
+    "zarr-3": partial(write_zarr_3, "three", None),
+    "zarr-sharded": partial(write_zarr_3, "sharded", (1, 2, 2)),
+    "zarr-zipped": write_zipped_zarr,
+    "hdf5-contiguous": write_contiguous_hdf5,
+    "hdf5-chunked": write_chunked_hdf5,
+    "netcdf-classic": partial(write_netcdf, "classic", "NETCDF3_CLASSIC"),
+    "netcdf-4": partial(write_netcdf, "modern", "NETCDF4"),
+}
 
 
 def write_every_format(folder):
     """Returns what each name should hold."""
-    (folder / "deep/er").mkdir(parents=True)
-    np.save(folder / "deep/er/plain.npy", ARRAY)
-    np.save(folder / "fortran.npy", np.asfortranarray(ARRAY.astype(">f4")))
-    ARRAY.tofile(folder / "bare.raw")
-    np.savez(folder / "stored.npz", k=ARRAY)
-    np.savez_compressed(folder / "packed.npz", k=ARRAY)
-    shards = {key: f"model-{key}.safetensors" for key in "ab"}
-    for key, shard in shards.items():
-        safetensors.numpy.save_file({key: ARRAY}, folder / shard)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    with h5py.File(folder / "f.h5", "w") as file:
-        file["flat"] = ARRAY
-        file.create_dataset("g/chunked", data=ARRAY, chunks=(2, 5, 4), compression=1, shuffle=True)
-    with netCDF4.Dataset(folder / "classic.nc", "w", format="NETCDF3_CLASSIC") as file:
-        dims = [file.createDimension(*dim) for dim in [("t", None), ("y", 10), ("x", 11)]]
-        for name in "uv":
-            file.createVariable(name, "f4", dims)[:] = ARRAY
-    zarr.create_group(folder / "g.zarr", attributes={"title": "all"})
-    write_zarr(folder / "g.zarr/three")
-    write_zarr(folder / "g.zarr/sharded", shards=(2, 10, 8))
-    write_zarr(folder / "two", zarr_format=2)
-    shutil.make_archive(folder / "zipped.zarr", "zip", folder / "g.zarr/three")
-    assert zipfile.is_zipfile(folder / "zipped.zarr.zip")
-    whole = "deep/er/plain fortran bare stored/k packed/k model/a model/b f/flat f/g/chunked"
-    gappy = dict.fromkeys(["g/three", "g/sharded", "two", "zipped"], GAPPY)
-    return dict.fromkeys([*whole.split(), "classic/u", "classic/v"], ARRAY) | gappy
+    folder.mkdir(parents=True, exist_ok=True)
+    arrays = {}
+    for label, write in FORMATS.items():
+        arrays |= write(folder, GAPPY if label.startswith("zarr") else ARRAY)
+    return arrays
+
+
+def write_apart(root, prefix, array):
+    """Writes each row into root/PREFIX-LABEL. Returns each label's first name, and its values."""
+    samples = {}
+    for label, write in FORMATS.items():
+        (folder := root / f"{prefix}-{label}").mkdir(parents=True)
+        name, values = next(iter(write(folder, array).items()))
+        samples[label] = f"{folder.name}/{name}", values
+    return samples
+
+
+def backdate(folder, seconds):
+    """A server keeps nothing of a file at a URL that has only just changed."""
+    moment = time.time() - seconds
+    for path in folder.rglob("*"):
+        os.utime(path, (moment, moment))

@@ -95,7 +95,7 @@ def test_a_server_that_ignores_range(bucket):
     served = bucket.serve(RAW_FLAG)
     bucket.proxy.answer = lambda request: request.forward(without="Range")
     for name, array in arrays.items():
-        assert_same(served[name][3:, 2], array[3:, 2])
+        assert_same(served[name][3::2], array[3::2])
     assert served["large"][1 << 20] == 1 << 20
     assert_says(served.refusal("large", -1), "large.npy", "ignores Range")
 

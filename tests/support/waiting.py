@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 def eventually(condition, seconds=60):
     """Waits for `condition` to return something true, and returns that."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.001
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
+        time.sleep(pause := min(2 * pause, 0.02))
     return result
 
 
