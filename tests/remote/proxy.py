@@ -3,7 +3,7 @@
 import socket
 import struct
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -32,6 +32,10 @@ class Request(BaseHTTPRequestHandler):
         with upstream.getresponse() as reply:
             shown = {k: v for k, v in reply.getheaders() if k not in self.server.hidden_headers}
             return Reply(reply.status, reply.read(), shown)
+
+    def cut_short(self):
+        reply = self.forward()
+        return replace(reply, cut_at=len(reply.body) // 2)
 
     def reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

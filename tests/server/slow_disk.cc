@@ -1,13 +1,18 @@
 // Preloaded into the server by tests/support/slow_disk.py. While the directory SLOW_DISK_ORDERS has
 // a file `writes` or `reads`, those wait, except for the start of a file, where its header is. Each
 // one that waits makes the file `waiting`. Each scan of a folder adds a byte to the file `scans`.
+// While a file `failing` holds "N ERRNO", each read adds a byte to the file `counted`, and the Nth
+// fails with that error, or for 0 finds the end of its file.
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <optional>
 #include <string>
 
 namespace {
@@ -27,6 +32,18 @@ void WaitWhileOrdered(const char* order, off_t offset) {
   }
 }
 
+// Counts a read, and returns the error that is ordered for it. Appending is atomic, so each read of
+// any thread gets a number of its own.
+std::optional<int> OrderedFailure() {
+  off_t nth = 0;
+  int error = 0;
+  if (!(std::ifstream(PathOf("failing")) >> nth >> error)) return std::nullopt;
+  const int counted = open(PathOf("counted").c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  const bool is_nth = write(counted, ".", 1) == 1 && lseek(counted, 0, SEEK_CUR) == nth;
+  close(counted);
+  return is_nth ? std::optional(error) : std::nullopt;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -44,6 +61,10 @@ DIR* fdopendir(int descriptor) {
 
 ssize_t pread(int descriptor, void* out, size_t size, off_t offset) {
   WaitWhileOrdered("reads", offset);
+  if (const std::optional<int> error = OrderedFailure()) {
+    errno = *error;
+    return *error == 0 ? 0 : -1;
+  }
   return reinterpret_cast<decltype(&pread)>(dlsym(RTLD_NEXT, "pread"))(descriptor, out, size,
                                                                        offset);
 }

@@ -1,4 +1,4 @@
-"""A disk that a test can hold up: see tests/server/slow_disk.cc."""
+"""A disk that a test can hold up, or make fail: see tests/server/slow_disk.cc."""
 
 import time
 from contextlib import contextmanager
@@ -24,6 +24,16 @@ class SlowDisk:
             yield
         finally:
             (self._orders / kind).unlink()
+
+    @contextmanager
+    def failing_read(self, nth, error):
+        """An `error` of 0 is the end of the file. Yields a function that counts the reads."""
+        (counted := self._orders / "counted").write_bytes(b"")
+        (self._orders / "failing").write_text(f"{nth} {error}")
+        try:
+            yield lambda: counted.stat().st_size
+        finally:
+            (self._orders / "failing").unlink()
 
     def await_waiter(self):
         deadline = time.monotonic() + 60
