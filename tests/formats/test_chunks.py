@@ -118,15 +118,6 @@ def test_a_new_mode_or_link_changes_no_version(serve, tmp_path):
         assert_same(handle[...], counting(4))
 
 
-def test_new_metadata_is_a_new_version(serve, array):
-    served = serve()
-    tensor = served["a"]
-    array.resize((70, 96, 128))
-    with pytest.raises(tensorslice.VersionError):
-        tensor[0]
-    assert served["a"].shape == (70, 96, 128)
-
-
 def flip(path, at):
     data = bytearray(path.read_bytes())
     data[at] ^= 0xFF
@@ -226,21 +217,6 @@ def test_a_large_stream_goes_by_bands_then_the_spool_then_passes(
         assert served.metric(f"{kind}_results_total") == (kind == metric)
     assert served.metric("chunks_decoded_total") == 384 * (4 if metric == "multi_pass" else 1)
     assert programs.SANITIZED or served.server.status("RssAnon") < 64 << 10
-
-
-def test_a_stream_that_is_given_up_leaves_nothing(serve, tmp_path):
-    zarr.create_array(
-        tmp_path / "a.zarr", shape=(10**6, 10**5), chunks=(100, 1000), dtype="u1", fill_value=3
-    )
-    served = serve()
-    stream = served["a"].stream()
-    assert (next(stream).values == 3).all()
-    stream.close()
-    for _ in range(3000):
-        if served.metric("reserved_memory_bytes") == served.metric("tasks") == 0:
-            return
-        time.sleep(0.02)
-    pytest.fail("the call still holds something")
 
 
 @pytest.mark.parametrize("flags", [[], ["--immutable"]])

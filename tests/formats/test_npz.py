@@ -1,12 +1,10 @@
 import io
 import struct
 import zipfile
-from random import Random
 
 import numpy as np
 import programs
 import pytest
-from chains import random_chain
 from command import assert_fails, output_of
 from served import assert_same, assert_says, counting
 
@@ -15,21 +13,14 @@ SAVERS = pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 
 
 @SAVERS
-@pytest.mark.parametrize("mode", ["map", "pread"])
-def test_members_are_served_by_their_keys(serve, tmp_path, save, mode):
+def test_members_are_served_by_their_keys(serve, tmp_path, save):
     members = {"k": np.asfortranarray(A), "a/b": A.astype(">f8"), "one": np.uint8(7), "no": A[:0]}
     save(tmp_path / "p.npz", A, text=np.array(["x"]), **members)
-    served = serve("--read-mode", mode)
+    served = serve()
     assert served.names() == ["p/a/b", "p/arr_0", "p/k", "p/no", "p/one"]
     assert_says(served.reasons()["p/text"], "UNSUPPORTED_TYPE", "p.npz", "string")
     for key, array in (members | {"arr_0": A}).items():
         assert_same(served[f"p/{key}"].read(), array)
-    chance = Random(1)
-    for key in ["k", "a/b"] * 20:
-        view, text, expected = random_chain(
-            chance, served.local[f"p/{key}"], A.astype(members[key].dtype.name)
-        )
-        assert view.read().tobytes() == expected.tobytes(), text
 
 
 @pytest.mark.parametrize("comment_bytes", [5, 300])

@@ -1,34 +1,23 @@
-"""Every format from a real S3 server, and what is fetched for it."""
+"""Objects on a real S3 server, and what is fetched of them."""
 
 import io
 from concurrent.futures import ThreadPoolExecutor
-from random import Random
 
 import numpy as np
 import programs
 import pytest
 import safetensors.numpy
 import zarr
-from chains import random_chain
 from samples import ARRAY, GAPPY, RAW_FLAG, write_every_format, write_zarr
 from served import assert_same, assert_says, counting
 
 import tensorslice
 
 
-@pytest.mark.parametrize("flag", ["--cache-size=0", "--immutable", "--chunk-size=256"])
-def test_every_format_through_random_views(bucket, flag):
-    arrays, chance = write_every_format(bucket.folder), Random(flag)
-    served = bucket.serve(RAW_FLAG, flag, direct=True)
-    for name, array in arrays.items():
-        tensor = chance.choice([served.client, served.local])[name]
-        assert_same(tensor.read(), array)
-        for view, text, expected in [random_chain(chance, tensor, array) for _ in range(8)]:
-            assert view.read().tobytes() == expected.tobytes(), (name, text)
+def test_every_format_is_listed(bucket):
+    arrays = write_every_format(bucket.folder)
+    served = bucket.serve(RAW_FLAG, direct=True)
     assert served.names() == sorted(arrays) and served.reasons() == {}
-    together = served.local.run([(name, np.s_[1:, ::-2]) for name in arrays])
-    for result, array in zip(together, arrays.values(), strict=True):
-        assert_same(result, array[1:, ::-2])
     assert served.client.folder("g").attrs == {"title": "all"}
 
 

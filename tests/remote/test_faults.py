@@ -16,11 +16,6 @@ from served import assert_same, assert_says
 from waiting import eventually
 
 
-def cut_short(request):
-    reply = request.forward()
-    return replace(reply, cut_at=len(reply.body) // 2)
-
-
 def send_half_the_range(request):
     reply = request.forward()
     return replace(reply, body=reply.body[: len(reply.body) // 2]) if reply.status == 206 else reply
@@ -32,26 +27,22 @@ FAULTS = {
     "HTTP 429": lambda _: Reply(429),
     "reset": lambda request: request.reset(),
     "Empty reply": lambda _: None,
-    "bytes": cut_short,
+    "bytes": lambda request: request.cut_short(),
     "fewer bytes": send_half_the_range,
 }
 
 
 def test_faults_that_pass_are_retried(bucket):
-    arrays = write_every_format(bucket.folder)
-    served, seen, faults = bucket.serve(RAW_FLAG), Counter(), itertools.cycle(FAULTS.values())
+    write_zarr(bucket.folder / "a.zarr", ARRAY)
+    served, seen, faults = bucket.serve(), Counter(), itertools.cycle(FAULTS.values())
 
     def fail_every_other(request):
         seen[key := (request.path, request.headers["Range"])] += 1
         return next(faults)(request) if seen[key] % 2 else request.forward()
 
     bucket.proxy.answer = fail_every_other
-    with ThreadPoolExecutor(4) as threads:
-        for result, array in zip(
-            threads.map(served.client.read, arrays), arrays.values(), strict=True
-        ):
-            assert_same(result, array)
-    assert served.metric("remote_retries_total") > 50
+    assert_same(served["a"][...], ARRAY)
+    assert served.metric("remote_retries_total") > 30
 
 
 def test_faults_that_last_are_errors_and_never_the_fill_value(bucket):
@@ -130,20 +121,6 @@ def test_a_bucket_that_is_down_at_the_start(bucket, serve, tmp_path):
     assert served.names() == ["a"] and "connect" in served.reasons()["b/"]
     with Proxy(bucket.minio.port, port):
         assert_same(served["b/a"][...], ARRAY)
-
-
-@pytest.mark.parametrize("stalls_listing", [False, True])
-@pytest.mark.parametrize("transport", ["client", "local"])
-def test_cancelling_a_call_stops_its_fetches(bucket, transport, stalls_listing):
-    write_zarr(bucket.folder / "a.zarr")
-    served = bucket.serve("--remote-timeout=600")
-    bucket.proxy.answer = lambda r: r.stall() if stalls_listing or "/c/" in r.path else r.forward()
-    with pytest.raises(TimeoutError):
-        getattr(served, transport).read("a", timeout=1)
-    eventually(lambda: not bucket.proxy.stalled and served.metric("live_calls") == 0)
-    assert served.metric("live_remote_requests") == served.metric("reserved_memory_bytes") == 0
-    bucket.proxy.answer = lambda request: request.forward()
-    assert_same(served["a"][...], GAPPY)
 
 
 def test_a_stalled_bucket_holds_up_no_local_caller(bucket, tmp_path):

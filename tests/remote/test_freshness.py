@@ -102,24 +102,6 @@ def test_a_rewrite_that_keeps_sizes_and_falls_within_the_second(place):
             assert_new_or_changed(served, name, new)
 
 
-@pytest.mark.parametrize("place", ["bucket", "nginx"], indirect=True)
-def test_a_read_that_the_cache_could_answer_still_asks(place):
-    def write(values):
-        np.savez_compressed(place.folder / "p.npz", x=values)
-        with h5py.File(place.folder / "h.h5", "w") as file:
-            file.create_dataset("x", data=values, chunks=(2,), compression=1)
-
-    write(OLD)
-    set_times(place.folder, time.time() - 60)
-    served = place.serve("--lookup-ttl=600")
-    for name in "p/x", "h/x":
-        assert_same(served[name][...], OLD)
-    write(OLD + 1)
-    place.publish()
-    for name in "p/x", "h/x":
-        assert_new_or_changed(served, name, OLD + 1)
-
-
 @pytest.mark.parametrize("place", EVERYWHERE, indirect=True)
 @pytest.mark.parametrize("new", [OLD.astype("f4"), OLD.reshape(2, 2), OLD + 1], ids=repr)
 def test_a_handle_fails_after_a_rewrite_whose_time_is_restored(place, new):

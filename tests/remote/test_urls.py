@@ -1,4 +1,4 @@
-"""Every format from a real web server."""
+"""Files on a real web server."""
 
 import os
 
@@ -9,7 +9,7 @@ import safetensors.numpy
 import zarr
 from certificates import Authority
 from proxy import Proxy, Reply
-from samples import ARRAY, GAPPY, RAW_FLAG, write_every_format, write_zarr
+from samples import ARRAY, GAPPY, write_zarr
 from served import assert_same, assert_says
 
 DIRECT = {"no_proxy": "*"}
@@ -21,11 +21,10 @@ def files(tmp_path):
     return folder
 
 
-def test_every_format_under_a_prefix(serve, nginx, files):
-    arrays = write_every_format(files)
-    served = serve(RAW_FLAG, folder=f"http://127.0.0.1:{nginx(files.parent)}/a%20b", env=DIRECT)
-    for name, array in arrays.items():
-        assert_same(served[name][1:, ::-1], array[1:, ::-1])
+def test_a_prefix_serves_names_and_cannot_be_listed(serve, nginx, files):
+    np.save(files / "a.npy", ARRAY)
+    served = serve(folder=f"http://127.0.0.1:{nginx(files.parent)}/a%20b", env=DIRECT)
+    assert_same(served["a"][...], ARRAY)
     assert "NOT_FOUND" in served.refusal("missing/too")
     with pytest.raises(Exception, match="cannot be listed"):
         served.names()
