@@ -3,6 +3,6 @@ tensorslice_module(format
           marks.cc member_blob.cc member_checksum.cc netcdf.cc npy.cc npz.cc parse_once.cc
           pickle.cc pytorch.cc pytorch_tensor.cc raw.cc safetensors.cc
           shard_index.cc stored_tensor.cc token_files.cc upload.cc zarr.cc zarr_codecs.cc
-          zarr_index.cc zarr_types.cc zip.cc zip_writer.cc
+          zarr_folder.cc zarr_index.cc zarr_types.cc zip.cc zip_writer.cc
   PUBLIC tensorslice::storage
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::isal)

@@ -25,36 +25,26 @@ namespace {
 std::vector<Format> BuiltInFormats() {
   using enum Naming;
   using enum Rank;
-  std::vector<Format> rows = {
-      {std::string(kUploadSuffix), ReadUpload},
-      {".npy", ReadNpy},
-      {".safetensors.index.json", ReadShardIndex, kStemAndKey, kFirst, ".safetensors"},
-      {".safetensors.index", ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".json"},
-      {".safetensors", ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".index.json"},
-      {".safetensors", ReadSafetensors, kStemAndKey},
-      {".npz", ReadNpz, kEither, kSecond},
-      {".pt", ReadPytorch, kEither, kSecond},
-      {".pth", ReadPytorch, kEither, kSecond},
-      {".pth.tar", ReadPytorch, kEither, kSecond},
-      {".ckpt", ReadPytorch, kEither, kSecond},
-      {".bin.index.json", ReadShardIndex, kStemAndKey, kSecond, ".bin"},
-      {".bin.index", ReadShardIndex, kStemAndKey, kSecond, ".bin", ".json"},
-      {".bin", ReadShardIndex, kStemAndKey, kSecond, ".bin", ".index.json"},
-      {".bin", ReadBin, kEither, kSecond},
-      {.suffix = ".idx",
-       .read = ReadMegatronIndex,
-       .naming = kEither,
-       .rank = kSecond,
-       .data_suffix = ".bin"},
+  return {
+      {{std::string(kUploadSuffix)}, ReadUpload},
+      {{".npy"}, ReadNpy},
+      {{".safetensors.index.json"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors"},
+      {{".safetensors.index"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".json"},
+      {{".safetensors"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".index.json"},
+      {{".safetensors"}, ReadSafetensors, kStemAndKey},
+      {{".npz"}, ReadNpz, kEither, kSecond},
+      {{".pt", ".pth", ".pth.tar", ".ckpt"}, ReadPytorch, kEither, kSecond},
+      {{".bin.index.json"}, ReadShardIndex, kStemAndKey, kSecond, ".bin"},
+      {{".bin.index"}, ReadShardIndex, kStemAndKey, kSecond, ".bin", ".json"},
+      {{".bin"}, ReadShardIndex, kStemAndKey, kSecond, ".bin", ".index.json"},
+      {{".bin"}, ReadBin, kEither, kSecond},
+      {{".idx"}, ReadMegatronIndex, kEither, kSecond, "", "", /*data_suffix=*/".bin"},
+      // The server adds HDF5's row, which has these suffixes too.
+      {{".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".h5ad", ".mat", ".nc", ".nc4"},
+       ReadClassicNetcdf,
+       kStemAndKey,
+       kSecond},
   };
-  for (const char* suffix :
-       {".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".h5ad", ".mat", ".nc", ".nc4"})
-    rows.push_back({.suffix = suffix,
-                    .read = ReadClassicNetcdf,
-                    .naming = kStemAndKey,
-                    .rank = kSecond,
-                    .may_be_hdf5 = true});
-  return rows;
 }
 
 // Returns the stem of a file whose name, in lower case, is `lower`, if the name fits the row.
@@ -63,13 +53,14 @@ std::optional<std::string> StemFor(const Format& format, std::string_view file_n
   if (!lower.ends_with(format.after_variant)) return std::nullopt;
   lower.remove_suffix(format.after_variant.size());
   const size_t variant_at = format.after_variant.empty() ? lower.size() : lower.rfind('.');
-  if (variant_at <= format.suffix.size() || variant_at > lower.size() ||
-      !lower.substr(0, variant_at).ends_with(format.suffix)) {
-    return std::nullopt;
+  if (variant_at == std::string_view::npos) return std::nullopt;
+  for (const std::string& suffix : format.suffixes) {
+    if (variant_at <= suffix.size() || !lower.substr(0, variant_at).ends_with(suffix)) continue;
+    if (suffix.empty()) return std::filesystem::path(file_name).stem();
+    return std::string(file_name.substr(0, variant_at - suffix.size()))
+        .append(file_name.substr(variant_at, lower.size() - variant_at));
   }
-  if (format.suffix.empty()) return std::filesystem::path(file_name).stem();
-  return std::string(file_name.substr(0, variant_at - format.suffix.size()))
-      .append(file_name.substr(variant_at, lower.size() - variant_at));
+  return std::nullopt;
 }
 
 bool MatchesGlob(const std::string& glob, std::string_view folder, std::string_view file_name) {
@@ -106,23 +97,28 @@ absl::StatusOr<Format> DeclareRawFormat(std::string_view declaration) {
   if (glob.starts_with('/'))
     return Error(ErrorReason::kInvalidName, "%s must be a path within the data directory",
                  Quote(glob));
-  // Without an extension of its own, its files are found only by listing their folder.
+  // The files of a glob without an extension are found only by listing their folder.
   std::string suffix = absl::AsciiStrToLower(std::filesystem::path(glob).extension().native());
   if (suffix.find_first_of("*?[]\\") != std::string::npos) suffix.clear();
-  return Format{.suffix = std::move(suffix),
+  return Format{.suffixes = {std::move(suffix)},
                 .read = [layout](const HeaderSource& file) { return layout.Read(file); },
                 .rank = Rank::kSecond,
                 .glob = std::move(glob)};
 }
 
-FormatTable::FormatTable(std::span<const Format> declared) : rows_(BuiltInFormats()) {
-  rows_.insert(std::ranges::find(rows_, Rank::kSecond, &Format::rank), declared.begin(),
-               declared.end());
+FormatTable::FormatTable(std::span<const Format> added) : rows_(BuiltInFormats()) {
+  rows_.insert(std::ranges::find(rows_, Rank::kSecond, &Format::rank), added.begin(), added.end());
+}
+
+std::span<const FolderFormat> FormatTable::folder_rows() {
+  static const std::array rows = {ZarrFormat()};
+  return rows;
 }
 
 const Format& FormatTable::WithSuffix(std::string_view suffix) const {
   const auto found = std::ranges::find_if(rows_, [&](const Format& format) {
-    return format.suffix == suffix && format.after_variant.empty() && format.glob.empty();
+    return format.after_variant.empty() && format.glob.empty() &&
+           std::ranges::count(format.suffixes, suffix) > 0;
   });
   assert(found != rows_.end());
   return *found;
@@ -147,13 +143,27 @@ std::vector<std::string> FormatTable::FileNamesFor(std::string_view folder, cons
     return stem.substr(0, variant_at) + suffix + stem.substr(variant_at) + after_variant;
   };
   const std::string after_variant(format.after_variant);
-  const std::string lower = spell(format.suffix, after_variant);
-  // The stem can make it the name of another format, as "a.tensor" does.
-  if (const auto split = Split(folder, lower);
-      !split || split->format != &format || split->stem != stem)
-    return {};
-  if (format.rank == Rank::kSecond) return {lower};
-  return {lower, spell(absl::AsciiStrToUpper(format.suffix), absl::AsciiStrToUpper(after_variant))};
+  std::vector<std::string> names;
+  for (const std::string& suffix : format.suffixes) {
+    std::string lower = spell(suffix, after_variant);
+    // The stem can make this the name of another format's file, as "a.tensor" does.
+    const auto split = Split(folder, lower);
+    if (!split || split->format != &format || split->stem != stem) continue;
+    names.push_back(std::move(lower));
+    if (format.rank == Rank::kFirst)
+      names.push_back(spell(absl::AsciiStrToUpper(suffix), absl::AsciiStrToUpper(after_variant)));
+  }
+  return names;
+}
+
+absl::StatusOr<const Format*> FormatTable::Recognize(const Format& format, const Blob& blob,
+                                                     const HeaderSource& file) const {
+  for (const Format& row : rows().subspan(&format - rows_.data())) {
+    if (row.suffixes != format.suffixes) continue;
+    TS_ASSIGN_OR_RETURN(const bool fits, row.recognizes ? row.recognizes(blob, file) : true);
+    if (fits) return &row;
+  }
+  return Error(ErrorReason::kUnsupportedFormat, "it is not in the format that its name says");
 }
 
 absl::Status WhyNotRead(std::string_view path) {

@@ -162,20 +162,21 @@ absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file) {
   }
 }
 
-absl::StatusOr<ZarrGroup> ReadZarrGroup(const HeaderSource& file) {
+absl::StatusOr<Contents> ReadZarrGroup(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const std::string text, zarr::ReadWhole(file));
   TS_ASSIGN_OR_RETURN(zarr::Json metadata, ParseJsonObject(file, text));
-  ZarrGroup group{{.attributes = EncodeAttributes(metadata["attributes"])}};
+  Contents::Builder group(file);
+  group.SetLabels({.attributes = EncodeAttributes(metadata["attributes"])});
   // Version 2 consolidates files, and version 3 nodes.
   const bool has_files = metadata.contains("zarr_consolidated_format");
   const zarr::Json& consolidated = has_files ? metadata : metadata["consolidated_metadata"];
-  if (!consolidated.contains("metadata")) return group;
+  if (!consolidated.contains("metadata")) return std::move(group).Finish();
   for (const auto& member : consolidated["metadata"].items()) {
     const std::string& path = member.key();
     if (!has_files || path.find('/') != std::string::npos)
-      group.members.push_back(has_files ? path.substr(0, path.rfind('/')) : path);
+      TS_RETURN_IF_ERROR(group.AddGroup(has_files ? path.substr(0, path.rfind('/')) : path, {}));
   }
-  return group;
+  return std::move(group).Finish();
 }
 
 absl::StatusOr<Contents> ReadZarrAttributes(const HeaderSource& file) {

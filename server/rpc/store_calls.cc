@@ -45,35 +45,37 @@ class UploadCall final : public Call {
   std::unique_ptr<Upload> upload_;
 };
 
-absl::StatusOr<v1::GetTensorInfoResponse> Handle(Store& store,
+absl::StatusOr<v1::GetTensorInfoResponse> Handle(Resources& resources,
                                                  const v1::GetTensorInfoRequest& request) {
   v1::GetTensorInfoResponse reply;
   if (request.group()) {
-    TS_ASSIGN_OR_RETURN(const format::Labels labels, store.LabelsOfGroup(request.name()));
+    TS_ASSIGN_OR_RETURN(const format::Labels labels, resources.store.LabelsOfGroup(request.name()));
     reply.mutable_tensor()->set_attributes(*labels.attributes);
     reply.mutable_tensor()->set_attribute_types(labels.attribute_types);
     return reply;
   }
-  TS_ASSIGN_OR_RETURN(const TensorInfo info,
-                      store.Info(request.name(), request.large_attributes() ? Attributes::kAll
-                                                                            : Attributes::kSmall));
+  TS_ASSIGN_OR_RETURN(
+      const TensorInfo info,
+      resources.store.Info(request.name(),
+                           request.large_attributes() ? Attributes::kAll : Attributes::kSmall));
   *reply.mutable_tensor() = wire::ToProto(info);
   return reply;
 }
 
-absl::StatusOr<v1::ListTensorsResponse> Handle(Store& store,
+absl::StatusOr<v1::ListTensorsResponse> Handle(Resources& resources,
                                                const v1::ListTensorsRequest& request) {
   TS_ASSIGN_OR_RETURN(
       const Listing listing,
-      store.List({request.prefix(), request.page_size(), request.page_token(), request.shallow(),
-                  request.names_only()},
-                 request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut));
+      resources.store.List({request.prefix(), request.page_size(), request.page_token(),
+                            request.shallow(), request.names_only()},
+                           request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut,
+                           resources.engine.scheduler.WaitersFor(Work::kFetch)));
   return wire::ToProto(listing);
 }
 
-absl::StatusOr<v1::DeleteTensorResponse> Handle(Store& store,
+absl::StatusOr<v1::DeleteTensorResponse> Handle(Resources& resources,
                                                 const v1::DeleteTensorRequest& request) {
-  TS_RETURN_IF_ERROR(store.Delete(request.name(), request.if_version()));
+  TS_RETURN_IF_ERROR(resources.store.Delete(request.name(), request.if_version()));
   return v1::DeleteTensorResponse();
 }
 
@@ -105,7 +107,7 @@ class OneStepCall final : public Call {
   }
 
   absl::Status Answer() {
-    TS_ASSIGN_OR_RETURN(const auto answer, Handle(resources().store, request_));
+    TS_ASSIGN_OR_RETURN(const auto answer, Handle(resources(), request_));
     const grpc::ByteBuffer reply = wire::Serialize(answer);
     TS_RETURN_IF_ERROR(
         call().ticket->Reserve({.memory_bytes = static_cast<int64_t>(reply.Length())}));

@@ -4,16 +4,17 @@
 #include <map>
 #include <utility>
 
-#include "listing.h"
-#include "names.h"
-#include "origin.h"
+#include "hdf5/reader.h"
+#include "mount_point.h"
+#include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
 namespace {
 
 constexpr absl::Duration kExtraPatienceWithHelpers = absl::Seconds(57);
 
-// As a page token, it follows all names that start with `prefix`.
+// Returns a page token that follows all names that start with `prefix`.
 std::string TokenAfter(const std::string& prefix) { return prefix + '\xff'; }
 
 void DropFrom(const std::string& first, Listing& page) {
@@ -46,19 +47,25 @@ absl::Status CheckOneHost(const StoreOptions& options) {
   return absl::OkStatus();
 }
 
+std::vector<format::Format> AddedRows(std::vector<format::Format> declared, hdf5::Reader& hdf5) {
+  declared.push_back(hdf5::RowFor(hdf5));
+  return declared;
+}
+
 // A named mount hides whatever the root has under its name.
 class MountedStore final : public Store {
  public:
   MountedStore(StoreOptions options, const std::shared_ptr<Admission>& admission)
       : options_(std::move(options)),
-        resources_(admission, options_.cache_bytes.value_or(admission->limits().memory_bytes / 4)),
-        formats_(options_.declared_formats) {}
+        caches_(admission, options_.cache_bytes.value_or(admission->limits().memory_bytes / 4)),
+        hdf5_(admission),
+        formats_(AddedRows(options_.declared_formats, hdf5_)) {}
 
-  absl::Status Mount() {
+  absl::Status MountAll() {
     if (!options_.remote.token_file.empty()) TS_RETURN_IF_ERROR(CheckOneHost(options_));
-    const Origin::Context context{options_, formats_, resources_};
-    TS_ASSIGN_OR_RETURN(root_, Origin::Make(options_.directory, "", options_.writable, context));
-    bool wants_folder = options_.writable && !root_->takes_uploads();
+    const MountPoint::Shared shared{options_, formats_, caches_, remote_counts_};
+    TS_ASSIGN_OR_RETURN(root_, MountPoint::Make(options_.directory, "", options_.writable, shared));
+    bool wants_folder = options_.writable && !root_->uploads;
     for (const auto& [name, where] : options_.mounts) {
       if (!CheckUploadName(name).ok() || name.find('/') != std::string::npos ||
           mounts_.contains(name + '/')) {
@@ -66,23 +73,22 @@ class MountedStore final : public Store {
                      "%s cannot be a mount's name: that is one plain part of a path, used once",
                      Quote(name));
       }
-      absl::StatusOr<std::unique_ptr<Origin>> origin =
-          Origin::Make(where, name + '/', wants_folder, context);
-      if (!origin.ok()) return WithContext(origin.status(), "the mount " + Quote(name));
-      wants_folder &= !(*origin)->takes_uploads();
-      mounts_[name + '/'] = *std::move(origin);
+      auto point = MountPoint::Make(where, name + '/', wants_folder, shared);
+      if (!point.ok()) return WithContext(point.status(), "the mount " + Quote(name));
+      wants_folder &= !(*point)->uploads;
+      mounts_[name + '/'] = *std::move(point);
     }
     if (!wants_folder) return absl::OkStatus();
     return Error(ErrorReason::kReadOnly,
                  "--writable needs a folder, as --data or as --mount NAME=DIR");
   }
 
-  Work WorkToOpen(std::string_view name) const override { return OriginOf(name).work(); }
+  Work WorkToOpen(std::string_view name) const override { return PointOf(name).work(); }
 
   Work WorkToList(std::string_view prefix) const override {
     Work work = WorkToOpen(prefix);
-    for (const auto& [start, origin] : mounts_) {
-      if (start.starts_with(prefix)) work = std::max(work, origin->work());
+    for (const auto& [start, point] : mounts_) {
+      if (start.starts_with(prefix)) work = std::max(work, point->work());
     }
     return work;
   }
@@ -90,26 +96,31 @@ class MountedStore final : public Store {
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
     if (SourcePointer source = OpenIfBrief(tensor)) return source;
     const absl::Time now = absl::Now();
-    TS_ASSIGN_OR_RETURN(const FoundTensor found, OriginOf(tensor.name).Find(tensor.name));
-    TS_RETURN_IF_ERROR(CheckVersion(tensor.name, found.file, tensor.version));
-    return Source::Open(found.ToStoredArray(), now, &resources_.caches);
+    TS_ASSIGN_OR_RETURN(FoundTensor found,
+                        PointOf(tensor.name).catalog.Find(tensor.name, Mount::Purpose::kRead));
+    TS_RETURN_IF_ERROR(found.CheckVersion(tensor.name, tensor.version));
+    return Source::Open(std::move(found.array), now, &caches_);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor) override {
-    std::optional<StoredArray> found = OriginOf(tensor.name).FindIfBrief(tensor.name);
+    std::optional<StoredArray> found =
+        PointOf(tensor.name).catalog.recent_names().Find(tensor.name);
     if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
-    return Source::Open(*std::move(found), absl::InfinitePast(), &resources_.caches)
-        .value_or(nullptr);
+    return Source::Open(*std::move(found), absl::InfinitePast(), &caches_).value_or(nullptr);
   }
 
   void CloseFilesUnusedSince(absl::Time time) override {
-    root_->CloseFilesUnusedSince(time);
-    for (const auto& [prefix, origin] : mounts_) origin->CloseFilesUnusedSince(time);
-    resources_.hdf5.EndHelpersUnusedSince(time - kExtraPatienceWithHelpers);
+    const auto close = [time](MountPoint& point) {
+      point.mount->CloseFilesUnusedSince(time);
+      point.catalog.recent_names().ForgetUnusedSince(time);
+    };
+    close(*root_);
+    for (const auto& [prefix, point] : mounts_) close(*point);
+    hdf5_.EndHelpersUnusedSince(time - kExtraPatienceWithHelpers);
   }
 
   absl::StatusOr<TensorInfo> Info(std::string_view name, Attributes attributes) override {
-    TS_ASSIGN_OR_RETURN(const FoundTensor tensor, OriginOf(name).catalog().Find(name));
+    TS_ASSIGN_OR_RETURN(const FoundTensor tensor, PointOf(name).catalog.Find(std::string(name)));
     TensorInfo info = tensor.Describe(name, attributes);
     if (info.attributes || attributes == Attributes::kSmall) return info;
     return Error(ErrorReason::kLimitExceeded, "the attributes of %s pass the limit of %s",
@@ -117,56 +128,75 @@ class MountedStore final : public Store {
   }
 
   absl::StatusOr<format::Labels> LabelsOfGroup(const std::string& name) override {
-    return OriginOf(name + '/').catalog().LabelsOfGroup(name);
+    return PointOf(name + '/').catalog.LabelsOfGroup(name);
   }
 
-  const ChunkCounts& chunk_counts() const override { return resources_.caches.counts; }
-  const remote::RequestCounts& remote_counts() const override { return resources_.remote_counts; }
+  const ChunkCounts& chunk_counts() const override { return caches_.counts; }
+  const remote::RequestCounts& remote_counts() const override { return remote_counts_; }
 
-  // A page comes from one origin, so it may end early.
-  absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) override {
+  // A page comes from one mount, so it may end early.
+  absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped,
+                               const Workers& waiters) override {
     if (query.page_size < 0)
       return Error(ErrorReason::kMalformedMessage, "the page size %d is negative", query.page_size);
-    if (const Origin& within = OriginOf(query.prefix); &within != root_.get())
-      return query.page_token < TokenAfter(within.catalog().prefix())
-                 ? ListPage(within.catalog(), query, skipped)
+    if (const MountPoint& within = PointOf(query.prefix); &within != root_.get())
+      return query.page_token < TokenAfter(within.catalog.prefix())
+                 ? within.catalog.List(query, skipped, waiters)
                  : Listing();
     const auto next = std::ranges::find_if(mounts_, [&](const auto& mount) {
       return mount.first.starts_with(query.prefix) && query.page_token < TokenAfter(mount.first);
     });
-    if (next == mounts_.end()) return ListPage(root_->catalog(), query, skipped);
+    if (next == mounts_.end()) return root_->catalog.List(query, skipped, waiters);
     const std::string& start = next->first;
     if (query.page_token < start) {
-      TS_ASSIGN_OR_RETURN(Listing page, ListPage(root_->catalog(), query, skipped));
+      TS_ASSIGN_OR_RETURN(Listing page, root_->catalog.List(query, skipped, waiters));
       DropFrom(start, page);
       if (page.next_page_token.empty() || page.next_page_token > start)
         page.next_page_token = start;
       if (!IsEmpty(page) || page.next_page_token < start) return page;
     }
-    return ListMount(*next->second, query, skipped);
+    return ListMount(*next->second, query, skipped, waiters);
   }
 
   absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,
                                                       const UploadOptions& options) override {
-    return OriginOf(name).BeginUpload(name, spec, options);
+    TS_ASSIGN_OR_RETURN(Uploads* const uploads, UploadsOf(name));
+    return uploads->Begin(name, spec, options);
   }
 
   absl::Status Delete(std::string_view name, std::string_view if_version) override {
-    return OriginOf(name).Delete(name, if_version);
+    TS_ASSIGN_OR_RETURN(Uploads* const uploads, UploadsOf(name));
+    return uploads->Delete(name, if_version);
   }
 
  private:
-  Origin& OriginOf(std::string_view name) const {
+  MountPoint& PointOf(std::string_view name) const {
     const auto found = mounts_.find(name.substr(0, name.find('/') + 1));
     return found != mounts_.end() ? *found->second : *root_;
   }
 
+  absl::StatusOr<Uploads*> UploadsOf(std::string_view name) const {
+    MountPoint& point = PointOf(name);
+    if (point.uploads) return &*point.uploads;
+    if (point.mount->is_far()) {
+      return Error(ErrorReason::kReadOnly,
+                   "%s would lie in a bucket or at a URL, which are read-only; uploads go to a "
+                   "folder beside them",
+                   Quote(name));
+    }
+    return MakeError(
+        ErrorReason::kReadOnly,
+        options_.writable
+            ? "that mount is read-only; --writable is for the first folder alone"
+            : "the store is read-only; start the server with --writable to upload and delete");
+  }
+
   // Lists a mount as a part of more, so one that cannot be listed hides nothing else.
-  static absl::StatusOr<Listing> ListMount(const Origin& origin, const ListQuery& query,
-                                           Skipped skipped) {
-    const std::string& start = origin.catalog().prefix();
+  static absl::StatusOr<Listing> ListMount(const MountPoint& point, const ListQuery& query,
+                                           Skipped skipped, const Workers& waiters) {
+    const std::string& start = point.catalog.prefix();
     absl::StatusOr<Listing> page =
-        query.shallow ? Listing{.folders = {start}} : ListPage(origin.catalog(), query, skipped);
+        query.shallow ? Listing{.folders = {start}} : point.catalog.List(query, skipped, waiters);
     if (absl::IsResourceExhausted(page.status()) || absl::IsCancelled(page.status())) return page;
     if (!page.ok()) page = Listing{.problems = {{start, page.status()}}};
     if (page->next_page_token.empty()) page->next_page_token = TokenAfter(start);
@@ -174,10 +204,12 @@ class MountedStore final : public Store {
   }
 
   const StoreOptions options_;
-  SharedParts resources_;
+  Caches caches_;
+  remote::RequestCounts remote_counts_;
+  hdf5::Reader hdf5_;
   const format::FormatTable formats_;
-  std::unique_ptr<Origin> root_;
-  std::map<std::string, std::unique_ptr<Origin>, std::less<>> mounts_;  // A key is their prefix.
+  std::unique_ptr<MountPoint> root_;
+  std::map<std::string, std::unique_ptr<MountPoint>, std::less<>> mounts_;  // By prefix.
 };
 
 }  // namespace
@@ -185,7 +217,7 @@ class MountedStore final : public Store {
 absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
                                                    const std::shared_ptr<Admission>& admission) {
   auto store = std::make_unique<MountedStore>(options, admission);
-  TS_RETURN_IF_ERROR(store->Mount());
+  TS_RETURN_IF_ERROR(store->MountAll());
   return store;
 }
 

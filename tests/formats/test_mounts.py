@@ -1,8 +1,10 @@
 """Several folders at once, one file alone, and listings a folder at a time."""
 
+import shutil
 from random import Random
 
 import grpc
+import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -90,3 +92,20 @@ def test_one_file_or_store_shows_none_of_its_neighbours(serve, tmp_path):
         served = serve(folder=f"{tmp_path}/{where}")
         assert served.names() == [name] and served[name].read().size > 0
         assert not any(other in served.client for other in ("b", "a/c", "data/b"))
+
+
+@pytest.mark.parametrize("file", ["g.zarr", "g", "g.zip", "g.h5"])
+def test_an_empty_group_is_in_its_parents_listing(serve, tmp_path, tmp_path_factory, file):
+    made = tmp_path_factory.mktemp("made") if file == "g.zip" else tmp_path / file
+    top = h5py.File(made, "w") if file == "g.h5" else zarr.create_group(made)
+    top["t"] = np.ones(1)
+    top.create_group("empty").create_group("inner")
+    if file == "g.h5":
+        top.close()
+    elif file == "g.zip":
+        shutil.make_archive(tmp_path / "g", "zip", made)
+    (tmp_path / "no group").mkdir()
+    served = serve()
+    children = {name: list(served.client.folder(name)) for name in ("", "g", "g/empty")}
+    assert children == {"": ["g/"], "g": ["empty/", "t"], "g/empty": ["inner/"]}
+    assert list(served.client.folder("g/empty/inner")) == [] and served.names() == ["g/t"]

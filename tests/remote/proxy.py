@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -67,6 +68,29 @@ class Request(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Gate:
+    """An `answer` that holds the requests that `matches` picks until `count` of them wait at once.
+
+    If so many never do, it lets them go after a while, and `was_filled` stays false.
+    """
+
+    def __init__(self, count, matches):
+        self._barrier, self._matches = threading.Barrier(count, self._open, timeout=20), matches
+        self._lock, self._room, self.was_filled = threading.Lock(), count, False
+
+    def _open(self):
+        self.was_filled = True
+
+    def __call__(self, request):
+        with self._lock:
+            is_held = self._room > 0 and bool(self._matches(request))
+            self._room -= is_held
+        if is_held:
+            with suppress(threading.BrokenBarrierError):
+                self._barrier.wait()
+        return request.forward()
 
 
 class Proxy(ThreadingHTTPServer):

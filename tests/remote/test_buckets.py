@@ -1,6 +1,7 @@
 """Objects on a real S3 server, and what is fetched of them."""
 
 import io
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -138,20 +139,21 @@ def test_odd_keys(bucket):
     assert not [r.path for r in bucket.proxy.log if "pre%20fix" not in r.path or ".." in r.path]
 
 
-def test_a_listing_of_ten_thousand(bucket):
-    count = 2100 if programs.SANITIZED else 10_000
+def test_a_listing_of_several_pages(bucket):
+    """Both the bucket's pages and the server's have 1,000 names."""
+    count = 2100
     np.save(file := io.BytesIO(), np.arange(3))
     names = [f"{i:05}" for i in range(count)]
-
-    def put(name):
-        bucket.minio.s3.put_object(
-            Bucket=bucket.name, Key=f"pre fix/{name}.npy", Body=file.getvalue()
-        )
-
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(put, names))
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
+        for name in names:
+            (member := tarfile.TarInfo(f"pre fix/{name}.npy")).size = file.tell()
+            tar.addfile(member, io.BytesIO(file.getvalue()))
+    unpacked = {"snowball-auto-extract": "true"}  # MinIO then stores each member as an object.
+    bucket.minio.s3.put_object(
+        Bucket=bucket.name, Key="all.tar", Body=archive.getvalue(), Metadata=unpacked
+    )
     served = bucket.serve(direct=True)
-    assert list(served["00" + "999"]) == [0, 1, 2] and served.metric("remote_requests_total") < 5
+    assert list(served["00999"]) == [0, 1, 2] and served.metric("remote_requests_total") < 5
     assert served.names() == names
     assert served.metric("remote_requests_total") < 1.1 * count
 

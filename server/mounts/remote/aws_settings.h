@@ -10,7 +10,7 @@
 
 namespace tensorslice::remote {
 
-// Returns an empty text for one that is not set.
+// Returns an empty text for an environment variable that is not set.
 std::string Variable(const char* name);
 
 class AwsSettings {

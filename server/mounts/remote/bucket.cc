@@ -84,7 +84,7 @@ class Bucket final : public Service {
     }
     if (response.status != 403 && !text.ends_with("Token"))
       return MakeError(ErrorReason::kIoError, text);
-    credentials_.Doubt();
+    credentials_.NoteRefusal();
     return Error(ErrorReason::kAccessDenied, "%s%s%s", text,
                  is_anonymous_ ? "; the server has found no AWS credentials" : "",
                  text.ends_with("AccessDenied")

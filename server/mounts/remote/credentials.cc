@@ -41,7 +41,7 @@ absl::StatusOr<Secrets> Credentials::Get() {
   return secrets_;
 }
 
-void Credentials::Doubt() {
+void Credentials::NoteRefusal() {
   const MutexLock lock(mutex_);
   renewal_ = std::min(renewal_, renewed_ + kLeastPause);
 }

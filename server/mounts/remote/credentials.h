@@ -26,11 +26,11 @@ class Credentials {
 
   explicit Credentials(Provider provider) : provider_(std::move(provider)) {}
 
-  // It may wait for a file or a network.
+  // May wait for a file or a network.
   absl::StatusOr<Secrets> Get();
 
-  // Call it when they have been refused. The next Get then asks for new ones.
-  void Doubt();
+  // Says that a server has refused the secrets, so that Get soon asks for new ones.
+  void NoteRefusal();
 
  private:
   const Provider provider_;

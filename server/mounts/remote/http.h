@@ -17,7 +17,7 @@ struct HttpRequest {
   std::string url;
   std::optional<Portion> portion;  // Without one, the body is a short document.
   std::vector<std::string> headers;
-  std::string form;  // If there is one, it is posted.
+  std::string form;  // Unless it is empty, the form is posted.
   bool follows_redirects = false;
 
   // With a region, the request is signed for S3.
@@ -34,7 +34,7 @@ struct HttpResponse {
   }
 
   int64_t status = 0;
-  std::string validator;              // It is the ETag, or else the time of the last change.
+  std::string validator;              // The ETag, or else the time of the last change.
   std::optional<absl::Duration> age;  // By the server's clock, since the file's last change.
   std::string bucket_region;
 

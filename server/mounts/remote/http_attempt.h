@@ -13,7 +13,7 @@
 namespace tensorslice::remote {
 
 struct HttpSettings {
-  absl::Duration timeout;  // This is for connecting, and for any silence.
+  absl::Duration timeout;  // For connecting, and for any silence.
   std::string trusted_certificates;
 };
 
@@ -22,11 +22,11 @@ class HttpAttempt {
  public:
   struct Outcome {
     absl::StatusOr<HttpResponse> response;
-    int max_attempts = 1;  // So many are worth making, if each ends like this one.
+    int max_attempts = 1;  // How many attempts are worth making, if each ends like this one.
     absl::Duration asked_delay;
   };
 
-  // `request` must outlive it.
+  // `request` must outlive the attempt.
   HttpAttempt(const HttpRequest& request, const HttpSettings& settings);
 
   CURL* handle() const { return handle_.get(); }
@@ -51,10 +51,10 @@ class HttpAttempt {
                                                                        curl_slist_free_all};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{curl_easy_init(), curl_easy_cleanup};
   HttpResponse response_;
-  std::optional<absl::Status> body_status_;  // It has a value once the body has begun.
-  int64_t unwanted_bytes_ = 0;               // So many come before the portion.
+  std::optional<absl::Status> body_status_;  // Set once the body has begun.
+  int64_t unwanted_bytes_ = 0;               // The bytes that come before the portion.
   int64_t received_bytes_ = 0;
-  bool has_cut_off_ = false;  // If so, it had all that it wanted.
+  bool has_cut_off_ = false;  // Whether Receive ended the transfer, having the whole portion.
 };
 
 }  // namespace tensorslice::remote

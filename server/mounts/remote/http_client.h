@@ -39,7 +39,7 @@ class HttpClient {
     const std::shared_ptr<Exchange> exchange_;
   };
 
-  // `counts` must outlive it.
+  // `counts` must outlive the client.
   HttpClient(HttpSettings settings, RequestCounts& counts);
   ~HttpClient();
 
@@ -66,7 +66,7 @@ class HttpClient {
   Mutex mutex_;
   std::deque<std::shared_ptr<Exchange>> waiting_ ABSL_GUARDED_BY(mutex_);
 
-  // Only the thread touches these.
+  // Only thread_ touches these two.
   std::map<CURL*, Running> running_;
   std::multimap<Clock::time_point, std::shared_ptr<Exchange>> resting_;
 

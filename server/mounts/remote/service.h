@@ -16,7 +16,7 @@ class Service {
  public:
   virtual ~Service() = default;
 
-  // It may wait for credentials.
+  // May wait for credentials.
   virtual absl::StatusOr<HttpRequest> RequestFor(const std::string& key) = 0;
 
   // Returns the error for a response that is no success. It has kNotFound only for a missing file.
@@ -30,7 +30,7 @@ class Service {
   }
 };
 
-// `http` must outlive these. Neither touches the network.
+// `http` must outlive the bucket. Neither function touches the network.
 absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name, HttpClient& http);
 absl::StatusOr<std::unique_ptr<Service>> MakeWebServer(const Location& location,
                                                        const std::string& token_file);

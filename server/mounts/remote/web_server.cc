@@ -27,7 +27,7 @@ class WebServer final : public Service {
       return Error(status == 404 || status == 410 ? ErrorReason::kNotFound : ErrorReason::kIoError,
                    "HTTP %d", status);
     }
-    credentials_.Doubt();
+    credentials_.NoteRefusal();
     return Error(ErrorReason::kAccessDenied,
                  "HTTP %d; see --url-token-file, though some servers say so of a missing file",
                  status);

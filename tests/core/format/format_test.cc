@@ -202,7 +202,7 @@ TEST(Formats, FileNamesMapToStemsAndBack) {
   const FormatTable formats;
   for (const Format& format : formats.rows()) {
     const std::vector<std::string> names = formats.FileNamesFor("", "model.fp16", format);
-    ASSERT_FALSE(names.empty()) << format.suffix;
+    ASSERT_FALSE(names.empty()) << format.suffixes.front();
     for (const std::string& name : names) {
       const FileName split = formats.Split("", name).value();
       EXPECT_EQ(std::pair(split.format, split.stem), std::pair(&format, std::string("model.fp16")));

@@ -158,6 +158,14 @@ TEST_F(Naming, BadFilesNameTheirCauseAndHideNothing) {
   }
 }
 
+TEST_F(Naming, APrefixWithinADamagedFileHasItsProblem) {
+  data_.Write("m.safetensors", kLfsPointer);
+  data_.Write("m/layer/a.npy", TextNpy("a"));
+  EXPECT_EQ(List("m/layer/", 1), (Names{"!m/", "m/layer/a"}));
+  EXPECT_EQ(List("m.safetensors/layer"), Names{"!m.safetensors/"});
+  EXPECT_EQ(List("m0"), Names{});
+}
+
 TEST_F(Naming, UnreadableFilesAreProblems) {
   data_.Write("open.npy", TextNpy("open"));
   fs::permissions(data_.Write("secret.npy", TextNpy("secret")), fs::perms::none);

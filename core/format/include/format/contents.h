@@ -27,12 +27,12 @@ namespace tensorslice::format {
 // A checkpoint also has *parts*: stretches of the file itself, such as its header, from which a
 // client rebuilds what was saved. Their keys start with ".file/", and are found but never listed.
 //
-// It is move-only, and thread-safe once it is built.
+// Contents are move-only, and thread-safe once built.
 class Contents {
  public:
   class Builder;
 
-  // It is valid for as long as its Contents, even if that is moved.
+  // An entry is valid for as long as its Contents, even if those are moved.
   class Entry {
    public:
     std::string_view key() const { return {key_data_, key_size_}; }
@@ -41,7 +41,7 @@ class Contents {
     friend Contents;
     const char* key_data_ = nullptr;
     uint32_t key_size_ = 0;
-    uint32_t value_ = 0;  // This indexes values_.
+    uint32_t value_ = 0;  // An index into values_.
     int64_t byte_offset_ = 0;
   };
   using Entries = std::ranges::subrange<std::deque<Entry>::const_iterator>;
@@ -70,11 +70,16 @@ class Contents {
   const std::set<std::string, std::less<>>& shards() const { return shards_; }
   const std::string& upload_id() const { return upload_id_; }
 
-  // Returns the labels of the file as a whole, or null. Its tensors without any have these.
+  // Returns the labels of the file as a whole, or null. Tensors without labels get these.
   const std::shared_ptr<const Labels>& labels() const { return labels_; }
 
   // Returns the labels of the group that has this key, which for the whole file is empty, or null.
   const Labels* LabelsOfGroup(std::string_view key) const;
+
+  // Returns the keys and labels of the groups whose keys do not come before `first`.
+  auto GroupsFrom(std::string_view first = "") const {
+    return std::ranges::subrange(groups_.lower_bound(first), groups_.end());
+  }
 
  private:
   // Keys share their values, of which there are usually few. A shard points into shards_.
@@ -92,7 +97,7 @@ class Contents {
   std::map<std::string, Labels, std::less<>> groups_;
 };
 
-// Takes keys in any order, and reserves their memory from `file`, which must outlive it.
+// Takes keys in any order, and reserves their memory from `file`, which must outlive the builder.
 class Contents::Builder {
  public:
   explicit Builder(const HeaderSource& file) : file_(file) {}

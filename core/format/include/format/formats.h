@@ -1,7 +1,9 @@
-// The table of file formats, and how their files are named. Nothing here touches a file.
+// The table of formats. A row claims files or folders by their names, and reads what they hold.
+// Nothing here opens a file.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,23 +21,78 @@ enum class Naming : uint8_t { kStem, kStemAndKey, kEither };
 // Where files of both ranks claim a name, the first wins. Two of one rank are in conflict.
 enum class Rank : uint8_t { kFirst, kSecond };
 
-// One row of the table. A file is named STEM + suffix. If the row has `after_variant`, it is
-// instead named BASE + suffix + "." + VARIANT + after_variant, and its stem is BASE.VARIANT.
+// The row of a format of files, which are named STEM + a suffix. If the row has `after_variant`, a
+// file is instead named BASE + a suffix + "." + VARIANT + after_variant. Its stem is BASE.VARIANT.
 struct Format {
-  // Whether its tensors can have names with a key, or names without one.
+  // Whether the format's tensors can have names with a key, or names without one.
   bool CanName(bool has_key) const {
     return naming != (has_key ? Naming::kStem : Naming::kStemAndKey);
   }
 
-  std::string suffix;  // It is in lower case, and matches in any case.
+  std::vector<std::string> suffixes;  // In lower case. They match in any case.
   std::function<absl::StatusOr<Contents>(const HeaderSource& file)> read;
   Naming naming = Naming::kStem;
   Rank rank = Rank::kFirst;
-  std::string_view shard_suffix;  // For an index, this names the format of its shards.
+  std::string_view shard_suffix;  // For an index of shards, names the shards' format.
   std::string_view after_variant;
   std::string_view data_suffix;  // If set, the tensor named STEM is all of the file STEM + this.
-  bool may_be_hdf5 = false;      // If so, `read` is only for the files that are not.
-  std::string glob;              // If set, the row is only for the files that match it.
+  std::string glob;              // If set, the row is only for the files that match the glob.
+
+  // If set, tells the format's files by their bytes. The others go to the next row that has the
+  // same suffixes.
+  std::function<absl::StatusOr<bool>(const Blob& blob, const HeaderSource& file)> recognizes;
+
+  // Replaces `read` where describing a whole file is costly. Returns at least the tensor or group
+  // that has `key`, or without a key all of them.
+  std::function<absl::StatusOr<Contents>(const Blob& blob, const HeaderSource& file,
+                                         std::optional<std::string_view> key)>
+      read_key;
+};
+
+using ContentsPointer = std::shared_ptr<const Contents>;
+
+// A file whose header is sound.
+struct ParsedFile {
+  BlobPointer blob;
+  ContentsPointer contents;
+};
+
+// A folder as a parser sees it, wherever it lies.
+class FolderSource {
+ public:
+  virtual ~FolderSource() = default;
+
+  virtual absl::StatusOr<bool> Has(const std::string& name) const = 0;
+
+  // Returns no value if the file is missing. The outcome is cached, so `format` must be static.
+  virtual absl::StatusOr<std::optional<ParsedFile>> Parse(const std::string& name,
+                                                          const Format& format) const = 0;
+
+  // If the folder cannot be listed, asks for all of these files at once, and returns true. A
+  // missing file may then be denied instead.
+  virtual bool ProbeIfUnlisted(std::span<const std::string> names) const = 0;
+};
+
+// An array whose chunks are the files of a folder.
+struct FolderArray {
+  BlobPointer metadata;
+  StoredTensor tensor;
+};
+
+// The row of a format whose arrays and groups are folders. Any folder with a marker is one, of the
+// second rank. A *store* is a folder named STEM + suffix, or a zip archive of such folders named
+// STEM + suffix + ".zip" or STEM + ".zip", and is served as STEM.
+struct FolderFormat {
+  std::string name;
+  std::string suffix;
+  std::vector<std::string> markers;
+
+  // Each returns no value if the folder is not such an array, or not such a group.
+  absl::StatusOr<std::optional<FolderArray>> (*read_array)(const FolderSource& folder);
+  absl::StatusOr<std::optional<Labels>> (*read_group)(const FolderSource& folder);
+
+  // For a folder that cannot be listed, returns the paths of the folders below it, as groups.
+  absl::StatusOr<ContentsPointer> (*read_members)(const FolderSource& folder);
 };
 
 // Returns the row for what --raw says: "GLOB=TYPE[:SHAPE[:OFFSET]]". A glob without '/' is for the
@@ -50,13 +107,14 @@ struct FileName {
 // Every `folder` here is a path that is empty or ends in '/'.
 class FormatTable {
  public:
-  // The declared rows come between those of the first rank and those of the second.
-  explicit FormatTable(std::span<const Format> declared = {});
+  // The added rows come between the built-in ones of the first rank and those of the second.
+  explicit FormatTable(std::span<const Format> added = {});
 
   // A file belongs to the first row that fits its name, and a name is looked up in this order.
   std::span<const Format> rows() const { return rows_; }
+  static std::span<const FolderFormat> folder_rows();
 
-  // Returns the built-in row with that suffix and no variant, which must exist.
+  // Returns the first row with that suffix, no variant and no glob, which must exist.
   const Format& WithSuffix(std::string_view suffix) const;
 
   // Returns no value unless some row fits the name.
@@ -65,6 +123,10 @@ class FormatTable {
   // Returns the likeliest names that Split maps to `stem` and `format`.
   std::vector<std::string> FileNamesFor(std::string_view folder, const std::string& stem,
                                         const Format& format) const;
+
+  // Returns the row that reads a file whose name Split has mapped to `format`.
+  absl::StatusOr<const Format*> Recognize(const Format& format, const Blob& blob,
+                                          const HeaderSource& file) const;
 
  private:
   std::vector<Format> rows_;

@@ -17,6 +17,21 @@ namespace tensorslice::format {
 absl::Status Inspect(const Blob& blob, const Cache::Reserve& reserve,
                      absl::FunctionRef<void(const HeaderSource&)> use);
 
+template <typename T>
+struct ParseOutcome {
+  std::string fingerprint;
+  absl::StatusOr<T> value;
+};
+
+// Returns what ParseOnce has kept of this state of the blob, or null if that is no value.
+template <typename T>
+std::shared_ptr<const T> FindParsed(Cache& cache, const std::string& key, const Blob& blob) {
+  const auto kept = cache.Find<ParseOutcome<T>>(key);
+  if (!kept || kept->fingerprint != blob.description().fingerprint || !kept->value.ok())
+    return nullptr;
+  return {kept, &*kept->value};
+}
+
 // Returns what `parse` makes of the blob, which must not have changed meanwhile. The blob is parsed
 // once, however many callers ask, and the outcome kept under `key`. What is wrong within the file
 // is kept too, and comes with its path. A failure to read it, or to get memory, is not kept.
@@ -24,10 +39,7 @@ template <typename T>
 absl::StatusOr<std::shared_ptr<const T>> ParseOnce(
     Cache& cache, const std::string& key, const Blob& blob,
     absl::FunctionRef<absl::StatusOr<T>(const HeaderSource&)> parse) {
-  struct Parsed {
-    std::string fingerprint;
-    absl::StatusOr<T> value;
-  };
+  using Parsed = ParseOutcome<T>;
   const Blob::Description& file = blob.description();
   const auto is_current = [&](const Parsed& kept) { return kept.fingerprint == file.fingerprint; };
   const auto make = [&](const Cache::Reserve& reserve) -> absl::StatusOr<Parsed> {

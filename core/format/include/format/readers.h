@@ -4,12 +4,10 @@
 // be read leaves the others usable.
 #pragma once
 
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "format/contents.h"
+#include "format/formats.h"
 
 namespace tensorslice::format {
 
@@ -32,12 +30,11 @@ absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file);
 // Zarr's .zattrs, which has labels and no tensor.
 absl::StatusOr<Contents> ReadZarrAttributes(const HeaderSource& file);
 
-struct ZarrGroup {
-  Labels labels;
-  std::vector<std::string> members;  // These are the paths that its consolidated metadata has.
-};
+// A group's zarr.json or .zmetadata: its labels, and the paths of its consolidated metadata as
+// groups.
+absl::StatusOr<Contents> ReadZarrGroup(const HeaderSource& file);
 
-// A group's zarr.json or .zmetadata.
-absl::StatusOr<ZarrGroup> ReadZarrGroup(const HeaderSource& file);
+// Zarr's row, which says which of a folder's files the three functions above read.
+FolderFormat ZarrFormat();
 
 }  // namespace tensorslice::format

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "budget/admission.h"
-#include "format/contents.h"
+#include "format/formats.h"
 #include "storage/blob.h"
 
 namespace tensorslice::hdf5 {
@@ -36,5 +36,8 @@ class Reader {
  private:
   const std::shared_ptr<WorkerPool> workers_;
 };
+
+// Returns HDF5's row for the table of formats. `reader` must outlive the table.
+format::Format RowFor(Reader& reader);
 
 }  // namespace tensorslice::hdf5

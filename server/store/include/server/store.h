@@ -2,34 +2,23 @@
 // number of servers may share them. docs/store.md has the naming rules and the format of uploads.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "budget/admission.h"
-#include "format/formats.h"
+#include "catalog/catalog.h"
 #include "remote/object_store.h"
 #include "server/opener.h"
 #include "storage/file_blob.h"
-#include "tensorslice/catalog.h"
+#include "uploads/uploads.h"
 
 namespace tensorslice::server {
-
-inline constexpr size_t kMaxNameBytes = 1024;
-inline constexpr int32_t kMaxPageSize = 1000;
-
-// Whether a listing reports the files that are in no format of ours.
-enum class Skipped : uint8_t { kLeaveOut, kInclude };
-
-// Whether a description has the attributes only if they are small.
-enum class Attributes : uint8_t { kSmall, kAll };
 
 struct NamedMount {
   std::string name;
@@ -38,31 +27,16 @@ struct NamedMount {
 
 struct StoreOptions {
   std::filesystem::path directory;  // Like a mount, it may also be a file, a bucket or a URL.
-  bool writable = false;            // This is for the first that is a folder.
+  bool writable = false;            // Applies to the first place that is a folder.
   bool follow_outside_links = false;
-  bool immutable = false;  // This is the operator's word that only uploads ever change a file.
+  bool immutable = false;  // The operator's word that only uploads ever change a file.
   ReadMode read_mode = ReadMode::kMap;
-  std::optional<int64_t> quota_bytes;  // It covers all uploads together, finished or not.
+  std::optional<int64_t> quota_bytes;  // For all uploads together, finished or not.
   int64_t idle_files = 256;            // This many files that no call reads may stay open.
   std::vector<format::Format> declared_formats;
-  std::optional<int64_t>
-      cache_bytes;  // This is for chunks, and by default a quarter of the memory.
+  std::optional<int64_t> cache_bytes;  // For chunks. By default a quarter of the memory.
   std::vector<NamedMount> mounts;
   remote::RemoteOptions remote;
-};
-
-// An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
-// behind. Use it from one thread at a time.
-class Upload {
- public:
-  virtual ~Upload() = default;
-
-  // Takes the tensor's next row-major, little-endian bytes. Fails on more than its size.
-  virtual absl::Status Append(std::span<const std::span<const std::byte>> pieces) = 0;
-  absl::Status Append(std::span<const std::byte> bytes) { return Append(std::span(&bytes, 1)); }
-
-  // Makes the tensor durable and then visible, atomically. Fails if bytes are missing.
-  virtual absl::StatusOr<TensorInfo> Commit() = 0;
 };
 
 // It is thread-safe. Every call but OpenIfBrief and the two about work may block.
@@ -77,7 +51,10 @@ class Store : public Opener {
 
   virtual absl::StatusOr<TensorInfo> Info(std::string_view name,
                                           Attributes attributes = Attributes::kSmall) = 0;
-  virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) = 0;
+
+  // Across a network, `waiters` share the round trips.
+  virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped,
+                                       const Workers& waiters = Workers()) = 0;
   virtual Work WorkToList(std::string_view prefix) const = 0;
 
   // Returns labels whose attributes have a value.
@@ -86,7 +63,7 @@ class Store : public Opener {
   virtual const ChunkCounts& chunk_counts() const = 0;
   virtual const remote::RequestCounts& remote_counts() const = 0;
 
-  // Refuses at once whatever it can already tell will fail. The store must outlive the upload.
+  // Refuses at once whatever is already sure to fail. The store must outlive the upload.
   virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,
                                                               const TensorSpec& spec,
                                                               const UploadOptions& options) = 0;

@@ -15,17 +15,17 @@ struct Location {
   // Takes s3://BUCKET/PREFIX, whose prefix is as typed, or a URL of HTTP.
   static absl::StatusOr<Location> Parse(std::string_view text);
 
-  // Returns it for messages, without a password or a query, which may be secrets.
+  // Returns the location for messages, without a password or a query, which may be secrets.
   std::string Describe() const { return shown_origin + '/' + path; }
 
-  std::string bucket;  // It is empty for a web server,
-  std::string origin;  // which has this instead: the URL up to its path.
+  std::string bucket;  // Empty for a web server.
+  std::string origin;  // A web server's URL, up to its path.
   std::string shown_origin;
-  std::string path;   // It is decoded, and has no '/' in front.
-  std::string query;  // It is empty or starts with '?', and goes with every request.
+  std::string path;   // Decoded, and with no '/' in front.
+  std::string query;  // Empty, or starts with '?'. Every request carries the query.
 };
 
-// Percent-encodes all but letters, digits and "-._~". The second also leaves '/'.
+// Percent-encodes all but letters, digits and "-._~". EncodePath also leaves '/'.
 std::string EncodeForUrl(std::string_view text);
 std::string EncodePath(std::string_view path);
 std::string DecodeFromUrl(std::string_view text);

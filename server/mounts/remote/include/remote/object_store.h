@@ -23,7 +23,7 @@ class Service;
 struct RemoteOptions {
   absl::Duration timeout = absl::Seconds(10);
   absl::Duration lookup_ttl = absl::Seconds(5);
-  std::string token_file;  // This is for web servers.
+  std::string token_file;  // Only for web servers.
   bool immutable = false;  // The operator's word that no object ever changes.
 };
 
@@ -46,10 +46,10 @@ struct Object {
 
 struct ObjectPage {
   std::vector<Object> objects;  // There may be none, although more pages follow.
-  std::string next_token;       // It is empty on the last page.
+  std::string next_token;       // Empty on the last page.
 };
 
-// It is thread-safe, and must outlive all that comes of it. Paths are plain and relative.
+// It is thread-safe, and must outlive its blobs and requests. Paths are plain and relative.
 class ObjectStore {
  public:
   // Headers are read, and cached, in blocks of this size.
@@ -61,6 +61,7 @@ class ObjectStore {
                                                            Caches& caches, RequestCounts& counts);
   ~ObjectStore();
 
+  bool is_immutable() const { return is_immutable_; }
   bool can_list() const { return !location_.bucket.empty(); }
 
   // Returns the files and folders whose paths start with `prefix`, and have no '/' after it.
@@ -77,7 +78,7 @@ class ObjectStore {
   // Brings the first block of each blob that BlobOf has made into the cache, all at once.
   static void CacheStarts(std::span<const BlobPointer> blobs);
 
-  // Returns when a read last found its file replaced. What was learnt before then is doubtful.
+  // Returns when a read last found its file replaced. What was learnt before then may be stale.
   absl::Time last_replacement() const { return absl::FromUnixNanos(last_replacement_); }
 
  private:

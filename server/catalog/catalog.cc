@@ -1,0 +1,36 @@
+#include "catalog/catalog.h"
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::server {
+
+void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info) {
+  constexpr size_t kMaxSmallBytes = 4096;
+  if (std::ssize(labels.dimension_names) == info.spec.rank())
+    info.dimension_names = labels.dimension_names;
+  const bool is_wanted = attributes == Attributes::kAll ||
+                         (labels.attributes && labels.attributes->size() <= kMaxSmallBytes);
+  info.attributes = is_wanted ? labels.attributes : std::nullopt;
+  if (is_wanted) info.attribute_types = labels.attribute_types;
+}
+
+TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) const {
+  const format::StoredTensor& stored = array.tensor;
+  TensorInfo info{std::string(name), stored.layout.spec, array.version};
+  if (stored.labels != nullptr) AddLabels(*stored.labels, attributes, info);
+  if (stored.chunking != nullptr) info.chunk_shape = stored.chunking->shape;
+  if (stored.chunking != nullptr && stored.chunking->fill_is_missing_value)
+    info.missing_value.assign(reinterpret_cast<const char*>(stored.chunking->fill.data()),
+                              ByteWidth(info.spec.type()));
+  info.weak_version = array.folder != nullptr && array.folder->can_change();
+  return info;
+}
+
+absl::Status FoundTensor::CheckVersion(std::string_view name, std::string_view wanted) const {
+  if (wanted.empty() || wanted == array.version) return absl::OkStatus();
+  return Error(ErrorReason::kVersionMismatch, "%s has version %s, not %s", Quote(name),
+               Quote(array.version), Quote(wanted));
+}
+
+}  // namespace tensorslice::server

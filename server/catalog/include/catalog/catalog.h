@@ -1,0 +1,97 @@
+// The names of one mount. Nothing is scanned ahead of time: a name says which few files could hold
+// it, and those are opened on each call, so the cost does not grow with the mount and a change on
+// disk shows at once. docs/store.md has the rules.
+//
+// entries.h says which names a file or folder can have, and resolver.h opens such an entry. A
+// look-up guesses the entries for one name, and a listing takes them in order.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "budget/workers.h"
+#include "catalog/names.h"
+#include "catalog/recent_names.h"
+#include "format/formats.h"
+#include "mounts/mount.h"
+#include "storage/caches.h"
+#include "tensorslice/catalog.h"
+
+namespace tensorslice::server {
+
+// Whether a listing reports the files that are in no format of ours.
+enum class Skipped : uint8_t { kLeaveOut, kInclude };
+
+// Whether a description has the attributes only if they are small.
+enum class Attributes : uint8_t { kSmall, kAll };
+
+void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info);
+
+// A tensor that can be served.
+struct FoundTensor {
+  TensorInfo Describe(std::string_view name, Attributes attributes = Attributes::kSmall) const;
+
+  // Fails unless `wanted` is empty or the tensor's version.
+  absl::Status CheckVersion(std::string_view name, std::string_view wanted) const;
+
+  StoredArray array;
+  bool is_upload = false;
+};
+
+// A file or folder that says that it holds a name.
+struct Claim {
+  std::string path;
+  absl::StatusOr<FoundTensor> tensor;
+};
+
+// It is thread-safe, and its calls may block. Every name that they take or give starts with the
+// catalog's prefix.
+class Catalog {
+ public:
+  // The references must outlive the catalog. `prefix` is empty or ends in '/'.
+  Catalog(Mount& mount, const format::FormatTable& formats, Caches& caches, std::string prefix)
+      : mount_(mount),
+        formats_(formats),
+        caches_(caches),
+        prefix_(std::move(prefix)),
+        recent_names_(mount.local_path()) {}
+
+  Mount& mount() const { return mount_; }
+  const format::FormatTable& formats() const { return formats_; }
+  Caches& caches() const { return caches_; }
+  const std::string& prefix() const { return prefix_; }
+
+  // Has the names that Find has been asked for in order to read them.
+  RecentNames& recent_names() const { return recent_names_; }
+
+  // Returns the one tensor of that name.
+  absl::StatusOr<FoundTensor> Find(const std::string& name,
+                                   Mount::Purpose purpose = Mount::Purpose::kDescribe) const;
+
+  // Returns the labels of the group, or of the file, that has this name. Its attributes have a
+  // value.
+  absl::StatusOr<format::Labels> LabelsOfGroup(std::string name) const;
+
+  // Returns the claims that stand in an upload's way: those of the first rank.
+  // Fails only for want of memory.
+  absl::StatusOr<std::vector<Claim>> ClaimsAgainstUpload(const std::string& name) const;
+
+  // Returns one page. It visits only the folders and files whose names could be on the page, and
+  // never the chunks of an array. Across a network, `waiters` share the round trips.
+  absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped,
+                               const Workers& waiters) const;
+
+  // Drops the cached header of the upload at `path`.
+  void ForgetUpload(const std::string& path) const;
+
+ private:
+  Mount& mount_;
+  const format::FormatTable& formats_;
+  Caches& caches_;
+  const std::string prefix_;
+  mutable RecentNames recent_names_;
+};
+
+}  // namespace tensorslice::server

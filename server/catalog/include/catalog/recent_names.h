@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "budget/lru_cache.h"
+#include "io/file.h"
+#include "reader/source.h"
+
+namespace tensorslice::server {
+
+// Remembers where names on a local disk have led. A look-up is sure to end in the same place while
+// all the folders and files that it visited are unchanged, and finding that out takes one system
+// call for each. It is thread-safe.
+class RecentNames {
+ public:
+  // `root` is a mount's local_path. If that is empty, nothing is remembered.
+  explicit RecentNames(std::string root) : root_(std::move(root)) {}
+
+  // A look-up that began at `start` has found `array`, by way of the paths `visited`.
+  void Remember(const std::string& name, const StoredArray& array,
+                std::span<const std::string> visited, absl::Time start);
+
+  // Returns no value unless the name's file is open and warm, so this is unlikely to block.
+  std::optional<StoredArray> Find(const std::string& name);
+
+  void ForgetUnusedSince(absl::Time time) { names_.DropUnusedSince(time); }
+
+ private:
+  struct Remembered {
+    std::weak_ptr<const Blob> file;
+    StoredArray array;  // Without the file and the labels, which would keep much alive.
+    std::vector<std::pair<std::string, io::FileStatus>> visited;
+  };
+
+  const std::string root_;
+  LruCache<Remembered> names_{4096};
+};
+
+}  // namespace tensorslice::server

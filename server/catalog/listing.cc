@@ -1,0 +1,493 @@
+// A listing keeps a queue of steps, ordered by the first name that each could give. A step lists a
+// folder, or visits one of its entries, and the walk ends when no step is left that could add to
+// the page. Across a network it takes many steps at once. A name that several files claim, or whose
+// file has a fault, is then looked up, so that a listing always says what a fetch would.
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "budget/stop_scope.h"
+#include "page_names.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::server {
+namespace {
+
+constexpr size_t kMaxPageSize = 1000;
+constexpr size_t kMaxPageSizeOfNames = 10'000;
+// A page ends early once it is about this large, which keeps its message far below 4 MiB.
+constexpr size_t kMaxPageBytes = size_t{1} << 20U;
+constexpr size_t kMaxStepsAtOnce = 128;
+
+// Returns the outcome of `work` for each item. Items that lacked memory beside others run again
+// alone.
+std::vector<absl::Status> RunTogether(const Workers& waiters, size_t count,
+                                      absl::FunctionRef<absl::Status(size_t)> work) {
+  std::vector<absl::Status> outcomes(count);
+  const absl::Status stop = waiters.ForEach(static_cast<int64_t>(count), [&](int64_t item) {
+    outcomes[item] = work(item);
+    return StopScope::CheckWanted();
+  });
+  for (size_t item = 0; item < count; ++item) {
+    if (!stop.ok()) {
+      outcomes[item] = stop;
+    } else if (waiters.size() > 1 && DetailsOf(outcomes[item]).reason == ErrorReason::kOverloaded) {
+      outcomes[item] = work(item);
+    }
+  }
+  return outcomes;
+}
+
+// Whether the error is the server's, and no fault of a file.
+bool EndsListing(const absl::Status& error) {
+  const ErrorReason reason = DetailsOf(error).reason;
+  return reason == ErrorReason::kOutOfResources || reason == ErrorReason::kOverloaded ||
+         absl::IsCancelled(error);
+}
+
+// A folder on the way down. A store is visited twice: by its stem for its arrays, and by its own
+// name for any other files.
+struct Level {
+  std::shared_ptr<Level> parent;
+  FolderPointer folder;
+  std::string prefix;  // All names from the folder start so.
+  Scope scope = Scope::kMount;
+  Skipped skipped = Skipped::kLeaveOut;
+  bool has_arrays = true;
+  bool may_be_array = false;  // Its metadata is damaged, so its folders may be those of chunks.
+
+  // Listing the folder sets these.
+  FileId id;
+  EntriesPointer entries;
+  std::vector<Entry> by_whole_name;
+  format::ContentsPointer members;  // Stands in for a listing, here and below.
+
+  std::once_flag reads_indexes;
+  std::vector<format::ContentsPointer> indexes;
+};
+using LevelPointer = std::shared_ptr<Level>;
+
+class ListingWalk {
+ public:
+  ListingWalk(const Catalog& catalog, const ListQuery& query, size_t limit, const Workers& waiters)
+      : catalog_(catalog),
+        query_(query),
+        waiters_(waiters),
+        steps_at_once_(waiters.size() > 1 ? std::min(limit, kMaxStepsAtOnce) : 1),
+        page_(query, limit) {}
+
+  absl::StatusOr<PageNames::Names> Run(Skipped skipped) {
+    const auto root = std::make_shared<Level>();
+    TS_ASSIGN_OR_RETURN(root->folder, catalog_.mount().Root());
+    root->prefix = catalog_.prefix();
+    root->skipped = skipped;
+    const bool is_array = resolver_.ReadArray(*root->folder).value_or(std::nullopt).has_value();
+    if (const auto* format = is_array ? Resolver::FormatOf(*root->folder) : nullptr) {
+      page_.Add(root->prefix + "./",
+                {Error(ErrorReason::kInvalidName,
+                       "the data directory is itself a %s array, which has no name there; serve "
+                       "the folder above it",
+                       format->name)});
+      return page_.Take();
+    }
+    TS_RETURN_IF_ERROR(ListFolder(root));
+    for (std::vector<Step> steps; !(steps = TakeSteps()).empty();) {
+      AnticipateHeaders(steps);
+      const auto outcomes = RunTogether(waiters_, steps.size(), [&](size_t i) {
+        const auto& [name, level, entries] = steps[i];
+        return entries.empty() ? ListFolder(level) : Visit(level, entries.front(), name);
+      });
+      for (size_t i = 0; i < steps.size(); ++i) {
+        if (absl::IsCancelled(outcomes[i])) return outcomes[i];
+        if (!outcomes[i].ok()) Report(steps[i], outcomes[i]);
+      }
+    }
+    return page_.Take();
+  }
+
+ private:
+  using Kind = Entry::Kind;
+
+  struct Step {
+    std::string name;
+    LevelPointer level;
+    std::span<const Entry> entries;  // The first is to be visited. If none, the folder is listed.
+  };
+
+  void Enqueue(Step step) {
+    const MutexLock lock(mutex_);
+    queue_.emplace(std::string(step.name), std::move(step));
+  }
+
+  // Enqueues the first of `entries` that could add to the page. Taking that enqueues the next.
+  void EnqueueEntries(const LevelPointer& level, std::span<const Entry> entries) {
+    for (; !entries.empty() && page_.WantsBelow(level->prefix); entries = entries.subspan(1)) {
+      std::string name = level->prefix + entries.front().label;
+      if (page_.IsPast(name)) return;
+      if (IsWanted(*level, entries.front(), name))
+        return Enqueue({std::move(name), level, entries});
+    }
+  }
+
+  bool IsWanted(const Level& level, const Entry& entry, const std::string& name) const {
+    const bool is_alias = entry.kind > Kind::kFolder && entry.kind != Kind::kUnserved;
+    if (entry.label.starts_with('.') || !CountsIn(level.scope, entry.kind) ||
+        (is_alias && !level.has_arrays))
+      return false;
+    if (level.skipped == Skipped::kInclude && page_.Wants(level.prefix + entry.file_name))
+      return true;
+    return entry.kind != Kind::kUnserved && (page_.Wants(name) || page_.WantsBelow(name + '/'));
+  }
+
+  // A folder may be huge, and fill the page alone, so the number that are listed at once starts
+  // low.
+  std::vector<Step> TakeSteps() {
+    std::vector<Step> steps;
+    std::vector<Step> put_off;
+    for (size_t folders = 0; steps.size() < steps_at_once_;) {
+      MutexLock lock(mutex_);
+      if (queue_.empty() || page_.IsPast(queue_.begin()->first)) break;
+      Step step = std::move(queue_.extract(queue_.begin()).mapped());
+      lock.Unlock();
+      if (!page_.WantsBelow(step.level->prefix)) continue;
+      // In a shallow listing, one step within a folder may well be enough.
+      if (const std::string folder = page_.FolderOf(step.name);
+          !folder.empty() && !steps.empty() && steps.back().name.starts_with(folder)) {
+        put_off.push_back(std::move(step));
+        continue;
+      }
+      if (step.entries.empty() && ++folders > folders_at_once_) {
+        folders_at_once_ = std::min(4 * folders_at_once_, kMaxStepsAtOnce);
+        put_off.push_back(std::move(step));
+        break;
+      }
+      if (!step.entries.empty()) EnqueueEntries(step.level, step.entries.subspan(1));
+      steps.push_back(std::move(step));
+    }
+    for (Step& step : put_off) Enqueue(std::move(step));
+    return steps;
+  }
+
+  // Requests take no thread, so more headers can be on their way than there are waiters.
+  void AnticipateHeaders(std::span<const Step> steps) const {
+    if (std::ssize(steps) <= waiters_.size()) return;
+    std::map<const Folder*, std::vector<std::string>> files;
+    for (const auto& [name, level, entries] : steps) {
+      if (!entries.empty() && entries.front().kind == Kind::kFile &&
+          MustOpen(entries.front(), name))
+        files[level->folder.get()].push_back(entries.front().file_name);
+    }
+    for (const auto& [folder, names] : files) {
+      if (std::ssize(names) > waiters_.size()) folder->Anticipate(names);
+    }
+  }
+
+  absl::Status ListFolder(const LevelPointer& level) {
+    const Folder& folder = *level->folder;
+    TS_ASSIGN_OR_RETURN(level->id, folder.Id());
+    for (const Level* above = level->parent.get(); above != nullptr; above = above->parent.get()) {
+      if (level->id && above->id == level->id)
+        return absl::OkStatus();  // Links have led in a circle.
+    }
+    TS_ASSIGN_OR_RETURN(Children children, folder.List());
+    if (children == nullptr) {
+      TS_ASSIGN_OR_RETURN(children, MembersOf(*level));
+    }
+    TS_ASSIGN_OR_RETURN(level->entries, resolver_.EntriesOf(folder, children));
+
+    // The names of the entry "a" go on up to "a/", and so beyond a start of "a-" or "a/b".
+    const std::string_view start = page_.StartWithin(level->prefix);
+    for (size_t end = 1; end < start.size(); ++end) {
+      if (static_cast<unsigned char>(start[end]) <= '/')
+        EnqueueEntries(level, level->entries->With(start.substr(0, end)));
+    }
+    EnqueueEntries(level, level->entries->From(start));
+
+    // A file's keys are listed under its whole name only for a prefix that spells that name out.
+    const size_t slash = query_.prefix.find('/', level->prefix.size());
+    if (slash == std::string::npos || !query_.prefix.starts_with(level->prefix))
+      return absl::OkStatus();
+    EntryGuesser guesses{catalog_.formats(), folder.path(),
+                         query_.prefix.substr(0, slash).substr(level->prefix.size()), true};
+    if (IsPlainPath(guesses.part)) guesses.AddWholeName();
+    level->by_whole_name = std::move(guesses.entries);
+    EnqueueEntries(level, level->by_whole_name);
+    return absl::OkStatus();
+  }
+
+  // Returns the folders that the metadata of this folder, or of one above it, says that it has.
+  absl::StatusOr<Children> MembersOf(Level& level) const {
+    const Level* top = &level;
+    while (top != nullptr && top->members == nullptr) top = top->parent.get();
+    if (top == nullptr) {
+      TS_ASSIGN_OR_RETURN(level.members, resolver_.ReadMembers(*level.folder));
+      top = &level;
+    }
+    const std::string path = level.folder->path().substr(top->folder->path().size());
+    std::set<std::string> names;
+    for (const auto& [member, labels] : top->members->GroupsFrom(path)) {
+      if (!member.starts_with(path)) break;
+      names.insert(member.substr(0, member.find('/', path.size())).substr(path.size()));
+    }
+    std::vector<Child> children;
+    for (const std::string& name : names) {
+      if (IsPlainPath(name)) children.push_back({.name = name, .may_be_folder = true});
+    }
+    return std::make_shared<const std::vector<Child>>(std::move(children));
+  }
+
+  // A fault is reported below the entry's label, and so is a skipped file of keys. Any other
+  // skipped file goes by its path.
+  void Report(const Step& step, const absl::Status& problem) {
+    if (step.entries.empty()) {
+      if (!IsSkip(problem) || step.level->parent->skipped == Skipped::kInclude)
+        page_.Add(step.name, {problem});
+      return;
+    }
+    if (IsSkip(problem) && step.level->skipped == Skipped::kLeaveOut) return;
+    const Entry& entry = step.entries.front();
+    const bool is_whole_name = entry.kind != Kind::kUnserved && entry.label == entry.file_name;
+    const bool goes_by_path = IsSkip(problem) && !is_whole_name &&
+                              (entry.format == nullptr || entry.format->CanName(/*has_key=*/false));
+    page_.Add(goes_by_path ? step.level->prefix + entry.file_name : step.name + '/', {problem});
+  }
+
+  absl::Status Visit(const LevelPointer& level, const Entry& entry, const std::string& name) {
+    if (entry.kind == Kind::kUnserved) {
+      for (const format::FolderFormat& format : format::FormatTable::folder_rows()) {
+        if (std::ranges::count(format.markers, entry.file_name) > 0) return absl::OkStatus();
+      }
+      return Resolver::WhyUnserved(*level->folder, entry);
+    }
+    if (name.size() > kMaxNameBytes) {
+      page_.Add(name, {});
+      return absl::OkStatus();
+    }
+    if (entry.kind != Kind::kFile) return VisitFolder(level, entry, name);
+    if (!MustOpen(entry, name)) {
+      page_.Add(name, {.second_rank_path = SecondRankPath(*level, entry)});
+      return absl::OkStatus();
+    }
+    if (IsShard(*level, entry)) return absl::OkStatus();
+    const absl::Status problem = VisitFile(*level, entry, name);
+    if (problem.ok() || entry.format->CanName(/*has_key=*/true))
+      return IsSkip(problem) && IsDataFile(*level, entry) ? absl::OkStatus() : problem;
+    page_.Add(name, {.second_rank_path = SecondRankPath(*level, entry), .has_fault = true});
+    return absl::OkStatus();
+  }
+
+  // A file without keys has its name whatever it holds.
+  bool MustOpen(const Entry& entry, const std::string& name) const {
+    return entry.format->CanName(/*has_key=*/true) ||
+           (!query_.names_only && page_.FolderOf(name).empty() && page_.Wants(name));
+  }
+
+  absl::Status VisitFile(const Level& level, const Entry& entry, const std::string& name) {
+    TS_ASSIGN_OR_RETURN(const auto file, Read(level, entry));
+    if (!file) return absl::OkStatus();
+    const format::Contents& contents = *file->contents;
+    if (contents.From().empty()) {
+      return Error(ErrorReason::kUnsupportedFormat, "%s holds no tensors",
+                   Quote(level.folder->path() + entry.file_name));
+    }
+    const auto add = [&](const std::string& item_name, const format::Contents::Entry& item) {
+      if (!page_.Wants(item_name)) return;
+      ListedName found{.second_rank_path = SecondRankPath(level, entry)};
+      if (contents.ShardOf(item) == nullptr) {  // Shards are opened only for the names that stay.
+        Precedence ignored{};
+        const auto tensor = resolver_.TensorOf(*level.folder, entry, *file, item, ignored);
+        if (IsSkip(tensor.status()) && level.skipped == Skipped::kLeaveOut) return;
+        if (tensor.ok() && !query_.names_only) found.info = tensor->Describe(item_name);
+        found.has_fault = !tensor.ok();
+      }
+      page_.Add(item_name, std::move(found));
+    };
+    const auto* bare = entry.format->CanName(/*has_key=*/false) ? contents.Find("") : nullptr;
+    if (bare != nullptr) add(name, *bare);
+    const std::string below = name + '/';
+    for (const format::Contents::Entry& item : contents.From(page_.StartWithin(below))) {
+      if (&item == bare) continue;
+      const std::string item_name = std::string(below).append(item.key().substr(0, kMaxNameBytes));
+      if (page_.IsPast(item_name) || !page_.WantsBelow(below)) break;
+      add(item_name, item);
+    }
+    for (const auto& [key, labels] : contents.GroupsFrom()) {
+      if (!query_.shallow || page_.IsPast(below + key)) break;
+      if (!key.empty()) page_.AddGroup(below + key + '/');
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status VisitFolder(const LevelPointer& level, const Entry& entry, const std::string& name) {
+    TS_ASSIGN_OR_RETURN(FolderPointer folder, resolver_.Enter(*level->folder, entry));
+    if (folder == nullptr) return absl::OkStatus();
+    const bool has_alias = entry.has_alias && level->scope != Scope::kStore;
+    const bool is_store_by_own_name = has_alias && entry.store != nullptr;
+    const bool has_arrays = level->has_arrays && !is_store_by_own_name;
+    const auto array = resolver_.ReadArray(*folder);
+    if (DetailsOf(array.status()).reason == ErrorReason::kOverloaded) return array.status();
+    // A folder that cannot be looked into is no broken array.
+    const bool is_array = array.ok() ? array->has_value() : Resolver::FormatOf(*folder) != nullptr;
+    if (is_array && has_arrays && entry.kind != Kind::kRepository &&
+        (!IsSkip(array.status()) || level->skipped == Skipped::kInclude)) {
+      page_.Add(name, {array.status(),
+                       array.ok() ? std::optional((*array)->Describe(name)) : std::nullopt,
+                       folder->path()});
+    }
+    // Metadata that cannot be parsed may be a group's.
+    const bool may_be_array =
+        is_array && (absl::IsDataLoss(array.status()) || absl::IsResourceExhausted(array.status()));
+    const std::string below = name + '/';
+    if ((is_array && !may_be_array) || !page_.WantsBelow(below) ||
+        (level->may_be_array && Resolver::FormatOf(*folder) == nullptr))
+      return absl::OkStatus();
+    if (is_store_by_own_name && level->has_arrays && level->skipped == Skipped::kInclude) {
+      if (const absl::Status empty = Resolver::CheckStore(*folder, *entry.store); !empty.ok())
+        page_.Add(below, {empty});
+    }
+    if (has_arrays && !is_array && !page_.FolderOf(below).empty() && Resolver::FormatOf(*folder))
+      page_.AddGroup(below);
+    // NOLINTNEXTLINE(modernize-make-shared): a Level is an aggregate that cannot be moved.
+    Enqueue({below,
+             LevelPointer(new Level{level, std::move(folder), below,
+                                    may_be_array ? Scope::kStore : ScopeBelow(entry, level->scope),
+                                    has_alias ? Skipped::kLeaveOut : level->skipped, has_arrays,
+                                    may_be_array})});
+    return absl::OkStatus();
+  }
+
+  static std::string SecondRankPath(const Level& level, const Entry& entry) {
+    return entry.format->rank == format::Rank::kSecond ? level.folder->path() + entry.file_name
+                                                       : "";
+  }
+
+  // Whether another file describes this one.
+  bool IsDataFile(const Level& level, const Entry& entry) const {
+    return std::ranges::any_of(level.entries->With(entry.label), [&](const Entry& other) {
+      return other.format != nullptr && !other.format->data_suffix.empty() &&
+             other.format->data_suffix == entry.format->suffixes.front() && Read(level, other).ok();
+    });
+  }
+
+  // Whether an index lists this file's tensors under another name.
+  bool IsShard(Level& level, const Entry& entry) const {
+    if (!entry.format->CanName(/*has_key=*/true) || entry.precedence >= Precedence::kWholeName ||
+        std::ranges::count(level.entries->indexes, entry.label, &Entry::label) > 0)
+      return false;
+    for (Level* above = &level; above != nullptr; above = above->parent.get()) {
+      std::call_once(above->reads_indexes, [&] {
+        for (const Entry& index : above->entries->indexes) {
+          const auto file = index.label.starts_with('.')
+                                ? std::nullopt
+                                : Read(*above, index).value_or(std::nullopt);
+          if (file) above->indexes.push_back(file->contents);
+        }
+      });
+      const std::string path =
+          level.folder->path().substr(above->folder->path().size()) + entry.file_name;
+      for (const format::ContentsPointer& index : above->indexes) {
+        if (index->shards().contains(path)) return true;
+      }
+    }
+    return false;
+  }
+
+  absl::StatusOr<std::optional<format::ParsedFile>> Read(const Level& level,
+                                                         const Entry& entry) const {
+    return resolver_.Read(*level.folder, entry.file_name, *entry.format);
+  }
+
+  const Catalog& catalog_;
+  const Resolver resolver_{catalog_};
+  const ListQuery& query_;
+  const Workers& waiters_;
+  const size_t steps_at_once_;
+  size_t folders_at_once_ = 1;
+  PageNames page_;
+  Mutex mutex_;
+  std::multimap<std::string, Step> queue_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Whether only a look-up can tell what a fetch of the name would give.
+bool NeedsLookup(const ListQuery& query, const std::string& name, const ListedName& found) {
+  if (!CheckName(name).ok()) return found.problem.ok();
+  return !found.is_folder && found.problem.ok() &&
+         (found.file_count > 1 || found.has_fault || !(query.names_only || found.info));
+}
+
+absl::Status LookUp(const Catalog& catalog, const std::string& name, ListedName& found) {
+  TS_ASSIGN_OR_RETURN(const FoundTensor tensor, catalog.Find(name));
+  found.info = tensor.Describe(name);
+  const std::string& winner = tensor.array.file->description().path;
+  if (found.file_count > 1 && !winner.starts_with(found.second_rank_path)) {
+    found.conflict =
+        Error(ErrorReason::kNameConflict,
+              "%s has this name too, and gives way to %s; its whole name still leads to it",
+              Quote(found.second_rank_path), Quote(winner));
+  }
+  return absl::OkStatus();
+}
+
+// Returns about how much this adds to the listing's message.
+size_t AddToListing(const ListQuery& query, const std::string& name, ListedName& found,
+                    Listing& listing) {
+  constexpr size_t kNameOverheadBytes = 4;
+  constexpr size_t kItemOverheadBytes = 512;  // For shape, version and framing.
+  const bool is_valid = CheckName(name).ok();
+  if (is_valid && (found.is_folder || (found.problem.ok() && query.names_only))) {
+    (found.is_folder ? listing.folders : listing.names).push_back(name);
+    return name.size() + kNameOverheadBytes;
+  }
+  size_t bytes = name.size() + found.problem.message().size() + kItemOverheadBytes;
+  if (found.problem.ok()) {
+    const TensorInfo& info = listing.tensors.emplace_back(*std::move(found.info));
+    bytes += (info.attributes ? info.attributes->size() : 0) + info.attribute_types.size();
+    for (const std::string& dimension : info.dimension_names) bytes += dimension.size();
+  } else if (DetailsOf(found.problem).reason != ErrorReason::kNotFound) {
+    listing.problems.push_back({is_valid ? name : Escape(name, kMaxNameBytes), found.problem});
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Listing> Catalog::List(const ListQuery& query, Skipped skipped,
+                                      const Workers& waiters) const {
+  const size_t most = query.names_only ? kMaxPageSizeOfNames : kMaxPageSize;
+  const size_t page_size = query.page_size == 0 ? most : std::min<size_t>(query.page_size, most);
+  const Workers alone;
+  const Workers& workers = mount_.is_far() ? waiters : alone;
+  // One more than fits shows whether there is a next page.
+  TS_ASSIGN_OR_RETURN(PageNames::Names names,
+                      ListingWalk(*this, query, page_size + 1, workers).Run(skipped));
+  const bool has_more = names.size() > page_size;
+  if (has_more) names.erase(std::prev(names.end()));
+
+  std::vector<PageNames::Names::value_type*> unsure;
+  for (auto& item : names) {
+    if (NeedsLookup(query, item.first, item.second)) unsure.push_back(&item);
+  }
+  const auto outcomes = RunTogether(workers, unsure.size(), [&](size_t i) {
+    return LookUp(*this, unsure[i]->first, unsure[i]->second);
+  });
+  for (size_t i = 0; i < unsure.size(); ++i) unsure[i]->second.problem = outcomes[i];
+
+  Listing listing;
+  size_t bytes = 0;
+  for (auto& [name, found] : names) {
+    if (EndsListing(found.problem)) return found.problem;
+    bytes += AddToListing(query, name, found, listing);
+    if (skipped == Skipped::kInclude && !found.conflict.ok()) {
+      listing.problems.push_back({name, found.conflict});
+      bytes += name.size() + found.conflict.message().size();
+    }
+    const bool is_last = &name == &names.rbegin()->first;
+    if (is_last ? has_more : bytes >= kMaxPageBytes) {
+      listing.next_page_token = name;
+      break;
+    }
+  }
+  return listing;
+}
+
+}  // namespace tensorslice::server

@@ -1,0 +1,290 @@
+// A look-up walks down the parts of a name. In each folder, the rest of the name may be a key in a
+// file, or go on in a folder below.
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/time/clock.h"
+#include "resolver.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::server {
+namespace {
+
+// Each is wider and slower than the one before.
+enum class Pass : uint8_t {
+  kFirstRank,    // Tries the likeliest names of those files.
+  kEveryRank,    // Tries those of all files, stores and repositories.
+  kAnySpelling,  // Lists each folder on the way.
+  kForHint,      // Is kEveryRank, but has whole files described.
+};
+
+// The passes of one look-up, and what they have found.
+class Lookup {
+ public:
+  Lookup(const Catalog& catalog, Mount::Purpose purpose)
+      : catalog_(catalog), root_(catalog.mount().Root(purpose)) {}
+
+  void Run(std::string_view name, Pass pass) {
+    pass_ = pass;
+    claims.clear();
+    visited.clear();
+    if (!root_.ok()) return NoteObstacle(root_.status());
+    Descend(**root_, name.substr(catalog_.prefix().size()), Scope::kMount);
+  }
+
+  // Whether another pass would only parse the same header again, or wait for the same network.
+  bool IsBlocked() const {
+    return absl::IsResourceExhausted(obstacle) || absl::IsCancelled(obstacle) ||
+           IsPassing(obstacle);
+  }
+
+  // These three are of the last pass.
+  std::vector<Claim> claims;  // Those that no other wins over.
+  Precedence precedence = Precedence::kFirstRank;
+  std::vector<std::string> visited;  // The claims depend on these folders and files alone.
+
+  std::optional<format::Labels> group;  // A name that ends in '/' may be a group's.
+  absl::Status obstacle;  // Why some place that might hold the name could not be searched.
+  absl::Status skipped;   // Why a file that seems to be meant is not served.
+  std::string hint;       // Names a file that would hold the name, if it had the key.
+
+ private:
+  // What is known of the files of one folder so far.
+  struct FilesSeen {
+    format::ContentsPointer
+        deciding_index;  // An index that has the key. Its shards do not claim it.
+    std::string last_name;
+    FileId last_id;
+  };
+
+  void Descend(const Folder& folder, std::string_view rest, Scope scope) {
+    visited.push_back(folder.path());
+    if (rest.empty()) return NoteGroup(folder);
+    const std::string part(rest.substr(0, rest.find('/')));
+    if (!IsPlainPath(part)) return;
+    const bool is_unlisted = folder.IsUnlisted(part);
+    FilesSeen seen;
+    for (const Entry& entry : EntriesFor(folder, part, rest, scope, is_unlisted)) {
+      std::optional<std::string_view> key;
+      if (entry.label.size() < rest.size()) key = rest.substr(entry.label.size() + 1);
+      if (entry.kind == Entry::Kind::kFile) {
+        if (claims.empty() || entry.precedence <= precedence) SearchFile(folder, entry, key, seen);
+        continue;
+      }
+      // Where every guess costs a round trip, the first claim on the way down counts.
+      if (is_unlisted && (group || (!claims.empty() && precedence != Precedence::kStaleIndex)))
+        return;
+      const absl::StatusOr<FolderPointer> child = resolver_.Enter(folder, entry);
+      NoteObstacle(child.status());
+      if (!child.ok() || *child == nullptr) continue;
+      if (pass_ == Pass::kAnySpelling && entry.kind == Entry::Kind::kStore)
+        skipped.Update(Resolver::CheckStore(**child, *entry.store));
+      key ? Descend(**child, *key, ScopeBelow(entry, scope)) : ClaimArray(**child);
+    }
+  }
+
+  std::vector<Entry> EntriesFor(const Folder& folder, const std::string& part,
+                                std::string_view rest, Scope scope, bool is_unlisted) {
+    EntryGuesser guesses{catalog_.formats(), folder.path(), part, part.size() < rest.size()};
+    const bool has_files = CountsIn(scope, Entry::Kind::kFile);
+    // Guesses that are all asked for at once cost no more than few.
+    if (pass_ == Pass::kFirstRank && !is_unlisted) {
+      guesses.AddFiles(format::Rank::kFirst);
+      if (guesses.has_key) guesses.AddOwnFolder();
+      return std::move(guesses.entries);
+    }
+    if (has_files && pass_ == Pass::kAnySpelling) {
+      AddListed(folder, guesses);
+    } else if (has_files) {
+      guesses.AddFiles(format::Rank::kSecond);
+      guesses.AddStores();
+    }
+    if (has_files) guesses.AddWholeName();
+    guesses.AddOwnFolder();
+    if (!is_unlisted && CountsIn(scope, Entry::Kind::kRepository)) guesses.AddRepositories(rest);
+    std::ranges::stable_sort(guesses.entries, {}, &Entry::kind);
+    if (is_unlisted) {
+      std::vector<std::string> files;
+      for (const Entry& entry : guesses.entries) {
+        if (entry.kind == Entry::Kind::kFile) files.push_back(entry.file_name);
+      }
+      folder.Anticipate(files);
+    }
+    return std::move(guesses.entries);
+  }
+
+  // A folder may allow look-ups and no listing. The guesses have then had the last word.
+  void AddListed(const Folder& folder, EntryGuesser& guesses) {
+    const Children children = folder.ListAround(guesses.part).value_or(nullptr);
+    const auto listed =
+        children ? resolver_.EntriesOf(folder, children).value_or(nullptr) : nullptr;
+    if (listed == nullptr) return;
+    for (const Entry& entry : listed->With(guesses.part)) {
+      if (entry.format != nullptr ? entry.format->CanName(guesses.has_key)
+                                  : entry.store != nullptr && entry.kind != Entry::Kind::kFolder)
+        guesses.entries.push_back(entry);
+    }
+    // A file in no format may be meant, with its extension or without.
+    for (const auto alike : {listed->With(guesses.part), listed->From(guesses.part + '.')}) {
+      for (const Entry& entry : alike) {
+        if (entry.label != guesses.part && !entry.label.starts_with(guesses.part + '.')) break;
+        if (entry.kind != Entry::Kind::kUnserved) continue;
+        if (absl::Status why = Resolver::WhyUnserved(folder, entry); !why.ok()) {
+          skipped = std::move(why);
+          return;
+        }
+      }
+    }
+  }
+
+  void SearchFile(const Folder& folder, const Entry& entry, std::optional<std::string_view> key,
+                  FilesSeen& seen) {
+    const auto opened = resolver_.Open(folder, entry.file_name);
+    NoteObstacle(opened.status());
+    if (!opened.ok() || !*opened) return;
+    // Where the file system ignores case, two spellings find the same file.
+    const FileId& id = (*opened)->id;
+    if (id && id == seen.last_id && absl::EqualsIgnoreCase(entry.file_name, seen.last_name)) return;
+    seen.last_id = id;
+    seen.last_name = entry.file_name;
+
+    const std::string path = folder.path() + entry.file_name;
+    const format::Naming naming = entry.format->naming;
+    const bool may_be_group = key && (key->empty() || key->ends_with('/'));
+    const std::string_view asked =
+        may_be_group ? key->substr(0, key->rfind('/')) : key.value_or("");
+    const auto file = resolver_.Parse(
+        **opened, *entry.format, pass_ < Pass::kAnySpelling ? std::optional(asked) : std::nullopt);
+    if (!file.ok() && naming == format::Naming::kStem)
+      return AddClaim({path, file.status()}, entry.precedence);
+    if (!file.ok()) return NoteObstacle(file.status());
+
+    const format::Contents& contents = *file->contents;
+    const bool is_bare_key = naming == format::Naming::kEither && key == "";
+    if (const auto* item = is_bare_key ? nullptr : contents.Find(key.value_or(""))) {
+      if (contents.ShardOf(*item) != nullptr) {
+        seen.deciding_index = file->contents;
+      } else if (seen.deciding_index && entry.precedence < Precedence::kWholeName &&
+                 seen.deciding_index->shards().contains(entry.file_name)) {
+        return;
+      }
+      Precedence level = entry.precedence;
+      absl::StatusOr<FoundTensor> tensor = resolver_.TensorOf(folder, entry, *file, *item, level);
+      return AddClaim({path, std::move(tensor)}, level);
+    }
+    if (const auto* labels = may_be_group ? contents.LabelsOfGroup(asked) : nullptr;
+        labels && !group)
+      group = *labels;
+    if (contents.From().empty()) return;
+    const std::string_view first = contents.From().front().key();
+    const bool has_slash = naming != format::Naming::kEither || !first.empty();
+    hint = absl::StrFormat(
+        "%s has names such as %s", Quote(path),
+        Quote((catalog_.prefix() + folder.path() + entry.label + (has_slash ? "/" : ""))
+                  .append(first)));
+  }
+
+  void ClaimArray(const Folder& folder) {
+    visited.push_back(folder.path());
+    auto array = resolver_.ReadArray(folder);
+    if (!array.ok()) return NoteObstacle(array.status());
+    if (*array) return AddClaim({folder.path(), **std::move(array)}, Precedence::kSecondRank);
+    if (const format::FolderFormat* format = Resolver::FormatOf(folder)) {
+      hint = absl::StrFormat("%s is a %s group, whose arrays have longer names",
+                             Quote(folder.path()), format->name);
+    }
+  }
+
+  void AddClaim(Claim claim, Precedence level) {
+    if (!claims.empty() && level > precedence) return;
+    if (std::exchange(precedence, level) > level) claims.clear();
+    claims.push_back(std::move(claim));
+  }
+
+  void NoteGroup(const Folder& folder) {
+    const auto labels = resolver_.ReadGroup(folder);
+    NoteObstacle(labels.status());
+    if (labels.ok() && !group) group = *labels;
+  }
+
+  // A want of memory comes before other obstacles, since the caller may then try again.
+  void NoteObstacle(const absl::Status& error) {
+    if (error.ok()) return;
+    if (absl::IsResourceExhausted(error) && !absl::IsResourceExhausted(obstacle)) obstacle = error;
+    (IsSkip(error) ? skipped : obstacle).Update(error);
+  }
+
+  const Catalog& catalog_;
+  const Resolver resolver_{catalog_, &visited};
+  const absl::StatusOr<FolderPointer> root_;
+  Pass pass_ = Pass::kFirstRank;
+};
+
+// Says why nothing claims `name`, which may be a file's stem.
+absl::Status ExplainMiss(const std::string& name, Lookup& lookup) {
+  TS_RETURN_IF_ERROR(lookup.obstacle);
+  const absl::Status skipped = lookup.skipped;
+  lookup.Run(name + '/', Pass::kForHint);
+  TS_RETURN_IF_ERROR(lookup.obstacle);
+  if (lookup.hint.empty() && !IsPlainPath(name)) {
+    return Error(ErrorReason::kInvalidName,
+                 "the name %s is not a path within the data directory: a part of it is empty, '.' "
+                 "or '..', or has a NUL",
+                 Quote(name));
+  }
+  const std::string hint = lookup.hint.empty() ? std::string(skipped.message()) : lookup.hint;
+  return Error(ErrorReason::kNotFound, "no tensor is named %s%s%s", Quote(name),
+               hint.empty() ? "" : "; ", hint);
+}
+
+}  // namespace
+
+absl::StatusOr<FoundTensor> Catalog::Find(const std::string& name, Mount::Purpose purpose) const {
+  TS_RETURN_IF_ERROR(CheckName(name));
+  const absl::Time start = absl::Now();
+  Lookup lookup(*this, purpose);
+  std::vector<Claim>& claims = lookup.claims;
+  for (const Pass pass : {Pass::kFirstRank, Pass::kEveryRank, Pass::kAnySpelling}) {
+    lookup.Run(name, pass);
+    if (!claims.empty() &&
+        (lookup.precedence != Precedence::kStaleIndex || pass != Pass::kFirstRank))
+      break;
+    if (lookup.IsBlocked()) return lookup.obstacle;
+  }
+  if (claims.empty()) return ExplainMiss(name, lookup);
+  if (claims.size() > 1) {
+    return Error(ErrorReason::kNameConflict,
+                 "both %s and %s claim the name %s: use a file's whole name, or rename one",
+                 Quote(claims[0].path), Quote(claims[1].path), Quote(name));
+  }
+  if (purpose == Mount::Purpose::kRead && claims[0].tensor.ok())
+    recent_names_.Remember(name, claims[0].tensor->array, lookup.visited, start);
+  return std::move(claims[0].tensor);
+}
+
+absl::StatusOr<format::Labels> Catalog::LabelsOfGroup(std::string name) const {
+  if (!name.empty() && !name.ends_with('/')) name += '/';
+  if (name != prefix_) TS_RETURN_IF_ERROR(CheckName(name));
+  Lookup lookup(*this, Mount::Purpose::kDescribe);
+  for (const Pass pass : {Pass::kEveryRank, Pass::kAnySpelling}) {
+    if (!lookup.group && !lookup.IsBlocked()) lookup.Run(name, pass);
+  }
+  if (lookup.group && lookup.group->attributes) return *lookup.group;
+  if (lookup.group) {
+    return Error(ErrorReason::kLimitExceeded, "the attributes of %s pass the limit of %s",
+                 Quote(name), FormatBytes(kMaxAttributeBytes));
+  }
+  TS_RETURN_IF_ERROR(lookup.obstacle);
+  return Error(ErrorReason::kNotFound, "no group or file with attributes is named %s", Quote(name));
+}
+
+absl::StatusOr<std::vector<Claim>> Catalog::ClaimsAgainstUpload(const std::string& name) const {
+  Lookup lookup(*this, Mount::Purpose::kDescribe);
+  lookup.Run(name, Pass::kFirstRank);
+  if (absl::IsResourceExhausted(lookup.obstacle)) return lookup.obstacle;
+  return std::move(lookup.claims);
+}
+
+}  // namespace tensorslice::server

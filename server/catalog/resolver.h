@@ -1,0 +1,92 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "catalog/catalog.h"
+#include "catalog/entries.h"
+#include "tensorslice/error.h"
+
+namespace tensorslice::server {
+
+// Whether the error only says that a file or a tensor is in no format of ours.
+inline bool IsSkip(const absl::Status& error) {
+  return DetailsOf(error).reason == ErrorReason::kUnsupportedFormat;
+}
+
+// The entries of a folder's children, hidden ones included.
+struct FolderEntries {
+  // Return the entries that have this label, and those whose labels do not come before it.
+  std::span<const Entry> With(std::string_view label) const;
+  std::span<const Entry> From(std::string_view label) const;
+
+  Children children;
+  std::vector<Entry> all;      // By label, and then in the order of an EntryGuesser.
+  std::vector<Entry> indexes;  // Those of `all` whose formats have shards.
+};
+using EntriesPointer = std::shared_ptr<const FolderEntries>;
+
+// Turns entries into arrays, groups and folders, for look-ups and listings alike. A file is parsed
+// once, however many callers ask, and the outcome cached. Its calls may block.
+class Resolver {
+ public:
+  // `visited` gets the path of each file that is opened. Without that, a resolver is thread-safe.
+  explicit Resolver(const Catalog& catalog, std::vector<std::string>* visited = nullptr)
+      : catalog_(catalog), visited_(visited) {}
+
+  absl::StatusOr<EntriesPointer> EntriesOf(const Folder& folder, const Children& children) const;
+
+  // Returns why an entry of the kind kUnserved is not served, or OK if it turns out to be a folder.
+  static absl::Status WhyUnserved(const Folder& folder, const Entry& entry);
+
+  absl::StatusOr<std::optional<Folder::File>> Open(const Folder& folder,
+                                                   const std::string& name) const;
+
+  // Returns contents that have at least the tensor or group of `key`, or without a key all.
+  absl::StatusOr<format::ParsedFile> Parse(const Folder::File& file, const format::Format& format,
+                                           std::optional<std::string_view> key = {}) const;
+
+  // Opens and parses a file. Returns no value if the file is missing.
+  absl::StatusOr<std::optional<format::ParsedFile>> Read(const Folder& folder,
+                                                         const std::string& name,
+                                                         const format::Format& format) const;
+
+  // Returns the tensor that `item` of the entry's file stands for, which may lie in a shard or in a
+  // file of data. `precedence` is lowered if the shard is gone.
+  absl::StatusOr<FoundTensor> TensorOf(const Folder& folder, const Entry& entry,
+                                       const format::ParsedFile& file,
+                                       const format::Contents::Entry& item,
+                                       Precedence& precedence) const;
+
+  // Returns the folder that an entry stands for, or null if that is missing.
+  absl::StatusOr<FolderPointer> Enter(const Folder& folder, const Entry& entry) const;
+
+  // Each returns no value unless some format takes the folder for an array, or for a group.
+  absl::StatusOr<std::optional<FoundTensor>> ReadArray(const Folder& folder) const;
+  absl::StatusOr<std::optional<format::Labels>> ReadGroup(const Folder& folder) const;
+
+  // Returns the paths below a folder that cannot be listed, as groups, if its metadata has them.
+  absl::StatusOr<format::ContentsPointer> ReadMembers(const Folder& folder) const;
+
+  // Returns the format of which the folder has a marker, or null.
+  static const format::FolderFormat* FormatOf(const Folder& folder);
+
+  // Fails if a folder that is named like a store of `format` is none.
+  static absl::Status CheckStore(const Folder& folder, const format::FolderFormat& format);
+
+  // Returns the key under which the cache has a file's whole contents.
+  std::string CacheKeyOf(const std::string& path, const format::Format& format) const;
+
+ private:
+  absl::StatusOr<std::optional<Folder::File>> OpenBelow(const Folder& folder,
+                                                        const std::string& path) const;
+  absl::StatusOr<FolderPointer> EnterArchive(const Folder& folder, const Entry& entry) const;
+  absl::StatusOr<FolderPointer> EnterMainRevision(const Folder& repository) const;
+  Cache& cache() const { return catalog_.caches().headers; }
+
+  const Catalog& catalog_;
+  std::vector<std::string>* const visited_;
+};
+
+}  // namespace tensorslice::server

@@ -1,0 +1,4 @@
+tensorslice_module(uploads
+  SOURCES staging.cc uploads.cc
+  PUBLIC tensorslice::catalog
+  PRIVATE Threads::Threads)

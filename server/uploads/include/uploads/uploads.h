@@ -1,0 +1,78 @@
+// Everything that changes the data directory.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "catalog/catalog.h"
+#include "mounts/directory_mount.h"
+#include "uploads/staging.h"
+
+namespace tensorslice::server {
+
+// An upload under way. Nobody sees it before Commit, and destroying it earlier leaves nothing
+// behind. Use it from one thread at a time.
+class Upload {
+ public:
+  virtual ~Upload() = default;
+
+  // Takes the tensor's next row-major, little-endian bytes. Fails on more than its size.
+  virtual absl::Status Append(std::span<const std::span<const std::byte>> pieces) = 0;
+  absl::Status Append(std::span<const std::byte> bytes) { return Append(std::span(&bytes, 1)); }
+
+  // Makes the tensor durable and then visible, atomically. Fails if bytes are missing.
+  virtual absl::StatusOr<TensorInfo> Commit() = 0;
+};
+
+// It is thread-safe. A `whole_name` starts with the catalog's prefix, and a `name` is the rest.
+class Uploads {
+ public:
+  // The references must outlive this object.
+  Uploads(DirectoryMount& mount, const Catalog& catalog, std::optional<int64_t> quota_bytes)
+      : tree_(mount.tree()), mount_(mount), catalog_(catalog), staging_(tree_, quota_bytes) {}
+
+  // Shows that the directory can be written, and removes what dead servers left in it.
+  absl::Status Prepare();
+
+  absl::StatusOr<std::unique_ptr<Upload>> Begin(std::string_view whole_name, const TensorSpec& spec,
+                                                UploadOptions options);
+  absl::Status Delete(std::string_view whole_name, std::string_view if_version);
+
+ private:
+  class PendingUpload;
+  enum class Action : uint8_t { kCreate, kReplace, kAlreadyDone };
+
+  // Returns what an upload of `info` has to do as things stand, or why it must not.
+  absl::StatusOr<Action> ChooseAction(const TensorInfo& info, const UploadOptions& options) const;
+
+  // Opens the directories from the root to the one for `name`: as many as exist or, if `create`,
+  // all.
+  absl::StatusOr<std::vector<Directory>> OpenDirectories(std::string_view name, bool create) const;
+
+  // Finds the claims to `name`, with its upload as the volume has it now and not as any cache does.
+  absl::StatusOr<std::vector<Claim>> ClaimsAfresh(std::string_view name) const;
+
+  // Only a file's own header proves it an upload, so a damaged file never counts. Nor does a link.
+  bool IsUpload(const Claim& claim, std::string_view name) const;
+
+  std::string_view WithoutPrefix(std::string_view whole_name) const {
+    return whole_name.substr(catalog_.prefix().size());
+  }
+
+  absl::StatusOr<Staging::Lock> LockFor(std::string_view name);
+  void Forget(std::string_view name) const;
+
+  // `staged` is null for the repeat of an upload that got through.
+  absl::Status Publish(const TensorInfo& info, const UploadOptions& options, StagedFile* staged);
+
+  const DirectoryTree& tree_;
+  DirectoryMount& mount_;
+  const Catalog& catalog_;
+  Staging staging_;
+};
+
+}  // namespace tensorslice::server
