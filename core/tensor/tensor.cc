@@ -63,8 +63,12 @@ absl::StatusOr<Buffer> Buffer::Allocate(int64_t bytes) {
   if (bytes == 0) return buffer;
   buffer.size_ = static_cast<size_t>(bytes);
   const bool huge = buffer.size_ >= 2 * kHugePageBytes;
+  // glibc keeps small offcuts of an aligned block apart for reuse. The freed block is then too
+  // short for the next of its size, and the heap grows. A coarse alignment leaves large offcuts.
+  constexpr size_t kCoarseBytes = 32 << 10;
+  const size_t alignment = buffer.size_ >= 8 * kCoarseBytes ? kCoarseBytes : kCacheLineBytes;
   void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePageBytes : kCacheLineBytes, buffer.size_) != 0) {
+  if (posix_memalign(&data, huge ? kHugePageBytes : alignment, buffer.size_) != 0) {
     return Error(ErrorReason::kOutOfResources, "cannot allocate %s", FormatBytes(bytes));
   }
   if (huge) madvise(data, buffer.size_, MADV_HUGEPAGE);  // A hint: failure changes nothing.
