@@ -132,7 +132,7 @@ void Catalog::ForgetUpload(const std::string& path) const {
 absl::StatusOr<ParsedFile> Resolver::Parse(const Folder::File& file, const Format& format,
                                            std::optional<std::string_view> key) const {
   TS_ASSIGN_OR_RETURN(const BlobPointer blob, file.blob);
-  std::string cache_key = CacheKeyOf(blob->description().path, format);
+  const std::string cache_key = CacheKeyOf(blob->description().path, format);
   const Format* row = &format;
   if (format.recognizes) {
     const auto recognize = [&](const HeaderSource& source) {
@@ -142,15 +142,23 @@ absl::StatusOr<ParsedFile> Resolver::Parse(const Folder::File& file, const Forma
                                                    cache(), "row " + cache_key, *blob, recognize));
     row = *recognized;
   }
-  if (key && row->read_key) {
-    if (auto whole = format::FindParsed<Contents>(cache(), cache_key, *blob))
-      return ParsedFile{blob, std::move(whole)};
-    cache_key.append(1, '\0').append(*key);
-  }
-  const auto read = [&](const HeaderSource& source) {
-    return row->read_key ? row->read_key(*blob, source, key) : row->read(source);
+  const auto parse = [&](const std::string& under, std::optional<std::string_view> wanted) {
+    return format::ParseOnce<Contents>(cache(), under, *blob, [&](const HeaderSource& source) {
+      return row->read_key ? row->read_key(*blob, source, wanted) : row->read(source);
+    });
   };
-  TS_ASSIGN_OR_RETURN(auto contents, format::ParseOnce<Contents>(cache(), cache_key, *blob, read));
+  // Reading one key may take as long as the file has keys, so only the first is read alone.
+  if (row->read_key && !format::FindParsed<Contents>(cache(), cache_key, *blob)) {
+    const std::string first_key = "first " + cache_key;
+    auto first = format::FindParsed<Contents>(cache(), first_key, *blob);
+    if (key && first == nullptr) {
+      TS_ASSIGN_OR_RETURN(first, parse(first_key, key));
+    }
+    const bool is_whole = first != nullptr && first->LabelsOfGroup("") != nullptr;
+    if (is_whole || (first != nullptr && key && (first->Find(*key) || first->LabelsOfGroup(*key))))
+      return ParsedFile{blob, std::move(first)};
+  }
+  TS_ASSIGN_OR_RETURN(auto contents, parse(cache_key, std::nullopt));
   return ParsedFile{blob, std::move(contents)};
 }
 

@@ -34,10 +34,13 @@ absl::StatusOr<format::Contents> Reader::Describe(const Blob& blob,
                                                   std::optional<std::string_view> key) {
   const Question question{key ? FrameKind::kDescribeKey : FrameKind::kDescribeAll,
                           key.value_or("")};
-  TS_ASSIGN_OR_RETURN(const Answer answer, workers_->Ask(question, blob, file));
+  TS_ASSIGN_OR_RETURN(Answer answer, workers_->Ask(question, blob, file));
   format::Contents::Builder builder(file);
-  for (const std::string& record : answer.items)
+  for (std::string& item : answer.items) {
+    const std::string record = std::move(item);
+    answer.ticket->Return(std::ssize(record));
     TS_RETURN_IF_ERROR(AddRecord(record, file, *workers_, builder));
+  }
   return std::move(builder).Finish();
 }
 

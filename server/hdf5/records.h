@@ -9,8 +9,7 @@
 //       "chunks"         a chunk's shape; with "filters", "written_shape", "address" and "places"
 //
 // Bytes are in hexadecimal. A filter is its number and then its settings. Attributes are JSON text,
-// or null if too large. "places" has the bytes of all ChunkPlaces, or none. A record with "alone"
-// is the only one of a file that has more names.
+// or null if too large. "places" has the bytes of all ChunkPlaces, or none.
 #pragma once
 
 #include <string_view>

@@ -173,16 +173,35 @@ def test_a_call_that_waits_for_a_worker_can_be_cancelled(serve, tmp_path):
             assert_same(read.result(), ARRAY)
 
 
-def test_a_worker_takes_the_files_of_one_call_and_of_no_other(serve, tmp_path):
-    for name in "a/1", "a/2", "a/3", "b":
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        write_sample(tmp_path / f"{name}.h5")
-    served = serve()
-    assert served.names("a/") == ["a/1/x", "a/2/x", "a/3/x"]
+@pytest.mark.parametrize("transport", ["client", "local"])
+def test_a_worker_takes_the_files_of_one_call_and_of_no_other(serve, tmp_path, transport):
+    """The limit leaves room for three workers."""
+    for i in range(13):
+        write_sample(tmp_path / f"{i}.h5")
+    served = serve("--memory-limit=64MiB")
+    client = getattr(served, transport)
+    client["0/x"]
     eventually(lambda: len(processes(served)) == 3)
+    spare = processes(served)[-1]
+    client.run([(f"{i}/x", (0, 0)) for i in range(1, 12)])
+    assert is_alive(spare)  # With a worker for each file, this one would have been retired.
+    eventually(lambda: 4 <= len(processes(served)) <= 5)
+    for worker in processes(served)[1:-1]:
+        os.kill(worker, signal.SIGSTOP)
+    assert_same(client.read("12/x", timeout=30), ARRAY)
+
+
+@pytest.mark.parametrize("mark", ["_NCProperties", "plain"])
+def test_a_file_is_described_at_most_twice(serve, tmp_path, mark):
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        file.attrs[mark] = "version=2"
+        for i in range(5):
+            file[str(i)] = i
+    served = serve()
+    served["f/0"], served["f/1"]
     freeze(served)
-    for name in "a/3/x", "b/x":
-        assert_same(served.client.read(name, timeout=30), ARRAY)
+    assert [served.client.read(f"f/{i}", timeout=30) for i in range(5)] == list(range(5))
+    assert len(served.names()) == 5
 
 
 def anonymous_bytes(pid):

@@ -63,11 +63,8 @@ void SendRecord(const Json& record) {
 }
 
 void Describe(hid_t file, const std::optional<std::string>& key) {
-  if (const std::optional<Object> object = key ? DescribeAlone(file, *key) : std::nullopt) {
-    Json record = RecordOf(file, *object, /*was_asked_for=*/true);
-    record["alone"] = true;
-    return SendRecord(record);
-  }
+  if (const std::optional<Object> object = key ? DescribeAlone(file, *key) : std::nullopt)
+    return SendRecord(RecordOf(file, *object, /*was_asked_for=*/true));
   for (const Object& object : DescribeAll(file)) {
     BeginStep();
     SendRecord(RecordOf(file, object, object.key == key));

@@ -49,7 +49,6 @@ class LookUp {
  private:
   // Moves `address` from the root to the object that has `key`.
   bool Descend(std::string_view key, hobj_ref_t& address) {
-    if (key.empty()) return true;
     const std::vector<std::string> parts = absl::StrSplit(std::string(key), '/');
     for (const std::string& part : parts) {
       const Id group = OpenAt(file_, address);
@@ -140,7 +139,7 @@ class LookUp {
 
 // A key has U+FFFD in place of bytes that are not UTF-8, so several names may give that key.
 std::optional<Object> DescribeAlone(hid_t file, std::string_view key) try {
-  if (key.find("\uFFFD") != std::string_view::npos) return std::nullopt;
+  if (key.empty() || key.find("\uFFFD") != std::string_view::npos) return std::nullopt;
   return LookUp(file).Find(key);
 } catch (const Failure&) {
   return std::nullopt;

@@ -27,7 +27,8 @@ class Reader {
   explicit Reader(const std::shared_ptr<Admission>& admission);
 
   // Returns all that the file has, or only the tensor or group of `key` where that takes less
-  // time. `file` reads `blob`. It blocks, until the thread's StopScope ends.
+  // time. Only the former has the root's group. `file` reads `blob`. The call blocks, until the
+  // thread's StopScope ends.
   absl::StatusOr<format::Contents> Describe(const Blob& blob, const format::HeaderSource& file,
                                             std::optional<std::string_view> key);
 
