@@ -17,7 +17,6 @@ from waiting import eventually
 
 from tensorslice._protocol import pb
 
-
 WAITERS = 32  # The server's threads that wait for a network.
 NAMES = [f"{i:02}" for i in range(64)]
 REMOTE = ["bucket", "nginx"]
