@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from common.report import parser_for, report
 
-from . import archives, chunked, hdf5, remote
+from . import archives, chunked, hdf5, many, remote
 from .rig import Rig
 
 PARTS = {
@@ -18,6 +18,10 @@ PARTS = {
     "hdf5_flat": hdf5.contiguous,
     "hdf5_chunks": hdf5.many_chunks,
     "hdf5_files": hdf5.many_files,
+    "windows": many.windows,
+    "s3_batch": many.batch,
+    "s3_listing": many.listing,
+    "s3_zipped": many.zipped,
     "s3_zarr": remote.zarr,
     "s3_rank": remote.rank,
     "s3_hdf5": remote.hdf5,

@@ -67,12 +67,12 @@ def contiguous(rig: Rig, rounds: int) -> Figures:
 
 
 def first_reads(
-    rig: Rig, read: Callable[[tensorslice.Client], list[Any]], expected: list[Any]
+    rig: Rig, read: Callable[[tensorslice.Client], list[Any]], expected: list[Any], *flags: str
 ) -> Measure:
     """Each measurement meets a new server, which has not started its HDF5 helper either."""
 
     def once() -> float:
-        with rig.new_server() as client:
+        with rig.new_server(*flags) as client:
             start = time.perf_counter()
             results = read(client)
             seconds = time.perf_counter() - start

@@ -29,12 +29,12 @@ class Rig(Programs):
         return self.stack.enter_context(tensorslice.connect(f"local:{self.data / name}"))
 
     @contextmanager
-    def new_server(self) -> Iterator[tensorslice.Client]:
+    def new_server(self, *flags: str) -> Iterator[tensorslice.Client]:
         """A server that has read nothing yet, and ends with the context."""
         outer = self.stack
         with ExitStack() as self.stack:
             try:
-                yield self.connect("new")
+                yield self.connect("new", *flags)
             finally:
                 self.stack = outer
 
