@@ -297,7 +297,9 @@ class ListingWalk {
         Precedence ignored{};
         const auto tensor = resolver_.TensorOf(*level.folder, entry, *file, item, ignored);
         if (IsSkip(tensor.status()) && level.skipped == Skipped::kLeaveOut) return;
-        if (tensor.ok() && !query_.names_only) found.info = tensor->Describe(item_name);
+        // Where arrays are not listed, one may claim the name unseen, which a look-up will tell.
+        if (tensor.ok() && !query_.names_only && level.has_arrays)
+          found.info = tensor->Describe(item_name);
         found.has_fault = !tensor.ok();
       }
       page_.Add(item_name, std::move(found));
