@@ -1,6 +1,6 @@
 tensorslice_program(tensorslice-server
   SOURCES device.cc flags.cc main.cc
-  LIBRARIES tensorslice::cpu tensorslice::host tensorslice::process tensorslice::rpc
+  LIBRARIES tensorslice::cpu tensorslice::host tensorslice::process tensorslice::transport
             tensorslice::version absl::cleanup absl::time CLI11::CLI11)
 add_dependencies(tensorslice-server tensorslice-hdf5)
 if(TARGET tensorslice::opencl)

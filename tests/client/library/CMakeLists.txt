@@ -1,6 +1,6 @@
 tensorslice_test(client_test
   SOURCES client_test.cc
-  LIBRARIES tensorslice::client tensorslice::cpu tensorslice::process tensorslice::rpc)
+  LIBRARIES tensorslice::client tensorslice::cpu tensorslice::process tensorslice::transport)
 
 tensorslice_program(scenario-client
   SOURCES scenario_client.cc ${PROJECT_SOURCE_DIR}/client/cli/arguments/token_file.cc

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "call.h"
 #include "io/processor.h"
+#include "server/call.h"
 #include "server/request.h"
 #include "tensorslice/internal/text.h"
 #include "wire/convert.h"

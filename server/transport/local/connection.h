@@ -8,7 +8,7 @@
 #include <memory>
 #include <optional>
 
-#include "call.h"
+#include "server/call.h"
 #include "tensorslice/v1/local.pb.h"
 #include "wire/frames.h"
 

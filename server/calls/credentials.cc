@@ -1,4 +1,4 @@
-#include "credentials.h"
+#include "server/credentials.h"
 
 #include <grpcpp/security/tls_credentials_options.h>
 

@@ -1,19 +1,15 @@
-// The parts of the server, and what they share.
 #pragma once
-
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/impl/service_type.h>
 
 #include <array>
 #include <atomic>
 #include <memory>
 #include <vector>
 
-#include "client_memory.h"
-#include "credentials.h"
-#include "peer.h"
 #include "server/acceptor.h"
+#include "server/client_memory.h"
+#include "server/credentials.h"
 #include "server/metrics.h"
+#include "server/peer.h"
 #include "server/stall_watch.h"
 #include "server/step_chain.h"
 #include "server/store.h"
@@ -52,12 +48,6 @@ inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
 // Counts and logs a call that has ended, with the outcome that its client saw.
 void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Time start,
                 absl::Status outcome);
-
-std::string_view HeaderOf(const grpc::ServerContextBase& context, std::string_view name);
-std::unique_ptr<grpc::Service> MakeGrpcService(Resources& resources);
-
-// It also gets, and refuses, every call that no other service has.
-std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Resources& resources);
 
 // Returns the few that GetServerInfo gives.
 std::map<std::string, double> MetricsOfLoad(const Resources& resources);

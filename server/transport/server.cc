@@ -9,16 +9,16 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "local_transport.h"
+#include "grpc/services.h"
+#include "local/transport.h"
 #include "server/allowance.h"
 #include "server/http_endpoint.h"
 #include "server/periodic.h"
 #include "server/usage.h"
-#include "services.h"
+#include "settings.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "transport.h"
 #include "wire/runtime.h"
 
 namespace tensorslice::server {

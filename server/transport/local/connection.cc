@@ -1,4 +1,4 @@
-#include "local_connection.h"
+#include "local/connection.h"
 
 #include <sys/epoll.h>
 
@@ -8,8 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "codec/standard.pb.h"
+#include "settings.h"
 #include "tensorslice/internal/text.h"
-#include "transport.h"
 #include "wire/convert.h"
 #include "wire/message.h"
 #include "wire/status.h"

@@ -1,4 +1,4 @@
-#include "local_transport.h"
+#include "local/transport.h"
 
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "local_connection.h"
+#include "local/connection.h"
 #include "wire/eager_wait.h"
 
 namespace tensorslice::server {

@@ -1,7 +1,8 @@
 // Carries the table of calls over gRPC, with the handlers that generated code would use.
 #include <grpcpp/support/server_callback.h>
 
-#include "call.h"
+#include "server/call.h"
+#include "services.h"
 #include "wire/status.h"
 
 namespace tensorslice::server {

@@ -1,4 +1,4 @@
-#include "transport.h"
+#include "settings.h"
 
 #include <grpcpp/resource_quota.h>
 

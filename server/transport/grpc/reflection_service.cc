@@ -6,6 +6,7 @@
 
 #include "codec/reflection.pb.h"
 #include "services.h"
+#include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 #include "wire/message.h"

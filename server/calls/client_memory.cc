@@ -1,4 +1,4 @@
-#include "client_memory.h"
+#include "server/client_memory.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -1,5 +1,5 @@
 #include "absl/strings/str_format.h"
-#include "services.h"
+#include "server/resources.h"
 #include "tensorslice/error.h"
 
 namespace tensorslice::server {

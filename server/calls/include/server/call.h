@@ -9,8 +9,8 @@
 #include <optional>
 #include <span>
 
-#include "peer.h"
-#include "services.h"
+#include "server/peer.h"
+#include "server/resources.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/payload.h"

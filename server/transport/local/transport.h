@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/acceptor.h"
-#include "services.h"
+#include "server/resources.h"
 
 namespace tensorslice::server {
 

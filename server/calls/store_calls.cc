@@ -1,4 +1,4 @@
-#include "call.h"
+#include "server/call.h"
 #include "wire/convert.h"
 #include "wire/message.h"
 

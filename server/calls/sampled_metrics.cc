@@ -4,8 +4,8 @@
 #include <iterator>
 
 #include "absl/time/clock.h"
+#include "server/resources.h"
 #include "server/usage.h"
-#include "services.h"
 
 namespace tensorslice::server {
 
