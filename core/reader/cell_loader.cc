@@ -133,7 +133,7 @@ absl::Status CellLoader::Decode(const SuppliedCell& chunk, ByteRange needed,
                                 std::span<std::byte> out) {
   const ChunkedArray& array = *source_->chunked();
   const Blob& blob = *chunk.file;
-  const WantedRange stored = chunk.ranges.empty() ? WantedRange{&blob} : chunk.ranges.front();
+  const WantedRange stored = chunk.ranges.empty() ? WantedRange{chunk.file} : chunk.ranges.front();
   const format::HeaderSource file(
       blob.description().size, [&](int64_t offset, std::span<std::byte> bytes) {
         return ReadWanted(stored, {offset, offset + std::ssize(bytes)}, bytes);

@@ -72,6 +72,7 @@ absl::StatusOr<int64_t> FetchWindow::Advance(int64_t next) {
     load_.memory_bytes -= slots_.front().load.memory_bytes;
     load_.disk_bytes -= slots_.front().load.disk_bytes;
   }
+  awaited_ = nullptr;
   // Taking on many at a time lets their requests be joined.
   if (first_ >= refill_at_) {
     TS_RETURN_IF_ERROR(Extend());
@@ -84,6 +85,7 @@ absl::StatusOr<int64_t> FetchWindow::Advance(int64_t next) {
   for (; ready_ < reconciled_; ++ready_) {
     const Slot& slot = slots_[ready_ - first_];
     if (ready_ > next && !std::ranges::all_of(slot.ranges, is_done)) break;
+    awaited_ = slot.cell.source;
     for (const WantedRange& wanted : slot.ranges) {
       if (wanted.fetch != nullptr) TS_RETURN_IF_ERROR(wanted.fetch->Await().status());
     }
@@ -103,7 +105,7 @@ FetchWindow::Slot FetchWindow::SlotFor(int64_t position) const {
   }
   const int64_t start = source.tensor().byte_offset + slot.cell.number * Source::kBlockBytes;
   for (const ByteRange span : schedule_.SpansOf(position)) {
-    slot.ranges.push_back({&source.file(), span.ShiftedBy(start)});
+    slot.ranges.push_back({source.file(), span.ShiftedBy(start)});
     (source.is_far() ? slot.load.memory_bytes : slot.load.disk_bytes) +=
         span.size() + GapWorthReading(source);
   }
@@ -202,6 +204,7 @@ absl::Status FetchWindow::Reconcile(int64_t next) {
     Slot* const slot = &slots_[reconciled_ - first_];
     if (slot->opening == nullptr) continue;
     if (reconciled_ > next && !slot->opening->IsDone()) break;
+    awaited_ = slot->cell.source;
     TS_ASSIGN_OR_RETURN(const BlobPointer file, slot->opening->Await());
     slot->opening = nullptr;
     if (slot->assumed == FingerprintOf(file)) continue;
@@ -233,7 +236,7 @@ absl::Status FetchWindow::Assume(const BlobPointer& file, std::span<Slot* const>
       wanting[i]->place = places[i];
       if (places[i] && places[i]->range.size() > 0 &&
           places[i]->range.size() <= MaxStoredBytes(array))
-        wanting[i]->ranges = {{file.get(), places[i]->range}};
+        wanting[i]->ranges = {{file, places[i]->range}};
     }
   }
   for (Slot* slot : slots) slot->assumed = fingerprint;

@@ -56,6 +56,9 @@ class FetchWindow {
   // ready.
   absl::StatusOr<int64_t> Advance(int64_t next);
 
+  // Returns the source that the last Advance has waited for last, or null if that is unknown.
+  const Source* awaited() const { return awaited_; }
+
   // Any thread may call this for a cell that is ready, while no Advance runs.
   const SuppliedCell& At(int64_t position) const { return slots_[position - first_]; }
 
@@ -99,6 +102,7 @@ class FetchWindow {
   Loan loan_;
   Load load_;
   std::deque<Slot> slots_;
+  const Source* awaited_ = nullptr;
   int64_t first_ = 0;       // The position of the first slot.
   int64_t reconciled_ = 0;  // These two are the ends of the slots that have come so far.
   int64_t ready_ = 0;

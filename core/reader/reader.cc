@@ -131,7 +131,7 @@ class Reader {
       };
       TS_RETURN_IF_ERROR(plan->ForEachTransfer(range, out, run_or_add));
       if (!mapped.empty() && !source->is_resident())
-        source->file().NoteMappedRead(range.size() * ByteWidth(source->layout().spec.type()));
+        source->file()->NoteMappedRead(range.size() * ByteWidth(source->layout().spec.type()));
     }
     culprit_ = nullptr;
     return absl::OkStatus();
@@ -199,7 +199,9 @@ class Reader {
     if (schedule.sources().size() == 1) culprit_ = schedule.sources().front();
     for (std::atomic<int64_t> next = 0; next < schedule.cell_count();) {
       TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-      TS_ASSIGN_OR_RETURN(const int64_t ready, window.Advance(next));
+      const absl::StatusOr<int64_t> advanced = window.Advance(next);
+      if (!advanced.ok() && window.awaited() != nullptr) culprit_ = window.awaited();
+      TS_ASSIGN_OR_RETURN(const int64_t ready, advanced);
       const Clock::time_point end = Clock::now() + kTurn;
       const auto take_cells = [&](int worker) {
         for (int64_t position = 0; (position = next++) < ready;) {
@@ -229,7 +231,7 @@ class Reader {
         position, [&](const Transfer& piece, std::span<std::byte> out) -> absl::Status {
           TS_RETURN_IF_ERROR(StopScope::CheckWanted());
           if (!cell && IsReadAsItLies(piece, out, supplied))
-            return supplied.cell.source->file().ReadAt(supplied.ranges.front().range.begin, out);
+            return supplied.cell.source->file()->ReadAt(supplied.ranges.front().range.begin, out);
           if (!cell) {
             TS_ASSIGN_OR_RETURN(cell, loader.Load(position, supplied));
           }

@@ -87,9 +87,11 @@ class Source::ReopeningBlob final : public Blob {
   ReopeningBlob(const Source& first, std::function<absl::StatusOr<SourcePointer>()> reopen)
       : description_(first.file_->description()),
         tensor_(first.tensor_),
+        is_sequential_(first.file_->is_sequential()),
         reopen_(std::move(reopen)) {}
 
   const Description& description() const override { return description_; }
+  bool is_sequential() const override { return is_sequential_; }
 
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
     TS_ASSIGN_OR_RETURN(const SourcePointer source, reopen_());
@@ -110,6 +112,7 @@ class Source::ReopeningBlob final : public Blob {
  private:
   const Description description_;
   const format::StoredTensor tensor_;
+  const bool is_sequential_;
   const std::function<absl::StatusOr<SourcePointer>()> reopen_;
 };
 
@@ -225,8 +228,8 @@ ReadCost Source::CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may
   ReadCost cost{{Work::kCompute}};
   if (mapped_.empty()) {
     cost.demand.work = is_far() ? Work::kFetch : Work::kRead;
-    cost.demand.memory_bytes +=
-        CellLoader::MemoryBytes(*this) + FetchWindow::LeastMemoryBytes(*this);
+    cost.demand.memory_bytes = Schedule::kUsualBytes + CellLoader::MemoryBytes(*this) +
+                               FetchWindow::LeastMemoryBytes(*this);
   } else if (may_be_brief && file_->IsWarm(elements * width) &&
              FetchCost(plan.outline(), {0, elements}, kPageBytes) <= kMaxBriefFetchCost) {
     cost.demand.work = Work::kBrief;

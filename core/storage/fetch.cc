@@ -30,7 +30,10 @@ void StartFetches(std::span<WantedRange* const> wanted) {
   }
   for (size_t i = 0; i < wanted.size(); ++i) {
     auto& [blob, range, fetch] = requests[request_of[i]];
-    if (fetch == nullptr) fetch = blob->StartFetch(range);
+    // A shared request keeps its blob, whose own range may be given up before the others.
+    if (fetch == nullptr)
+      fetch = Converted<FetchedBytes>(blob->StartFetch(range),
+                                      [kept = blob](FetchedBytes bytes) { return bytes; });
     wanted[i]->fetch = fetch;
   }
 }

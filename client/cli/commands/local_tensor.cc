@@ -152,7 +152,7 @@ absl::StatusOr<LocalTensor::Elements> LocalTensor::Pick(const Steps& steps) cons
   const Layout& layout = source_->layout();
   if (steps.empty() && std::ssize(source_->mapped()) == spec().byte_count() &&
       source_->strides() == layout.ByteStrides()) {
-    source_->file().NoteMappedRead(spec().byte_count());  // A zip member is then checked in full.
+    source_->file()->NoteMappedRead(spec().byte_count());  // A zip member is then checked in full.
     TS_RETURN_IF_ERROR(Confirm());
     TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(layout, source_->mapped()));
     return Elements{std::move(view), source_};

@@ -91,8 +91,8 @@ class Source {
   // Identifies the descriptor that the source keeps open, or is null. Sources may share one.
   const void* open_file() const;
 
-  // Sources that have the same identity, unless that is empty, share work when they are read
-  // together: a chunk is then decoded once, and a stream inflated once.
+  // Unless it is empty, reads of one identity should be made together: a chunk is then decoded
+  // once, and a stream inflated once.
   std::string_view identity() const;
 
   // The cost is brief only if it `may_be_brief`, and all that the plan reads seems to be in memory.
@@ -116,7 +116,9 @@ class Source {
   const Grid& grid() const { return *grid_; }  // A source that is_resident has none.
   const ChunkedArray* chunked() const { return chunked_.get(); }  // Null for a flat array.
   const format::StoredTensor& tensor() const { return tensor_; }
-  const Blob& file() const { return *file_; }  // A flat array's bytes lie at tensor().byte_offset.
+  const BlobPointer& file() const {
+    return file_;
+  }  // A flat array's bytes lie at tensor().byte_offset.
   std::span<const std::byte> mapped() const { return mapped_; }  // A flat array's bytes, or none.
   bool is_resident() const { return !grid_; }  // Whether mapped() is in this process's own memory.
 

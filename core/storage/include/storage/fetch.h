@@ -13,7 +13,7 @@ inline constexpr int64_t kMaxJoinedGapBytes = int64_t{32} << 10U;
 inline constexpr int64_t kMaxJoinedBytes = int64_t{4} << 20U;
 
 struct WantedRange {
-  const Blob* blob;
+  BlobPointer blob;
   ByteRange range;
   PendingPointer<FetchedBytes> fetch;  // Its answer may have more than `range`.
 };
