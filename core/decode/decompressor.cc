@@ -13,7 +13,7 @@
 namespace tensorslice::decode {
 namespace {
 
-// It decodes only the blocks that are needed.
+// Decodes only the blocks that are needed.
 absl::StatusOr<int64_t> UndoBlosc(std::span<const std::byte> in, ByteRange needed,
                                   std::span<std::byte> out) {
   size_t bytes = 0;

@@ -79,7 +79,7 @@ void Rescale(DataType real, const format::Codec& codec, std::span<const std::byt
 
 }  // namespace
 
-// A shuffle is a transposition of bytes. Those after the last whole element stay as they are.
+// A shuffle is a transposition of bytes. Bytes after the last whole element stay as they are.
 absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<std::byte> out,
                        const Backend& backend) {
   if (in.size() != out.size()) return WrongSize(std::ssize(in), std::ssize(out));

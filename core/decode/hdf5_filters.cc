@@ -114,8 +114,8 @@ absl::StatusOr<int64_t> UndoLz4Blocks(std::span<const std::byte> in, std::span<s
   return bytes;
 }
 
-// It works in blocks, which are framed as above if they are compressed. The last elements that do
-// not make eight are left as they are.
+// Bitshuffle works in blocks, which are framed as above if they are compressed. The last elements
+// that do not make eight are left as they are.
 absl::StatusOr<int64_t> Decompressor::UndoBitshuffle(const format::Codec& codec,
                                                      std::span<const std::byte> in,
                                                      std::span<std::byte> out) {

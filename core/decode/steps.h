@@ -41,13 +41,13 @@ class Decompressor {
   ZSTD_DCtx_s* zstd_ = nullptr;
 };
 
-// These do what Decompressor::Run does.
+// Each does what Decompressor::Run does.
 absl::StatusOr<int64_t> UndoLz4Blocks(std::span<const std::byte> in, std::span<std::byte> out);
 absl::StatusOr<int64_t> UndoLzf(std::span<const std::byte> in, std::span<std::byte> out);
 absl::StatusOr<int64_t> UndoSzip(const format::Codec& codec, std::span<const std::byte> in,
                                  std::span<std::byte> out);
 
-// These fill `out`, if `in` has the size that leads there. They may change `in`.
+// Each fills `out`, if `in` has the size that leads there, and may change `in`.
 absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<std::byte> out,
                        const Backend& backend);
 absl::Status UnpackBits(std::span<const std::byte> in, std::span<std::byte> out);

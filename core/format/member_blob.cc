@@ -81,7 +81,7 @@ struct Cursor {
   std::vector<std::byte> last;
 };
 
-// It is thread-safe.
+// Thread-safe.
 class Bookmarks {
  public:
   explicit Bookmarks(const ZipMember& member)

@@ -16,7 +16,7 @@ namespace tensorslice::format {
 // Whether a member is so small that its first read, of however little, checks all of it.
 bool IsCheckedAtOnce(const Blob& archive, const ZipMember& member);
 
-// The check of one stored member. It is thread-safe. Offsets count within the member.
+// The check of one stored member. Thread-safe. Offsets count within the member.
 class MemberChecksum {
  public:
   // The sum may go as far as `paid_bytes` before any read.

@@ -90,7 +90,7 @@ absl::StatusOr<FileStatus> File::Stat() const {
   return status;
 }
 
-// The numbers are those of statfs(2). They are spelled out because the system's headers lack some.
+// The numbers are those of statfs(2), spelled out because the system's headers lack some.
 VolumeKind File::Volume() const {
   struct statfs volume{};
   if (fstatfs(descriptor_, &volume) != 0) return VolumeKind::kOther;

@@ -62,7 +62,7 @@ class Slot {
   std::atomic<bool> faulted_ = false;
 };
 
-// This is half of the mappings that Linux allows a process by default, since the allocator needs
+// Half of the mappings that Linux allows a process by default, since the allocator needs
 // some too.
 constexpr size_t kMaxMappings = 32768;
 

@@ -18,7 +18,7 @@ struct CellBytes {
 };
 
 // Brings one cell after another into memory: from a mapping, a fetch, a file or the cache, through
-// its codecs. It belongs to one read, and to one thread at a time.
+// its codecs. A loader belongs to one read, and to one thread at a time.
 class CellLoader {
  public:
   // The references must outlive it. Unless it `keeps`, it adds nothing to the cache.
@@ -57,7 +57,7 @@ class CellLoader {
   const Schedule& schedule_;
   const Backend& backend_;
   const bool keeps_;
-  const Source* source_ = nullptr;  // The next two are for this.
+  const Source* source_ = nullptr;  // The source that the next two members belong to.
   std::optional<decode::ChunkDecoder> decoder_;
   ChunkFile file_;
   std::shared_ptr<const DecodedChunk> held_;

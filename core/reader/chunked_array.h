@@ -15,7 +15,7 @@ struct DecodedChunk {
   Buffer bytes;
 };
 
-// The files that one array's chunks lie in, and its decoded chunks in the cache. It is thread-safe.
+// The files that one array's chunks lie in, and its decoded chunks in the cache. Thread-safe.
 class ChunkedArray {
  public:
   // Without a `folder`, the chunks lie in `file`.

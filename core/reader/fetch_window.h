@@ -39,14 +39,14 @@ struct SuppliedCell {
 
 class FetchWindow {
  public:
-  // Whether the source's chunks are files on a disk. Those are best opened by whoever decodes them,
-  // so the window leaves them as they are.
+  // Whether the source's chunks are files on a disk. Such files are best opened by whoever decodes
+  // them, so the window leaves them as they are.
   static bool LeavesToLoader(const Source& source) {
     return source.chunked() != nullptr && source.chunked()->folder() != nullptr && !source.is_far();
   }
 
-  // Returns the memory that a window of one cell takes. It borrows more while there is some to
-  // spare.
+  // Returns the memory that a window of one cell takes. A window borrows more while there is some
+  // to spare.
   static int64_t LeastMemoryBytes(const Source& source);
 
   // The references must outlive it. `waiters` share the waiting for several files.
@@ -72,7 +72,7 @@ class FetchWindow {
   struct Slot : SuppliedCell {
     Load load;
     std::optional<std::string> assumed;  // What is supplied holds if the file has this fingerprint.
-    PendingPointer<BlobPointer> opening;  // It tells what the file is now.
+    PendingPointer<BlobPointer> opening;  // Tells what the file is now.
   };
 
   // Consecutive slots whose chunks lie in one file.
@@ -104,9 +104,9 @@ class FetchWindow {
   std::deque<Slot> slots_;
   const Source* awaited_ = nullptr;
   int64_t first_ = 0;       // The position of the first slot.
-  int64_t reconciled_ = 0;  // These two are the ends of the slots that have come so far.
-  int64_t ready_ = 0;
-  int64_t refill_at_ = 0;  // The window is extended once it starts here.
+  int64_t reconciled_ = 0;  // The end of the slots whose files are known.
+  int64_t ready_ = 0;       // The end of the slots whose bytes have come.
+  int64_t refill_at_ = 0;   // The window is extended once it starts here.
 };
 
 }  // namespace tensorslice

@@ -303,7 +303,7 @@ class Partition::Cutter {
 
   Partition& partition_;
   const Grid& grid_;
-  const PerAxis<CopyAxis>& loops_;  // Their offsets and strides count elements of the grid.
+  const PerAxis<CopyAxis>& loops_;  // Offsets and strides count elements of the grid.
   ReserveBytes reserve_;
   const int64_t first_element_;
   const Coordinates origin_;  // Of the first element.

@@ -59,7 +59,7 @@ bool HasUnsortedList(const View& view) {
 bool IsInCache(const Source& source, const Plan& plan) {
   constexpr int64_t kMaxBytesAtStake = 32 << 20;
   const ChunkedArray& array = *source.chunked();
-  auto out = Buffer::Allocate(plan.result().byte_count());  // It is cut, and never touched.
+  auto out = Buffer::Allocate(plan.result().byte_count());  // Only cut into parts; never touched.
   if (!array.IsWarm() || !out.ok()) return false;
   int64_t bytes = 0;
   const auto reserve = [&](int64_t more) {

@@ -12,7 +12,7 @@ bool IsPassing(const absl::Status& error) {
 }
 
 std::string Digest(std::span<const std::byte> facts) {
-  uint64_t hash = 0xcbf29ce484222325;  // This is FNV-1a.
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
   for (const std::byte byte : facts)
     hash = (hash ^ std::to_integer<uint64_t>(byte)) * 0x100000001b3;
   return absl::StrFormat("%016x", hash);

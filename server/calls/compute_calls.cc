@@ -152,13 +152,13 @@ class StreamCall : public BatchCall<Message> {
 
   std::vector<v1::Manifest> manifest_;
   size_t next_part_ = 0;
-  std::optional<OutputMessage> output_;  // It waits here while parts of the manifest are written.
+  std::optional<OutputMessage> output_;  // Waits here while parts of the manifest are written.
   int64_t bytes_to_place_ = 0;
   bool is_asking_ = false;
   bool has_ended_ = false;
 };
 
-// It plans before it takes any data, so that a bad index does not cost a transfer.
+// An exchange plans before it takes any data, so that a bad index does not cost a transfer.
 class ExchangeCall final : public StreamCall<v1::ExchangeRequest> {
  public:
   explicit ExchangeCall(const IncomingCall& incoming) : StreamCall(incoming, Goal::kExchange) {}

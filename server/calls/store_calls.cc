@@ -91,7 +91,7 @@ Work WorkOf(const Store& /*store*/, const v1::DeleteTensorRequest& /*request*/) 
   return Work::kWrite;
 }
 
-// A call that one of the functions above answers. It begins on a thread for `kWork`.
+// A call that one of the functions above answers, beginning on a thread for `kWork`.
 template <typename Message, Work kWork>
 class OneStepCall final : public Call {
  public:

@@ -65,7 +65,7 @@ absl::Status Inputs::SupplyTo(Job& job) && {
                  expected_bytes_, received_bytes_);
   }
   BlobPointer spooled;
-  if (spool_) {  // It is read with pread, so that it does not become resident.
+  if (spool_) {  // The spool is read with pread, so that it does not become resident.
     TS_ASSIGN_OR_RETURN(spooled,
                         FileBlob::Make(*std::move(spool_), ReadMode::kPread, Versioning::kNone));
   }

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kFreeFiles = 16;  // Any call may keep this many files open.
 constexpr size_t kMaxBriefSources = 128;
 
-// Counts the descriptors that a call keeps against its ticket. It is thread-safe.
+// Counts the descriptors that a call keeps against its ticket. Thread-safe.
 class OpenFiles {
  public:
   OpenFiles(const Batch& batch, Ticket& ticket)

@@ -21,7 +21,7 @@ namespace tensorslice::server {
 namespace {
 
 constexpr int kStorageThreads = 8;  // There are as many for reads as for writes.
-constexpr int kDeviceThreads = 4;   // This is enough for transfers and kernels to overlap.
+constexpr int kDeviceThreads = 4;   // Enough for transfers and kernels to overlap.
 constexpr int kFetchThreads = 32;   // Each waits for all the requests of one call.
 
 // Whether this thread does its share of a task that keeps the others busy too.
@@ -117,7 +117,7 @@ class PoolWorkers final : public Workers {
     crew.has_finished.notify_one();
   }
 
-  // A share's kernels stay on its thread. They must not wait for the arena, whose threads may all
+  // A share's kernels stay on its thread, and must not wait for the arena, whose threads may all
   // be waiting for the chunk that this one decodes.
   absl::Status DoShare(absl::FunctionRef<absl::Status(int)> work, int worker) const {
     if (kind_ != Work::kCompute) return work(worker);

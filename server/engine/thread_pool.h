@@ -11,8 +11,7 @@
 
 namespace tensorslice::server {
 
-// Threads that take tasks first in, first out, and sleep as soon as there is none. It is
-// thread-safe.
+// Threads that take tasks first in, first out, and sleep as soon as there is none. Thread-safe.
 class ThreadPool {
  public:
   using Clock = std::chrono::steady_clock;

@@ -30,7 +30,7 @@ std::string ToWire(const HttpReply& reply) {
 struct HttpEndpoint::Connection {
   io::File socket;
   std::string request;
-  std::string unsent;  // This is the rest of the reply, once there is one.
+  std::string unsent;  // The rest of the reply, once there is one.
 };
 
 HttpEndpoint::HttpEndpoint(Listener listener, std::function<HttpReply(std::string_view)> answer)

@@ -9,7 +9,7 @@
 namespace tensorslice::server {
 
 struct Flags {
-  ServerOptions server;  // Its store's directory is empty if none was given.
+  ServerOptions server;  // The store's directory is empty if none was given.
   absl::Duration shutdown_delay = absl::Seconds(1);
   absl::Duration shutdown_grace = absl::Seconds(5);
   LogLevel log_level = LogLevel::kInfo;

@@ -28,7 +28,7 @@ namespace {
 // Shutting down may take this long past the grace period, should work be stuck in a system call.
 constexpr absl::Duration kWatchdogMargin = absl::Seconds(10);
 
-// This is for what ends the process, and so must not wait for the log.
+// For an error that ends the process, and so must not wait for the log.
 void PrintError(std::string_view line) {
   std::cerr << "tensorslice-server: " << Escape(line) << '\n';
 }
@@ -44,7 +44,7 @@ sigset_t BlockStopSignals() {
 }
 
 void PrepareForFiles() {
-  // These should fail one write, not end the process.
+  // These signals should fail one write, not end the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   // The usual soft limit is low only for the sake of select(), which nothing here uses.

@@ -95,7 +95,8 @@ class RunningServer final : public Server {
       store_->CloseFilesUnusedSince(absl::Now() - kFileIdleTime);
       TrimMemoryAbove(resources_.engine.admission->limits().memory_bytes);
     });
-    // It gets twice the timeout, so that a stalled call is cancelled before its connection is.
+    // A connection gets twice the timeout, so that a stalled call is cancelled before its
+    // connection is.
     acceptor_.emplace(
         std::move(listener), 2 * options.stall_timeout, [this](int listening, int descriptor) {
           grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;

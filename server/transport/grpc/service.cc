@@ -11,7 +11,7 @@ namespace {
 using grpc::ByteBuffer;
 using Context = grpc::CallbackServerContext;
 
-// It is made with `new`, and deletes itself. gRPC hands over `request` and `reply` if they are
+// Made with `new`; deletes itself. gRPC hands over `request` and `reply` if they are
 // single messages, and otherwise the reactor reads and writes them.
 template <typename Reactor>
 class GrpcPeer : public Reactor, private Peer {

@@ -1,4 +1,5 @@
-// One connection of the local transport. It carries one call at a time, and is that call's peer.
+// One connection of the local transport. A connection carries one call at a time, and is that
+// call's peer.
 #pragma once
 
 #include <sys/socket.h>
@@ -18,7 +19,7 @@ namespace tensorslice::server {
 // its peer from any thread, which then sends what it can, and wakes the driver for the rest.
 class LocalConnection final : private Peer {
  public:
-  // `wake` makes the driver call Advance soon. It may be called on any thread, under a lock.
+  // `wake` makes the driver call Advance soon, and may be called on any thread, under a lock.
   LocalConnection(Resources& resources, io::File socket, std::function<void()> wake);
 
   // Does all that has become possible, given the `events` of epoll(7), which may be none. Returns
@@ -28,7 +29,8 @@ class LocalConnection final : private Peer {
   // The driver calls it several times a second, and then Advance.
   void CheckTimes(absl::Time now) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // These end the connection: the first after the present call, and the second by cancelling it.
+  // Both end the connection: the first after the present call, and the second by cancelling the
+  // call.
   void CloseWhenIdle() ABSL_LOCKS_EXCLUDED(mutex_);
   void Cancel() override ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -53,7 +55,7 @@ class LocalConnection final : private Peer {
   Event NextEvent() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Dispatch(Event event, Awaited awaited) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // These return true once what they name has arrived.
+  // Each returns true once the part that it names has arrived.
   absl::StatusOr<bool> ReceiveCall() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<bool> ReceiveRange() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<bool> ReceiveRequest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -14,7 +14,7 @@
 namespace tensorslice::server {
 
 // Serves the table of calls on a Unix socket. Each connection belongs to one of a few threads,
-// which sleep in epoll(7), and run brief calls from start to end themselves. It is thread-safe.
+// which sleep in epoll(7), and run brief calls from start to end themselves. Thread-safe.
 class LocalTransport {
  public:
   // The socket's owner and group may connect. `resources` must outlive the result.

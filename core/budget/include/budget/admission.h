@@ -37,7 +37,7 @@ struct AdmissionLimits {
 // Returns "the server is overloaded: `cause`", with a delay after which to try again.
 absl::Status Overload(std::string_view cause);
 
-// It is thread-safe, and must be owned by a shared_ptr, which its tickets share.
+// Thread-safe. Must be owned by a shared_ptr, which its tickets share.
 //
 // What others hold now gives kOverloaded, and what could never fit gives kLimitExceeded. The last
 // eighth of the memory is kept for tickets of up to kSmallBytes, so that bulk transfers cannot shut
@@ -50,12 +50,12 @@ class Admission : public std::enable_shared_from_this<Admission> {
 
   struct Usage {
     int64_t memory_bytes = 0;
-    int64_t cached_bytes = 0;  // These are part of memory_bytes.
+    int64_t cached_bytes = 0;  // Part of memory_bytes.
     int64_t spool_bytes = 0;
     int64_t open_files = 0;
   };
 
-  // It gives back all that it holds when it is destroyed, which may be on any thread.
+  // A ticket gives back all that it holds when it is destroyed, which may be on any thread.
   class Ticket {
    public:
     Ticket(std::shared_ptr<Admission> issuer, Holder holder)
@@ -84,10 +84,10 @@ class Admission : public std::enable_shared_from_this<Admission> {
     int64_t bytes = 0;  // This much memory is to be added to the ticket.
     absl::Time deadline = absl::InfiniteFuture();
     std::stop_token stop;
-    // Tells how far behind the threads that it needs are. It is called under a lock.
+    // Tells how far behind the waiter's threads are. Called under a lock.
     std::function<absl::Duration()> backlog;
-    // It is called once. With OK, that is wherever a ticket was dropped, so it should only post a
-    // task.
+    // Called once. With OK, the call comes from wherever a ticket was dropped, so it should only
+    // post a task.
     std::function<void(const absl::Status&)> done;
   };
 
@@ -103,8 +103,8 @@ class Admission : public std::enable_shared_from_this<Admission> {
   // first ticket is issued.
   void AddEvictor(std::function<bool()> evict) { evictors_.push_back(std::move(evict)); }
 
-  // Adds the waiter's bytes in turn. It gives up after half the time to its deadline, so that what
-  // is admitted can still finish, and what is refused can try elsewhere.
+  // Adds the waiter's bytes in turn. The waiter gives up after half the time to its deadline, so
+  // that what is admitted can still finish, and what is refused can try elsewhere.
   void Await(Waiter waiter);
 
   // Dismisses waiters that were stopped or have waited too long, and admits those that now can be.

@@ -16,19 +16,19 @@ namespace tensorslice {
 
 // Holds what is costly to make and shared by calls, such as parsed headers or decoded chunks. Each
 // value has a ticket for as long as it lives, so it counts against the memory limit, and values are
-// evicted when a call needs their room. It is thread-safe.
+// evicted when a call needs their room. Thread-safe.
 class Cache {
  public:
   // Whoever makes a value calls this before taking memory, and gives up on an error.
   using Reserve = std::function<absl::Status(int64_t bytes)>;
 
-  // It must be made before `admission` issues tickets. Of several caches, the first that was made
-  // is the first to give way.
+  // A cache must be made before `admission` issues tickets. Of several caches, the first that was
+  // made is the first to give way.
   Cache(std::shared_ptr<Admission> admission, int64_t capacity_bytes);
 
   int64_t capacity_bytes() const { return capacity_bytes_; }
 
-  // Returns the value of `key` as it is, or null. It waits for nobody.
+  // Returns the value of `key` as it is, or null, and waits for nobody.
   template <typename T>
   std::shared_ptr<const T> Find(const std::string& key) {
     return std::static_pointer_cast<const T>(values_->Find(key));

@@ -6,19 +6,19 @@ namespace tensorslice {
 
 // What a step spends its time on. A step that does several of these counts as the last.
 enum class Work : uint8_t {
-  kBrief,    // It takes less time than a change of thread, and waits for nothing.
-  kCompute,  // It keeps a core busy.
-  kRead,     // It waits for storage to answer.
-  kWrite,    // It waits for storage to take bytes, to flush them, or for a lock.
-  kDevice,   // It waits for the back end.
-  kFetch,    // It waits for a bucket or a web server.
+  kBrief,    // Takes less time than a change of thread, and waits for nothing.
+  kCompute,  // Keeps a core busy.
+  kRead,     // Waits for storage to answer.
+  kWrite,    // Waits for storage to take bytes, to flush them, or for a lock.
+  kDevice,   // Waits for the back end.
+  kFetch,    // Waits for a bucket or a web server.
 };
 
 // What becomes of a step if the threads for its work are behind.
 enum class IfBusy : uint8_t {
   kRefuse,   // The call has barely begun, so it may as well try elsewhere.
-  kQueue,    // It waits for its turn, and for its memory too.
-  kProceed,  // It is part of work that has been admitted.
+  kQueue,    // Waits for its turn, and for its memory too.
+  kProceed,  // Part of work that has been admitted.
 };
 
 // All that one step of a call needs. StepChain::Then turns it into a reservation and a thread. The

@@ -12,7 +12,7 @@
 
 namespace tensorslice {
 
-// Keeps the most recently used values. It is thread-safe, and lets go of a value only while it
+// Keeps the most recently used values. Thread-safe; lets go of a value only while it
 // holds no lock, since that may close a file.
 template <typename T>
 class LruCache {

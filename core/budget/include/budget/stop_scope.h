@@ -7,9 +7,9 @@
 
 namespace tensorslice {
 
-// Names the call that this thread works for. It is the one way in which cancellation travels: the
-// engine opens a scope for each task, and every wait below it, for a network, a helper or another
-// call, ends when the scope's token is stopped.
+// Names the call that this thread works for. A scope is the one way in which cancellation travels:
+// the engine opens a scope for each task, and every wait below it, for a network, a helper or
+// another call, ends when the scope's token is stopped.
 class StopScope {
  public:
   explicit StopScope(std::stop_token stop) : outer_(std::exchange(current_, std::move(stop))) {}

@@ -43,7 +43,7 @@ class ChunkDecoder {
   // Returns that much of the buffer that does not hold the last step's output.
   absl::StatusOr<std::span<std::byte>> NextBuffer(int64_t bytes);
 
-  // Returns the part of `out` that it has written. It may change `in`.
+  // Returns the part of `out` that it has written, and may change `in`.
   absl::StatusOr<std::span<std::byte>> Undo(const format::Codec& codec, std::span<std::byte> in,
                                             ByteRange needed, std::span<std::byte> out);
 

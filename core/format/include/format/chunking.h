@@ -17,7 +17,7 @@
 
 namespace tensorslice::format {
 
-// These hold for a chunk once it is decoded, and for a shard's index.
+// The limits of a decoded chunk, and of a shard's index.
 inline constexpr int64_t kMaxChunkBytes = (int64_t{2} << 30U) - (64 << 10);
 inline constexpr int64_t kMaxShardIndexBytes = int64_t{256} << 20U;
 
@@ -29,7 +29,7 @@ struct StoredType {
 // One step that a chunk went through when it was written.
 struct Codec {
   enum class Kind : uint8_t {
-    // These compress.
+    // Compressors.
     kBitshuffle,
     kBlosc,
     kGzip,
@@ -39,15 +39,15 @@ struct Codec {
     kSzip,
     kZlib,
     kZstd,
-    // These add a checksum of four bytes.
+    // Checksums of four bytes.
     kAdler32,
     kCrc32,
     kCrc32c,
     kFletcher32,
-    // These rearrange bytes or bits.
+    // Rearrangements of bytes or bits.
     kPackBits,
     kShuffle,
-    // These turn elements of the type `decoded` into ones of the type `encoded`.
+    // Conversions of elements, from the type `decoded` to the type `encoded`.
     kCast,
     kDelta,
     kScaleAndOffset,
@@ -58,14 +58,14 @@ struct Codec {
   bool converts() const { return kind >= Kind::kCast; }
 
   Kind kind = Kind::kBlosc;
-  std::optional<int64_t> decoded_bytes;  // It is unknown if a compressor came before.
+  std::optional<int64_t> decoded_bytes;  // Unknown if a compressor came before.
   bool checksum_is_first = false;
-  int64_t shuffled_bytes = 1;  // This is the width of the elements that were shuffled.
+  int64_t shuffled_bytes = 1;  // The width of the elements that were shuffled.
   StoredType decoded;
   StoredType encoded;
   double scale = 1;
   double offset = 0;
-  std::array<uint32_t, 4> settings{};  // These are szip's or bitshuffle's, in HDF5's order.
+  std::array<uint32_t, 4> settings{};  // Szip's or bitshuffle's, in HDF5's order.
 };
 
 // Where one chunk lies in its file.
@@ -78,7 +78,7 @@ struct ChunkPlace {
 using ChunkPosition = PerAxis<int64_t>;
 
 // Says where the chunks of one array lie: in the array's own file, or in files of a folder. A
-// chunked format implements this, and the reader does the rest. It is thread-safe.
+// chunked format implements this, and the reader does the rest. Thread-safe.
 class ChunkIndex {
  public:
   virtual ~ChunkIndex() = default;
@@ -110,8 +110,8 @@ class ChunkIndex {
 };
 
 struct Chunking {
-  Shape shape;                    // This is of one chunk. Those at the edges are stored whole.
-  PerAxis<int64_t> byte_strides;  // These hold within a decoded chunk.
+  Shape shape;                    // Of one chunk. Chunks at the edges are stored whole.
+  PerAxis<int64_t> byte_strides;  // Within a decoded chunk.
   int64_t bytes = 0;
   int64_t widest_bytes = 0;          // No step's output was larger, unless a compressor made it so.
   std::array<std::byte, 16> fill{};  // A chunk that is absent is all this, which is little-endian.
@@ -119,7 +119,8 @@ struct Chunking {
   std::vector<Codec> codecs;  // In the order in which the writer applied them.
   std::shared_ptr<const ChunkIndex> index;
 
-  // If it has a rank, the elements beyond it are `stored_fill`, which is in their byte order.
+  // If written_shape has a rank, the elements beyond it are `stored_fill`, which is in their byte
+  // order.
   Shape written_shape = {};
   std::array<std::byte, 16> stored_fill{};
 };

@@ -18,23 +18,23 @@ struct Labels {
   int64_t MemoryBytes() const;
 
   std::vector<std::string> dimension_names;    // There are none, or one for each axis.
-  std::optional<std::string> attributes = "";  // It is JSON, or no value if that is too large.
-  std::string attribute_types = {};            // This is as in a TensorInfo.
+  std::optional<std::string> attributes = "";  // JSON, or no value if that is too large.
+  std::string attribute_types = {};            // As in a TensorInfo.
 };
 
 // What stands between a file's bytes and a tensor that is not simply laid out in them.
 struct Packing {
   std::optional<ZipMember> member;  // If set, the tensor's offset counts within this, unpacked.
-  PerAxis<int64_t> byte_strides;    // If any, they replace the layout's. None is negative.
-  bool negates_real = false;        // These two are only for floats and complex numbers.
+  PerAxis<int64_t> byte_strides;  // Unless empty, replaces the layout's strides. None is negative.
+  bool negates_real = false;      // This and the next are only for floats and complex numbers.
   bool negates_imaginary = false;
-  std::optional<std::string> bytes = {};  // If set, these stand in for the file.
+  std::optional<std::string> bytes = {};  // If set, stands in for the file.
 };
 
 // A tensor whose ExtentBytes() are known to lie within its file, unless it is chunked.
 struct StoredTensor {
   Layout layout;
-  int64_t byte_offset = 0;  // It counts from the start of the file, and has any alignment.
+  int64_t byte_offset = 0;  // Counts from the start of the file, and has any alignment.
 
   // Each may be null.
   std::shared_ptr<const Labels> labels;

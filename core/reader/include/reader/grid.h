@@ -46,7 +46,7 @@ class Grid {
   PerAxis<int64_t> pitches_;
   Shape file_shape_;  // In cells.
   int64_t cells_of_a_file_ = 1;
-  PerAxis<int64_t> pitches_of_files_;  // These two are of the cells' numbers.
+  PerAxis<int64_t> pitches_of_files_;  // This and the next make a cell's number.
   PerAxis<int64_t> pitches_in_a_file_;
 };
 

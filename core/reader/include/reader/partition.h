@@ -21,7 +21,7 @@
 
 namespace tensorslice {
 
-// It is move-only, and its const methods are thread-safe.
+// Move-only; the const methods are thread-safe.
 class Partition {
  public:
   // Appends partitions that together do `transfer`, which reads the elements of `grid` by their
@@ -58,7 +58,7 @@ class Partition {
   // Returns the slab of each group that the cell at `position` has.
   PerAxis<std::span<const Run>> SlabsOf(int64_t position) const;
 
-  Transfer local_;  // It has a cell's strides, and the offset along the axes that no loop moves on.
+  Transfer local_;  // Has a cell's strides, and the offset along the axes that no loop moves on.
   std::span<std::byte> out_;
   std::vector<IndexList> lists_;  // The lists of local_ point into these.
   int64_t fixed_cell_part_ = 0;   // Of the axes that no loop moves on.

@@ -1,5 +1,5 @@
-// The one reader of flat, chunked, zipped, local and remote arrays. It takes all that a read wants
-// of all its sources at once:
+// The one reader of flat, chunked, zipped, local and remote arrays. The reader takes all that a
+// read wants of all its sources at once:
 //
 // 1. A transfer from a mapped array that is in memory runs there and then. This is the fast path.
 // 2. Every other transfer is cut by its source's grid (partition.h), and the pieces are sorted by
@@ -32,9 +32,9 @@ struct ReadPart {
 
 struct ReadContext {
   const Backend& backend;
-  Ticket& ticket;          // It holds what Source::CostOf demands, and lends more if it can.
-  const Workers& workers;  // These decode.
-  const Workers& waiters;  // These wait for several files at once.
+  Ticket& ticket;          // Holds what Source::CostOf demands, and lends more if it can.
+  const Workers& workers;  // The threads that decode.
+  const Workers& waiters;  // The threads that wait for several files at once.
 };
 
 // What became of a read.

@@ -29,7 +29,7 @@ namespace tensorslice {
 
 // What a name leads to.
 struct StoredArray {
-  BlobPointer file;  // It holds the elements, or for chunks in a folder their metadata.
+  BlobPointer file;  // Holds the elements, or for chunks in a folder their metadata.
   format::StoredTensor tensor;
   std::shared_ptr<const BlobFinder> folder;  // Only for chunks that lie in files of their own.
   std::string version;
@@ -62,7 +62,7 @@ class ChunkedArray;
 class Source;
 using SourcePointer = std::shared_ptr<const Source>;
 
-// It is thread-safe. Every `plan` here is a slice that was made for layout() and strides().
+// Thread-safe. Every `plan` here is a slice that was made for layout() and strides().
 class Source {
  public:
   static constexpr int64_t kBlockBytes = int64_t{1} << 20U;

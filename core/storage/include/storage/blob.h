@@ -47,7 +47,7 @@ struct FetchedBytes {
   std::shared_ptr<const void> owner;
 };
 
-// One state of one file. It is thread-safe. Its calls may block, until the thread's StopScope ends.
+// One state of one file. Thread-safe. Calls may block, until the thread's StopScope ends.
 class Blob {
  public:
   struct Description {
@@ -70,7 +70,7 @@ class Blob {
   // is read when it is awaited.
   virtual PendingPointer<FetchedBytes> StartFetch(ByteRange range) const;
 
-  // Says that a few bytes will be read at each of `offsets`. It may wait for them all at once.
+  // Says that a few bytes will be read at each of `offsets`, and may wait for them all at once.
   virtual void Anticipate(std::span<const int64_t> /*offsets*/) const {}
 
   // Returns all the bytes, for as long as the blob lives, or none if the file cannot be mapped.
@@ -114,7 +114,7 @@ class Blob {
 
 using BlobPointer = std::shared_ptr<const Blob>;
 
-// The files below one folder, such as the chunks of an array. It is thread-safe, and its calls may
+// The files below one folder, such as the chunks of an array. Thread-safe; calls may
 // block. A `path` is plain and relative.
 class BlobFinder {
  public:
@@ -137,7 +137,7 @@ class BlobFinder {
   virtual bool can_change() const = 0;  // Whether a file can change while ConfirmSince passes.
   virtual bool is_local() const { return false; }  // Whether FingerprintOf is unlikely to block.
 
-  // These are as for a Blob.
+  // Both are as for a Blob.
   virtual bool is_far() const { return false; }
   virtual const void* open_file() const { return nullptr; }
 };

@@ -17,7 +17,7 @@ struct ChunkCounts {
 };
 
 // What all readers of files share. Each value is keyed by what it was made from: a file's
-// fingerprint, and the part of it. It must outlive those readers.
+// fingerprint, and the part of the file. Must outlive the readers.
 struct Caches {
   Caches(const std::shared_ptr<Admission>& admission, int64_t chunk_bytes)
       : chunks(admission, chunk_bytes),

@@ -15,7 +15,7 @@ inline constexpr int64_t kMaxJoinedBytes = int64_t{4} << 20U;
 struct WantedRange {
   BlobPointer blob;
   ByteRange range;
-  PendingPointer<FetchedBytes> fetch;  // Its answer may have more than `range`.
+  PendingPointer<FetchedBytes> fetch;  // The answer may have more than `range`.
 };
 
 // Gives each range a fetch, and joins those that lie close, in whatever order they are listed. The

@@ -19,7 +19,7 @@ class Pending {
   // Whether Await would return at once.
   virtual bool IsDone() const = 0;
 
-  // Returns the answer, the same each time. It gives up when the thread's StopScope does.
+  // Returns the answer, the same each time. Gives up when the thread's StopScope does.
   const absl::StatusOr<T>& Await() {
     if (!answer_) answer_ = AwaitOnce();
     return *answer_;

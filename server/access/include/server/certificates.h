@@ -16,7 +16,7 @@ namespace tensorslice::server {
 
 // Paths of PEM files.
 struct TlsFiles {
-  std::string certificate;  // Its chain follows it in the file.
+  std::string certificate;  // The certificate's chain follows it in the file.
   std::string key;
   std::string client_authority;  // If not empty, clients need a certificate that it signed.
 };

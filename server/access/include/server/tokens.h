@@ -15,10 +15,10 @@ namespace tensorslice::server {
 
 enum class Access : uint8_t { kRead, kWrite };
 
-// It is thread-safe. It keeps digests only, and no error's text holds a token.
+// Thread-safe. Keeps digests only, and no error's text holds a token.
 class Tokens {
  public:
-  // It accepts no token until Load has succeeded.
+  // No token is accepted until Load has succeeded.
   explicit Tokens(std::string path) : path_(std::move(path)) {}
 
   // Reads the file, and tells whether the tokens have changed. On an error they stay as they were.

@@ -35,7 +35,7 @@ struct Route {
   Access access;
   Call* (*make)(const IncomingCall&);
   const google::protobuf::MethodDescriptor* declaration = nullptr;
-  std::string path;  // It has the form "/tensorslice.v1.ComputeService/Run".
+  std::string path;  // Such as "/tensorslice.v1.ComputeService/Run".
 };
 
 template <typename SomeCall>
@@ -46,7 +46,7 @@ Call* NewCall(const IncomingCall& incoming) {
 std::span<const Route> ComputeRoutes();
 std::span<const Route> StoreRoutes();
 
-// A transport makes one with Route::make, and calls Start. It deletes itself after OnDone.
+// A transport makes one with Route::make, and calls Start. A call deletes itself after OnDone.
 class Call : protected StepChain {
  public:
   virtual ~Call();
@@ -57,7 +57,8 @@ class Call : protected StepChain {
   // A transport that gathers messages itself calls this before it allocates for one.
   absl::Status ReserveForMessage(int64_t bytes);
 
-  // These answer the peer's methods, on any thread. `ok` is false after the last message.
+  // The transport answers the peer's methods with these, on any thread. `ok` is false after the
+  // last message.
   void OnRead(bool ok);
   void OnWritten(bool ok);
   void OnCancel() { std::stop_source(call().stop).request_stop(); }
@@ -69,7 +70,7 @@ class Call : protected StepChain {
   Resources& resources() const { return incoming_.resources; }
   Peer& peer() const { return incoming_.peer; }
 
-  // This is the first step, on a thread that suits the request's size. The memory that parsing
+  // The first step, on a thread that suits the request's size. The memory that parsing
   // takes is reserved by then.
   virtual absl::Status OnRequest() = 0;
 
@@ -114,7 +115,7 @@ class Call : protected StepChain {
   std::atomic<bool> is_writing_ = false;
   std::atomic<bool> reader_stalled_ = false;
   std::optional<StallWatch::Timer> stall_timer_;
-  std::optional<StallWatch::Timer> heartbeat_;  // It ends before the first write.
+  std::optional<StallWatch::Timer> heartbeat_;  // Destroyed before the first write.
 };
 
 }  // namespace tensorslice::server

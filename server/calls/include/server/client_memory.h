@@ -20,7 +20,7 @@ namespace tensorslice::server {
 absl::StatusOr<int64_t> CheckClientMemory(const io::File& memory);
 
 // All that is mapped. A client passes one memory on each of its connections, and they share one
-// mapping. It is thread-safe, and must outlive its mappings.
+// mapping. Thread-safe; must outlive its mappings.
 class ClientMemories {
  public:
   static constexpr int64_t kMaxBytesEach = int64_t{16} << 30U;

@@ -13,8 +13,9 @@
 
 namespace tensorslice::server {
 
-// A transport's end of one call. It lasts until the call's OnDone has returned. Its methods may be
-// called on any thread, and do not block. At most one Read or Write is outstanding at a time.
+// A transport's end of one call, which lasts until the call's OnDone has returned. A peer's methods
+// may be called on any thread, and do not block. At most one Read or Write is outstanding at a
+// time.
 class Peer {
  public:
   // Returns an empty text if the call has no such header.
@@ -25,7 +26,7 @@ class Peer {
   // Returns why the transport has given the call up, or OK if it has not.
   virtual absl::Status Cancellation() const = 0;
 
-  // These are answered by the call's OnRead and OnWritten, and `message` lasts until then.
+  // The call's OnRead and OnWritten answer these two, and `message` lasts until then.
   virtual void Read(grpc::ByteBuffer& message) = 0;
   virtual void Write(const grpc::ByteBuffer& message) = 0;
 

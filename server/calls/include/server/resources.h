@@ -26,20 +26,20 @@ struct Counts {
   std::atomic<int64_t> stalled = 0;
 };
 
-// What calls work with. It outlives them all.
+// What calls work with. Outlives every call.
 struct Resources {
   Store& store;
   Log& log;
   const Credentials& credentials;
-  StallWatch stalls;           // It times each read and write.
-  StallWatch heartbeats;       // It times how long calls have been silent.
+  StallWatch stalls;           // Times each read and write.
+  StallWatch heartbeats;       // Times how long calls have been silent.
   int64_t receive_window = 0;  // A client may send this much ahead on one call.
   ClientMemories client_memories;
   bool serves_metrics = false;
   std::atomic<bool> is_ready = true;
   Metrics metrics;
   Counts counts;
-  Engine engine;  // It comes last, so that its tasks end before the rest goes.
+  Engine engine;  // Declared last, so that its tasks stop before the members above are destroyed.
 };
 
 inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
@@ -49,7 +49,7 @@ inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
 void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Time start,
                 absl::Status outcome);
 
-// Returns the few that GetServerInfo gives.
+// Returns the few metrics that GetServerInfo gives.
 std::map<std::string, double> MetricsOfLoad(const Resources& resources);
 
 // The arguments must outlive the result.

@@ -12,7 +12,7 @@ namespace tensorslice::server {
 // parts are kept until they are sent. A *band* reaches from one of the job's seams to the next. It
 // is computed in memory if it fits there, or else in the spool, or else in several passes.
 //
-// Its const methods are thread-safe.
+// The const methods are thread-safe.
 class Bands {
  public:
   static constexpr int64_t kSlots = 2;  // One is being sent while the next is computed.

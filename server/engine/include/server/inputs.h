@@ -22,11 +22,11 @@ class Inputs {
   // Takes no memory and no disk yet.
   static absl::StatusOr<Inputs> For(std::span<const BatchSource> sources);
 
-  // These are what holding the inputs and reading them back takes.
+  // What it takes to hold the inputs and to read them back.
   int64_t memory_bytes() const;
   int64_t spool_bytes() const;
 
-  // Fails if the disk has no room now. It claims space only as bytes arrive, so that a request
+  // Fails if the disk has no room now. Space is claimed only as bytes arrive, so that a request
   // which sends none takes none. This and the calls below may block.
   absl::Status Allocate(const std::filesystem::path& spool_directory);
 
@@ -38,7 +38,7 @@ class Inputs {
 
  private:
   struct Part {
-    size_t position;  // This is its place in the batch.
+    size_t position;  // Of the source in the batch.
     TensorSpec spec;
     int64_t offset;
   };

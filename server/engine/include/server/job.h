@@ -1,5 +1,5 @@
-// A batch, planned. Its output is the bytes of all its results back to back, and like a plan it can
-// write any range of them.
+// A batch, planned. A job's output is the bytes of all its results back to back, and like a plan it
+// can write any range of them.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@ namespace tensorslice::server {
 // An entry for each source of a batch. Null stands for one that was given as a spec alone.
 using Sources = std::vector<SourcePointer>;
 
-// Its const methods are thread-safe.
+// The const methods are thread-safe.
 class Job {
  public:
   // Returns the memory that Make takes for plain slices, with a copy of the manifest for the reply.
@@ -34,7 +34,7 @@ class Job {
   const Manifest& manifest() const { return manifest_; }
   int64_t byte_count() const { return starts_.back(); }
 
-  // Returns the cost of one Write. It is brief only if the whole job is, and has at most
+  // Returns the cost of one Write, which is brief only if the whole job is, and has at most
   // `max_brief_bytes`.
   ReadCost CostOfWrite(const Backend& backend, const ReadLimits& limits,
                        int64_t max_brief_bytes) const;

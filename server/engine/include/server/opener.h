@@ -9,7 +9,7 @@
 
 namespace tensorslice::server {
 
-// Turns the names of stored tensors into sources. It is thread-safe.
+// Turns the names of stored tensors into sources. Thread-safe.
 class Opener {
  public:
   virtual ~Opener() = default;

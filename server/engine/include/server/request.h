@@ -20,7 +20,7 @@ namespace tensorslice::server {
 
 // What a request is for.
 enum class Goal : uint8_t {
-  kDescribe,  // It ends after planning, with an empty message.
+  kDescribe,  // The request ends after planning, with an empty message.
   kCollect,   // The sink keeps all messages until the end.
   kStream,    // The sink lets go of each message before it asks for the next.
   kExchange,  // The same, after it has supplied the bytes of the sources that are only a spec.
@@ -31,7 +31,7 @@ class Request final : private StepChain {
  public:
   class Sink : public ResultSink {
    public:
-    // It is called before any result is computed, and an error ends the request. `manifest` lasts
+    // Called before any result is computed, and an error ends the request. `manifest` lasts
     // as long as the request.
     virtual absl::Status OnPlanned(const Manifest& manifest) = 0;
 

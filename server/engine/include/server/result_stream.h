@@ -25,10 +25,10 @@ struct OutputRange {
 
 struct OutputMessage {
   int64_t offset = 0;
-  SharedBytes data;  // It keeps the call's ticket alive, and only the last message may be empty.
+  SharedBytes data;  // Keeps the call's ticket alive. Only the last message may be empty.
 };
 
-// It gets one call at a time, on any thread, and must not block.
+// A sink gets one call at a time, on any thread, and must not block.
 class ResultSink {
  public:
   // Takes a message that is not the last. Answer with OnDelivered, from within this call or later.
@@ -49,12 +49,12 @@ class ResultStream {
   static constexpr int64_t kStreamSlots = 3;
 
   struct Options {
-    Work work;  // It decides which threads compute.
+    Work work;  // Decides which threads compute.
     OutputRange wanted;
     int64_t max_slots;
     int64_t max_tasks;   // This many slots are computed at once.
     const Bands* bands;  // If set, each slot is one of these.
-    bool is_one_slot;    // If so, that slot is the whole output.
+    bool is_one_slot;    // Whether one slot holds the whole output.
     bool cuts_slots;     // Unless it is set, a message may be a whole slot.
     // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
     std::span<std::byte> destination;
@@ -73,7 +73,7 @@ class ResultStream {
   struct Slot {
     int64_t begin = 0;
     int64_t end = 0;
-    SharedBytes data;  // Its owner is set once it is computed.
+    SharedBytes data;  // Has an owner once the slot is computed.
   };
 
   int64_t SlotEnd(int64_t begin) const;

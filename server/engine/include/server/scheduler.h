@@ -15,7 +15,7 @@
 
 namespace tensorslice::server {
 
-// It is thread-safe.
+// Thread-safe.
 class Scheduler {
  public:
   // `backend` must outlive the scheduler. Unless it `fetches`, it has no threads for that.
@@ -43,7 +43,7 @@ class Scheduler {
   // Returns the threads that can wait side by side for what such work waits for.
   const Workers& WaitersFor(Work work) const;
 
-  int64_t task_count() const;  // These are posted, and not yet done.
+  int64_t task_count() const;  // Tasks that are posted, and not yet done.
   int compute_threads() const;
 
  private:

@@ -11,8 +11,8 @@
 
 namespace tensorslice::server {
 
-// It counts ticks instead of reading a clock, so a wait costs two atomic writes, and a pause of the
-// whole process is blamed on no client. It is thread-safe.
+// The watch counts ticks instead of reading a clock, so a wait costs two atomic writes, and a pause
+// of the whole process is blamed on no client. Thread-safe.
 class StallWatch {
  public:
   // Times one wait after another.

@@ -15,11 +15,11 @@
 
 namespace tensorslice::server {
 
-// What all calls share. It must outlive them.
+// What all calls share. Must outlive every call.
 struct Engine {
   Opener& opener;
   std::filesystem::path spool_directory;
-  BufferPool buffers;  // Their size is that of a message.
+  BufferPool buffers;  // Each has the size of a message.
   std::shared_ptr<Admission> admission;
   std::function<void(absl::Duration)> count_queue_wait;
   Scheduler scheduler;  // Declared after the members above, so that its tasks stop before those go.
@@ -32,7 +32,7 @@ struct CallContext {
   Engine& engine;
   absl::Time deadline = absl::InfiniteFuture();
   std::shared_ptr<Ticket> ticket = engine.admission->Issue();
-  std::stop_source stop;  // It is requested once nobody wants the result.
+  std::stop_source stop;  // Requested once nobody wants the result.
 };
 
 // Work that runs as a chain of steps, one at a time, each on a thread that suits it.
@@ -55,7 +55,7 @@ class StepChain {
   // Then(...)`.
   absl::Status Then(const Demand& demand, std::function<absl::Status()> step);
 
-  // Ends the work. It may be called on any thread.
+  // Ends the work. May be called on any thread.
   virtual void Fail(const absl::Status& error) = 0;
 
  private:

@@ -7,7 +7,7 @@ namespace tensorslice::server {
 
 double CpuSeconds();
 int64_t ResidentBytes();
-int64_t AnonymousBytes();  // These are resident, and in no mapped file.
+int64_t AnonymousBytes();  // Resident memory that belongs to no mapped file.
 int64_t OpenDescriptors();
 int64_t MaxDescriptors();
 

@@ -12,11 +12,11 @@ enum class LogFormat : uint8_t { kText, kJson };
 
 struct LogField {
   const char* key;
-  std::string_view value;  // It is escaped. An empty one is left out.
+  std::string_view value;  // Written escaped, and left out if empty.
 };
 
 // Prints a line for each event on standard error. A thread of its own writes them, so a log that
-// nobody reads loses its oldest lines and delays no call. It is thread-safe.
+// nobody reads loses its oldest lines and delays no call. Thread-safe.
 class Log {
  public:
   Log(LogLevel least, LogFormat format);

@@ -30,7 +30,7 @@ enum class Method : uint8_t {
 const char* NameOf(Method method);
 
 // A number that lives elsewhere, and is read at each scrape. A name that ends in _total makes it a
-// counter, and any other a gauge. Those that share a name must follow each other.
+// counter, and any other a gauge. Metrics that share a name must follow each other.
 struct SampledMetric {
   std::string name;
   std::string help;
@@ -38,7 +38,7 @@ struct SampledMetric {
   std::vector<std::pair<std::string, std::string>> labels;
 };
 
-// It is thread-safe.
+// Thread-safe.
 class Metrics {
  public:
   Metrics();

@@ -19,7 +19,7 @@ namespace tensorslice::server {
 inline constexpr int64_t kMinChunkBytes = 16;
 inline constexpr int64_t kMaxChunkBytes = int64_t{3} << 20U;
 
-// This is enough for an upload or a stream of any size.
+// Enough for an upload or a stream of any size.
 inline constexpr int64_t kMinMemoryLimit = int64_t{64} << 20U;
 
 // docs/running.md explains each of these, under the name of its flag.
@@ -53,14 +53,15 @@ class Server {
   // Cancels the calls that are left, and waits for their work to stop.
   virtual ~Server() = default;
 
-  // These say where it listens, with the real ports. The second is empty without `metrics_listen`.
+  // Where the server listens, with the real ports. The second address is empty without
+  // `metrics_listen`.
   virtual const std::string& address() const = 0;
   virtual std::string metrics_address() const = 0;
 
   // Tells health checks and probes so, and goes on serving.
   virtual void BecomeUnready() = 0;
 
-  // Refuses new calls, and gives running ones `grace` before cancelling them. It returns about a
+  // Refuses new calls, and gives running ones `grace` before cancelling them. Returns about a
   // second after that at the latest, whatever clients do.
   virtual void Shutdown(absl::Duration grace) = 0;
 };
