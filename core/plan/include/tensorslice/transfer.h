@@ -38,10 +38,6 @@ struct Transfer {
 
   // Returns how many of the innermost axes leave no gap in the output.
   size_t DenseAxisCount() const;
-
-  bool IsPlainCopy() const {
-    return constant == nullptr && types.empty() && DenseAxisCount() == out_strides.size();
-  }
 };
 
 }  // namespace tensorslice
