@@ -92,9 +92,9 @@ absl::Status Contents::Builder::AddPart(std::string_view name, const ZipMember& 
                                         DataType type, std::endian byte_order) {
   TS_ASSIGN_OR_RETURN(TensorSpec spec, TensorSpec::Make(type, {member.bytes / ByteWidth(type)}));
   TS_RETURN_IF_ERROR(file_.Reserve(2 * kBytesOfAnEntry));  // A vector is copied as it doubles.
-  TS_RETURN_IF_ERROR(
-      AddTensor(std::string(".file/").append(name),
-                WithinMember({{std::move(spec), AxisOrder::kRowMajor, byte_order}}, member)));
+  TS_RETURN_IF_ERROR(AddTensor(
+      std::string(".file/").append(name),
+      WithinUncheckedMember({{std::move(spec), AxisOrder::kRowMajor, byte_order}}, member)));
   contents_.parts_.push_back(contents_.entries_.back());
   contents_.entries_.pop_back();
   return absl::OkStatus();

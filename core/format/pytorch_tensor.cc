@@ -143,11 +143,7 @@ absl::StatusOr<StoredTensor> ParsePlainTensor(const Pickle& pickle, Values argum
     TS_RETURN_IF_ERROR(SetSigns(pickle, pickle.NodeOf(arguments[flags]).pairs, *type, packing));
   if (!packing.byte_strides.empty() || packing.negates_real || packing.negates_imaginary)
     tensor.packing = std::make_shared<const Packing>(std::move(packing));
-  if (member.is_deflated) return WithinMember(std::move(tensor), member);
-  // A stored member's checksum is left aside: torch.load checks none, and torch.save may write
-  // none.
-  tensor.byte_offset += member.offset;
-  return tensor;
+  return WithinUncheckedMember(std::move(tensor), member);
 }
 
 }  // namespace

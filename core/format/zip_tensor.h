@@ -15,4 +15,12 @@ inline StoredTensor WithinMember(StoredTensor tensor, const ZipMember& member) {
   return tensor;
 }
 
+// Does the same for a member whose checksum means nothing unless it is deflated. torch.load checks
+// none, and torch.save may write none.
+inline StoredTensor WithinUncheckedMember(StoredTensor tensor, const ZipMember& member) {
+  if (member.is_deflated) return WithinMember(std::move(tensor), member);
+  tensor.byte_offset += member.offset;
+  return tensor;
+}
+
 }  // namespace tensorslice::format
