@@ -26,14 +26,21 @@ void RecentNames::Remember(const std::string& name, const StoredArray& array,
   names_.Put(name, std::move(entry));
 }
 
-std::optional<StoredArray> RecentNames::Find(const std::string& name) {
+std::optional<StoredArray> RecentNames::Find(const std::string& name,
+                                             std::shared_ptr<const void>* last) {
   const auto entry = names_.Find(name);
   BlobPointer blob = entry ? entry->file.lock() : nullptr;
   if (blob == nullptr || !blob->IsWarm(0)) return std::nullopt;
-  for (const auto& [path, then] : entry->visited) {
+  const auto* checked = last != nullptr ? static_cast<const Remembered*>(last->get()) : nullptr;
+  for (size_t i = 0; i < entry->visited.size(); ++i) {
+    const auto& [path, then] = entry->visited[i];
+    if (checked != nullptr && i < checked->visited.size() && checked->visited[i].first == path &&
+        io::SameState(checked->visited[i].second, then))
+      continue;
     if (io::FileStatus now{}; stat(path.c_str(), &now) != 0 || !io::SameState(then, now))
       return std::nullopt;
   }
+  if (last != nullptr) *last = entry;
   StoredArray array = entry->array;
   array.file = std::move(blob);
   return array;

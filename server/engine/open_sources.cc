@@ -97,8 +97,9 @@ std::optional<Sources> OpenSourcesIfBrief(const Batch& batch,
                                           const CallContext& call) {
   const auto open = [&](std::span<const size_t> positions, Sources& sources) {
     if (positions.size() > kMaxBriefSources) return absl::AbortedError("");
+    Opener::Memo memo;
     for (const size_t i : positions) {
-      sources[i] = call.engine.opener.OpenIfBrief(std::get<Stored>(batch.sources[i]));
+      sources[i] = call.engine.opener.OpenIfBrief(std::get<Stored>(batch.sources[i]), &memo);
       if (sources[i] == nullptr) return absl::AbortedError("");
     }
     return call.ticket->Reserve(

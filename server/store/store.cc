@@ -94,7 +94,7 @@ class MountedStore final : public Store {
   }
 
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
-    if (SourcePointer source = OpenIfBrief(tensor)) return source;
+    if (SourcePointer source = OpenIfBrief(tensor, nullptr)) return source;
     const absl::Time now = absl::Now();
     TS_ASSIGN_OR_RETURN(FoundTensor found,
                         PointOf(tensor.name).catalog.Find(tensor.name, Mount::Purpose::kRead));
@@ -102,9 +102,9 @@ class MountedStore final : public Store {
     return Source::Open(std::move(found.array), now, &caches_);
   }
 
-  SourcePointer OpenIfBrief(const Stored& tensor) override {
+  SourcePointer OpenIfBrief(const Stored& tensor, Memo* memo) override {
     std::optional<StoredArray> found =
-        PointOf(tensor.name).catalog.recent_names().Find(tensor.name);
+        PointOf(tensor.name).catalog.recent_names().Find(tensor.name, memo);
     if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
     return Source::Open(*std::move(found), absl::InfinitePast(), &caches_).value_or(nullptr);
   }

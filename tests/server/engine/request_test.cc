@@ -112,7 +112,7 @@ class Harness final : public Opener, public Request::Sink {
         absl::Now(), nullptr);
   }
 
-  SourcePointer OpenIfBrief(const Stored&) override { return nullptr; }
+  SourcePointer OpenIfBrief(const Stored&, Memo*) override { return nullptr; }
   absl::Status OnPlanned(const Manifest&) override { return on_planned(); }
   void OnReadyForInputs() override { Later(on_ready_for_inputs); }
 

@@ -281,6 +281,14 @@ TEST_F(StoreTest, ANameIsWarmOnlyWhileItsFileAndFolderAreUnchanged) {
   EXPECT_TRUE(is_warm());
   data_.Write("a.NPY", TextNpy("a rival"));
   EXPECT_FALSE(is_warm());
+
+  // A name that has found its folder unchanged does not vouch for one that saw the folder earlier.
+  data_.Write("b.npy", TextNpy("b"));
+  absl::SleepFor(absl::Milliseconds(70));
+  ASSERT_TRUE(IsOk(store_->Open({"b"})));
+  server::Opener::Memo memo;
+  EXPECT_NE(store_->OpenIfBrief({"b"}, &memo), nullptr);
+  EXPECT_EQ(store_->OpenIfBrief({"a"}, &memo), nullptr);
 }
 
 }  // namespace

@@ -24,8 +24,9 @@ class RecentNames {
   void Remember(const std::string& name, const StoredArray& array,
                 std::span<const std::string> visited, absl::Time start);
 
-  // Returns no value unless the name's file is open and warm, so this is unlikely to block.
-  std::optional<StoredArray> Find(const std::string& name);
+  // Returns no value unless the name's file is open and warm, so this is unlikely to block. Unless
+  // it is null, `last` keeps what one name of a batch has checked, so that the next need not.
+  std::optional<StoredArray> Find(const std::string& name, std::shared_ptr<const void>* last);
 
   void ForgetUnusedSince(absl::Time time) { names_.DropUnusedSince(time); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -21,7 +22,9 @@ class Opener {
   virtual Work WorkToOpen(std::string_view /*name*/) const { return Work::kRead; }
 
   // Does what Open does if that is unlikely to block, and cannot fail. Otherwise it returns null.
-  virtual SourcePointer OpenIfBrief(const Stored& tensor) = 0;
+  // The names of one batch may share a `memo`, which starts null and spares them repeated checks.
+  using Memo = std::shared_ptr<const void>;
+  virtual SourcePointer OpenIfBrief(const Stored& tensor, Memo* memo = nullptr) = 0;
 };
 
 }  // namespace tensorslice::server
