@@ -5,6 +5,8 @@ import re
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from random import Random
 
 import grpc
 import numpy as np
@@ -40,6 +42,13 @@ def hold(place, count, pattern):
 def repeated(place):
     counts = Counter((request.path, request.headers["Range"]) for request in place.proxy.log)
     return {request for request, count in counts.items() if count > 1}
+
+
+def page_of(channel, **request):
+    call = channel.unary_unary("/tensorslice.v1.StoreService/ListTensors")
+    return pb.ListTensorsResponse.FromString(
+        call(pb.ListTensorsRequest(**request).SerializeToString())
+    )
 
 
 def write_arrays(path, count, **options):
@@ -92,11 +101,33 @@ def test_a_page_that_one_folder_fills_lists_few_others(place):
     for path in [f"00/{name}" for name in NAMES] + [f"{name}/a" for name in NAMES[1:20]]:
         np.save(place.folder / f"{path}.npy", 1)
     served = start(place)
-    request = pb.ListTensorsRequest(page_size=30).SerializeToString()
     with grpc.insecure_channel(served.server.address) as channel:
-        page = channel.unary_unary("/tensorslice.v1.StoreService/ListTensors")(request)
-    assert len(pb.ListTensorsResponse.FromString(page).tensors) == 30
+        assert len(page_of(channel, page_size=30).tensors) == 30
     assert len([r for r in place.proxy.log if re.search(r"prefix=.*%2F\d\d%2F$", r.path)]) == 1
+
+
+def test_steps_that_end_in_any_order_give_sorted_pages(bucket):
+    chance, names = Random(0), set()
+    for i in range(60):
+        stem = "/".join(chance.choices(["a", "a-", "b", "b.c"], k=chance.randint(1, 3)))
+        (bucket.folder / stem).parent.mkdir(parents=True, exist_ok=True)
+        if i % 3:
+            np.save(bucket.folder / f"{stem}.npy", 1)
+        else:
+            np.savez(bucket.folder / f"{stem}.npz", **{"k": 1, "l/m": 2})
+        names |= {stem} if i % 3 else {f"{stem}/k", f"{stem}/l/m"}
+    channel = grpc.insecure_channel(bucket.serve(direct=True).server.address)
+    for prefix, size, shallow in product(["", "a", "b/"], [2, 9], [False, True]):
+        found, token = [], None
+        while token != b"":
+            page = page_of(
+                channel, prefix=prefix, page_size=size, shallow=shallow, page_token=token
+            )
+            found += sorted([*(tensor.name for tensor in page.tensors), *page.folders])
+            token = page.next_page_token
+        under = [name for name in names if name.startswith(prefix)]
+        tops = {name[: name.find("/", len(prefix)) + 1 or None] for name in under}
+        assert found == sorted(tops if shallow else under)
 
 
 @pytest.mark.parametrize(
