@@ -54,7 +54,8 @@ struct Level {
   Scope scope = Scope::kMount;
   Skipped skipped = Skipped::kLeaveOut;
   bool has_arrays = true;
-  bool may_be_array = false;  // Its metadata is damaged, so its folders may be those of chunks.
+  bool may_be_array =
+      false;  // The metadata is damaged, so the folders within may be those of chunks.
 
   // Listing the folder sets these.
   FileId id;
@@ -347,14 +348,18 @@ class ListingWalk {
       if (const absl::Status empty = Resolver::CheckStore(*folder, *entry.store); !empty.ok())
         page_.Add(below, {empty});
     }
-    if (has_arrays && !is_array && !page_.FolderOf(below).empty() && Resolver::FormatOf(*folder))
+    if (has_arrays && !is_array && !page_.FolderOf(below).empty() &&
+        Resolver::FormatOf(*folder) != nullptr)
       page_.AddGroup(below);
-    // NOLINTNEXTLINE(modernize-make-shared): a Level is an aggregate that cannot be moved.
-    Enqueue({below,
-             LevelPointer(new Level{level, std::move(folder), below,
-                                    may_be_array ? Scope::kStore : ScopeBelow(entry, level->scope),
-                                    has_alias ? Skipped::kLeaveOut : level->skipped, has_arrays,
-                                    may_be_array})});
+    const auto inner = std::make_shared<Level>();
+    inner->parent = level;
+    inner->folder = std::move(folder);
+    inner->prefix = below;
+    inner->scope = may_be_array ? Scope::kStore : ScopeBelow(entry, level->scope);
+    inner->skipped = has_alias ? Skipped::kLeaveOut : level->skipped;
+    inner->has_arrays = has_arrays;
+    inner->may_be_array = may_be_array;
+    Enqueue({below, inner});
     return absl::OkStatus();
   }
 

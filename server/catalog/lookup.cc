@@ -175,7 +175,7 @@ class Lookup {
       return AddClaim({path, std::move(tensor)}, level);
     }
     if (const auto* labels = may_be_group ? contents.LabelsOfGroup(asked) : nullptr;
-        labels && !group)
+        labels != nullptr && !group)
       group = *labels;
     if (contents.From().empty()) return;
     const std::string_view first = contents.From().front().key();
