@@ -115,5 +115,6 @@ def test_in_raises_if_the_server_cannot_say(start_server, tmp_path):
 @pytest.mark.parametrize("name", ["t/h/about", "bare", "z2", "z2/about", "z3", "z3/about"])
 def test_a_group_with_only_attributes_opens(browser, name):
     for group in browser[name + "/"], browser.folder(name), browser.folder()[name]:
-        assert (group.attrs, list(group)) == ({"run": 3}, [])
+        assert group.attrs == {"run": 3}
+        assert list(group) == (["about/"] if name in ("z2", "z3") else [])
     assert name + "/" in browser and name + "/other/" not in browser
