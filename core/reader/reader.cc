@@ -90,7 +90,7 @@ class Reader {
   // Blocks and chunks have a schedule each, since only chunks are worth several workers.
   absl::Status Read(std::span<const ReadPart> parts) {
     std::optional<Schedules> schedules;
-    if (const absl::Status status = RunOrSchedule(parts, schedules); !status.ok()) {
+    if (absl::Status status = RunOrSchedule(parts, schedules); !status.ok()) {
       if (!schedules || !schedules->is_worth_halving) return status;
       schedules.reset();
       return ReadInHalves(parts, status);
