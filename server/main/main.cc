@@ -47,6 +47,8 @@ void PrepareForFiles() {
   // These signals should fail one write, not end the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // A parent can leave SIGCHLD ignored, and nobody would then learn how an HDF5 worker has ended.
+  std::signal(SIGCHLD, SIG_DFL);
   // The usual soft limit is low only for the sake of select(), which nothing here uses.
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;

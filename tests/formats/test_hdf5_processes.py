@@ -91,6 +91,21 @@ def test_a_worker_that_dies_in_mid_call(serve, tmp_path, ending, words):
     assert_same(served["f/x"][...], ARRAY)
 
 
+@pytest.mark.parametrize("ignored", [signal.SIGCHLD, signal.SIGPROF])
+def test_a_worker_runs_out_of_time_whatever_the_servers_parent_ignores(serve, tmp_path, ignored):
+    write_sample(tmp_path / "f.h5")
+    before = signal.signal(ignored, signal.SIG_IGN)
+    try:
+        served = serve()
+    finally:
+        signal.signal(ignored, before)
+    with ThreadPoolExecutor() as threads:
+        worker, refusal = ask_a_frozen_worker(served, threads)
+        os.kill(worker, signal.SIGPROF)
+        os.kill(worker, signal.SIGCONT)
+        assert_says(refusal.result(), "'f.h5'", "no progress")
+
+
 def test_a_worker_is_confined(serve, tmp_path):
     write_sample(tmp_path / "f.h5")
     served = serve(env={"AWS_SECRET_ACCESS_KEY": "hidden"})

@@ -75,6 +75,7 @@ void Confine(int64_t mapped_bytes) {
     const rlimit limit{most, most};
     setrlimit(resource, &limit);
   }
+  std::signal(SIGPROF, SIG_DFL);  // The server's parent may have left it ignored.
   std::set_new_handler([] { _exit(kOutOfMemoryStatus); });
   // libhdf5 does not check every allocation.
   std::signal(SIGSEGV, [](int /*signal*/) {
