@@ -6,9 +6,8 @@ tensorslice_module(hdf5
 # Only this program links libhdf5. The server finds it beside itself.
 tensorslice_program(tensorslice-hdf5
   SOURCES helper/answers.cc helper/attributes.cc helper/chunk_places.cc helper/dataset.cc
-          helper/dimensions.cc helper/driver.cc helper/index_nodes.cc helper/library.cc
-          helper/look_up.cc helper/main.cc helper/matlab.cc helper/netcdf.cc helper/sandbox.cc
-          helper/types.cc helper/walk.cc protocol.cc
+          helper/driver.cc helper/library.cc helper/look_up.cc helper/main.cc helper/matlab.cc
+          helper/netcdf.cc helper/sandbox.cc helper/types.cc helper/walk.cc protocol.cc
   LIBRARIES tensorslice::format HDF5::HDF5 nlohmann_json::nlohmann_json)
 target_include_directories(tensorslice-hdf5 PRIVATE .)
 # UBSan's check of virtual calls opens a pipe, which the sandbox forbids.

@@ -7,10 +7,9 @@
 
 #include "absl/strings/escaping.h"
 #include "chunk_places.h"
+#include "describe.h"
 #include "driver.h"
-#include "look_up.h"
 #include "sandbox.h"
-#include "walk.h"
 
 namespace tensorslice::hdf5 {
 namespace {

@@ -1,10 +1,8 @@
-#include "attributes.h"
-
 #include <cstring>
 #include <string_view>
 
+#include "dataset.h"
 #include "tensorslice/catalog.h"
-#include "types.h"
 
 namespace tensorslice::hdf5 {
 namespace {

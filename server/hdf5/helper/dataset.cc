@@ -2,10 +2,6 @@
 
 #include <algorithm>
 
-#include "attributes.h"
-#include "matlab.h"
-#include "types.h"
-
 namespace tensorslice::hdf5 {
 namespace {
 

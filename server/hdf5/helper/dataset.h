@@ -1,3 +1,4 @@
+// Reads one object of a file: its type, its attributes and its storage.
 #pragma once
 
 #include <array>
@@ -52,10 +53,31 @@ struct Object {
   Storage storage;
 };
 
+// Throws unless elements of `type` are, bit for bit, those of a DataType.
+format::StoredType StoredTypeOf(hid_t type);
+
+// Returns bytes that equal types share, or nothing for a type that netCDF has.
+std::string EncodeIfUnknownToNetcdf(hid_t type);
+
+// Leaves out the attributes that are neither numbers nor text.
+format::AttributeSet ReadAttributes(hid_t object);
+
+// Returns only the attribute that has this name, if there is one.
+format::AttributeSet ReadOneAttribute(hid_t object, const char* name);
+
+// Returns the address of the last dimension scale of each axis, or 0. The result is empty if
+// the dataset lists no scales.
+std::vector<hobj_ref_t> ReadScales(hid_t dataset, size_t rank);
+
 // Sets the object's `shape` and `is_unlimited`.
 void ReadExtent(hid_t space, Object& object);
 
 // Fills in `object`. What was read before a failure stays.
 void ReadDataset(hid_t dataset, Object& object);
+
+// Heeds the attributes by which MATLAB and hdf5storage say that a dataset is other than it seems:
+// makes a logical array boolean and an empty array empty, and throws for text and for objects.
+// `object` must have been read as any dataset is.
+void ApplyMatlabMarks(hid_t dataset, Object& object);
 
 }  // namespace tensorslice::hdf5

@@ -1,14 +1,10 @@
-#include "look_up.h"
-
 #include <algorithm>
 #include <set>
 
 #include "absl/strings/str_split.h"
-#include "attributes.h"
-#include "dimensions.h"
+#include "describe.h"
 #include "netcdf.h"
 #include "sandbox.h"
-#include "walk.h"
 
 namespace tensorslice::hdf5 {
 namespace {

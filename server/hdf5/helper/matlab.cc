@@ -1,7 +1,6 @@
-#include "matlab.h"
-
 #include <algorithm>
 
+#include "dataset.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::hdf5 {

@@ -1,9 +1,8 @@
-#include "types.h"
-
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "dataset.h"
 
 namespace tensorslice::hdf5 {
 namespace {

@@ -1,8 +1,6 @@
-#include "walk.h"
-
 #include <algorithm>
 
-#include "attributes.h"
+#include "describe.h"
 #include "driver.h"
 #include "netcdf.h"
 #include "sandbox.h"
