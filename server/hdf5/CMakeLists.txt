@@ -1,5 +1,5 @@
 tensorslice_module(hdf5
-  SOURCES dataset_index.cc protocol.cc reader.cc records.cc row.cc worker.cc worker_pool.cc
+  SOURCES dataset_index.cc protocol.cc reader.cc records.cc worker.cc worker_pool.cc
   PUBLIC tensorslice::format absl::time
   PRIVATE tensorslice::io nlohmann_json::nlohmann_json)
 

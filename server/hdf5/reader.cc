@@ -1,16 +1,28 @@
 #include "hdf5/reader.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "records.h"
+#include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "worker_pool.h"
 
 namespace tensorslice::hdf5 {
+namespace {
 
-absl::StatusOr<bool> HasSignature(const format::HeaderSource& file) {
+// A writer holds back part of what it has written, and its index then leads to wrong chunks.
+absl::Status CheckNoWriter(const Blob& blob) {
+  if (!blob.IsLockedByWriter()) return absl::OkStatus();
+  return Error(ErrorReason::kSourceChanged,
+               "a writer holds it open; it is served once that has closed it");
+}
+
+// Looks for HDF5's signature at the file's start, and after a user block.
+absl::StatusOr<bool> IsHdf5(const Blob& blob, const format::HeaderSource& file) {
   constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
+  TS_RETURN_IF_ERROR(CheckNoWriter(blob));
   for (int64_t at = 0; at <= file.size() - std::ssize(kSignature);
        at = std::max<int64_t>(512, 2 * at)) {
     TS_ASSIGN_OR_RETURN(const std::string start, file.Read(at, std::ssize(kSignature)));
@@ -20,6 +32,25 @@ absl::StatusOr<bool> HasSignature(const format::HeaderSource& file) {
   return false;
 }
 
+// The contents are built once the worker is done, so that the memory of both is not needed at once.
+absl::StatusOr<format::Contents> Describe(WorkerPool& workers, const Blob& blob,
+                                          const format::HeaderSource& file,
+                                          std::optional<std::string_view> key) {
+  TS_RETURN_IF_ERROR(CheckNoWriter(blob));
+  const Question question{key ? FrameKind::kDescribeKey : FrameKind::kDescribeAll,
+                          key.value_or("")};
+  TS_ASSIGN_OR_RETURN(Answer answer, workers.Ask(question, blob, file));
+  format::Contents::Builder builder(file);
+  for (std::string& item : answer.items) {
+    const std::string record = std::move(item);
+    answer.ticket->Return(std::ssize(record));
+    TS_RETURN_IF_ERROR(AddRecord(record, file, workers, builder));
+  }
+  return std::move(builder).Finish();
+}
+
+}  // namespace
+
 Reader::Reader(const std::shared_ptr<Admission>& admission)
     : workers_(std::make_shared<WorkerPool>(admission)) {
   admission->AddEvictor([weak_workers = std::weak_ptr(workers_)] {
@@ -28,20 +59,13 @@ Reader::Reader(const std::shared_ptr<Admission>& admission)
   });
 }
 
-// The contents are built once the worker is done, so that the memory of both is not needed at once.
-absl::StatusOr<format::Contents> Reader::Describe(const Blob& blob,
-                                                  const format::HeaderSource& file,
-                                                  std::optional<std::string_view> key) {
-  const Question question{key ? FrameKind::kDescribeKey : FrameKind::kDescribeAll,
-                          key.value_or("")};
-  TS_ASSIGN_OR_RETURN(Answer answer, workers_->Ask(question, blob, file));
-  format::Contents::Builder builder(file);
-  for (std::string& item : answer.items) {
-    const std::string record = std::move(item);
-    answer.ticket->Return(std::ssize(record));
-    TS_RETURN_IF_ERROR(AddRecord(record, file, *workers_, builder));
-  }
-  return std::move(builder).Finish();
+// HDF5 files are named as classic netCDF's are.
+format::Format Reader::Row() const {
+  format::Format row = format::FormatTable().WithSuffix(".h5");
+  row.recognizes = IsHdf5;
+  row.read = nullptr;
+  row.read_key = std::bind_front(Describe, std::ref(*workers_));
+  return row;
 }
 
 void Reader::EndHelpersUnusedSince(absl::Time time) {

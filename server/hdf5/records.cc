@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "dataset_index.h"
 #include "format/attributes.h"
 #include "tensorslice/error.h"
@@ -30,12 +31,10 @@ absl::StatusOr<TensorSpec> SpecOf(DataType type, const Json& lengths) {
   return MakeError(ErrorReason::kLimitExceeded, std::string(spec.status().message()));
 }
 
-std::string BytesOf(const Json& hexadecimal) {
+// Returns no bytes if the field is missing or malformed.
+std::string BytesOf(const Json& record, const char* field) {
   std::string bytes;
-  const auto& text = hexadecimal.get_ref<const std::string&>();
-  for (size_t i = 0; i + 1 < text.size(); i += 2)
-    bytes += static_cast<char>(std::strtol(text.substr(i, 2).c_str(), nullptr, 16));
-  return bytes;
+  return absl::Base64Unescape(record.value(field, ""), &bytes) ? bytes : "";
 }
 
 absl::StatusOr<format::Labels> LabelsOf(const Json& record, const format::HeaderSource& file) {
@@ -102,9 +101,8 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const Layout& layout, st
                  FormatShape(chunk.shape()), FormatBytes(format::kMaxChunkBytes));
   }
   TS_ASSIGN_OR_RETURN(
-      auto index,
-      MakeDatasetIndex(workers, file, record.at("address").get<uint64_t>(), layout.spec.shape(),
-                       chunk.shape(), BytesOf(record.at("places"))));
+      auto index, MakeDatasetIndex(workers, file, record.at("address").get<uint64_t>(),
+                                   layout.spec.shape(), chunk.shape(), BytesOf(record, "places")));
   Chunking chunking{.shape = chunk.shape(),
                     .byte_strides = Layout{chunk}.ByteStrides(),
                     .bytes = chunk.byte_count(),
@@ -139,7 +137,7 @@ absl::StatusOr<StoredTensor> DatasetOf(const Json& record, const format::HeaderS
     return tensor;
   }
   const bool is_whole = record.contains("data");
-  std::string bytes = BytesOf(record.at(is_whole ? "data" : "fill"));
+  std::string bytes = BytesOf(record, is_whole ? "data" : "fill");
   if (std::ssize(bytes) != (is_whole ? spec.byte_count() : ByteWidth(type)))
     return DoesNotFit("data");
   TS_RETURN_IF_ERROR(file.Reserve(std::ssize(bytes) + 2 * sizeof(Chunking)));

@@ -8,8 +8,8 @@
 //     "fill"             the bytes of every element that no chunk holds. Chunks add:
 //       "chunks"         a chunk's shape; with "filters", "written_shape", "address" and "places"
 //
-// Bytes are in hexadecimal. A filter is its number and then its settings. Attributes are JSON text,
-// or null if too large. "places" has the bytes of all ChunkPlaces, or none.
+// Bytes are in base64. A filter is its number and then its settings. Attributes are JSON text,
+// or null if too large. "places" has the bytes of all ChunkPlaces, or is empty or missing.
 #pragma once
 
 #include <string_view>

@@ -48,7 +48,7 @@ absl::Status CheckOneHost(const StoreOptions& options) {
 }
 
 std::vector<format::Format> AddedRows(std::vector<format::Format> declared, hdf5::Reader& hdf5) {
-  declared.push_back(hdf5::RowFor(hdf5));
+  declared.push_back(hdf5.Row());
   return declared;
 }
 

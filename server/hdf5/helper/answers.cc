@@ -16,10 +16,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string ToHexadecimal(std::string_view bytes) {
-  return absl::BytesToHexString({bytes.data(), bytes.size()});
-}
-
 // A dataset that was asked for by name is about to be read, so its chunks' places come along.
 Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
   Json record;
@@ -45,15 +41,17 @@ Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
     record["offset"] = storage.offset;
   } else {
     record[storage.kind == Storage::Kind::kCompact ? "data" : "fill"] =
-        ToHexadecimal(storage.bytes);
+        absl::Base64Escape(storage.bytes);
   }
   if (storage.kind != Storage::Kind::kChunked) return record;
   record["chunks"] = storage.chunk_shape;
   record["filters"] = storage.filters;
   record["written_shape"] = storage.written_shape;
   record["address"] = object.address;
-  record["places"] =
-      was_asked_for ? ToHexadecimal(AsText<format::ChunkPlace>(LocateAllIfFew(file, object))) : "";
+  if (was_asked_for) {
+    const std::string places(AsText<format::ChunkPlace>(LocateAllIfFew(file, object)));
+    record["places"] = absl::Base64Escape(places);
+  }
   return record;
 }
 

@@ -4,41 +4,30 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <string_view>
 
-#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "budget/admission.h"
 #include "format/formats.h"
-#include "storage/blob.h"
 
 namespace tensorslice::hdf5 {
 
 class WorkerPool;
 
-// Whether the file has HDF5's signature, at its start or after a user block.
-absl::StatusOr<bool> HasSignature(const format::HeaderSource& file);
-
-// It is thread-safe, and must outlive the tensors that it describes.
+// Thread-safe. Must outlive its row, and the tensors that the row describes.
 class Reader {
  public:
   // The processes count against the memory of `admission`, which must not have issued tickets yet.
   explicit Reader(const std::shared_ptr<Admission>& admission);
 
-  // Returns all that the file has, or only the tensor or group of `key` where that takes less
-  // time. Only the former has the root's group. `file` reads `blob`. The call blocks, until the
+  // Returns HDF5's row for the table of formats. The row reads all that a file has, or only one key
+  // where that takes less time, and only the former has the root's group. Reading blocks, until the
   // thread's StopScope ends.
-  absl::StatusOr<format::Contents> Describe(const Blob& blob, const format::HeaderSource& file,
-                                            std::optional<std::string_view> key);
+  format::Format Row() const;
 
   void EndHelpersUnusedSince(absl::Time time);
 
  private:
   const std::shared_ptr<WorkerPool> workers_;
 };
-
-// Returns HDF5's row for the table of formats. `reader` must outlive the table.
-format::Format RowFor(Reader& reader);
 
 }  // namespace tensorslice::hdf5
