@@ -4,7 +4,7 @@ tensorslice_module(decode
   PRIVATE PkgConfig::isal)
 
 if(tensorslice_builds_server)
-  target_sources(tensorslice_decode PRIVATE decompressor.cc hdf5_filters.cc)
+  target_sources(tensorslice_decode PRIVATE decompressor.cc)
   target_link_libraries(tensorslice_decode
     PRIVATE PkgConfig::compressors ${SZIP_LIBRARY} ${LZF_LIBRARY})
   target_include_directories(tensorslice_decode SYSTEM PRIVATE ${LZF_INCLUDE_DIRECTORY})

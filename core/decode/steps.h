@@ -41,12 +41,6 @@ class Decompressor {
   ZSTD_DCtx_s* zstd_ = nullptr;
 };
 
-// Each does what Decompressor::Run does.
-absl::StatusOr<int64_t> UndoLz4Blocks(std::span<const std::byte> in, std::span<std::byte> out);
-absl::StatusOr<int64_t> UndoLzf(std::span<const std::byte> in, std::span<std::byte> out);
-absl::StatusOr<int64_t> UndoSzip(const format::Codec& codec, std::span<const std::byte> in,
-                                 std::span<std::byte> out);
-
 // Each fills `out`, if `in` has the size that leads there, and may change `in`.
 absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<std::byte> out,
                        const Backend& backend);
@@ -54,8 +48,6 @@ absl::Status UnpackBits(std::span<const std::byte> in, std::span<std::byte> out)
 absl::Status ConvertElements(const format::Codec& codec, std::span<std::byte> in,
                              std::span<std::byte> out);
 
-absl::Status Corrupt(std::string_view compressor,
-                     std::string_view detail = "it is corrupt or cut short, or too large");
 absl::Status WrongSize(int64_t bytes, int64_t expected);
 
 }  // namespace tensorslice::decode
