@@ -1,12 +1,15 @@
+// A *seam* is a place in a result where a read may end with no waste: what comes after it needs
+// other bytes of the source than what comes before.
+//
 // The outermost loop has a seam wherever it enters another cell, if it never returns to one and
 // no other loop moves along its axes. Where each of its positions has cells of its own, the same
 // goes for the next loop.
-#include "seams.h"
-
 #include <algorithm>
 #include <bit>
 #include <ranges>
 #include <utility>
+
+#include "reader/source.h"
 
 namespace tensorslice {
 namespace {
@@ -112,12 +115,10 @@ class SeamFinder {
   size_t depth_ = 0;  // This many loops can have seams.
 };
 
-}  // namespace
-
+// `view` reads the elements of `grid` by their numbers.
 std::vector<int64_t> SeamsBetweenCells(const Grid& grid, const View& view, int64_t spacing) {
   std::vector<int64_t> seams;
   const int64_t elements = view.result.element_count();
-  if (elements <= spacing) return seams;
   const SeamFinder finder(grid, view);
   for (int64_t last = 0; elements - last > spacing;) {
     last = finder.Next(0, last + spacing, elements);
@@ -126,6 +127,7 @@ std::vector<int64_t> SeamsBetweenCells(const Grid& grid, const View& view, int64
   return seams;
 }
 
+// Returns the ends of whole rows, of the highest rank that fits `spacing`.
 std::vector<int64_t> SeamsBetweenRows(const StridedCopy& outline, int64_t spacing) {
   int64_t row = 1;
   for (const CopyAxis& axis : std::views::reverse(outline.axes)) {
@@ -136,6 +138,17 @@ std::vector<int64_t> SeamsBetweenRows(const StridedCopy& outline, int64_t spacin
   std::vector<int64_t> seams;
   for (int64_t at = 0; outline.ElementCount() - at > band;) seams.push_back(at += band);
   return seams;
+}
+
+}  // namespace
+
+// A disk can be read several times over at less cost than a result can be spooled.
+std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
+  if (plan.result().element_count() <= spacing) return {};
+  if (chunked_ != nullptr) return SeamsBetweenCells(*grid_, *plan.view(), spacing);
+  if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))
+    return {};
+  return SeamsBetweenRows(plan.outline(), spacing);
 }
 
 }  // namespace tensorslice

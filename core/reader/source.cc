@@ -9,7 +9,6 @@
 #include "fetch_window.h"
 #include "format/member_blob.h"
 #include "schedule.h"
-#include "seams.h"
 #include "tensorslice/error.h"
 #include "tensorslice/footprint.h"
 #include "tensorslice/internal/checked.h"
@@ -256,15 +255,6 @@ bool Source::IsScattered(const Plan& plan, int64_t elements) const {
   }
   return FetchCost(copy, {0, elements}, GapWorthReading(*this)) / (is_far() ? 2 : kTolerableWaste) >
          elements * copy.element_bytes;
-}
-
-// A disk can be read several times over at less cost than a result can be spooled.
-std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
-  if (plan.result().element_count() <= spacing) return {};
-  if (chunked_ != nullptr) return SeamsBetweenCells(*grid_, *plan.view(), spacing);
-  if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))
-    return {};
-  return SeamsBetweenRows(plan.outline(), spacing);
 }
 
 void Source::PrefetchAfter(const Plan& plan, ElementRange range) const {

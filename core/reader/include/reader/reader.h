@@ -3,12 +3,10 @@
 //
 // 1. A transfer from a mapped array that is in memory runs there and then. This is the fast path.
 // 2. Every other transfer is cut by its source's grid (partition.h), and the pieces are sorted by
-// cell
-//    (schedule.h).
+//    cell (schedule.h).
 // 3. One window keeps the next cells on their way (fetch_window.h).
 // 4. Each worker takes the next cell, loads it (cell_loader.h), and does its pieces while the cell
-// is
-//    in that core's cache. So a chunk is decoded once.
+//    is in that core's cache. So a chunk is decoded once.
 #pragma once
 
 #include <cstddef>
