@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <utility>
 
+#include "format/zip.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
-#include "zip_tensor.h"
 
 namespace tensorslice::format {
 namespace {

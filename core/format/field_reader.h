@@ -1,3 +1,4 @@
+// The binary fields of headers.
 #pragma once
 
 #include <algorithm>
@@ -7,10 +8,21 @@
 
 #include "absl/status/statusor.h"
 #include "format/header_source.h"
-#include "little_endian.h"
 #include "tensorslice/internal/status_macros.h"
+#include "tensorslice/layout.h"  // Which insists on a little-endian host.
 
 namespace tensorslice::format {
+
+// `field` has at most eight bytes.
+inline uint64_t DecodeLittleEndian(std::string_view field) {
+  uint64_t value = 0;
+  field.copy(reinterpret_cast<char*>(&value), sizeof(value));
+  return value;
+}
+
+inline std::string EncodeLittleEndian(uint64_t value, size_t bytes) {
+  return {reinterpret_cast<const char*>(&value), bytes};
+}
 
 // Takes short fields from a file in order, and reads it a block at a time and no byte twice.
 class FieldReader {

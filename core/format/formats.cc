@@ -13,7 +13,6 @@
 #include "format/raw.h"
 #include "format/readers.h"
 #include "format/safetensors.h"
-#include "format/shard_index.h"
 #include "format/upload.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"

@@ -3,6 +3,7 @@
 #include "format/member_blob.h"
 
 #include <algorithm>
+#include <deque>
 #include <list>
 #include <map>
 #include <optional>
@@ -10,17 +11,99 @@
 #include <vector>
 
 #include "budget/stop_scope.h"
-#include "member_checksum.h"
 #include "storage/derived_blob.h"
 #include "storage/fetch.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/bytes.h"
+#include "tensorslice/internal/mutex.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::format {
 namespace {
 
 constexpr int64_t kInflatedBlockBytes = 256 << 10;
+
+// Small reads save up for a step of this size.
+constexpr int64_t kStepBytes = int64_t{1} << 20U;
+
+absl::Status SumRange(const Blob& archive, ByteRange range, RunningCrc& crc) {
+  constexpr size_t kMaxRequests = 8;
+  const int64_t request_bytes = archive.is_far() ? kStepBytes : 64 << 10;
+  std::deque<PendingPointer<FetchedBytes>> fetches;
+  for (; range.size() > 0 || !fetches.empty(); fetches.pop_front()) {
+    while (range.size() > 0 && fetches.size() < kMaxRequests) {
+      const ByteRange step{range.begin, std::min(range.end, range.begin + request_bytes)};
+      fetches.push_back(archive.StartFetch(step));
+      range.begin = step.end;
+    }
+    TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+    TS_ASSIGN_OR_RETURN(const FetchedBytes fetched, fetches.front()->Await());
+    crc.Add(fetched.bytes());
+  }
+  return absl::OkStatus();
+}
+
+// The check of one stored member. Thread-safe. Offsets count within the member.
+//
+// A zip member has one checksum, for all of its bytes. NumPy and Python's zipfile read a member
+// whole, and so always notice damage. A slice of a large member must not cost that much, so a
+// stored member is summed as far as reads have paid for: each read moves the sum on by as many
+// bytes as it took. A whole read, in any order and in any number of calls, therefore ends with the
+// verdict.
+class MemberChecksum {
+ public:
+  // The sum may go as far as `paid_bytes` before any read.
+  MemberChecksum(const ZipMember& member, int64_t paid_bytes)
+      : member_(member), crc_(member), paid_bytes_(paid_bytes) {}
+
+  // Returns how far the sum has come.
+  int64_t position() const {
+    const MutexLock lock(mutex_);
+    return member_.bytes - crc_.remaining();
+  }
+
+  // Counts a read of `bytes`. If what it has `seen` at `offset` is the next of the sum, that need
+  // not be read again.
+  void NoteRead(int64_t bytes, int64_t offset = 0, std::span<const std::byte> seen = {}) const {
+    const MutexLock lock(mutex_);
+    paid_bytes_ = std::min(member_.bytes, paid_bytes_ + bytes);
+    const int64_t summed = member_.bytes - crc_.remaining() - offset;
+    if (summed >= 0 && summed < std::ssize(seen)) crc_.Add(seen.subspan(summed));
+  }
+
+  // Whether Settle would read from the archive, after a read of so many bytes.
+  bool IsDueAfter(int64_t bytes) const {
+    const MutexLock lock(mutex_);
+    return Due(bytes).size() > 0;
+  }
+
+  // Sums what has been paid for. Fails if the member is known to be damaged.
+  // Each reader sums from a copy, so that none waits for another's disk or network.
+  absl::Status Settle(const Blob& archive) const {
+    MutexLock lock(mutex_);
+    if (const ByteRange due = Due(0); due.size() > 0) {
+      RunningCrc crc = crc_;
+      lock.Unlock();
+      TS_RETURN_IF_ERROR(SumRange(archive, due.ShiftedBy(member_.offset), crc));
+      lock.Lock();
+      if (crc.remaining() < crc_.remaining()) crc_ = crc;
+    }
+    return crc_.Check();
+  }
+
+ private:
+  // Returns the range that is worth summing now, if any, with `more_bytes` paid for.
+  ByteRange Due(int64_t more_bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const ByteRange paid{member_.bytes - crc_.remaining(),
+                         paid_bytes_ + std::min(more_bytes, member_.bytes - paid_bytes_)};
+    return paid.size() >= std::min(kStepBytes, crc_.remaining()) ? paid : ByteRange();
+  }
+
+  const ZipMember member_;
+  mutable Mutex mutex_;
+  mutable RunningCrc crc_ ABSL_GUARDED_BY(mutex_);
+  mutable int64_t paid_bytes_ ABSL_GUARDED_BY(mutex_);
+};
 
 class StoredMember final : public DerivedBlob {
  public:
@@ -32,7 +115,7 @@ class StoredMember final : public DerivedBlob {
 
   absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
     TS_RETURN_IF_ERROR(base().ReadAt(offset_ + offset, out));
-    checksum_->NoteRead(offset, out);
+    checksum_->NoteRead(std::ssize(out), offset, out);
     return absl::OkStatus();
   }
 
@@ -42,12 +125,12 @@ class StoredMember final : public DerivedBlob {
     const int64_t gap = range.begin - checksum_->position();
     const ByteRange asked{range.begin - (gap > 0 && gap <= kMaxJoinedGapBytes ? gap : 0),
                           range.end};
-    return Converted<FetchedBytes>(base().StartFetch(asked.ShiftedBy(offset_)),
-                                   [this, asked, range](FetchedBytes fetched) {
-                                     fetched.range = asked;
-                                     checksum_->NoteRead(asked.begin, fetched.bytes());
-                                     return fetched.Narrowed(range);
-                                   });
+    return Converted<FetchedBytes>(
+        base().StartFetch(asked.ShiftedBy(offset_)), [this, asked, range](FetchedBytes fetched) {
+          fetched.range = asked;
+          checksum_->NoteRead(asked.size(), asked.begin, fetched.bytes());
+          return fetched.Narrowed(range);
+        });
   }
 
   absl::StatusOr<std::span<const std::byte>> Map() const override {
@@ -263,7 +346,8 @@ absl::StatusOr<BlobPointer> OpenMemberBlob(BlobPointer archive, const ZipMember&
                                 absl::StrFormat("%s member %d %d %d ", whole.fingerprint,
                                                 member.offset, member.bytes, member.is_deflated),
                                 whole.is_fleeting};
-  const bool is_small = IsCheckedAtOnce(*archive, member);
+  // The first read of a small member, of however little, checks all of the member.
+  const bool is_small = member.bytes <= (archive->is_far() ? kStepBytes : 16 * kStepBytes);
   if (member.is_deflated) {
     const bool has_several_blocks = member.bytes > kInflatedBlockBytes;
     TS_ASSIGN_OR_RETURN(

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "little_endian.h"
+#include "field_reader.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"

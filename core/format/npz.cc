@@ -7,7 +7,6 @@
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
-#include "zip_tensor.h"
 
 namespace tensorslice::format {
 namespace {

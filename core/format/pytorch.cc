@@ -117,16 +117,10 @@ absl::StatusOr<std::map<std::string_view, DataType>> StorageTypes(const HeaderSo
 }
 
 // What both layouts come down to.
-struct Checkpoint {
-  const Pickle& pickle;
-  ZipMember pickle_bytes;
-  const std::map<std::string_view, DataType>& storage_types;
-  StorageFinder find;
-  std::endian byte_order = std::endian::little;
-};
-
-absl::StatusOr<Contents> ContentsOf(const HeaderSource& file, const Checkpoint& checkpoint) {
-  const auto& [pickle, pickle_bytes, storage_types, find, byte_order] = checkpoint;
+absl::StatusOr<Contents> ContentsOf(const HeaderSource& file, const Pickle& pickle,
+                                    const ZipMember& pickle_bytes,
+                                    const std::map<std::string_view, DataType>& storage_types,
+                                    StorageFinder find, std::endian byte_order) {
   Contents::Builder builder(file);
   TS_RETURN_IF_ERROR(TensorNamer(pickle, byte_order, find, builder).NameAll());
   TS_RETURN_IF_ERROR(builder.AddPart("pickle", pickle_bytes));
@@ -172,7 +166,7 @@ absl::StatusOr<Contents> ReadZippedCheckpoint(const HeaderSource& file) {
     if (storage == directory.end()) return MissingStorage(key);
     return located[key] = LocateMember(file, storage->second);
   };
-  return ContentsOf(file, {pickle, member, types, find, byte_order});
+  return ContentsOf(file, pickle, member, types, find, byte_order);
 }
 
 // Five pickles come first: a magic number, a version, facts about the writer, the object, and the
@@ -204,7 +198,8 @@ absl::StatusOr<Contents> ReadLegacyCheckpoint(const HeaderSource& file) {
     if (storage == located.end()) return MissingStorage(key);
     return storage->second;
   };
-  return ContentsOf(file, {pickle, {start, pickle_bytes, pickle_bytes}, types, find});
+  return ContentsOf(file, pickle, {start, pickle_bytes, pickle_bytes}, types, find,
+                    std::endian::little);
 }
 
 }  // namespace

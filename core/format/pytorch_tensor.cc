@@ -6,10 +6,10 @@
 #include <span>
 #include <utility>
 
+#include "format/zip.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/text.h"
-#include "zip_tensor.h"
 
 namespace tensorslice::format {
 namespace {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "field_reader.h"
 #include "json.h"
 #include "labels.h"
-#include "little_endian.h"
 #include "tensorslice/catalog.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"

@@ -1,8 +1,7 @@
-#include "format/shard_index.h"
-
 #include <optional>
 #include <utility>
 
+#include "format/readers.h"
 #include "format/safetensors.h"
 #include "json.h"
 #include "tensorslice/error.h"

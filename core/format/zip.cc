@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "field_reader.h"
-#include "little_endian.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -156,6 +155,19 @@ HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member) {
     return absl::OkStatus();
   };
   return {member.bytes, read, reserve};
+}
+
+StoredTensor WithinMember(StoredTensor tensor, const ZipMember& member) {
+  Packing packing = tensor.packing ? *tensor.packing : Packing();
+  packing.member = member;
+  tensor.packing = std::make_shared<const Packing>(std::move(packing));
+  return tensor;
+}
+
+StoredTensor WithinUncheckedMember(StoredTensor tensor, const ZipMember& member) {
+  if (member.is_deflated) return WithinMember(std::move(tensor), member);
+  tensor.byte_offset += member.offset;
+  return tensor;
 }
 
 }  // namespace tensorslice::format

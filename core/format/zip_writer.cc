@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "little_endian.h"
+#include "field_reader.h"
 
 namespace tensorslice::format {
 namespace {

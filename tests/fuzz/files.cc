@@ -11,8 +11,8 @@
 #include "core/format/handmade.h"
 #include "format/attributes.h"
 #include "format/npy.h"
+#include "format/readers.h"
 #include "format/safetensors.h"
-#include "format/shard_index.h"
 #include "format/upload.h"
 #include "fuzz.h"
 

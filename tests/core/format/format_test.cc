@@ -7,8 +7,8 @@
 #include "core/format/handmade.h"
 #include "format/formats.h"
 #include "format/npy.h"
+#include "format/readers.h"
 #include "format/safetensors.h"
-#include "format/shard_index.h"
 #include "support/status.h"
 
 namespace tensorslice::format {

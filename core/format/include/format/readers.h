@@ -11,6 +11,10 @@
 
 namespace tensorslice::format {
 
+// The index of a sharded checkpoint: JSON whose "weight_map" gives the file that holds each key.
+// Every entry of the result names a shard.
+absl::StatusOr<Contents> ReadShardIndex(const HeaderSource& file);
+
 // NumPy's zip archive of .npy files.
 absl::StatusOr<Contents> ReadNpz(const HeaderSource& file);
 

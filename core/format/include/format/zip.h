@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "format/inflater.h"
+#include "format/stored_tensor.h"
 
 namespace tensorslice::format {
 
@@ -38,5 +38,12 @@ absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEnt
 
 // Returns the member as a file of its own, which is best read in order. `archive` must outlive it.
 HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member);
+
+// Returns `tensor`, whose offset counts within `member`, as a tensor of the member's archive.
+StoredTensor WithinMember(StoredTensor tensor, const ZipMember& member);
+
+// Does the same for a member whose checksum means nothing unless it is deflated. torch.load checks
+// none, and torch.save may write none.
+StoredTensor WithinUncheckedMember(StoredTensor tensor, const ZipMember& member);
 
 }  // namespace tensorslice::format
