@@ -34,7 +34,7 @@ std::string SpellNumber(DataType type, std::span<const std::byte> element) {
   return std::isnan(value) ? "NaN" : nlohmann::json(value).dump();
 }
 
-// Takes its values from the front of `values`.
+// Takes the nested values from the front of `values`.
 void AppendNested(std::span<const int64_t> shape, bool is_text,
                   std::span<const std::string>& values, std::string& out) {
   if (shape.empty()) {

@@ -27,7 +27,7 @@ inline std::string EncodeLittleEndian(uint64_t value, size_t bytes) {
 // Takes short fields from a file in order, and reads it a block at a time and no byte twice.
 class FieldReader {
  public:
-  // `file` must outlive it.
+  // `file` must outlive the reader.
   FieldReader(const HeaderSource& file, int64_t offset) : file_(file), position_(offset) {}
 
   int64_t position() const { return position_; }

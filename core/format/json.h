@@ -1,4 +1,4 @@
-// JSON as a stream of values. A header may have 100 MB, and a tree of it could take gigabytes.
+// JSON as a stream of values. A header may have 100 MB, and its tree could take gigabytes.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct JsonValue {
   enum class Kind : uint8_t { kObject, kArray, kString, kCount, kOther };
 
   Kind kind = Kind::kOther;
-  std::string_view text;  // A string has this, until the visit returns.
+  std::string_view text;  // Only for a string. Valid until the visit returns.
   int64_t count = 0;
 };
 

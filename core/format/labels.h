@@ -21,7 +21,7 @@ absl::StatusOr<nlohmann::json> ParseJsonObject(const HeaderSource& file, std::st
 // for is spelled as in JSON.
 std::string TextOf(const nlohmann::json& value);
 
-// These return attributes as Labels has them.
+// Both return attributes as Labels has them.
 std::optional<std::string> EncodeAttributes(const nlohmann::json& attributes);
 std::optional<std::string> EncodeTextAttributes(const Metadata& texts);
 

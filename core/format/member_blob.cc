@@ -1,5 +1,5 @@
-// The members of zip archives. A deflated one can be inflated only in order, so it keeps places to
-// go on from: where recent reads have stopped, and marks that are spread over all it has seen.
+// The members of zip archives. A deflated member can be inflated only in order, so its blob keeps
+// places to go on from: where recent reads have stopped, and marks spread over all that was read.
 #include "format/member_blob.h"
 
 #include <algorithm>
@@ -176,7 +176,7 @@ class Bookmarks {
            static_cast<int64_t>(kMaxCursors) * (Inflater::kMemoryBytes + kInflatedBlockBytes);
   }
 
-  // Returns the cursor from which the block at `start` is nearest. Nobody else has it meanwhile.
+  // Returns the cursor from which the block at `start` is nearest. Only the caller has that cursor.
   Cursor Take(int64_t start) const {
     const MutexLock lock(mutex_);
     const auto after = marks_.upper_bound(start);

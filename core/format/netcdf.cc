@@ -1,5 +1,5 @@
-// Classic netCDF is a big-endian header and then each variable's elements. Those along the one
-// unlimited dimension come last, interleaved: a record has one row of each.
+// Classic netCDF is a big-endian header and then each variable's elements. The variables along
+// the one unlimited dimension come last, interleaved: a record has one row of each.
 #include "format/netcdf.h"
 
 #include <algorithm>
@@ -146,12 +146,12 @@ class NetcdfParser {
     TS_ASSIGN_OR_RETURN(variable.labels, TakeAttributes());
     variable.labels.dimension_names = std::move(dimension_names);
     TS_ASSIGN_OR_RETURN(variable.element, TakeType());
-    TS_RETURN_IF_ERROR(fields_.Skip(count_bytes_));  // Its size, which a large variable overflows.
+    TS_RETURN_IF_ERROR(fields_.Skip(count_bytes_));  // A size, which a large variable overflows.
     TS_ASSIGN_OR_RETURN(variable.offset, TakeNumber(offset_bytes_));
     return absl::OkStatus();
   }
 
-  // A variable that is alone in its records is not padded. A streamed file has no count of them.
+  // A variable that is alone in its records is not padded. A streamed file has no record count.
   void MeasureRecords() {
     const bool is_alone = std::ranges::count_if(variables_, &Variable::has_records) == 1;
     int64_t start = file_.size();
@@ -226,7 +226,7 @@ std::string DefaultNetcdfFill(StoredType element) {
   uint64_t bits = 0;
   if (element.type == DataType::kFloat32) bits = std::bit_cast<uint32_t>(float{kOfFloats});
   if (element.type == DataType::kFloat64) bits = std::bit_cast<uint64_t>(kOfFloats);
-  // An integer's is its highest, or one above its lowest. Those of 64 bits go one further in.
+  // An integer's fill is its highest value, or one above its lowest; with 64 bits, one further in.
   const uint64_t further = traits.bytes == 8 ? 1 : 0;
   if (traits.kind == TypeKind::kUnsigned) bits = UINT64_MAX - further;
   if (traits.kind == TypeKind::kSigned)

@@ -97,7 +97,7 @@ class Pickle::Machine {
     return Damaged(absl::StrFormat("0x%02x is no operation", code));
   }
 
-  // These three do the operations on the stack alone. Each returns whether it knew the code.
+  // The next three functions work on the stack alone. Each returns whether it knew the code.
   bool MoveValues(unsigned char code) {
     switch (code) {
       case '(':
@@ -301,7 +301,7 @@ class Pickle::Machine {
     known.insert(known.end(), values.begin(), values.end());
   }
 
-  // These give opaque values for those that are missing, and the operation then fails.
+  // A value that the stack lacks comes out opaque, and the operation then fails.
   Value Top() {
     has_underflowed_ |= stack_.empty();
     return stack_.empty() ? Value() : stack_.back();
@@ -338,8 +338,7 @@ class Pickle::Machine {
                  fields_.position(), problem);
   }
 
-  static constexpr int64_t kBytesOfAValue =
-      3 * sizeof(Value);  // Its vector is copied as it doubles.
+  static constexpr int64_t kBytesOfAValue = 3 * sizeof(Value);  // Vectors are copied as they grow.
   static constexpr int64_t kBytesOfAnAllocation = 16;
 
   const HeaderSource& file_;

@@ -23,7 +23,7 @@ class Pickle {
     enum class Kind : uint8_t { kOpaque, kInteger, kText, kGlobal, kNode };
 
     Kind kind = Kind::kOpaque;
-    int64_t number = 0;  // It is the integer, or the position of the text or the node.
+    int64_t number = 0;  // The integer, or the position of the text or the node.
   };
 
   // A container, or what a call has returned. Nodes may refer to each other in circles.
@@ -32,8 +32,8 @@ class Pickle {
     Value callable;
     Value arguments;
     Value state;
-    std::vector<Value> items;  // These are of a tuple, a list or a set.
-    std::vector<Value> pairs;  // These are a dictionary's keys and values, in turns.
+    std::vector<Value> items;  // Of a tuple, a list or a set.
+    std::vector<Value> pairs;  // A dictionary's keys and values, in turns.
   };
 
   // Reads one pickle from `fields`, which read `file`.
@@ -42,7 +42,7 @@ class Pickle {
   Value root() const { return root_; }
   const std::deque<Node>& nodes() const { return nodes_; }
 
-  // These give an empty text or node for a value of another kind.
+  // Both give an empty text or node for a value of another kind.
   std::string_view TextOf(Value value) const;
   const Node& NodeOf(Value value) const;
 

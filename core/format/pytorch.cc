@@ -1,5 +1,5 @@
-// A checkpoint is a pickle, whose tensors are views of storages. Those are members of a zip archive
-// or, in the legacy layout, follow the pickle.
+// A checkpoint is a pickle, whose tensors are views of storages. Storages are members of a zip
+// archive or, in the legacy layout, follow the pickle.
 #include <algorithm>
 #include <map>
 #include <string>
@@ -52,7 +52,7 @@ class TensorNamer {
       ++tensors_;
       return builder_.AddTensor(std::string_view(path).substr(path.empty() ? 0 : 1), *tensor);
     }
-    // That ends a circle now, and later spares the repeats of what has no tensor.
+    // The flag ends a circle now, and later spares the repeats of what has no tensor.
     is_passed_over_[value.number] = true;
     const int64_t tensors_before = tensors_;
     TS_RETURN_IF_ERROR(VisitParts(node, path, depth + 1));
@@ -65,7 +65,7 @@ class TensorNamer {
       if (value.kind != Pickle::Value::Kind::kNode || is_passed_over_[value.number])
         return absl::OkStatus();
       const std::string_view text = pickle_.TextOf(key);
-      // A whole module keeps its parts in these, which its state_dict does not name.
+      // A whole module keeps its parts under these keys, which its state_dict does not name.
       if (text == "_modules" || text == "_parameters" || text == "_buffers")
         return Visit(value, path, depth);
       const std::string part = key.kind == Pickle::Value::Kind::kText ? std::string(text)
@@ -97,7 +97,7 @@ class TensorNamer {
   const std::endian byte_order_;
   StorageFinder find_;
   Contents::Builder& builder_;
-  std::vector<bool> is_passed_over_;  // It has a flag for each node.
+  std::vector<bool> is_passed_over_;  // A flag for each node.
   int64_t tensors_ = 0;
   int64_t steps_ = 0;
 };
@@ -105,7 +105,7 @@ class TensorNamer {
 // Returns each storage that the pickle names, by its key.
 absl::StatusOr<std::map<std::string_view, DataType>> StorageTypes(const HeaderSource& file,
                                                                   const Pickle& pickle) {
-  constexpr int64_t kBytesOfAStorage = 192;  // Its type and its place are kept.
+  constexpr int64_t kBytesOfAStorage = 192;  // For its type and its place.
   std::map<std::string_view, DataType> types;
   for (const Pickle::Node& node : pickle.nodes()) {
     if (!node.is_persistent_id) continue;
@@ -170,7 +170,7 @@ absl::StatusOr<Contents> ReadZippedCheckpoint(const HeaderSource& file) {
 }
 
 // Five pickles come first: a magic number, a version, facts about the writer, the object, and the
-// keys of the storages. Each of those then follows as a count and its little-endian elements.
+// keys of the storages. Each storage then follows as a count and its little-endian elements.
 absl::StatusOr<Contents> ReadLegacyCheckpoint(const HeaderSource& file) {
   FieldReader fields(file, 0);
   for (int i = 0; i < 3; ++i) TS_RETURN_IF_ERROR(Pickle::Read(file, fields).status());

@@ -12,16 +12,16 @@
 
 namespace tensorslice::format {
 
-// The bytes that tensors are views of. The pickle names them by a persistent id.
+// The bytes that tensors are views of. The pickle names a storage by a persistent id.
 struct TorchStorage {
-  std::string_view key;  // It points into the pickle.
+  std::string_view key;  // Points into the pickle.
   DataType type = DataType::kUint8;
   int64_t first_element = 0;  // The legacy layout has storages that are parts of others.
 };
 
 absl::StatusOr<TorchStorage> ParseTorchStorage(const Pickle& pickle, const Pickle::Node& id);
 
-// Returns where the bytes of a storage lie. In the legacy layout they are like a stored member.
+// Returns where the bytes of a storage lie. A legacy storage is like a stored member.
 using StorageFinder = absl::FunctionRef<absl::StatusOr<ZipMember>(std::string_view key)>;
 
 // Returns no value if `node` is no tensor, and an error if it is one that cannot be served.

@@ -50,7 +50,7 @@ constexpr auto kTypeNames = std::to_array<TypeName>({
     {DataType::kFloat8E4m3fnuz, "F8_E4M3FNUZ"},
     {DataType::kFloat8E5m2fnuz, "F8_E5M2FNUZ"},
     {DataType::kFloat8E8m0fnu, "F8_E8M0"},
-    {DataType::kFloat4E2m1fnX2, "F4"},  // Its shape counts single floats, where ours counts pairs.
+    {DataType::kFloat4E2m1fnX2, "F4"},  // F4 counts single floats, and our type counts pairs.
 });
 
 // One tensor's part of the header, gathered value by value.
@@ -157,7 +157,7 @@ class HeaderParser {
 
   absl::Status AddMetadata(const std::string& key, std::string_view text) {
     constexpr int64_t kBytesOfAnItem = 256;
-    constexpr int64_t kCopies = 3;                      // It is also made a tree, and then JSON.
+    constexpr int64_t kCopies = 3;                      // The item, a tree, and then JSON.
     const size_t bytes = key.size() + text.size() + 6;  // With JSON's punctuation.
     metadata_bytes_ += bytes;
     if (metadata_bytes_ > kMaxMetadataBytes) return absl::OkStatus();

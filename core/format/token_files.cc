@@ -43,7 +43,7 @@ absl::StatusOr<Contents> ReadBin(const HeaderSource& file) {
   return Contents::Of(tokens);
 }
 
-// After its header come each sequence's length, each one's offset in bytes, and the number of each
+// After the header come each sequence's length, each one's offset in bytes, and the number of each
 // document's first sequence.
 absl::StatusOr<Contents> ReadMegatronIndex(const HeaderSource& file) {
   using enum DataType;

@@ -19,7 +19,7 @@ constexpr const char* kFormatKey = "tensorslice.format";
 constexpr const char* kIdKey = "tensorslice.id";
 constexpr const char* kComplexKey = "tensorslice.complex128";
 
-// Format 2 adds these.
+// The keys that format 2 adds.
 constexpr const char* kTypeKey = "tensorslice.type";
 constexpr const char* kDimensionsKey = "tensorslice.dimensions";
 constexpr const char* kAttributesKey = "tensorslice.attributes";

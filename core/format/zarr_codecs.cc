@@ -95,7 +95,7 @@ class ChainBuilder {
   StoredType element() const { return element_; }
   void ReverseAxes() { std::ranges::reverse(order_); }
 
-  // Call it once the shape and the order of a chunk are known.
+  // The shape and the order of a chunk must be known by now.
   absl::Status LayOutChunk() {
     const absl::StatusOr<TensorSpec> chunk = TensorSpec::Make(element_.type, chunking_.shape);
     if (!chunk.ok() || chunk->byte_count() > kMaxChunkBytes) {
@@ -138,7 +138,7 @@ class ChainBuilder {
 
   // `name` is that of numcodecs.
   absl::Status Add(const std::string& name, const Json& configuration) {
-    if (name == "bitround") return absl::OkStatus();  // What it has rounded stays so.
+    if (name == "bitround") return absl::OkStatus();  // Rounding cannot be undone.
     const std::optional<CodecKind> kind = KindNamed(name);
     if (!kind) return NotRead("the codec " + Quote(name));
     if (chunking_.codecs.size() == kMaxCodecs)

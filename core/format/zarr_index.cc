@@ -52,8 +52,8 @@ absl::StatusOr<std::optional<ByteRange>> FindInShard(const ShardTable& table, in
 
 enum class Nesting : uint8_t { kUnknown, kFlat, kNested };
 
-// Finds the chunk "0.1" also as "0/1". Across a network it asks for both at once, but only until an
-// answer has shown which kind the array has.
+// Finds the chunk "0.1" also as "0/1". Across a network both are asked for at once, but only until
+// an answer has shown which kind the array has.
 class NestingFinder final : public BlobFinder {
  public:
   NestingFinder(std::shared_ptr<const BlobFinder> folder, std::atomic<Nesting>& known)

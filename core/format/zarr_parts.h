@@ -26,7 +26,7 @@ struct Extension {
 // numbers.
 Json NumberOf(const Json& value);
 
-// Fails unless `list` has up to kMaxRank integers, none below `least`. `what` names it.
+// Fails unless `list` has up to kMaxRank integers, none below `least`. `what` names the list.
 absl::StatusOr<Shape> ParseLengths(const Json& list, int64_t least, std::string_view what);
 
 // Takes the type of either version.
@@ -34,7 +34,7 @@ absl::StatusOr<StoredType> ParseType(const Json& type);
 
 absl::StatusOr<std::array<std::byte, 16>> ParseFill(const Json& value, StoredType element);
 
-// These complete `chunking`, whose shape must be that of the array's own grid. The second sets the
+// Both complete `chunking`, whose shape must be that of the array's own grid. The second sets the
 // byte order of `element`, and adds the levels of shards.
 absl::Status ParseCodecsOfVersion2(const Json& metadata, StoredType element, Chunking& chunking);
 absl::Status ParseCodecsOfVersion3(const Json& codecs, StoredType& element, Chunking& chunking,

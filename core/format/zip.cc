@@ -38,7 +38,7 @@ int64_t FieldAt(std::string_view record, size_t offset, size_t bytes) {
   return static_cast<int64_t>(DecodeLittleEndian(record.substr(offset, bytes)));
 }
 
-// Returns the offset and the size of the directory. A comment may follow the record that has them.
+// Returns the offset and the size of the directory. A comment may follow the archive's last record.
 absl::StatusOr<std::pair<int64_t, int64_t>> FindDirectory(const HeaderSource& archive) {
   std::string tail;
   size_t at = std::string::npos;

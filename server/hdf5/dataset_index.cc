@@ -30,7 +30,7 @@ absl::StatusOr<std::vector<ChunkPlace>> CheckedPlaces(std::string_view text, int
   return places;
 }
 
-// The places of a dataset's chunks that were asked for recently. It is thread-safe.
+// The places of a dataset's chunks that were asked for recently. Thread-safe.
 class KnownPlaces {
  public:
   static constexpr int64_t kBytesOfAPlace = 64;

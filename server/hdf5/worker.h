@@ -60,7 +60,7 @@ class Worker {
 };
 
 // A running tensorslice-hdf5, which reads no file itself. Destroying it kills the process and all
-// of its workers. It is thread-safe.
+// of its workers. Thread-safe.
 class Helper {
  public:
   // `tickets` cover the process's memory.

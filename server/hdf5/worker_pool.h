@@ -26,7 +26,7 @@
 
 namespace tensorslice::hdf5 {
 
-// It is thread-safe.
+// Thread-safe.
 class WorkerPool {
  public:
   explicit WorkerPool(std::shared_ptr<Admission> admission);

@@ -20,12 +20,12 @@ class AttributeSet {
                   std::span<const std::byte> values);
   void AddTexts(const std::string& name, const Shape& shape, std::vector<std::string> values);
 
-  // Notes that there is one beyond kMaxAttributeBytes.
+  // Notes that some attribute is beyond kMaxAttributeBytes.
   void MarkTooLarge() { is_too_large_ = true; }
 
   bool Has(const std::string& name) const { return attributes_.contains(name); }
 
-  // These return nothing unless the attribute has that kind of values.
+  // Both return nothing unless the attribute has that kind of values.
   std::vector<std::string> TextsOf(const std::string& name) const;
   std::vector<int64_t> IntegersOf(const std::string& name) const;
 

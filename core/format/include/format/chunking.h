@@ -84,7 +84,7 @@ class ChunkIndex {
   virtual ~ChunkIndex() = default;
 
   // Returns a place within `file` for each chunk, or no value for one that was never written. All
-  // of the chunks belong to that file. It may block, and keep what it learns in `cache`.
+  // of the chunks belong to that file. The call may block, and keep what it learns in `cache`.
   virtual absl::StatusOr<std::vector<std::optional<ChunkPlace>>> Locate(
       const Blob& file, std::span<const ChunkPosition> chunks, Cache& cache) const = 0;
 
@@ -102,7 +102,7 @@ class ChunkIndex {
   // Returns the part of a file that Locate reads, or no value if a file is just one chunk.
   virtual std::optional<Portion> TableOfAFile() const { return std::nullopt; }
 
-  // Returns a finder that takes the paths of PathOf. The index must outlive it.
+  // Returns a finder that takes the paths of PathOf. The index must outlive the finder.
   virtual std::shared_ptr<const BlobFinder> FilesIn(
       std::shared_ptr<const BlobFinder> folder) const {
     return folder;

@@ -12,7 +12,7 @@ struct inflate_state;
 
 namespace tensorslice::format {
 
-// The data of one member of a zip archive, which is known to lie within it.
+// The data of one member of a zip archive, which is known to lie within the archive.
 struct ZipMember {
   int64_t offset = 0;
   int64_t stored_bytes = 0;
@@ -49,11 +49,11 @@ class Inflater {
   Inflater& operator=(Inflater&&) noexcept;
   ~Inflater();
 
-  // Returns how many bytes it has given.
+  // Returns how many bytes Read has given.
   int64_t position() const { return position_; }
 
-  // Fills `out` with the next bytes, of which there must be so many. With the last it checks the
-  // member's checksum. After an error, the inflater is of no use.
+  // Fills `out` with the next bytes, of which there must be so many. The last byte comes only if
+  // the member's checksum is right. After an error, the inflater is of no use.
   absl::Status Read(const HeaderSource& archive, std::span<std::byte> out);
 
  private:

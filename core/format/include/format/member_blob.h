@@ -9,9 +9,9 @@
 
 namespace tensorslice::format {
 
-// Returns a member of a zip archive as a blob, which errors call `path`. A whole read of it leaves
-// out `header_bytes`. With `caches`, readers share what is known of its checksum, and of a deflated
-// member what has been inflated.
+// Returns a member of a zip archive as a blob, which errors call `path`. A whole read leaves out
+// `header_bytes`. With `caches`, readers share what is known of the member's checksum, and of a
+// deflated member what has been inflated.
 absl::StatusOr<BlobPointer> OpenMemberBlob(BlobPointer archive, const ZipMember& member,
                                            std::string path, Caches* caches,
                                            int64_t header_bytes = 0);

@@ -18,11 +18,11 @@ bool LooksLikeNpy(std::string_view start);
 // Reads NumPy's code for a type, such as "<f4" or "<M8[ns]".
 absl::StatusOr<StoredType> ParseNumpyType(std::string_view descr);
 
-// Reads versions 1 to 3, in either byte order and either axis order. Like NumPy, it ignores
-// whatever follows the elements.
+// Reads versions 1 to 3, in either byte order and either axis order. As in NumPy, whatever
+// follows the elements is ignored.
 absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file);
 
-// The same, as the table of formats takes it.
+// Does what ParseNpy does, for the table of formats.
 absl::StatusOr<Contents> ReadNpy(const HeaderSource& file);
 
 // Returns what goes in front of the tensor's row-major, little-endian bytes. Fails on the floats

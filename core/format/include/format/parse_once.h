@@ -34,7 +34,7 @@ std::shared_ptr<const T> FindParsed(Cache& cache, const std::string& key, const 
 
 // Returns what `parse` makes of the blob, which must not have changed meanwhile. The blob is parsed
 // once, however many callers ask, and the outcome kept under `key`. What is wrong within the file
-// is kept too, and comes with its path. A failure to read it, or to get memory, is not kept.
+// is kept too, and comes with the path. A failure to read, or to get memory, is not kept.
 template <typename T>
 absl::StatusOr<std::shared_ptr<const T>> ParseOnce(
     Cache& cache, const std::string& key, const Blob& blob,

@@ -18,11 +18,11 @@ absl::StatusOr<Contents> ReadShardIndex(const HeaderSource& file);
 // NumPy's zip archive of .npy files.
 absl::StatusOr<Contents> ReadNpz(const HeaderSource& file);
 
-// What torch.save writes, as a zip archive or in its legacy layout. Nothing in it is run.
+// What torch.save writes, as a zip archive or in its legacy layout. Nothing in the file is run.
 absl::StatusOr<Contents> ReadPytorch(const HeaderSource& file);
 bool LooksLikeLegacyPytorch(std::string_view start);
 
-// A PyTorch checkpoint or llm.c's tokens, whichever its start says.
+// A PyTorch checkpoint or llm.c's tokens, whichever the file's start says.
 absl::StatusOr<Contents> ReadBin(const HeaderSource& file);
 
 // Megatron's .idx. The tensor without a key is the whole of the .bin beside it.

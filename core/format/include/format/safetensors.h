@@ -13,7 +13,7 @@
 
 namespace tensorslice::format {
 
-// The safetensors library's own limit. It applies to a sharded checkpoint's index too.
+// The safetensors library's own limit. A sharded checkpoint's index has the same.
 inline constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
@@ -25,7 +25,7 @@ bool LooksLikeSafetensors(std::string_view start);
 // that cannot be read, say for its type, leaves the others usable.
 absl::StatusOr<Contents> ReadSafetensors(const HeaderSource& file);
 
-// The same, and adds the header's "__metadata__" to `metadata`.
+// Does what ReadSafetensors does, and adds the header's "__metadata__" to `metadata`.
 absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Metadata& metadata);
 
 // Returns what goes in front of the bytes of a file's only tensor. Fails on complex128 and times.

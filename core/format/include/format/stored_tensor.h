@@ -26,7 +26,7 @@ struct Labels {
 struct Packing {
   std::optional<ZipMember> member;  // If set, the tensor's offset counts within this, unpacked.
   PerAxis<int64_t> byte_strides;  // Unless empty, replaces the layout's strides. None is negative.
-  bool negates_real = false;      // This and the next are only for floats and complex numbers.
+  bool negates_real = false;      // Both negations are only for floats and complex numbers.
   bool negates_imaginary = false;
   std::optional<std::string> bytes = {};  // If set, stands in for the file.
 };
@@ -48,7 +48,7 @@ struct StoredTensor {
     return packing != nullptr && (packing->negates_real || packing->negates_imaginary);
   }
 
-  // Negates those parts of whole `elements`, as they are stored, that its packing says to.
+  // Negates those parts of whole `elements`, as they are stored, that the packing says to.
   void FlipSigns(std::span<std::byte> elements) const;
 };
 

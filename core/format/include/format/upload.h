@@ -1,5 +1,5 @@
 // An upload is a .safetensors file with one tensor and a few marks in its metadata. docs/store.md
-// specifies it.
+// specifies the format.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ inline constexpr std::string_view kUploadSuffix = ".tensor.safetensors";
 
 absl::Status CheckUploadId(std::string_view id);
 
-// Returns what goes in front of the tensor's bytes, in the oldest format that can say it. Fails on
+// Returns what goes in front of the tensor's bytes, in the oldest format that suffices. Fails on
 // labels that do not suit the tensor.
 absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id,
                                                const Labels& labels = {});

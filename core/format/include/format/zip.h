@@ -1,5 +1,5 @@
-// Zip archives, zip64 included. The libraries for them hide where a member's data lies, which is
-// what lets a stored member be mapped, and they cannot be told how much memory they may take.
+// Zip archives, zip64 included. Zip libraries hide where a member's data lies, which is what lets a
+// stored member be mapped, and cannot be told how much memory they may take.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ struct ZipEntry {
   bool is_encrypted = false;
 };
 
-// It maps the members' paths to their entries. Of two with one path, the later counts.
+// Maps the members' paths to their entries. Of two with one path, the later counts.
 using ZipDirectory = std::map<std::string, ZipEntry, std::less<>>;
 
 bool LooksLikeZip(std::string_view start);
@@ -36,7 +36,7 @@ void AnticipateMembers(const HeaderSource& archive, const ZipDirectory& director
 // Reads the member's own header. Fails unless the member is stored or deflated.
 absl::StatusOr<ZipMember> LocateMember(const HeaderSource& archive, const ZipEntry& entry);
 
-// Returns the member as a file of its own, which is best read in order. `archive` must outlive it.
+// Returns the member as a file, which is best read in order. `archive` must outlive that file.
 HeaderSource OpenMember(const HeaderSource& archive, const ZipMember& member);
 
 // Returns `tensor`, whose offset counts within `member`, as a tensor of the member's archive.

@@ -21,7 +21,7 @@ class ZipWriter {
   // Returns the fields that a member's own header and the directory's have in common.
   std::string SharedFields(size_t extra_bytes) const;
 
-  std::string path_;  // These four are of the present member.
+  std::string path_;  // The present member's path, start, size and checksum.
   uint64_t start_ = 0;
   uint64_t bytes_ = 0;
   uint32_t crc_ = 0;
