@@ -18,14 +18,9 @@ absl::StatusOr<io::File> OpenInput(const std::string& path) {
   return io::File(dup(STDIN_FILENO), "standard input");
 }
 
-absl::StatusOr<io::File> MakeTemporaryFile(const std::string& name) {
+std::string TemporaryDirectory() {
   const char* chosen = secure_getenv("TMPDIR");
-  const std::string directory = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
-  std::string path = directory + "/tensorslice-XXXXXX";
-  const int descriptor = mkstemp(path.data());
-  if (descriptor < 0) return io::ErrnoError(errno, "make a temporary file in", directory);
-  unlink(path.c_str());
-  return io::File(descriptor, name);
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
 }
 
 absl::Status ReadToEnd(const io::File& file,

@@ -15,8 +15,8 @@ namespace tensorslice::cli {
 // Opens `path` for reading. The path "-" is standard input.
 absl::StatusOr<io::File> OpenInput(const std::string& path);
 
-// Returns an empty file without a name, in TMPDIR. Errors call the file `name`.
-absl::StatusOr<io::File> MakeTemporaryFile(const std::string& name);
+// Returns TMPDIR, or else /tmp.
+std::string TemporaryDirectory();
 
 // Hands the rest of the file to `take`, piece by piece.
 absl::Status ReadToEnd(const io::File& file,

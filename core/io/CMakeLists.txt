@@ -1,1 +1,1 @@
-tensorslice_module(io SOURCES file.cc file_state.cc mapping.cc processor.cc PUBLIC tensorslice::tensor)
+tensorslice_module(io SOURCES file.cc file_state.cc mapping.cc processor.cc spool.cc PUBLIC tensorslice::tensor)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "spool.h"
+#include "io/spool.h"
 
 namespace tensorslice::server {
 namespace {
@@ -59,7 +59,7 @@ int64_t Bands::EndOf(int64_t begin) const {
 
 absl::StatusOr<SharedBytes> Bands::MemoryFor(int64_t bytes) const {
   if (bytes <= buffers_.buffer_bytes()) return buffers_.Acquire(bytes, call_.ticket);
-  return MapSpoolFile(call_.engine.spool_directory, bytes, call_.ticket);
+  return io::MapSpoolFile(call_.engine.spool_directory, bytes, call_.ticket);
 }
 
 }  // namespace tensorslice::server

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "io/spool.h"
 #include "reader/source.h"
 #include "server/result_stream.h"
-#include "spool.h"
 #include "storage/file_blob.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/bytes.h"
@@ -40,7 +40,7 @@ int64_t Inputs::spool_bytes() const {
 
 absl::Status Inputs::Allocate(const std::filesystem::path& spool_directory) {
   if (spool_bytes() > 0) {
-    TS_ASSIGN_OR_RETURN(spool_, OpenSpoolFile(spool_directory, "input"));
+    TS_ASSIGN_OR_RETURN(spool_, io::OpenSpoolFile(spool_directory, "the spooled input"));
     return spool_->CheckRoomFor(expected_bytes_);
   }
   TS_ASSIGN_OR_RETURN(Buffer memory, Buffer::Allocate(expected_bytes_));

@@ -13,6 +13,7 @@
 #include "format/formats.h"
 #include "format/marks.h"
 #include "format/parse_once.h"
+#include "io/spool.h"
 #include "reader/reader.h"
 #include "storage/file_blob.h"
 #include "streams.h"
@@ -28,7 +29,7 @@ absl::StatusOr<BlobPointer> OpenBlob(const std::string& path) {
   TS_ASSIGN_OR_RETURN(io::File file, OpenInput(path));
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) {
-    TS_ASSIGN_OR_RETURN(io::File spool, MakeTemporaryFile(file.name()));
+    TS_ASSIGN_OR_RETURN(io::File spool, io::OpenSpoolFile(TemporaryDirectory(), file.name()));
     TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
       return WithContext(WriteAll(spool, bytes), "copying to TMPDIR");
     }));
@@ -99,20 +100,10 @@ absl::StatusOr<format::StoredTensor> FindTensor(const Blob& blob, const LocalFil
   return ChooseTensor(format::Contents::Of(tokens), local.key);
 }
 
-absl::StatusOr<std::shared_ptr<std::byte>> AllocateCopy(int64_t bytes) {
-  constexpr const char* kName = "the part to send";
-  std::optional<io::File> file;
-  if (bytes > kMaxCopyBytesInMemory) {
-    TS_ASSIGN_OR_RETURN(file, MakeTemporaryFile(kName));
-    TS_RETURN_IF_ERROR(WithContext(file->Reserve(bytes), "copying to TMPDIR"));
-  }
-  const size_t size = std::max<int64_t>(bytes, 1);
-  void* memory =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
-           file ? file->descriptor() : -1, 0);
-  if (memory == MAP_FAILED) return io::ErrnoError(errno, "make room for", kName);
-  return std::shared_ptr<std::byte>(static_cast<std::byte*>(memory),
-                                    [size](std::byte* start) { munmap(start, size); });
+absl::StatusOr<SharedBytes> AllocateCopy(int64_t bytes) {
+  if (bytes <= kMaxCopyBytesInMemory) return BufferPool(bytes + 1, /*max_idle=*/0).Acquire(bytes);
+  absl::StatusOr<SharedBytes> mapped = io::MapSpoolFile(TemporaryDirectory(), bytes, nullptr);
+  return mapped.ok() ? mapped : WithContext(mapped.status(), "copying to TMPDIR");
 }
 
 }  // namespace
@@ -158,18 +149,17 @@ absl::StatusOr<LocalTensor::Elements> LocalTensor::Pick(const Steps& steps) cons
     return Elements{std::move(view), source_};
   }
   TS_ASSIGN_OR_RETURN(const Plan plan, Plan::Make(Index(), steps, layout, source_->strides()));
-  TS_ASSIGN_OR_RETURN(const auto copy, AllocateCopy(plan.result().byte_count()));
-  const std::span out(copy.get(), plan.result().byte_count());
+  TS_ASSIGN_OR_RETURN(const SharedBytes copy, AllocateCopy(plan.result().byte_count()));
   const auto ticket =
       std::make_shared<Admission>(AdmissionLimits{kReadLimits.memory_bytes})->Issue();
   TS_RETURN_IF_ERROR(
       ticket->Reserve(source_->CostOf(plan, kReadLimits, /*may_be_brief=*/false).demand));
   const std::array parts = {
-      ReadPart{source_.get(), &plan, {0, plan.result().element_count()}, out}};
+      ReadPart{source_.get(), &plan, {0, plan.result().element_count()}, copy.bytes}};
   TS_RETURN_IF_ERROR(Read(parts, {CopyBackend(), *ticket, Workers(), Workers()}).status);
   TS_RETURN_IF_ERROR(Confirm());
-  TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(Layout{plan.result()}, out));
-  return Elements{std::move(view), copy};
+  TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(Layout{plan.result()}, copy.bytes));
+  return Elements{std::move(view), copy.owner};
 }
 
 }  // namespace tensorslice::cli

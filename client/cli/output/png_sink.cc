@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "io/spool.h"
 #include "output/numbers.h"
 #include "output/result_sink.h"
 #include "streams.h"
@@ -75,7 +76,8 @@ class PngSink final : public ResultSink {
 
   absl::Status Append(std::span<const std::byte> elements, const OutputFile& /*file*/) override {
     if (!spool_) {
-      TS_ASSIGN_OR_RETURN(spool_, MakeTemporaryFile("the picture's copy in TMPDIR"));
+      TS_ASSIGN_OR_RETURN(spool_,
+                          io::OpenSpoolFile(TemporaryDirectory(), "the picture's copy in TMPDIR"));
     }
     if (is_scaled_ && !shading_.range) seen_.Widen(ToDoubles(spec_.type(), elements));
     return WriteAll(*spool_, elements);

@@ -1,4 +1,4 @@
-// Nameless files, for what a call cannot hold in memory.
+// Nameless files, for what does not fit in memory.
 #pragma once
 
 #include <filesystem>
@@ -9,15 +9,14 @@
 #include "io/file.h"
 #include "tensorslice/internal/buffer_pool.h"
 
-namespace tensorslice::server {
+namespace tensorslice::io {
 
-// Errors call its contents `what`.
-absl::StatusOr<io::File> OpenSpoolFile(const std::filesystem::path& directory,
-                                       const std::string& what);
+// Returns an empty file in `directory`. Errors call the file `name`.
+absl::StatusOr<File> OpenSpoolFile(const std::filesystem::path& directory, const std::string& name);
 
 // Returns memory whose pages the system can write out, to space that is claimed now. `companion` is
 // kept alive for as long as it is.
 absl::StatusOr<SharedBytes> MapSpoolFile(const std::filesystem::path& directory, int64_t bytes,
                                          std::shared_ptr<const void> companion);
 
-}  // namespace tensorslice::server
+}  // namespace tensorslice::io
