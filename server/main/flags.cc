@@ -123,32 +123,19 @@ class FlagGroup {
         ->default_str(names[static_cast<size_t>(value)]);
   }
 
-  // A variable can hold several, with ';' between them.
-  void RawFormats(const char* name, std::vector<format::Format>& formats, const char* help) {
-    const auto set = [name, &formats](const std::vector<std::string>& declarations) {
-      for (const std::string& declaration : declarations) {
-        absl::StatusOr<format::Format> row = format::DeclareRawFormat(declaration);
-        if (!row.ok()) throw CLI::ValidationError(name, std::string(row.status().message()));
-        formats.push_back(*std::move(row));
+  // A flag that may be repeated. A variable can hold several values, with ';' between them.
+  template <typename T, typename Parse>
+  void List(const char* name, const char* form, std::vector<T>& values, Parse parse,
+            const char* help) {
+    const auto set = [name, parse, &values](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        absl::StatusOr<T> value = parse(text);
+        if (!value.ok()) throw CLI::ValidationError(name, std::string(value.status().message()));
+        values.push_back(*std::move(value));
       }
     };
     Keep(app_.add_option_function<std::vector<std::string>>(name, set, help))
-        ->type_name("GLOB=TYPE[:SHAPE[:OFFSET]]")
-        ->delimiter(';')
-        ->allow_extra_args(false);
-  }
-
-  void Mounts(const char* name, std::vector<NamedMount>& mounts, const char* help) {
-    const auto set = [name, &mounts](const std::vector<std::string>& pairs) {
-      for (const std::string& pair : pairs) {
-        const size_t equals = pair.find('=');
-        if (equals == std::string::npos || equals + 1 == pair.size() || pair.find("://") < equals)
-          throw CLI::ValidationError(name, "it takes NAME=WHERE");
-        mounts.push_back({pair.substr(0, equals), pair.substr(equals + 1)});
-      }
-    };
-    Keep(app_.add_option_function<std::vector<std::string>>(name, set, help))
-        ->type_name("NAME=WHERE")
+        ->type_name(form)
         ->delimiter(';')
         ->allow_extra_args(false);
   }
@@ -161,6 +148,13 @@ class FlagGroup {
   std::vector<CLI::Option*>& all_;
 };
 
+absl::StatusOr<NamedMount> ParseMount(const std::string& pair) {
+  const size_t equals = pair.find('=');
+  if (equals == std::string::npos || equals + 1 == pair.size() || pair.find("://") < equals)
+    return absl::InvalidArgumentError("it takes NAME=WHERE");
+  return NamedMount{pair.substr(0, equals), pair.substr(equals + 1)};
+}
+
 void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& temporary) {
   group.Value("--listen", flags.server.listen, "HOST:PORT or unix:PATH; port 0 picks one");
   group
@@ -170,16 +164,17 @@ void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& t
   group.Value(
       "--data", data,
       "A folder, a file, s3://BUCKET/PREFIX or a URL to serve; without it, a temporary folder");
-  group.Mounts("--mount", flags.server.store.mounts,
-               "Also serve such a place, under NAME/; repeatable");
+  group.List("--mount", "NAME=WHERE", flags.server.store.mounts, ParseMount,
+             "Also serve such a place, under NAME/; repeatable");
   group.Switch("--writable", flags.server.store.writable,
                "Allow uploads to the first folder, and deleting them");
   group.Switch("--immutable", flags.server.store.immutable,
                "Promise that served files never change, so that copies agree on versions");
   group.Switch("--follow-outside-links", flags.server.store.follow_outside_links,
                "Follow symbolic links that lead out of --data");
-  group.RawFormats(
-      "--raw", flags.server.store.declared_formats,
+  group.List(
+      "--raw", "GLOB=TYPE[:SHAPE[:OFFSET]]", flags.server.store.declared_formats,
+      format::DeclareRawFormat,
       "Serve headerless files, as in '*.bin=uint16' or 'a/*.f32=float32:-1,128'; repeatable");
   group.Choice("--read-mode", flags.server.store.read_mode, {"map", "pread"},
                "pread maps no file, for network file systems");
