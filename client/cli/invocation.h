@@ -1,7 +1,7 @@
 // What a command line asks for.
 #pragma once
 
-#include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -38,30 +38,7 @@ struct OutputOptions {
   std::optional<std::string> index_text;  // The index as typed, for suggesting another.
 };
 
-struct SliceCommand {
-  std::variant<Stored, LocalFile> source;
-  Operation operation;
-  OutputOptions output;
-};
-
-struct ShowCommand {
-  std::variant<Stored, LocalFile> source;
-  Operation operation;
-  Shading shading;
-  bool draws = false;  // Whether to draw even if the output is no terminal.
-};
-
-struct RangeCommand {
-  Range range;
-  OutputOptions output;
-};
-
-struct PutCommand {
-  std::string name;
-  LocalFile file;
-  UploadOptions upload;
-  std::optional<std::string> attributes;  // By default, the file's attributes.
-};
+using SourceArgument = std::variant<Stored, LocalFile>;
 
 struct ListCommand {
   std::string pattern;
@@ -70,41 +47,10 @@ struct ListCommand {
   std::optional<int64_t> depth;
 };
 
-// Prints the names and folders that a shell may put in place of `start`.
-struct CompleteNameCommand {
-  std::string start;
-};
-
-struct InfoCommand {
-  std::string name;
-};
-
-struct RemoveCommand {
-  Stored tensor;
-};
-
-struct HealthCommand {};
-
-struct ServerInfoCommand {};
-
 struct LoadCommand {
   load::Options options;  // The servers and the timeout come from the Settings.
   std::optional<std::string> html_path;
 };
-
-struct CompareCommand {
-  std::array<std::string, 2> paths;
-  std::optional<std::string> html_path;
-};
-
-// The command for --help and --version, which prints `text` and calls no server.
-struct TextCommand {
-  std::string text;
-};
-
-using Command = std::variant<TextCommand, SliceCommand, ShowCommand, RangeCommand, PutCommand,
-                             ListCommand, InfoCommand, RemoveCommand, HealthCommand,
-                             ServerInfoCommand, LoadCommand, CompareCommand, CompleteNameCommand>;
 
 // What commands have in common.
 struct Settings {
@@ -115,9 +61,21 @@ struct Settings {
   bool json = false;
 };
 
+// What every command that calls a server is given.
+struct Context {
+  Client client;
+  Settings settings;
+
+  CallOptions MakeCallOptions() const { return {.timeout = settings.timeout}; }
+};
+
+// A function of commands/commands.h, bound to its arguments.
+using Command = std::function<absl::Status(const Context&)>;
+
 struct Invocation {
   Settings settings;
   Command command;
+  std::string text;  // Without a command, as for --help, this is printed and no server is called.
 };
 
 }  // namespace tensorslice::cli

@@ -5,9 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "arguments/command_line.h"
-#include "commands/commands.h"
 #include "tensorslice/error.h"
-#include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/text.h"
 #include "wire/process.h"
 
@@ -34,22 +32,15 @@ absl::Status ExplainTimeout(const absl::Status& status, const Settings& settings
   return status;
 }
 
-absl::Status Execute(const Command& command, const Settings& settings) {
-  const auto show_text = [](const TextCommand& text) {
-    std::cout << text.text;
-    return absl::OkStatus();
-  };
-  const auto ask_server = [&settings](const auto& request) {
-    return ExplainTimeout(Run(request, Context{Client(settings.server, settings.client), settings}),
-                          settings);
-  };
-  return std::visit(Overloaded{show_text, ask_server}, command);
-}
-
 int Main(std::span<const char* const> arguments) {
   const absl::StatusOr<Invocation> invocation = ParseCommandLine(arguments);
   if (!invocation.ok()) return Fail(kExitUsage, invocation.status());
-  absl::Status status = Execute(invocation->command, invocation->settings);
+  const auto& [settings, command, text] = *invocation;
+  std::cout << text;
+  absl::Status status;
+  if (command)
+    status =
+        ExplainTimeout(command({Client(settings.server, settings.client), settings}), settings);
   if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
   return status.ok() ? 0 : Fail(kExitFailure, status);
 }

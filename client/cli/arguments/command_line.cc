@@ -13,6 +13,7 @@
 #include "arguments/load_flags.h"
 #include "arguments/parser.h"
 #include "arguments/values.h"
+#include "commands/commands.h"
 #include "output/result_sink.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -85,33 +86,31 @@ class CommandLine {
     }
     const bool wants_name =
         positional == "SOURCE" || positional == "NAME" || positional == "PATTERN";
-    if (!wants_name || start.starts_with('-') || start.starts_with('@'))
-      return {{}, TextCommand{text}};
+    if (!wants_name || start.starts_with('-') || start.starts_with('@')) return {.text = text};
     std::vector<const char*> line(options.size() + 1, "health");  // Any command takes the options.
     std::ranges::transform(options, line.begin(), [](const auto& word) { return word.c_str(); });
     absl::StatusOr<Invocation> parsed = std::move(*this).Parse(line);
-    if (!parsed.ok()) return {{}, TextCommand{}};
-    return {std::move(parsed->settings), CompleteNameCommand{start}};
+    if (!parsed.ok()) return {};
+    return {std::move(parsed->settings), std::bind_front(CompleteName, start)};
   }
 
   absl::StatusOr<Invocation> Parse(std::span<const char* const> arguments) && {
+    command_line_ = DescribeCommandLine(arguments);
     TS_ASSIGN_OR_RETURN(std::optional<std::string> text, parser_.Parse(arguments));
-    if (text) {
-      command_ = TextCommand{*std::move(text)};
-    } else {
-      TS_ASSIGN_OR_RETURN(settings_.client, ClientOptionsFor(access_));
-    }
-    return Invocation{std::move(settings_), std::move(command_)};
+    if (text) return Invocation{.text = *std::move(text)};
+    TS_ASSIGN_OR_RETURN(settings_.client, ClientOptionsFor(access_));
+    return Invocation{std::move(settings_), std::move(command_), std::move(text_)};
   }
 
  private:
   void AddShow() {
-    const Syntax syntax = AddCommand(
-        "show", "Describe, summarise and draw a tensor or a part of it", help::kShow,
-        [this]() -> absl::StatusOr<Command> {
-          TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
-          return ShowCommand{std::move(source), std::move(index_), output_.shading, draws_};
-        });
+    const Syntax syntax =
+        AddCommand("show", "Describe, summarise and draw a tensor or a part of it", help::kShow,
+                   [this]() -> absl::StatusOr<Command> {
+                     TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
+                     return std::bind_front(RunShow, std::move(source), std::move(index_),
+                                            output_.shading, draws_);
+                   });
     AddSource(syntax);
     AddIndex(syntax);
     AddFileOptions(syntax);
@@ -189,7 +188,7 @@ class CommandLine {
     const Syntax syntax =
         AddCommand("range", "Generate evenly spaced values", help::kRange, [this] {
           range_.type = range_type_.value_or(DefaultType(range_));
-          return RangeCommand{range_, output_};
+          return std::bind_front(RunRange, range_, output_);
         });
     syntax.Add(Positional("START", "The first value"), Into(range_.start, ParseScalar));
     syntax.Add(Positional("LIMIT", "Where to stop, exclusive"), Into(range_.limit, ParseScalar));
@@ -203,11 +202,8 @@ class CommandLine {
 
   void AddStoreCommands() {
     const Syntax put = AddCommand("put", "Store a local file's tensor", help::kPut, [this] {
-      return PutCommand{
-          stored_.name,
-          file_,
-          {.replace = replace_, .if_version = stored_.version, .dimension_names = dimension_names_},
-          attributes_};
+      upload_.if_version = stored_.version;
+      return std::bind_front(RunPut, stored_.name, file_, upload_, attributes_);
     });
     put.Add(Positional("NAME", "The name to store it under"), Into(stored_.name));
     put.Add(
@@ -215,13 +211,13 @@ class CommandLine {
         Into(file_.path));
     AddFileOptions(put);
     put.Add({"--dims", "The names of its axes, such as time,y,x", "NAMES"},
-            Into(dimension_names_, SplitNames));
+            Into(upload_.dimension_names, SplitNames));
     put.Add({"--attrs", "Its attributes; by default those in the file", "JSON"}, Into(attributes_));
-    put.AddFlag("--replace", "Replace an earlier upload of that name", replace_);
+    put.AddFlag("--replace", "Replace an earlier upload of that name", upload_.replace);
     AddIfVersion(put, "Replace only this version");
 
-    const Syntax list =
-        AddCommand("ls", "List the stored tensors", help::kList, [this] { return list_; });
+    const Syntax list = AddCommand("ls", "List the stored tensors", help::kList,
+                                   [this] { return std::bind_front(RunList, list_); });
     list.Add({"PATTERN", "A prefix of the names, or a glob"}, Into(list_.pattern));
     list.Add({"--depth", "Show what lies deeper as folders, with counts and sizes", "N"},
              Into(list_.depth, ParsePositive));
@@ -229,13 +225,14 @@ class CommandLine {
     list.AddFlag("--skipped", "List what cannot be served instead, with the reasons",
                  list_.skipped);
 
-    const Syntax info = AddCommand("info", "Show a tensor's type, shape, version and attributes",
-                                   help::kInfo, [this] { return InfoCommand{stored_.name}; });
+    const Syntax info =
+        AddCommand("info", "Show a tensor's type, shape, version and attributes", help::kInfo,
+                   [this] { return std::bind_front(RunInfo, stored_.name); });
     info.Add(Positional("NAME", "A stored tensor, or a group or a file that has attributes"),
              Into(stored_.name));
 
     const Syntax remove = AddCommand("rm", "Remove an uploaded tensor", help::kRemove,
-                                     [this] { return RemoveCommand{stored_}; });
+                                     [this] { return std::bind_front(RunRemove, stored_); });
     remove.Add(Positional("NAME", "An uploaded tensor"), Into(stored_.name));
     AddIfVersion(remove, "Remove only this version");
 
@@ -244,29 +241,33 @@ class CommandLine {
 
   void AddServerCommands() {
     AddCommand("health", "Succeed if the server is serving", help::kHealth,
-               [] { return HealthCommand{}; });
+               [] { return Command(RunHealth); });
     AddJson(AddCommand("server-info", "Show the server's version, device and limits",
-                       help::kServerInfo, [] { return ServerInfoCommand{}; }));
+                       help::kServerInfo, [] { return Command(RunServerInfo); }));
   }
 
   void AddLoad() {
     const Syntax syntax = AddCommand("load", "Measure throughput and latency under load",
-                                     LoadFlags::kHelp, [this] { return load_.ToCommand(); });
+                                     LoadFlags::kHelp, [this]() -> absl::StatusOr<Command> {
+                                       TS_ASSIGN_OR_RETURN(LoadCommand load, load_.ToCommand());
+                                       load.options.command = command_line_;
+                                       return std::bind_front(RunLoad, std::move(load));
+                                     });
     load_.Declare(syntax);
     AddJson(syntax);
 
-    const Syntax compare = AddCommand("compare", "Show two runs of 'load' side by side",
-                                      help::kCompare, [this] { return compare_; });
-    compare.Add(Positional("FIRST", "What 'load --json' printed"), Into(compare_.paths[0]));
-    compare.Add(Positional("SECOND", "The same of another run"), Into(compare_.paths[1]));
-    compare.Add({"--html", "Also write a page with plots", "FILE"},
-                Into(compare_.html_path, NotEmpty));
+    const Syntax compare =
+        AddCommand("compare", "Show two runs of 'load' side by side", help::kCompare,
+                   [this] { return std::bind_front(RunCompare, reports_, html_path_); });
+    compare.Add(Positional("FIRST", "What 'load --json' printed"), Into(reports_[0]));
+    compare.Add(Positional("SECOND", "The same of another run"), Into(reports_[1]));
+    compare.Add({"--html", "Also write a page with plots", "FILE"}, Into(html_path_, NotEmpty));
   }
 
   void AddCompletion() {
-    AddCommand("completion", "Print a shell's completion of this command", help::kCompletion,
-               [this] { return TextCommand{completion_}; })
-        .Add(Positional("SHELL", "bash or zsh"), Into(completion_, CompletionFor));
+    AddCommand("completion", "Print a shell's completion of this command", help::kCompletion, [] {
+      return Command();
+    }).Add(Positional("SHELL", "bash or zsh"), Into(text_, CompletionFor));
   }
 
   Syntax AddCommand(const char* name, const char* summary, const char* footer,
@@ -293,7 +294,7 @@ class CommandLine {
                Into(stored_.name));
   }
 
-  absl::StatusOr<std::variant<Stored, LocalFile>> ChosenSource() const {
+  absl::StatusOr<SourceArgument> ChosenSource() const {
     if (!stored_.name.starts_with('@')) {
       if (!file_.key && !file_.raw) return stored_;
       return Invalid("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw");
@@ -307,7 +308,7 @@ class CommandLine {
   absl::StatusOr<Command> MakeSlice(Operation slice) const {
     TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
     TS_RETURN_IF_ERROR(CheckShading());
-    return SliceCommand{std::move(source), std::move(slice), output_};
+    return std::bind_front(RunSlice, std::move(source), std::move(slice), output_);
   }
 
   absl::Status CheckShading() const {
@@ -355,6 +356,7 @@ class CommandLine {
 
   Parser parser_{"tensorslice", TENSORSLICE_VERSION,
                  "Slices tensors and generates ranges on a tensorslice server.", help::kProgram};
+  std::string command_line_;
   Settings settings_;
   AccessFlags access_;
   Command command_;
@@ -374,12 +376,12 @@ class CommandLine {
   ArmSlice arm_;
   Range range_;
   std::optional<DataType> range_type_;
-  bool replace_ = false;
-  std::vector<std::string> dimension_names_;
+  UploadOptions upload_;
   std::optional<std::string> attributes_;
   ListCommand list_;
-  CompareCommand compare_;
-  std::string completion_;
+  std::array<std::string, 2> reports_;
+  std::optional<std::string> html_path_;
+  std::string text_;
 };
 
 }  // namespace
@@ -387,10 +389,7 @@ class CommandLine {
 absl::StatusOr<Invocation> ParseCommandLine(std::span<const char* const> arguments) {
   if (arguments.size() > 1 && arguments.front() == std::string_view("--complete"))
     return CommandLine().Complete(arguments.subspan(1));
-  TS_ASSIGN_OR_RETURN(Invocation invocation, CommandLine().Parse(arguments));
-  if (auto* load = std::get_if<LoadCommand>(&invocation.command))
-    load->options.command = DescribeCommandLine(arguments);
-  return invocation;
+  return CommandLine().Parse(arguments);
 }
 
 }  // namespace tensorslice::cli

@@ -1,40 +1,38 @@
 // Carries out each command. Results go to standard output, and remarks to standard error.
 #pragma once
 
+#include <array>
+
 #include "absl/status/status.h"
 #include "invocation.h"
 #include "tensorslice/client.h"
 
 namespace tensorslice::cli {
 
-// What every command that calls a server is given.
-struct Context {
-  Client client;
-  Settings settings;
+// Defined in transfer_commands.cc. Without `attributes`, RunPut stores those of the file.
+absl::Status RunSlice(const SourceArgument& source, const Operation& operation,
+                      const OutputOptions& output, const Context& context);
+absl::Status RunRange(const Range& range, const OutputOptions& output, const Context& context);
+absl::Status RunPut(const std::string& name, const LocalFile& file, UploadOptions upload,
+                    const std::optional<std::string>& attributes, const Context& context);
 
-  CallOptions MakeCallOptions() const { return {.timeout = settings.timeout}; }
-};
+// Defined in show_command.cc. `draws` asks for a picture even if the output is no terminal.
+absl::Status RunShow(SourceArgument source, const Operation& operation, const Shading& shading,
+                     bool draws, const Context& context);
 
-// Defined in transfer_commands.cc.
-absl::Status Run(const SliceCommand& command, const Context& context);
-absl::Status Run(const RangeCommand& command, const Context& context);
-absl::Status Run(const PutCommand& command, const Context& context);
-
-// Defined in show_command.cc.
-absl::Status Run(const ShowCommand& command, const Context& context);
-
-// Defined in list_command.cc.
-absl::Status Run(const ListCommand& command, const Context& context);
-absl::Status Run(const CompleteNameCommand& command, const Context& context);
+// Defined in list_command.cc. The second prints what a shell may put in place of `start`.
+absl::Status RunList(const ListCommand& command, const Context& context);
+absl::Status CompleteName(const std::string& start, const Context& context);
 
 // Defined in query_commands.cc.
-absl::Status Run(const InfoCommand& command, const Context& context);
-absl::Status Run(const RemoveCommand& command, const Context& context);
-absl::Status Run(const HealthCommand& command, const Context& context);
-absl::Status Run(const ServerInfoCommand& command, const Context& context);
+absl::Status RunInfo(const std::string& name, const Context& context);
+absl::Status RunRemove(const Stored& tensor, const Context& context);
+absl::Status RunHealth(const Context& context);
+absl::Status RunServerInfo(const Context& context);
 
 // Defined in load_command.cc.
-absl::Status Run(const CompareCommand& command, const Context& context);
-absl::Status Run(const LoadCommand& command, const Context& context);
+absl::Status RunCompare(const std::array<std::string, 2>& paths,
+                        const std::optional<std::string>& html_path, const Context& context);
+absl::Status RunLoad(const LoadCommand& command, const Context& context);
 
 }  // namespace tensorslice::cli

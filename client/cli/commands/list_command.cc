@@ -65,7 +65,7 @@ class Rows {
 
 }  // namespace
 
-absl::Status Run(const ListCommand& command, const Context& context) {
+absl::Status RunList(const ListCommand& command, const Context& context) {
   const NamePattern pattern(command.pattern);
   Rows rows(command, pattern);
   ListReport report(command, context.settings.json);
@@ -88,8 +88,8 @@ absl::Status Run(const ListCommand& command, const Context& context) {
 }
 
 // A shell is waiting, and would print an error into the middle of the line.
-absl::Status Run(const CompleteNameCommand& command, const Context& context) {
-  const ListQuery query{.prefix = command.start, .shallow = true, .names_only = true};
+absl::Status CompleteName(const std::string& start, const Context& context) {
+  const ListQuery query{.prefix = start, .shallow = true, .names_only = true};
   const absl::Time deadline = absl::Now() + absl::Seconds(2);
   Listing page;
   size_t count = 0;

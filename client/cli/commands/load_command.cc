@@ -107,23 +107,23 @@ absl::Status RunAndReport(const LoadCommand& command, const Settings& settings) 
 
 }  // namespace
 
-absl::Status Run(const CompareCommand& command, const Context& /*context*/) {
+absl::Status RunCompare(const std::array<std::string, 2>& paths,
+                        const std::optional<std::string>& html_path, const Context& /*context*/) {
   constexpr int64_t kMaxReportBytes = int64_t{256} << 20U;
   std::array<load::SavedReport, 2> reports;
   for (size_t i = 0; i < reports.size(); ++i) {
-    reports[i].name = command.paths[i];
-    TS_ASSIGN_OR_RETURN(reports[i].json, ReadUtf8(command.paths[i], kMaxReportBytes));
+    reports[i].name = paths[i];
+    TS_ASSIGN_OR_RETURN(reports[i].json, ReadUtf8(paths[i], kMaxReportBytes));
   }
   TS_ASSIGN_OR_RETURN(const load::Comparison comparison, load::Compare(reports));
   std::cout << comparison.text;
-  if (!command.html_path) return absl::OkStatus();
-  TS_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> page,
-                      OutputFile::Create(*command.html_path));
+  if (!html_path) return absl::OkStatus();
+  TS_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> page, OutputFile::Create(*html_path));
   TS_RETURN_IF_ERROR(page->WriteText(comparison.html));
   return page->Commit();
 }
 
-absl::Status Run(const LoadCommand& command, const Context& context) {
+absl::Status RunLoad(const LoadCommand& command, const Context& context) {
   absl::Status status = RunAndReport(command, context.settings);
   if (caught_signal == 0) return status;
   // Dying of the signal tells a calling script to stop too.

@@ -8,8 +8,8 @@
 
 namespace tensorslice::cli {
 
-absl::Status Run(const InfoCommand& command, const Context& context) {
-  const auto tensor = context.client.Describe(command.name, context.MakeCallOptions());
+absl::Status RunInfo(const std::string& name, const Context& context) {
+  const auto tensor = context.client.Describe(name, context.MakeCallOptions());
   if (tensor.ok()) {
     Report(*tensor, context.settings.json);
     return absl::OkStatus();
@@ -18,29 +18,28 @@ absl::Status Run(const InfoCommand& command, const Context& context) {
     return absl::IsNotFound(error) || DetailsOf(error).reason == ErrorReason::kInvalidName;
   };
   if (!is_miss(tensor.status())) return tensor.status();
-  const auto attributes = context.client.GroupAttributes(command.name, context.MakeCallOptions());
+  const auto attributes = context.client.GroupAttributes(name, context.MakeCallOptions());
   if (is_miss(attributes.status()))
-    return ExplainMiss(tensor.status(), command.name, /*may_be_file=*/false, context);
+    return ExplainMiss(tensor.status(), name, /*may_be_file=*/false, context);
   TS_RETURN_IF_ERROR(attributes.status());
-  ReportGroup(command.name.ends_with('/') ? command.name : command.name + '/', *attributes,
-              context.settings.json);
+  ReportGroup(name.ends_with('/') ? name : name + '/', *attributes, context.settings.json);
   return absl::OkStatus();
 }
 
-absl::Status Run(const RemoveCommand& command, const Context& context) {
-  TS_RETURN_IF_ERROR(ExplainMiss(context.client.Remove(command.tensor, context.MakeCallOptions()),
-                                 command.tensor.name, /*may_be_file=*/false, context));
-  ReportRemoval(command.tensor.name, context.settings.json);
+absl::Status RunRemove(const Stored& tensor, const Context& context) {
+  TS_RETURN_IF_ERROR(ExplainMiss(context.client.Remove(tensor, context.MakeCallOptions()),
+                                 tensor.name, /*may_be_file=*/false, context));
+  ReportRemoval(tensor.name, context.settings.json);
   return absl::OkStatus();
 }
 
-absl::Status Run(const HealthCommand& /*command*/, const Context& context) {
+absl::Status RunHealth(const Context& context) {
   TS_RETURN_IF_ERROR(context.client.CheckHealth(context.MakeCallOptions()));
   std::cout << "serving\n";
   return absl::OkStatus();
 }
 
-absl::Status Run(const ServerInfoCommand& /*command*/, const Context& context) {
+absl::Status RunServerInfo(const Context& context) {
   TS_ASSIGN_OR_RETURN(const ServerInfo server,
                       context.client.GetServerInfo(context.MakeCallOptions()));
   Report(server, context.settings.json);

@@ -81,15 +81,15 @@ absl::Status PrintPicture(Subject& subject, const TensorSpec& result, const Deco
 
 }  // namespace
 
-absl::Status Run(const ShowCommand& command, const Context& context) {
-  std::variant<Stored, LocalFile> source = command.source;
+absl::Status RunShow(SourceArgument source, const Operation& operation, const Shading& shading,
+                     bool draws, const Context& context) {
   absl::StatusOr<TensorInfo> info;
   if (auto* stored = std::get_if<Stored>(&source)) {
     info = context.client.Describe(stored->name, context.MakeCallOptions());
     if (!info.ok()) return ExplainMiss(info.status(), stored->name, /*may_be_file=*/true, context);
     stored->version = info->version;
   }
-  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, command.operation, context));
+  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, context));
   if (const LocalTensor* local = subject.local()) {
     info = TensorInfo{.name = std::get<LocalFile>(source).path,
                       .spec = local->spec(),
@@ -99,15 +99,15 @@ absl::Status Run(const ShowCommand& command, const Context& context) {
   TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
   const TensorSpec& result = manifest.results.front();
   Report(*info, /*json=*/false);
-  if (command.operation != Operation{Index()}) PrintField("result", result.ToString());
+  if (operation != Operation{Index()}) PrintField("result", result.ToString());
   TS_ASSIGN_OR_RETURN(const Tensor shown, subject.FetchShown(result));
   PrintTensor(result, shown, std::cout << '\n');
   if (result.element_count() > 0 && TraitsOf(result.type()).kind != TypeKind::kPacked) {
-    const DecodingCost cost(*info, command.operation, result);
+    const DecodingCost cost(*info, operation, result);
     TS_RETURN_IF_ERROR(PrintSummary(subject, result, cost));
     const bool wants_colour = isatty(STDOUT_FILENO) != 0 && secure_getenv("NO_COLOR") == nullptr;
-    if (result.rank() == 2 && (command.draws || wants_colour))
-      TS_RETURN_IF_ERROR(PrintPicture(subject, result, cost, command.shading));
+    if (result.rank() == 2 && (draws || wants_colour))
+      TS_RETURN_IF_ERROR(PrintPicture(subject, result, cost, shading));
   }
   subject.ReportTraffic();
   return absl::OkStatus();

@@ -20,8 +20,8 @@ std::string VersionIn(const Manifest& manifest) {
 
 }  // namespace
 
-absl::StatusOr<Subject> Subject::Open(const std::variant<Stored, LocalFile>& source,
-                                      Operation operation, const Context& context) {
+absl::StatusOr<Subject> Subject::Open(const SourceArgument& source, Operation operation,
+                                      const Context& context) {
   if (const auto* stored = std::get_if<Stored>(&source))
     return Subject({{*stored}, {std::move(operation)}}, context);
   TS_ASSIGN_OR_RETURN(LocalTensor local, LocalTensor::Open(std::get<LocalFile>(source)));

@@ -14,8 +14,8 @@ namespace tensorslice::cli {
 class Subject {
  public:
   // `context` must outlive the subject. Makes no call to the server.
-  static absl::StatusOr<Subject> Open(const std::variant<Stored, LocalFile>& source,
-                                      Operation operation, const Context& context);
+  static absl::StatusOr<Subject> Open(const SourceArgument& source, Operation operation,
+                                      const Context& context);
   Subject(Batch batch, const Context& context) : context_(context), batch_(std::move(batch)) {}
 
   const LocalTensor* local() const { return local_ ? &*local_ : nullptr; }

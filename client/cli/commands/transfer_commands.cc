@@ -65,11 +65,11 @@ absl::Status Output(Subject& subject, std::span<const std::string> keys,
 
 // Does the operation on each tensor that matches. Wider elements come first, which keeps every
 // tensor aligned in the file.
-absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& command,
-                           const Context& context) {
-  if (!HoldsSeveral(command.output))
+absl::Status OutputMatches(const NamePattern& pattern, const Operation& operation,
+                           const OutputOptions& output, const Context& context) {
+  if (!HoldsSeveral(output))
     return Error(ErrorReason::kInvalidName, "several tensors need -o FILE.npz or FILE.safetensors");
-  if (command.output.key != OutputOptions().key)
+  if (output.key != OutputOptions().key)
     return Error(ErrorReason::kInvalidName,
                  "--output-key is for one tensor; several keep their names");
   std::vector<TensorInfo> tensors;
@@ -89,13 +89,13 @@ absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& comma
   Batch batch;
   std::vector<std::string> keys;
   for (const TensorInfo& tensor : tensors) {
-    batch.operations.push_back(command.operation);
+    batch.operations.push_back(operation);
     batch.operations.back().source = std::ssize(batch.sources);
     batch.sources.emplace_back(Stored{tensor.name, tensor.version});
     keys.push_back(tensor.name.substr(pattern.prefix().rfind('/') + 1));
   }
   Subject subject(std::move(batch), context);
-  const absl::Status status = Output(subject, keys, command.output);
+  const absl::Status status = Output(subject, keys, output);
   const std::optional<int64_t> at_fault = DetailsOf(status).operation;
   return at_fault < std::ssize(tensors) && at_fault
              ? WithContext(status, Quote(tensors[*at_fault].name))
@@ -104,40 +104,42 @@ absl::Status OutputMatches(const NamePattern& pattern, const SliceCommand& comma
 
 }  // namespace
 
-absl::Status Run(const SliceCommand& command, const Context& context) {
-  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(command.source, command.operation, context));
-  absl::Status status = Output(subject, {&command.output.key, 1}, command.output);
-  const auto* stored = std::get_if<Stored>(&command.source);
+absl::Status RunSlice(const SourceArgument& source, const Operation& operation,
+                      const OutputOptions& output, const Context& context) {
+  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, context));
+  absl::Status status = Output(subject, {&output.key, 1}, output);
+  const auto* stored = std::get_if<Stored>(&source);
   if (stored == nullptr || !DetailsOf(status).source) return status;
   const ErrorReason reason = DetailsOf(status).reason;
   const NamePattern pattern(stored->name);
   if ((reason == ErrorReason::kNotFound || reason == ErrorReason::kInvalidName) &&
       stored->version.empty() &&
-      (pattern.is_glob() || (stored->name.ends_with('/') && HoldsSeveral(command.output))))
-    return OutputMatches(pattern, command, context);
+      (pattern.is_glob() || (stored->name.ends_with('/') && HoldsSeveral(output))))
+    return OutputMatches(pattern, operation, output, context);
   return ExplainMiss(status, stored->name, /*may_be_file=*/true, context);
 }
 
-absl::Status Run(const RangeCommand& command, const Context& context) {
-  Subject subject(Batch::Of(command.range), context);
-  return Output(subject, {&command.output.key, 1}, command.output);
+absl::Status RunRange(const Range& range, const OutputOptions& output, const Context& context) {
+  Subject subject(Batch::Of(range), context);
+  return Output(subject, {&output.key, 1}, output);
 }
 
-absl::Status Run(const PutCommand& command, const Context& context) {
-  TS_ASSIGN_OR_RETURN(const LocalTensor local, LocalTensor::Open(command.file));
+absl::Status RunPut(const std::string& name, const LocalFile& file, UploadOptions upload,
+                    const std::optional<std::string>& attributes, const Context& context) {
+  TS_ASSIGN_OR_RETURN(const LocalTensor local, LocalTensor::Open(file));
   const format::Labels labels = local.labels();
-  UploadOptions upload = command.upload;
-  if (!command.attributes && !labels.attributes)
+
+  if (!attributes && !labels.attributes)
     return Error(ErrorReason::kLimitExceeded,
                  "the file's attributes pass the limit of %s; --attrs '{}' leaves them out",
                  FormatBytes(kMaxAttributeBytes));
-  upload.attributes = command.attributes ? *command.attributes : *labels.attributes;
+  upload.attributes = attributes ? *attributes : *labels.attributes;
   if (upload.attributes == "{}") upload.attributes.clear();
   if (upload.dimension_names.empty()) upload.dimension_names = labels.dimension_names;
   TS_ASSIGN_OR_RETURN(const LocalTensor::Elements whole, local.Pick({}));
   absl::StatusOr<TensorInfo> stored;
   TS_RETURN_IF_ERROR(WithProgress(context, &local, [&](const CallOptions& options) {
-    stored = context.client.Put(command.name, whole.view, upload, options);
+    stored = context.client.Put(name, whole.view, upload, options);
     return stored.status();
   }));
   Report(*stored, context.settings.json);
