@@ -61,7 +61,7 @@ std::string PlotOfSearch(const Report& report) {
   std::vector<Trial> trials = report.trials;
   std::ranges::sort(trials, {}, &Trial::rate);
   const Axis rates = LinearAxis(trials.back().rate, "/s");
-  const std::optional<double> limit = InMilliseconds(report.circumstances.max_p99);
+  const std::optional<double> limit = InMilliseconds(report.options.thresholds.max_p99);
   std::vector<Series> lines = {
       {"p50"}, {"p99"}, {"limit", {{0, limit}, {rates.ticks.back().value, limit}}}};
   for (const Trial& trial : trials) {

@@ -22,16 +22,15 @@ Json PercentilesOf(const Histogram& histogram) {
 }
 
 void AddCircumstances(const Report& report, Json& json) {
-  const Circumstances& facts = report.circumstances;
-  json["date"] = FormatDate(facts.began);
-  json["command"] = facts.command;
-  json["tester"] = {{"version", facts.tester_version}, {"cpu", facts.tester_cpu}};
-  json["max_p99_ms"] = MillisecondsOrNull(facts.max_p99);
-  for (size_t i = 0; i < report.servers.size(); ++i) {
+  json["date"] = FormatDate(report.began);
+  json["command"] = report.options.command;
+  json["tester"] = {{"version", TENSORSLICE_VERSION}, {"cpu", DescribeOwnCpu()}};
+  json["max_p99_ms"] = MillisecondsOrNull(report.options.thresholds.max_p99);
+  for (size_t i = 0; i < report.options.servers.size(); ++i) {
     Json& server = json["servers"][i];
-    server["version"] = facts.servers[i].version;
-    server["cpu"] = DescribeCpu(facts.servers[i]);
-    server["transport"] = facts.transports[i];
+    server["version"] = report.servers[i].version;
+    server["cpu"] = DescribeCpu(report.servers[i]);
+    server["transport"] = TransportOf(report.options.servers[i], report.options.client);
     if (i >= report.usage.size() || !report.usage[i]) continue;
     const ServerUsage& usage = *report.usage[i];
     server["usage"] = {{"cores", usage.cores},
@@ -73,7 +72,7 @@ Json Load(const Report& report) {
     load["concurrency"] = std::get<ClosedLoop>(report.pace.loop).concurrency;
   }
   load["description"] = DescribePace(report.pace);
-  load["connections"] = report.connections;
+  load["connections"] = report.options.connections;
   load["seed"] = report.pace.seed;
   return load;
 }
@@ -114,7 +113,7 @@ std::string ToJson(const Report& report) {
   json["wrong"] = report.checks.wrong;
   json["tester_cores"] = report.tester_cores;
   json["workloads"] = Breakdown(report.workloads, measured.by_workload, measured);
-  json["servers"] = Breakdown(report.servers, measured.by_server, measured);
+  json["servers"] = Breakdown(report.options.servers, measured.by_server, measured);
   AddCircumstances(report, json);
   if (!report.trials.empty()) json["search"] = Search(report);
   // The output is ASCII, so that no character of a name can steer a terminal.

@@ -8,7 +8,6 @@
 
 #include "absl/time/clock.h"
 #include "fixture.h"
-#include "io/processor.h"
 #include "tables.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -67,7 +66,7 @@ std::vector<std::string> Warnings(const Report& report) {
         measured.held_back));
   }
   // Each connection has one thread, and an open loop has its sender.
-  const int64_t threads = report.connections * std::ssize(report.servers) +
+  const int64_t threads = report.options.connections * std::ssize(report.servers) +
                           (std::holds_alternative<OpenLoop>(report.pace.loop) ? 1 : 0);
   const int64_t usable = std::min<int64_t>(threads, std::thread::hardware_concurrency());
   if (report.tester_cores > 0.9 * static_cast<double>(usable)) {
@@ -109,29 +108,6 @@ std::optional<ServerUsage> UsageBetween(const ServerInfo& before, const ServerIn
                      std::llround(growth("tensorslice_remote_requests_total"))};
 }
 
-std::string TransportOf(const std::string& address, const ClientOptions& options) {
-  if (address.starts_with("local:")) return "local";
-  const bool has_tls =
-      options.tls || address.starts_with("https:") || address.starts_with("grpcs:");
-  return absl::StrFormat("gRPC over %s%s", address.starts_with("unix:") ? "a Unix socket" : "TCP",
-                         has_tls ? " with TLS" : "");
-}
-
-Circumstances CircumstancesOf(const Options& options, const Fixture& fixture) {
-  Circumstances circumstances{
-      .began = absl::Now(),
-      .command = options.command,
-      .tester_version = TENSORSLICE_VERSION,
-      .tester_cpu =
-          absl::StrFormat("%d cores of %s", std::thread::hardware_concurrency(),
-                          io::ProcessorName().empty() ? "an unknown CPU" : io::ProcessorName()),
-      .servers = fixture.AskEachServer(),
-      .max_p99 = options.thresholds.max_p99};
-  for (const std::string& server : options.servers)
-    circumstances.transports.push_back(TransportOf(server, options.client));
-  return circumstances;
-}
-
 // Runs the warm-up and then either one measured round or a search, and writes the report.
 class Experiment {
  public:
@@ -140,7 +116,9 @@ class Experiment {
       : options_(options), fixture_(fixture), traffic_(traffic), stop_(stop), show_(show) {}
 
   Report Run() && {
-    report_.circumstances = CircumstancesOf(options_, fixture_);
+    report_.options = options_;
+    report_.began = absl::Now();
+    report_.servers = fixture_.AskEachServer();
     report_.pace = options_.pace;
     if (options_.search) {
       Search();
@@ -153,13 +131,6 @@ class Experiment {
   }
 
  private:
-  struct Round {
-    Pace pace;
-    Measurement measurement;
-    double tester_cores = 0;
-    std::vector<std::optional<ServerUsage>> usage;
-  };
-
   // Each round draws other requests, so that none profits from what an earlier one left in a cache.
   Round RunRound(const std::string& phase, const Pace& pace) {
     if (stop_.stop_requested()) return {pace};
@@ -187,12 +158,7 @@ class Experiment {
     if (pace.duration > absl::ZeroDuration()) RunRound("warming up", pace);
   }
 
-  void KeepInReport(Round round) {
-    report_.pace = round.pace;
-    report_.measurement = std::move(round.measurement);
-    report_.tester_cores = round.tester_cores;
-    report_.usage = std::move(round.usage);
-  }
+  void KeepInReport(Round round) { static_cast<Round&>(report_) = std::move(round); }
 
   void Search() {
     Pace pace = options_.pace;
@@ -269,8 +235,6 @@ absl::StatusOr<Report> RunOn(Fixture& fixture, const Options& options, const std
   Traffic traffic(options, mix, fixture.clients(), stop);
   TS_RETURN_IF_ERROR(traffic.Connect(fixture.call_options()));
   Report report = Experiment(options, fixture, traffic, stop, show).Run();
-  report.servers = options.servers;
-  report.connections = options.connections;
   for (const WeightedWorkload& entry : mix) report.workloads.push_back(entry.workload.name);
   report.warnings = Warnings(report);
   return report;

@@ -21,10 +21,6 @@ constexpr std::array<std::string_view, 6> kNames = {"patches", "shards", "embedd
 // bounds in range and a step of 1. Their results together stay within kMaxCheckedBytes.
 using PickIndexes = std::vector<Index> (*)(const Shape& shape, Random& random);
 
-std::vector<Index> PickPatch(const Shape& shape, Random& random) {
-  return {PickWindow(Shape{64, 64, 64}, shape, random)};
-}
-
 std::vector<Index> PickShard(const Shape& shape, Random& random) {
   constexpr int64_t kRanks = 8;
   const int64_t axis = random.Below(2);
@@ -41,14 +37,11 @@ std::vector<Index> PickRows(const Shape& shape, Random& random) {
   return {Index{std::move(rows), Slice{0, shape[1]}}};
 }
 
+template <size_t kCount, int64_t... kLengths>
 std::vector<Index> PickWindows(const Shape& shape, Random& random) {
-  std::vector<Index> windows(1000);
-  for (Index& window : windows) window = PickWindow(Shape{1024}, shape, random);
+  std::vector<Index> windows(kCount);
+  for (Index& window : windows) window = PickWindow(Shape{kLengths...}, shape, random);
   return windows;
-}
-
-std::vector<Index> PickTile(const Shape& shape, Random& random) {
-  return {PickWindow(Shape{16, 16}, shape, random)};
 }
 
 // Writes an element of up to eight bytes, and returns where the next one goes.
@@ -172,15 +165,17 @@ absl::StatusOr<Workload> MakeWorkload(Preset preset, uint64_t seed, Upload uploa
   using enum DataType;
   switch (preset) {
     case Preset::kPatches:
-      return MakeSliceWorkload(preset, kUint16, {256, 256, 256}, PickPatch, seed, upload);
+      return MakeSliceWorkload(preset, kUint16, {256, 256, 256}, PickWindows<1, 64, 64, 64>, seed,
+                               upload);
     case Preset::kShards:
       return MakeSliceWorkload(preset, kBfloat16, {4096, 4096}, PickShard, seed, upload);
     case Preset::kEmbeddings:
       return MakeSliceWorkload(preset, kFloat32, {32768, 128}, PickRows, seed, upload);
     case Preset::kWindows:
-      return MakeSliceWorkload(preset, kUint16, {int64_t{8} << 20U}, PickWindows, seed, upload);
+      return MakeSliceWorkload(preset, kUint16, {int64_t{8} << 20U}, PickWindows<1000, 1024>, seed,
+                               upload);
     case Preset::kInline:
-      return MakeSliceWorkload(preset, kFloat32, {32, 32}, PickTile, seed, upload);
+      return MakeSliceWorkload(preset, kFloat32, {32, 32}, PickWindows<1, 16, 16>, seed, upload);
     case Preset::kRanges:
       break;
   }

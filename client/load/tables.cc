@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "io/processor.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::load {
@@ -25,20 +27,21 @@ std::string FormatPercentile(const Histogram& histogram, double percent) {
 }
 
 Table Setting(const Report& report) {
-  const Circumstances& facts = report.circumstances;
   Table table{
       Table::Kind::kProse,
-      {{"date", FormatDate(facts.began)},
-       {"command", Escape(facts.command)},
-       {"tester", absl::StrFormat("version %s, %s", facts.tester_version, facts.tester_cpu)}}};
-  for (size_t i = 0; i < report.servers.size(); ++i) {
-    const ServerInfo& server = facts.servers[i];
+      {{"date", FormatDate(report.began)},
+       {"command", Escape(report.options.command)},
+       {"tester", absl::StrFormat("version %s, %s", TENSORSLICE_VERSION, DescribeOwnCpu())}}};
+  for (size_t i = 0; i < report.options.servers.size(); ++i) {
+    const ServerInfo& server = report.servers[i];
     table.rows.push_back(
-        {"server", Escape(absl::StrFormat("%s: version %s, %s; transport: %s", report.servers[i],
-                                          server.version.empty() ? "unknown" : server.version,
-                                          DescribeCpu(server), facts.transports[i]))});
+        {"server", Escape(absl::StrFormat(
+                       "%s: version %s, %s; transport: %s", report.options.servers[i],
+                       server.version.empty() ? "unknown" : server.version, DescribeCpu(server),
+                       TransportOf(report.options.servers[i], report.options.client)))});
   }
-  if (facts.max_p99) table.rows.push_back({"limit", "a p99 of " + FormatTime(*facts.max_p99)});
+  if (report.options.thresholds.max_p99)
+    table.rows.push_back({"limit", "a p99 of " + FormatTime(*report.options.thresholds.max_p99)});
   return table;
 }
 
@@ -49,7 +52,7 @@ Table Usage(const Report& report) {
   for (size_t i = 0; i < report.usage.size(); ++i) {
     const std::optional<ServerUsage>& usage = report.usage[i];
     if (!usage) continue;
-    table.rows.push_back({Escape(report.servers[i], kMaxNameBytes),
+    table.rows.push_back({Escape(report.options.servers[i], kMaxNameBytes),
                           absl::StrFormat("%.2f", usage->cores), FormatBytes(usage->resident_bytes),
                           FormatBytes(usage->anonymous_bytes),
                           absl::StrFormat("%d of %d", usage->chunks_found_in_cache,
@@ -64,8 +67,9 @@ Table Overview(const Report& report) {
   const Tally& total = measured.total;
   Table table{
       Table::Kind::kProse,
-      {{"servers", absl::StrFormat("%s (%s each)", Escape(absl::StrJoin(report.servers, ", ")),
-                                   Count(report.connections, "connection"))},
+      {{"servers",
+        absl::StrFormat("%s (%s each)", Escape(absl::StrJoin(report.options.servers, ", ")),
+                        Count(report.options.connections, "connection"))},
        {"load",
         absl::StrFormat("%s, for %s", DescribePace(report.pace), FormatTime(measured.elapsed))},
        {"throughput",
@@ -143,8 +147,8 @@ std::vector<Table> Tabulate(const Report& report) {
   std::vector<Table> tables = {
       Setting(report), Overview(report), Latencies(measured),
       Breakdown("workload", report.workloads, measured.by_workload, measured)};
-  if (report.servers.size() > 1) {
-    tables.push_back(Breakdown("server", report.servers, measured.by_server, measured));
+  if (report.options.servers.size() > 1) {
+    tables.push_back(Breakdown("server", report.options.servers, measured.by_server, measured));
   }
   if (Table usage = Usage(report); usage.rows.size() > 1) tables.push_back(std::move(usage));
   if (!report.trials.empty()) tables.push_back(Trials(report.trials));
@@ -187,16 +191,29 @@ std::string DescribeCpu(const ServerInfo& server) {
                          server.device);
 }
 
+std::string DescribeOwnCpu() {
+  return absl::StrFormat("%d cores of %s", std::thread::hardware_concurrency(),
+                         io::ProcessorName().empty() ? "an unknown CPU" : io::ProcessorName());
+}
+
+std::string TransportOf(const std::string& address, const ClientOptions& options) {
+  if (address.starts_with("local:")) return "local";
+  const bool has_tls =
+      options.tls || address.starts_with("https:") || address.starts_with("grpcs:");
+  return absl::StrFormat("gRPC over %s%s", address.starts_with("unix:") ? "a Unix socket" : "TCP",
+                         has_tls ? " with TLS" : "");
+}
+
 std::string FormatDate(absl::Time time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone());
 }
 
 std::string ConclusionOf(const Report& report) {
   if (report.trials.empty() || report.interrupted || report.checks.wrong > 0) return "";
-  const bool is_one =
-      report.servers.size() == 1 && report.servers[0].find(',') == std::string::npos;
+  const bool is_one = report.options.servers.size() == 1 &&
+                      report.options.servers[0].find(',') == std::string::npos;
   const std::string subject = is_one ? "This server holds" : "These servers hold";
-  const std::string limit = "within a p99 of " + FormatTime(*report.circumstances.max_p99);
+  const std::string limit = "within a p99 of " + FormatTime(*report.options.thresholds.max_p99);
   if (!report.highest_rate)
     return absl::StrFormat("%s none of the rates tried %s.", subject, limit);
   const std::string rate = FormatNumber(*report.highest_rate);

@@ -46,6 +46,8 @@ std::string ConclusionOf(const Report& report);
 std::string FormatDate(absl::Time time);
 std::string DescribePace(const Pace& pace);
 std::string DescribeCpu(const ServerInfo& server);
+std::string DescribeOwnCpu();
+std::string TransportOf(const std::string& address, const ClientOptions& options);
 
 // Formats to three significant digits, but never coarser than whole numbers: "0.412", "41.2",
 // "41234".

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "load/driver.h"
+#include "load/options.h"
 #include "tensorslice/batch.h"
 
 namespace tensorslice::load {
@@ -44,29 +44,21 @@ struct ServerUsage {
   int64_t remote_requests = 0;
 };
 
-// Where and how a test ran.
-struct Circumstances {
-  absl::Time began;
-  std::string command;
-  std::string tester_version;
-  std::string tester_cpu;
-  std::vector<std::string> transports;  // One for each of `servers`.
-  std::vector<ServerInfo> servers;
-  std::optional<absl::Duration> max_p99;
-};
-
-// The strings in a report are raw. Each of the functions below escapes them in its own way.
-struct Report {
-  Circumstances circumstances;
-  std::vector<std::string> servers;
-  int64_t connections = 0;
-  std::vector<std::string> workloads;
-
-  // After a search, these four describe the best trial, or the last if none held.
+// One stretch of load at one pace.
+struct Round {
   Pace pace;
   Measurement measurement;
   double tester_cores = 0;                        // Processor time over elapsed time.
   std::vector<std::optional<ServerUsage>> usage;  // One for each server.
+};
+
+// After a search, the round is the best trial, or the last if none held. The strings in a report
+// are raw, and each of the functions below escapes them in its own way.
+struct Report : Round {
+  Options options;
+  absl::Time began;
+  std::vector<ServerInfo> servers;  // What each of the options' servers said of itself.
+  std::vector<std::string> workloads;
 
   std::vector<Trial> trials;
   std::optional<double> highest_rate;
