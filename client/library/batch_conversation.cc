@@ -120,13 +120,13 @@ absl::Status BatchConversation::CopySourcesThatTheSinkOverwrites() {
 }
 
 bool BatchConversation::ShouldUseRun() const {
-  if (state_.servers().is_local()) return false;  // There a stream costs no more.
+  if (state_.servers.is_local()) return false;  // There a stream costs no more.
   if (manifest_ || too_large_for_run_ || batch_->operations.size() > kMaxRunOperations)
     return false;
   int64_t room = kMaxRunBytes;
   return std::ranges::all_of(batch_->operations, [&](const Operation& operation) {
     if (const Stored* stored = StoredSourceOf(operation, *batch_))
-      return state_.sizes().ExpectsSmall(stored->name);
+      return state_.sizes.ExpectsSmall(stored->name);
     const std::optional<int64_t> bytes = ResultBytes(operation, *batch_);
     return bytes && (room -= *bytes) >= 0;
   });
@@ -153,7 +153,7 @@ void BatchConversation::RememberSize(bool is_small) {
   if (batch_->operations.size() > kMaxRunOperations) return;
   for (const BatchSource& source : batch_->sources) {
     if (const auto* stored = std::get_if<Stored>(&source))
-      state_.sizes().Note(stored->name, is_small);
+      state_.sizes.Note(stored->name, is_small);
   }
 }
 
@@ -172,7 +172,7 @@ absl::Status BatchConversation::OnReply(const grpc::ByteBuffer& reply) {
 
 absl::Status BatchConversation::OnRunReply(const grpc::ByteBuffer& reply) {
   v1::RunResponse response;
-  TS_RETURN_IF_ERROR(wire::ParseReply(reply, response));
+  TS_RETURN_IF_ERROR(wire::ParseMessage(reply, response));
   arriving_manifest_.source_versions.assign(response.source_versions().begin(),
                                             response.source_versions().end());
   std::vector<wire::ByteCursor::Piece> pieces;

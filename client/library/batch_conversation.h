@@ -22,7 +22,7 @@ class BatchConversation final : public Conversation {
  public:
   // All three arguments must outlive the conversation.
   BatchConversation(ClientState& state, const Batch& batch, Sink& sink)
-      : Conversation(state.buffers()), state_(state), batch_(&batch), sink_(sink) {}
+      : Conversation(state.buffers), state_(state), batch_(&batch), sink_(sink) {}
 
   // Lets the conversation succeed once it has the first `bytes` of the results, if its call can
   // stop there.

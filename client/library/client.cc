@@ -6,6 +6,8 @@
 #include "batch_conversation.h"
 #include "client_state.h"
 #include "codec/standard.pb.h"
+#include "grpc_transport.h"
+#include "local_transport.h"
 #include "striped_read.h"
 #include "tensorslice/internal/random_id.h"
 #include "tensorslice/internal/status_macros.h"
@@ -17,25 +19,24 @@ namespace {
 
 using client::BatchConversation;
 using client::ClientState;
+using client::Sink;
 
-// One batch on its way into a sink. Must not be moved.
-template <typename Sink>
+// One batch on its way into a sink. The `Outcome` is Results or Manifest. Must not be moved.
+template <typename Outcome>
 class Fetch {
  public:
-  using Outcome = typename Sink::Outcome;
-
   // `batch` must outlive this object.
   Fetch(ClientState& state, const Batch& batch, Sink sink)
       : state_(state), sink_(std::move(sink)), conversation_(state, batch, sink_) {
-    if (stripe_count() > 1 && sink_.is_random_access() && !state.servers().is_local())
+    if (stripe_count() > 1 && sink_.is_random_access() && !state.servers.is_local())
       conversation_.StopAfter(client::StripedRead::kMinStripeBytes);
   }
 
   absl::StatusOr<Outcome> Run(const CallOptions& options) && {
-    TS_RETURN_IF_ERROR(state_.transport().Run(conversation_, options));
+    TS_RETURN_IF_ERROR(state_.transport->Run(conversation_, options));
     if (conversation_.has_bytes_left())
-      TS_RETURN_IF_ERROR(MakeRest(options).Run(state_.transport()));
-    return sink_.Close(conversation_.TakeManifest());
+      TS_RETURN_IF_ERROR(MakeRest(options).Run(*state_.transport));
+    return TakeOutcome();
   }
 
   // Returns at once, and keeps all that it needs until `done` has been called.
@@ -44,18 +45,25 @@ class Fetch {
     auto owned = std::make_shared<const Batch>(std::move(batch));
     auto self = std::make_shared<Fetch>(state, *owned, std::move(sink));
     auto finish = [owned, self, done = std::move(done)](const absl::Status& status) {
-      if (!status.ok()) return done(status);
-      done(self->sink_.Close(self->conversation_.TakeManifest()));
+      status.ok() ? done(self->TakeOutcome()) : done(status);
     };
     auto fetch_rest = [self, options, finish = std::move(finish)](const absl::Status& status) {
       if (!status.ok() || !self->conversation_.has_bytes_left()) return finish(status);
-      self->MakeRest(options).RunAsync(self->state_.transport(), finish);
+      self->MakeRest(options).RunAsync(*self->state_.transport, finish);
     };
-    state.transport().RunAsync(self->conversation_, std::move(options), std::move(fetch_rest));
+    state.transport->RunAsync(self->conversation_, std::move(options), std::move(fetch_rest));
   }
 
  private:
-  int stripe_count() const { return state_.servers().options().stripes; }
+  Outcome TakeOutcome() {
+    if constexpr (std::is_same_v<Outcome, Manifest>) {
+      return conversation_.TakeManifest();
+    } else {
+      return {sink_.TakeTensors(), conversation_.TakeManifest().source_versions};
+    }
+  }
+
+  int stripe_count() const { return state_.servers.options().stripes; }
 
   client::StripedRead& MakeRest(const CallOptions& options) {
     return rest_.emplace(conversation_, stripe_count(), options, start_);
@@ -68,16 +76,50 @@ class Fetch {
   std::optional<client::StripedRead> rest_;
 };
 
-// Sends `request` and then the bytes of `data`, and returns the one reply. Blocks.
+// A conversation that sends `request` and then the bytes of `data`, and parses the one reply.
+class SingleReply final : public client::Conversation {
+ public:
+  SingleReply(const BufferPool& buffers, const client::Method& method,
+              const google::protobuf::Message& request, std::vector<TensorView> data,
+              google::protobuf::Message& reply)
+      : Conversation(buffers),
+        called_(method),
+        request_(wire::Serialize(request)),
+        data_(std::move(data)),
+        reply_(reply) {}
+
+  absl::Status Begin() override {
+    progress_.sent = 0;
+    has_reply_ = false;
+    SetRequests(called_, request_, data_);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnReply(const grpc::ByteBuffer& reply) override {
+    has_reply_ = true;
+    return wire::ParseMessage(reply, reply_);
+  }
+
+  absl::Status End() override {
+    return has_reply_ ? absl::OkStatus()
+                      : Error(ErrorReason::kMalformedMessage, "the server sent no reply");
+  }
+
+ private:
+  const client::Method called_;
+  const grpc::ByteBuffer request_;
+  const std::vector<TensorView> data_;
+  google::protobuf::Message& reply_;
+  bool has_reply_ = false;
+};
+
 template <typename Reply>
 absl::StatusOr<Reply> CallForReply(ClientState& state, const client::Method& method,
                                    const google::protobuf::Message& request,
                                    const CallOptions& options, std::vector<TensorView> data = {}) {
-  client::SingleReplyConversation conversation(state.buffers(), method, wire::Serialize(request),
-                                               std::move(data));
-  TS_RETURN_IF_ERROR(state.transport().Run(conversation, options));
   Reply reply;
-  TS_RETURN_IF_ERROR(wire::ParseReply(conversation.reply(), reply));
+  SingleReply conversation(state.buffers, method, request, std::move(data), reply);
+  TS_RETURN_IF_ERROR(state.transport->Run(conversation, options));
   return reply;
 }
 
@@ -120,7 +162,13 @@ absl::StatusOr<Tensor> OnlyTensor(absl::StatusOr<Results> results) {
 }  // namespace
 
 Client::Client(const std::string& address, const ClientOptions& options)
-    : state_(std::make_unique<ClientState>(address, options)) {}
+    : state_(new ClientState{{address, options}}) {
+  if (state_->servers.is_local()) {
+    state_->transport = std::make_unique<client::LocalTransport>(state_->servers);
+  } else {
+    state_->transport = std::make_unique<client::GrpcTransport>(state_->servers);
+  }
+}
 Client::~Client() = default;
 Client::Client(Client&&) noexcept = default;
 Client& Client::operator=(Client&&) noexcept = default;
@@ -146,35 +194,33 @@ absl::StatusOr<Tensor> Client::Generate(const Range& range, const CallOptions& o
 }
 
 absl::StatusOr<Results> Client::Run(const Batch& batch, const CallOptions& options) const {
-  return Fetch(*state_, batch, client::TensorSink()).Run(options);
+  return Fetch<Results>(*state_, batch, Sink()).Run(options);
 }
 
 void Client::RunAsync(Batch batch, CallOptions options, Done<Results> done) const {
-  Fetch<client::TensorSink>::RunAsync(*state_, std::move(batch), client::TensorSink(),
-                                      std::move(options), std::move(done));
+  Fetch<Results>::RunAsync(*state_, std::move(batch), Sink(), std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::RunInto(const Batch& batch, std::span<std::byte> out,
                                          const CallOptions& options) const {
-  return Fetch(*state_, batch, client::BufferSink(out)).Run(options);
+  return Fetch<Manifest>(*state_, batch, Sink(out)).Run(options);
 }
 
 void Client::RunIntoAsync(Batch batch, std::span<std::byte> out, CallOptions options,
                           Done<Manifest> done) const {
-  Fetch<client::BufferSink>::RunAsync(*state_, std::move(batch), client::BufferSink(out),
-                                      std::move(options), std::move(done));
+  Fetch<Manifest>::RunAsync(*state_, std::move(batch), Sink(out), std::move(options),
+                            std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::Stream(const Batch& batch, Receiver receiver,
                                         const CallOptions& options) const {
-  return Fetch(*state_, batch, client::ReceiverSink(std::move(receiver))).Run(options);
+  return Fetch<Manifest>(*state_, batch, Sink(std::move(receiver))).Run(options);
 }
 
 void Client::StreamAsync(Batch batch, Receiver receiver, CallOptions options,
                          Done<Manifest> done) const {
-  Fetch<client::ReceiverSink>::RunAsync(*state_, std::move(batch),
-                                        client::ReceiverSink(std::move(receiver)),
-                                        std::move(options), std::move(done));
+  Fetch<Manifest>::RunAsync(*state_, std::move(batch), Sink(std::move(receiver)),
+                            std::move(options), std::move(done));
 }
 
 absl::StatusOr<Manifest> Client::Validate(const Batch& batch, const CallOptions& options) const {
@@ -254,7 +300,7 @@ absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) co
   // A removal gets only one attempt, which should go to a server that answers. So a call that can
   // be repeated finds one first.
   CallOptions rest = options;
-  if (state_->servers().addresses().size() > 1) {
+  if (state_->servers.addresses().size() > 1) {
     const absl::Time start = absl::Now();
     TS_RETURN_IF_ERROR(GetServerInfo(options).status());
     rest.timeout -= absl::Now() - start;
@@ -278,7 +324,7 @@ absl::Status Client::CheckHealth(const CallOptions& options) const {
       const auto reply,
       CallForReply<wire::HealthReply>(*state_,
                                       {.path = "/grpc.health.v1.Health/Check",
-                                       .is_repeatable = state_->servers().addresses().size() > 1},
+                                       .is_repeatable = state_->servers.addresses().size() > 1},
                                       wire::HealthRequest(), options));
   if (reply.status() == wire::HealthReply::SERVING) return absl::OkStatus();
   return absl::UnavailableError("the server is not serving");

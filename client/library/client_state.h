@@ -10,23 +10,13 @@
 namespace tensorslice::client {
 
 // Everything that a Client owns. Its parts are thread-safe.
-class ClientState {
- public:
-  ClientState(const std::string& address, const ClientOptions& options);
-
-  const ServerSet& servers() const { return servers_; }
-  SizeHistory& sizes() { return sizes_; }
-  Transport& transport() { return *transport_; }
-
-  // Returns the pool for the tensor data that conversations send.
-  const BufferPool& buffers() const { return buffers_; }
-
- private:
-  ServerSet servers_;
-  BufferPool buffers_;
-  SizeHistory sizes_;
+struct ClientState {
+  ServerSet servers;
+  // The pool for the tensor data that conversations send.
+  const BufferPool buffers{/*buffer_bytes=*/int64_t{1} << 20U, /*max_idle=*/4};
+  SizeHistory sizes;
   // Declared last, because calls use the members above until the transport is destroyed.
-  std::shared_ptr<Transport> transport_;
+  std::unique_ptr<Transport> transport;
 };
 
 }  // namespace tensorslice::client

@@ -48,29 +48,4 @@ absl::StatusOr<SharedBytes> Conversation::TakeData() {
   return data;
 }
 
-SingleReplyConversation::SingleReplyConversation(const BufferPool& buffers, const Method& method,
-                                                 const grpc::ByteBuffer& request,
-                                                 std::vector<TensorView> tensors)
-    : Conversation(buffers),
-      request_method_(method),
-      request_(request),
-      data_(std::move(tensors)) {}
-
-absl::Status SingleReplyConversation::Begin() {
-  progress_.sent = 0;
-  reply_.Clear();
-  SetRequests(request_method_, request_, data_);
-  return absl::OkStatus();
-}
-
-absl::Status SingleReplyConversation::OnReply(const grpc::ByteBuffer& reply) {
-  reply_ = reply;
-  return absl::OkStatus();
-}
-
-absl::Status SingleReplyConversation::End() {
-  if (reply_.Valid()) return absl::OkStatus();
-  return Error(ErrorReason::kMalformedMessage, "the server sent no reply");
-}
-
 }  // namespace tensorslice::client

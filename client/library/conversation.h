@@ -70,8 +70,6 @@ class Conversation {
   void SetRequests(const Method& method, grpc::ByteBuffer first,
                    std::vector<TensorView> tensors = {});
 
-  const BufferPool& buffers() const { return buffers_; }
-
   Progress progress_;
   int lane_ = 0;
 
@@ -84,26 +82,6 @@ class Conversation {
   std::vector<TensorView> tensors_;
   size_t next_tensor_ = 0;
   int64_t taken_bytes_ = 0;  // How much of the tensor at `next_tensor_` has been taken.
-};
-
-// A conversation that sends `request` and then the bytes of `tensors`, and expects one reply.
-class SingleReplyConversation final : public Conversation {
- public:
-  SingleReplyConversation(const BufferPool& buffers, const Method& method,
-                          const grpc::ByteBuffer& request, std::vector<TensorView> tensors);
-
-  absl::Status Begin() override;
-  absl::Status OnReply(const grpc::ByteBuffer& reply) override;
-  absl::Status End() override;
-
-  // Returns the reply, once the call has succeeded.
-  const grpc::ByteBuffer& reply() const { return reply_; }
-
- private:
-  const Method request_method_;
-  const grpc::ByteBuffer request_;
-  const std::vector<TensorView> data_;
-  grpc::ByteBuffer reply_;
 };
 
 }  // namespace tensorslice::client

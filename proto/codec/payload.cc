@@ -223,24 +223,52 @@ bool IsKnown(const google::protobuf::FieldDescriptor* field, uint64_t tag) {
   return (tag & 7U) == kVarint && field->cpp_type() < field->CPPTYPE_STRING;
 }
 
+// Adds the position to an error about `entry`, if that is in one of a batch's lists. `after` is
+// what follows the entry in `message`.
+absl::Status BlameEntry(const absl::Status& error, const google::protobuf::FieldDescriptor& entry,
+                        ByteCursor message, ByteCursor after) {
+  const auto count_in = [&entry](ByteCursor bytes) {
+    int64_t count = 0;
+    while (const std::optional<Field> field = TakeField(bytes, /*depth=*/0))
+      count += field->tag == Tag(entry.number(), kBytes) ? 1 : 0;
+    return count;
+  };
+  if (entry.containing_type() != v1::Batch::descriptor()) return error;
+  const auto blame =
+      entry.message_type() == v1::Source::descriptor() ? BlameSource : BlameOperation;
+  return blame(error, count_in(message) - count_in(after) - 1, count_in(message));
+}
+
+struct Findings {
+  int64_t decoded_bytes = 0;
+  absl::Status first_unknown_field;
+};
+
 // Returns false if the bytes are malformed.
-bool Survey(ByteCursor bytes, const google::protobuf::Descriptor& type, MessageSurvey& survey) {
+bool Survey(const ByteCursor& message, const google::protobuf::Descriptor& type, Findings& survey) {
   // Looking a descriptor up takes as long as reading a few fields does.
   static const auto* const kSource = v1::Source::descriptor();
   static const auto* const kTensor = v1::Tensor::descriptor();
   static const auto* const kIndexText =
       v1::Operation::descriptor()->FindFieldByNumber(v1::Operation::kIndexTextFieldNumber);
   survey.decoded_bytes += &type == kSource ? 1024 : 256;  // A source is also opened.
-  while (!bytes.empty()) {
+  for (ByteCursor bytes = message; !bytes.empty();) {
     const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
     if (!field || (field->tag & 7U) == kGroupStart) return false;
     const auto* known = type.FindFieldByNumber(static_cast<int>(field->tag >> 3U));
+    const bool were_all_known = survey.first_unknown_field.ok();
     if (!IsKnown(known, field->tag)) {
-      survey.has_unknown_fields = true;
+      if (were_all_known)
+        survey.first_unknown_field =
+            Error(ErrorReason::kMalformedMessage,
+                  "unknown field %d in %s; is the server older than the client?", field->tag >> 3U,
+                  std::string(type.full_name()));
       known = nullptr;
     }
     if (const auto* inner = known != nullptr ? known->message_type() : nullptr) {
       if (!Survey(field->bytes, *inner, survey)) return false;
+      if (were_all_known && !survey.first_unknown_field.ok())
+        survey.first_unknown_field = BlameEntry(survey.first_unknown_field, *known, message, bytes);
       if (inner == kTensor && &type != kSource) survey.decoded_bytes += WidenedBytes(field->bytes);
     } else {
       const int64_t size = field->bytes.size();
@@ -301,9 +329,12 @@ ReceivedBytes::ReceivedBytes(const grpc::ByteBuffer& buffer) {
   }
 }
 
-absl::StatusOr<MessageSurvey> SurveyMessage(ByteCursor message,
-                                            const google::protobuf::Descriptor& type) {
-  if (MessageSurvey survey; Survey(message, type, survey)) return survey;
+absl::StatusOr<int64_t> SurveyRequest(ByteCursor message,
+                                      const google::protobuf::Descriptor& type) {
+  if (Findings survey; Survey(message, type, survey)) {
+    if (!survey.first_unknown_field.ok()) return survey.first_unknown_field;
+    return survey.decoded_bytes;
+  }
   return Error(ErrorReason::kMalformedMessage, "the %d bytes received do not parse as a %s",
                message.size(), std::string(type.full_name()));
 }
@@ -374,13 +405,13 @@ grpc::ByteBuffer EncodeDataRequest(const SharedBytes& data) {
   return std::move(writer).Finish();
 }
 
+// A field may be repeated, and then the last one counts.
 std::optional<ByteCursor> DecodeDataRequest(ByteCursor message) {
-  const std::optional<Field> field = TakeField(message, /*depth=*/0);
-  if (!field || field->tag != Tag(v1::UploadRequest::kDataFieldNumber, kBytes) ||
-      !message.empty()) {
-    return std::nullopt;
+  while (const std::optional<Field> field = TakeField(message, /*depth=*/0)) {
+    if (field->tag != Tag(v1::UploadRequest::kDataFieldNumber, kBytes)) break;
+    if (message.empty()) return field->bytes;
   }
-  return field->bytes;
+  return std::nullopt;
 }
 
 }  // namespace tensorslice::wire

@@ -101,7 +101,7 @@ grpc::ByteBuffer EncodeStatus(const absl::Status& status) {
 grpc::Status DecodeStatus(const grpc::ByteBuffer& message) {
   if (message.Length() == 0) return grpc::Status::OK;
   RpcStatus rich;
-  const absl::Status parsed = ParseReply(message, rich);
+  const absl::Status parsed = ParseMessage(message, rich);
   return parsed.ok() ? FromRich(rich) : ToGrpc(parsed);
 }
 

@@ -76,16 +76,18 @@ void Call::OnRead(bool ok) {
   });
 }
 
-absl::Status Call::AdmitRequest() {
-  TS_ASSIGN_OR_RETURN(survey_, wire::SurveyMessage(wire::ReceivedBytes(received_).cursor(),
-                                                   *incoming_.route.declaration->input_type()));
-  return Then({.memory_bytes = survey_.decoded_bytes}, [this] { return OnRequest(); });
+absl::StatusOr<int64_t> Call::SurveyReceived() const {
+  return wire::SurveyRequest(wire::ReceivedBytes(received_).cursor(),
+                             *incoming_.route.declaration->input_type());
 }
 
-// Only ParseRequest can name an unknown field, but looking for one takes it as long as parsing.
+absl::Status Call::AdmitRequest() {
+  TS_ASSIGN_OR_RETURN(const int64_t decoded_bytes, SurveyReceived());
+  return Then({.memory_bytes = decoded_bytes}, [this] { return OnRequest(); });
+}
+
 absl::Status Call::TakeRequest(google::protobuf::Message& request) {
-  absl::Status status =
-      (survey_.has_unknown_fields ? wire::ParseRequest : wire::ParseReply)(received_, request);
+  absl::Status status = wire::ParseMessage(received_, request);
   received_.Clear();
   return status;
 }
@@ -93,16 +95,9 @@ absl::Status Call::TakeRequest(google::protobuf::Message& request) {
 absl::Status Call::PassOnData() {
   const wire::ReceivedBytes received(received_);
   std::optional<wire::ByteCursor> data = wire::DecodeDataRequest(received.cursor());
-  std::shared_ptr<Ticket> for_parsing;
-  std::string parsed;
   if (!data) {
-    const google::protobuf::Descriptor& type = *incoming_.route.declaration->input_type();
-    TS_ASSIGN_OR_RETURN(const auto survey, wire::SurveyMessage(received.cursor(), type));
-    for_parsing = engine().admission->Issue();
-    TS_RETURN_IF_ERROR(
-        for_parsing->Reserve({.memory_bytes = survey.decoded_bytes + received.cursor().size()}));
-    TS_ASSIGN_OR_RETURN(parsed, wire::ParseDataRequest(received_, type));
-    data.emplace(std::as_bytes(std::span(parsed)));
+    TS_RETURN_IF_ERROR(SurveyReceived().status());
+    return Error(ErrorReason::kMalformedMessage, "every message after the first must hold data");
   }
   std::vector<wire::ByteCursor::Piece> pieces;
   while (!data->empty()) pieces.push_back(data->TakePiece(data->size()));

@@ -114,15 +114,17 @@ absl::Status Serve(std::string_view message) {
   const grpc::Slice slice(message.data(), message.size());
   v1::StreamRequest request;
   const auto survey =
-      wire::SurveyMessage(wire::ByteCursor(BytesOf(message)), *v1::StreamRequest::descriptor());
-  const absl::Status parsed = wire::ParseRequest(grpc::ByteBuffer(&slice, 1), request);
-  const bool is_unknown = absl::StrContains(parsed.message(), "unknown field");
-  Require(!is_unknown || !survey.ok() || survey->has_unknown_fields,
-          "the survey misses no unknown field");
-  TS_RETURN_IF_ERROR(parsed);
-  Require(survey.ok(), "a request that parses can be sized");
-  Require(std::cmp_less_equal(request.SpaceUsedLong() / 2, survey->decoded_bytes),
-          "its size is about right");
+      wire::SurveyRequest(wire::ByteCursor(BytesOf(message)), *v1::StreamRequest::descriptor());
+  TS_RETURN_IF_ERROR(wire::ParseMessage(grpc::ByteBuffer(&slice, 1), request));
+  const size_t parsed_bytes = request.ByteSizeLong();
+  request.DiscardUnknownFields();
+  const bool has_unknown = request.ByteSizeLong() < parsed_bytes;
+  Require(!has_unknown || !survey.ok(), "the survey misses no unknown field");
+  Require(
+      has_unknown || survey.ok() || absl::StrContains(survey.status().message(), "unknown field"),
+      "a request that parses can be sized");
+  TS_RETURN_IF_ERROR(survey.status());
+  Require(std::cmp_less_equal(request.SpaceUsedLong() / 2, *survey), "its size is about right");
   TS_ASSIGN_OR_RETURN(const Batch batch, wire::FromProto(request.batch()));
   const auto is_stored = [](const auto& source) { return std::holds_alternative<Stored>(source); };
   if (std::ranges::any_of(batch.sources, is_stored)) return absl::OkStatus();

@@ -170,7 +170,26 @@ TEST(Payload, RunReplyJoinsPartsAndKnowsItsSize) {
   EXPECT_EQ(joined, all);
 }
 
-TEST(Payload, OnlyAMessageOfDataAloneTakesTheShortCut) {
+TEST(Payload, AnUnknownFieldIsBlamedOnItsEntry) {
+  v1::RunRequest request;
+  v1::Batch& batch = *request.mutable_batch();
+  for (int i = 0; i < 4; ++i) {
+    batch.add_sources()->mutable_stored();
+    batch.add_operations()->mutable_index();
+  }
+  const std::string field_15 = "\x78\x01";
+  v1::RunRequest parsed;
+  ASSERT_TRUE(batch.mutable_operations(1)->mutable_index()->ParseFromString(field_15));
+  EXPECT_EQ(DetailsOf(ParseRequest(Serialize(request), parsed)).operation, 1);
+  ASSERT_TRUE(batch.mutable_sources(2)->ParseFromString(field_15));
+  const ErrorDetails first = DetailsOf(ParseRequest(Serialize(request), parsed));
+  EXPECT_EQ(first.source, 2);
+  EXPECT_EQ(first.operation, std::nullopt);
+}
+
+TEST(Payload, ADataRequestHoldsDataAlone) {
+  const std::string twice = "\x12\x01x\x12\x01y";
+  EXPECT_EQ(Gather(DecodeDataRequest(ByteCursor(std::as_bytes(std::span(twice)))).value()), "y");
   const ReceivedBytes encoded(EncodeDataRequest(Share("hello")));
   EXPECT_EQ(Gather(DecodeDataRequest(encoded.cursor()).value()), "hello");
   v1::UploadRequest request;

@@ -77,7 +77,7 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
       refusal_ =
           absl::ResourceExhaustedError("a question may have " + FormatBytes(kMaxQuestionBytes));
     }
-    if (refusal_.ok()) refusal_ = wire::ParseReply(message_, *reply.mutable_original_request());
+    if (refusal_.ok()) refusal_ = wire::ParseMessage(message_, *reply.mutable_original_request());
     reply.set_valid_host(reply.original_request().host());
     if (const absl::Status error =
             refusal_.ok() ? Reflect(reply.original_request(), reply) : refusal_;

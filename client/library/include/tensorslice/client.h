@@ -26,7 +26,7 @@
 
 namespace tensorslice {
 namespace client {
-class ClientState;
+struct ClientState;
 }
 
 // Certificates and keys are given as PEM text, not as paths.
@@ -155,7 +155,7 @@ class Client {
   // Returns the type, shape, version and labels of a stored tensor.
   absl::StatusOr<TensorInfo> Info(std::string_view name, const CallOptions& options = {}) const;
 
-  // Does the same, and makes a second call if the tensor's attributes are too large for the first.
+  // Does the same, and also returns attributes that are too large for Info.
   absl::StatusOr<TensorInfo> Describe(std::string_view name, const CallOptions& options = {}) const;
 
   // Returns the attributes of a Zarr or HDF5 group, or of a file, as TensorInfo has a tensor's.

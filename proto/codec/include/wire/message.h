@@ -15,15 +15,10 @@ grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
 
 // Parses `buffer` into `message`. Ignores unknown fields, so that an old client works with a new
 // server.
-absl::Status ParseReply(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
+absl::Status ParseMessage(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
 
 // Parses `buffer` into `message`. Refuses unknown fields at any depth, so that an old server
 // never ignores a new option.
 absl::Status ParseRequest(const grpc::ByteBuffer& buffer, google::protobuf::Message& message);
-
-// Returns the data of an ExchangeRequest or UploadRequest, which `type` describes, however it is
-// encoded. Fails if the message holds something else.
-absl::StatusOr<std::string> ParseDataRequest(const grpc::ByteBuffer& buffer,
-                                             const google::protobuf::Descriptor& type);
 
 }  // namespace tensorslice::wire

@@ -60,16 +60,11 @@ class ReceivedBytes {
   std::vector<ByteCursor::Piece> pieces_;
 };
 
-struct MessageSurvey {
-  // The most memory that the message takes once it is parsed, converted and planned. That can be
-  // hundreds of times the size of the message, so the server reserves the memory before parsing.
-  int64_t decoded_bytes = 0;
-  bool has_unknown_fields = false;
-};
-
-// Looks over a message of that `type` without parsing it. Fails if it is malformed.
-absl::StatusOr<MessageSurvey> SurveyMessage(ByteCursor message,
-                                            const google::protobuf::Descriptor& type);
+// Looks over a request of that `type` without parsing it, and returns the most memory that it takes
+// once it is parsed, converted and planned. That can be hundreds of times its size, so the server
+// reserves the memory before parsing. Fails if it is malformed, or has an unknown field at any
+// depth.
+absl::StatusOr<int64_t> SurveyRequest(ByteCursor message, const google::protobuf::Descriptor& type);
 
 // Encodes a StreamResponse or an ExchangeResponse. `manifest` may be null, and `data` empty. The
 // result shares `data`, whose bytes must not change while gRPC holds them.
@@ -95,7 +90,7 @@ int64_t RunReplyBytes(const Manifest& manifest);
 grpc::ByteBuffer EncodeDataRequest(const SharedBytes& data);
 
 // Returns the data of such a request, which borrows the bytes of `message`. Returns no value if the
-// message holds anything else or anything more; the generated parser can then say what.
+// message holds anything else.
 std::optional<ByteCursor> DecodeDataRequest(ByteCursor message);
 
 }  // namespace tensorslice::wire

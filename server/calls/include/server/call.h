@@ -99,6 +99,7 @@ class Call : protected StepChain {
  private:
   static constexpr int64_t kBytesOfAnyCall = 16 << 10;
 
+  absl::StatusOr<int64_t> SurveyReceived() const;
   absl::Status AdmitRequest();
   absl::Status PassOnData();
   void BeginWriting(const grpc::ByteBuffer& message);
@@ -108,7 +109,6 @@ class Call : protected StepChain {
   const absl::Time start_ = absl::Now();
   absl::Status outcome_;
   grpc::ByteBuffer received_;
-  wire::MessageSurvey survey_;
   grpc::ByteBuffer sending_;
   int64_t largest_message_ = kBytesOfAnyCall / 2;  // The ticket covers one of this size.
   bool has_request_ = false;
