@@ -41,29 +41,6 @@ absl::Status AppendPart(const v1::Manifest& part, Manifest& manifest) {
   return absl::OkStatus();
 }
 
-v1::GetServerInfoResponse ToProto(const ServerInfo& info) {
-  v1::GetServerInfoResponse out;
-  out.set_version(info.version);
-  out.set_device(info.device);
-  out.set_threads(info.threads);
-  for (const std::string& feature : info.features) out.add_features(feature);
-  out.set_processor(info.processor);
-  for (const auto& [name, value] : info.metrics) {
-    v1::Metric& metric = *out.add_metrics();
-    metric.set_name(name);
-    metric.set_value(value);
-  }
-  v1::Limits& limits = *out.mutable_limits();
-  limits.set_max_request_bytes(info.limits.max_request_bytes);
-  limits.set_max_reply_bytes(info.limits.max_reply_bytes);
-  limits.set_max_rank(info.limits.max_rank);
-  limits.set_max_operations(info.limits.max_operations);
-  limits.set_max_sources(info.limits.max_sources);
-  limits.set_max_list_entries(info.limits.max_list_entries);
-  limits.set_max_name_bytes(info.limits.max_name_bytes);
-  return out;
-}
-
 ServerInfo FromProto(const v1::GetServerInfoResponse& info) {
   const v1::Limits& limits = info.limits();
   std::map<std::string, double> metrics;

@@ -9,16 +9,25 @@
 
 namespace tensorslice::server {
 
-Route::Route(Method called, Access needed, Call* (*maker)(const IncomingCall&))
+Route::Route(const char* called, Access needed, Call* (*maker)(const IncomingCall&))
     : method(called), access(needed), make(maker) {
   for (const std::string service : kServiceNames) {
     const auto* pool = google::protobuf::DescriptorPool::generated_pool();
-    if (const auto* found = pool->FindMethodByName(service + '.' + NameOf(method))) {
+    if (const auto* found = pool->FindMethodByName(service + '.' + method)) {
       declaration = found;
-      path = '/' + service + '/' + NameOf(method);
+      path = '/' + service + '/' + method;
     }
   }
   assert(declaration != nullptr);
+}
+
+std::span<const Route> Routes() {
+  static const std::vector<Route> routes = [] {
+    std::vector<Route> all = ComputeRoutes();
+    std::ranges::move(StoreRoutes(), std::back_inserter(all));
+    return all;
+  }();
+  return routes;
 }
 
 Call::Call(const IncomingCall& incoming)
@@ -112,14 +121,9 @@ void Call::BeginWriting(const grpc::ByteBuffer& message) {
   stall_timer_->Start();
 }
 
-void Call::Write(const grpc::ByteBuffer& message) {
+void Call::Write(const grpc::ByteBuffer& message, bool asks_for_range) {
   BeginWriting(message);
-  peer().Write(sending_);
-}
-
-void Call::WriteAndAskForRange(const grpc::ByteBuffer& message) {
-  BeginWriting(message);
-  peer().WriteAndAskForRange(sending_);
+  peer().Write(sending_, asks_for_range);
 }
 
 void Call::OnWritten(bool ok) {
@@ -157,7 +161,7 @@ void Call::OnDone() {
   stall_timer_.reset();
   if (reader_stalled_)
     outcome_ = Error(ErrorReason::kStalled, "the client took no reply for --stall-timeout");
-  ReportCall(resources(), incoming_.route.method, peer(), start_, outcome_);
+  ReportCall(incoming_, start_, outcome_);
   if (!incoming_.route.declaration->client_streaming()) return delete this;
   // Dropping an unfinished file blocks.
   engine().scheduler.Post(Work::kWrite, [this] { delete this; });

@@ -1,5 +1,5 @@
 #include "absl/strings/str_format.h"
-#include "server/resources.h"
+#include "server/call.h"
 #include "tensorslice/error.h"
 
 namespace tensorslice::server {
@@ -23,8 +23,8 @@ LogLevel LevelOf(const absl::Status& outcome, ErrorReason reason) {
 
 }  // namespace
 
-void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Time start,
-                absl::Status outcome) {
+void ReportCall(const IncomingCall& call, absl::Time start, absl::Status outcome) {
+  const auto& [resources, route, peer] = call;
   // The client's clock started first, so its cancellation can come before the deadline here.
   constexpr absl::Duration kClockLead = absl::Milliseconds(20);
   const absl::Time now = absl::Now();
@@ -33,14 +33,14 @@ void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Tim
                                                   : absl::CancelledError();
   }
   const ErrorReason reason = outcome.ok() ? ErrorReason::kUnknown : DetailsOf(outcome).reason;
-  resources.metrics.CountCall(method, outcome.code(), now - start);
+  resources.metrics.CountCall(&route - Routes().data(), outcome.code(), now - start);
   if (reason == ErrorReason::kOverloaded) ++resources.counts.overloaded;
   if (reason == ErrorReason::kStalled) ++resources.counts.stalled;
 
   const LogLevel level = LevelOf(outcome, reason);
   if (!resources.log.Wants(level)) return;
   resources.log.Write(level, "call ended",
-                      {{"method", NameOf(method)},
+                      {{"method", route.method},
                        {"code", absl::StatusCodeToString(outcome.code())},
                        {"reason", reason == ErrorReason::kUnknown ? "" : NameOf(reason)},
                        {"error", std::string(outcome.message())},

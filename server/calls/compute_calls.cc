@@ -140,8 +140,7 @@ class StreamCall : public BatchCall<Message> {
                           : OutputMessage{};
     const grpc::ByteBuffer message = wire::EncodeStreamReply(part, output.offset, output.data);
     if (!HasSentManifest()) return this->Write(message);
-    if (is_asking_) return this->WriteAndAskForRange(message);
-    has_ended_ ? this->FinishWith(message).IgnoreError() : this->Write(message);
+    has_ended_ ? this->FinishWith(message).IgnoreError() : this->Write(message, is_asking_);
   }
 
   void AfterWrite(bool ok) final {
@@ -190,34 +189,42 @@ class ServerInfoCall final : public Call {
   absl::Status OnRequest() override {
     v1::GetServerInfoRequest request;
     TS_RETURN_IF_ERROR(TakeRequest(request));
-    ServerInfo info{.version = TENSORSLICE_VERSION,
-                    .device = engine().scheduler.BackendFor(Work::kBrief).Describe(),
-                    .threads = engine().scheduler.compute_threads(),
-                    .limits = {.max_request_bytes = wire::kMaxRequestBytes,
-                               .max_reply_bytes = wire::kMaxReplyBytes,
-                               .max_rank = kMaxRank,
-                               .max_operations = wire::kMaxOperations,
-                               .max_sources = wire::kMaxSources,
-                               .max_list_entries = kMaxListEntries,
-                               .max_name_bytes = kMaxNameBytes},
-                    .features = {"folders", "labels", "stripes", "views"},
-                    .processor = io::ProcessorName()};
-    if (resources().serves_metrics) info.metrics = MetricsOfLoad(resources());
-    return FinishWith(wire::Serialize(wire::ToProto(info)));
+    v1::GetServerInfoResponse info;
+    info.set_version(TENSORSLICE_VERSION);
+    info.set_device(engine().scheduler.BackendFor(Work::kBrief).Describe());
+    info.set_threads(engine().scheduler.compute_threads());
+    info.set_processor(io::ProcessorName());
+    for (const char* feature : {"folders", "labels", "stripes", "views"})
+      info.add_features(feature);
+    v1::Limits& limits = *info.mutable_limits();
+    limits.set_max_request_bytes(wire::kMaxRequestBytes);
+    limits.set_max_reply_bytes(wire::kMaxReplyBytes);
+    limits.set_max_rank(kMaxRank);
+    limits.set_max_operations(wire::kMaxOperations);
+    limits.set_max_sources(wire::kMaxSources);
+    limits.set_max_list_entries(kMaxListEntries);
+    limits.set_max_name_bytes(kMaxNameBytes);
+    if (resources().serves_metrics) {
+      for (const auto& [name, value] : MetricsOfLoad(resources())) {
+        v1::Metric& metric = *info.add_metrics();
+        metric.set_name(name);
+        metric.set_value(value);
+      }
+    }
+    return FinishWith(wire::Serialize(info));
   }
 };
 
 }  // namespace
 
-std::span<const Route> ComputeRoutes() {
-  static const auto routes = std::to_array<Route>({
-      {Method::kRun, Access::kRead, NewCall<RunCall>},
-      {Method::kStream, Access::kRead, NewCall<StreamCall<v1::StreamRequest>>},
-      {Method::kExchange, Access::kRead, NewCall<ExchangeCall>},
-      {Method::kValidate, Access::kRead, NewCall<ValidateCall>},
-      {Method::kGetServerInfo, Access::kRead, NewCall<ServerInfoCall>},
-  });
-  return routes;
+std::vector<Route> ComputeRoutes() {
+  return {
+      {"Run", Access::kRead, NewCall<RunCall>},
+      {"Stream", Access::kRead, NewCall<StreamCall<v1::StreamRequest>>},
+      {"Exchange", Access::kRead, NewCall<ExchangeCall>},
+      {"Validate", Access::kRead, NewCall<ValidateCall>},
+      {"GetServerInfo", Access::kRead, NewCall<ServerInfoCall>},
+  };
 }
 
 }  // namespace tensorslice::server

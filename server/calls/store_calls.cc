@@ -119,17 +119,13 @@ class OneStepCall final : public Call {
 
 }  // namespace
 
-std::span<const Route> StoreRoutes() {
-  static const auto routes = std::to_array<Route>({
-      {Method::kUpload, Access::kWrite, NewCall<UploadCall>},
-      {Method::kGetTensorInfo, Access::kRead,
-       NewCall<OneStepCall<v1::GetTensorInfoRequest, Work::kRead>>},
-      {Method::kListTensors, Access::kRead,
-       NewCall<OneStepCall<v1::ListTensorsRequest, Work::kRead>>},
-      {Method::kDeleteTensor, Access::kWrite,
-       NewCall<OneStepCall<v1::DeleteTensorRequest, Work::kWrite>>},
-  });
-  return routes;
+std::vector<Route> StoreRoutes() {
+  return {
+      {"Upload", Access::kWrite, NewCall<UploadCall>},
+      {"GetTensorInfo", Access::kRead, NewCall<OneStepCall<v1::GetTensorInfoRequest, Work::kRead>>},
+      {"ListTensors", Access::kRead, NewCall<OneStepCall<v1::ListTensorsRequest, Work::kRead>>},
+      {"DeleteTensor", Access::kWrite, NewCall<OneStepCall<v1::DeleteTensorRequest, Work::kWrite>>},
+  };
 }
 
 }  // namespace tensorslice::server

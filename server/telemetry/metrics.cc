@@ -11,11 +11,6 @@
 namespace tensorslice::server {
 namespace {
 
-constexpr std::array kMethodNames = {"Run",           "Stream",        "Exchange",
-                                     "Validate",      "GetServerInfo", "Upload",
-                                     "GetTensorInfo", "ListTensors",   "DeleteTensor"};
-static_assert(kMethodNames.size() == static_cast<size_t>(Method::kDeleteTensor) + 1);
-
 constexpr size_t kCodeCount = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
 
 prometheus::Histogram::BucketBoundaries SecondsBuckets() {
@@ -36,8 +31,6 @@ void AppendSample(const SampledMetric& source, std::vector<prometheus::MetricFam
 
 }  // namespace
 
-const char* NameOf(Method method) { return kMethodNames[static_cast<size_t>(method)]; }
-
 struct Metrics::Series {
   prometheus::Registry registry;
   prometheus::Family<prometheus::Counter>& calls = prometheus::BuildCounter()
@@ -57,30 +50,31 @@ struct Metrics::Series {
 
   // Finding a series by its labels costs more than a small call's work.
   struct OfMethod {
-    prometheus::Histogram* duration = nullptr;
+    std::string name;
+    prometheus::Histogram& duration;
     std::array<std::atomic<prometheus::Counter*>, kCodeCount> calls{};
   };
-  std::array<OfMethod, kMethodNames.size()> of_method;
+  std::vector<std::unique_ptr<OfMethod>> of_method;
 };
 
-Metrics::Metrics() : series_(std::make_unique<Series>()) {
-  for (size_t i = 0; i < kMethodNames.size(); ++i) {
-    series_->of_method[i].duration =
-        &series_->durations.Add({{"method", kMethodNames[i]}}, SecondsBuckets());
+Metrics::Metrics(const std::vector<std::string>& methods) : series_(std::make_unique<Series>()) {
+  for (const std::string& name : methods) {
+    series_->of_method.push_back(std::make_unique<Series::OfMethod>(
+        name, series_->durations.Add({{"method", name}}, SecondsBuckets())));
   }
 }
 
 Metrics::~Metrics() = default;
 
-void Metrics::CountCall(Method method, absl::StatusCode code, absl::Duration took) {
-  Series::OfMethod& series = series_->of_method[static_cast<size_t>(method)];
+void Metrics::CountCall(size_t method, absl::StatusCode code, absl::Duration took) {
+  Series::OfMethod& series = *series_->of_method[method];
   std::atomic<prometheus::Counter*>& counter = series.calls[static_cast<size_t>(code)];
   if (counter == nullptr) {
     counter =
-        &series_->calls.Add({{"method", NameOf(method)}, {"code", absl::StatusCodeToString(code)}});
+        &series_->calls.Add({{"method", series.name}, {"code", absl::StatusCodeToString(code)}});
   }
   counter.load()->Increment();
-  series.duration->Observe(absl::ToDoubleSeconds(took));
+  series.duration.Observe(absl::ToDoubleSeconds(took));
 }
 
 void Metrics::CountQueueWait(absl::Duration waited) {

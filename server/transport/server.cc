@@ -12,6 +12,7 @@
 #include "grpc/services.h"
 #include "local/transport.h"
 #include "server/allowance.h"
+#include "server/call.h"
 #include "server/http_endpoint.h"
 #include "server/periodic.h"
 #include "server/usage.h"
@@ -30,6 +31,12 @@ constexpr absl::Duration kFileIdleTime = absl::Seconds(3);
 
 size_t MaxIdleBuffers(const ServerOptions& options) {
   return std::min<int64_t>(64, options.memory_limit / 16 / options.chunk_bytes);
+}
+
+std::vector<std::string> MethodNames() {
+  std::vector<std::string> names;
+  for (const Route& route : Routes()) names.emplace_back(route.method);
+  return names;
 }
 
 void WarnOfExposure(const Credentials& credentials, Log& log) {
@@ -58,6 +65,7 @@ class RunningServer final : public Server {
             .receive_window = ReceiveWindow(options),
             .client_memories = ClientMemories(options.shared_memory_limit.value_or(0)),
             .serves_metrics = !options.metrics_listen.empty(),
+            .metrics = Metrics(MethodNames()),
             .engine = {
                 *store_, options.spool_directory,
                 BufferPool(options.chunk_bytes, MaxIdleBuffers(options)), std::move(admission),

@@ -45,7 +45,7 @@ class GrpcPeer : public Reactor, private Peer {
     call_->OnRead(true);
   }
 
-  void Write(const ByteBuffer& message) override {
+  void Write(const ByteBuffer& message, bool /*asks_for_range*/) override {
     if constexpr (kWrites) this->StartWrite(&message);
   }
 
@@ -81,9 +81,7 @@ class GrpcService final : public grpc::Service {
  public:
   explicit GrpcService(Resources& resources) {
     int position = 0;
-    for (const std::span<const Route> routes : {ComputeRoutes(), StoreRoutes()}) {
-      for (const Route& route : routes) Add(position++, resources, route);
-    }
+    for (const Route& route : Routes()) Add(position++, resources, route);
   }
 
  private:

@@ -26,11 +26,8 @@ constexpr int64_t kMinBytesToAskFor = int64_t{64} << 10U;
 constexpr int kMaxEventsInOneTurn = 32;
 
 const Route* FindRoute(std::string_view path) {
-  for (const std::span<const Route> routes : {ComputeRoutes(), StoreRoutes()}) {
-    const auto found = std::ranges::find(routes, path, &Route::path);
-    if (found != routes.end()) return &*found;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(Routes(), path, &Route::path);
+  return found != Routes().end() ? &*found : nullptr;
 }
 
 bool IsRequest(FrameKind kind) {
@@ -309,10 +306,11 @@ void LocalConnection::Read(grpc::ByteBuffer& message) {
   Await(Awaited::kRead);
 }
 
-void LocalConnection::Write(const grpc::ByteBuffer& message) {
+void LocalConnection::Write(const grpc::ByteBuffer& message, bool asks_for_range) {
   const MutexLock lock(mutex_);
   socket_.Queue(FrameKind::kMessage, message);
-  Await(Awaited::kWrite);
+  if (asks_for_range) socket_.Queue(FrameKind::kAsk);
+  Await(asks_for_range ? Awaited::kRange : Awaited::kWrite);
 }
 
 void LocalConnection::Finish(const absl::Status& status, const grpc::ByteBuffer* last) {
@@ -324,13 +322,6 @@ void LocalConnection::Finish(const absl::Status& status, const grpc::ByteBuffer*
 bool LocalConnection::ShouldAskForRange(int64_t bytes) const {
   const MutexLock lock(mutex_);
   return header_.may_ask() && bytes > std::max(kMinBytesToAskFor, progress_.range_bytes);
-}
-
-void LocalConnection::WriteAndAskForRange(const grpc::ByteBuffer& message) {
-  const MutexLock lock(mutex_);
-  socket_.Queue(FrameKind::kMessage, message);
-  socket_.Queue(FrameKind::kAsk);
-  Await(Awaited::kRange);
 }
 
 std::span<std::byte> LocalConnection::ClaimRange(int64_t bytes) {

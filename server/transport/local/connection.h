@@ -44,12 +44,12 @@ class LocalConnection final : private Peer {
   absl::Time Deadline() const override { return deadline_; }
   absl::Status Cancellation() const override ABSL_LOCKS_EXCLUDED(mutex_);
   void Read(grpc::ByteBuffer& message) override ABSL_LOCKS_EXCLUDED(mutex_);
-  void Write(const grpc::ByteBuffer& message) override ABSL_LOCKS_EXCLUDED(mutex_);
+  void Write(const grpc::ByteBuffer& message, bool asks_for_range) override
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void Finish(const absl::Status& status, const grpc::ByteBuffer* last) override
       ABSL_LOCKS_EXCLUDED(mutex_);
   void SendHeartbeat() override {}  // CheckTimes sends one each second.
   bool ShouldAskForRange(int64_t bytes) const override ABSL_LOCKS_EXCLUDED(mutex_);
-  void WriteAndAskForRange(const grpc::ByteBuffer& message) override ABSL_LOCKS_EXCLUDED(mutex_);
   std::span<std::byte> ClaimRange(int64_t bytes) override ABSL_LOCKS_EXCLUDED(mutex_);
 
   Event NextEvent() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -41,7 +41,6 @@ std::vector<v1::Manifest> ToProto(const Manifest& manifest, int64_t part_bytes);
 // Adds the next part to `manifest`. Fails if the part has an invalid type or shape.
 absl::Status AppendPart(const v1::Manifest& part, Manifest& manifest);
 
-v1::GetServerInfoResponse ToProto(const ServerInfo& info);
 ServerInfo FromProto(const v1::GetServerInfoResponse& info);
 
 v1::TensorInfo ToProto(const TensorInfo& info);

@@ -29,9 +29,9 @@ struct IncomingCall {
 
 // A row of the table of calls. The .proto files give the rest of it.
 struct Route {
-  Route(Method called, Access needed, Call* (*maker)(const IncomingCall&));
+  Route(const char* called, Access needed, Call* (*maker)(const IncomingCall&));
 
-  Method method;
+  const char* method;
   Access access;
   Call* (*make)(const IncomingCall&);
   const google::protobuf::MethodDescriptor* declaration = nullptr;
@@ -43,8 +43,14 @@ Call* NewCall(const IncomingCall& incoming) {
   return new SomeCall(incoming);
 }
 
-std::span<const Route> ComputeRoutes();
-std::span<const Route> StoreRoutes();
+std::vector<Route> ComputeRoutes();
+std::vector<Route> StoreRoutes();
+
+// Returns the whole table, which lasts as long as the process.
+std::span<const Route> Routes();
+
+// Counts and logs a call that has ended, with the outcome that its client saw.
+void ReportCall(const IncomingCall& call, absl::Time start, absl::Status outcome);
 
 // A transport makes one with Route::make, and calls Start. A call deletes itself after OnDone.
 class Call : protected StepChain {
@@ -91,8 +97,7 @@ class Call : protected StepChain {
 
   // Each of these passes the call on. A client that is too slow for one has its call ended.
   absl::Status ReadNext();
-  void Write(const grpc::ByteBuffer& message);
-  void WriteAndAskForRange(const grpc::ByteBuffer& message);
+  void Write(const grpc::ByteBuffer& message, bool asks_for_range = false);
   absl::Status FinishWith(const grpc::ByteBuffer& last);
   void Fail(const absl::Status& error) final;
 

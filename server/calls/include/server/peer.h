@@ -28,7 +28,7 @@ class Peer {
 
   // The call's OnRead and OnWritten answer these two, and `message` lasts until then.
   virtual void Read(grpc::ByteBuffer& message) = 0;
-  virtual void Write(const grpc::ByteBuffer& message) = 0;
+  virtual void Write(const grpc::ByteBuffer& message, bool asks_for_range) = 0;
 
   // Sends `last`, unless it is null, and `status`. A Read may be outstanding, but no Write. The
   // call's OnDone follows, and never from within this.
@@ -40,10 +40,9 @@ class Peer {
   // Shows the client that a call which has not written yet is alive.
   virtual void SendHeartbeat() = 0;
 
-  // A local client can name a range of its own memory for results. The first of these tells whether
-  // it might do so for results of `bytes`, if it were asked. The second is a Write that also asks.
+  // A local client can name a range of its own memory for results. Returns whether it might do so
+  // for results of `bytes`, if a Write asked it.
   virtual bool ShouldAskForRange(int64_t /*bytes*/) const { return false; }
-  virtual void WriteAndAskForRange(const grpc::ByteBuffer& message) { Write(message); }
 
   // Returns `bytes` of that range, or none. If the call succeeds, the client is told to look there.
   virtual std::span<std::byte> ClaimRange(int64_t /*bytes*/) { return {}; }

@@ -45,10 +45,6 @@ struct Resources {
 inline constexpr std::array kServiceNames = {"tensorslice.v1.ComputeService",
                                              "tensorslice.v1.StoreService"};
 
-// Counts and logs a call that has ended, with the outcome that its client saw.
-void ReportCall(Resources& resources, Method method, const Peer& peer, absl::Time start,
-                absl::Status outcome);
-
 // Returns the few metrics that GetServerInfo gives.
 std::map<std::string, double> MetricsOfLoad(const Resources& resources);
 

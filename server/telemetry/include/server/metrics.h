@@ -14,21 +14,6 @@
 
 namespace tensorslice::server {
 
-enum class Method : uint8_t {
-  kRun,
-  kStream,
-  kExchange,
-  kValidate,
-  kGetServerInfo,
-  kUpload,
-  kGetTensorInfo,
-  kListTensors,
-  kDeleteTensor,
-};
-
-// Returns the name that the .proto files give the method.
-const char* NameOf(Method method);
-
 // A number that lives elsewhere, and is read at each scrape. A name that ends in _total makes it a
 // counter, and any other a gauge. Metrics that share a name must follow each other.
 struct SampledMetric {
@@ -41,10 +26,11 @@ struct SampledMetric {
 // Thread-safe.
 class Metrics {
  public:
-  Metrics();
+  // CountCall takes a position in `methods`.
+  explicit Metrics(const std::vector<std::string>& methods);
   ~Metrics();
 
-  void CountCall(Method method, absl::StatusCode code, absl::Duration took);
+  void CountCall(size_t method, absl::StatusCode code, absl::Duration took);
   void CountQueueWait(absl::Duration waited);
 
   // Returns all series in Prometheus's text format.
