@@ -116,9 +116,9 @@ class Source {
   const Grid& grid() const { return *grid_; }  // A source that is_resident has none.
   const ChunkedArray* chunked() const { return chunked_.get(); }  // Null for a flat array.
   const format::StoredTensor& tensor() const { return tensor_; }
-  const BlobPointer& file() const {
-    return file_;
-  }  // A flat array's bytes lie at tensor().byte_offset.
+
+  // A flat array's bytes lie in this file, at tensor().byte_offset.
+  const BlobPointer& file() const { return file_; }
   std::span<const std::byte> mapped() const { return mapped_; }  // A flat array's bytes, or none.
   bool is_resident() const { return !grid_; }  // Whether mapped() is in this process's own memory.
 
