@@ -12,6 +12,13 @@
 namespace tensorslice::server {
 namespace {
 
+// Keeps the order of entries of one kind. With libstdc++ 12, clang warns of std::stable_sort.
+void SortByKind(std::vector<Entry>& entries) {
+  for (auto next = entries.begin(); next != entries.end(); ++next)
+    std::rotate(std::ranges::upper_bound(entries.begin(), next, next->kind, {}, &Entry::kind), next,
+                next + 1);
+}
+
 // Each is wider and slower than the one before.
 enum class Pass : uint8_t {
   kFirstRank,    // Tries the likeliest names of those files.
@@ -104,7 +111,7 @@ class Lookup {
     if (has_files) guesses.AddWholeName();
     guesses.AddOwnFolder();
     if (!is_unlisted && CountsIn(scope, Entry::Kind::kRepository)) guesses.AddRepositories(rest);
-    std::ranges::stable_sort(guesses.entries, {}, &Entry::kind);
+    SortByKind(guesses.entries);
     if (is_unlisted) {
       std::vector<std::string> files;
       for (const Entry& entry : guesses.entries) {

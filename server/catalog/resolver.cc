@@ -155,7 +155,8 @@ absl::StatusOr<ParsedFile> Resolver::Parse(const Folder::File& file, const Forma
       TS_ASSIGN_OR_RETURN(first, parse(first_key, key));
     }
     const bool is_whole = first != nullptr && first->LabelsOfGroup("") != nullptr;
-    if (is_whole || (first != nullptr && key && (first->Find(*key) || first->LabelsOfGroup(*key))))
+    if (is_whole || (first != nullptr && key &&
+                     (first->Find(*key) != nullptr || first->LabelsOfGroup(*key) != nullptr)))
       return ParsedFile{blob, std::move(first)};
   }
   TS_ASSIGN_OR_RETURN(auto contents, parse(cache_key, std::nullopt));
