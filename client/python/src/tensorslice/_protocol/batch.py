@@ -119,7 +119,8 @@ class Batch:
 
     def _encode_source(self, source: Any, message: pb.Source) -> TensorSpec | None:
         if isinstance(source, str):
-            source = Stored(source)
+            message.stored.name = source
+            return None
         if isinstance(source, Stored | TensorInfo):
             message.stored.name = source.name
             message.stored.version = source.version
