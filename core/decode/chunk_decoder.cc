@@ -24,8 +24,8 @@ absl::Status WrongSize(int64_t bytes, int64_t expected) {
                expected);
 }
 
-ChunkDecoder::ChunkDecoder(const format::Chunking& chunking, const Backend& backend)
-    : chunking_(chunking), backend_(backend), decompressor_(std::make_unique<Decompressor>()) {}
+ChunkDecoder::ChunkDecoder(const Backend& backend)
+    : backend_(backend), decompressor_(std::make_unique<Decompressor>()) {}
 
 ChunkDecoder::~ChunkDecoder() = default;
 
@@ -57,48 +57,50 @@ bool ChunkDecoder::DecodesInPart(const format::Chunking& chunking) {
   return chunking.codecs.empty() || chunking.codecs.front().kind == Codec::Kind::kBlosc;
 }
 
-absl::Status ChunkDecoder::Decode(const format::HeaderSource& file, ByteRange stored,
+absl::Status ChunkDecoder::Decode(const format::Chunking& chunking,
+                                  const format::HeaderSource& file, ByteRange stored,
                                   ByteRange needed, std::span<std::byte> chunk,
                                   uint64_t skipped_codecs) {
-  assert(std::ssize(chunk) == chunking_.bytes);
-  const std::vector<Codec>& codecs = chunking_.codecs;
+  assert(std::ssize(chunk) == chunking.bytes);
+  const std::vector<Codec>& codecs = chunking.codecs;
   const size_t first = std::countr_one(skipped_codecs);
   if (first >= codecs.size()) {
-    if (stored.size() != chunking_.bytes) return WrongSize(stored.size(), chunking_.bytes);
+    if (stored.size() != chunking.bytes) return WrongSize(stored.size(), chunking.bytes);
     return file.ReadInto(stored.begin + needed.begin, chunk.subspan(needed.begin, needed.size()));
   }
   if (stored.size() == 0) return Error(ErrorReason::kDamagedFile, "it is empty");
-  if (stored.size() > MaxEncodedBytes(chunking_))
+  if (stored.size() > MaxEncodedBytes(chunking))
     return Error(ErrorReason::kDamagedFile, "it has %d bytes, far more than a chunk of %d takes",
-                 stored.size(), chunking_.bytes);
+                 stored.size(), chunking.bytes);
   next_buffer_ = 0;
-  TS_ASSIGN_OR_RETURN(std::span<std::byte> bytes, NextBuffer(stored.size()));
+  TS_ASSIGN_OR_RETURN(std::span<std::byte> bytes, NextBuffer(chunking, stored.size()));
   TS_RETURN_IF_ERROR(file.ReadInto(stored.begin, bytes));
   for (size_t i = codecs.size(); i-- > first;) {
     if ((skipped_codecs >> i & 1U) != 0) continue;
     const Codec& codec = codecs[i];
-    const int64_t room = codec.decoded_bytes.value_or(MaxEncodedBytes(chunking_));
+    const int64_t room = codec.decoded_bytes.value_or(MaxEncodedBytes(chunking));
     if (codec.is_checksum()) {
       TS_ASSIGN_OR_RETURN(bytes, StripChecksum(codec, bytes));
     } else if (i == first) {
       TS_ASSIGN_OR_RETURN(bytes, Undo(codec, bytes, needed, chunk));
     } else {
-      TS_ASSIGN_OR_RETURN(const std::span<std::byte> out, NextBuffer(room));
+      TS_ASSIGN_OR_RETURN(const std::span<std::byte> out, NextBuffer(chunking, room));
       TS_ASSIGN_OR_RETURN(bytes, Undo(codec, bytes, {0, room}, out));
     }
     if (codec.decoded_bytes && std::ssize(bytes) != room) return WrongSize(std::ssize(bytes), room);
   }
-  if (bytes.size() != chunk.size()) return WrongSize(std::ssize(bytes), chunking_.bytes);
+  if (bytes.size() != chunk.size()) return WrongSize(std::ssize(bytes), chunking.bytes);
   if (bytes.data() != chunk.data()) CopyBytes(bytes, chunk.data());
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::span<std::byte>> ChunkDecoder::NextBuffer(int64_t bytes) {
+absl::StatusOr<std::span<std::byte>> ChunkDecoder::NextBuffer(const format::Chunking& chunking,
+                                                              int64_t bytes) {
   Buffer& buffer = buffers_[std::exchange(next_buffer_, 1 - next_buffer_)];
   if (std::ssize(buffer.bytes()) < bytes) {
     buffer = {};
     TS_ASSIGN_OR_RETURN(buffer,
-                        Buffer::Allocate(std::min(bytes + bytes / 2, MaxEncodedBytes(chunking_))));
+                        Buffer::Allocate(std::min(bytes + bytes / 2, MaxEncodedBytes(chunking))));
   }
   return buffer.bytes().first(bytes);
 }

@@ -35,10 +35,7 @@ int CellLoader::MostAtOnce(const Source& source, const ReadLimits& limits) {
 
 absl::StatusOr<CellBytes> CellLoader::Load(int64_t position, const SuppliedCell& supplied) {
   held_ = nullptr;
-  if (std::exchange(source_, supplied.cell.source) != supplied.cell.source) {
-    decoder_.reset();
-    file_ = {};
-  }
+  if (std::exchange(source_, supplied.cell.source) != supplied.cell.source) file_ = {};
   if (source_->chunked() == nullptr) return LoadBlock(supplied);
   if (!FetchWindow::LeavesToLoader(*source_)) return LoadChunk(position, supplied);
   TS_ASSIGN_OR_RETURN(const SuppliedCell found, FindOnDisk(supplied.cell));
@@ -138,10 +135,9 @@ absl::Status CellLoader::Decode(const SuppliedCell& chunk, ByteRange needed,
       blob.description().size, [&](int64_t offset, std::span<std::byte> bytes) {
         return ReadWanted(stored, {offset, offset + std::ssize(bytes)}, bytes);
       });
-  if (!decoder_) decoder_.emplace(array.chunking(), backend_);
   ++array.caches().counts.read;
-  const absl::Status status =
-      decoder_->Decode(file, chunk.place->range, needed, out, chunk.place->skipped_codecs);
+  const absl::Status status = decoder_.Decode(array.chunking(), file, chunk.place->range, needed,
+                                              out, chunk.place->skipped_codecs);
   if (!blob.is_far()) TS_RETURN_IF_ERROR(blob.Verify());
   if (!status.ok()) return array.Blame(source_->grid().PositionOf(chunk.cell.number), blob, status);
   ++array.caches().counts.decoded;

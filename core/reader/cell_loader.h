@@ -57,8 +57,8 @@ class CellLoader {
   const Schedule& schedule_;
   const Backend& backend_;
   const bool keeps_;
-  const Source* source_ = nullptr;  // The source that the next two members belong to.
-  std::optional<decode::ChunkDecoder> decoder_;
+  decode::ChunkDecoder decoder_{backend_};
+  const Source* source_ = nullptr;  // The source that file_ belongs to.
   ChunkFile file_;
   std::shared_ptr<const DecodedChunk> held_;
   Buffer scratch_;

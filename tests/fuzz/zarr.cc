@@ -34,12 +34,13 @@ void CheckChunk(const format::Chunking& chunking, std::string_view stored) {
     place = found->front()->range;
   }
   const CpuBackend backend;
-  decode::ChunkDecoder decoder(chunking, backend);
+  decode::ChunkDecoder decoder(backend);
   std::vector<std::byte> zeros(chunking.bytes);
   std::vector<std::byte> ones(chunking.bytes, std::byte{0xFF});
-  const absl::Status status = decoder.Decode(file, place, {0, chunking.bytes}, zeros);
+  const absl::Status status = decoder.Decode(chunking, file, place, {0, chunking.bytes}, zeros);
   if (!status.ok()) return RequireClearError(status);
-  Require(decoder.Decode(file, place, {0, chunking.bytes}, ones).ok(), "it decodes again");
+  Require(decoder.Decode(chunking, file, place, {0, chunking.bytes}, ones).ok(),
+          "it decodes again");
   // LZ4, which these use, can be told to copy from what it has not yet written.
   const auto may_look_ahead = [](const format::Codec& codec) {
     using enum format::Codec::Kind;

@@ -16,12 +16,12 @@ namespace tensorslice::decode {
 
 class Decompressor;
 
-// Undoes the codecs of one array's chunks, and keeps its memory from one to the next. Use it from
+// Undoes the codecs of chunks, and keeps its memory from one to the next. Use it from
 // one thread at a time.
 class ChunkDecoder {
  public:
-  // Both must outlive it.
-  ChunkDecoder(const format::Chunking& chunking, const Backend& backend);
+  // `backend` must outlive the decoder.
+  explicit ChunkDecoder(const Backend& backend);
   ~ChunkDecoder();
 
   // Returns the most memory that a decoder takes.
@@ -36,18 +36,18 @@ class ChunkDecoder {
   // Reads the chunk that lies at `stored` in `file`, and writes at least its `needed` bytes, which
   // are whole elements, to their place in `chunk`. Any size but the right one is an error.
   // Bit i of `skipped_codecs` is set if the writer left out codec i.
-  absl::Status Decode(const format::HeaderSource& file, ByteRange stored, ByteRange needed,
-                      std::span<std::byte> chunk, uint64_t skipped_codecs = 0);
+  absl::Status Decode(const format::Chunking& chunking, const format::HeaderSource& file,
+                      ByteRange stored, ByteRange needed, std::span<std::byte> chunk,
+                      uint64_t skipped_codecs = 0);
 
  private:
   // Returns that much of the buffer that does not hold the last step's output.
-  absl::StatusOr<std::span<std::byte>> NextBuffer(int64_t bytes);
+  absl::StatusOr<std::span<std::byte>> NextBuffer(const format::Chunking& chunking, int64_t bytes);
 
   // Returns the part of `out` that it has written, and may change `in`.
   absl::StatusOr<std::span<std::byte>> Undo(const format::Codec& codec, std::span<std::byte> in,
                                             ByteRange needed, std::span<std::byte> out);
 
-  const format::Chunking& chunking_;
   const Backend& backend_;
   std::unique_ptr<Decompressor> decompressor_;
   std::array<Buffer, 2> buffers_;
