@@ -50,7 +50,7 @@ absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batc
     return absl::OkStatus();
   };
   TS_RETURN_IF_ERROR(client.Stream(mirror, {.on_chunk = keep}, options).status());
-  ReverseElements(expected.bytes, ByteWidth(expected.results.front().type()));
+  ReverseElements(expected.bytes, expected.results.front().element_bytes());
   expected.offset = got.offset;
   return expected;
 }

@@ -121,7 +121,7 @@ absl::StatusOr<Launch> LaunchFor(cl_context context, const View& view, int swap_
     const auto words = std::bit_cast<std::array<int64_t, 2>>(fill);
     table.insert(table.end(), words.begin(), words.end());
   }
-  const int64_t count = view.result.element_count();
+  const int64_t count = view.result.scalar_count();
   return WithTable(context,
                    {KernelId::kMoveElements, (count + kFillTileElements - 1) / kFillTileElements,
                     AsNumbers(view.types.size(), swap_bytes > 1, view.origin, count,

@@ -24,6 +24,11 @@ absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice, const Steps& steps,
                                 ReserveBytes reserve) {
   absl::StatusOr<Plan> plan(absl::in_place, Private(), source.spec);
   if (absl::Status status = plan->view_.Build(slice, steps, strides, reserve); status.ok()) {
+    if (const int64_t length = source.spec.text_length(); length > 1) {
+      const bool is_given = std::ssize(strides) > source.spec.rank();
+      plan->view_.loops.emplace_back().segments.push_back(
+          {.count = length, .step = is_given ? strides.back() : ByteWidth(source.spec.type())});
+    }
     plan->DrawOutline(source);
   } else {
     plan = std::move(status);
@@ -64,9 +69,9 @@ absl::StatusOr<Plan> Plan::Make(const Range& range) {
 
 absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source,
                        ElementRange range, std::span<std::byte> out) const {
-  if (range.begin < 0 || range.begin > range.end || range.end > result().element_count()) {
+  if (range.begin < 0 || range.begin > range.end || range.end > result().scalar_count()) {
     return Error(ErrorReason::kInvalidOffset, "elements %d to %d are not within a result of %d",
-                 range.begin, range.end, result().element_count());
+                 range.begin, range.end, result().scalar_count());
   }
   const int width = ByteWidth(result().type());
   if (std::ssize(source) != source_bytes_ || std::ssize(out) != range.size() * width) {

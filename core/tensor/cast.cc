@@ -223,6 +223,9 @@ DataType PartOf(DataType complex) { return complex == kComplex64 ? kFloat32 : kF
 
 absl::Status CheckCast(DataType from, DataType to) {
   const auto is_number = [](DataType type) { return NumberTypeOf(type) == type; };
+  if (IsText(from) || IsText(to))
+    return Error(ErrorReason::kUnsupportedType, "cannot cast %s to %s: text takes no cast",
+                 NameOf(from), NameOf(to));
   if (from != to && !(is_number(from) && is_number(to))) {
     const auto is_count_of = [](DataType count, DataType time) {
       return count == kInt64 && IsTime(time);
@@ -230,8 +233,9 @@ absl::Status CheckCast(DataType from, DataType to) {
     if (is_count_of(from, to) || is_count_of(to, from)) return absl::OkStatus();
     return Error(ErrorReason::kUnsupportedType, "cannot cast %s to %s: %s", NameOf(from),
                  NameOf(to),
-                 IsTime(from) || IsTime(to) ? "times cast only to and from int64"
-                                            : "4-bit floats come in pairs");
+                 IsTime(from) || IsTime(to)             ? "times cast only to and from int64"
+                 : from == kFloat128 || to == kFloat128 ? "float128 is only copied"
+                                                        : "4-bit floats come in pairs");
   }
   if (!IsComplex(from) || IsComplex(to)) return absl::OkStatus();
   return Error(ErrorReason::kUnsupportedType,

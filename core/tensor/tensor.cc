@@ -51,6 +51,23 @@ void ReadColumnMajor(const TensorView& view, int64_t byte_offset, std::span<std:
   }
 }
 
+// Does the same for text, of which `out` may start and end within an element.
+void ReadColumnMajorText(const TensorView& view, int64_t byte_offset, std::span<std::byte> out) {
+  const Shape& shape = view.spec().shape();
+  const PerAxis<int64_t> strides = view.layout().ByteStrides();
+  const int64_t width = view.spec().element_bytes();
+  while (!out.empty()) {
+    int64_t from = byte_offset % width;
+    const int64_t bytes = std::min(width - from, std::ssize(out));
+    int64_t element = byte_offset / width;
+    for (size_t axis = shape.size(); axis-- > 0; element /= shape[axis])
+      from += element % shape[axis] * strides[axis];
+    std::memcpy(out.data(), &view.bytes()[from], bytes);
+    out = out.subspan(bytes);
+    byte_offset += bytes;
+  }
+}
+
 // This is indexed by the base-2 logarithm of the element's width.
 constexpr std::array kColumnMajorReaders = {ReadColumnMajor<1>, ReadColumnMajor<2>,
                                             ReadColumnMajor<4>, ReadColumnMajor<8>,
@@ -91,6 +108,8 @@ void TensorView::ReadDense(int64_t byte_offset, std::span<std::byte> out) const 
   if (out.empty()) return;
   if (layout_.axis_order == AxisOrder::kRowMajor || spec().rank() < 2) {
     std::memcpy(out.data(), &bytes_[byte_offset], out.size());
+  } else if (IsText(spec().type())) {
+    ReadColumnMajorText(*this, byte_offset, out);
   } else {
     const unsigned width = ByteWidth(spec().type());
     kColumnMajorReaders[std::countr_zero(width)](*this, byte_offset, out);

@@ -9,6 +9,10 @@
 namespace tensorslice {
 namespace {
 
+constexpr char32_t kReplacement = 0xFFFD;
+
+bool IsCharacter(char32_t code) { return code < 0xD800 || (code > 0xDFFF && code <= 0x10FFFF); }
+
 struct Character {
   char32_t code = 0;
   size_t bytes = 0;  // 0 if the text does not start with well-formed UTF-8.
@@ -26,8 +30,7 @@ Character FirstCharacter(std::string_view text) {
     code = code << 6U | (static_cast<uint8_t>(next) & 0x3FU);
   }
   constexpr std::array<char32_t, 5> kSmallestOfLength = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kSmallestOfLength[bytes] || code > 0x10FFFF || surrogate) return {};
+  if (code < kSmallestOfLength[bytes] || !IsCharacter(code)) return {};
   return {code, bytes};
 }
 
@@ -42,6 +45,26 @@ bool IsUtf8(std::string_view text) {
     text.remove_prefix(bytes);
   }
   return true;
+}
+
+char32_t TakeCharacter(std::string_view& text) {
+  const Character first = FirstCharacter(text);
+  text.remove_prefix(first.bytes > 0 ? first.bytes : 1);
+  return first.bytes > 0 ? first.code : kReplacement;
+}
+
+size_t CharacterCount(std::string_view text) {
+  size_t count = 0;
+  for (; !text.empty(); ++count) TakeCharacter(text);
+  return count;
+}
+
+void AppendCharacter(char32_t code, std::string& text) {
+  if (!IsCharacter(code)) code = kReplacement;
+  constexpr std::array<char32_t, 4> kLeads = {0, 0xC0, 0xE0, 0xF0};
+  unsigned following = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  text += static_cast<char>(kLeads[following] | code >> (6 * following));
+  while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3FU));
 }
 
 std::string Escape(std::string_view text, size_t max_bytes) {

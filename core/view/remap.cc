@@ -326,7 +326,7 @@ const IndexList& AddTableOfPositions(View& view, std::span<const int64_t> positi
 }
 
 absl::Status Reshape(View& view, Shape&& shape) {
-  TS_ASSIGN_OR_RETURN(view.result, TensorSpec::Make(view.result.type(), std::move(shape)));
+  TS_ASSIGN_OR_RETURN(view.result, view.result.WithShape(std::move(shape)));
   return absl::OkStatus();
 }
 

@@ -79,9 +79,9 @@ absl::Status ApplyPad(View& view, const PadStep& step, ReserveBytes reserve) {
                  step.values.size(), rank);
   if (!is_constant && !step.values.empty())
     return Error(kInvalidIndex, "only the mode 'constant' takes constant_values");
-  if (TraitsOf(view.result.type()).kind == TypeKind::kPacked && !step.values.empty())
-    return Error(kUnsupportedType,
-                 "4-bit floats come in pairs, so they are padded only with zeros");
+  if (!step.values.empty() && !CheckCast(DataType::kInt64, view.result.type()).ok())
+    return Error(kUnsupportedType, "%s takes no cast, so it is padded only with zeros",
+                 NameOf(view.result.type()));
   Shape shape = view.result.shape();
   PerAxis<AxisMap> maps(rank);
   for (size_t axis = 0; axis < rank; ++axis) {
@@ -109,8 +109,8 @@ absl::Status ApplyPad(View& view, const PadStep& step, ReserveBytes reserve) {
 
 absl::Status ApplyCast(View& view, const CastStep& step) {
   const DataType from = view.result.type();
-  if (step.type == from) return absl::OkStatus();
   TS_RETURN_IF_ERROR(CheckCast(from, step.type));
+  if (step.type == from) return absl::OkStatus();
   TS_ASSIGN_OR_RETURN(view.result, TensorSpec::Make(step.type, view.result.shape()));
   if (view.types.back() != NumberTypeOf(step.type)) view.types.push_back(NumberTypeOf(step.type));
   for (Element& fill : view.fills) {

@@ -31,12 +31,15 @@ template <typename Message>
 void EncodeSpec(const TensorSpec& spec, Message& out) {
   out.set_data_type(Encode(spec.type()));
   Assign(out.mutable_shape(), spec.shape());
+  if (IsText(spec.type())) out.set_text_length(static_cast<int32_t>(spec.text_length()));
 }
 
 template <typename Message>
 absl::StatusOr<TensorSpec> DecodeSpec(const Message& spec) {
   TS_ASSIGN_OR_RETURN(const DataType type, Decode(spec.data_type()));
-  return TensorSpec::Make(type, Shape(spec.shape().begin(), spec.shape().end()));
+  const bool has_length = IsText(type) || spec.text_length() != 0;
+  return TensorSpec::Make(type, Shape(spec.shape().begin(), spec.shape().end()),
+                          has_length ? spec.text_length() : 1);
 }
 
 absl::StatusOr<Range> DecodeRange(const v1::Range& fields) {

@@ -72,6 +72,7 @@ v1::TensorInfo ToProto(const TensorInfo& info) {
   out.set_attributes_omitted(!info.attributes);
   out.set_attribute_types(info.attribute_types);
   out.set_missing_value(info.missing_value);
+  for (const std::string& name : info.netcdf_dimension_names) out.add_netcdf_dimension_names(name);
   return out;
 }
 
@@ -85,7 +86,8 @@ absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
                     info.weak_version(),
                     info.attributes_omitted() ? std::nullopt : std::optional(info.attributes()),
                     info.attribute_types(),
-                    info.missing_value()};
+                    info.missing_value(),
+                    {info.netcdf_dimension_names().begin(), info.netcdf_dimension_names().end()}};
 }
 
 v1::ListTensorsResponse ToProto(const Listing& listing) {

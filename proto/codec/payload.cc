@@ -285,9 +285,11 @@ v1::RunResponse VersionsOf(const Manifest& manifest) {
   return reply;
 }
 
-// A Tensor is a TensorSpec followed by the data.
+// A Tensor is a TensorSpec and the data.
 static_assert(int{v1::Tensor::kDataTypeFieldNumber} == int{v1::TensorSpec::kDataTypeFieldNumber});
 static_assert(int{v1::Tensor::kShapeFieldNumber} == int{v1::TensorSpec::kShapeFieldNumber});
+static_assert(int{v1::Tensor::kTextLengthFieldNumber} ==
+              int{v1::TensorSpec::kTextLengthFieldNumber});
 
 }  // namespace
 

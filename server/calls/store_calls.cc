@@ -52,6 +52,11 @@ absl::StatusOr<v1::GetTensorInfoResponse> Handle(Resources& resources,
     TS_ASSIGN_OR_RETURN(const format::Labels labels, resources.store.LabelsOfGroup(request.name()));
     reply.mutable_tensor()->set_attributes(*labels.attributes);
     reply.mutable_tensor()->set_attribute_types(labels.attribute_types);
+    for (const std::string& field : labels.fields) reply.mutable_tensor()->add_fields(field);
+    for (const std::string& name : labels.dimension_names)
+      reply.mutable_tensor()->add_dimension_names(name);
+    for (const std::string& name : labels.netcdf_dimension_names)
+      reply.mutable_tensor()->add_netcdf_dimension_names(name);
     return reply;
   }
   TS_ASSIGN_OR_RETURN(

@@ -142,7 +142,7 @@ std::vector<int64_t> Job::Seams(int64_t spacing) const {
     if (const Source* source = SourceOf(operations_[i])) {
       for (const int64_t seam : source->SeamsOf(plan, elements)) offer(starts_[i] + seam * width);
     } else {
-      for (int64_t at = 0; plan.result().element_count() - at > elements;)
+      for (int64_t at = 0; plan.result().scalar_count() - at > elements;)
         offer(starts_[i] + (at += elements) * width);
     }
   }

@@ -71,7 +71,8 @@ struct CallOptions {
   std::string traceparent;
 };
 
-// Whole elements of one result, aligned for their type. The bytes last until the callback returns.
+// Whole scalars of one result, aligned for their type: a long text may be cut between characters.
+// The bytes last until the callback returns.
 struct Chunk {
   int64_t result = 0;       // The operation's position in the batch.
   int64_t byte_offset = 0;  // Within that result.

@@ -18,7 +18,8 @@
 
 namespace tensorslice {
 
-// An operation reduced to loops. Immutable, so any number of threads may run it at once.
+// An operation reduced to loops. Immutable, so any number of threads may run it at once. The
+// characters of text are one more loop, and a range of its result counts characters.
 class Plan {
   struct Private {};
 
@@ -30,7 +31,7 @@ class Plan {
 
   // Plans `slice` and then `steps`, over addresses that are `strides` apart along the axes of
   // `source`. Only a plan over source.ByteStrides() can be Run. `reserve` is asked before each
-  // table is built.
+  // table is built. One stride more than there are axes is that of the characters of text.
   static absl::StatusOr<Plan> Make(const SliceOperation& slice, const Steps& steps,
                                    const Layout& source, const PerAxis<int64_t>& strides,
                                    ReserveBytes reserve = ReserveFreely);
@@ -72,7 +73,7 @@ class Plan {
   // Writes the whole result.
   absl::Status Run(const Backend& backend, std::span<const std::byte> source,
                    std::span<std::byte> out) const {
-    return Run(backend, source, {0, result().element_count()}, out);
+    return Run(backend, source, {0, result().scalar_count()}, out);
   }
 
   // Calls `visit` with transfers that together write what Run would, each with its part of `out`.

@@ -12,7 +12,7 @@
 namespace tensorslice {
 
 // Fails for a cast from a complex type to a real one, which would drop half of each number, for one
-// between a time and anything but int64, and for any of a packed type.
+// between a time and anything but int64, and for any of text, float128 or a packed type.
 absl::Status CheckCast(DataType from, DataType to);
 
 // Writes the elements of `in` to `out`, which must not overlap it. Neither need be aligned. The

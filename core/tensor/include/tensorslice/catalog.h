@@ -33,6 +33,9 @@ struct TensorInfo {
   // If not empty, a little-endian element that marks missing data, as a fill value of Zarr 2 does.
   std::string missing_value = {};
 
+  // In an HDF5 file that netCDF has not written, the names that netCDF gives the axes.
+  std::vector<std::string> netcdf_dimension_names = {};
+
   bool operator==(const TensorInfo&) const = default;
 };
 

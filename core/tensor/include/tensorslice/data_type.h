@@ -61,6 +61,13 @@ enum class DataType : uint8_t {
   kTimedelta64Ps,
   kTimedelta64Fs,
   kTimedelta64As,
+
+  kFloat128,  // The 80-bit float of x86, and 6 bytes that mean nothing.
+
+  // An element of text is TensorSpec::text_length() characters, padded with zeros, as in NumPy. The
+  // type's own width is that of one character.
+  kBytes,    // A character is a byte.
+  kUnicode,  // A character is a code point, in a uint32_t.
 };
 
 enum class TypeKind : uint8_t {
@@ -70,6 +77,8 @@ enum class TypeKind : uint8_t {
   kFloat,
   kComplex,
   kPacked,
+  kExtended,
+  kText,
   kDatetime,
   kTimedelta
 };
@@ -133,6 +142,9 @@ inline constexpr auto kDataTypes = std::to_array<TypeTraits>({
     {DataType::kTimedelta64Ps, "timedelta64[ps]", TypeKind::kTimedelta, 8},
     {DataType::kTimedelta64Fs, "timedelta64[fs]", TypeKind::kTimedelta, 8},
     {DataType::kTimedelta64As, "timedelta64[as]", TypeKind::kTimedelta, 8},
+    {DataType::kFloat128, "float128", TypeKind::kExtended, 16},
+    {DataType::kBytes, "bytes", TypeKind::kText, 1},
+    {DataType::kUnicode, "str", TypeKind::kText, 4},
 });
 
 constexpr const TypeTraits& TraitsOf(DataType type) {
@@ -141,6 +153,7 @@ constexpr const TypeTraits& TraitsOf(DataType type) {
 constexpr std::string_view NameOf(DataType type) { return TraitsOf(type).name; }
 constexpr int ByteWidth(DataType type) { return TraitsOf(type).bytes; }
 
+constexpr bool IsText(DataType type) { return TraitsOf(type).kind == TypeKind::kText; }
 constexpr bool IsTime(DataType type) { return TraitsOf(type).kind >= TypeKind::kDatetime; }
 
 // Returns the unit of a time in NumPy's spelling, such as "ns", or "" for any other type.
@@ -150,10 +163,12 @@ constexpr std::string_view UnitOf(DataType type) {
   return start == 0 ? "" : name.substr(start, name.size() - start - 1);
 }
 
-// Returns the type of numbers that kernels take an element for.
+// Returns the type of numbers that kernels take an element, or a character, for.
 constexpr DataType NumberTypeOf(DataType type) {
   if (IsTime(type)) return DataType::kInt64;
-  return TraitsOf(type).kind == TypeKind::kPacked ? DataType::kUint8 : type;
+  if (type == DataType::kFloat128) return DataType::kComplex128;
+  if (type == DataType::kUnicode) return DataType::kUint32;
+  return type == DataType::kBytes || type == DataType::kFloat4E2m1fnX2 ? DataType::kUint8 : type;
 }
 
 // Returns the type that NameOf calls `name`, or kUnsupportedType if there is none.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
@@ -14,7 +15,8 @@ namespace tensorslice {
 
 static_assert(std::endian::native == std::endian::little, "tensorslice needs a little-endian host");
 
-inline constexpr int kMaxRank = 32;
+inline constexpr int kMaxRank = 32;  // Text has one axis fewer.
+inline constexpr int64_t kMaxTextLength = int64_t{1} << 28U;
 
 // One value for each axis, outermost first. Common ranks need no allocation.
 template <typename T>
@@ -30,14 +32,28 @@ std::string FormatShape(std::span<const int64_t> shape);
 class TensorSpec {
  public:
   // Fails on a negative length, a rank above kMaxRank, or a byte count that overflows. As in
-  // NumPy, an empty axis does not excuse the others from that last check.
-  static absl::StatusOr<TensorSpec> Make(DataType type, Shape shape);
+  // NumPy, an empty axis does not excuse the others from that last check. Only text may have a
+  // `text_length` other than 1.
+  static absl::StatusOr<TensorSpec> Make(DataType type, Shape shape, int64_t text_length = 1);
+
+  absl::StatusOr<TensorSpec> WithShape(Shape shape) const {
+    return Make(type_, std::move(shape), text_length_);
+  }
 
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t element_count() const { return element_count_; }
-  int64_t byte_count() const { return element_count_ * ByteWidth(type_); }
+  int64_t byte_count() const { return element_count_ * element_bytes(); }
+
+  int64_t text_length() const { return text_length_; }  // In characters. A number counts as 1.
+  int64_t element_bytes() const { return text_length() * ByteWidth(type_); }
+
+  // A *scalar* is a number, or one character of a text.
+  int64_t scalar_count() const { return element_count_ * text_length_; }
+
+  // Returns the type as NumPy takes it, such as "float32" or "U5".
+  std::string TypeName() const;
 
   // Returns kSizeMismatch unless `bytes` equals byte_count().
   absl::Status CheckByteCount(int64_t bytes) const;
@@ -48,10 +64,14 @@ class TensorSpec {
   bool operator==(const TensorSpec&) const = default;
 
  private:
-  TensorSpec(DataType type, Shape&& shape, int64_t element_count)
-      : type_(type), shape_(std::move(shape)), element_count_(element_count) {}
+  TensorSpec(DataType type, int32_t text_length, Shape&& shape, int64_t element_count)
+      : type_(type),
+        text_length_(text_length),
+        shape_(std::move(shape)),
+        element_count_(element_count) {}
 
   DataType type_;
+  int32_t text_length_;
   Shape shape_;
   int64_t element_count_;
 };

@@ -48,7 +48,7 @@ class TensorView {
   std::span<const std::byte> bytes() const { return bytes_; }
 
   // Fills `out` from `byte_offset` of the tensor's row-major, little-endian form. The offset and
-  // the size of `out` must be whole elements, and lie within the tensor.
+  // the size of `out` must be whole scalars, and lie within the tensor.
   void ReadDense(int64_t byte_offset, std::span<std::byte> out) const;
 
  private:

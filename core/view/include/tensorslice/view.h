@@ -48,7 +48,7 @@ struct Loop {
   const Segment& SegmentAt(int64_t position) const;
 };
 
-// Room for one element of any type.
+// Room for one scalar of any type.
 using Element = std::array<std::byte, 16>;
 
 // Called before a table is built, with the size of the table in bytes. An error ends the planning.

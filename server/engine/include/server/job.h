@@ -1,5 +1,5 @@
 // A batch, planned. A job's output is the bytes of all its results back to back, and like a plan it
-// can write any range of them.
+// can write any range of them. As there, each character of a text counts as an element.
 #pragma once
 
 #include <cstddef>

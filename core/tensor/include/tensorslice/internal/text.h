@@ -1,4 +1,4 @@
-// Helpers for putting untrusted text, and sizes, into messages.
+// UTF-8, and helpers for putting untrusted text, and sizes, into messages.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,15 @@
 namespace tensorslice {
 
 bool IsUtf8(std::string_view text);
+
+// Removes the first character of UTF-8 `text`, which is not empty, and returns it. A stray byte
+// gives U+FFFD.
+char32_t TakeCharacter(std::string_view& text);
+
+size_t CharacterCount(std::string_view text);
+
+// Appends UTF-8. What is no character becomes U+FFFD.
+void AppendCharacter(char32_t code, std::string& text);
 
 // Returns `text` without the byte order mark that editors on Windows put in front of UTF-8.
 constexpr std::string_view WithoutByteOrderMark(std::string_view text) {

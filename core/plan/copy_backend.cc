@@ -1,9 +1,9 @@
-#include "commands/copy_backend.h"
+#include "tensorslice/internal/copy_backend.h"
 
 #include <algorithm>
 #include <cstring>
 
-namespace tensorslice::cli {
+namespace tensorslice {
 namespace {
 
 // Runs the loops from `axis` inwards. `from` is an offset into `source`.
@@ -32,14 +32,14 @@ void CopyLoops(const Transfer& transfer, size_t axis, std::span<const std::byte>
 absl::Status CopyBackend::Apply(const Transfer& transfer, std::span<const std::byte> source,
                                 std::span<std::byte> out) const {
   if (transfer.constant != nullptr || !transfer.types.empty())
-    return absl::UnimplementedError("only the server casts and pads");
+    return absl::UnimplementedError("plain loops neither cast nor pad");
   CopyLoops(transfer, 0, source, transfer.copy.byte_offset, out.data());
   return absl::OkStatus();
 }
 
 absl::Status CopyBackend::Fill(const Progression& /*progression*/, ElementRange /*range*/,
                                std::span<std::byte> /*out*/) const {
-  return absl::UnimplementedError("only the server generates ranges");
+  return absl::UnimplementedError("plain loops generate no ranges");
 }
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

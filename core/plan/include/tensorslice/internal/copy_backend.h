@@ -2,10 +2,10 @@
 
 #include "tensorslice/backend.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 
-// Copies elements in plain loops, so that the command needs neither oneTBB nor Highway. Refuses
-// casts, padding and ranges, which the command leaves to the server.
+// Copies elements in plain loops, with neither oneTBB nor Highway. Refuses casts, padding and
+// ranges.
 class CopyBackend final : public Backend {
  public:
   std::string Describe() const override { return "plain loops"; }
@@ -15,4 +15,4 @@ class CopyBackend final : public Backend {
                     std::span<std::byte> out) const override;
 };
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice
