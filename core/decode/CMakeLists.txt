@@ -1,5 +1,5 @@
 tensorslice_module(decode
-  SOURCES checksums.cc chunk_decoder.cc filters.cc
+  SOURCES checksums.cc chunk_decoder.cc filters.cc variable_text.cc
   PUBLIC tensorslice::format tensorslice::plan
   PRIVATE PkgConfig::isal)
 

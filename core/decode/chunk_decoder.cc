@@ -62,12 +62,43 @@ absl::Status ChunkDecoder::Decode(const format::Chunking& chunking,
                                   ByteRange needed, std::span<std::byte> chunk,
                                   uint64_t skipped_codecs) {
   assert(std::ssize(chunk) == chunking.bytes);
-  const std::vector<Codec>& codecs = chunking.codecs;
   const size_t first = std::countr_one(skipped_codecs);
-  if (first >= codecs.size()) {
+  if (first >= chunking.codecs.size()) {
     if (stored.size() != chunking.bytes) return WrongSize(stored.size(), chunking.bytes);
     return file.ReadInto(stored.begin + needed.begin, chunk.subspan(needed.begin, needed.size()));
   }
+  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes,
+                      UndoFrom(first, chunking, file, stored, needed, chunk, skipped_codecs));
+  if (bytes.size() != chunk.size()) return WrongSize(std::ssize(bytes), chunking.bytes);
+  if (bytes.data() != chunk.data()) CopyBytes(bytes, chunk.data());
+  return absl::OkStatus();
+}
+
+// Not every compressor says how much it has taken in, so each try gets more room than the last.
+absl::StatusOr<int64_t> ChunkDecoder::MeasureText(format::Chunking chunking,
+                                                  const format::HeaderSource& file,
+                                                  ByteRange stored) {
+  constexpr int64_t kGrowth = 8;
+  const int64_t count = chunking.RecordCount();
+  const bool is_compressed = std::ranges::count_if(chunking.codecs, &Codec::compresses) > 1;
+  const int64_t least = std::min(stored.size() + count, format::kMaxChunkBytes);
+  const int64_t most = std::min(is_compressed ? std::max<int64_t>(4096 * least, 64 << 20) : least,
+                                format::kMaxChunkBytes);
+  int64_t reserved = 0;
+  for (int64_t room = kGrowth * least;; room *= kGrowth) {
+    chunking.widest_bytes = std::min(room, most);
+    TS_RETURN_IF_ERROR(file.Reserve(MemoryBytes(chunking) - reserved));
+    reserved = MemoryBytes(chunking);
+    const auto bytes = UndoFrom(1, chunking, file, stored, {}, {}, /*skipped_codecs=*/0);
+    if (bytes.ok()) return LongestText(chunking.codecs.front().decoded.type, *bytes, count);
+    if (room >= most || !absl::IsDataLoss(bytes.status())) return bytes.status();
+  }
+}
+
+absl::StatusOr<std::span<std::byte>> ChunkDecoder::UndoFrom(
+    size_t first, const format::Chunking& chunking, const format::HeaderSource& file,
+    ByteRange stored, ByteRange needed, std::span<std::byte> chunk, uint64_t skipped_codecs) {
+  const std::vector<Codec>& codecs = chunking.codecs;
   if (stored.size() == 0) return Error(ErrorReason::kDamagedFile, "it is empty");
   if (stored.size() > MaxEncodedBytes(chunking))
     return Error(ErrorReason::kDamagedFile, "it has %d bytes, far more than a chunk of %d takes",
@@ -81,7 +112,7 @@ absl::Status ChunkDecoder::Decode(const format::Chunking& chunking,
     const int64_t room = codec.decoded_bytes.value_or(MaxEncodedBytes(chunking));
     if (codec.is_checksum()) {
       TS_ASSIGN_OR_RETURN(bytes, StripChecksum(codec, bytes));
-    } else if (i == first) {
+    } else if (i == first && !chunk.empty()) {
       TS_ASSIGN_OR_RETURN(bytes, Undo(codec, bytes, needed, chunk));
     } else {
       TS_ASSIGN_OR_RETURN(const std::span<std::byte> out, NextBuffer(chunking, room));
@@ -89,9 +120,7 @@ absl::Status ChunkDecoder::Decode(const format::Chunking& chunking,
     }
     if (codec.decoded_bytes && std::ssize(bytes) != room) return WrongSize(std::ssize(bytes), room);
   }
-  if (bytes.size() != chunk.size()) return WrongSize(std::ssize(bytes), chunking.bytes);
-  if (bytes.data() != chunk.data()) CopyBytes(bytes, chunk.data());
-  return absl::OkStatus();
+  return bytes;
 }
 
 absl::StatusOr<std::span<std::byte>> ChunkDecoder::NextBuffer(const format::Chunking& chunking,
@@ -108,6 +137,10 @@ absl::StatusOr<std::span<std::byte>> ChunkDecoder::NextBuffer(const format::Chun
 absl::StatusOr<std::span<std::byte>> ChunkDecoder::Undo(const Codec& codec, std::span<std::byte> in,
                                                         ByteRange needed,
                                                         std::span<std::byte> out) {
+  if (codec.kind == Codec::Kind::kVariableText) {
+    TS_RETURN_IF_ERROR(PadTexts(codec.decoded, in, out));
+    return out;
+  }
   if (codec.compresses()) {
     TS_ASSIGN_OR_RETURN(const int64_t bytes, decompressor_->Run(codec, in, needed, out));
     return out.first(bytes);

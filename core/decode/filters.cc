@@ -10,14 +10,6 @@
 namespace tensorslice::decode {
 namespace {
 
-// Turns elements from their stored byte order to little-endian, or back.
-void Swap(format::StoredType stored, std::span<std::byte> elements) {
-  const size_t width = ByteWidth(stored.type);
-  if (stored.byte_order == std::endian::little) return;
-  for (size_t at = 0; at < elements.size(); at += width)
-    std::ranges::reverse(elements.subspan(at, width));
-}
-
 // Converts `in` a block at a time, by way of the type `working`, in which `change` gets each value.
 template <typename Working, typename Change>
 void ConvertThrough(DataType working, const format::Codec& codec, std::span<const std::byte> in,
@@ -108,7 +100,7 @@ absl::Status ConvertElements(const format::Codec& codec, std::span<std::byte> in
   const int64_t expected =
       std::ssize(out) / ByteWidth(codec.decoded.type) * ByteWidth(codec.encoded.type);
   if (std::ssize(in) != expected) return WrongSize(std::ssize(in), expected);
-  Swap(codec.encoded, in);
+  codec.encoded.Swap(in);
   if (codec.kind == format::Codec::Kind::kCast) {
     Cast(NumberTypeOf(codec.encoded.type), NumberTypeOf(codec.decoded.type), in, out.data());
   } else if (codec.kind == format::Codec::Kind::kDelta) {
@@ -118,7 +110,7 @@ absl::Status ConvertElements(const format::Codec& codec, std::span<std::byte> in
   } else {
     Rescale<double>(DataType::kFloat64, codec, in, out.data());
   }
-  Swap(codec.decoded, out);
+  codec.decoded.Swap(out);
   return absl::OkStatus();
 }
 

@@ -3,14 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "absl/status/statusor.h"
 #include "decode/chunk_decoder.h"
-
-struct inflate_state;
-struct ZSTD_DCtx_s;
+#include "decode/decompressor.h"
 
 namespace tensorslice::decode {
 
@@ -18,28 +15,11 @@ namespace tensorslice::decode {
 absl::StatusOr<std::span<std::byte>> StripChecksum(const format::Codec& codec,
                                                    std::span<std::byte> in);
 
-// Holds the libraries' states, which are worth keeping from one chunk to the next.
-class Decompressor {
- public:
-  static constexpr int64_t kMemoryBytes = 512 << 10;
-
-  Decompressor();
-  ~Decompressor();
-
-  // Returns how many bytes `in` decompresses to, which must fit `out`. Those that are not `needed`
-  // may be left unwritten.
-  absl::StatusOr<int64_t> Run(const format::Codec& codec, std::span<std::byte> in, ByteRange needed,
-                              std::span<std::byte> out);
-
- private:
-  absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<std::byte> in, std::span<std::byte> out);
-  absl::StatusOr<int64_t> UndoZstd(std::span<const std::byte> in, std::span<std::byte> out);
-  absl::StatusOr<int64_t> UndoBitshuffle(const format::Codec& codec, std::span<const std::byte> in,
-                                         std::span<std::byte> out);
-
-  std::unique_ptr<inflate_state> inflater_;
-  ZSTD_DCtx_s* zstd_ = nullptr;
-};
+// Both take the bytes of kVariableText. The first fills `out` with elements of `type`, and the
+// second returns the most characters that one of `count` elements has.
+absl::Status PadTexts(format::StoredType type, std::span<const std::byte> in,
+                      std::span<std::byte> out);
+absl::StatusOr<int64_t> LongestText(DataType type, std::span<const std::byte> in, int64_t count);
 
 // Each fills `out`, if `in` has the size that leads there, and may change `in`.
 absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<std::byte> out,

@@ -22,7 +22,7 @@ Wide Widen(DataType from, DataType to, std::span<const std::byte> element) {
   return wide;
 }
 
-std::string SpellNumber(DataType type, std::span<const std::byte> element) {
+std::string SpellReal(DataType type, std::span<const std::byte> element) {
   const TypeKind kind = TraitsOf(type).kind;
   if (kind == TypeKind::kBool) return element[0] != std::byte{0} ? "true" : "false";
   if (kind == TypeKind::kSigned)
@@ -54,28 +54,40 @@ std::string& BeginMember(const std::string& name, std::string& object) {
 
 }  // namespace
 
+std::string SpellNumber(StoredType stored, std::span<const std::byte> number) {
+  std::array<std::byte, 2 * sizeof(double)> room{};
+  const std::span<std::byte> element = std::span(room).first(number.size());
+  std::ranges::copy(number, element.begin());
+  stored.Swap(element);
+  if (TraitsOf(stored.type).kind != TypeKind::kComplex)
+    return SpellReal(NumberTypeOf(stored.type), element);
+  const DataType part =
+      stored.type == DataType::kComplex64 ? DataType::kFloat32 : DataType::kFloat64;
+  return absl::StrCat("[", SpellReal(part, element.first(ByteWidth(part))), ",",
+                      SpellReal(part, element.last(ByteWidth(part))), "]");
+}
+
 void AttributeSet::AddNumbers(const std::string& name, const Shape& shape, StoredType stored,
                               std::span<const std::byte> values) {
-  if (TraitsOf(stored.type).kind == TypeKind::kComplex) return;
-  Attribute& attribute = attributes_[name] = {shape, stored.type};
-  const size_t width = ByteWidth(stored.type);
-  for (; !values.empty(); values = values.subspan(width)) {
-    std::array<std::byte, sizeof(double)> room{};
-    const std::span<std::byte> element = std::span(room).first(width);
-    std::ranges::copy(values.first(width), element.begin());
-    if (stored.byte_order == std::endian::big) std::ranges::reverse(element);
-    attribute.values.push_back(SpellNumber(stored.type, element));
-  }
+  std::vector<std::string> spelled;
+  for (; !values.empty(); values = values.subspan(stored.bytes()))
+    spelled.push_back(SpellNumber(stored, values.first(stored.bytes())));
+  AddJson(name, shape, NameOf(stored.type), std::move(spelled));
 }
 
 void AttributeSet::AddTexts(const std::string& name, const Shape& shape,
                             std::vector<std::string> values) {
-  attributes_[name] = {shape, std::nullopt, std::move(values)};
+  AddJson(name, shape, NameOf(DataType::kUnicode), std::move(values));
+}
+
+void AttributeSet::AddJson(const std::string& name, const Shape& shape, std::string_view type_name,
+                           std::vector<std::string> values) {
+  attributes_[name] = {shape, std::string(type_name), std::move(values)};
 }
 
 std::vector<std::string> AttributeSet::TextsOf(const std::string& name) const {
   const auto found = attributes_.find(name);
-  if (found == attributes_.end() || found->second.type) return {};
+  if (found == attributes_.end() || !found->second.is_text()) return {};
   return found->second.values;
 }
 
@@ -106,9 +118,9 @@ Labels AttributeSet::ToLabels() const {
   std::string types;
   for (const auto& [name, attribute] : attributes_) {
     std::span<const std::string> values = attribute.values;
-    AppendNested(attribute.shape, !attribute.type, values, BeginMember(name, all));
-    if (attribute.type || !is_netcdf_)
-      BeginMember(name, types) += QuoteJson(attribute.type ? NameOf(*attribute.type) : "str");
+    AppendNested(attribute.shape, attribute.is_text(), values, BeginMember(name, all));
+    if (!attribute.is_text() || !is_netcdf_)
+      BeginMember(name, types) += QuoteJson(attribute.type_name);
   }
   for (std::string* object : {&all, &types}) {
     if (!object->empty()) *object += '}';

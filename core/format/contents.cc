@@ -63,6 +63,43 @@ const Labels* Contents::LabelsOfGroup(std::string_view key) const {
   return key.empty() ? labels_.get() : nullptr;
 }
 
+const Contents::Links::value_type* Contents::LinkOnTheWayTo(std::string_view key) const {
+  for (size_t end = 0; !links_.empty() && end < key.size();) {
+    end = key.find('/', end + 1);
+    if (const auto found = links_.find(key.substr(0, end)); found != links_.end()) return &*found;
+  }
+  return nullptr;
+}
+
+absl::Status Contents::Builder::AddLink(std::string_view key, Link link) {
+  TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAValue + std::ssize(key) + std::ssize(link.file) +
+                                   std::ssize(link.key)));
+  contents_.links_.emplace(key, std::move(link));
+  return absl::OkStatus();
+}
+
+// Each field may have its own copy of the labels, and of the chunks' description.
+absl::Status Contents::Builder::AddFields(std::string_view key, const StoredTensor& structures) {
+  const int64_t label_bytes = structures.labels ? structures.labels->MemoryBytes() : 0;
+  const Chunking* chunking = structures.chunking.get();
+  const int64_t chunking_bytes =
+      chunking != nullptr ? std::ssize(chunking->fill) + chunking->codecs.size() * sizeof(Codec)
+                          : 0;
+  for (const Field& field : structures.structure->fields) {
+    TS_RETURN_IF_ERROR(file_.Reserve(chunking_bytes + (field.shape.empty() ? 0 : label_bytes)));
+    TS_RETURN_IF_ERROR(AddTensor(JoinKey(key, field.path), structures.FieldOf(field)));
+  }
+  return AddGroupOfFields(key, structures);
+}
+
+absl::Status Contents::Builder::AddGroupOfFields(std::string_view key,
+                                                 const StoredTensor& structures) {
+  if (structures.structure->fields.front().path.empty()) return absl::OkStatus();  // A bare array.
+  Labels group = structures.LabelsOfStructure();
+  TS_RETURN_IF_ERROR(file_.Reserve(group.MemoryBytes()));
+  return AddGroup(key, std::move(group));
+}
+
 absl::Status Contents::Builder::AddGroup(std::string_view key, Labels labels) {
   TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAValue + std::ssize(key)));
   contents_.groups_.emplace(key, std::move(labels));
@@ -75,9 +112,11 @@ absl::Status Contents::Builder::AddTensor(std::string_view key,
     return Add(key, 0, "error " + std::string(tensor.status().message()),
                [&] { return tensor.status(); });
   }
+  if (tensor->structure != nullptr) return AddFields(key, *tensor);
   const Layout& layout = tensor->layout;
   std::string identity = "layout ";
   AppendBytes(layout.spec.type(), identity);
+  AppendBytes(layout.spec.text_length(), identity);
   AppendBytes(layout.axis_order, identity);
   AppendBytes(layout.byte_order, identity);
   for (const int64_t length : layout.spec.shape()) AppendBytes(length, identity);

@@ -21,28 +21,77 @@
 namespace tensorslice::format {
 namespace {
 
+// No header has 4 GiB, and without that test one raw file in 50 would pass.
+bool HasSafetensorsMark(std::string_view start) {
+  return LooksLikeSafetensors(start) && start.find_first_not_of('\0', 4) == 8 &&
+         start.find('{', 8) == start.find_first_not_of(" \t\r\n", 8) &&
+         start.find('"', 8) == start.find_first_not_of("{ \t\r\n", 8);
+}
+
+absl::StatusOr<Contents> ReadAnyZip(const HeaderSource& file) {
+  absl::StatusOr<Contents> checkpoint = ReadPytorch(file);
+  if (DetailsOf(checkpoint.status()).reason != ErrorReason::kUnsupportedFormat) return checkpoint;
+  return ReadNpz(file);
+}
+
+absl::StatusOr<Contents> RefuseHdf5(const HeaderSource& file) {
+  TS_RETURN_IF_ERROR(CheckHdf5(file));
+  return Error(
+      ErrorReason::kUnsupportedFormat,
+      "only the server reads HDF5 and netCDF-4: run tensorslice-server --data on this file");
+}
+
+absl::StatusOr<Contents> RefuseUnmarked(const HeaderSource& file) {
+  TS_ASSIGN_OR_RETURN(const std::string start, file.Read(0, std::min<int64_t>(file.size(), 8)));
+  TS_RETURN_IF_ERROR(CheckNoOlderKin(start));
+  return Error(ErrorReason::kUnsupportedFormat,
+               "it starts with %s, unlike the .npy, .npz, .safetensors, PyTorch, token, HDF5 and "
+               "netCDF files that are read; if it is raw data, --raw can declare its type",
+               Quote(start));
+}
+
 std::vector<Format> BuiltInFormats() {
   using enum Naming;
   using enum Rank;
   return {
       {{std::string(kUploadSuffix)}, ReadUpload},
-      {{".npy"}, ReadNpy},
+      {.suffixes = {".npy"}, .read = ReadNpy, .naming = kStemOrFields, .has_mark = LooksLikeNpy},
       {{".safetensors.index.json"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors"},
       {{".safetensors.index"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".json"},
       {{".safetensors"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".index.json"},
-      {{".safetensors"}, ReadSafetensors, kStemAndKey},
+      {.suffixes = {".safetensors"},
+       .read = ReadSafetensors,
+       .naming = kStemAndKey,
+       .has_mark = HasSafetensorsMark},
       {{".npz"}, ReadNpz, kEither, kSecond},
       {{".pt", ".pth", ".pth.tar", ".ckpt"}, ReadPytorch, kEither, kSecond},
       {{".bin.index.json"}, ReadShardIndex, kStemAndKey, kSecond, ".bin"},
       {{".bin.index"}, ReadShardIndex, kStemAndKey, kSecond, ".bin", ".json"},
       {{".bin"}, ReadShardIndex, kStemAndKey, kSecond, ".bin", ".index.json"},
-      {{".bin"}, ReadBin, kEither, kSecond},
+      {.suffixes = {".bin"},
+       .read = ReadBin,
+       .naming = kEither,
+       .rank = kSecond,
+       .has_mark = LooksLikeBin,
+       .yields_to_marks = true},
       {{".idx"}, ReadMegatronIndex, kEither, kSecond, "", "", /*data_suffix=*/".bin"},
-      // The server adds HDF5's row, which has these suffixes too.
-      {{".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".h5ad", ".mat", ".nc", ".nc4"},
-       ReadClassicNetcdf,
-       kStemAndKey,
-       kSecond},
+      // The server adds a row that comes before this one, and reads the files.
+      {.suffixes = {".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".h5ad", ".mat", ".nc", ".nc4"},
+       .read = RefuseHdf5,
+       .naming = kStemAndKey,
+       .rank = kSecond,
+       .has_mark = LooksLikeHdf5,
+       .yields_to_marks = true},
+      {.read = ReadClassicNetcdf,
+       .naming = kStemAndKey,
+       .rank = kSecond,
+       .has_mark = LooksLikeClassicNetcdf},
+      {.read = ReadAnyZip, .naming = kEither, .rank = kSecond, .has_mark = LooksLikeZip},
+      {.suffixes = {""},
+       .read = RefuseUnmarked,
+       .naming = kEither,
+       .rank = kUnnamed,
+       .yields_to_marks = true},
   };
 }
 
@@ -72,15 +121,22 @@ bool MatchesGlob(const std::string& glob, std::string_view folder, std::string_v
   return matches(glob, path) || (glob.starts_with("**/") && matches(glob.substr(3), path));
 }
 
-struct ForeignFormat {
-  std::string_view extensions;  // A space follows each.
-  std::string_view remark;
-};
+// Files with these extensions are opened only when they are asked for by their whole names. That
+// keeps a listing quick among pictures, text and code. Each extension has a space on both sides.
+constexpr std::string_view kOfArchives = " .7z .bz2 .gz .jar .rar .tar .tgz .whl .xz .zip .zst ";
+constexpr std::string_view kOfOthers =
+    " .arrow .avi .bmp .c .cc .cfg .cpp .crdownload .css .csv .dcm .doc .docx .flac .gif .h .htm"
+    " .html .incomplete .ini .ipynb .jpeg .jpg .js .json .jsonl .lock .log .m .md .md5 .mkv .mov"
+    " .mp3 .mp4 .nii .o .ogg .parquet .part .pdf .png .pptx .py .pyc .r .rst .sh .so .svg .tfrecord"
+    " .tif .tiff .tmp .toml .tsv .txt .wav .webm .webp .xls .xlsx .xml .yaml .yml ";
 
-constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
-    {".raw .dat ", "may be raw data, whose type --raw can declare"},
-    {".gz .zst .zip .tar ", "is compressed or archived"},
-});
+std::string ExtensionOf(std::string_view path) {
+  return absl::AsciiStrToLower(std::filesystem::path(path).extension().native());
+}
+
+bool IsAmong(std::string_view extensions, const std::string& extension) {
+  return extensions.find(' ' + extension + ' ') != std::string_view::npos;
+}
 
 }  // namespace
 
@@ -97,7 +153,7 @@ absl::StatusOr<Format> DeclareRawFormat(std::string_view declaration) {
     return Error(ErrorReason::kInvalidName, "%s must be a path within the data directory",
                  Quote(glob));
   // The files of a glob without an extension are found only by listing their folder.
-  std::string suffix = absl::AsciiStrToLower(std::filesystem::path(glob).extension().native());
+  std::string suffix = ExtensionOf(glob);
   if (suffix.find_first_of("*?[]\\") != std::string::npos) suffix.clear();
   return Format{.suffixes = {std::move(suffix)},
                 .read = [layout](const HeaderSource& file) { return layout.Read(file); },
@@ -126,12 +182,21 @@ const Format& FormatTable::WithSuffix(std::string_view suffix) const {
 std::optional<FileName> FormatTable::Split(std::string_view folder,
                                            std::string_view file_name) const {
   const std::string lower = absl::AsciiStrToLower(std::string(file_name));
-  for (const Format& format : rows_) {
+  for (const Format& format : rows().first(rows_.size() - 1)) {
     std::optional<std::string> stem = StemFor(format, file_name, lower);
     if (stem && (format.glob.empty() || MatchesGlob(format.glob, folder, file_name)))
       return FileName{&format, *std::move(stem)};
   }
-  return std::nullopt;
+  const std::string extension = ExtensionOf(file_name);
+  if (IsAmong(kOfArchives, extension) || IsAmong(kOfOthers, extension)) return std::nullopt;
+  // "run.001" and "run.002" are two files, and "a.npy.bak" must leave "a.npy" its whole name.
+  const std::string_view stem = file_name.substr(0, file_name.size() - extension.size());
+  const std::string inner = ExtensionOf(stem);
+  const bool keeps_all = extension.find_first_not_of(".0123456789") == std::string::npos ||
+                         std::ranges::any_of(rows_, [&](const Format& row) {
+                           return !inner.empty() && std::ranges::count(row.suffixes, inner) > 0;
+                         });
+  return FileName{&unnamed(), std::string(keeps_all ? file_name : stem)};
 }
 
 std::vector<std::string> FormatTable::FileNamesFor(std::string_view folder, const std::string& stem,
@@ -155,27 +220,24 @@ std::vector<std::string> FormatTable::FileNamesFor(std::string_view folder, cons
   return names;
 }
 
-absl::StatusOr<const Format*> FormatTable::Recognize(const Format& format, const Blob& blob,
+absl::StatusOr<const Format*> FormatTable::Recognize(const Format& format,
                                                      const HeaderSource& file) const {
-  for (const Format& row : rows().subspan(&format - rows_.data())) {
-    if (row.suffixes != format.suffixes) continue;
-    TS_ASSIGN_OR_RETURN(const bool fits, row.recognizes ? row.recognizes(blob, file) : true);
-    if (fits) return &row;
-  }
-  return Error(ErrorReason::kUnsupportedFormat, "it is not in the format that its name says");
+  if (!format.yields_to_marks) return &format;
+  TS_ASSIGN_OR_RETURN(const std::string start, file.Read(0, std::min(file.size(), kMarkBytes)));
+  const auto marked = std::ranges::find_if(rows_, [&](const Format& row) {
+    return row.has_mark != nullptr && row.has_mark(start) &&
+           (format.naming == Naming::kEither || row.naming == format.naming);
+  });
+  return marked != rows_.end() ? &*marked : &format;
 }
 
 absl::Status WhyNotRead(std::string_view path) {
-  const std::filesystem::path file = path;
-  const std::string word = absl::AsciiStrToLower(file.extension().native()) + ' ';
-  const auto* known = std::ranges::find_if(kForeignFormats, [&](const ForeignFormat& format) {
-    return word.size() > 1 && format.extensions.find(word) != std::string_view::npos;
-  });
   return Error(ErrorReason::kUnsupportedFormat,
-               "%s %s; this server reads .npy, .npz, .safetensors, PyTorch, token, Zarr, HDF5 and "
-               "netCDF files",
+               "%s is named like %s; this server reads .npy, .npz, .safetensors, PyTorch, token, "
+               "Zarr, HDF5 and netCDF files",
                Quote(path),
-               known != kForeignFormats.end() ? known->remark : "is in another format");
+               IsAmong(kOfArchives, ExtensionOf(path)) ? "a compressed or archived file"
+                                                       : "a file in another format");
 }
 
 }  // namespace tensorslice::format

@@ -53,18 +53,13 @@ class NetcdfParser {
   }
 
  private:
-  struct Element {
-    DataType type;
-    bool is_text;
-  };
-
   struct Variable {
     bool has_records() const { return !shape.empty() && shape.front() == 0; }
 
     std::string name;
     Shape shape;  // The unlimited dimension has the length 0.
     Labels labels;
-    Element element{};
+    DataType type{};
     int64_t offset = 0;
   };
 
@@ -79,13 +74,13 @@ class NetcdfParser {
     return count;
   }
 
-  absl::StatusOr<Element> TakeType() {
+  absl::StatusOr<DataType> TakeType() {
     using enum DataType;
-    constexpr std::array kTypes = {kInt8,  kUint8,  kInt16,  kInt32, kFloat32, kFloat64,
+    constexpr std::array kTypes = {kInt8,  kBytes,  kInt16,  kInt32, kFloat32, kFloat64,
                                    kUint8, kUint16, kUint32, kInt64, kUint64};
     TS_ASSIGN_OR_RETURN(const int64_t code, TakeNumber(4));
     if (code < 1 || code > std::ssize(kTypes)) return DamagedHeader("has an unknown type");
-    return Element{kTypes[code - 1], code == 2};
+    return kTypes[code - 1];
   }
 
   // A list is a tag, a count, and items that each start with their name.
@@ -108,21 +103,21 @@ class NetcdfParser {
     constexpr int64_t kBytesOfANumber = 128;
     AttributeSet attributes;
     const auto take_attribute = [&](const std::string& name) -> absl::Status {
-      TS_ASSIGN_OR_RETURN(const Element element, TakeType());
+      TS_ASSIGN_OR_RETURN(const DataType type, TakeType());
       TS_ASSIGN_OR_RETURN(const int64_t count, TakeCount());
-      const int64_t bytes = CheckedMultiply(count, ByteWidth(element.type)).value_or(INT64_MAX);
+      const int64_t bytes = CheckedMultiply(count, ByteWidth(type)).value_or(INT64_MAX);
       if (std::cmp_greater(count, kMaxAttributeBytes)) {
         attributes.MarkTooLarge();
         return fields_.Skip(PaddedToWords(bytes));
       }
       TS_RETURN_IF_ERROR(file_.Require(fields_.position(), bytes));
-      TS_RETURN_IF_ERROR(file_.Reserve(count * (element.is_text ? 8 : kBytesOfANumber)));
+      TS_RETURN_IF_ERROR(file_.Reserve(count * (IsText(type) ? 8 : kBytesOfANumber)));
       TS_ASSIGN_OR_RETURN(std::string_view values, fields_.Take(PaddedToWords(bytes)));
       values = values.substr(0, bytes);
-      if (element.is_text) {
+      if (IsText(type)) {
         attributes.AddTexts(name, {}, {std::string(values)});
       } else {
-        attributes.AddNumbers(name, {count}, {element.type, std::endian::big},
+        attributes.AddNumbers(name, {count}, {type, std::endian::big},
                               std::as_bytes(std::span(values)));
       }
       return absl::OkStatus();
@@ -145,7 +140,7 @@ class NetcdfParser {
     }
     TS_ASSIGN_OR_RETURN(variable.labels, TakeAttributes());
     variable.labels.dimension_names = std::move(dimension_names);
-    TS_ASSIGN_OR_RETURN(variable.element, TakeType());
+    TS_ASSIGN_OR_RETURN(variable.type, TakeType());
     TS_RETURN_IF_ERROR(fields_.Skip(count_bytes_));  // A size, which a large variable overflows.
     TS_ASSIGN_OR_RETURN(variable.offset, TakeNumber(offset_bytes_));
     return absl::OkStatus();
@@ -157,7 +152,7 @@ class NetcdfParser {
     int64_t start = file_.size();
     for (const Variable& variable : variables_) {
       if (!variable.has_records()) continue;
-      int64_t bytes = ByteWidth(variable.element.type);
+      int64_t bytes = ByteWidth(variable.type);
       for (const int64_t length : std::span(variable.shape).subspan(1))
         bytes = CheckedMultiply(bytes, length).value_or(INT64_MAX);
       record_bytes_ =
@@ -169,12 +164,9 @@ class NetcdfParser {
   }
 
   absl::StatusOr<StoredTensor> Place(Variable& variable) const {
-    if (variable.element.is_text)
-      return Error(ErrorReason::kUnsupportedFormat,
-                   "it is of text, which this server does not read");
     const bool has_records = variable.has_records();
     if (has_records) variable.shape.front() = records_;
-    absl::StatusOr<TensorSpec> spec = TensorSpec::Make(variable.element.type, variable.shape);
+    absl::StatusOr<TensorSpec> spec = TensorSpec::Make(variable.type, variable.shape);
     if (!spec.ok()) return DamagedHeader("gives it an impossible shape");
     StoredTensor tensor{{*std::move(spec), AxisOrder::kRowMajor, std::endian::big},
                         0,
@@ -206,16 +198,38 @@ class NetcdfParser {
 
 absl::StatusOr<Contents> ReadClassicNetcdf(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
-  for (const int version : {1, 2, 5}) {
-    if (start.starts_with(std::string("CDF") + static_cast<char>(version)))
-      return NetcdfParser(file, version).Parse();
-  }
+  if (LooksLikeClassicNetcdf(start)) return NetcdfParser(file, start[3]).Parse();
+  return Error(ErrorReason::kUnsupportedFormat, "it is no classic netCDF");
+}
+
+bool LooksLikeClassicNetcdf(std::string_view start) {
+  return start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5");
+}
+
+bool LooksLikeHdf5(std::string_view start) {
+  return !LooksLikeClassicNetcdf(start) &&
+         CheckHdf5(HeaderSource(std::as_bytes(std::span(start)))).ok();
+}
+
+absl::Status CheckNoOlderKin(std::string_view start) {
   if (start.starts_with("MATLAB 5")) {
     return Error(ErrorReason::kUnsupportedFormat,
                  "it is in one of MATLAB's older formats; save it with -v7.3");
   }
   if (start.starts_with("\x0e\x03\x13\x01"))
     return Error(ErrorReason::kUnsupportedFormat, "it is HDF4; h4toh5 converts that");
+  return absl::OkStatus();
+}
+
+absl::Status CheckHdf5(const HeaderSource& file) {
+  constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
+  for (int64_t at = 0; at <= file.size() - std::ssize(kSignature);
+       at = std::max<int64_t>(512, 2 * at)) {
+    TS_ASSIGN_OR_RETURN(const std::string found, file.Read(at, std::ssize(kSignature)));
+    if (found == kSignature) return absl::OkStatus();
+  }
+  TS_ASSIGN_OR_RETURN(const std::string start, file.ReadStart());
+  TS_RETURN_IF_ERROR(CheckNoOlderKin(start));
   return Error(ErrorReason::kUnsupportedFormat, "it is neither HDF5 nor netCDF: it starts with %s",
                Quote(start.substr(0, 8)));
 }
@@ -232,7 +246,7 @@ std::string DefaultNetcdfFill(StoredType element) {
   if (traits.kind == TypeKind::kSigned)
     bits = (uint64_t{1} << (8 * traits.bytes - 1)) + 1 + further;
   std::string bytes = EncodeLittleEndian(bits, sizeof(bits));
-  bytes.resize(traits.bytes);
+  bytes.resize(element.bytes());
   if (element.byte_order == std::endian::big) std::ranges::reverse(bytes);
   return bytes;
 }

@@ -4,7 +4,10 @@
 #include <charconv>
 #include <optional>
 #include <string_view>
+#include <utility>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "field_reader.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -16,7 +19,8 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kLengthOffset = kMagic.size() + 2;  // After the major and minor version.
 
-// Returns NumPy's code without its byte order, such as "f4", or no value if NumPy lacks the type.
+// Returns NumPy's code without its byte order, such as "f4", or no value for text and for the types
+// that NumPy lacks.
 std::optional<std::string> TypeCode(const TypeTraits& traits) {
   const auto code = [&](char letter) { return letter + std::to_string(traits.bytes); };
   switch (traits.kind) {
@@ -32,6 +36,9 @@ std::optional<std::string> TypeCode(const TypeTraits& traits) {
     case TypeKind::kTimedelta:
       return code(traits.kind == TypeKind::kDatetime ? 'M' : 'm')
           .append(traits.name.substr(traits.name.find("64") + 2));
+    case TypeKind::kText:
+      return std::nullopt;
+    case TypeKind::kExtended:
     case TypeKind::kFloat:
     case TypeKind::kPacked:
       if (traits.bytes > 1 && traits.type != DataType::kBfloat16) return code('f');
@@ -40,25 +47,36 @@ std::optional<std::string> TypeCode(const TypeTraits& traits) {
 }
 
 std::string_view DescribeUnsupported(std::string_view code) {
-  if (code.starts_with('O')) return "an object array";
-  if (code.starts_with('U') || code.starts_with('S')) return "a string array";
+  if (code.starts_with('O')) return "an object array, which is a pickle (save text with dtype=str)";
+  if (code.starts_with('U') || code.starts_with('S')) return "text of an impossible length";
   if (code.starts_with('M') || code.starts_with('m'))
     return "a date or time array in multiples of a unit";
   if (code.starts_with('V') || code == "f1") {
     return "an untyped array (NumPy saves bfloat16 and float8 so: use .safetensors for them)";
   }
   if (code == "f12" || code == "f16" || code == "c24" || code == "c32") {
-    return "a long double array";
+    return "a long double array, whose bits depend on the machine that wrote it";
   }
   return "an array of unknown type";
+}
+
+std::string_view WithoutByteOrder(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+// Returns the number that follows the letter of a code, or 0 if that is none or too large.
+int64_t SizeIn(std::string_view code) {
+  int64_t size = 0;
+  if (!code.empty()) std::from_chars(code.data() + 1, code.data() + code.size(), size);
+  return size > 0 && size <= kMaxTextLength ? size : 0;
 }
 
 // Parses the one shape of Python literal that a header is.
 class DictionaryParser {
  public:
-  explicit DictionaryParser(std::string_view text) : rest_(text) {}
+  DictionaryParser(std::string_view text, const HeaderSource& file) : rest_(text), file_(file) {}
 
-  absl::StatusOr<Layout> Parse() {
+  absl::StatusOr<StoredTensor> Parse() {
     if (!Take("{")) return Expected("'{'");
     while (!Take("}")) {
       TS_RETURN_IF_ERROR(ParseItem());
@@ -70,22 +88,20 @@ class DictionaryParser {
       return Error(ErrorReason::kDamagedFile, "the .npy header lacks the key '%s'",
                    !descr_ ? "descr" : (!order_ ? "fortran_order" : "shape"));
     }
-    TS_ASSIGN_OR_RETURN(const StoredType element, ParseNumpyType(*descr_));
-    auto spec = TensorSpec::Make(element.type, *shape_);
-    if (!spec.ok())
-      return MakeError(ErrorReason::kDamagedFile, std::string(spec.status().message()));
-    return Layout{*std::move(spec), *order_, element.byte_order};
+    TS_RETURN_IF_ERROR(descr_->AsOne().status());
+    absl::StatusOr<StoredTensor> tensor = StoredTensor::Of(*std::move(descr_), *shape_);
+    if (!tensor.ok())
+      return MakeError(ErrorReason::kDamagedFile, std::string(tensor.status().message()));
+    tensor->layout.axis_order = *order_;
+    return tensor;
   }
 
  private:
   absl::Status ParseItem() {
-    TS_ASSIGN_OR_RETURN(const std::string_view key, ParseString());
+    TS_ASSIGN_OR_RETURN(const std::string key, ParseString());
     if (!Take(":")) return Expected("':'");
     if (key == "descr") {
-      if (Take("[")) {
-        return Error(ErrorReason::kUnsupportedType, "a structured array is not supported");
-      }
-      TS_ASSIGN_OR_RETURN(descr_, ParseString());
+      TS_ASSIGN_OR_RETURN(descr_, ParseType(/*depth=*/0));
     } else if (key == "fortran_order") {
       const bool fortran = Take("True");
       if (!fortran && !Take("False")) return Expected("True or False");
@@ -98,12 +114,53 @@ class DictionaryParser {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string_view> ParseString() {
+  // A type is a code, or a list of members.
+  absl::StatusOr<ElementType> ParseType(int depth) {
+    if (!Take("[")) {
+      TS_ASSIGN_OR_RETURN(const std::string code, ParseString());
+      return ParseNumpyMember(code);
+    }
+    if (depth == kMaxNestingOfStructures)
+      return Error(ErrorReason::kLimitExceeded, "its structures are nested over %d deep", depth);
+    ElementType structure;
+    while (!Take("]")) {
+      TS_RETURN_IF_ERROR(ParseMember(depth + 1, structure));
+      if (!Take(",") && !rest_.starts_with(']')) return Expected("',' or ']'");
+    }
+    return structure;
+  }
+
+  // A member is (NAME, TYPE) or (NAME, TYPE, SHAPE). NAME may be (TITLE, NAME), and is empty for a
+  // gap.
+  absl::Status ParseMember(int depth, ElementType& structure) {
+    constexpr int64_t kBytesOfAField = 2048;
+    TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAField));
+    if (!Take("(")) return Expected("a field");
+    const bool has_title = Take("(");
+    if (has_title && (!ParseString().ok() || !Take(","))) return Expected("a title");
+    TS_ASSIGN_OR_RETURN(const std::string name, ParseString());
+    if ((has_title && !Take(")")) || !Take(",")) return Expected("a field's type");
+    TS_ASSIGN_OR_RETURN(ElementType member, ParseType(depth));
+    Shape shape;
+    if (Take(",")) {
+      TS_ASSIGN_OR_RETURN(shape, ParseShape());
+    }
+    if (!Take(")")) return Expected("')'");
+    if (name.empty()) member.fields.clear();
+    return structure.Add(name, member, shape, structure.bytes);
+  }
+
+  absl::StatusOr<std::string> ParseString() {
     SkipSpace();
-    const bool quoted = rest_.starts_with('\'') || rest_.starts_with('"');
-    const size_t close = quoted ? rest_.find(rest_.front(), 1) : std::string_view::npos;
-    if (close == std::string_view::npos) return Expected("a string");
-    const std::string_view text = rest_.substr(1, close - 1);
+    if (!rest_.starts_with('\'') && !rest_.starts_with('"')) return Expected("a string");
+    size_t close = 1;
+    while (close < rest_.size() && rest_[close] != rest_.front())
+      close += rest_[close] == '\\' ? 2 : 1;
+    std::string text;
+    // Python's \xNN is a code point, and has just two digits.
+    const std::string escaped = absl::StrReplaceAll(std::string(rest_.substr(1, close - 1)),
+                                                    {{R"(\\)", R"(\\)"}, {R"(\x)", R"(\u00)"}});
+    if (close >= rest_.size() || !absl::CUnescape(escaped, &text)) return Expected("a string");
     rest_.remove_prefix(close + 1);
     return text;
   }
@@ -141,7 +198,8 @@ class DictionaryParser {
   }
 
   std::string_view rest_;
-  std::optional<std::string_view> descr_;
+  const HeaderSource& file_;
+  std::optional<ElementType> descr_;
   std::optional<AxisOrder> order_;
   std::optional<Shape> shape_;
 };
@@ -152,14 +210,26 @@ bool LooksLikeNpy(std::string_view start) { return start.starts_with(kMagic); }
 
 absl::StatusOr<StoredType> ParseNumpyType(std::string_view descr) {
   const std::endian byte_order = descr.starts_with('>') ? std::endian::big : std::endian::little;
-  std::string_view code = descr;
-  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  const std::string_view code = WithoutByteOrder(descr);
   if (code == "?") return StoredType{DataType::kBool};
+  if (const int64_t length = SizeIn(code); length > 0 && code.substr(1) == std::to_string(length)) {
+    if (code.front() == 'S') return StoredType{.type = DataType::kBytes, .text_length = length};
+    if (code.front() == 'U') return StoredType{DataType::kUnicode, byte_order, length};
+  }
   for (const TypeTraits& traits : kDataTypes) {
-    if (TypeCode(traits) == code) return StoredType{traits.type, byte_order};
+    if (traits.kind != TypeKind::kExtended && TypeCode(traits) == code)
+      return StoredType{traits.type, byte_order};
   }
   return Error(ErrorReason::kUnsupportedType, "the type %s is not supported: it is %s",
                Quote(descr), DescribeUnsupported(code));
+}
+
+absl::StatusOr<ElementType> ParseNumpyMember(std::string_view descr) {
+  const absl::StatusOr<StoredType> type = ParseNumpyType(descr);
+  if (type.ok()) return ElementType::Of(*type);
+  const std::string_view code = WithoutByteOrder(descr);
+  if (code.find_first_of("VfcMm") != 0 || SizeIn(code) == 0) return type.status();
+  return ElementType{SizeIn(code), {{"", type}}};
 }
 
 absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file) {
@@ -186,19 +256,27 @@ absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file) {
   }
   constexpr int64_t kMaxGrowth = 16;  // Two bytes can be an axis, in a vector that doubles.
   TS_RETURN_IF_ERROR(file.Reserve(kMaxGrowth * header_bytes));
-  TS_ASSIGN_OR_RETURN(const std::string header, file.Read(header_offset, header_bytes));
-  TS_ASSIGN_OR_RETURN(Layout layout, DictionaryParser(header).Parse());
-  TS_RETURN_IF_ERROR(file.Require(header_offset + header_bytes, layout.spec.byte_count()));
-  return StoredTensor{std::move(layout), header_offset + header_bytes};
+  TS_ASSIGN_OR_RETURN(std::string header, file.Read(header_offset, header_bytes));
+  if (major < 3) {  // These versions are in Latin-1.
+    for (const uint8_t code : std::exchange(header, "")) AppendCharacter(code, header);
+  }
+  TS_ASSIGN_OR_RETURN(StoredTensor tensor, DictionaryParser(header, file).Parse());
+  tensor.byte_offset = header_offset + header_bytes;
+  TS_RETURN_IF_ERROR(file.Require(tensor.byte_offset, tensor.layout.spec.byte_count()));
+  return tensor;
 }
 
 absl::StatusOr<Contents> ReadNpy(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const StoredTensor tensor, ParseNpy(file));
-  return Contents::Of(tensor);
+  if (tensor.structure == nullptr) return Contents::Of(tensor);
+  Contents::Builder builder(file);
+  TS_RETURN_IF_ERROR(builder.AddTensor("", tensor));
+  return std::move(builder).Finish();
 }
 
 absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec) {
-  const std::optional<std::string> code = TypeCode(TraitsOf(spec.type()));
+  const std::optional<std::string> code =
+      IsText(spec.type()) ? spec.TypeName() : TypeCode(TraitsOf(spec.type()));
   if (!code) {
     return Error(ErrorReason::kUnsupportedType, ".npy cannot hold %s: use .safetensors",
                  NameOf(spec.type()));

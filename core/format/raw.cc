@@ -35,7 +35,8 @@ absl::StatusOr<RawLayout> RawLayout::Parse(std::string_view text) {
                  Quote(parts[1]));
   Shape known = layout.shape;
   std::ranges::replace(known, -1, 1);
-  TS_RETURN_IF_ERROR(TensorSpec::Make(layout.element.type, known).status());
+  TS_RETURN_IF_ERROR(
+      TensorSpec::Make(layout.element.type, known, layout.element.text_length).status());
   if (!parts[2].empty() && (!absl::SimpleAtoi(parts[2], &layout.offset) || layout.offset < 0))
     return Error(ErrorReason::kInvalidOffset, "%s is no offset in bytes", Quote(parts[2]));
   return layout;
@@ -47,11 +48,12 @@ absl::StatusOr<Contents> RawLayout::Read(const HeaderSource& file) const {
   const int64_t bytes = file.size() - offset;
   Shape lengths = shape;
   std::ranges::replace(lengths, -1, 1);
-  TS_ASSIGN_OR_RETURN(TensorSpec spec, TensorSpec::Make(element.type, lengths));
+  TS_ASSIGN_OR_RETURN(TensorSpec spec,
+                      TensorSpec::Make(element.type, lengths, element.text_length));
   if (const auto* open = std::ranges::find(shape, -1);
       open != shape.end() && spec.byte_count() > 0) {
     lengths[open - shape.begin()] = bytes / spec.byte_count();
-    TS_ASSIGN_OR_RETURN(spec, TensorSpec::Make(element.type, lengths));
+    TS_ASSIGN_OR_RETURN(spec, TensorSpec::Make(element.type, lengths, element.text_length));
   }
   if (spec.byte_count() != bytes) {
     return Error(ErrorReason::kDamagedFile,

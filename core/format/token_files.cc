@@ -11,6 +11,9 @@
 namespace tensorslice::format {
 namespace {
 
+constexpr uint64_t kGpt2 = 20240520 | uint64_t{1} << 32U;
+constexpr uint64_t kLlama3 = 20240801 | uint64_t{7} << 32U;
+
 // Returns a vector that is known to lie within `file`.
 absl::StatusOr<StoredTensor> VectorAt(const HeaderSource& file, int64_t offset, DataType type,
                                       int64_t count) {
@@ -22,11 +25,14 @@ absl::StatusOr<StoredTensor> VectorAt(const HeaderSource& file, int64_t offset, 
 
 }  // namespace
 
+bool LooksLikeBin(std::string_view start) {
+  const uint64_t magic = DecodeLittleEndian(start.substr(0, 8));
+  return magic == kGpt2 || magic == kLlama3 || LooksLikeLegacyPytorch(start.substr(0, 32));
+}
+
 // llm.c's header is 256 int32, which start with a magic number, a version and the count.
 absl::StatusOr<Contents> ReadBin(const HeaderSource& file) {
   constexpr int64_t kHeaderBytes = 1024;
-  constexpr uint64_t kGpt2 = 20240520 | uint64_t{1} << 32U;
-  constexpr uint64_t kLlama3 = 20240801 | uint64_t{7} << 32U;
   TS_ASSIGN_OR_RETURN(const std::string start, file.size() > 0 ? file.ReadStart() : std::string());
   if (LooksLikeZip(start) || LooksLikeLegacyPytorch(start)) return ReadPytorch(file);
   const uint64_t magic = DecodeLittleEndian(start.substr(0, 8));

@@ -47,6 +47,18 @@ absl::StatusOr<TensorSpec> ComplexSpec(const TensorSpec& stored, std::string_vie
                Quote(mark));
 }
 
+bool HasAxisOfParts(DataType type) { return IsText(type) || type == DataType::kFloat128; }
+
+// Returns the integers that stand for a type that safetensors lacks. The characters of a text, and
+// the bytes of a float128, are a last axis.
+absl::StatusOr<TensorSpec> AsIntegers(const TensorSpec& spec) {
+  const DataType type =
+      spec.type() == DataType::kFloat128 ? DataType::kUint8 : NumberTypeOf(spec.type());
+  Shape shape = spec.shape();
+  if (HasAxisOfParts(spec.type())) shape.push_back(spec.element_bytes() / ByteWidth(type));
+  return TensorSpec::Make(type, shape);
+}
+
 absl::Status CheckLabels(const Labels& labels, int rank) {
   const std::vector<std::string>& names = labels.dimension_names;
   if (!names.empty() && std::ssize(names) != rank)
@@ -66,8 +78,12 @@ absl::Status ApplySecondFormat(Metadata& metadata, StoredTensor& tensor) {
   TensorSpec& spec = tensor.layout.spec;
   if (metadata.contains(kTypeKey)) {
     TS_ASSIGN_OR_RETURN(const DataType type, ParseDataType(metadata[kTypeKey]));
-    if (NumberTypeOf(type) != spec.type()) return damaged(kTypeKey);
-    TS_ASSIGN_OR_RETURN(spec, TensorSpec::Make(type, spec.shape()));
+    Shape shape = spec.shape();
+    const int64_t length = HasAxisOfParts(type) && !shape.empty() ? shape.back() : 1;
+    if (HasAxisOfParts(type) && !shape.empty()) shape.pop_back();
+    const auto marked = TensorSpec::Make(type, shape, IsText(type) ? length : 1);
+    if (!marked.ok() || AsIntegers(*marked).value_or(*marked) != spec) return damaged(kTypeKey);
+    spec = *marked;
   }
   Labels labels{.attributes = metadata[kAttributesKey]};
   const std::string& names = metadata[kDimensionsKey];
@@ -103,15 +119,13 @@ absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std
   if (!labels.dimension_names.empty())
     metadata[kDimensionsKey] = nlohmann::json(labels.dimension_names).dump();
   if (!labels.attributes.value_or("").empty()) metadata[kAttributesKey] = *labels.attributes;
-  // safetensors has no times, and no pair of 4-bit floats without an axis.
-  const bool is_foreign =
-      IsTime(spec.type()) || (spec.type() == DataType::kFloat4E2m1fnX2 && spec.rank() == 0);
+  // safetensors has no times, text or float128, and no pair of 4-bit floats without an axis.
+  const bool is_foreign = IsTime(spec.type()) || HasAxisOfParts(spec.type()) ||
+                          (spec.type() == DataType::kFloat4E2m1fnX2 && spec.rank() == 0);
   if (is_foreign) metadata[kTypeKey] = NameOf(spec.type());
   metadata.insert({{kFormatKey, metadata.empty() ? "1" : "2"}, {kIdKey, id}});
   if (spec.type() != DataType::kComplex128) {
-    TS_ASSIGN_OR_RETURN(
-        const TensorSpec stored,
-        TensorSpec::Make(is_foreign ? NumberTypeOf(spec.type()) : spec.type(), spec.shape()));
+    TS_ASSIGN_OR_RETURN(const TensorSpec stored, is_foreign ? AsIntegers(spec) : spec);
     return EncodeSafetensorsHeader(kTensorKey, stored, metadata);
   }
   Shape shape = spec.shape();

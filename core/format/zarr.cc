@@ -105,17 +105,24 @@ absl::Status ParseGridOfVersion3(const Json& metadata, Chunking& chunking, Chunk
   return SetSeparator(keys.configuration.value("separator", Json()), files);
 }
 
+// Version 2 has text of variable length as objects, whose first filter says what they are.
+Json TypeOfVersion2(const Json& metadata) {
+  const Json first_filter = metadata.value("filters", Json())[0]["id"];
+  if (metadata.at("dtype") == "|O" && first_filter == "vlen-utf8") return "string";
+  return metadata.at("dtype") == "|O" && first_filter == "vlen-bytes" ? "bytes"
+                                                                      : metadata.at("dtype");
+}
+
 absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
   const Json& version = metadata.at("zarr_format");
   if (version != 2 && version != 3)
     return Error(ErrorReason::kUnsupportedFormat, "its Zarr version is %s, and 2 and 3 are read",
                  Quote(version.dump()));
-  TS_ASSIGN_OR_RETURN(StoredType element,
-                      ParseType(metadata.at(version == 2 ? "dtype" : "data_type")));
+  const Json named = version == 2 ? TypeOfVersion2(metadata) : metadata.at("data_type");
+  TS_ASSIGN_OR_RETURN(ElementType type, ParseType(named));
+  TS_ASSIGN_OR_RETURN(StoredType element, type.AsOne());
   TS_ASSIGN_OR_RETURN(const Shape shape, ParseLengths(metadata.at("shape"), 0, "shape"));
-  absl::StatusOr<TensorSpec> spec = TensorSpec::Make(element.type, shape);
-  if (!spec.ok())
-    return MakeError(ErrorReason::kLimitExceeded, std::string(spec.status().message()));
+  TS_RETURN_IF_ERROR(element.LayoutOf(shape).status());
 
   auto chunking = std::make_shared<Chunking>();
   ChunkFiles files;
@@ -127,22 +134,30 @@ absl::StatusOr<StoredTensor> ParseArray(const Json& metadata) {
   } else {
     TS_RETURN_IF_ERROR(ParseGridOfVersion3(metadata, *chunking, files));
   }
-  if (spec->element_count() == 0) std::ranges::replace(chunking->shape, 0, 1);
+  if (std::ranges::count(shape, 0) > 0) std::ranges::replace(chunking->shape, 0, 1);
   if (chunking->shape.size() != shape.size() || std::ranges::count(chunking->shape, 0) > 0) {
     return Error(ErrorReason::kDamagedFile, "its chunks of %s do not fit its shape %s",
                  FormatShape(chunking->shape), FormatShape(shape));
   }
-  TS_ASSIGN_OR_RETURN(chunking->fill, ParseFill(metadata.value("fill_value", Json()), element));
-  chunking->fill_is_missing_value = version == 2 && !metadata.value("fill_value", Json()).is_null();
   TS_RETURN_IF_ERROR(version == 2 ? ParseCodecsOfVersion2(metadata, element, *chunking)
                                   : ParseCodecsOfVersion3(metadata.at("codecs"), element, *chunking,
                                                           files.shardings));
+  if (const std::string name = named.is_array() ? "" : Extension(named).name;
+      chunking->has_variable_text() != IsVariableText(name))
+    return Error(ErrorReason::kDamagedFile, "its codecs do not fit its type %s", Quote(name));
+  for (Field& field : type.fields) {
+    if (version == 3 && field.type.ok()) field.type->byte_order = element.byte_order;
+  }
+  const Json fill = metadata.value("fill_value", Json());
+  TS_ASSIGN_OR_RETURN(chunking->fill, ParseFill(fill, type, chunking->has_variable_text()));
+  chunking->fill_is_missing_value =
+      version == 2 && (IsText(element.type) ? fill.is_string() : !fill.is_null());
   chunking->index = MakeChunkIndex(std::move(files));
-  return StoredTensor{
-      .layout = {*std::move(spec), AxisOrder::kRowMajor, element.byte_order},
-      .labels = std::make_shared<const Labels>(LabelsOf(metadata.value("attributes", Json()),
-                                                        metadata.value("dimension_names", Json()))),
-      .chunking = std::move(chunking)};
+  TS_ASSIGN_OR_RETURN(StoredTensor array, StoredTensor::Of(std::move(type), shape));
+  array.labels = std::make_shared<const Labels>(
+      LabelsOf(metadata.value("attributes", Json()), metadata.value("dimension_names", Json())));
+  array.chunking = std::move(chunking);
+  return array;
 }
 
 }  // namespace

@@ -24,6 +24,8 @@ constexpr auto kCodecNames = std::to_array<std::pair<std::string_view, CodecKind
     {"lz4", CodecKind::kLz4},
     {"zlib", CodecKind::kZlib},
     {"zstd", CodecKind::kZstd},
+    {"vlen-bytes", CodecKind::kVariableText},
+    {"vlen-utf8", CodecKind::kVariableText},
     {"adler32", CodecKind::kAdler32},
     {"crc32", CodecKind::kCrc32},
     {"crc32c", CodecKind::kCrc32c},
@@ -75,7 +77,7 @@ bool CanUndo(const Codec& filter) {
              (other == type || kind == TypeKind::kSigned ||
               (kind == TypeKind::kUnsigned && ByteWidth(other) < 8));
     }
-    if (traits.kind == TypeKind::kComplex || traits.kind == TypeKind::kPacked) return false;
+    if (traits.kind == TypeKind::kComplex || NumberTypeOf(type) != type) return false;
     const bool is_small_float = traits.kind == TypeKind::kFloat && traits.bytes < 4;
     return filter.kind == CodecKind::kCast || (!is_small_float && traits.kind != TypeKind::kBool);
   };
@@ -97,12 +99,13 @@ class ChainBuilder {
 
   // The shape and the order of a chunk must be known by now.
   absl::Status LayOutChunk() {
-    const absl::StatusOr<TensorSpec> chunk = TensorSpec::Make(element_.type, chunking_.shape);
+    const absl::StatusOr<TensorSpec> chunk =
+        TensorSpec::Make(element_.type, chunking_.shape, element_.text_length);
     if (!chunk.ok() || chunk->byte_count() > kMaxChunkBytes) {
       return Error(ErrorReason::kLimitExceeded, "its chunks of %s pass the limit of %s",
                    FormatShape(chunking_.shape), FormatBytes(kMaxChunkBytes));
     }
-    chunking_.byte_strides = StridesOf(chunking_.shape, ByteWidth(element_.type));
+    chunking_.byte_strides = StridesOf(chunking_.shape, element_.bytes());
     bytes_ = chunking_.widest_bytes = chunking_.bytes = chunk->byte_count();
     return absl::OkStatus();
   }
@@ -144,6 +147,12 @@ class ChainBuilder {
     if (chunking_.codecs.size() == kMaxCodecs)
       return NotRead(absl::StrFormat("over %d codecs", kMaxCodecs));
     Codec codec{.kind = *kind, .decoded_bytes = bytes_};
+    if (codec.kind == CodecKind::kVariableText) {
+      const DataType type = name == "vlen-utf8" ? DataType::kUnicode : DataType::kBytes;
+      if (!chunking_.codecs.empty() || element_.type != type || element_.text_length != 1)
+        return Misfit("codec " + name);
+      codec.decoded = element_;
+    }
     if (codec.compresses()) {
       bytes_.reset();
     } else if (codec.is_checksum()) {
@@ -156,7 +165,7 @@ class ChainBuilder {
       const Json width = NumberOf(configuration.value("elementsize", Json(4)));
       TS_ASSIGN_OR_RETURN(const Shape widths,
                           ParseLengths(Json::array({width}), 0, "shuffle's element size"));
-      codec.shuffled_bytes = widths[0] > 0 ? widths[0] : ByteWidth(element_.type);
+      codec.shuffled_bytes = widths[0] > 0 ? widths[0] : element_.bytes();
     } else if (!bytes_) {
       return NotRead("a filter after its compressor");
     } else if (codec.kind == CodecKind::kPackBits) {
@@ -185,7 +194,7 @@ class ChainBuilder {
     if (name == "shuffle") {  // As in zarr-python, where 0 shuffles nothing.
       Json& width = configuration["elementsize"];
       if (width == 0) return absl::OkStatus();
-      if (width.is_null()) width = ByteWidth(element_.type);
+      if (width.is_null()) width = element_.bytes();
     }
     return Add(name, configuration);
   }
@@ -266,8 +275,8 @@ class ChainBuilder {
 
   // A filter's settings are as its user typed them, so "f4" will do for "<f4".
   static absl::StatusOr<StoredType> ParseFilterType(const Json& type) {
-    absl::StatusOr<StoredType> named = ParseType(type);
-    return named.ok() || !type.is_string() ? named : ParseType("<" + type.get<std::string>());
+    absl::StatusOr<StoredType> named = ParsePlainType(type);
+    return named.ok() || !type.is_string() ? named : ParsePlainType("<" + type.get<std::string>());
   }
 
   Chunking& chunking_;

@@ -126,8 +126,8 @@ class ZarrIndex final : public ChunkIndex {
     return (outermost.index_is_first ? Portion::First : Portion::Last)(outermost.index_bytes);
   }
 
-  std::shared_ptr<const BlobFinder> FilesIn(
-      std::shared_ptr<const BlobFinder> folder) const override {
+  std::shared_ptr<const BlobFinder> FilesOf(
+      const BlobPointer& /*file*/, std::shared_ptr<const BlobFinder> folder) const override {
     if (!files_.may_be_nested) return folder;
     return std::make_shared<const NestingFinder>(std::move(folder), nesting_);
   }

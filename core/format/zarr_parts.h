@@ -2,7 +2,6 @@
 // throw nlohmann's exceptions, which ReadZarrMetadata catches.
 #pragma once
 
-#include <array>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -29,10 +28,18 @@ Json NumberOf(const Json& value);
 // Fails unless `list` has up to kMaxRank integers, none below `least`. `what` names the list.
 absl::StatusOr<Shape> ParseLengths(const Json& list, int64_t least, std::string_view what);
 
-// Takes the type of either version.
-absl::StatusOr<StoredType> ParseType(const Json& type);
+inline bool IsVariableText(std::string_view type) {
+  return type == "string" || type == "bytes" || type == "variable_length_bytes";
+}
 
-absl::StatusOr<std::array<std::byte, 16>> ParseFill(const Json& value, StoredType element);
+// Takes the type of either version. Text of variable length gets a length of 1.
+absl::StatusOr<StoredType> ParsePlainType(const Json& type);
+
+// Takes structures too.
+absl::StatusOr<ElementType> ParseType(const Json& type, int depth = 0);
+
+// Returns the fill of a Chunking, for records of `type`.
+absl::StatusOr<std::string> ParseFill(const Json& value, const ElementType& type, bool is_variable);
 
 // Both complete `chunking`, whose shape must be that of the array's own grid. The second sets the
 // byte order of `element`, and adds the levels of shards.

@@ -16,6 +16,13 @@ absl::Status ReadWanted(const WantedRange& wanted, ByteRange part, std::span<std
   return absl::OkStatus();
 }
 
+void FillRecords(const format::Chunking& chunking, std::span<std::byte> records) {
+  const size_t record_bytes = chunking.bytes / chunking.RecordCount();
+  std::ranges::fill(records, std::byte{0});
+  for (size_t at = 0; at < records.size(); at += record_bytes)
+    CopyBytes(std::as_bytes(std::span(chunking.fill)), &records[at]);
+}
+
 }  // namespace
 
 // An element that starts in a block may end in the next.
@@ -68,7 +75,7 @@ absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const Supplied
   if (held_ != nullptr) {
     ++array.caches().counts.found_in_cache;
   } else if (!chunk.place) {
-    return CellBytes();
+    return LoadAbsentChunk();
   } else if (keeps_ && array.IsWorthCaching(*chunk.file)) {
     TS_RETURN_IF_ERROR(DecodeIntoCache(chunk));
   }
@@ -83,7 +90,7 @@ absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const Supplied
 
 absl::StatusOr<SuppliedCell> CellLoader::FindOnDisk(const Cell& cell) {
   const ChunkedArray& array = *source_->chunked();
-  const format::ChunkPosition position = source_->grid().PositionOf(cell.number);
+  const format::ChunkPosition position = source_->ChunkAt(cell.number);
   if (const int64_t number = source_->grid().FileOf(cell.number); number != file_.number)
     file_ = {number};
   SuppliedCell found{cell, array.FindDecoded(cell.number)};
@@ -139,25 +146,34 @@ absl::Status CellLoader::Decode(const SuppliedCell& chunk, ByteRange needed,
   const absl::Status status = decoder_.Decode(array.chunking(), file, chunk.place->range, needed,
                                               out, chunk.place->skipped_codecs);
   if (!blob.is_far()) TS_RETURN_IF_ERROR(blob.Verify());
-  if (!status.ok()) return array.Blame(source_->grid().PositionOf(chunk.cell.number), blob, status);
+  if (!status.ok()) return array.Blame(source_->ChunkAt(chunk.cell.number), blob, status);
   ++array.caches().counts.decoded;
-  return FillUnwritten(chunk.cell, out);
+  FillUnwritten(chunk.cell, out);
+  return absl::OkStatus();
 }
 
-absl::Status CellLoader::FillUnwritten(const Cell& cell, std::span<std::byte> out) const {
+absl::StatusOr<CellBytes> CellLoader::LoadAbsentChunk() {
+  const format::Chunking& chunking = source_->chunked()->chunking();
+  if (chunking.bytes == chunking.RecordCount() * ByteWidth(source_->layout().spec.type()) ||
+      chunking.fill.find_first_not_of('\0') == std::string::npos)
+    return CellBytes();
+  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes, Scratch(chunking.bytes));
+  FillRecords(chunking, bytes);
+  return CellBytes{bytes};
+}
+
+// Only row-major chunks have a written shape. Along each axis, the records beyond it form runs.
+void CellLoader::FillUnwritten(const Cell& cell, std::span<std::byte> out) const {
   const format::Chunking& chunking = source_->chunked()->chunking();
   for (size_t axis = 0; axis < chunking.written_shape.size(); ++axis) {
-    const int64_t start = source_->grid().PositionOf(cell.number)[axis] * chunking.shape[axis];
-    const int64_t written = std::max<int64_t>(chunking.written_shape[axis] - start, 0);
-    if (written >= chunking.shape[axis]) continue;
-    Transfer fill{.copy = {static_cast<int>(chunking.byte_strides.back())},
-                  .constant = chunking.stored_fill.data()};
-    for (size_t i = 0; i < chunking.shape.size(); ++i)
-      fill.AppendAxis({chunking.shape[i] - (i == axis ? written : 0)}, chunking.byte_strides[i]);
-    TS_RETURN_IF_ERROR(backend_.Apply(
-        fill, {}, out.subspan(written * chunking.byte_strides[axis], fill.OutBytes())));
+    const int64_t start = source_->ChunkAt(cell.number)[axis] * chunking.shape[axis];
+    const int64_t written =
+        std::clamp<int64_t>(chunking.written_shape[axis] - start, 0, chunking.shape[axis]);
+    const int64_t stride = chunking.byte_strides[axis];
+    const int64_t row_bytes = chunking.shape[axis] * stride;
+    for (int64_t row = 0; written * stride < row_bytes && row < chunking.bytes; row += row_bytes)
+      FillRecords(chunking, out.subspan(row, row_bytes).subspan(written * stride));
   }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<std::span<std::byte>> CellLoader::Scratch(int64_t bytes) {

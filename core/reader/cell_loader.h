@@ -11,7 +11,8 @@
 
 namespace tensorslice {
 
-// The bytes of a cell from `offset` on. There are none if the cell is a chunk that is absent.
+// The bytes of a cell from `offset` on. There are none for an absent chunk that is all one
+// scalar.
 struct CellBytes {
   std::span<const std::byte> bytes;
   int64_t offset = 0;
@@ -23,7 +24,7 @@ class CellLoader {
  public:
   // The references must outlive it. Unless it `keeps`, it adds nothing to the cache.
   CellLoader(const Schedule& schedule, const Backend& backend, bool keeps)
-      : schedule_(schedule), backend_(backend), keeps_(keeps) {}
+      : schedule_(schedule), keeps_(keeps), decoder_(backend) {}
 
   // Returns the most memory that a loader takes for the source.
   static int64_t MemoryBytes(const Source& source);
@@ -51,13 +52,13 @@ class CellLoader {
   // Leaves the chunk in held_, unless the cache has no room for it.
   absl::Status DecodeIntoCache(const SuppliedCell& chunk);
   absl::Status Decode(const SuppliedCell& chunk, ByteRange needed, std::span<std::byte> out);
-  absl::Status FillUnwritten(const Cell& cell, std::span<std::byte> out) const;
+  absl::StatusOr<CellBytes> LoadAbsentChunk();
+  void FillUnwritten(const Cell& cell, std::span<std::byte> out) const;
   absl::StatusOr<std::span<std::byte>> Scratch(int64_t bytes);
 
   const Schedule& schedule_;
-  const Backend& backend_;
   const bool keeps_;
-  decode::ChunkDecoder decoder_{backend_};
+  decode::ChunkDecoder decoder_;
   const Source* source_ = nullptr;  // The source that file_ belongs to.
   ChunkFile file_;
   std::shared_ptr<const DecodedChunk> held_;

@@ -14,17 +14,19 @@ ChunkedArray::ChunkedArray(std::shared_ptr<const format::Chunking> chunking, Blo
                            std::shared_ptr<const BlobFinder> folder, Caches& caches)
     : chunking_(std::move(chunking)),
       caches_(caches),
+      has_folder_(folder != nullptr),
+      folder_(index().FilesOf(file, std::move(folder))),
       identity_(absl::StrCat(file->description().fingerprint,
-                             folder != nullptr ? folder->location() : "", " array ", index().id(),
-                             " chunk ")),
-      own_file_(folder != nullptr ? nullptr : std::move(file)),
-      folder_(folder != nullptr ? index().FilesIn(std::move(folder)) : nullptr) {}
+                             folder_ != nullptr ? folder_->location() : "", " array ", index().id(),
+                             " in ", chunking_->bytes, " chunk ")),
+      own_file_(folder_ != nullptr ? nullptr : std::move(file)) {}
 
 // The page cache already holds a local chunk that is not compressed. Such a chunk can also be
 // written through a mapping, which leaves no trace in its file's times.
 bool ChunkedArray::IsWorthCaching(const Blob& file) const {
   return !file.description().is_fleeting &&
-         (file.is_far() || std::ranges::any_of(chunking_->codecs, &format::Codec::compresses));
+         (file.is_far() || MakesChunks() ||
+          std::ranges::any_of(chunking_->codecs, &format::Codec::compresses));
 }
 
 absl::StatusOr<std::optional<format::ChunkPlace>> ChunkedArray::Locate(
@@ -37,9 +39,9 @@ absl::StatusOr<std::optional<format::ChunkPlace>> ChunkedArray::Locate(
 absl::Status ChunkedArray::Blame(const format::ChunkPosition& chunk, const Blob& file,
                                  const absl::Status& error) const {
   const std::string path = Quote(file.description().path);
-  if (folder_ != nullptr && !index().TableOfAFile()) return WithContext(error, "the chunk " + path);
+  if (has_folder_ && !index().TableOfAFile()) return WithContext(error, "the chunk " + path);
   return WithContext(error, absl::StrFormat("the chunk %s in %s%s", FormatShape(chunk),
-                                            folder_ != nullptr ? "the shard " : "", path));
+                                            has_folder_ ? "the shard " : "", path));
 }
 
 }  // namespace tensorslice

@@ -18,7 +18,7 @@ struct DecodedChunk {
 // The files that one array's chunks lie in, and its decoded chunks in the cache. Thread-safe.
 class ChunkedArray {
  public:
-  // Without a `folder`, the chunks lie in `file`.
+  // Without a `folder`, the chunks lie in `file`, or the index makes them from it.
   ChunkedArray(std::shared_ptr<const format::Chunking> chunking, BlobPointer file,
                std::shared_ptr<const BlobFinder> folder, Caches& caches);
 
@@ -58,11 +58,14 @@ class ChunkedArray {
                      const absl::Status& error) const;
 
  private:
+  bool MakesChunks() const { return folder_ != nullptr && !has_folder_; }
+
   const std::shared_ptr<const format::Chunking> chunking_;
   Caches& caches_;
+  const bool has_folder_;
+  const std::shared_ptr<const BlobFinder> folder_;
   const std::string identity_;
   const BlobPointer own_file_;
-  const std::shared_ptr<const BlobFinder> folder_;
 };
 
 }  // namespace tensorslice

@@ -164,7 +164,7 @@ std::optional<BlobPointer> FetchWindow::StartOpening(const FileSlots& slots) {
                              ? Portion()
                              : table.value_or(Portion::First(MaxStoredBytes(array)));
   const auto opening = array.folder()->StartOpen(
-      array.index().PathOf(first.cell.source->grid().PositionOf(first.cell.number)), wanted);
+      array.index().PathOf(first.cell.source->ChunkAt(first.cell.number)), wanted);
   for (Slot* slot : slots) slot->opening = opening;
   return remembered;
 }
@@ -227,7 +227,7 @@ absl::Status FetchWindow::Assume(const BlobPointer& file, std::span<Slot* const>
     if (slot->decoded != nullptr && slot->decoded->file_fingerprint == fingerprint) continue;
     static_cast<SuppliedCell&>(*slot) = {.cell = slot->cell, .file = file};
     wanting.push_back(slot);
-    chunks.push_back(source.grid().PositionOf(slot->cell.number));
+    chunks.push_back(source.ChunkAt(slot->cell.number));
   }
   if (file != nullptr && !chunks.empty()) {
     TS_ASSIGN_OR_RETURN(const auto places,

@@ -9,7 +9,7 @@
 namespace tensorslice {
 
 absl::StatusOr<Grid> Grid::Make(const Shape& shape, Shape cell_shape, PerAxis<int64_t> cell_strides,
-                                Shape cells_in_a_file) {
+                                Shape cells_in_a_file, int64_t cell_offset) {
   constexpr int64_t kLargest = INT64_MAX / 128;  // Sums of a few for each axis must fit too.
   bool fits = true;
   const auto times = [&fits](int64_t a, int64_t b) {
@@ -21,6 +21,7 @@ absl::StatusOr<Grid> Grid::Make(const Shape& shape, Shape cell_shape, PerAxis<in
   grid.shape_ = shape;
   grid.cell_shape_ = std::move(cell_shape);
   grid.cell_strides_ = std::move(cell_strides);
+  grid.cell_offset_ = cell_offset;
   grid.file_shape_ = std::move(cells_in_a_file);
   for (Shape* each : {&grid.pitches_, &grid.pitches_of_files_, &grid.pitches_in_a_file_})
     each->resize(shape.size());
@@ -37,6 +38,7 @@ absl::StatusOr<Grid> Grid::Make(const Shape& shape, Shape cell_shape, PerAxis<in
     grid.pitches_of_files_[axis] = std::exchange(cells, times(cells, files));
     times(length, grid.cell_strides_[axis]);
   }
+  grid.file_count_ = cells / grid.cells_of_a_file_;
   if (fits) return grid;
   return Error(ErrorReason::kLimitExceeded,
                "an array of %s in chunks of %s is too large to address", FormatShape(shape),

@@ -106,7 +106,7 @@ class Partition::Cutter {
     partition_.slab_starts_.push_back(partition_.runs_.size());
     const Run fixed = RunAt(~moved_axes, origin_);
     partition_.fixed_cell_part_ = fixed.cell_part;
-    partition_.local_.copy.byte_offset = fixed.byte_offset;
+    partition_.local_.copy.byte_offset = grid_.cell_offset() + fixed.byte_offset;
     return absl::OkStatus();
   }
 

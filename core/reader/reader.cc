@@ -42,8 +42,12 @@ bool LooksCold(const StridedCopy& copy, std::span<const std::byte> mapped) {
   return std::exchange(known_faults, faults) != faults;
 }
 
-absl::Status FillPiece(const Transfer& piece, Element value, std::span<std::byte> out,
+absl::Status FillPiece(const Transfer& piece, const Source& source, std::span<std::byte> out,
                        const Backend& backend) {
+  Element value{};
+  source.tensor().chunking->fill.copy(reinterpret_cast<char*>(value.data()),
+                                      piece.copy.element_bytes);
+  format::StoredType{source.layout().spec.type(), source.layout().byte_order}.Swap(value);
   for (size_t i = 1; i < piece.types.size(); ++i) {
     const Element before = value;
     Cast(piece.types[i - 1], piece.types[i], std::span(before).first(ByteWidth(piece.types[i - 1])),
@@ -175,7 +179,7 @@ class Reader {
     for (const ReadPart& part : parts) {
       if (part.source->chunked() == nullptr) continue;
       wanted += static_cast<double>(part.range.size());
-      whole += static_cast<double>(part.plan->result().element_count());
+      whole += static_cast<double>(part.plan->result().scalar_count());
     }
     double bytes = 0;
     for (int64_t i = 0; i < chunks.cell_count(); ++i)
@@ -236,8 +240,7 @@ class Reader {
             TS_ASSIGN_OR_RETURN(cell, loader.Load(position, supplied));
           }
           if (!cell->bytes.empty()) return CopyPiece(piece, *cell, out, context_.backend);
-          return FillPiece(piece, supplied.cell.source->chunked()->chunking().fill, out,
-                           context_.backend);
+          return FillPiece(piece, *supplied.cell.source, out, context_.backend);
         });
   }
 

@@ -118,7 +118,7 @@ class SeamFinder {
 // `view` reads the elements of `grid` by their numbers.
 std::vector<int64_t> SeamsBetweenCells(const Grid& grid, const View& view, int64_t spacing) {
   std::vector<int64_t> seams;
-  const int64_t elements = view.result.element_count();
+  const int64_t elements = view.result.scalar_count();
   const SeamFinder finder(grid, view);
   for (int64_t last = 0; elements - last > spacing;) {
     last = finder.Next(0, last + spacing, elements);
@@ -144,7 +144,7 @@ std::vector<int64_t> SeamsBetweenRows(const StridedCopy& outline, int64_t spacin
 
 // A disk can be read several times over at less cost than a result can be spooled.
 std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
-  if (plan.result().element_count() <= spacing) return {};
+  if (plan.result().scalar_count() <= spacing) return {};
   if (chunked_ != nullptr) return SeamsBetweenCells(*grid_, *plan.view(), spacing);
   if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))
     return {};

@@ -69,7 +69,7 @@ bool IsInCache(const Source& source, const Plan& plan) {
     return transfer.constant != nullptr ? absl::OkStatus()
                                         : schedule.Add(source, transfer, part, reserve);
   };
-  if (!plan.ForEachTransfer({0, plan.result().element_count()}, out->bytes(), add).ok())
+  if (!plan.ForEachTransfer({0, plan.result().scalar_count()}, out->bytes(), add).ok())
     return false;
   schedule.Sort();
   if (schedule.cell_count() > kMaxBytesAtStake / array.chunking().bytes) return false;
@@ -134,11 +134,7 @@ absl::StatusOr<SourcePointer> Source::Open(StoredArray array, absl::Time wanted_
     TS_RETURN_IF_ERROR(source->OpenFlat(caches));
     return source;
   }
-  Shape chunks_in_a_file(chunking->shape.size());
-  for (size_t axis = 0; axis < chunks_in_a_file.size(); ++axis)
-    chunks_in_a_file[axis] = chunking->index->ChunksInAFile(axis);
-  auto grid = Grid::Make(source->layout().spec.shape(), chunking->shape, chunking->byte_strides,
-                         chunks_in_a_file);
+  absl::StatusOr<Grid> grid = source->GridOfChunks();
   if (!grid.ok()) return WithContext(grid.status(), Quote(source->file_->description().path));
   source->grid_ = *std::move(grid);
   source->chunked_ = std::make_shared<const ChunkedArray>(chunking, source->file_,
@@ -146,10 +142,35 @@ absl::StatusOr<SourcePointer> Source::Open(StoredArray array, absl::Time wanted_
   return source;
 }
 
+// The axes of a field, and the characters of a text, lie whole within each chunk.
+absl::StatusOr<Grid> Source::GridOfChunks() const {
+  const format::Chunking& chunking = *tensor_.chunking;
+  const TensorSpec& spec = layout().spec;
+  Shape shape = spec.shape();
+  Shape cell_shape = tensor_.WithFieldAxes(chunking.shape);
+  PerAxis<int64_t> cell_strides = chunking.byte_strides;
+  if (spec.text_length() > 1) {
+    shape.push_back(spec.text_length());
+    cell_shape.push_back(spec.text_length());
+    cell_strides.push_back(ByteWidth(spec.type()));
+  }
+  Shape chunks_in_a_file(shape.size(), 1);
+  for (size_t axis = 0; axis < chunking.shape.size(); ++axis)
+    chunks_in_a_file[axis] = chunking.index->ChunksInAFile(axis);
+  return Grid::Make(shape, std::move(cell_shape), std::move(cell_strides),
+                    std::move(chunks_in_a_file), tensor_.byte_offset);
+}
+
+format::ChunkPosition Source::ChunkAt(int64_t cell) const {
+  format::ChunkPosition position = grid_->PositionOf(cell);
+  position.resize(tensor_.chunking->shape.size());
+  return position;
+}
+
 absl::Status Source::OpenFlat(Caches* caches) {
   const format::Packing* packing = tensor_.packing.get();
   if (packing != nullptr && packing->bytes) {
-    mapped_ = std::as_bytes(std::span(*packing->bytes));
+    mapped_ = std::as_bytes(std::span(*packing->bytes)).subspan(tensor_.byte_offset);
     return absl::OkStatus();
   }
   const int64_t extent = tensor_.ExtentBytes();
@@ -183,10 +204,7 @@ SourcePointer Source::WithoutOpenFile(std::function<absl::StatusOr<SourcePointer
 }
 
 PerAxis<int64_t> Source::strides() const {
-  if (chunked_ != nullptr) return grid_->pitches();
-  const format::Packing* packing = tensor_.packing.get();
-  return packing != nullptr && !packing->byte_strides.empty() ? packing->byte_strides
-                                                              : layout().ByteStrides();
+  return chunked_ != nullptr ? grid_->pitches() : tensor_.ByteStrides();
 }
 
 bool Source::has_weak_version() const { return chunked_ != nullptr && chunked_->can_change(); }
@@ -222,7 +240,7 @@ ReadCost Source::CostOf(const Plan& plan, const ReadLimits& limits, bool may_be_
 ReadCost Source::CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const {
   constexpr int64_t kMaxBriefFetchCost = int64_t{2} << 20U;
   if (is_resident()) return {{is_far() ? Work::kFetch : Work::kBrief}};
-  const int64_t elements = plan.result().element_count();
+  const int64_t elements = plan.result().scalar_count();
   const int width = ByteWidth(layout().spec.type());
   ReadCost cost{{Work::kCompute}};
   if (mapped_.empty()) {

@@ -49,6 +49,7 @@ void CheckNpyFile(const HeaderSource& file) {
   const absl::StatusOr<StoredTensor> tensor = format::ParseNpy(file);
   if (!tensor.ok()) return RequireClearError(tensor.status());
   RequireWithin(*tensor, file);
+  CheckFields(*tensor);
   const TensorSpec& spec = tensor->layout.spec;
   if (!HasRoomForHeader(spec)) return;
   const absl::StatusOr<std::string> header = format::EncodeNpyHeader(spec);
@@ -71,6 +72,9 @@ std::vector<std::string> NpySeeds() {
   }
   seeds.push_back(test::Npy("|u1", "(0, 3037000499, 3037000499)", ""));
   seeds.push_back(test::RawNpy(R"({"shape": (), "descr": [('a', '<f4')]})", ""));
+  seeds.push_back(test::RawNpy(
+      R"({'descr': [(('t', 'a\x41'), '>U2', (2,)), ('', '|V3'), ('b', [('c', '<f16'), ('d', '|S1')], (1, 2))], 'fortran_order': True, 'shape': (1,)})",
+      std::string(64, 'x')));
   seeds.emplace_back(test::kLfsPointer);
   return seeds;
 }
@@ -180,6 +184,20 @@ std::vector<std::string> SafetensorsSeeds() {
 }
 
 }  // namespace
+
+void CheckFields(const StoredTensor& structures) {
+  if (structures.structure == nullptr) return;
+  for (const format::Field& field : structures.structure->fields) {
+    const absl::StatusOr<StoredTensor> tensor = structures.FieldOf(field);
+    if (!tensor.ok()) RequireClearError(tensor.status());
+    if (!tensor.ok() || tensor->layout.spec.element_count() == 0) continue;
+    int64_t end = field.byte_offset + field.type->bytes();
+    for (size_t axis = 0; axis < field.shape.size(); ++axis)
+      end += (field.shape[axis] - 1) * field.byte_strides[axis];
+    Require(field.byte_offset >= 0 && end <= structures.layout.spec.element_bytes(),
+            "a field lies within its structure");
+  }
+}
 
 Target NpyTarget() { return {"npy", CheckNpy, NpySeeds}; }
 Target SafetensorsTarget() { return {"safetensors", CheckSafetensors, SafetensorsSeeds}; }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "format/header_source.h"
+#include "format/stored_tensor.h"
 #include "tensorslice/error.h"
 
 namespace google::protobuf {
@@ -40,6 +41,10 @@ Target ZarrTarget();
 Target ChunksTarget();
 Target NetcdfTarget();
 Target FiltersTarget();
+Target TextsTarget();
+
+// Checks each field, if the tensor has structures.
+void CheckFields(const format::StoredTensor& structures);
 
 // Returns a file of `bytes`, which must outlive it, whose parsers get little memory.
 format::HeaderSource SmallFile(std::string_view bytes);

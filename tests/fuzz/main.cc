@@ -37,10 +37,10 @@ void WriteSeeds(const Target& target, const std::filesystem::path& directory) {
 
 // Returns the exit status if there is nothing to fuzz.
 std::optional<int> Initialize(std::span<char*> arguments) {
-  const std::array targets = {IndexTarget(),  NpyTarget(),     SafetensorsTarget(), WireTarget(),
-                              FramesTarget(), RequestTarget(), ZipTarget(),         PickleTarget(),
-                              TokensTarget(), ZarrTarget(),    ChunksTarget(),      NetcdfTarget(),
-                              FiltersTarget()};
+  const std::array targets = {IndexTarget(),   NpyTarget(),     SafetensorsTarget(), WireTarget(),
+                              FramesTarget(),  RequestTarget(), ZipTarget(),         PickleTarget(),
+                              TokensTarget(),  ZarrTarget(),    ChunksTarget(),      NetcdfTarget(),
+                              FiltersTarget(), TextsTarget()};
   if (FlagValue(arguments, "--list")) {
     for (const Target& target : targets) absl::PrintF("%s\n", target.name);
     return 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "decode/chunk_decoder.h"
 #include "format/attributes.h"
 #include "format/readers.h"
@@ -65,7 +66,11 @@ void CheckMetadata(std::string_view input) {
   if (!array.ok()) return RequireClearError(array.status());
   const format::Chunking& chunking = *array->chunking;
   Require(format::CheckAttributes(*array->labels->attributes).ok(), "the attributes are JSON");
-  int64_t reach = ByteWidth(array->layout.spec.type());
+  CheckFields(*array);
+  if (chunking.has_variable_text()) return;
+  Require(std::ssize(chunking.fill) <= array->layout.spec.element_bytes(),
+          "the fill fits a record");
+  int64_t reach = array->layout.spec.element_bytes();
   for (int axis = 0; axis < array->layout.spec.rank(); ++axis)
     reach += (chunking.shape.at(axis) - 1) * chunking.byte_strides.at(axis);
   Require(reach == chunking.bytes, "the strides fill a chunk");
@@ -113,7 +118,55 @@ std::vector<std::string> MetadataSeeds() {
   return seeds;
 }
 
-// The first byte chooses among the arrays above.
+std::vector<std::string> SeedsOfAllTypes() {
+  std::vector<std::string> seeds = MetadataSeeds();
+  const auto add = [&seeds](const std::string& metadata, const char* type, const char* fill) {
+    seeds.push_back(absl::StrReplaceAll(metadata, {{R"(">i2")", type},
+                                                   {R"("complex64")", type},
+                                                   {R"("AAE=")", fill},
+                                                   {R"(["NaN","0x3f800000"])", fill}}));
+  };
+  add(Version2(R"({"id":"vlen-utf8"},{"id":"zstd"})"), R"("|O")", R"("n/a")");
+  add(Version2(""), R"([["a",">U2",[2]],["","|V1"],["b",[["c","|S3"]]]])", R"("AAE=")");
+  add(Version3(R"("vlen-bytes")"), R"("bytes")", R"("AAE=")");
+  add(Version3(R"("bytes")"),
+      R"({"name":"struct","configuration":{"fields":[{"name":"a","data_type":"int8"},{"name":"b","data_type":{"name":"fixed_length_utf32","configuration":{"length_bytes":8}}}]}})",
+      R"({"a":1,"b":"x"})");
+  return seeds;
+}
+
+// The first byte chooses the type and a compressor. A chunk has three texts, which must fit the
+// length that is measured, and no shorter one.
+void CheckTexts(std::string_view input) {
+  using enum format::Codec::Kind;
+  if (input.empty()) return;
+  const auto choice = static_cast<uint8_t>(input[0]);
+  format::StoredType type{choice % 2 == 0 ? DataType::kUnicode : DataType::kBytes};
+  format::Chunking chunking{.shape = {3}, .codecs = {{.kind = kVariableText, .decoded = type}}};
+  if (choice / 2 % 3 > 0) chunking.codecs.push_back({choice / 2 % 3 == 1 ? kZstd : kZlib});
+  const CpuBackend backend;
+  const format::HeaderSource file = SmallFile(input.substr(1));
+  const auto longest = decode::ChunkDecoder(backend).MeasureText(chunking, file, {0, file.size()});
+  if (!longest.ok()) return RequireClearError(longest.status());
+  for (const int64_t length : {*longest, *longest - 1}) {
+    if (length < 1) continue;
+    chunking.codecs[0].decoded.text_length = type.text_length = length;
+    chunking.codecs[0].decoded_bytes = chunking.bytes = 3 * type.bytes();
+    chunking.widest_bytes = 1 << 22;
+    std::vector<std::byte> out(chunking.bytes);
+    const absl::Status status = decode::ChunkDecoder(backend).Decode(
+        chunking, file, {0, file.size()}, {0, chunking.bytes}, out);
+    Require(status.ok() == (length == *longest), "the measured length is the least that fits");
+  }
+}
+
+std::vector<std::string> TextSeeds() {
+  using namespace std::string_literals;
+  const std::string texts = "\3\0\0\0\1\0\0\0x\0\0\0\0\4\0\0\0\xc3\xadyz"s;
+  return {'\0' + texts, '\1' + texts, "\2\x28\xb5\x2f\xfd\x20\x15\xa9\0\0"s + texts};
+}
+
+// The first byte chooses among the arrays of MetadataSeeds.
 void CheckChunks(std::string_view input) {
   static const std::vector<std::string> kMetadata = MetadataSeeds();
   if (input.empty()) return;
@@ -162,7 +215,8 @@ std::vector<std::string> FilterSeeds() {
 
 }  // namespace
 
-Target ZarrTarget() { return {"zarr", CheckMetadata, MetadataSeeds}; }
+Target ZarrTarget() { return {"zarr", CheckMetadata, SeedsOfAllTypes}; }
+Target TextsTarget() { return {"texts", CheckTexts, TextSeeds}; }
 Target ChunksTarget() { return {"chunks", CheckChunks, ChunkSeeds}; }
 Target FiltersTarget() { return {"filters", CheckFilters, FilterSeeds}; }
 

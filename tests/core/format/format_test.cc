@@ -68,14 +68,15 @@ TEST(Npy, ReadsEverySpellingOfAHeader) {
 
 TEST(Npy, RefusesTypesByName) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"|O", "object"},        {"<U3", "string"},   {"|S3", "string"}, {"<M8[5s]", "multiples"},
-      {"<f16", "long double"}, {"<V2", "bfloat16"}, {"<f1", "float8"}, {"<i3", "'<i3'"},
+      {"|O", "object"},         {"<U0", "length"},       {"|S999999999", "length"},
+      {"<M8[5s]", "multiples"}, {"<f16", "long double"}, {"<V2", "bfloat16"},
+      {"<f1", "float8"},        {"<i3", "'<i3'"},
   };
   for (const auto& [descr, words] : cases) {
     EXPECT_TRUE(Fails(ParseNpy(In(Npy(descr, "(1,)", Zeros(16)))), kUnsupportedType, words));
   }
-  EXPECT_TRUE(Fails(ParseNpy(In(RawNpy("{'descr': [('x', '<f4')], 'shape': ()}", Zeros(4)))),
-                    kUnsupportedType, "structured"));
+  EXPECT_TRUE(Fails(ParseNpy(In(RawNpy("{'descr': [('x', '|O')], 'shape': ()}", Zeros(4)))),
+                    kUnsupportedType, "object"));
 }
 
 TEST(Npy, NamesTheDamage) {
@@ -201,6 +202,7 @@ TEST(ShardIndex, ReadsTheWeightMap) {
 TEST(Formats, FileNamesMapToStemsAndBack) {
   const FormatTable formats;
   for (const Format& format : formats.rows()) {
+    if (format.suffixes.empty() || &format == &formats.unnamed()) continue;
     const std::vector<std::string> names = formats.FileNamesFor("", "model.fp16", format);
     ASSERT_FALSE(names.empty()) << format.suffixes.front();
     for (const std::string& name : names) {
@@ -208,8 +210,13 @@ TEST(Formats, FileNamesMapToStemsAndBack) {
       EXPECT_EQ(std::pair(split.format, split.stem), std::pair(&format, std::string("model.fp16")));
     }
   }
-  for (const char* name : {".npy", "npy", "a.npy.gz", "a.json", ".safetensors.index.fp16.json"}) {
+  for (const char* name : {"a.npy.gz", "a.json", "a.JPG", ".safetensors.index.fp16.json"}) {
     EXPECT_FALSE(formats.Split("", name)) << name;
+  }
+  for (const char* name : {".npy", "npy", "a.b.cdf", "a.001", "a.npy.bak"}) {
+    const FileName split = formats.Split("", name).value();
+    EXPECT_EQ(split.format, &formats.unnamed()) << name;
+    EXPECT_EQ(split.stem, name == std::string("a.b.cdf") ? "a.b" : name);
   }
 }
 
@@ -254,11 +261,13 @@ TEST(Formats, EachTypeRoundTripsOrNamesTheOtherFormat) {
     const auto npy = EncodeNpyHeader(spec);
     if (traits.name == "bfloat16" || (traits.name.starts_with("float") && traits.bytes == 1)) {
       EXPECT_TRUE(Fails(npy, kUnsupportedType, "use .safetensors"));
+    } else if (traits.type == kFloat128) {
+      EXPECT_TRUE(Fails(ParseNpy(In(Must(npy) + data)), kUnsupportedType, "depend on the machine"));
     } else {
       EXPECT_EQ(Must(ParseNpy(In(Must(npy) + data))).layout.spec, spec);
     }
     const auto safetensors = EncodeSafetensorsHeader("t", spec);
-    if (traits.type == kComplex128 || IsTime(traits.type)) {
+    if (traits.type == kComplex128 || traits.type >= kDatetime64) {
       EXPECT_TRUE(Fails(safetensors, kUnsupportedType, "use .npy"));
     } else {
       const auto tensor = Must(At(Must(ReadSafetensors(In(Must(safetensors) + data))), "t"));

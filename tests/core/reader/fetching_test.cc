@@ -94,7 +94,7 @@ class Fetching : public testing::TestWithParam<bool> {
                            .byte_strides = {kRowBytes, 1},
                            .bytes = kRowBytes,
                            .widest_bytes = kRowBytes,
-                           .fill = {std::byte{'?'}},
+                           .fill = "?",
                            .index = std::make_shared<RowIndex>()});
     }
     return Must(Source::Open({std::make_shared<FarBlob>(network_, name), tensor},

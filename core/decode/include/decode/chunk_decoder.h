@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "format/chunking.h"
@@ -15,6 +16,9 @@
 namespace tensorslice::decode {
 
 class Decompressor;
+
+// Returns how many characters of `type` a text of variable length takes.
+int64_t TextLengthOf(DataType type, std::string_view text);
 
 // Undoes the codecs of chunks, and keeps its memory from one to the next. Use it from
 // one thread at a time.
@@ -40,7 +44,19 @@ class ChunkDecoder {
                       ByteRange stored, ByteRange needed, std::span<std::byte> chunk,
                       uint64_t skipped_codecs = 0);
 
+  // Reads a chunk of variable text, and returns the most characters that an element has. Its memory
+  // is not known ahead, so it asks `file` for more as it goes.
+  absl::StatusOr<int64_t> MeasureText(format::Chunking chunking, const format::HeaderSource& file,
+                                      ByteRange stored);
+
  private:
+  // Returns the chunk with the codecs from `first` on undone. If `chunk` is not empty, the last of
+  // those steps writes its `needed` bytes there.
+  absl::StatusOr<std::span<std::byte>> UndoFrom(size_t first, const format::Chunking& chunking,
+                                                const format::HeaderSource& file, ByteRange stored,
+                                                ByteRange needed, std::span<std::byte> chunk,
+                                                uint64_t skipped_codecs);
+
   // Returns that much of the buffer that does not hold the last step's output.
   absl::StatusOr<std::span<std::byte>> NextBuffer(const format::Chunking& chunking, int64_t bytes);
 

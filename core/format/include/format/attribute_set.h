@@ -6,19 +6,25 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "format/stored_tensor.h"
 
 namespace tensorslice::format {
 
-// Gathers attributes that are arrays of numbers or of texts, as HDF5 and netCDF have them.
+// Returns one number as JSON. A complex number is a list of its two parts.
+std::string SpellNumber(StoredType stored, std::span<const std::byte> number);
+
+// Gathers attributes that are typed arrays, as HDF5 and netCDF have them.
 class AttributeSet {
  public:
-  // The values are in row-major order, and fill `shape`. Complex numbers are left out.
+  // The values are in row-major order, and fill `shape`.
   void AddNumbers(const std::string& name, const Shape& shape, StoredType stored,
                   std::span<const std::byte> values);
   void AddTexts(const std::string& name, const Shape& shape, std::vector<std::string> values);
+  void AddJson(const std::string& name, const Shape& shape, std::string_view type_name,
+               std::vector<std::string> values);
 
   // Notes that some attribute is beyond kMaxAttributeBytes.
   void MarkTooLarge() { is_too_large_ = true; }
@@ -40,9 +46,11 @@ class AttributeSet {
 
  private:
   struct Attribute {
+    bool is_text() const { return type_name == NameOf(DataType::kUnicode); }
+
     Shape shape;
-    std::optional<DataType> type;     // Texts have none.
-    std::vector<std::string> values;  // Numbers are spelled as in JSON.
+    std::string type_name;
+    std::vector<std::string> values;  // All but texts are JSON.
   };
 
   std::map<std::string, Attribute> attributes_;

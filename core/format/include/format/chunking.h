@@ -2,16 +2,18 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "budget/cache.h"
+#include "format/element_type.h"
 #include "storage/blob.h"
 #include "tensorslice/layout.h"
 
@@ -21,15 +23,10 @@ namespace tensorslice::format {
 inline constexpr int64_t kMaxChunkBytes = (int64_t{2} << 30U) - (64 << 10);
 inline constexpr int64_t kMaxShardIndexBytes = int64_t{256} << 20U;
 
-struct StoredType {
-  DataType type = DataType::kUint8;
-  std::endian byte_order = std::endian::little;
-};
-
 // One step that a chunk went through when it was written.
 struct Codec {
   enum class Kind : uint8_t {
-    // Compressors.
+    // Compressors, and others whose output has no fixed size.
     kBitshuffle,
     kBlosc,
     kGzip,
@@ -37,6 +34,7 @@ struct Codec {
     kLz4Blocks,
     kLzf,
     kSzip,
+    kVariableText,  // A count, and then each element as its size and its bytes.
     kZlib,
     kZstd,
     // Checksums of four bytes.
@@ -102,27 +100,41 @@ class ChunkIndex {
   // Returns the part of a file that Locate reads, or no value if a file is just one chunk.
   virtual std::optional<Portion> TableOfAFile() const { return std::nullopt; }
 
-  // Returns a finder that takes the paths of PathOf. The index must outlive the finder.
-  virtual std::shared_ptr<const BlobFinder> FilesIn(
-      std::shared_ptr<const BlobFinder> folder) const {
+  // Returns a finder that takes the paths of PathOf, or null if the chunks lie in `file`, the
+  // array's own. An array without a `folder` may also have a finder, which makes its chunks from
+  // the file. The index must outlive the finder.
+  virtual std::shared_ptr<const BlobFinder> FilesOf(
+      const BlobPointer& /*file*/, std::shared_ptr<const BlobFinder> folder) const {
     return folder;
   }
 };
 
+// A chunk is a box of *records*. A record is one element, unless the tensor is a field of it: the
+// tensor may then have further axes, which lie within each record.
 struct Chunking {
+  // Whether each element has a length of its own, and is padded to one that must be measured.
+  bool has_variable_text() const {
+    return !codecs.empty() && codecs.front().kind == Codec::Kind::kVariableText;
+  }
+
+  int64_t RecordCount() const {
+    return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+  }
+
   Shape shape;                    // Of one chunk. Chunks at the edges are stored whole.
-  PerAxis<int64_t> byte_strides;  // Within a decoded chunk.
+  PerAxis<int64_t> byte_strides;  // Within a decoded chunk, for each axis of the tensor.
   int64_t bytes = 0;
-  int64_t widest_bytes = 0;          // No step's output was larger, unless a compressor made it so.
-  std::array<std::byte, 16> fill{};  // A chunk that is absent is all this, which is little-endian.
+  int64_t widest_bytes = 0;  // No step's output was larger, unless a compressor made it so.
+
+  // Each record of a chunk that is absent starts with these bytes, and goes on with zeros. Variable
+  // text has its UTF-8 here until it is measured.
+  std::string fill;
   bool fill_is_missing_value = false;
   std::vector<Codec> codecs;  // In the order in which the writer applied them.
   std::shared_ptr<const ChunkIndex> index;
 
-  // If written_shape has a rank, the elements beyond it are `stored_fill`, which is in their byte
-  // order.
-  Shape written_shape = {};
-  std::array<std::byte, 16> stored_fill{};
+  Shape written_shape = {};                // If it has a rank, the records beyond it are the fill.
+  std::optional<Shape> listed_shape = {};  // If set, what the file has in place of `shape`.
 };
 
 }  // namespace tensorslice::format

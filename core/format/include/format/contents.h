@@ -46,8 +46,15 @@ class Contents {
   };
   using Entries = std::ranges::subrange<std::deque<Entry>::const_iterator>;
 
+  // A key that stands for a tensor or a group elsewhere.
+  struct Link {
+    std::string file;  // As the writer gave it. It is empty for this file.
+    std::string key;
+  };
+  using Links = std::map<std::string, Link, std::less<>>;
+
   // Returns the contents of a format without keys. `upload_id` is empty unless an upload made the
-  // file.
+  // file. A structure stays whole.
   static Contents Of(const StoredTensor& tensor, std::string upload_id = "");
 
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): a deque's allocates.
@@ -67,6 +74,10 @@ class Contents {
   // `entry` must name no shard.
   absl::StatusOr<StoredTensor> TensorOf(const Entry& entry) const;
 
+  // Returns the link that has `key`, or the key of a group above it, or else null.
+  const Links::value_type* LinkOnTheWayTo(std::string_view key) const;
+
+  const Links& links() const { return links_; }
   const std::set<std::string, std::less<>>& shards() const { return shards_; }
   const std::string& upload_id() const { return upload_id_; }
 
@@ -95,6 +106,7 @@ class Contents {
   std::string upload_id_;
   std::shared_ptr<const Labels> labels_;
   std::map<std::string, Labels, std::less<>> groups_;
+  Links links_;
 };
 
 // Takes keys in any order, and reserves their memory from `file`, which must outlive the builder.
@@ -102,6 +114,7 @@ class Contents::Builder {
  public:
   explicit Builder(const HeaderSource& file) : file_(file) {}
 
+  // An array of structures becomes a group of its fields.
   absl::Status AddTensor(std::string_view key, const absl::StatusOr<StoredTensor>& tensor);
   absl::Status AddShard(std::string_view key, std::string_view path);
   // The part is a vector of the elements that `member` holds. Each name may be added once.
@@ -109,6 +122,8 @@ class Contents::Builder {
                        DataType type = DataType::kUint8,
                        std::endian byte_order = std::endian::little);
   absl::Status AddGroup(std::string_view key, Labels labels);
+  absl::Status AddGroupOfFields(std::string_view key, const StoredTensor& structures);
+  absl::Status AddLink(std::string_view key, Link link);
   void SetLabels(Labels labels) {
     contents_.labels_ = std::make_shared<const Labels>(std::move(labels));
   }
@@ -117,6 +132,8 @@ class Contents::Builder {
   Contents Finish() &&;
 
  private:
+  absl::Status AddFields(std::string_view key, const StoredTensor& structures);
+
   // `identity` tells the value from all others, and `make_value` is called only for a new one.
   absl::Status Add(std::string_view key, int64_t byte_offset, const std::string& identity,
                    const std::function<Value()>& make_value);

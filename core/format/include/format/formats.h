@@ -1,5 +1,5 @@
-// The table of formats. A row claims files or folders by their names, and reads what they hold.
-// Nothing here opens a file.
+// The table of formats. A row claims files or folders by their names, or files by a *mark* among
+// their first bytes, and reads what they hold. Nothing here opens a file.
 #pragma once
 
 #include <functional>
@@ -15,11 +15,15 @@
 
 namespace tensorslice::format {
 
-// What a file's tensors are named. With kEither, the tensor whose key is empty is named STEM.
-enum class Naming : uint8_t { kStem, kStemAndKey, kEither };
+// What a file's tensors are named. With kEither, the tensor whose key is empty is named STEM. So it
+// is with kStemOrFields, whose files are taken to have that one tensor until they are opened.
+enum class Naming : uint8_t { kStem, kStemAndKey, kEither, kStemOrFields };
 
-// Where files of both ranks claim a name, the first wins. Two of one rank are in conflict.
-enum class Rank : uint8_t { kFirst, kSecond };
+// Where files of several ranks claim a name, the first wins. Two of one rank are in conflict. The
+// last is that of the files whose names say nothing.
+enum class Rank : uint8_t { kFirst, kSecond, kUnnamed };
+
+inline constexpr int64_t kMarkBytes = 4096 + 8;
 
 // The row of a format of files, which are named STEM + a suffix. If the row has `after_variant`, a
 // file is instead named BASE + a suffix + "." + VARIANT + after_variant. Its stem is BASE.VARIANT.
@@ -27,6 +31,10 @@ struct Format {
   // Whether the format's tensors can have names with a key, or names without one.
   bool CanName(bool has_key) const {
     return naming != (has_key ? Naming::kStem : Naming::kStemAndKey);
+  }
+
+  bool IsOneTensorAsARule() const {
+    return naming == Naming::kStem || naming == Naming::kStemOrFields;
   }
 
   std::vector<std::string> suffixes;  // In lower case. They match in any case.
@@ -38,9 +46,11 @@ struct Format {
   std::string_view data_suffix;  // If set, the tensor named STEM is all of the file STEM + this.
   std::string glob;              // If set, the row is only for the files that match the glob.
 
-  // If set, tells the format's files by their bytes. The others go to the next row that has the
-  // same suffixes.
-  std::function<absl::StatusOr<bool>(const Blob& blob, const HeaderSource& file)> recognizes;
+  // If set, tells the format's files by their first kMarkBytes.
+  bool (*has_mark)(std::string_view start) = nullptr;
+
+  // Whether the row's suffixes leave the format open. It then reads only files that have no mark.
+  bool yields_to_marks = false;
 
   // Replaces `read` where describing a whole file is costly. Returns at least the tensor or group
   // that has `key`, or without a key all of them.
@@ -117,7 +127,10 @@ class FormatTable {
   // Returns the first row with that suffix, no variant and no glob, which must exist.
   const Format& WithSuffix(std::string_view suffix) const;
 
-  // Returns no value unless some row fits the name.
+  // Returns the row of the files whose names say nothing.
+  const Format& unnamed() const { return rows_.back(); }
+
+  // Returns no value if the name is that of a format that no row has, such as "a.jpg".
   std::optional<FileName> Split(std::string_view folder, std::string_view file_name) const;
 
   // Returns the likeliest names that Split maps to `stem` and `format`.
@@ -125,14 +138,13 @@ class FormatTable {
                                         const Format& format) const;
 
   // Returns the row that reads a file whose name Split has mapped to `format`.
-  absl::StatusOr<const Format*> Recognize(const Format& format, const Blob& blob,
-                                          const HeaderSource& file) const;
+  absl::StatusOr<const Format*> Recognize(const Format& format, const HeaderSource& file) const;
 
  private:
   std::vector<Format> rows_;
 };
 
-// Returns the error that says why a file that fits no row is not read.
+// Returns the error that says why a file whose name fits no row is not listed.
 absl::Status WhyNotRead(std::string_view path);
 
 }  // namespace tensorslice::format

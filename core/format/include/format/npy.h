@@ -15,8 +15,12 @@ inline constexpr int64_t kMaxNpyHeaderBytes = int64_t{1} << 20U;
 // Whether a file that starts so has the format's magic string.
 bool LooksLikeNpy(std::string_view start);
 
-// Reads NumPy's code for a type, such as "<f4" or "<M8[ns]".
+// Reads NumPy's code for a type, such as "<f4", "<M8[ns]" or "|S5".
 absl::StatusOr<StoredType> ParseNumpyType(std::string_view descr);
+
+// Does the same for a member of a structure. A type that is not served, but has a known size,
+// becomes the error of its own field.
+absl::StatusOr<ElementType> ParseNumpyMember(std::string_view descr);
 
 // Reads versions 1 to 3, in either byte order and either axis order. As in NumPy, whatever
 // follows the elements is ignored.

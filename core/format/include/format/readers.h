@@ -24,6 +24,7 @@ bool LooksLikeLegacyPytorch(std::string_view start);
 
 // A PyTorch checkpoint or llm.c's tokens, whichever the file's start says.
 absl::StatusOr<Contents> ReadBin(const HeaderSource& file);
+bool LooksLikeBin(std::string_view start);  // Leaves out zip archives, which may be anything.
 
 // Megatron's .idx. The tensor without a key is the whole of the .bin beside it.
 absl::StatusOr<Contents> ReadMegatronIndex(const HeaderSource& file);

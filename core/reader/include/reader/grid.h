@@ -15,15 +15,17 @@ using Coordinates = PerAxis<int64_t>;
 // other.
 class Grid {
  public:
-  // `cell_strides` hold within a cell, in bytes. A file holds a box of `cells_in_a_file`. Fails if
-  // numbers would overflow.
+  // `cell_strides` hold within a cell, in bytes, from `cell_offset` on. A file holds a box of
+  // `cells_in_a_file`. Fails if numbers would overflow.
   static absl::StatusOr<Grid> Make(const Shape& shape, Shape cell_shape,
-                                   PerAxis<int64_t> cell_strides, Shape cells_in_a_file);
+                                   PerAxis<int64_t> cell_strides, Shape cells_in_a_file,
+                                   int64_t cell_offset = 0);
 
   size_t rank() const { return shape_.size(); }
   const Shape& shape() const { return shape_; }
   const Shape& cell_shape() const { return cell_shape_; }
   const PerAxis<int64_t>& cell_strides() const { return cell_strides_; }
+  int64_t cell_offset() const { return cell_offset_; }
 
   // A step along each axis adds this much to an element's number.
   const PerAxis<int64_t>& pitches() const { return pitches_; }
@@ -36,6 +38,10 @@ class Grid {
   // Returns how many cells come before this one along each axis.
   Coordinates PositionOf(int64_t cell) const;
 
+  // The last files may have numbers for cells that lie beyond the array.
+  int64_t file_count() const { return file_count_; }
+  int64_t cells_of_a_file() const { return cells_of_a_file_; }
+
   // Returns a number that only the cells of one file share.
   int64_t FileOf(int64_t cell) const { return cell / cells_of_a_file_; }
 
@@ -43,9 +49,11 @@ class Grid {
   Shape shape_;
   Shape cell_shape_;
   PerAxis<int64_t> cell_strides_;
+  int64_t cell_offset_ = 0;
   PerAxis<int64_t> pitches_;
   Shape file_shape_;  // In cells.
   int64_t cells_of_a_file_ = 1;
+  int64_t file_count_ = 1;
   PerAxis<int64_t> pitches_of_files_;  // This and the next make a cell's number.
   PerAxis<int64_t> pitches_in_a_file_;
 };

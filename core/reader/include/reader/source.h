@@ -1,6 +1,6 @@
 // An array that is open for reading: a grid of cells, and the files that those lie in.
 //
-// A chunked array's cells are its chunks, and views of it count its elements in row-major order. A
+// A chunked array's cells are its chunks, and views of it count its scalars in row-major order. A
 // flat array is one cell with no codec, and views of it count that cell's bytes. If the cell is
 // mapped and in memory, kernels read it as it is. Otherwise it is read in *blocks*, which cut its
 // bytes evenly, and of which only the needed spans are fetched.
@@ -68,7 +68,7 @@ class Source {
   static constexpr int64_t kBlockBytes = int64_t{1} << 20U;
 
   // No state of a file that had ended by `wanted_at` passes Confirm. `caches` may be null unless
-  // the array is chunked.
+  // the array is chunked. Variable text can be read only once it has been measured (text_length.h).
   static absl::StatusOr<SourcePointer> Open(StoredArray array, absl::Time wanted_at,
                                             Caches* caches);
 
@@ -115,6 +115,7 @@ class Source {
 
   const Grid& grid() const { return *grid_; }  // A source that is_resident has none.
   const ChunkedArray* chunked() const { return chunked_.get(); }  // Null for a flat array.
+  format::ChunkPosition ChunkAt(int64_t cell) const;
   const format::StoredTensor& tensor() const { return tensor_; }
 
   // A flat array's bytes lie in this file, at tensor().byte_offset.
@@ -128,6 +129,7 @@ class Source {
   explicit Source(format::StoredTensor tensor) : tensor_(std::move(tensor)) {}
 
   absl::Status OpenFlat(Caches* caches);
+  absl::StatusOr<Grid> GridOfChunks() const;
   ReadCost CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const;
 
   // Whether the first `elements` of the result lie thinly over the file, among those that follow.

@@ -19,9 +19,10 @@ struct ChunkCounts {
 // What all readers of files share. Each value is keyed by what it was made from: a file's
 // fingerprint, and the part of the file. Must outlive the readers.
 struct Caches {
-  Caches(const std::shared_ptr<Admission>& admission, int64_t chunk_bytes)
-      : chunks(admission, chunk_bytes),
-        headers(admission, std::min<int64_t>(1 << 30, admission->limits().memory_bytes / 2)) {}
+  Caches(const std::shared_ptr<Admission>& budget, int64_t chunk_bytes)
+      : chunks(budget, chunk_bytes),
+        headers(budget, std::min<int64_t>(1 << 30, budget->limits().memory_bytes / 2)),
+        admission(budget) {}
 
   // Whether a read that decodes so much would only push everything else out of the cache.
   bool IsScan(int64_t decoded_bytes) const { return decoded_bytes > chunks.capacity_bytes() / 2; }
@@ -29,6 +30,7 @@ struct Caches {
   Cache chunks;  // Made first, so that it is the first to give way.
   Cache headers;
   ChunkCounts counts;
+  const std::shared_ptr<Admission> admission;  // For what making a value takes for a while.
 };
 
 }  // namespace tensorslice
