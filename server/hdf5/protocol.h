@@ -29,6 +29,8 @@ enum class FrameKind : uint32_t {  // NOLINT(performance-enum-size): it fills ha
   kDescribeAll,  // No body.
   kDescribeKey,  // A key.
   kLocate,       // A dataset's address, and chunks' corners. The item is their ChunkPlaces.
+  kConvert,      // A dataset's address, a field's number, a box's corner and its shape. The items
+                 // together are the field's elements in that box, as a chunk.
   kBytes,
 
   // From a worker.

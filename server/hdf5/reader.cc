@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "format/netcdf.h"
 #include "records.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -19,24 +20,12 @@ absl::Status CheckNoWriter(const Blob& blob) {
                "a writer holds it open; it is served once that has closed it");
 }
 
-// Looks for HDF5's signature at the file's start, and after a user block.
-absl::StatusOr<bool> IsHdf5(const Blob& blob, const format::HeaderSource& file) {
-  constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
-  TS_RETURN_IF_ERROR(CheckNoWriter(blob));
-  for (int64_t at = 0; at <= file.size() - std::ssize(kSignature);
-       at = std::max<int64_t>(512, 2 * at)) {
-    TS_ASSIGN_OR_RETURN(const std::string start, file.Read(at, std::ssize(kSignature)));
-    if (start == kSignature) return true;
-    if (at == 0 && start.starts_with("CDF")) break;
-  }
-  return false;
-}
-
 // The contents are built once the worker is done, so that the memory of both is not needed at once.
 absl::StatusOr<format::Contents> Describe(WorkerPool& workers, const Blob& blob,
                                           const format::HeaderSource& file,
                                           std::optional<std::string_view> key) {
   TS_RETURN_IF_ERROR(CheckNoWriter(blob));
+  TS_RETURN_IF_ERROR(format::CheckHdf5(file));
   const Question question{key ? FrameKind::kDescribeKey : FrameKind::kDescribeAll,
                           key.value_or("")};
   TS_ASSIGN_OR_RETURN(Answer answer, workers.Ask(question, blob, file));
@@ -59,10 +48,8 @@ Reader::Reader(const std::shared_ptr<Admission>& admission)
   });
 }
 
-// HDF5 files are named as classic netCDF's are.
 format::Format Reader::Row() const {
   format::Format row = format::FormatTable().WithSuffix(".h5");
-  row.recognizes = IsHdf5;
   row.read = nullptr;
   row.read_key = std::bind_front(Describe, std::ref(*workers_));
   return row;

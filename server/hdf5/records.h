@@ -1,15 +1,20 @@
 // A record is a worker's account of one name in a file, as a JSON object. It has a "key", and then:
 //
 //   what is not served   "reason" and "text"
+//   a link               "file" and "target"
 //   a group              "group", "attributes" and "attribute_types"
-//   a dataset            the last two, "dimensions", "type", "big_endian", "shape", and one of:
+//   a dataset            the last two, "element", "shape", perhaps "dimensions" and
+//                        "netcdf_dimensions", and one of:
 //     "offset"           where the elements lie, in one piece
 //     "data"             the elements' bytes
 //     "fill"             the bytes of every element that no chunk holds. Chunks add:
 //       "chunks"         a chunk's shape; with "filters", "written_shape", "address" and "places"
+//     "converted"        the elements come from kConvert; with "chunks", "filters" and "address"
 //
-// Bytes are in base64. A filter is its number and then its settings. Attributes are JSON text,
-// or null if too large. "places" has the bytes of all ChunkPlaces, or is empty or missing.
+// An element has "bytes", and then "type", "big_endian" and "text_length"; or the "text" of why it
+// is not served; or "members", each an element with a "name", an "offset" and a "shape". Bytes are
+// in base64. A filter is its number and then its settings. Attributes are JSON text, or null if too
+// large. "places" has the bytes of all ChunkPlaces, or is empty or missing.
 #pragma once
 
 #include <string_view>

@@ -1,5 +1,6 @@
 #include "answers.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -7,6 +8,7 @@
 
 #include "absl/strings/escaping.h"
 #include "chunk_places.h"
+#include "convert.h"
 #include "describe.h"
 #include "driver.h"
 #include "sandbox.h"
@@ -16,6 +18,23 @@ namespace {
 
 using Json = nlohmann::json;
 
+Json ElementOf(const Type& type) {
+  Json element = {{"bytes", type.bytes}};
+  if (!type.refusal.empty()) element["text"] = type.refusal;
+  for (const Type& member : type.members) {
+    Json& added = element["members"].emplace_back(ElementOf(member));
+    added["name"] = member.name;
+    added["offset"] = member.offset;
+    added["shape"] = member.shape;
+  }
+  if (!type.is_plain()) return element;
+  const format::StoredType& served = type.plain.served;
+  element["type"] = NameOf(served.type);
+  element["big_endian"] = served.byte_order == std::endian::big;
+  element["text_length"] = served.text_length;
+  return element;
+}
+
 // A dataset that was asked for by name is about to be read, so its chunks' places come along.
 Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
   Json record;
@@ -23,6 +42,11 @@ Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
   if (object.failure) {
     record["reason"] = NameOf(object.failure->reason());
     record["text"] = object.failure->what();
+    return record;
+  }
+  if (object.link) {
+    record["file"] = object.link->file;
+    record["target"] = object.link->key;
     return record;
   }
   const format::Labels labels = object.attributes.ToLabels();
@@ -34,21 +58,26 @@ Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
   }
   const Storage& storage = object.storage;
   record["shape"] = object.shape;
-  record["type"] = NameOf(storage.type.type);
-  record["big_endian"] = storage.type.byte_order == std::endian::big;
-  for (const auto& dimension : object.dimensions) record["dimensions"].push_back(dimension->name);
+  record["element"] = ElementOf(storage.type);
+  for (const auto& dimension : object.dimensions)
+    record[object.axis_names.empty() ? "dimensions" : "netcdf_dimensions"].push_back(
+        dimension->name);
+  if (std::ranges::count(object.axis_names, "") < std::ssize(object.axis_names))
+    record["dimensions"] = object.axis_names;
   if (storage.kind == Storage::Kind::kContiguous) {
     record["offset"] = storage.offset;
+  } else if (storage.kind == Storage::Kind::kConverted) {
+    record["converted"] = true;
   } else {
     record[storage.kind == Storage::Kind::kCompact ? "data" : "fill"] =
         absl::Base64Escape(storage.bytes);
   }
-  if (storage.kind != Storage::Kind::kChunked) return record;
+  if (storage.kind < Storage::Kind::kChunked) return record;
   record["chunks"] = storage.chunk_shape;
   record["filters"] = storage.filters;
   record["written_shape"] = storage.written_shape;
   record["address"] = object.address;
-  if (was_asked_for) {
+  if (was_asked_for && storage.kind == Storage::Kind::kChunked) {
     const std::string places(AsText<format::ChunkPlace>(LocateAllIfFew(file, object)));
     record["places"] = absl::Base64Escape(places);
   }
@@ -57,6 +86,12 @@ Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
 
 void SendRecord(const Json& record) {
   Server().Send(FrameKind::kItem, record.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+void SendInPieces(std::string_view bytes) {
+  constexpr size_t kPieceBytes = 4 * kReadBytes;
+  for (size_t at = 0; at < bytes.size(); at += kPieceBytes)
+    Server().Send(FrameKind::kItem, bytes.substr(at, kPieceBytes));
 }
 
 void Describe(hid_t file, const std::optional<std::string>& key) {
@@ -86,6 +121,8 @@ void AnswerQuestions() try {
       const std::vector<int64_t> numbers = ValuesIn<int64_t>(body);
       Server().Send(FrameKind::kItem, AsText<format::ChunkPlace>(LocateChunks(
                                           *file, numbers.at(0), std::span(numbers).subspan(1))));
+    } else if (question->kind == FrameKind::kConvert) {
+      SendInPieces(ConvertBox(*file, ValuesIn<int64_t>(body)));
     } else {
       const bool has_key = question->kind == FrameKind::kDescribeKey;
       Describe(*file, has_key ? std::optional(body) : std::nullopt);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "filters.h"
+
 namespace tensorslice::hdf5 {
 namespace {
 
@@ -29,10 +31,18 @@ void ReadStorage(hid_t dataset, hid_t properties, hid_t type, hsize_t elements, 
   if (layout == H5D_CHUNKED) {
     std::array<hsize_t, H5S_MAX_RANK> chunk{};
     const int rank = Checked(H5Pget_chunk(properties, chunk.size(), chunk.data()));
-    storage.kind = Storage::Kind::kChunked;
     storage.chunk_shape.assign(chunk.begin(), chunk.begin() + std::min(rank, H5S_MAX_RANK));
     storage.written_shape = object.shape;
     ReadFilters(properties, storage);
+  }
+  if (storage.type.plain.is_converted ||
+      std::ranges::any_of(storage.filters,
+                          [](const auto& filter) { return IsLeftToLibrary(filter[0]); })) {
+    storage.kind = Storage::Kind::kConverted;
+    return;
+  }
+  if (layout == H5D_CHUNKED) {
+    storage.kind = Storage::Kind::kChunked;
     return ReadFill(properties, type, storage);
   }
   const hsize_t bytes = H5Dget_storage_size(dataset);
@@ -74,10 +84,9 @@ void ReadDataset(hid_t dataset, Object& object) {
     throw Failure::NotServed("a virtual dataset, made of others");
   if (Checked(H5Pget_external_count(properties)) > 0)
     throw Failure::NotServed("stored in other files");
-  const format::StoredType stored = StoredTypeOf(type);
-  if (H5Tget_size(type) != static_cast<size_t>(ByteWidth(stored.type)))
-    throw Failure(ErrorReason::kDamagedFile, "its type does not fit its size");
-  object.storage.type = stored;
+  object.storage.type = TypeOf(type);
+  if (const std::string& refusal = object.storage.type.refusal; !refusal.empty())
+    throw Failure(ErrorReason::kUnsupportedFormat, refusal);
   ReadStorage(dataset, properties, type, Checked(H5Sget_simple_extent_npoints(space)), object);
   ApplyMatlabMarks(dataset, object);
 }

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "format/attribute_set.h"
+#include "format/contents.h"
 #include "library.h"
+#include "types.h"
 
 namespace tensorslice::hdf5 {
 
@@ -21,10 +23,10 @@ struct Dimension {
 
 // Where a dataset's elements lie.
 struct Storage {
-  enum class Kind : uint8_t { kUnwritten, kCompact, kContiguous, kChunked };
+  enum class Kind : uint8_t { kUnwritten, kCompact, kContiguous, kChunked, kConverted };
 
   Kind kind = Kind::kUnwritten;
-  format::StoredType type;
+  Type type;
   bool has_own_fill = false;
   haddr_t offset = 0;
   std::string bytes;  // All elements of a compact dataset, or else the fill value.
@@ -41,6 +43,7 @@ struct Object {
   hobj_ref_t address = 0;
   bool is_group = false;
   std::optional<Failure> failure;
+  std::optional<format::Contents::Link> link;  // The server follows it.
   format::AttributeSet attributes;
 
   // The rest is only for a dataset.
@@ -50,16 +53,11 @@ struct Object {
   bool has_references = false;
   std::string type_unknown_to_netcdf;
   std::vector<std::shared_ptr<Dimension>> dimensions;  // Set by AssignDimensions.
+  std::vector<std::string> axis_names;  // Only outside netCDF: each axis's label or scale, if any.
   Storage storage;
 };
 
-// Throws unless elements of `type` are, bit for bit, those of a DataType.
-format::StoredType StoredTypeOf(hid_t type);
-
-// Returns bytes that equal types share, or nothing for a type that netCDF has.
-std::string EncodeIfUnknownToNetcdf(hid_t type);
-
-// Leaves out the attributes that are neither numbers nor text.
+// References and opaque data are null. The attributes that tie scales to datasets are left out.
 format::AttributeSet ReadAttributes(hid_t object);
 
 // Returns only the attribute that has this name, if there is one.
@@ -76,7 +74,8 @@ void ReadExtent(hid_t space, Object& object);
 void ReadDataset(hid_t dataset, Object& object);
 
 // Heeds the attributes by which MATLAB and hdf5storage say that a dataset is other than it seems:
-// makes a logical array boolean and an empty array empty, and throws for text and for objects.
+// makes a logical array boolean and an empty array empty, and throws for objects and for text
+// that is stored as numbers.
 // `object` must have been read as any dataset is.
 void ApplyMatlabMarks(hid_t dataset, Object& object);
 

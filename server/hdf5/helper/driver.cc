@@ -140,7 +140,7 @@ class ServedFile : public H5FD_t {
 };
 
 // A process has one file open at a time.
-ServedFile served;
+ServedFile served_file;
 bool is_open = false;
 hid_t access_properties = -1;
 
@@ -161,20 +161,20 @@ void RegisterDriver() {
   driver.maxaddr = INT64_MAX;
   driver.fc_degree = H5F_CLOSE_WEAK;
   driver.open = [](const char*, unsigned, hid_t, haddr_t) -> H5FD_t* {
-    return std::exchange(is_open, true) ? nullptr : &served;
+    return std::exchange(is_open, true) ? nullptr : &served_file;
   };
   driver.close = [](H5FD_t*) {
     is_open = false;
     return 0;
   };
-  driver.get_eoa = [](const H5FD_t*, H5FD_mem_t) { return served.addressed_end; };
+  driver.get_eoa = [](const H5FD_t*, H5FD_mem_t) { return served_file.addressed_end; };
   driver.set_eoa = [](H5FD_t*, H5FD_mem_t, haddr_t end) {
-    served.addressed_end = end;
+    served_file.addressed_end = end;
     return 0;
   };
-  driver.get_eof = [](const H5FD_t*, H5FD_mem_t) { return static_cast<haddr_t>(served.size); };
+  driver.get_eof = [](const H5FD_t*, H5FD_mem_t) { return static_cast<haddr_t>(served_file.size); };
   driver.read = [](H5FD_t*, H5FD_mem_t kind, hid_t, haddr_t offset, size_t bytes, void* out) {
-    return served.Read(kind, offset, bytes, static_cast<char*>(out));
+    return served_file.Read(kind, offset, bytes, static_cast<char*>(out));
   };
   driver.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, size_t, const void*) { return -1; };
   // Only with these does the library heed a file's own mark that it is being written.
@@ -183,7 +183,7 @@ void RegisterDriver() {
 
   access_properties = Checked(H5Pcreate(H5P_FILE_ACCESS));
   Checked(H5Pset_driver(access_properties, Checked(H5FDregister(&driver)), nullptr));
-  Checked(H5Pset_cache(access_properties, 0, 0, 0, 0));  // No chunk is ever read.
+  Checked(H5Pset_cache(access_properties, 0, 0, 0, 0));  // No chunk is read twice.
 }
 
 // The cache counts an entry's size in the file, and takes up to 20 times that in memory.
@@ -200,22 +200,22 @@ void SizeCaches(int64_t allowance_bytes) {
 
 Id OpenServedFile(std::string_view opening) {
   if (is_open) throw Failure(ErrorReason::kDamagedFile, "libhdf5 has not closed the file before");
-  served = {};
+  served_file = {};
   const std::vector<int64_t> numbers = ValuesIn<int64_t>(opening.substr(0, 2 * sizeof(int64_t)));
-  served.size = numbers.at(0);
-  served.SetStart(opening.substr(2 * sizeof(int64_t)));
+  served_file.size = numbers.at(0);
+  served_file.SetStart(opening.substr(2 * sizeof(int64_t)));
   Id file(H5Fopen("served", H5F_ACC_RDONLY, access_properties));
-  served.base = static_cast<int64_t>(served.base_addr);
-  served.reads_to_anticipate = numbers.at(1);
+  served_file.base = static_cast<int64_t>(served_file.base_addr);
+  served_file.reads_to_anticipate = numbers.at(1);
   return file;
 }
 
-void Anticipate(std::vector<int64_t> addresses) { served.Anticipate(std::move(addresses)); }
+void Anticipate(std::vector<int64_t> addresses) { served_file.Anticipate(std::move(addresses)); }
 
 ByteRange RecordRawRead(absl::FunctionRef<void()> read) {
   ByteRange range;
-  served.recorded = &range;
-  const absl::Cleanup stop = [] { served.recorded = nullptr; };
+  served_file.recorded = &range;
+  const absl::Cleanup stop = [] { served_file.recorded = nullptr; };
   read();
   return range;
 }

@@ -1,6 +1,7 @@
 #include "library.h"
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 
 namespace tensorslice::hdf5 {
@@ -26,6 +27,13 @@ Failure Failure::OfLibrary() {
   }
   return {ErrorReason::kDamagedFile, absl::StrFormat("libhdf5 %d.%d cannot read it: %s%s",
                                                      H5_VERS_MAJOR, H5_VERS_MINOR, cause, advice)};
+}
+
+std::string TakeText(char* text) {
+  if (text == nullptr) throw Failure::OfLibrary();
+  std::string copy = text;
+  H5free_memory(text);
+  return copy;
 }
 
 hobj_ref_t AddressOf(hid_t object) {
@@ -57,12 +65,38 @@ std::vector<Link> LinksOf(hid_t group) {
 #endif
     }
     auto& found = *static_cast<std::vector<Link>*>(out);
-    found.push_back({name, link->type, address, link->corder_valid ? link->corder : 0});
+    found.push_back({name, link->type, address, link->type == H5L_TYPE_HARD ? 0 : link->u.val_size,
+                     link->corder_valid ? link->corder : 0});
     return found.size() > kMaxNames ? 1 : 0;
   };
   Checked(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &links));
   std::ranges::sort(links, {}, [](const Link& link) { return std::tie(link.creation, link.name); });
   return links;
+}
+
+void DisarmExternalLinks() {
+  const H5L_class_t inert{
+      .version = H5L_LINK_CLASS_T_VERS,
+      .id = H5L_TYPE_EXTERNAL,
+      .trav_func = [](const char*, hid_t, const void*, size_t, hid_t, hid_t) -> hid_t {
+        return -1;
+      },
+      .query_func =
+          [](const char*, const void* value, size_t bytes, void* out, size_t room) {
+            if (out != nullptr) std::memcpy(out, value, std::min(bytes, room));
+            return static_cast<ssize_t>(bytes);
+          }};
+  Checked(H5Lregister(&inert));
+}
+
+std::pair<std::string, std::string> TargetOf(hid_t group, const Link& link) {
+  std::string value(link.value_bytes, '\0');
+  Checked(H5Lget_val(group, link.name.c_str(), value.data(), value.size(), H5P_DEFAULT));
+  if (link.kind == H5L_TYPE_SOFT) return {"", value.substr(0, value.find('\0'))};
+  const char* file = nullptr;
+  const char* path = nullptr;
+  Checked(H5Lunpack_elink_val(value.data(), value.size(), nullptr, &file, &path));
+  return {file, path};
 }
 
 std::vector<hsize_t> ShapeOf(hid_t space) {

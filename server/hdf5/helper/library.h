@@ -61,6 +61,9 @@ class Id {
   hid_t id_;
 };
 
+// Returns a text that the library has allocated, and frees that. Throws if it is null.
+std::string TakeText(char* text);
+
 // An object's address is the same by whatever link it is reached.
 hobj_ref_t AddressOf(hid_t object);
 
@@ -70,6 +73,7 @@ struct Link {
   std::string name;
   H5L_type_t kind;
   hobj_ref_t address;  // Only a hard link has one.
+  size_t value_bytes;  // The others have a value.
   int64_t creation;    // 0 unless the group keeps the order in which its links were made.
 };
 
@@ -78,6 +82,12 @@ inline constexpr size_t kMaxNames = size_t{1} << 19U;
 // Returns the links in the order in which netCDF takes them, and numbers their dimensions. It stops
 // after one more than kMaxNames.
 std::vector<Link> LinksOf(hid_t group);
+
+// Keeps the library from following links to other files, which the server does.
+void DisarmExternalLinks();
+
+// Returns the file, which is empty for a soft link, and the path that a link of `group` names.
+std::pair<std::string, std::string> TargetOf(hid_t group, const Link& link);
 
 std::vector<hsize_t> ShapeOf(hid_t space);
 

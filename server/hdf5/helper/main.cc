@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "answers.h"
+#include "convert.h"
 #include "driver.h"
 #include "protocol.h"
 #include "sandbox.h"
@@ -105,7 +106,8 @@ int Main() {
   CloseAllButInput();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   H5PLset_loading_state(0);
-  H5Lunregister(H5L_TYPE_EXTERNAL);
+  DisarmExternalLinks();
+  RegisterPluginFilters();
   RegisterDriver();
   Supervisor().Run();
   return 0;

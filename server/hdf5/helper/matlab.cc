@@ -24,7 +24,7 @@ std::optional<DataType> MarkedTypeOf(const Object& object) {
   const bool is_coded = object.attributes.Has("MATLAB_int_decode") && of_matlab != "logical";
   if (of_matlab == "char" || is_coded || of_numpy.starts_with("str") ||
       of_numpy.starts_with("bytes"))
-    throw Failure::NotServed("of strings");
+    throw Failure::NotServed("text that MATLAB or hdf5storage has stored as numbers");
   std::string name = of_numpy.empty() ? of_matlab : of_numpy;
   if (name.empty()) return std::nullopt;
   if (name == "logical") name = "bool";
@@ -48,19 +48,21 @@ void MakeEmpty(hid_t dataset, DataType type, Object& object) {
   object.is_unlimited.assign(shape.size(), false);
   object.shape = std::move(shape);
   object.scales.clear();
-  object.storage = {Storage::Kind::kCompact, {type}};
+  object.storage = {Storage::Kind::kCompact, {static_cast<size_t>(ByteWidth(type)), {{type}}}};
 }
 
 }  // namespace
 
 void ApplyMatlabMarks(hid_t dataset, Object& object) {
+  DataType& served = object.storage.type.plain.served.type;
+  if (IsText(served) || !object.storage.type.is_plain()) return;
   const std::optional<DataType> type = MarkedTypeOf(object);
   const bool is_marked_empty =
       NumberOf(object, "MATLAB_empty") != 0 || NumberOf(object, "Python.Empty") != 0;
   if (is_marked_empty && std::ranges::count(object.shape, 0) == 0) {
     MakeEmpty(dataset, type.value_or(DataType::kFloat64), object);
-  } else if (type == DataType::kBool && object.storage.type.type == DataType::kUint8) {
-    object.storage.type.type = DataType::kBool;
+  } else if (type == DataType::kBool && served == DataType::kUint8) {
+    served = DataType::kBool;
   }
 }
 

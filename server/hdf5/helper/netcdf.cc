@@ -13,9 +13,10 @@ namespace {
 
 using SharedDimension = std::shared_ptr<Dimension>;
 
+constexpr size_t kMaxNameBytes = 1024;
+
 // A length of 0 makes a dimension unlimited.
 SharedDimension MakeDimension(std::string_view name, hsize_t length, bool can_grow) {
-  constexpr size_t kMaxNameBytes = 1024;
   return std::make_shared<Dimension>(
       Dimension{std::string(name.substr(0, kMaxNameBytes)), can_grow || length == 0});
 }
@@ -50,6 +51,10 @@ class Numbering {
       dataset->dimensions = DeclaredFor(group, *dataset);
       for (size_t axis = 0; axis < dataset->shape.size(); ++axis) {
         SharedDimension& dimension = dataset->dimensions[axis];
+        const SharedDimension scale = dimension == nullptr && !dataset->scales.empty()
+                                          ? OfScale(group, dataset->scales[axis])
+                                          : dimension;
+        dataset->axis_names.push_back(scale != nullptr ? scale->name : "");
         if (dimension == nullptr) dimension = MatchOrInvent(group, *dataset, axis);
         if (dataset->is_unlimited[axis])
           dimension->length = std::max(dimension->length, dataset->shape[axis]);
@@ -144,12 +149,20 @@ void AssignDimensions(std::deque<Object>& objects) {
 // Variables that share an unlimited dimension each hold only the records that were written.
 void ExtendRecords(Object& variable) {
   Storage& storage = variable.storage;
-  if (variable.failure || storage.kind != Storage::Kind::kChunked) return;
+  if (variable.failure || storage.chunk_shape.empty()) return;
   for (size_t axis = 0; axis < variable.dimensions.size(); ++axis) {
     const Dimension& dimension = *variable.dimensions[axis];
     if (!dimension.is_unlimited || variable.shape[axis] >= dimension.length) continue;
     variable.shape[axis] = dimension.length;
-    if (!storage.has_own_fill) storage.bytes = format::DefaultNetcdfFill(storage.type);
+    if (!storage.has_own_fill && storage.type.is_plain())
+      storage.bytes = format::DefaultNetcdfFill(storage.type.plain.served);
+  }
+}
+
+void PreferLabels(Object& dataset) {
+  const std::vector<std::string> labels = dataset.attributes.TextsOf("DIMENSION_LABELS");
+  for (size_t axis = 0; axis < std::min(labels.size(), dataset.axis_names.size()); ++axis) {
+    if (!labels[axis].empty()) dataset.axis_names[axis] = labels[axis].substr(0, kMaxNameBytes);
   }
 }
 
@@ -179,7 +192,8 @@ bool ShowsNetcdf(const Object& object) {
 void ApplyConventions(Object& object, bool is_netcdf) {
   if (IsScale(object)) object.attributes.Erase({"CLASS", "NAME"});
   object.attributes.Erase({"_NCProperties", "_Netcdf4Coordinates", "_Netcdf4Dimid", "_nc3_strict"});
-  if (!is_netcdf) return;
+  if (!is_netcdf) return PreferLabels(object);
+  object.axis_names.clear();
   ExtendRecords(object);
   object.attributes.Erase({"CLASS", "NAME", "_ARRAY_DIMENSIONS"});
   object.attributes.ReadAsNetcdf();

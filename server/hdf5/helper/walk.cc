@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "describe.h"
 #include "driver.h"
 #include "netcdf.h"
@@ -7,6 +9,11 @@
 
 namespace tensorslice::hdf5 {
 namespace {
+
+std::string KeyOf(const std::string& path) {
+  const auto is_name = [](auto part) { return !part.empty() && part != "."; };
+  return absl::StrJoin(absl::StrSplit(path, '/', is_name), "/");
+}
 
 class Walk {
  public:
@@ -45,9 +52,15 @@ class Walk {
     try {
       if (link.kind == H5L_TYPE_HARD)
         return Visit(OpenAt(group, link.address), link.address, object);
-      if (link.kind != H5L_TYPE_SOFT) throw Failure::NotServed("a link to another file");
+      if (link.kind != H5L_TYPE_SOFT && link.kind != H5L_TYPE_EXTERNAL)
+        throw Failure::NotServed("a link of a user's own kind");
       const hid_t id = H5Oopen(group, link.name.c_str(), H5P_DEFAULT);
-      if (id < 0) throw Failure::NotServed("a link that leads nowhere, or to another file");
+      if (id < 0) {  // The way may lead through another file.
+        const auto [file, path] = TargetOf(group, link);
+        object.link = {
+            file, KeyOf(file.empty() && !path.starts_with('/') ? group_key + '/' + path : path)};
+        return;
+      }
       const Id target(id);
       Visit(target, AddressOf(target), object);
     } catch (const Failure& failure) {

@@ -1,6 +1,7 @@
-// Asks libhdf5 where a file's data lies, and nothing else. The library crashes or hangs on some
-// damaged files, so it runs in other processes, the workers. A worker can open nothing, gets the
-// file's bytes from the server, and is not trusted: all that it says is checked.
+// Asks libhdf5 where a file's data lies, and for the elements that only it can convert. The library
+// crashes or hangs on some damaged files, so it runs in other processes, the workers. A worker can
+// open nothing, gets the file's bytes from the server, and is not trusted: all that it says is
+// checked.
 #pragma once
 
 #include <memory>
