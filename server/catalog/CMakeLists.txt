@@ -1,3 +1,4 @@
 tensorslice_module(catalog
-  SOURCES catalog.cc entries.cc listing.cc lookup.cc names.cc recent_names.cc resolver.cc
+  SOURCES catalog.cc entries.cc links.cc listing.cc lookup.cc names.cc recent_names.cc
+          resolver.cc
   PUBLIC tensorslice::mounts tensorslice::reader)

@@ -9,6 +9,8 @@ void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& 
   constexpr size_t kMaxSmallBytes = 4096;
   if (std::ssize(labels.dimension_names) == info.spec.rank())
     info.dimension_names = labels.dimension_names;
+  if (std::ssize(labels.netcdf_dimension_names) == info.spec.rank())
+    info.netcdf_dimension_names = labels.netcdf_dimension_names;
   const bool is_wanted = attributes == Attributes::kAll ||
                          (labels.attributes && labels.attributes->size() <= kMaxSmallBytes);
   info.attributes = is_wanted ? labels.attributes : std::nullopt;
@@ -19,12 +21,23 @@ TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) c
   const format::StoredTensor& stored = array.tensor;
   TensorInfo info{std::string(name), stored.layout.spec, array.version};
   if (stored.labels != nullptr) AddLabels(*stored.labels, attributes, info);
-  if (stored.chunking != nullptr) info.chunk_shape = stored.chunking->shape;
-  if (stored.chunking != nullptr && stored.chunking->fill_is_missing_value)
-    info.missing_value.assign(reinterpret_cast<const char*>(stored.chunking->fill.data()),
-                              ByteWidth(info.spec.type()));
+  if (const format::Chunking* chunking = stored.chunking.get()) {
+    const Shape& shape = chunking->listed_shape ? *chunking->listed_shape : chunking->shape;
+    if (!shape.empty()) info.chunk_shape = stored.WithFieldAxes(shape);
+    if (chunking->fill_is_missing_value) info.missing_value = chunking->fill;
+    if (chunking->fill_is_missing_value && chunking->fill.empty())
+      info.missing_value.resize(ByteWidth(info.spec.type()));
+    format::StoredType{info.spec.type(), stored.layout.byte_order}.Swap(
+        std::as_writable_bytes(std::span(info.missing_value)));
+  }
   info.weak_version = array.folder != nullptr && array.folder->can_change();
   return info;
+}
+
+absl::StatusOr<FoundTensor> FoundTensor::FieldOf(const format::Field& field) const {
+  FoundTensor found = *this;
+  TS_ASSIGN_OR_RETURN(found.array.tensor, array.tensor.FieldOf(field));
+  return found;
 }
 
 absl::Status FoundTensor::CheckVersion(std::string_view name, std::string_view wanted) const {

@@ -1,6 +1,7 @@
 #include "catalog/entries.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -14,13 +15,14 @@ constexpr std::string_view kDataSets = "datasets--";
 constexpr const char* kZip = ".zip";
 
 Entry FileEntry(std::string label, std::string file_name, const format::Format& format) {
-  const bool is_first = format.rank == format::Rank::kFirst;
+  constexpr std::array kOfRanks = {Precedence::kFirstRank, Precedence::kSecondRank,
+                                   Precedence::kUnnamed};
   return {Entry::Kind::kFile,
           std::move(label),
           std::move(file_name),
           &format,
           nullptr,
-          is_first ? Precedence::kFirstRank : Precedence::kSecondRank};
+          kOfRanks[static_cast<size_t>(format.rank)]};
 }
 
 std::optional<Entry> StoreEntry(const std::string& name, Entry::Kind kind) {
@@ -98,11 +100,20 @@ void EntryGuesser::AddFiles(format::Rank worst_rank) {
   }
 }
 
-void EntryGuesser::AddWholeName() {
+void EntryGuesser::AddWholeName(bool of_any_file) {
   const auto split = formats.Split(folder, part);
-  if (auto archive = split ? std::nullopt : StoreEntry(part, Entry::Kind::kArchive))
+  if (auto archive = split ? std::nullopt : StoreEntry(part, Entry::Kind::kArchive)) {
     entries.emplace_back(*std::move(archive)).label = part;
-  if (!split || !split->format->CanName(has_key)) return;
+    return;
+  }
+  if (!split || split->format == &formats.unnamed()) {
+    const bool is_likely = split && split->stem != part && !StoreEntry(part, Entry::Kind::kStore);
+    if ((of_any_file || is_likely) && std::ranges::count(entries, part, &Entry::file_name) == 0)
+      entries.emplace_back(FileEntry(part, part, formats.unnamed())).precedence =
+          Precedence::kWholeName;
+    return;
+  }
+  if (!split->format->CanName(has_key)) return;
   entries.emplace_back(FileEntry(part, part, *split->format)).precedence = Precedence::kWholeName;
   for (const format::Format& format : formats.rows()) {
     if (format.data_suffix.empty() || format.data_suffix != split->format->suffixes.front())

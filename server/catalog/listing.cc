@@ -8,6 +8,7 @@
 
 #include "budget/stop_scope.h"
 #include "page_names.h"
+#include "reader/text_length.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
@@ -18,6 +19,7 @@ constexpr size_t kMaxPageSizeOfNames = 10'000;
 // A page ends early once it is about this large, which keeps its message far below 4 MiB.
 constexpr size_t kMaxPageBytes = size_t{1} << 20U;
 constexpr size_t kMaxStepsAtOnce = 128;
+constexpr int64_t kMaxLinksOfAFile = 1 << 20;  // Links to groups multiply.
 
 // Returns the outcome of `work` for each item. Items that lacked memory beside others run again
 // alone.
@@ -45,6 +47,12 @@ bool EndsListing(const absl::Status& error) {
          absl::IsCancelled(error);
 }
 
+// Variable text is measured by a look-up, and so only for the names that stay on the page.
+std::optional<TensorInfo> InfoIfAtHand(const FoundTensor& tensor, const std::string& name) {
+  if (HasVariableText(tensor.array.tensor)) return std::nullopt;
+  return tensor.Describe(name);
+}
+
 // A folder on the way down. A store is visited twice: by its stem for its arrays, and by its own
 // name for any other files.
 struct Level {
@@ -54,6 +62,7 @@ struct Level {
   Scope scope = Scope::kMount;
   Skipped skipped = Skipped::kLeaveOut;
   bool has_arrays = true;
+  bool has_unnamed_files = true;  // Not so in a model hub's cache, whose blobs have other names.
   bool may_be_array =
       false;  // The metadata is damaged, so the folders within may be those of chunks.
 
@@ -133,7 +142,8 @@ class ListingWalk {
   bool IsWanted(const Level& level, const Entry& entry, const std::string& name) const {
     const bool is_alias = entry.kind > Kind::kFolder && entry.kind != Kind::kUnserved;
     if (entry.label.starts_with('.') || !CountsIn(level.scope, entry.kind) ||
-        (is_alias && !level.has_arrays))
+        (is_alias && !level.has_arrays) ||
+        (entry.precedence == Precedence::kUnnamed && !level.has_unnamed_files))
       return false;
     if (level.skipped == Skipped::kInclude && page_.Wants(level.prefix + entry.file_name))
       return true;
@@ -210,7 +220,11 @@ class ListingWalk {
       return absl::OkStatus();
     EntryGuesser guesses{catalog_.formats(), folder.path(),
                          query_.prefix.substr(0, slash).substr(level->prefix.size()), true};
-    if (IsPlainPath(guesses.part)) guesses.AddWholeName();
+    if (IsPlainPath(guesses.part)) guesses.AddWholeName(/*of_any_file=*/true);
+    // The files that have no other name are among the entries already.
+    for (const Entry& listed : level->entries->With(guesses.part)) {
+      if (listed.kind == Kind::kFile && listed.file_name == guesses.part) guesses.entries.clear();
+    }
     level->by_whole_name = std::move(guesses.entries);
     EnqueueEntries(level, level->by_whole_name);
     return absl::OkStatus();
@@ -247,7 +261,9 @@ class ListingWalk {
     }
     if (IsSkip(problem) && step.level->skipped == Skipped::kLeaveOut) return;
     const Entry& entry = step.entries.front();
-    const bool is_whole_name = entry.kind != Kind::kUnserved && entry.label == entry.file_name;
+    const bool is_whole_name = entry.kind != Kind::kUnserved &&
+                               entry.precedence != Precedence::kUnnamed &&
+                               entry.label == entry.file_name;
     const bool goes_by_path = IsSkip(problem) && !is_whole_name &&
                               (entry.format == nullptr || entry.format->CanName(/*has_key=*/false));
     page_.Add(goes_by_path ? step.level->prefix + entry.file_name : step.name + '/', {problem});
@@ -271,53 +287,119 @@ class ListingWalk {
     }
     if (IsShard(*level, entry)) return absl::OkStatus();
     const absl::Status problem = VisitFile(*level, entry, name);
-    if (problem.ok() || entry.format->CanName(/*has_key=*/true))
+    if (problem.ok() || !entry.format->IsOneTensorAsARule())
       return IsSkip(problem) && IsDataFile(*level, entry) ? absl::OkStatus() : problem;
     page_.Add(name, {.second_rank_path = SecondRankPath(*level, entry), .has_fault = true});
     return absl::OkStatus();
   }
 
-  // A file without keys has its name whatever it holds.
+  // A file of one tensor has its name whatever it holds.
   bool MustOpen(const Entry& entry, const std::string& name) const {
-    return entry.format->CanName(/*has_key=*/true) ||
+    return !entry.format->IsOneTensorAsARule() || !page_.StartWithin(name + '/').empty() ||
+           query_.prefix == name + '/' ||
            (!query_.names_only && page_.FolderOf(name).empty() && page_.Wants(name));
   }
 
+  // One file, and the links that are being followed from it.
+  struct FileVisit {
+    const Level& level;
+    const Entry& entry;
+    std::vector<KeyInFile> open_links = {};
+    int64_t link_count = 0;
+  };
+
   absl::Status VisitFile(const Level& level, const Entry& entry, const std::string& name) {
-    TS_ASSIGN_OR_RETURN(const auto file, Read(level, entry));
-    if (!file) return absl::OkStatus();
-    const format::Contents& contents = *file->contents;
-    if (contents.From().empty()) {
+    const auto opened = resolver_.Open(*level.folder, entry.file_name);
+    // Nothing says that a file of any name was meant to be served.
+    if (const absl::Status error = ErrorOfOpening(opened);
+        IsLasting(error) && entry.precedence == Precedence::kUnnamed)
+      return MakeError(ErrorReason::kUnsupportedFormat, std::string(error.message()));
+    if (!opened.ok() || !*opened) return opened.status();
+    TS_ASSIGN_OR_RETURN(const format::ParsedFile file, resolver_.Parse(**opened, *entry.format));
+    if (file.contents->From().empty() && file.contents->links().empty()) {
       return Error(ErrorReason::kUnsupportedFormat, "%s holds no tensors",
                    Quote(level.folder->path() + entry.file_name));
     }
-    const auto add = [&](const std::string& item_name, const format::Contents::Entry& item) {
-      if (!page_.Wants(item_name)) return;
-      ListedName found{.second_rank_path = SecondRankPath(level, entry)};
-      if (contents.ShardOf(item) == nullptr) {  // Shards are opened only for the names that stay.
-        Precedence ignored{};
-        const auto tensor = resolver_.TensorOf(*level.folder, entry, *file, item, ignored);
-        if (IsSkip(tensor.status()) && level.skipped == Skipped::kLeaveOut) return;
-        // Where arrays are not listed, one may claim the name unseen, which a look-up will tell.
-        if (tensor.ok() && !query_.names_only && level.has_arrays)
-          found.info = tensor->Describe(item_name);
-        found.has_fault = !tensor.ok();
-      }
-      page_.Add(item_name, std::move(found));
-    };
-    const auto* bare = entry.format->CanName(/*has_key=*/false) ? contents.Find("") : nullptr;
-    if (bare != nullptr) add(name, *bare);
+    FileVisit visit{level, entry};
+    return VisitGroup(visit, {file, level.folder->path(), ""}, name);
+  }
+
+  absl::Status VisitGroup(FileVisit& visit, const KeyInFile& group, const std::string& name) {
+    const format::Contents& contents = *group.file.contents;
+    const std::string start = group.key.empty() ? "" : group.key + '/';
     const std::string below = name + '/';
-    for (const format::Contents::Entry& item : contents.From(page_.StartWithin(below))) {
+    const auto name_of = [&](std::string_view key) {
+      return std::string(below).append(key.substr(start.size(), kMaxNameBytes));
+    };
+    const auto* bare = group.via.empty() && visit.entry.format->CanName(/*has_key=*/false)
+                           ? group.item()
+                           : nullptr;
+    if (bare != nullptr) AddItem(visit, group, *bare, name);
+    for (const auto& item : contents.From(std::string(start).append(page_.StartWithin(below)))) {
       if (&item == bare) continue;
-      const std::string item_name = std::string(below).append(item.key().substr(0, kMaxNameBytes));
-      if (page_.IsPast(item_name) || !page_.WantsBelow(below)) break;
-      add(item_name, item);
+      if (!item.key().starts_with(start) || page_.IsPast(name_of(item.key())) ||
+          !page_.WantsBelow(below))
+        break;
+      AddItem(visit, group, item, name_of(item.key()));
     }
-    for (const auto& [key, labels] : contents.GroupsFrom()) {
-      if (!query_.shallow || page_.IsPast(below + key)) break;
-      if (!key.empty()) page_.AddGroup(below + key + '/');
+    for (const auto& [key, labels] : contents.GroupsFrom(start)) {
+      if (!query_.shallow || !key.starts_with(start) || page_.IsPast(name_of(key))) break;
+      if (!key.empty()) page_.AddGroup(name_of(key) + '/');
     }
+    for (auto link = contents.links().lower_bound(start); link != contents.links().end(); ++link) {
+      const std::string& key = link->first;
+      if (!key.starts_with(start) || page_.IsPast(name_of(key))) break;
+      TS_RETURN_IF_ERROR(
+          VisitLink(visit, {group.file, group.folder, key, group.via}, name_of(key)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Shards are opened, and linked tensors described, only for the names that stay.
+  void AddItem(const FileVisit& visit, const KeyInFile& place, const format::Contents::Entry& item,
+               const std::string& name) {
+    if (!page_.Wants(name)) return;
+    const Level& level = visit.level;
+    ListedName found{.second_rank_path = SecondRankPath(level, visit.entry)};
+    if (place.file.contents->ShardOf(item) == nullptr) {
+      Precedence ignored{};
+      const auto tensor = resolver_.TensorOf(*level.folder, visit.entry, place.file, item, ignored);
+      if (IsSkip(tensor.status()) && level.skipped == Skipped::kLeaveOut) return;
+      // Where arrays are not listed, one may claim the name unseen, which a look-up will tell.
+      if (tensor.ok() && !query_.names_only && level.has_arrays && place.via.empty())
+        found.info = InfoIfAtHand(*tensor, name);
+      found.has_fault = !tensor.ok();
+    }
+    page_.Add(name, std::move(found));
+  }
+
+  absl::Status VisitLink(FileVisit& visit, const KeyInFile& link, const std::string& name) {
+    if (name.size() > kMaxNameBytes || (!page_.Wants(name) && !page_.WantsBelow(name + '/')))
+      return absl::OkStatus();
+    TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+    if (++visit.link_count > kMaxLinksOfAFile)
+      return Error(ErrorReason::kLimitExceeded, "its links lead over %d ways", kMaxLinksOfAFile);
+    const absl::StatusOr<KeyInFile> target = resolver_.FollowLinks(link);
+    if (!target.ok()) {
+      if (!IsSkip(target.status()) || visit.level.skipped == Skipped::kInclude)
+        page_.Add(name, {target.status()});
+      return absl::OkStatus();
+    }
+    if (target->item() != nullptr) {
+      AddItem(visit, *target, *target->item(), name);
+      return absl::OkStatus();
+    }
+    const auto lies_in_target = [&](const KeyInFile& open) {
+      return open.file.blob->description().fingerprint ==
+                 target->file.blob->description().fingerprint &&
+             (target->key.empty() || open.key.starts_with(target->key + '/'));
+    };
+    if (lies_in_target(link) || std::ranges::any_of(visit.open_links, lies_in_target))
+      return absl::OkStatus();  // Links have led in a circle.
+    page_.AddGroup(name + '/');
+    visit.open_links.push_back(link);
+    TS_RETURN_IF_ERROR(VisitGroup(visit, *target, name));
+    visit.open_links.pop_back();
     return absl::OkStatus();
   }
 
@@ -333,9 +415,8 @@ class ListingWalk {
     const bool is_array = array.ok() ? array->has_value() : Resolver::FormatOf(*folder) != nullptr;
     if (is_array && has_arrays && entry.kind != Kind::kRepository &&
         (!IsSkip(array.status()) || level->skipped == Skipped::kInclude)) {
-      page_.Add(name, {array.status(),
-                       array.ok() ? std::optional((*array)->Describe(name)) : std::nullopt,
-                       folder->path()});
+      array.ok() ? AddArray(**array, name, folder->path())
+                 : page_.Add(name, {array.status(), std::nullopt, folder->path()});
     }
     // Metadata that cannot be parsed may be a group's.
     const bool may_be_array =
@@ -358,14 +439,26 @@ class ListingWalk {
     inner->scope = may_be_array ? Scope::kStore : ScopeBelow(entry, level->scope);
     inner->skipped = has_alias ? Skipped::kLeaveOut : level->skipped;
     inner->has_arrays = has_arrays;
+    inner->has_unnamed_files = level->has_unnamed_files && !has_alias;
     inner->may_be_array = may_be_array;
     Enqueue({below, inner});
     return absl::OkStatus();
   }
 
+  void AddArray(const FoundTensor& array, const std::string& name, const std::string& path) {
+    const format::ElementType* structure = array.array.tensor.structure.get();
+    if (structure == nullptr)
+      return page_.Add(name, {.info = InfoIfAtHand(array, name), .second_rank_path = path});
+    for (const format::Field& field : structure->fields) {
+      const std::string field_name = name + '/' + field.path;
+      const absl::StatusOr<FoundTensor> tensor = array.FieldOf(field);
+      page_.Add(field_name, {tensor.status(),
+                             tensor.ok() ? InfoIfAtHand(*tensor, field_name) : std::nullopt, path});
+    }
+  }
+
   static std::string SecondRankPath(const Level& level, const Entry& entry) {
-    return entry.format->rank == format::Rank::kSecond ? level.folder->path() + entry.file_name
-                                                       : "";
+    return entry.format->rank != format::Rank::kFirst ? level.folder->path() + entry.file_name : "";
   }
 
   // Whether another file describes this one.
@@ -378,7 +471,7 @@ class ListingWalk {
 
   // Whether an index lists this file's tensors under another name.
   bool IsShard(Level& level, const Entry& entry) const {
-    if (!entry.format->CanName(/*has_key=*/true) || entry.precedence >= Precedence::kWholeName ||
+    if (entry.format->IsOneTensorAsARule() || entry.precedence >= Precedence::kWholeName ||
         std::ranges::count(level.entries->indexes, entry.label, &Entry::label) > 0)
       return false;
     for (Level* above = &level; above != nullptr; above = above->parent.get()) {
@@ -449,7 +542,10 @@ size_t AddToListing(const ListQuery& query, const std::string& name, ListedName&
   if (found.problem.ok()) {
     const TensorInfo& info = listing.tensors.emplace_back(*std::move(found.info));
     bytes += (info.attributes ? info.attributes->size() : 0) + info.attribute_types.size();
-    for (const std::string& dimension : info.dimension_names) bytes += dimension.size();
+    for (const auto* names : {&info.dimension_names, &info.netcdf_dimension_names}) {
+      for (const std::string& dimension : *names) bytes += dimension.size();
+    }
+    bytes += info.missing_value.size();
   } else if (DetailsOf(found.problem).reason != ErrorReason::kNotFound) {
     listing.problems.push_back({is_valid ? name : Escape(name, kMaxNameBytes), found.problem});
   }

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "reader/text_length.h"
 #include "resolver.h"
 #include "tensorslice/internal/text.h"
 
@@ -31,7 +32,9 @@ enum class Pass : uint8_t {
 class Lookup {
  public:
   Lookup(const Catalog& catalog, Mount::Purpose purpose)
-      : catalog_(catalog), root_(catalog.mount().Root(purpose)) {}
+      : catalog_(catalog),
+        resolver_(catalog, &visited, purpose),
+        root_(catalog.mount().Root(purpose)) {}
 
   void Run(std::string_view name, Pass pass) {
     pass_ = pass;
@@ -88,7 +91,9 @@ class Lookup {
       if (!child.ok() || *child == nullptr) continue;
       if (pass_ == Pass::kAnySpelling && entry.kind == Entry::Kind::kStore)
         skipped.Update(Resolver::CheckStore(**child, *entry.store));
-      key ? Descend(**child, *key, ScopeBelow(entry, scope)) : ClaimArray(**child);
+      if (!key || (pass_ >= Pass::kAnySpelling && entry.kind != Entry::Kind::kRepository))
+        ClaimArray(**child, key);
+      if (key) Descend(**child, *key, ScopeBelow(entry, scope));
     }
   }
 
@@ -108,7 +113,7 @@ class Lookup {
       guesses.AddFiles(format::Rank::kSecond);
       guesses.AddStores();
     }
-    if (has_files) guesses.AddWholeName();
+    if (has_files) guesses.AddWholeName(/*of_any_file=*/pass_ >= Pass::kAnySpelling);
     guesses.AddOwnFolder();
     if (!is_unlisted && CountsIn(scope, Entry::Kind::kRepository)) guesses.AddRepositories(rest);
     SortByKind(guesses.entries);
@@ -149,6 +154,11 @@ class Lookup {
   void SearchFile(const Folder& folder, const Entry& entry, std::optional<std::string_view> key,
                   FilesSeen& seen) {
     const auto opened = resolver_.Open(folder, entry.file_name);
+    // A web server answers for a folder too, with a denial or a page, when it is asked for a file.
+    const bool may_be_folder = entry.format->rank == format::Rank::kUnnamed &&
+                               entry.file_name.find('.') == std::string::npos &&
+                               folder.IsUnlisted(entry.label);
+    if (may_be_folder && IsLasting(ErrorOfOpening(opened))) return;
     NoteObstacle(opened.status());
     if (!opened.ok() || !*opened) return;
     // Where the file system ignores case, two spellings find the same file.
@@ -164,12 +174,18 @@ class Lookup {
         may_be_group ? key->substr(0, key->rfind('/')) : key.value_or("");
     const auto file = resolver_.Parse(
         **opened, *entry.format, pass_ < Pass::kAnySpelling ? std::optional(asked) : std::nullopt);
-    if (!file.ok() && naming == format::Naming::kStem)
-      return AddClaim({path, file.status()}, entry.precedence);
+    if (!file.ok() && entry.format->IsOneTensorAsARule()) {
+      if (!key) AddClaim({path, file.status()}, entry.precedence);
+      return;
+    }
+    if (may_be_folder && IsSkip(file.status())) return;
     if (!file.ok()) return NoteObstacle(file.status());
 
     const format::Contents& contents = *file->contents;
-    const bool is_bare_key = naming == format::Naming::kEither && key == "";
+    if (contents.LinkOnTheWayTo(asked) != nullptr)
+      return SearchLinked({*file, folder.path(), std::string(asked)}, may_be_group, path,
+                          entry.precedence);
+    const bool is_bare_key = entry.format->CanName(/*has_key=*/false) && key == "";
     if (const auto* item = is_bare_key ? nullptr : contents.Find(key.value_or(""))) {
       if (contents.ShardOf(*item) != nullptr) {
         seen.deciding_index = file->contents;
@@ -185,17 +201,45 @@ class Lookup {
         labels != nullptr && !group)
       group = *labels;
     if (contents.From().empty()) return;
-    const std::string_view first = contents.From().front().key();
-    const bool has_slash = naming != format::Naming::kEither || !first.empty();
+    const auto members = contents.From(std::string(asked) + '/');
+    const bool has_members =
+        !members.empty() && members.front().key().starts_with(std::string(asked) + '/');
+    const std::string_view first = (has_members ? members : contents.From()).front().key();
+    const bool has_slash = naming == format::Naming::kStemAndKey || !first.empty();
     hint = absl::StrFormat(
         "%s has names such as %s", Quote(path),
         Quote((catalog_.prefix() + folder.path() + entry.label + (has_slash ? "/" : ""))
                   .append(first)));
   }
 
-  void ClaimArray(const Folder& folder) {
+  void SearchLinked(KeyInFile start, bool is_for_group, const std::string& path, Precedence level) {
+    const absl::StatusOr<KeyInFile> place = resolver_.FollowLinks(std::move(start));
+    if (!place.ok())
+      return is_for_group ? NoteObstacle(place.status()) : AddClaim({path, place.status()}, level);
+    if (is_for_group && place->group() != nullptr && !group) group = *place->group();
+    if (!is_for_group && place->item() != nullptr)
+      AddClaim({path, Resolver::TensorAt(*place)}, level);
+  }
+
+  void ClaimField(const Folder& folder, const FoundTensor& array,
+                  std::optional<std::string_view> key) {
+    const format::StoredTensor& structures = array.array.tensor;
+    if (key == "" && !group) group = structures.LabelsOfStructure();
+    hint = absl::StrFormat("%s is an array of structures, with fields such as %s",
+                           Quote(folder.path()), Quote(structures.structure->fields.front().path));
+    for (const format::Field& field : structures.structure->fields) {
+      if (key == field.path)
+        AddClaim({folder.path(), array.FieldOf(field)}, Precedence::kSecondRank);
+    }
+  }
+
+  // With a key, only a field of structures can be meant.
+  void ClaimArray(const Folder& folder, std::optional<std::string_view> key) {
     visited.push_back(folder.path());
     auto array = resolver_.ReadArray(folder);
+    if (array.ok() && *array && (*array)->array.tensor.structure != nullptr)
+      return ClaimField(folder, **array, key);
+    if (key && (array.ok() || IsLasting(array.status()))) return;
     if (!array.ok()) return NoteObstacle(array.status());
     if (*array) return AddClaim({folder.path(), **std::move(array)}, Precedence::kSecondRank);
     if (const format::FolderFormat* format = Resolver::FormatOf(folder)) {
@@ -224,7 +268,7 @@ class Lookup {
   }
 
   const Catalog& catalog_;
-  const Resolver resolver_{catalog_, &visited};
+  const Resolver resolver_;
   const absl::StatusOr<FolderPointer> root_;
   Pass pass_ = Pass::kFirstRank;
 };
@@ -248,7 +292,8 @@ absl::Status ExplainMiss(const std::string& name, Lookup& lookup) {
 
 }  // namespace
 
-absl::StatusOr<FoundTensor> Catalog::Find(const std::string& name, Mount::Purpose purpose) const {
+absl::StatusOr<FoundTensor> Catalog::Find(const std::string& name, Mount::Purpose purpose,
+                                          std::string_view expected_version) const {
   TS_RETURN_IF_ERROR(CheckName(name));
   const absl::Time start = absl::Now();
   Lookup lookup(*this, purpose);
@@ -266,9 +311,13 @@ absl::StatusOr<FoundTensor> Catalog::Find(const std::string& name, Mount::Purpos
                  "both %s and %s claim the name %s: use a file's whole name, or rename one",
                  Quote(claims[0].path), Quote(claims[1].path), Quote(name));
   }
-  if (purpose == Mount::Purpose::kRead && claims[0].tensor.ok())
-    recent_names_.Remember(name, claims[0].tensor->array, lookup.visited, start);
-  return std::move(claims[0].tensor);
+  TS_ASSIGN_OR_RETURN(FoundTensor found, std::move(claims[0].tensor));
+  if (HasVariableText(found.array.tensor)) {
+    TS_RETURN_IF_ERROR(MeasureText(found.array, expected_version, caches_));
+  } else if (purpose == Mount::Purpose::kRead) {
+    recent_names_.Remember(name, found.array, lookup.visited, start);
+  }
+  return found;
 }
 
 absl::StatusOr<format::Labels> Catalog::LabelsOfGroup(std::string name) const {

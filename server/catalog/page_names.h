@@ -79,7 +79,7 @@ class PageNames {
     if (!is_skip) {
       ++all.file_count;
       all.info = std::move(found.info);
-      if (all.second_rank_path.empty()) all.second_rank_path = std::move(found.second_rank_path);
+      if (!found.second_rank_path.empty()) all.second_rank_path = std::move(found.second_rank_path);
     }
     if (names_.size() > limit_) names_.erase(std::prev(names_.end()));
   }

@@ -134,9 +134,9 @@ absl::StatusOr<ParsedFile> Resolver::Parse(const Folder::File& file, const Forma
   TS_ASSIGN_OR_RETURN(const BlobPointer blob, file.blob);
   const std::string cache_key = CacheKeyOf(blob->description().path, format);
   const Format* row = &format;
-  if (format.recognizes) {
+  if (format.yields_to_marks) {
     const auto recognize = [&](const HeaderSource& source) {
-      return catalog_.formats().Recognize(format, *blob, source);
+      return catalog_.formats().Recognize(format, source);
     };
     TS_ASSIGN_OR_RETURN(const auto recognized, format::ParseOnce<const Format*>(
                                                    cache(), "row " + cache_key, *blob, recognize));
@@ -209,6 +209,18 @@ absl::StatusOr<FoundTensor> Resolver::TensorOf(const Folder& folder, const Entry
   const int64_t bytes = array.file->description().size;
   if (bytes == array.tensor.ExtentBytes()) return found;
   return Error(ErrorReason::kDamagedFile, "%s, which has %d bytes", claim, bytes);
+}
+
+// A link can be pointed elsewhere, so each file on the way has a part in the version.
+absl::StatusOr<FoundTensor> Resolver::TensorAt(const KeyInFile& place) {
+  TS_ASSIGN_OR_RETURN(FoundTensor found, TensorWithin(place.file, *place.item()));
+  for (const BlobPointer& holder : place.via) {
+    const std::string both = found.array.version + holder->description().version;
+    found.array.version = Digest(std::as_bytes(std::span(both)));
+    if (holder->is_far()) found.array.described_by.push_back(holder);
+  }
+  found.is_upload = false;
+  return found;
 }
 
 absl::StatusOr<FolderPointer> Resolver::Enter(const Folder& folder, const Entry& entry) const {

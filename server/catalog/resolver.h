@@ -15,6 +15,16 @@ inline bool IsSkip(const absl::Status& error) {
   return DetailsOf(error).reason == ErrorReason::kUnsupportedFormat;
 }
 
+// Whether the error lies in a file, and not in the server or a network.
+inline bool IsLasting(const absl::Status& error) {
+  return !error.ok() && !IsPassing(error) && !absl::IsCancelled(error) &&
+         !absl::IsResourceExhausted(error);
+}
+
+inline absl::Status ErrorOfOpening(const absl::StatusOr<std::optional<Folder::File>>& file) {
+  return file.ok() && *file ? (*file)->blob.status() : file.status();
+}
+
 // The entries of a folder's children, hidden ones included.
 struct FolderEntries {
   // Return the entries that have this label, and those whose labels do not come before it.
@@ -27,13 +37,25 @@ struct FolderEntries {
 };
 using EntriesPointer = std::shared_ptr<const FolderEntries>;
 
+// A key of one file, which may be that of a tensor, of a group or of nothing.
+struct KeyInFile {
+  const format::Contents::Entry* item() const { return file.contents->Find(key); }
+  const format::Labels* group() const { return file.contents->LabelsOfGroup(key); }
+
+  format::ParsedFile file;
+  std::string folder;  // The path of the folder that has the file.
+  std::string key;
+  std::vector<BlobPointer> via = {};  // The files whose links have led here.
+};
+
 // Turns entries into arrays, groups and folders, for look-ups and listings alike. A file is parsed
 // once, however many callers ask, and the outcome cached. Its calls may block.
 class Resolver {
  public:
   // `visited` gets the path of each file that is opened. Without that, a resolver is thread-safe.
-  explicit Resolver(const Catalog& catalog, std::vector<std::string>* visited = nullptr)
-      : catalog_(catalog), visited_(visited) {}
+  explicit Resolver(const Catalog& catalog, std::vector<std::string>* visited = nullptr,
+                    Mount::Purpose purpose = Mount::Purpose::kDescribe)
+      : catalog_(catalog), visited_(visited), purpose_(purpose) {}
 
   absl::StatusOr<EntriesPointer> EntriesOf(const Folder& folder, const Children& children) const;
 
@@ -59,10 +81,18 @@ class Resolver {
                                        const format::Contents::Entry& item,
                                        Precedence& precedence) const;
 
+  // Returns where the key leads, once no link is on its way. Fails if a link leaves the mount, or
+  // leads nowhere or in a circle.
+  absl::StatusOr<KeyInFile> FollowLinks(KeyInFile start) const;
+
+  // Returns the tensor of a place that FollowLinks gave, which must have an item.
+  static absl::StatusOr<FoundTensor> TensorAt(const KeyInFile& place);
+
   // Returns the folder that an entry stands for, or null if that is missing.
   absl::StatusOr<FolderPointer> Enter(const Folder& folder, const Entry& entry) const;
 
-  // Each returns no value unless some format takes the folder for an array, or for a group.
+  // Each returns no value unless some format takes the folder for an array, or for a group. An
+  // array of structures comes whole.
   absl::StatusOr<std::optional<FoundTensor>> ReadArray(const Folder& folder) const;
   absl::StatusOr<std::optional<format::Labels>> ReadGroup(const Folder& folder) const;
 
@@ -83,10 +113,14 @@ class Resolver {
                                                         const std::string& path) const;
   absl::StatusOr<FolderPointer> EnterArchive(const Folder& folder, const Entry& entry) const;
   absl::StatusOr<FolderPointer> EnterMainRevision(const Folder& repository) const;
+  absl::StatusOr<KeyInFile> FollowLinks(KeyInFile place, int& links_left) const;
+  absl::StatusOr<KeyInFile> OpenTarget(const KeyInFile& holder,
+                                       const format::Contents::Link& link) const;
   Cache& cache() const { return catalog_.caches().headers; }
 
   const Catalog& catalog_;
   std::vector<std::string>* const visited_;
+  const Mount::Purpose purpose_;
 };
 
 }  // namespace tensorslice::server

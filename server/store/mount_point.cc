@@ -3,24 +3,41 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <system_error>
 #include <utility>
 
 #include "catalog/entries.h"
 #include "mounts/remote_mount.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
 namespace {
 
-// Returns the entry of a file or folder of that name, if it could be served by itself.
+// Returns the entry of a file or folder of that name, if the name says that it could be served by
+// itself.
 std::optional<Entry> ServedEntryOf(const Child& child, const format::FormatTable& formats) {
   std::vector<Entry> entries;
   AddEntries(formats, "", child, entries);
   for (const Entry& entry : entries) {
-    if (entry.format != nullptr || entry.store != nullptr) return entry;
+    if ((entry.format != nullptr && entry.format != &formats.unnamed()) || entry.store != nullptr)
+      return entry;
   }
   return std::nullopt;
+}
+
+// Fails unless a file whose name fits no format has the mark of one.
+absl::Status CheckMark(const std::filesystem::path& path, const format::FormatTable& formats) {
+  if (!formats.Split("", path.filename().native())) return format::WhyNotRead(path.native());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return io::ErrnoError(errno, "open", path.native());
+  std::string start(format::kMarkBytes, '\0');
+  start.resize(file.read(start.data(), format::kMarkBytes).gcount());
+  const format::HeaderSource source(std::as_bytes(std::span(start)));
+  TS_ASSIGN_OR_RETURN(const format::Format* row, formats.Recognize(formats.unnamed(), source));
+  return row != &formats.unnamed() ? absl::OkStatus()
+                                   : WithContext(row->read(source).status(), Quote(path.native()));
 }
 
 absl::StatusOr<std::unique_ptr<Mount>> MountUrl(const std::string& where,
@@ -61,7 +78,7 @@ absl::StatusOr<std::unique_ptr<MountPoint>> MountPoint::Make(const std::string& 
   const bool is_file = std::filesystem::is_regular_file(last, error);
   const Child child{last.filename(), is_file, !is_file};
   const std::optional<Entry> entry = ServedEntryOf(child, shared.formats);
-  if (is_file && !entry) return format::WhyNotRead(where);
+  if (is_file && !entry) TS_RETURN_IF_ERROR(CheckMark(last, shared.formats));
   const auto exists = [&](const std::string& name) {
     return access((last / name).c_str(), F_OK) == 0;
   };

@@ -96,8 +96,9 @@ class MountedStore final : public Store {
   absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
     if (SourcePointer source = OpenIfBrief(tensor, nullptr)) return source;
     const absl::Time now = absl::Now();
-    TS_ASSIGN_OR_RETURN(FoundTensor found,
-                        PointOf(tensor.name).catalog.Find(tensor.name, Mount::Purpose::kRead));
+    TS_ASSIGN_OR_RETURN(
+        FoundTensor found,
+        PointOf(tensor.name).catalog.Find(tensor.name, Mount::Purpose::kRead, tensor.version));
     TS_RETURN_IF_ERROR(found.CheckVersion(tensor.name, tensor.version));
     return Source::Open(std::move(found.array), now, &caches_);
   }

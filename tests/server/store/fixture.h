@@ -37,7 +37,7 @@ inline absl::Status ReadOne(const ReadPart& part) {
 inline absl::StatusOr<std::string> Cut(const Source& source, const Index& index = {},
                                        int64_t slot = INT32_MAX) {
   const Plan plan = Must(Plan::Make(index, source.layout()));
-  const int64_t count = plan.result().element_count();
+  const int64_t count = plan.result().scalar_count();
   const int width = ByteWidth(plan.result().type());
   std::string bytes(count * width, '?');
   for (int64_t begin = 0; begin < count; begin += slot) {

@@ -218,7 +218,8 @@ TEST_F(Naming, LinksThatLeaveNeedTheFlag) {
   EXPECT_TRUE(Fails(Fetch("alias"), kLinkOutsideStore));
 
   store_ = Replica({.follow_outside_links = true});
-  EXPECT_EQ(List(), (Names{"alias", "file", "folder/a", "in/a", "m/w"}));
+  EXPECT_EQ(List(),
+            (Names{"alias", "file", "folder/a", "folder/blob/w", "folder/same", "in/a", "m/w"}));
   EXPECT_EQ(Must(Fetch("folder/a")), "outside");
 }
 

@@ -41,10 +41,11 @@ class Uploading : public StoreTest {
 
 TEST_F(Uploading, EveryTypeAndRankComesBackFromAnotherServer) {
   for (const TypeTraits& traits : kDataTypes) {
-    Shape deepest(kMaxRank, 1);
+    Shape deepest(traits.type >= DataType::kFloat128 ? kMaxRank - 1 : kMaxRank, 1);
     deepest.back() = 3;
     for (const Shape& shape : {Shape{}, Shape{0, 2}, Shape{3, 2}, deepest}) {
-      const TensorSpec spec = Must(TensorSpec::Make(traits.type, shape));
+      const TensorSpec spec =
+          Must(TensorSpec::Make(traits.type, shape, IsText(traits.type) ? 3 : 1));
       std::string bytes(spec.byte_count(), ' ');
       for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i);
       const auto upload = Must(store_->BeginUpload("a b/é.1", spec, {.replace = true}));

@@ -33,6 +33,8 @@ void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& 
 struct FoundTensor {
   TensorInfo Describe(std::string_view name, Attributes attributes = Attributes::kSmall) const;
 
+  absl::StatusOr<FoundTensor> FieldOf(const format::Field& field) const;
+
   // Fails unless `wanted` is empty or the tensor's version.
   absl::Status CheckVersion(std::string_view name, std::string_view wanted) const;
 
@@ -66,9 +68,10 @@ class Catalog {
   // Has the names that Find has been asked for in order to read them.
   RecentNames& recent_names() const { return recent_names_; }
 
-  // Returns the one tensor of that name.
+  // Returns the one tensor of that name. The version that the caller expects may spare some work.
   absl::StatusOr<FoundTensor> Find(const std::string& name,
-                                   Mount::Purpose purpose = Mount::Purpose::kDescribe) const;
+                                   Mount::Purpose purpose = Mount::Purpose::kDescribe,
+                                   std::string_view expected_version = "") const;
 
   // Returns the labels of the group, or of the file, that has this name. Its attributes have a
   // value.

@@ -19,6 +19,7 @@ enum class Precedence : uint8_t {
   kStaleIndex,  // The index's shard is gone.
   kWholeName,
   kWholeNameOfData,  // The name is that of a file without a header, which another file describes.
+  kUnnamed,          // The file's name says nothing of its format.
 };
 
 // One way in which a child of a folder gives names: `label`, and those that start with it and '/'.
@@ -29,7 +30,7 @@ struct Entry {
     kStore,       // The folder "g.zarr" is also "g".
     kArchive,     // "g.zarr.zip" and "g.zip" are "g".
     kRepository,  // "models--ORG--NAME" is also "ORG/NAME", at the revision of refs/main.
-    kUnserved,    // A file in no format, whose label is its name.
+    kUnserved,    // A file named like another format, whose label is its name.
   };
 
   Kind kind;
@@ -57,7 +58,8 @@ void AddEntries(const format::FormatTable& formats, std::string_view folder, con
 // Files come in the table's order, and only in their likeliest spellings.
 struct EntryGuesser {
   void AddFiles(format::Rank worst_rank);
-  void AddWholeName();  // The part is a file's name, with its extension.
+  // The part is a file's name. Unless `of_any_file`, it must have an extension that a row takes.
+  void AddWholeName(bool of_any_file);
   void AddOwnFolder();
   void AddStores();
   void AddRepositories(std::string_view name);
