@@ -60,7 +60,7 @@ DecodingCost::DecodingCost(const TensorInfo& source, const Operation& operation,
   const auto steps =
       ToSteps(std::get<SliceOperation>(operation.kind), operation.steps, source.spec.shape());
   if (chunk.empty() || !steps.ok()) return;
-  double affordable = kMaxDecodedBytes / ByteWidth(source.spec.type());
+  double affordable = kMaxDecodedBytes / static_cast<double>(source.spec.element_bytes());
   for (const int64_t length : chunk) affordable /= static_cast<double>(length);
   affordable = std::max(affordable, 1.0);
 

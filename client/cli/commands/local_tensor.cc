@@ -9,14 +9,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
-#include "commands/copy_backend.h"
 #include "format/formats.h"
-#include "format/marks.h"
 #include "format/parse_once.h"
+#include "format/upload.h"
 #include "io/spool.h"
 #include "reader/reader.h"
 #include "storage/file_blob.h"
 #include "streams.h"
+#include "tensorslice/internal/copy_backend.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -54,6 +54,25 @@ absl::StatusOr<format::Contents> ParseBlob(const Blob& blob, Parser parser) {
   return contents;
 }
 
+// A name may say nothing, as a pipe's, so the mark decides. The name only tells an upload from
+// other .safetensors files, and chooses the row that explains a file without a mark.
+absl::StatusOr<format::Contents> ReadByMark(const format::HeaderSource& file,
+                                            const std::string& name) {
+  TS_RETURN_IF_ERROR(file.ReadStart().status());
+  const format::FormatTable table;
+  TS_ASSIGN_OR_RETURN(const format::Format* row, table.Recognize(table.unnamed(), file));
+  const auto named = table.Split("", "file " + name);  // A row needs a stem.
+  if (named && named->format->suffixes.front() == format::kUploadSuffix &&
+      row == &table.WithSuffix(".safetensors"))
+    return named->format->read(file);
+  if (row != &table.unnamed()) return row->read(file);
+  if (named && named->format->shard_suffix.empty() && named->format->data_suffix.empty() &&
+      named->format->rank != format::Rank::kUnnamed && named->format != &table.WithSuffix(".bin"))
+    return named->format->read(file);
+  return Error(ErrorReason::kUnsupportedFormat,
+               "no header gives its type; if it is raw data, say --raw TYPE[:SHAPE[:OFFSET]]");
+}
+
 std::string DescribeKeys(const format::Contents::Entries& entries) {
   constexpr int kMaxShown = 5;
   std::string text = entries.empty() ? "it has no tensors" : "its keys are";
@@ -82,8 +101,7 @@ absl::StatusOr<format::StoredTensor> ChooseTensor(const format::Contents& conten
 absl::StatusOr<format::StoredTensor> FindTensor(const Blob& blob, const LocalFile& local) {
   const absl::StatusOr<format::Contents> contents = ParseBlob(blob, [&](const auto& file) {
     // With a key, an upload is read as the .safetensors file that it is.
-    return local.raw ? local.raw->Read(file)
-                     : format::ReadByMark(file, local.key ? "" : local.path);
+    return local.raw ? local.raw->Read(file) : ReadByMark(file, local.key ? "" : local.path);
   });
   if (contents.ok()) return ChooseTensor(*contents, local.key);
 
@@ -155,7 +173,7 @@ absl::StatusOr<LocalTensor::Elements> LocalTensor::Pick(const Steps& steps) cons
   TS_RETURN_IF_ERROR(
       ticket->Reserve(source_->CostOf(plan, kReadLimits, /*may_be_brief=*/false).demand));
   const std::array parts = {
-      ReadPart{source_.get(), &plan, {0, plan.result().element_count()}, copy.bytes}};
+      ReadPart{source_.get(), &plan, {0, plan.result().scalar_count()}, copy.bytes}};
   TS_RETURN_IF_ERROR(Read(parts, {CopyBackend(), *ticket, Workers(), Workers()}).status);
   TS_RETURN_IF_ERROR(Confirm());
   TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(Layout{plan.result()}, copy.bytes));

@@ -21,8 +21,10 @@ bool NamePattern::Matches(const std::string& name) const {
 }
 
 std::string NamePattern::HintOnMiss() const {
-  const bool has_extension = text_.ends_with(".zarr") ||
-                             format::FormatTable().Split("", text_.substr(text_.rfind('/') + 1));
+  const format::FormatTable formats;
+  const auto file = formats.Split("", text_.substr(text_.rfind('/') + 1));
+  const bool has_extension =
+      text_.ends_with(".zarr") || (file && file->format != &formats.unnamed());
   return has_extension ? "; a glob matches names as 'ls' shows them, without the file's extension"
                        : "";
 }

@@ -10,6 +10,7 @@
 #include "commands/decoding_cost.h"
 #include "commands/nearest_name.h"
 #include "commands/subject.h"
+#include "output/numbers.h"
 #include "output/print_tensor.h"
 #include "output/report.h"
 #include "output/summary.h"
@@ -102,7 +103,7 @@ absl::Status RunShow(SourceArgument source, const Operation& operation, const Sh
   if (operation != Operation{Index()}) PrintField("result", result.ToString());
   TS_ASSIGN_OR_RETURN(const Tensor shown, subject.FetchShown(result));
   PrintTensor(result, shown, std::cout << '\n');
-  if (result.element_count() > 0 && TraitsOf(result.type()).kind != TypeKind::kPacked) {
+  if (result.element_count() > 0 && HasMagnitude(result.type())) {
     const DecodingCost cost(*info, operation, result);
     TS_RETURN_IF_ERROR(PrintSummary(subject, result, cost));
     const bool wants_colour = isatty(STDOUT_FILENO) != 0 && secure_getenv("NO_COLOR") == nullptr;

@@ -7,9 +7,13 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "output/float_text.h"
 #include "output/numbers.h"
+#include "output/string_text.h"
 #include "output/time_text.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -94,6 +98,18 @@ ElementText StylePairs(std::span<const std::byte> bytes) {
   };
 }
 
+// NumPy prints a lone str bare. Here its lines are kept, and other control characters escaped.
+ElementText StyleTexts(const TensorSpec& spec, std::span<const std::byte> bytes) {
+  return [spec, bytes](int64_t i) {
+    const auto element = bytes.subspan(i * spec.element_bytes(), spec.element_bytes());
+    if (spec.rank() > 0 || spec.type() == DataType::kBytes)
+      return PythonLiteral(spec.type(), element);
+    std::vector<std::string> lines = absl::StrSplit(Unpadded(spec.type(), element), '\n');
+    for (std::string& line : lines) line = Escape(line);
+    return absl::StrJoin(lines, "\n");
+  };
+}
+
 }  // namespace
 
 ElementText StyleElements(const TensorSpec& spec, std::span<const std::byte> bytes) {
@@ -107,6 +123,12 @@ ElementText StyleElements(const TensorSpec& spec, std::span<const std::byte> byt
       return StyleFloats(spec, bytes);
     case TypeKind::kPacked:
       return StylePairs(bytes);
+    case TypeKind::kExtended:
+      return [=](int64_t i) {
+        return FormatFloat128(bytes.subspan(i * ByteWidth(DataType::kFloat128)));
+      };
+    case TypeKind::kText:
+      return StyleTexts(spec, bytes);
     case TypeKind::kDatetime:
     case TypeKind::kTimedelta:
       return StyleTimes(spec, bytes);

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
+#include "output/numbers.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -175,6 +176,19 @@ std::string AlignedFloats::operator()(double value) const {
   decimal.fraction.resize(fraction_width_, scientific_ ? '0' : ' ');
   return right_aligned(SignOf(value, sign_) + decimal.whole + "." + decimal.fraction +
                        (scientific_ ? Exponent(decimal.exponent, exponent_digits_) : ""));
+}
+
+// A long double has at least these bits wherever the command runs.
+std::string FormatFloat128(std::span<const std::byte> bytes) {
+  constexpr int kInfinite = 0x7FFF;
+  constexpr int kBiasOfTheLastBit = 16383 + 63;
+  const auto mantissa = ElementAs<uint64_t>(DataType::kUint64, DataType::kUint64, bytes, 0);
+  const auto top = ElementAs<uint16_t>(DataType::kUint16, DataType::kUint16, bytes, 4);
+  const int exponent = top & kInfinite;
+  if (exponent == kInfinite && mantissa << 1U != 0) return "nan";
+  const long double magnitude =
+      std::ldexp(static_cast<long double>(mantissa), std::max(exponent, 1) - kBiasOfTheLastBit);
+  return absl::StrFormat("%.21Lg", top > kInfinite ? -magnitude : magnitude);
 }
 
 }  // namespace tensorslice::cli

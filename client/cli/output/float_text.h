@@ -36,4 +36,7 @@ class AlignedFloats {
   size_t width_ = 0;
 };
 
+// Returns the first float128 of `bytes`, with enough digits to tell it from any other.
+std::string FormatFloat128(std::span<const std::byte> bytes);
+
 }  // namespace tensorslice::cli

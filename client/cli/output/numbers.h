@@ -20,7 +20,10 @@ Wide ElementAs(DataType to, DataType from, std::span<const std::byte> elements, 
   return wide;
 }
 
-// A complex number becomes its magnitude, and NaT becomes NaN. The type must not be packed.
+// Whether each element comes to one double, as text, pairs of floats and float128 do not.
+constexpr bool HasMagnitude(DataType type) { return IsTime(type) || NumberTypeOf(type) == type; }
+
+// A complex number becomes its magnitude, and NaT becomes NaN. The type must have a magnitude.
 std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements);
 
 // The lowest and the highest finite value. Without any, `low` is above `high`.

@@ -5,6 +5,7 @@
 
 #include "output/element_text.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {
 namespace {
@@ -46,7 +47,7 @@ class Printer {
     const size_t room = kLineWidth - 2 * rank_;
     std::string line;
     const auto add = [&](const std::string& word) {
-      if (!line.empty() && line.size() + 1 + word.size() > room) {
+      if (!line.empty() && CharacterCount(line) + 1 + CharacterCount(word) > room) {
         line.erase(line.find_last_not_of(' ') + 1);
         out_ << line << '\n' << std::string(rank_, ' ');
         line.clear();

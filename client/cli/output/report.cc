@@ -37,7 +37,7 @@ void PrintAttributes(const Json& attributes) {
 
 Json ToJson(const TensorInfo& tensor) {
   Json fields = {{"name", tensor.name},
-                 {"dtype", NameOf(tensor.spec.type())},
+                 {"dtype", tensor.spec.TypeName()},
                  {"shape", tensor.spec.shape()},
                  {"bytes", tensor.spec.byte_count()},
                  {"version", tensor.version}};
@@ -74,7 +74,7 @@ void Report(const TensorInfo& tensor, bool json) {
     return;
   }
   PrintField("name", tensor.name);
-  PrintField("dtype", NameOf(tensor.spec.type()));
+  PrintField("dtype", tensor.spec.TypeName());
   PrintField("shape", FormatShape(tensor.spec.shape()));
   PrintField("size", FormatBytes(tensor.spec.byte_count()));
   if (!tensor.version.empty())
@@ -119,7 +119,7 @@ void ListReport::Add(const std::vector<ListRow>& rows, const Listing& page) {
 // The name comes last, where its length and its spaces disturb nothing.
 void ListReport::PrintTable(const std::vector<ListRow>& rows) {
   const auto type_of = [](const ListRow& row) {
-    return row.tensor ? NameOf(row.tensor->spec.type()) : "folder";
+    return row.tensor ? row.tensor->spec.TypeName() : "folder";
   };
   const auto shape_of = [](const ListRow& row) {
     return row.tensor ? FormatShape(row.tensor->spec.shape())

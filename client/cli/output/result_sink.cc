@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "format/npy.h"
 #include "format/zip_writer.h"
+#include "output/numbers.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -81,6 +82,8 @@ SinkOrError MakeSink(const OutputOptions& output, std::span<const KeyedSpec> res
   if (extension == ".png" || extension == ".csv" || extension == ".tsv") {
     if (TraitsOf(first.type()).kind == TypeKind::kPacked)
       return RefuseShape(output, first, "each element is two numbers", "");
+    if (extension == ".png" && !HasMagnitude(first.type()))
+      return RefuseShape(output, first, "its elements have no shade", "");
     return extension == ".png" ? MakePngSink(output, first)
                                : MakeCsvSink(output, first, extension == ".csv" ? ',' : '\t');
   }
