@@ -71,7 +71,7 @@ def to_write(out: Any) -> Array:
 def to_torch(array: Array) -> Any:
     """PyTorch must have been imported."""
     torch, name = sys.modules["torch"], name_of(array.dtype)
-    if not hasattr(torch, name):
+    if array.dtype.kind in "SU" or not hasattr(torch, name):
         raise InvalidArgumentError(f"PyTorch has no type {name}", reason="UNSUPPORTED_TYPE")
     if name.startswith(_SMALL_FLOATS):
         return torch.from_numpy(array.view(_CARRIERS[array.itemsize])).view(getattr(torch, name))

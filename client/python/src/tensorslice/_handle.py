@@ -66,7 +66,10 @@ class Handle(Viewable, TensorInfo, Generic[Result, Chunks]):
     @cached_property
     def attrs(self) -> dict[str, Any]:
         """A copy of the attributes. Large ones take a call, the first time."""
-        return dict(json.loads(self._all_labels().attributes or "{}"))
+        attrs = dict(json.loads(self._all_labels().attributes or "{}"))
+        if self._labels.netcdf_dims:
+            attrs.pop("DIMENSION_LABELS", None)  # HDF5's labels of axes are in `dims`.
+        return attrs
 
     def _as_view(self) -> View:
         return View(self.dtype, self.shape, self, b"")

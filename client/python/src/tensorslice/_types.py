@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ._errors import Error
 from ._values import Array
 
 # As in PyTorch, an element is a byte with two 4-bit floats. NumPy can only hold it as a record.
@@ -20,11 +21,22 @@ def numpy_name(wire_name: str) -> str:
     return f"{kind}[{_UNITS.get(unit, unit)}]" if is_time else wire_name
 
 
+def _has_float128() -> bool:
+    """The wire's float128 is that of x86, and other machines' is another."""
+    return bool(np.finfo(np.longdouble).nmant == 63)
+
+
 def name_of(dtype: np.dtype[Any]) -> str:
+    if dtype.kind in "SU":
+        return "bytes" if dtype.kind == "S" else "unicode"
+    if dtype.name == "float128" and not _has_float128():
+        return "longdouble"
     return "float4_e2m1fn_x2" if dtype == float4_e2m1fn_x2 else dtype.name
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "float128" and not _has_float128():
+        raise Error("NumPy on this machine lacks the float128 of x86", reason="UNSUPPORTED_TYPE")
     if name.partition("[")[0] in np.sctypeDict:
         return np.dtype(name)
     if name == "float4_e2m1fn_x2":

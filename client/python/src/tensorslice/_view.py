@@ -84,6 +84,9 @@ class Viewable(DuckArray):
         view, step = self._as_view(), pb.Step()
         step.cast.data_type = wire.data_type_of(dtype)
         result = wire.dtype_of(step.cast.data_type)
+        if view.dtype.kind in "SU" or result.kind in "SU":
+            text = f"cannot cast {view.dtype} to {dtype}: text takes no cast"
+            raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
         if view.dtype.kind == "c" and result.kind != "c":
             text = f"cannot cast {view.dtype} to {result}, which would drop the imaginary parts"
             raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")

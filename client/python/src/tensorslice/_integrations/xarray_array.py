@@ -1,5 +1,7 @@
-"""A stored tensor as xarray's lazy indexing takes it."""
+"""Stored tensors as xarray's lazy indexing takes them."""
 
+import functools
+import operator
 from collections import Counter
 from typing import Any
 
@@ -12,16 +14,59 @@ from .._values import Array
 
 
 class TensorArray(BackendArray):
-    """The server does all three of xarray's kinds of indexing."""
+    """The server does all three of xarray's kinds of indexing.
 
-    def __init__(self, tensor: RemoteTensor) -> None:
+    If it `decodes_bytes`, texts of several bytes become str, as netCDF has those of HDF5.
+    """
+
+    def __init__(self, tensor: RemoteTensor, decodes_bytes: bool) -> None:
         self._tensor, self.shape, self.dtype = tensor, tensor.shape, tensor.dtype
+        if decodes_bytes and tensor.dtype.kind == "S" and tensor.itemsize > 1:
+            self.dtype = np.dtype(f"U{tensor.itemsize}")
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        values = self._read(key)
+        if values.dtype == self.dtype:
+            return values
+        return np.asarray(np.char.decode(values, errors="replace"), self.dtype)
+
+    def _read(self, key: indexing.ExplicitIndexer) -> Any:
         if isinstance(key, indexing.VectorizedIndexer):
             return _read_points(self._tensor, key.tuple)
         lazy = self._tensor.lazy
         return (lazy.oindex if isinstance(key, indexing.OuterIndexer) else lazy)[key.tuple].read()
+
+
+class StructureArray(BackendArray):
+    """An array of structures, from the tensors of its fields, which have its `rank` axes first."""
+
+    def __init__(self, fields: dict[str, RemoteTensor], rank: int) -> None:
+        self._fields, self.shape = fields, next(iter(fields.values())).shape[:rank]
+        self.dtype = _structure_of(
+            {k: np.dtype((t.dtype, t.shape[rank:])) for k, t in fields.items()}
+        )
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, index: tuple[Any, ...]) -> Array:
+        views = [tensor.lazy.oindex[index] for tensor in self._fields.values()]
+        first = next(iter(self._fields.values()))
+        rank = views[0].ndim - (first.ndim - len(self.shape))
+        structures = np.empty(views[0].shape[:rank], self.dtype)
+        for path, values in zip(self._fields, first._client.run(views), strict=True):
+            functools.reduce(operator.getitem, path.split("/"), structures)[...] = values
+        return structures
+
+
+def _structure_of(fields: dict[str, np.dtype[Any]]) -> np.dtype[Any]:
+    """The keys are the paths of the fields."""
+    members: dict[str, dict[str, np.dtype[Any]]] = {}
+    for path, dtype in fields.items():
+        name, _, rest = path.partition("/")
+        members.setdefault(name, {})[rest] = dtype
+    return np.dtype([(k, m[""] if "" in m else _structure_of(m)) for k, m in members.items()])
 
 
 def _read_points(tensor: RemoteTensor, arrays: tuple[Array, ...]) -> Array:

@@ -23,6 +23,8 @@ class Labels:
     # Random if the version is weak: dask tells objects apart by their pickles, and must not take
     # two handles of such a tensor for the same data.
     nonce: bytes = b""
+    fields: tuple[str, ...] = ()  # Only a group that is an array of structures has these.
+    netcdf_dims: tuple[str, ...] = ()  # Only where netCDF names the axes otherwise.
 
     @staticmethod
     def of(info: pb.TensorInfo) -> "Labels":
@@ -34,6 +36,8 @@ class Labels:
             info.attribute_types,
             info.missing_value,
             os.urandom(16) if info.weak_version else b"",
+            tuple(info.fields),
+            tuple(info.netcdf_dimension_names),
         )
 
 

@@ -166,15 +166,20 @@ class Stack(OneArray):
 
 
 class Chunks(Sink[None]):
-    """Keeps nothing: hands each piece on as it comes."""
+    """Hands each piece on as it comes, and keeps only the start of a text that goes on."""
+
+    def __init__(self) -> None:
+        self._begun = bytearray()
 
     def take(self, offset: int, data: memoryview) -> Sequence[Chunk]:
         chunks = []
         for result, at, piece in self._cut(offset, data):
             dtype = self._results[result].dtype
-            # Within its message a piece is neither aligned nor writable.
-            values = np.frombuffer(piece, np.uint8).copy().view(dtype)
-            chunks.append(Chunk(result, at // dtype.itemsize, values))
+            first = (at - len(self._begun)) // dtype.itemsize
+            self._begun += piece  # Within its message a piece is neither aligned nor writable.
+            if whole := len(self._begun) // dtype.itemsize:
+                values, self._begun = self._begun, self._begun[whole * dtype.itemsize :]
+                chunks.append(Chunk(result, first, np.frombuffer(values, dtype, whole)))
         return chunks
 
     def close(self) -> None:

@@ -62,6 +62,9 @@ def pad(spec: TensorSpec, widths: Any, mode: str, values: Any, message: pb.Pad) 
     if values is not None:
         if mode != "constant":
             raise InvalidArgumentError("only the mode 'constant' takes constant_values")
+        if spec.dtype.kind in "SU":
+            text = "text is padded only with empty texts"
+            raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
         if spec.dtype.kind in "mM":
             values = np.asarray(values).astype(spec.dtype).astype(np.int64)
         for value in _pairs("constant_values", values, len(shape)):

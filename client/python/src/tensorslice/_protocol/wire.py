@@ -23,6 +23,9 @@ _DATA_TYPES: dict[str, pb.DataType] = {
 }
 
 
+_TEXT_CODES = {"bytes": "S", "unicode": "U"}
+
+
 def data_type_of(dtype: DTypeLike) -> pb.DataType:
     """The wire's number for a type, whatever its byte order."""
     if isinstance(dtype, str) and dtype in _DATA_TYPES:
@@ -41,17 +44,23 @@ def _number_of(dtype: np.dtype[Any]) -> pb.DataType:
 
 
 @functools.cache
-def dtype_of(data_type: int) -> np.dtype[Any]:
+def dtype_of(data_type: int, text_length: int = 0) -> np.dtype[Any]:
     name = next((name for name, number in _DATA_TYPES.items() if number == data_type), None)
     if name is None:
         text = f"the server's type number {data_type} needs a newer client"
         raise Error(text, reason="UNSUPPORTED_TYPE")
+    if name in _TEXT_CODES:
+        return np.dtype(f"{_TEXT_CODES[name]}{text_length}")
     return dtype_named(name)
 
 
-def encode_spec(dtype: DTypeLike, shape: Iterable[int], message: pb.TensorSpec | pb.Tensor) -> None:
+def encode_spec(
+    dtype: np.dtype[Any], shape: Iterable[int], message: pb.TensorSpec | pb.Tensor
+) -> None:
     message.data_type = data_type_of(dtype)
     message.shape.extend(shape)
+    if dtype.kind in "SU":
+        message.text_length = dtype.itemsize // (4 if dtype.kind == "U" else 1)
 
 
 def encode_tensor(array: Array, message: pb.Tensor) -> None:
@@ -60,12 +69,13 @@ def encode_tensor(array: Array, message: pb.Tensor) -> None:
 
 
 def spec_of(message: pb.TensorSpec | pb.Tensor) -> TensorSpec:
-    return _spec_for(message.data_type, *message.shape[:])  # A slice is quicker than iterating.
+    # A slice is quicker than iterating.
+    return _spec_for(message.data_type, message.text_length, *message.shape[:])
 
 
 @functools.lru_cache(maxsize=1024)  # The results of a batch are mostly alike.
-def _spec_for(data_type: int, *shape: int) -> TensorSpec:
-    return TensorSpec(dtype_of(data_type), shape)
+def _spec_for(data_type: int, text_length: int, *shape: int) -> TensorSpec:
+    return TensorSpec(dtype_of(data_type, text_length), shape)
 
 
 def parse(kind: type[M], reply: bytes | memoryview) -> M:
@@ -146,9 +156,11 @@ def pieces(array: Array) -> Iterator[Array]:
     if array.nbytes <= DATA_MESSAGE_BYTES:
         if array.size:
             yield _bytes_of(array)
+    elif array.size == 1:  # One long text.
+        yield from pieces(_bytes_of(array))
     elif rows := DATA_MESSAGE_BYTES // (array.nbytes // len(array)):
         for start in range(0, len(array), rows):
             yield _bytes_of(array[start : start + rows])
     else:
-        for row in array:
-            yield from pieces(row)
+        for row in range(len(array)):
+            yield from pieces(array[row, ...])
