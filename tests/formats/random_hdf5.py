@@ -90,7 +90,7 @@ def write_by_netcdf4(chance, path):
         return list(fill_netcdf4_group(chance, file, {}, 0))
 
 
-# None of these is served, but they bear on the numbers of the phony dimensions.
+# Not all of these are served, but they bear on the numbers of the phony dimensions.
 OTHER_TYPES = ["S3", h5py.string_dtype(), "i4,f4", "V4", h5py.vlen_dtype("i4")]
 OTHER_TYPES += [h5py.ref_dtype, np.dtype("(2,)i4")]
 

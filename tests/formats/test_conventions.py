@@ -208,7 +208,7 @@ def test_what_hdf5storage_writes(serve, tmp_path, marks):
     for name, array in arrays.items():
         assert_same(served[f"f/{name}"].read(), array if marks == "Python" else array.T)
     for name in texts:
-        assert_says(served.refusal(f"f/{name}"), "UNSUPPORTED_FORMAT", "strings")
+        assert_says(served.refusal(f"f/{name}"), "UNSUPPORTED_FORMAT", "stored as numbers")
     assert_says(served.refusal("f/cell"), "UNSUPPORTED_FORMAT", "references")
     assert [True] in [served[name].read().ravel().tolist() for name in served.names("f/#refs#/")]
 

@@ -172,25 +172,25 @@ def test_attributes_and_dimension_names(serve, tmp_path):
         file.attrs["title"], file.create_group("g/h").attrs["n"] = "all", 3
     served = serve()
     x = served["f/x"]
-    assert (x.dims, served["f/time"].dims) == (("time", "phony_dim_1", "phony_dim_2"), ("time",))
+    assert (x.dims, served["f/time"].dims) == (("time", None, "band"), ("time",))
     assert math.isnan(x.attrs.pop("_FillValue")) and served["f/time"].attrs == {}
     plain = {key: np.asarray(value).tolist() for key, value in attributes.items()}
-    assert x.attrs == plain | {"bytes": "ab", "DIMENSION_LABELS": ["", "", "band"]}
+    assert x.attrs == plain | {"bytes": "ab"}
     assert served.client.folder("f").attrs == {"title": "all"}
     assert served.client.folder("f/g/h").attrs == {"n": 3}
 
 
 def test_what_is_not_read_is_skipped_beside_its_siblings(serve, tmp_path):
     with h5py.File(tmp_path / "f.h5", "w") as file:
-        file["good"], file["text"], file["null"] = [1], ["a"], h5py.Empty("f4")
-        file["table"], file["long"] = np.zeros(2, "i4,f4"), np.zeros(2, np.longdouble)
-        file.create_dataset("packed", data=[1, 2], scaleoffset=0)
+        file["good"], file["opaque"], file["null"] = [1], np.void(b"a"), h5py.Empty("f4")
+        file.create_dataset("lists", (2,), h5py.vlen_dtype("i4"))
+        file.create_dataset("texts", data=["a"] * 99, **hdf5plugin.BZip2())
         file.create_dataset("other", data=np.arange(99), **hdf5plugin.BZip2())
         file.create_dataset("colour", data=[2], dtype=h5py.enum_dtype({"a": 1, "b": 2}, "u1"))
     served = serve()
     assert [tensor.name for tensor in served.client.list()] == ["f/colour", "f/good"]
-    causes = {"text": "strings", "null": "shape", "table": "structures", "long": "16 bytes"}
-    causes |= {"packed": "scale-offset", "other": "filter 307"}
+    causes = {"opaque": "opaque", "null": "shape", "lists": "differ in length"}
+    causes |= {"texts": "filter 307", "other": "filter 307"}
     assert served.reasons().keys() == {f"f/{name}" for name in causes}
     for name, cause in causes.items():
         assert_says(served.refusal(f"f/{name}"), "UNSUPPORTED_FORMAT", "'f.h5'", cause)

@@ -102,10 +102,11 @@ def test_no_file_leads_to_another(serve, tmp_path):
         file.create_virtual_dataset("virtual", layout)
         file.create_dataset("outside", (8,), "u1", external=[(str(secret), 0, 8)])
     served = serve(folder=data)
-    causes = {"link": "another file", "soft": "another file", "virtual": "virtual"}
-    for name, cause in (causes | {"outside": "other files"}).items():
+    for name, cause in {"virtual": "virtual", "outside": "other files"}.items():
         assert_says(served.reasons()[f"f/{name}"], "UNSUPPORTED_FORMAT", cause)
-    assert served.names() == [] and "NOT_FOUND" in served.refusal("f/link/flat")
+    for name in "link", "soft", "link/flat":
+        assert_says(served.refusal(f"f/{name}"), "LINK_OUTSIDE_STORE")
+    assert served.names() == []
 
 
 def test_a_damaged_chunk_or_index_is_never_the_fill_value(serve, tmp_path):

@@ -96,7 +96,7 @@ def test_coordinates_groups_and_a_variable_with_a_dimensions_name(serve, tmp_pat
 def test_classic_files_that_are_streamed_cut_short_or_hold_text(serve, tmp_path):
     with netCDF4.Dataset(tmp_path / "f.nc", "w", format=CLASSIC[0]) as file:
         time, x = file.createDimension("time", None), file.createDimension("x", 3)
-        file.createVariable("text", "S1", [x])
+        file.createVariable("text", "S1", [x])[:] = [b"a", b"", b"c"]
         file.createVariable("fixed", "i4", [x])[:] = range(3)
         file.createVariable("v", "i2", [time, x])[:] = counting((4, 3))
     whole = (tmp_path / "f.nc").read_bytes()
@@ -106,6 +106,6 @@ def test_classic_files_that_are_streamed_cut_short_or_hold_text(serve, tmp_path)
     served = serve()
     assert_same(served["streamed/v"][...], counting((4, 3), "i2"))
     assert_same(served["short/fixed"][...], counting(3))
-    assert_says(served.refusal("f/text"), "UNSUPPORTED_FORMAT", "text")
+    assert_same(served["f/text"][...], [b"a", b"", b"c"])
     for name in "short", "header":
         assert_says(served.refusal(f"{name}/v"), "DAMAGED_FILE", f"'{name}.nc'", "cut short")

@@ -15,10 +15,10 @@ SAVERS = pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 @SAVERS
 def test_members_are_served_by_their_keys(serve, tmp_path, save):
     members = {"k": np.asfortranarray(A), "a/b": A.astype(">f8"), "one": np.uint8(7), "no": A[:0]}
-    save(tmp_path / "p.npz", A, text=np.array(["x"]), **members)
+    save(tmp_path / "p.npz", A, text=np.array(["x"], object), **members)
     served = serve()
     assert served.names() == ["p/a/b", "p/arr_0", "p/k", "p/no", "p/one"]
-    assert_says(served.reasons()["p/text"], "UNSUPPORTED_TYPE", "p.npz", "string")
+    assert_says(served.reasons()["p/text"], "UNSUPPORTED_TYPE", "p.npz", "object")
     for key, array in (members | {"arr_0": A}).items():
         assert_same(served[f"p/{key}"].read(), array)
 

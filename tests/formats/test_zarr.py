@@ -258,8 +258,8 @@ def test_what_xarray_writes(serve, tmp_path, tmp_path_factory, version, form):
     else:
         shutil.copytree(store, tmp_path / form)
     served = serve()
-    assert served.names() == ["g/sub/t", "g/sub/time", "g/t", "g/time"]
-    assert list(served.reasons()) == ["g/label"] and "UNSUPPORTED_TYPE" in served.refusal("g/label")
+    assert served.names() == ["g/label", "g/sub/t", "g/sub/time", "g/t", "g/time"]
+    assert not served.reasons() and served["g/label"][...].tolist() == data.label.values.tolist()
     tensor = served["g/sub/t"]
     assert tensor.dims == ("time", "y") and attrs.items() <= tensor.attrs.items()
     assert "_ARRAY_DIMENSIONS" not in tensor.attrs and tensor.weak_version == ("zip" not in form)
@@ -283,7 +283,8 @@ def test_zarrs_own_zip_store(serve, tmp_path):
         ({"codecs": ["bytes", "numcodecs.bz2"]}, ["UNSUPPORTED_FORMAT", "'bz2'"]),
         ({"chunk_grid": {"name": "rectilinear"}}, ["UNSUPPORTED_FORMAT", "rectilinear"]),
         ({"storage_transformers": [{"name": "x"}]}, ["UNSUPPORTED_FORMAT", "storage_transformers"]),
-        ({"data_type": "string"}, ["UNSUPPORTED_TYPE", "string"]),
+        ({"data_type": "r24"}, ["UNSUPPORTED_TYPE", "r24"]),
+        ({"data_type": "string"}, ["DAMAGED_FILE", "string"]),
         ({"shape": [4, -1]}, ["DAMAGED_FILE", "shape"]),
         ({"shape": [4]}, ["DAMAGED_FILE", "do not fit"]),
         ({"fill_value": "many"}, ["DAMAGED_FILE", "fill value"]),

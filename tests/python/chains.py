@@ -131,17 +131,20 @@ def _pad(chance, x):
     )
     widths = pairs(lambda: chance.choice([0, 0, 1, 2, 5, 40 if x.ndim < 3 else 1]))
     options = {"mode": mode}
-    if mode == "constant" and chance.random() < 0.7:
+    if mode == "constant" and x.dtype.kind not in "SU" and chance.random() < 0.7:
         options["constant_values"] = pairs(lambda: chance.randint(0, 9))
     text = ", ".join(f"{key}={value!r}" for key, value in options.items())
+    empty = {"constant_values": ""} if mode == "constant" and x.dtype.kind in "SU" else {}
     return (
         lambda v: v.pad(widths, **options),
         f".pad({widths}, {text})",
-        np.pad(x, widths, **options),
+        np.pad(x, widths, **(options | empty)),
     )
 
 
 def _cast(chance, x):
+    if x.dtype.kind in "SU":
+        return _transpose(chance, x)
     dtype = chance.choice([each for each in DTYPES if each.kind == "c" or x.dtype.kind != "c"])
     return lambda v: v.astype(dtype), f".astype('{dtype}')", cast(x, dtype)
 

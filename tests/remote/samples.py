@@ -165,6 +165,87 @@ def write_netcdf(stem, version, folder, array):
     return {f"{stem}/u": array, f"{stem}/v": array}
 
 
+def structures_of(array):
+    """The field "v" is aligned to nothing."""
+    structures = np.zeros(array.shape, [("n", "u1"), ("v", ">f4"), ("s", "S2")])
+    structures["v"], structures["n"] = array, 255
+    return structures
+
+
+def fields_of(name, array):
+    structures = structures_of(array)
+    return {f"{name}/v": array} | {f"{name}/{field}": structures[field] for field in "ns"}
+
+
+def texts_of(array):
+    return np.strings.add("í", array.astype("i4").astype("U6"))
+
+
+def write_field_of_npy(folder, array):
+    np.save(folder / "table.npy", structures_of(array))
+    return fields_of("table", array)
+
+
+def write_field_of_zarr(folder, array):
+    """The rows are a field with a shape."""
+    rows = np.ascontiguousarray(structures_of(array)).view(
+        [("row", structures_of(array).dtype, array.shape[2:])]
+    )[..., 0]
+    metadata = {"zarr_format": 2, "order": "C", "compressor": None, "filters": None}
+    metadata |= {"dtype": rows.dtype.descr, "fill_value": None, "shape": rows.shape}
+    (folder / "rows").mkdir()
+    (folder / "rows/.zarray").write_text(json.dumps(metadata | {"chunks": (1, rows.shape[1])}))
+    for number, plane in enumerate(rows):
+        plane.tofile(folder / f"rows/{number}.0")
+    return fields_of("rows/row", array)
+
+
+def write_field_of_hdf5(folder, array):
+    with h5py.File(folder / "f.h5", "a") as file:
+        file.create_dataset("t", data=structures_of(array), chunks=chunks_of(array), compression=1)
+    return fields_of("f/t", array)
+
+
+def write_converted_hdf5(folder, array):
+    with h5py.File(folder / "f.h5", "a") as file:
+        file.create_dataset("scaled", data=array, chunks=chunks_of(array), scaleoffset=0)
+    return {"f/scaled": array}
+
+
+def write_linked_hdf5(folder, array):
+    (folder / "frames").mkdir()
+    with h5py.File(folder / "frames/.one.h5", "w") as file:
+        file["g/d"] = array
+    with h5py.File(folder / "master.h5", "w") as file:
+        file["entry"] = h5py.ExternalLink("frames/.one.h5", "/g")
+    return {"master/entry/d": array}
+
+
+def write_unnamed(folder, array):
+    """At a URL, only a file's whole name can lead to it."""
+    with h5py.File(folder / "scan.001", "w") as file:
+        file["d"] = array
+    return {"scan.001/d": array}
+
+
+def write_text_of_npy(folder, array):
+    np.save(folder / "words.npy", texts_of(array).astype(">U8", order="F"))
+    return {"words": texts_of(array).astype("U8")}
+
+
+def write_text_of_zarr(folder, array):
+    texts = texts_of(array)
+    options = {"chunks": chunks_of(array), "fill_value": f"í{FILL}"}
+    zarr.create_array(folder / "names", shape=array.shape, dtype=str, **options)[:] = texts
+    return {"names": np.array(texts.tolist())}
+
+
+def write_text_of_hdf5(folder, array):
+    with h5py.File(folder / "f.h5", "a") as file:
+        file["texts"] = texts_of(array).astype(h5py.string_dtype())
+    return {"f/texts": np.array(texts_of(array).tolist())}
+
+
 FORMATS = {
     "npy": write_npy,
     "npy-fortran": write_fortran,
@@ -185,6 +266,15 @@ FORMATS = {
     "hdf5-chunked": write_chunked_hdf5,
     "netcdf-classic": partial(write_netcdf, "classic", "NETCDF3_CLASSIC"),
     "netcdf-4": partial(write_netcdf, "modern", "NETCDF4"),
+    "field-npy": write_field_of_npy,
+    "field-zarr": write_field_of_zarr,
+    "field-hdf5": write_field_of_hdf5,
+    "hdf5-converted": write_converted_hdf5,
+    "hdf5-linked": write_linked_hdf5,
+    "unnamed": write_unnamed,
+    "text-npy": write_text_of_npy,
+    "text-zarr": write_text_of_zarr,
+    "text-hdf5": write_text_of_hdf5,
 }
 
 

@@ -119,12 +119,16 @@ def large_cuts(rng, view, x):
     starts = np.stack([rng.integers(0, length - 24, 9) for length in x.shape], axis=1)
     width = int(rng.choice([7, 106, 583, 1000]))
     count = x.size // width * width
+    columns_of, dtype = view.lazy[:, ::9, columns], x.dtype if x.dtype.kind == "U" else "f8"
     return [
         (view, lambda: x),
         (view.T, lambda: x.T),
         (view.lazy[::-1, 3::7, ::-3], lambda: x[::-1, 3::7, ::-3]),
         (view.lazy[rows], lambda: x[rows]),
-        (view.lazy[:, ::9, columns].astype("f8"), lambda: x[:, ::9, columns].astype("f8")),
+        (
+            columns_of if dtype != "f8" else columns_of.astype(dtype),
+            lambda: x[:, ::9, columns].astype(dtype),
+        ),
         (view.lazy[points], lambda: x[points]),
         (view.lazy[mask], lambda: x[mask]),
         (view.lazy[:, 40:].pad(25, "reflect"), lambda: np.pad(x[:, 40:], 25, "reflect")),
@@ -169,8 +173,10 @@ def test_a_batch_across_all_formats(world, mount, transport, kind, chance):
 @every_format
 def test_a_stream_in_many_messages(world, label, mount, transport):
     name, values = world.small[label]
-    chain = ".reshape(9, 10, 11)[[8, 0, 5, 1, 7], ::-1].T.astype('float64')"
-    expected = values.reshape(9, 10, 11)[[8, 0, 5, 1, 7], ::-1].T.astype("float64")
+    chain = ".reshape(9, 10, 11)[[8, 0, 5, 1, 7], ::-1].T"
+    expected = values.reshape(9, 10, 11)[[8, 0, 5, 1, 7], ::-1].T
+    if values.dtype.kind != "U":
+        chain, expected = chain + ".astype('float64')", expected.astype("float64")
     messages = messages_of(world.frugal[mount], transport, name, chain)
     assert len(messages) > 16
     assert b"".join(messages) == expected.tobytes()
