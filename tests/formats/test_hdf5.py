@@ -175,7 +175,7 @@ def test_attributes_and_dimension_names(serve, tmp_path):
     assert (x.dims, served["f/time"].dims) == (("time", None, "band"), ("time",))
     assert math.isnan(x.attrs.pop("_FillValue")) and served["f/time"].attrs == {}
     plain = {key: np.asarray(value).tolist() for key, value in attributes.items()}
-    assert x.attrs == plain | {"bytes": "ab"}
+    assert x.attrs == plain | {"bytes": "ab", "link": None}
     assert served.client.folder("f").attrs == {"title": "all"}
     assert served.client.folder("f/g/h").attrs == {"n": 3}
 

@@ -127,14 +127,15 @@ def test_absent_chunks_of_zarr_are_the_fill(tmp_path, serve):
         "str": (str, "n/á!"),
         "U": (">U4", "n/á"),
         "S": ("S4", b"no"),
-        "bytes": ("variable_length_bytes", b"no"),
+        "bytes": (zarr.dtype.VariableLengthBytes(), b"no"),
     }
     for version in 2, 3:
         for name, (dtype, fill) in kinds.items():
             options = {"dtype": dtype, "fill_value": fill, "zarr_format": version}
-            zarr.create_array(tmp_path / f"{name}{version}", shape=(5,), chunks=(2,), **options)[
-                0
-            ] = fill[:1]
+            array = zarr.create_array(
+                tmp_path / f"{name}{version}", shape=5, chunks=(2,), **options
+            )
+            array[0] = fill[:1]
     served = serve()
     for version in 2, 3:
         for name, (_, fill) in kinds.items():

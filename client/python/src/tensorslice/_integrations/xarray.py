@@ -1,4 +1,4 @@
-"""The engine "tensorslice" of xarray's open_dataset and open_datatree, which find it by an entry point."""
+"""The engine "tensorslice" of open_dataset and open_datatree, which an entry point names."""
 
 import itertools
 import os
@@ -43,9 +43,11 @@ class _VariableOfTree(xarray.Variable):
 
     __slots__ = ()
 
-    def chunk(self, chunks: Any = {}, name: str | None = None, *more: Any, **options: Any) -> Any:  # noqa: B006
+    def chunk(self, *arguments: Any, **options: Any) -> Any:
+        if "name" in (more := options.get("from_array_kwargs") or {}):
+            options["from_array_kwargs"] = more | {"name": f"{more['name']}-{os.urandom(8).hex()}"}
         plain = xarray.Variable(self.dims, self._data, self._attrs, self._encoding)
-        return plain.chunk(chunks, name and f"{name}-{os.urandom(8).hex()}", *more, **options)
+        return plain.chunk(*arguments, **options)
 
 
 class Engine(BackendEntrypoint):
