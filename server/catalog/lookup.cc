@@ -175,7 +175,10 @@ class Lookup {
     const auto file = resolver_.Parse(
         **opened, *entry.format, pass_ < Pass::kAnySpelling ? std::optional(asked) : std::nullopt);
     if (!file.ok() && entry.format->IsOneTensorAsARule()) {
-      if (!key) AddClaim({path, file.status()}, entry.precedence);
+      if (!key) return AddClaim({path, file.status()}, entry.precedence);
+      if (naming == format::Naming::kStemOrFields &&
+          (!IsLasting(file.status()) || absl::IsDataLoss(file.status())))
+        NoteObstacle(file.status());
       return;
     }
     if (may_be_folder && IsSkip(file.status())) return;

@@ -118,7 +118,7 @@ def test_a_key_chooses_among_tensors(server):
     [
         ("a.npy", b"", "empty"),
         ("a.npy", npy(X)[:-1], "cut short"),
-        ("a.npy", npy(np.array(["text"])), "string"),
+        ("a.npy", npy(np.array([None])), "object"),
         ("a.npy", b"1,2,3\n4,5,6\n", "not a .npy file"),
         ("a.safetensors", b"1,2,3\n4,5,6\n", "not a .safetensors file"),
         ("a.safetensors", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),

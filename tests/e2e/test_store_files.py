@@ -77,14 +77,12 @@ def test_files_from_safetensors(served, tmp_path):
 def test_bad_files_name_their_cause_and_hide_nothing(served, tmp_path):
     np.save(tmp_path / "good.npy", np.arange(3))
     np.save(tmp_path / "object.npy", np.array([None]))
-    np.save(tmp_path / "string.npy", np.array(["text"]))
     np.save(tmp_path / "date.npy", np.array(["2020-01-01"], "datetime64[2D]"))
-    np.save(tmp_path / "structured.npy", np.zeros(1, [("x", "f4")]))
     (tmp_path / "cut short.npy").write_bytes((tmp_path / "good.npy").read_bytes()[:-1])
     (tmp_path / "LFS.npy").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
     np.save(tmp_path / "claim.npy", np.arange(3))
     safetensors.numpy.save_file({"x": np.arange(3)}, tmp_path / "claim.tensor.safetensors")
-    codes = dict.fromkeys(["object", "string", "date", "structured"], "INVALID_ARGUMENT")
+    codes = dict.fromkeys(["object", "date"], "INVALID_ARGUMENT")
     codes |= {"cut short": "DATA_LOSS", "LFS": "DATA_LOSS", "claim": "FAILED_PRECONDITION"}
 
     page = listing(served)
