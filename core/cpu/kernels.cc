@@ -19,6 +19,7 @@
 #include "runs-inl.h"
 
 #include "cast-inl.h"
+#include "decode-inl.h"
 #include "range-inl.h"
 #include "shuffle-inl.h"
 #include "transpose-inl.h"
@@ -35,6 +36,7 @@ const Kernels* TargetKernels() {
       .reverse = Reverse,
 #endif
       .cast_runs = CastRuns,
+      .decode_runs = DecodeRuns,
       .transpose = Transpose,
       .swap_bytes = SwapBytes,
       .fill = Fill,

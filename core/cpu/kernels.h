@@ -8,6 +8,7 @@
 
 #include "rows.h"
 #include "shuffle_pattern.h"
+#include "tensorslice/decoding.h"
 #include "tensorslice/range.h"
 
 namespace tensorslice::cpu {
@@ -32,6 +33,9 @@ struct Kernels {
 
   // Casts rows that are contiguous in the source. A cell is one element.
   void (*cast_runs)(DataType from, DataType to, const Rows& rows);
+
+  // Decodes such rows.
+  void (*decode_runs)(const Decoding& decoding, const Rows& rows);
 
   // Writes each row as a column of the output, in which the rows are neighbours. A cell is one
   // element.

@@ -247,7 +247,7 @@ void RowCopy::RunKernel(const Rows& rows) const {
     case Kernel::kRuns:
       assert(rows.RowBytes() >= kCacheLineBytes);
       if (stages_tiles_ || transfer_.types.empty()) return kernels_.copy_runs(rows);
-      return kernels_.cast_runs(transfer_.types[0], transfer_.types[1], rows);
+      return RunCast(transfer_.types, rows);
     case Kernel::kReverse:
       assert(rows.RowBytes() >= kCacheLineBytes);
       return kernels_.reverse(rows);
@@ -261,6 +261,12 @@ void RowCopy::RunKernel(const Rows& rows) const {
     case Kernel::kRepeat:
       return Repeat(rows);
   }
+}
+
+void RowCopy::RunCast(std::span<const DataType> types, const Rows& rows) const {
+  if (const Decoding* decoding = transfer_.DecodingAt(transfer_.types.size() - types.size()))
+    return kernels_.decode_runs(*decoding, rows);
+  kernels_.cast_runs(types[0], types[1], rows);
 }
 
 // A line is a piece of the tile that is contiguous in the output: a row, or if it is transposed, a
@@ -286,8 +292,7 @@ void RowCopy::RunStaged(const Rows& rows) const {
     kernels_.swap_bytes(std::span(tile, elements * width), transfer_.copy.swap_bytes);
   for (; types.size() > 2; types = types.subspan(1)) {
     space_offsets(1 + Rows::kLookahead, 0);
-    kernels_.cast_runs(types[0], types[1],
-                       {tile, offsets.data(), 1, {elements, width}, width, spare, offsets.data()});
+    RunCast(types, {tile, offsets.data(), 1, {elements, width}, width, spare, offsets.data()});
     std::swap(tile, spare);
     width = ByteWidth(types[1]);
   }
@@ -303,7 +308,7 @@ void RowCopy::RunStaged(const Rows& rows) const {
   const Rows last{
       tile, offsets.data(), lines, {elements / lines, width}, width, rows.out, out_offsets.data(),
       0,    streams_};
-  if (!types.empty()) return kernels_.cast_runs(types[0], types[1], last);
+  if (!types.empty()) return RunCast(types, last);
   if (streams_ && last.RowBytes() >= kCacheLineBytes) return kernels_.copy_runs(last);
   for (int64_t i = 0; i < lines; ++i) std::copy_n(last.From(i), last.RowBytes(), last.To(i));
 }

@@ -70,6 +70,9 @@ class RowCopy {
   void RunKernel(const Rows& rows) const;
   void RunStaged(const Rows& rows) const;
 
+  // Converts from the first of `types`, which are the last of the transfer's, to the second.
+  void RunCast(std::span<const DataType> types, const Rows& rows) const;
+
   const Kernels& kernels_ = BestKernels();
   const Transfer& transfer_;
   const std::byte* const source_;

@@ -120,7 +120,7 @@ absl::Status Contents::Builder::AddTensor(std::string_view key,
   AppendBytes(layout.axis_order, identity);
   AppendBytes(layout.byte_order, identity);
   for (const int64_t length : layout.spec.shape()) AppendBytes(length, identity);
-  if (tensor->labels || tensor->packing || tensor->chunking) {
+  if (tensor->labels || tensor->packing || tensor->chunking || tensor->virtual_layout) {
     TS_RETURN_IF_ERROR(file_.Reserve(kBytesOfAValue));
     identity = "unshared " + std::to_string(contents_.values_.size());
   }

@@ -1,6 +1,7 @@
 #include "format/element_type.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "field_reader.h"
@@ -62,6 +63,17 @@ std::string ToUtf32(std::string_view text) {
   std::string codes;
   while (!text.empty()) codes += EncodeLittleEndian(TakeCharacter(text), sizeof(char32_t));
   return codes;
+}
+
+std::string Unpadded(DataType type, std::span<const std::byte> element) {
+  std::string text;
+  for (; !element.empty(); element = element.subspan(ByteWidth(type))) {
+    char32_t code = 0;
+    std::memcpy(&code, element.data(), ByteWidth(type));
+    type == DataType::kBytes ? text.push_back(static_cast<char>(code))
+                             : AppendCharacter(code, text);
+  }
+  return text.erase(text.find_last_not_of('\0') + 1);
 }
 
 std::string JoinKey(std::string_view group, std::string_view path) {

@@ -71,10 +71,13 @@ class DeviceBackend final : public Backend {
 
   int64_t fallback_count() const override { return fallback_count_; }
 
-  // The device copies and casts. The host writes padding, and puts pieces between its gaps.
+  // The device copies and casts. The host decodes, writes padding, and puts pieces between its
+  // gaps.
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,
                      std::span<std::byte> out) const override {
-    if (transfer.constant != nullptr) return CpuBackend().Apply(transfer, source, out);
+    if (!transfer.decodings.empty()) ++fallback_count_;
+    if (transfer.constant != nullptr || !transfer.decodings.empty())
+      return CpuBackend().Apply(transfer, source, out);
     return WithWorkspace([&](const Workspace& workspace) {
       return TransferByCasts(transfer, out,
                              [&](const StridedCopy& box, std::span<std::byte> box_out) {

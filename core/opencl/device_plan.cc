@@ -110,6 +110,8 @@ absl::StatusOr<DevicePlan> Kernels::Configure(const Plan& plan) const {
   const auto most =
       Query<cl_ulong>(clGetDeviceInfo, program_->device(), CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   if (const View* view = plan.view()) {
+    if (!view->decodings().empty())
+      return Error(ErrorReason::kUnsupportedType, "only the CPU decodes");
     TS_ASSIGN_OR_RETURN(state->launch,
                         plan.is_outline_exact()
                             ? LaunchFor(program_->context(), plan.outline(), view->casts())

@@ -21,8 +21,9 @@ absl::StatusOr<Plan> Plan::FromSteps(const Steps& steps, const Layout& source,
 
 absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice, const Steps& steps,
                                 const Layout& source, const PerAxis<int64_t>& strides,
-                                ReserveBytes reserve) {
+                                ReserveBytes reserve, std::shared_ptr<const Decoding> decoding) {
   absl::StatusOr<Plan> plan(absl::in_place, Private(), source.spec);
+  plan->view_.decoding = std::move(decoding);
   if (absl::Status status = plan->view_.Build(slice, steps, strides, reserve); status.ok()) {
     if (const int64_t length = source.spec.text_length(); length > 1) {
       const bool is_given = std::ssize(strides) > source.spec.rank();
@@ -91,7 +92,7 @@ absl::Status Plan::ForEachTransfer(ElementRange range, std::span<std::byte> out,
   // The outline has merged the loops that continue each other, so it gives fewer and larger boxes.
   return CopyBoxes(outline(), range, out,
                    [&](const StridedCopy& box, std::span<std::byte> box_out) {
-                     return visit(Transfer::Of(box, view_.casts()), box_out);
+                     return visit(Transfer::Of(box, view_.casts(), view_.decodings()), box_out);
                    });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tensorslice/cast.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
@@ -33,13 +34,36 @@ void Scatter(const Transfer& transfer, int64_t first, std::span<const std::byte>
 
 }  // namespace
 
-Transfer Transfer::Of(const StridedCopy& copy, std::span<const DataType> types) {
-  Transfer transfer{copy, PerAxis<int64_t>(copy.axes.size()), types};
+Transfer Transfer::Of(const StridedCopy& copy, std::span<const DataType> types,
+                      std::span<const Decoding* const> decodings) {
+  Transfer transfer{copy, PerAxis<int64_t>(copy.axes.size()), types, decodings};
   int64_t stride = transfer.OutElementBytes();
   const std::span<const CopyAxis> axes = copy.axes;
   const std::span<int64_t> out_strides = transfer.out_strides;
   for (size_t i = axes.size(); i-- > 0; stride *= axes[i].count) out_strides[i] = stride;
   return transfer;
+}
+
+Element Transfer::Convert(std::span<const std::byte> stored) const {
+  Element value{};
+  std::ranges::copy(stored, value.begin());
+  for (int at = 0; at < copy.element_bytes; at += copy.swap_bytes)
+    std::ranges::reverse(std::span(value).subspan(at, copy.swap_bytes));
+  for (size_t i = 1; i < types.size(); ++i) {
+    const Element before = value;
+    const auto bytes = std::span(before).first(ByteWidth(types[i - 1]));
+    const Decoding* decoding = DecodingAt(i - 1);
+    decoding != nullptr ? Decode(*decoding, bytes, value.data())
+                        : Cast(types[i - 1], types[i], bytes, value.data());
+  }
+  return value;
+}
+
+Transfer Transfer::FilledWith(const Element& element) const {
+  Transfer fill{.copy = {OutElementBytes()}, .constant = element.data()};
+  for (size_t i = 0; i < out_strides.size(); ++i)
+    fill.AppendAxis({copy.axes[i].count}, out_strides[i]);
+  return fill;
 }
 
 void Transfer::AppendAxis(const CopyAxis& axis, int64_t out_stride) {

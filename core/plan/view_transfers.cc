@@ -71,6 +71,7 @@ class TransferCutter {
       transfer.copy.swap_bytes = swap_bytes_;
       transfer.copy.byte_offset = view_.origin;
       transfer.types = view_.casts();
+      transfer.decodings = view_.decodings();
     }
     int64_t element = -first_element_;
     for (size_t i = 0; i < chosen_.size(); ++i) {

@@ -53,6 +53,7 @@ constexpr auto kReasons = std::to_array<ReasonTraits>({
     {kUnauthenticated, "UNAUTHENTICATED", Code::kUnauthenticated},
     {kReadOnlyToken, "READ_ONLY_TOKEN", Code::kPermissionDenied},
     {kUnsupportedFormat, "UNSUPPORTED_FORMAT", Code::kNotFound},
+    {kMembersDiffer, "MEMBERS_DIFFER", Code::kInvalidArgument},
 });
 static_assert(kReasons.size() == static_cast<size_t>(kReasons.back().reason) + 1 &&
                   std::ranges::is_sorted(kReasons, {}, &ReasonTraits::reason),

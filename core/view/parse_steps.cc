@@ -130,6 +130,10 @@ absl::StatusOr<Step> StepOfCall(std::string_view name, std::span<const Argument>
   if (name == "pad") return PadCall(arguments);
   if (name == "astype") return CastCall(arguments);
   if (name == "windows") return WindowsCall(arguments);
+  if (name == "decode") {
+    if (arguments.empty()) return DecodeStep{};
+    return BadCall(name, "no arguments");
+  }
   std::vector<int64_t> integers;
   for (const Argument& argument : arguments) {
     const bool is_named_right =
@@ -165,8 +169,8 @@ class ChainParser : private Scanner {
 
  private:
   absl::StatusOr<Step> NextStep() {
-    constexpr std::array<std::string_view, 5> kCalls = {"transpose", "reshape", "pad", "astype",
-                                                        "windows"};
+    constexpr std::array<std::string_view, 6> kCalls = {"transpose", "reshape", "pad",
+                                                        "astype",    "decode",  "windows"};
     Take(".lazy");
     if (Take(".oindex")) return Brackets(IndexMode::kOuter);
     if (Take(".vindex")) return Brackets(IndexMode::kVectorized);
@@ -175,7 +179,8 @@ class ChainParser : private Scanner {
     const std::string_view name = TakeWord();
     if (name == "T") return TransposeStep{};
     if (std::ranges::count(kCalls, name) == 0)
-      return at_name.Expected("T, transpose, reshape, pad, astype, windows, oindex or vindex");
+      return at_name.Expected(
+          "T, transpose, reshape, pad, astype, decode, windows, oindex or vindex");
     if (!Take("(")) return Expected("(");
     std::vector<Argument> arguments;
     while (!Take(")")) {

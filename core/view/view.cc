@@ -120,6 +120,21 @@ absl::Status ApplyCast(View& view, const CastStep& step) {
   return absl::OkStatus();
 }
 
+absl::Status ApplyDecode(View& view) {
+  if (view.decoding == nullptr || view.applied_decoding != nullptr) return absl::OkStatus();
+  if (view.types.size() > 1)
+    return Error(kUnsupportedType,
+                 "decode must come before any cast, since it needs the stored numbers");
+  TS_ASSIGN_OR_RETURN(view.result, TensorSpec::Make(view.decoding->result, view.result.shape()));
+  view.types.push_back(view.decoding->result);
+  view.applied_decoding = view.decoding.get();
+  for (Element& fill : view.fills) {
+    const Element old = std::exchange(fill, {});
+    Decode(*view.decoding, std::span(old).first(ByteWidth(view.types.front())), fill.data());
+  }
+  return absl::OkStatus();
+}
+
 // Returns the positions of `term` if it is a list of rows of `source` that needs a table and can
 // cause no error. Returns none for any other term.
 template <typename Term>
@@ -242,6 +257,7 @@ absl::Status View::Apply(const Step& step, ReserveBytes reserve) {
                  [&](const ReshapeStep& reshape) { return ApplyReshape(*this, reshape); },
                  [&](const PadStep& pad) { return ApplyPad(*this, pad, reserve); },
                  [&](const CastStep& cast) { return ApplyCast(*this, cast); },
+                 [&](const DecodeStep& /*decode*/) { return ApplyDecode(*this); },
                  [&](const WindowsStep& windows) { return ApplyWindows(*this, windows, reserve); }},
       step);
 }

@@ -93,6 +93,8 @@ struct Model {
     return result;
   }
 
+  Model operator()(const DecodeStep& /*step*/) const { return *this; }
+
   Model operator()(const ReshapeStep& step) const {
     return {type, {step.shape.begin(), step.shape.end()}, bytes};
   }

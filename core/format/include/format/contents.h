@@ -46,11 +46,6 @@ class Contents {
   };
   using Entries = std::ranges::subrange<std::deque<Entry>::const_iterator>;
 
-  // A key that stands for a tensor or a group elsewhere.
-  struct Link {
-    std::string file;  // As the writer gave it. It is empty for this file.
-    std::string key;
-  };
   using Links = std::map<std::string, Link, std::less<>>;
 
   // Returns the contents of a format without keys. `upload_id` is empty unless an upload made the

@@ -62,6 +62,9 @@ struct ElementType {
 // Returns the little-endian code points of UTF-8 `text`.
 std::string ToUtf32(std::string_view text);
 
+// Returns one little-endian text without its padding: bytes as they are, and Unicode as UTF-8.
+std::string Unpadded(DataType type, std::span<const std::byte> element);
+
 // Returns the key of what lies at `path` within `group`. Either may be empty.
 std::string JoinKey(std::string_view group, std::string_view path);
 

@@ -10,6 +10,7 @@
 
 #include "format/chunking.h"
 #include "format/inflater.h"
+#include "format/virtual_layout.h"
 #include "tensorslice/layout.h"
 
 namespace tensorslice::format {
@@ -42,7 +43,8 @@ struct StoredTensor {
   std::shared_ptr<const Labels> labels;
   std::shared_ptr<const Packing> packing;
   std::shared_ptr<const Chunking> chunking;
-  std::shared_ptr<const ElementType> structure;  // If set, only its fields are served.
+  std::shared_ptr<const ElementType> structure;         // If set, only its fields are served.
+  std::shared_ptr<const VirtualLayout> virtual_layout;  // If set, the elements are other tensors'.
 
   // Returns a row-major tensor. Its layout has a structure as a text of bytes.
   static absl::StatusOr<StoredTensor> Of(ElementType type, Shape shape);

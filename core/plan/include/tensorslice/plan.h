@@ -32,9 +32,11 @@ class Plan {
   // Plans `slice` and then `steps`, over addresses that are `strides` apart along the axes of
   // `source`. Only a plan over source.ByteStrides() can be Run. `reserve` is asked before each
   // table is built. One stride more than there are axes is that of the characters of text.
+  // `decoding` is what a DecodeStep does.
   static absl::StatusOr<Plan> Make(const SliceOperation& slice, const Steps& steps,
                                    const Layout& source, const PerAxis<int64_t>& strides,
-                                   ReserveBytes reserve = ReserveFreely);
+                                   ReserveBytes reserve = ReserveFreely,
+                                   std::shared_ptr<const Decoding> decoding = nullptr);
 
   // Plans a chain of steps.
   static absl::StatusOr<Plan> FromSteps(const Steps& steps, const Layout& source,

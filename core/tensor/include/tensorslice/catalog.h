@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -14,7 +16,52 @@ namespace tensorslice {
 // The most that a tensor's attributes may take as JSON, which keeps a reply within its limit.
 inline constexpr size_t kMaxAttributeBytes = size_t{3} << 20U;
 
+struct Stored;
+
+// Where the members of a join meet.
+struct JoinAxis {
+  // Reads "time", "0" or "-1", or for a new axis in front, "new" or "new=NAME".
+  static absl::StatusOr<JoinAxis> Parse(std::string_view text);
+
+  int64_t position = 0;   // Counted from the end if negative.
+  std::string name = {};  // Unless it is empty, this finds the axis instead, or names the new one.
+  bool is_new = false;    // If so, the members are stacked.
+
+  bool operator==(const JoinAxis&) const = default;
+};
+
+// Defines a join, and gives it `name` within one call. If the members are groups, their variables
+// are named below that. docs/joins.md has the rules.
+struct Concat {
+  std::string name;  // Unless `members` lists them, this is also the glob that finds them.
+  JoinAxis axis = {};
+  std::vector<Stored> members = {};
+
+  bool operator==(const Concat&) const;
+};
+
+// Names a tensor in the server's store, or in `join`.
+struct Stored {
+  static Stored Joining(Concat definition) {
+    std::string own_name = definition.name;
+    return {std::move(own_name), "", std::move(definition)};
+  }
+
+  std::string name;
+  std::string version;  // If not empty, the call fails unless the tensor has this version.
+  std::optional<Concat> join = {};
+
+  bool operator==(const Stored&) const = default;
+};
+
+inline bool Concat::operator==(const Concat& other) const {
+  return name == other.name && axis == other.axis && members == other.members;
+}
+
 struct TensorInfo {
+  // Returns the source that reads just this version.
+  Stored stored() const { return {name, version, join}; }
+
   std::string name;
   TensorSpec spec;
   std::string version;  // Opaque: compare only for equality.
@@ -36,6 +83,9 @@ struct TensorInfo {
   // In an HDF5 file that netCDF has not written, the names that netCDF gives the axes.
   std::vector<std::string> netcdf_dimension_names = {};
 
+  std::optional<DataType> decoded_type = {};  // Only if a DecodeStep does anything.
+  std::optional<Concat> join = {};            // Only from Client::Concat, or a query that has one.
+
   bool operator==(const TensorInfo&) const = default;
 };
 
@@ -52,6 +102,8 @@ struct ListQuery {
 
   bool shallow = false;     // Names with a '/' after the prefix are given only as their folders.
   bool names_only = false;  // Tensors are only named, which spares opening most files.
+
+  std::optional<Concat> join = {};  // If set, only the names of this join are listed.
 };
 
 // One page of a listing, in the byte order of the names.

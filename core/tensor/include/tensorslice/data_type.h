@@ -154,6 +154,12 @@ constexpr std::string_view NameOf(DataType type) { return TraitsOf(type).name; }
 constexpr int ByteWidth(DataType type) { return TraitsOf(type).bytes; }
 
 constexpr bool IsText(DataType type) { return TraitsOf(type).kind == TypeKind::kText; }
+constexpr bool IsInteger(DataType type) {
+  return TraitsOf(type).kind == TypeKind::kSigned || TraitsOf(type).kind == TypeKind::kUnsigned;
+}
+constexpr bool IsReal(DataType type) {
+  return IsInteger(type) || TraitsOf(type).kind == TypeKind::kFloat;
+}
 constexpr bool IsTime(DataType type) { return TraitsOf(type).kind >= TypeKind::kDatetime; }
 
 // Returns the unit of a time in NumPy's spelling, such as "ns", or "" for any other type.

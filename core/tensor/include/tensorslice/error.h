@@ -50,6 +50,7 @@ enum class ErrorReason : uint8_t {
   kUnauthenticated,
   kReadOnlyToken,
   kUnsupportedFormat,
+  kMembersDiffer,
 };
 
 // Returns the reason as it is spelled on the wire, such as "INDEX_OUT_OF_RANGE".

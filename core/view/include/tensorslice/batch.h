@@ -9,16 +9,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tensorslice/catalog.h"
 #include "tensorslice/operation.h"
 #include "tensorslice/tensor.h"
 
 namespace tensorslice {
-
-// Names a tensor in the server's store.
-struct Stored {
-  std::string name;
-  std::string version;  // If not empty, the call fails unless the tensor has this version.
-};
 
 // What a slice reads: a tensor of the caller's, a stored one, or (only for Validate) a type and
 // shape without bytes.

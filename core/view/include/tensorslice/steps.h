@@ -5,6 +5,7 @@
 //                  CastStep{DataType::kFloat16}};
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -97,8 +98,20 @@ struct WindowsStep {
   bool operator==(const WindowsStep&) const = default;
 };
 
-using Step = std::variant<IndexStep, TransposeStep, ReshapeStep, PadStep, CastStep, WindowsStep>;
+// Gives the values that the source's elements stand for, as its attributes say. It must come before
+// any cast, and does nothing to a source that has no such attributes, or a second time.
+struct DecodeStep {
+  bool operator==(const DecodeStep&) const = default;
+};
+
+using Step =
+    std::variant<IndexStep, TransposeStep, ReshapeStep, PadStep, CastStep, WindowsStep, DecodeStep>;
 using Steps = std::vector<Step>;
+
+inline bool Decodes(const Steps& steps) {
+  return std::ranges::any_of(
+      steps, [](const Step& step) { return std::holds_alternative<DecodeStep>(step); });
+}
 
 // Reads an index as ParseIndex does, but with any arrays and masks, or else a chain as Python
 // writes it after a name: "[10:74, ::2].pad(8, mode='edge').T.astype('float16')".

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "tensorslice/decoding.h"
 #include "tensorslice/dialects.h"
 #include "tensorslice/steps.h"
 
@@ -75,6 +76,11 @@ struct View {
     return {types.data(), types.size() > 1 ? types.size() : 0};
   }
 
+  // Returns what stands in for the first casts, as a Transfer has it.
+  std::span<const Decoding* const> decodings() const {
+    return {&applied_decoding, applied_decoding != nullptr ? 1U : 0U};
+  }
+
   TensorSpec result;
   int64_t origin = 0;
   int fill = 0;                        // As in a segment, for all elements.
@@ -82,7 +88,9 @@ struct View {
 
   // The NumberTypeOf the source, and then that of each cast.
   absl::InlinedVector<DataType, 16> types;
-  std::vector<Element> fills;  // Fill n is at n - 1, in the result's type.
+  std::shared_ptr<const Decoding> decoding;    // What a DecodeStep does. Set it before Build.
+  const Decoding* applied_decoding = nullptr;  // Points to that, once the step has come.
+  std::vector<Element> fills;                  // Fill n is at n - 1, in the result's type.
 
   std::vector<std::shared_ptr<const IndexList>> tables;  // The segments' lists point into these.
   int64_t table_entries = 0;

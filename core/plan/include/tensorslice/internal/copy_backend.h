@@ -4,8 +4,7 @@
 
 namespace tensorslice {
 
-// Copies elements in plain loops, with neither oneTBB nor Highway. Refuses casts, padding and
-// ranges.
+// Copies elements in plain loops, with neither oneTBB nor Highway. Refuses ranges.
 class CopyBackend final : public Backend {
  public:
   std::string Describe() const override { return "plain loops"; }
