@@ -5,6 +5,7 @@
 
 #include "tensorslice/error.h"
 #include "tensorslice/internal/checked.h"
+#include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice {
 
@@ -45,6 +46,21 @@ absl::StatusOr<Grid> Grid::Make(const Shape& shape, Shape cell_shape, PerAxis<in
                FormatShape(grid.cell_shape_));
 }
 
+absl::StatusOr<Grid> Grid::MakeUneven(CellBounds bounds) {
+  Shape shape;
+  for (const std::vector<int64_t>& starts : bounds) shape.push_back(starts.back());
+  const Shape ones(shape.size(), 1);
+  TS_ASSIGN_OR_RETURN(Grid grid, Make(shape, ones, ones, ones));
+  grid.cell_strides_ = grid.pitches_;
+  grid.file_count_ = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    grid.pitches_of_files_[axis] = grid.file_count_;
+    grid.file_count_ *= std::ssize(bounds[axis]) - 1;
+  }
+  grid.bounds_ = std::make_shared<const CellBounds>(std::move(bounds));
+  return grid;
+}
+
 Coordinates Grid::CoordinatesOf(int64_t element) const {
   Coordinates coordinates(rank());
   for (size_t axis = 0; axis + 1 < rank(); ++axis) {
@@ -56,7 +72,10 @@ Coordinates Grid::CoordinatesOf(int64_t element) const {
 }
 
 int64_t Grid::CellPart(size_t axis, int64_t coordinate) const {
-  const int64_t position = coordinate / cell_shape_[axis];
+  const int64_t position =
+      bounds_ == nullptr
+          ? coordinate / cell_shape_[axis]
+          : std::ranges::upper_bound((*bounds_)[axis], coordinate) - (*bounds_)[axis].begin() - 1;
   if (cells_of_a_file_ == 1) return position * pitches_of_files_[axis];
   return position / file_shape_[axis] * pitches_of_files_[axis] +
          position % file_shape_[axis] * pitches_in_a_file_[axis];
@@ -73,6 +92,14 @@ Coordinates Grid::PositionOf(int64_t cell) const {
     within %= pitches_in_a_file_[axis];
   }
   return position;
+}
+
+Coordinates Grid::CornerOf(int64_t cell) const {
+  Coordinates corner = PositionOf(cell);
+  for (size_t axis = 0; axis < rank(); ++axis)
+    corner[axis] =
+        bounds_ == nullptr ? corner[axis] * cell_shape_[axis] : (*bounds_)[axis][corner[axis]];
+  return corner;
 }
 
 }  // namespace tensorslice

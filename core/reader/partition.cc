@@ -218,7 +218,7 @@ class Partition::Cutter {
     for (size_t i = 0; i < at.size(); ++i) {
       if (!Has(axes, i)) continue;
       run.cell_part += grid_.CellPart(i, at[i]);
-      run.byte_offset += at[i] % grid_.cell_shape()[i] * grid_.cell_strides()[i];
+      run.byte_offset += (at[i] - grid_.CellAround(i, at[i]).begin) * grid_.cell_strides()[i];
     }
     return run;
   }
@@ -278,8 +278,9 @@ class Partition::Cutter {
     Coordinates room_above(at.size());
     for (size_t i = 0; i < at.size(); ++i) {
       if (!Has(move.axes, i)) continue;
-      room_below[i] = at[i] % grid_.cell_shape()[i];
-      room_above[i] = std::min(grid_.cell_shape()[i] - room_below[i], grid_.shape()[i] - at[i]) - 1;
+      const ElementRange cell = grid_.CellAround(i, at[i]);
+      room_below[i] = at[i] - cell.begin;
+      room_above[i] = cell.end - at[i] - 1;
       for (const size_t later : loops.subspan(1)) {
         room_below[i] += moves_[later].lowest[i];
         room_above[i] -= moves_[later].highest[i];
@@ -346,7 +347,8 @@ absl::Status Partition::ForEachPiece(int64_t position, Plan::TransferVisitor vis
   do {
     Transfer piece{
         .copy = {local_.copy.element_bytes, local_.copy.swap_bytes, local_.copy.byte_offset},
-        .types = local_.types};
+        .types = local_.types,
+        .decodings = local_.decodings};
     for (size_t group = 0; group < slabs.size(); ++group) {
       const Run& run = slabs[group][picks[group]];
       piece.copy.byte_offset += run.byte_offset;

@@ -12,7 +12,7 @@
 
 #include "budget/stop_scope.h"
 #include "cell_loader.h"
-#include "tensorslice/cast.h"
+#include "member_batches.h"
 #include "tensorslice/error.h"
 
 namespace tensorslice {
@@ -44,19 +44,10 @@ bool LooksCold(const StridedCopy& copy, std::span<const std::byte> mapped) {
 
 absl::Status FillPiece(const Transfer& piece, const Source& source, std::span<std::byte> out,
                        const Backend& backend) {
-  Element value{};
-  source.tensor().chunking->fill.copy(reinterpret_cast<char*>(value.data()),
-                                      piece.copy.element_bytes);
-  format::StoredType{source.layout().spec.type(), source.layout().byte_order}.Swap(value);
-  for (size_t i = 1; i < piece.types.size(); ++i) {
-    const Element before = value;
-    Cast(piece.types[i - 1], piece.types[i], std::span(before).first(ByteWidth(piece.types[i - 1])),
-         value.data());
-  }
-  Transfer fill{.copy = {piece.OutElementBytes()}, .constant = value.data()};
-  for (size_t i = 0; i < piece.out_strides.size(); ++i)
-    fill.AppendAxis({piece.copy.axes[i].count}, piece.out_strides[i]);
-  return backend.Apply(fill, {}, out);
+  const std::string_view fill = source.tensor().chunking->fill;
+  const Element value =
+      piece.Convert(std::as_bytes(std::span(fill.substr(0, piece.copy.element_bytes))));
+  return backend.Apply(piece.FilledWith(value), {}, out);
 }
 
 // Scattered points are a piece each, which is not worth a kernel.
@@ -91,25 +82,14 @@ class Reader {
 
   const Source* culprit() const { return culprit_; }
 
-  // Blocks and chunks have a schedule each, since only chunks are worth several workers.
   absl::Status Read(std::span<const ReadPart> parts) {
-    std::optional<Schedules> schedules;
-    if (absl::Status status = RunOrSchedule(parts, schedules); !status.ok()) {
-      if (!schedules || !schedules->is_worth_halving) return status;
-      schedules.reset();
-      return ReadInHalves(parts, status);
-    }
-    if (!schedules) return absl::OkStatus();
-    schedules->blocks.Sort();
-    schedules->chunks.Sort();
-    TS_RETURN_IF_ERROR(Execute(schedules->blocks, /*keeps=*/false));
-    // A stream will ask for what follows, and the disk can work on that meanwhile.
-    if (const ReadPart& last = parts.back(); schedules->blocks.cell_count() > 0)
-      last.source->PrefetchAfter(*last.plan, last.range);
-    return Execute(schedules->chunks, !IsScan(schedules->chunks, parts));
+    absl::Status status = ReadAtOnce(parts);
+    if (status.ok() || !std::exchange(is_worth_halving_, false)) return status;
+    return ReadInHalves(parts, status);
   }
 
  private:
+  // Blocks and chunks have a schedule each, since only chunks are worth several workers.
   struct Schedules {
     explicit Schedules(Ticket& ticket) : loan(ticket, Schedule::kUsualBytes) {}
 
@@ -117,43 +97,81 @@ class Reader {
     int64_t bytes = 0;
     Schedule blocks;
     Schedule chunks;
-    bool is_worth_halving = false;
+    Schedule joins;
   };
 
-  // Runs the transfers that need no cell loaded, and adds the others to `schedules`.
-  absl::Status RunOrSchedule(std::span<const ReadPart> parts, std::optional<Schedules>& schedules) {
-    for (const auto& [source, plan, range, out] : parts) {
-      culprit_ = source;
+  absl::Status ReadAtOnce(std::span<const ReadPart> parts) {
+    std::optional<Schedules> schedules;
+    for (const ReadPart& part : parts) {
+      const Source& source = *part.source;
+      culprit_ = &source;
       TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-      const std::span<const std::byte> mapped = source->mapped();
-      const auto run_or_add = [&](const Transfer& transfer, std::span<std::byte> part) {
-        if (transfer.constant != nullptr || source->is_resident() ||
-            (!mapped.empty() && !LooksCold(transfer.copy, mapped)))
-          return context_.backend.Apply(transfer, mapped, part);
-        if (!schedules) schedules.emplace(context_.ticket);
-        return Add(*source, transfer, part, *schedules);
-      };
-      TS_RETURN_IF_ERROR(plan->ForEachTransfer(range, out, run_or_add));
-      if (!mapped.empty() && !source->is_resident())
-        source->file()->NoteMappedRead(range.size() * ByteWidth(source->layout().spec.type()));
+      TS_RETURN_IF_ERROR(part.plan->ForEachTransfer(
+          part.range, part.out, [&](const Transfer& transfer, std::span<std::byte> out) {
+            return RunOrSchedule(source, transfer, out, schedules);
+          }));
+      NoteRead(source, part.range.size());
     }
     culprit_ = nullptr;
+    if (!schedules) return absl::OkStatus();
+    TS_RETURN_IF_ERROR(ExecuteAll(*schedules, ShareOfTheirCall(parts)));
+    // A stream will ask for what follows, and the disk can work on that meanwhile.
+    if (const ReadPart& last = parts.back(); schedules->blocks.cell_count() > 0)
+      last.source->PrefetchAfter(*last.plan, last.range);
     return absl::OkStatus();
   }
 
-  // Reading in halves decodes chunks again, which beats failing only if the call could never fit.
-  static absl::Status Add(const Source& source, const Transfer& transfer, std::span<std::byte> out,
-                          Schedules& schedules) {
+  static void NoteRead(const Source& source, int64_t scalars) {
+    if (!source.mapped().empty() && !source.is_resident())
+      source.file()->NoteMappedRead(scalars * ByteWidth(source.layout().spec.type()));
+  }
+
+  // Runs a transfer that needs no cell loaded, and adds any other to `schedules`.
+  absl::Status RunOrSchedule(const Source& source, const Transfer& transfer,
+                             std::span<std::byte> out, std::optional<Schedules>& schedules) {
+    const std::span<const std::byte> mapped = source.mapped();
+    if (transfer.constant != nullptr || source.is_resident() ||
+        (!mapped.empty() && !LooksCold(transfer.copy, mapped)))
+      return context_.backend.Apply(transfer, mapped, out);
+    if (!schedules) schedules.emplace(context_.ticket);
+    // Reading in halves decodes chunks again, which beats failing only if the call could never fit.
     const auto reserve = [&](int64_t bytes) {
       TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-      absl::Status status = schedules.loan.GrowTo(schedules.bytes += bytes);
-      schedules.is_worth_halving =
-          !status.ok() &&
-          (source.identity().empty() || DetailsOf(status).reason == ErrorReason::kLimitExceeded);
+      absl::Status status = schedules->loan.GrowTo(schedules->bytes += bytes);
+      is_worth_halving_ = !status.ok() && (source.identity().empty() ||
+                                           DetailsOf(status).reason == ErrorReason::kLimitExceeded);
       return status;
     };
-    return (source.chunked() != nullptr ? schedules.chunks : schedules.blocks)
+    return (source.join() != nullptr      ? schedules->joins
+            : source.chunked() != nullptr ? schedules->chunks
+                                          : schedules->blocks)
         .Add(source, transfer, out, reserve);
+  }
+
+  // The schedules have that `share` of what their call reads.
+  absl::Status ExecuteAll(Schedules& schedules, double share) {
+    for (Schedule* schedule : {&schedules.blocks, &schedules.chunks, &schedules.joins})
+      schedule->Sort();
+    TS_RETURN_IF_ERROR(Execute(schedules.blocks, /*keeps=*/false));
+    TS_RETURN_IF_ERROR(Execute(schedules.chunks, !IsScan(schedules.chunks, share)));
+    for (MemberBatches batches(schedules.joins, context_); batches.has_more();) {
+      const absl::Status status = ReadNextMembers(batches, share);
+      culprit_ = batches.culprit();
+      TS_RETURN_IF_ERROR(status);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadNextMembers(MemberBatches& batches, double share) {
+    TS_RETURN_IF_ERROR(batches.OpenNext());
+    std::optional<Schedules> schedules;
+    absl::Status status = batches.ForEachTransfer(
+        [&](const Source& member, const Transfer& transfer, std::span<std::byte> out) {
+          NoteRead(member, transfer.copy.ElementCount());
+          return RunOrSchedule(member, transfer, out, schedules);
+        });
+    if (status.ok() && schedules) status = ExecuteAll(*schedules, share * batches.share());
+    return status.ok() ? batches.Confirm() : batches.Blame(culprit_, status);
   }
 
   absl::Status ReadInHalves(std::span<const ReadPart> parts, const absl::Status& refusal) {
@@ -172,20 +190,24 @@ class Reader {
   }
 
   // A stream comes here a band at a time, and needs about as many chunks for each.
-  static bool IsScan(const Schedule& chunks, std::span<const ReadPart> parts) {
-    if (chunks.cell_count() == 0) return false;
+  static double ShareOfTheirCall(std::span<const ReadPart> parts) {
     double wanted = 0;
     double whole = 0;
     for (const ReadPart& part : parts) {
-      if (part.source->chunked() == nullptr) continue;
+      if (part.source->chunked() == nullptr && part.source->join() == nullptr) continue;
       wanted += static_cast<double>(part.range.size());
       whole += static_cast<double>(part.plan->result().scalar_count());
     }
+    return whole > 0 ? wanted / whole : 1;
+  }
+
+  static bool IsScan(const Schedule& chunks, double share) {
+    if (chunks.cell_count() == 0) return false;
     double bytes = 0;
     for (int64_t i = 0; i < chunks.cell_count(); ++i)
       bytes += static_cast<double>(chunks.CellAt(i).source->chunked()->chunking().bytes);
     return chunks.sources().front()->chunked()->caches().IsScan(
-        static_cast<int64_t>(std::min(bytes * whole / wanted, 1e18)));
+        static_cast<int64_t>(std::min(bytes / share, 1e18)));
   }
 
   // The workers stop after each turn, so that others who want their threads get them.
@@ -246,6 +268,7 @@ class Reader {
 
   const ReadContext& context_;
   std::atomic<const Source*> culprit_ = nullptr;
+  bool is_worth_halving_ = false;  // Whether the last error was a want of memory for a schedule.
 };
 
 }  // namespace

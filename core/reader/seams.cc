@@ -9,6 +9,7 @@
 #include <ranges>
 #include <utility>
 
+#include "reader/join.h"
 #include "reader/source.h"
 
 namespace tensorslice {
@@ -127,6 +128,18 @@ std::vector<int64_t> SeamsBetweenCells(const Grid& grid, const View& view, int64
   return seams;
 }
 
+// Chunks start anew in each member, so some may lie across these seams, and are then needed twice.
+std::vector<int64_t> SeamsOfJoin(const Join& join, const View& view, int64_t spacing) {
+  const Shape& shape = join.grid().shape();
+  const Shape& chunk = join.needs().chunk_shape;
+  const Shape ones(shape.size(), 1);
+  Shape cell = ones;
+  const size_t rank = shape.size() - (view.result.text_length() > 1 ? 1 : 0);
+  for (size_t i = 1; i <= std::min(rank, chunk.size()); ++i)
+    cell[rank - i] = chunk[chunk.size() - i];
+  return SeamsBetweenCells(*Grid::Make(shape, cell, ones, ones), view, spacing);
+}
+
 // Returns the ends of whole rows, of the highest rank that fits `spacing`.
 std::vector<int64_t> SeamsBetweenRows(const StridedCopy& outline, int64_t spacing) {
   int64_t row = 1;
@@ -145,6 +158,7 @@ std::vector<int64_t> SeamsBetweenRows(const StridedCopy& outline, int64_t spacin
 // A disk can be read several times over at less cost than a result can be spooled.
 std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
   if (plan.result().scalar_count() <= spacing) return {};
+  if (join_ != nullptr) return SeamsOfJoin(*join_, *plan.view(), spacing);
   if (chunked_ != nullptr) return SeamsBetweenCells(*grid_, *plan.view(), spacing);
   if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))
     return {};

@@ -8,6 +8,7 @@
 #include "chunked_array.h"
 #include "fetch_window.h"
 #include "format/member_blob.h"
+#include "reader/join.h"
 #include "schedule.h"
 #include "tensorslice/error.h"
 #include "tensorslice/footprint.h"
@@ -81,39 +82,26 @@ bool IsInCache(const Source& source, const Plan& plan) {
 
 }  // namespace
 
-class Source::ReopeningBlob final : public Blob {
- public:
-  ReopeningBlob(const Source& first, std::function<absl::StatusOr<SourcePointer>()> reopen)
-      : description_(first.file_->description()),
-        tensor_(first.tensor_),
-        is_sequential_(first.file_->is_sequential()),
-        reopen_(std::move(reopen)) {}
+Shape ShapeOfScalars(const TensorSpec& spec) {
+  Shape shape = spec.shape();
+  if (spec.text_length() > 1) shape.push_back(spec.text_length());
+  return shape;
+}
 
-  const Description& description() const override { return description_; }
-  bool is_sequential() const override { return is_sequential_; }
-
-  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
-    TS_ASSIGN_OR_RETURN(const SourcePointer source, reopen_());
-    // A writer can keep a file's version, and the plan must never meet another layout.
-    const auto facts = [](const format::StoredTensor& tensor) {
-      return std::tie(tensor.layout.spec, tensor.layout.axis_order, tensor.layout.byte_order,
-                      tensor.byte_offset);
-    };
-    if (facts(source->tensor_) != facts(tensor_) ||
-        source->file_->description().size != description_.size) {
-      return Error(ErrorReason::kSourceChanged, "%s changed while it was being read",
-                   Quote(description_.path));
-    }
-    TS_RETURN_IF_ERROR(source->file_->ReadAt(offset, out));
-    return source->Confirm();
+void ReadNeeds::Include(const ReadNeeds& member) {
+  worker_bytes = std::max(worker_bytes, member.worker_bytes);
+  window_bytes = std::max(window_bytes, member.window_bytes);
+  while (chunk_shape.size() < member.chunk_shape.size()) chunk_shape.insert(chunk_shape.begin(), 1);
+  for (size_t axis = chunk_shape.size() - member.chunk_shape.size();
+       const int64_t side : member.chunk_shape) {
+    chunk_shape[axis] = std::max(chunk_shape[axis], side);
+    ++axis;
   }
-
- private:
-  const Description description_;
-  const format::StoredTensor tensor_;
-  const bool is_sequential_;
-  const std::function<absl::StatusOr<SourcePointer>()> reopen_;
-};
+  join_depth = std::max(join_depth, member.join_depth + 1);
+  is_far |= member.is_far;
+  has_weak_version |= member.has_weak_version;
+  keeps_files_open |= member.keeps_files_open;
+}
 
 ReadCost ReadCost::With(const ReadCost& other) const {
   return {{std::max(demand.work, other.demand.work),
@@ -129,6 +117,11 @@ absl::StatusOr<SourcePointer> Source::Open(StoredArray array, absl::Time wanted_
   source->wanted_at_ = wanted_at;
   source->file_ = std::move(array.file);
   source->described_by_ = std::move(array.described_by);
+  if (array.join != nullptr) {
+    source->grid_ = array.join->grid();
+    source->join_ = std::move(array.join);
+    return source;
+  }
   const auto& chunking = source->tensor_.chunking;
   if (chunking == nullptr) {
     TS_RETURN_IF_ERROR(source->OpenFlat(caches));
@@ -146,11 +139,10 @@ absl::StatusOr<SourcePointer> Source::Open(StoredArray array, absl::Time wanted_
 absl::StatusOr<Grid> Source::GridOfChunks() const {
   const format::Chunking& chunking = *tensor_.chunking;
   const TensorSpec& spec = layout().spec;
-  Shape shape = spec.shape();
+  const Shape shape = ShapeOfScalars(spec);
   Shape cell_shape = tensor_.WithFieldAxes(chunking.shape);
   PerAxis<int64_t> cell_strides = chunking.byte_strides;
   if (spec.text_length() > 1) {
-    shape.push_back(spec.text_length());
     cell_shape.push_back(spec.text_length());
     cell_strides.push_back(ByteWidth(spec.type()));
   }
@@ -194,22 +186,29 @@ SourcePointer Source::InMemory(const TensorView& tensor, std::shared_ptr<const v
   return source;
 }
 
-SourcePointer Source::WithoutOpenFile(std::function<absl::StatusOr<SourcePointer>()> reopen) const {
-  if (chunked_ != nullptr) return nullptr;
-  auto source = std::make_shared<Source>(*this);
-  source->file_ = std::make_shared<const ReopeningBlob>(*this, std::move(reopen));
-  source->described_by_.clear();
-  if (!is_resident()) source->mapped_ = {};
-  return source;
-}
-
 PerAxis<int64_t> Source::strides() const {
-  return chunked_ != nullptr ? grid_->pitches() : tensor_.ByteStrides();
+  return chunked_ != nullptr || join_ != nullptr ? grid_->pitches() : tensor_.ByteStrides();
 }
 
-bool Source::has_weak_version() const { return chunked_ != nullptr && chunked_->can_change(); }
+bool Source::has_weak_version() const {
+  return join_ != nullptr ? join_->needs().has_weak_version
+                          : chunked_ != nullptr && chunked_->can_change();
+}
 
-bool Source::is_far() const { return file_ != nullptr && file_->is_far(); }
+bool Source::is_far() const {
+  return (file_ != nullptr && file_->is_far()) || (join_ != nullptr && join_->needs().is_far);
+}
+
+ReadNeeds Source::needs() const {
+  if (join_ != nullptr) return join_->needs();
+  return {
+      .worker_bytes = CellLoader::MemoryBytes(*this),
+      .window_bytes = FetchWindow::LeastMemoryBytes(*this),
+      .chunk_shape = chunked_ != nullptr ? tensor_.WithFieldAxes(tensor_.chunking->shape) : Shape(),
+      .is_far = is_far(),
+      .has_weak_version = has_weak_version(),
+      .keeps_files_open = open_file() != nullptr};
+}
 
 const void* Source::open_file() const {
   if (chunked_ != nullptr && chunked_->folder() != nullptr) return chunked_->folder()->open_file();
@@ -218,6 +217,7 @@ const void* Source::open_file() const {
 
 std::string_view Source::identity() const {
   if (chunked_ != nullptr) return chunked_->identity();
+  if (join_ != nullptr && !join_->needs().chunk_shape.empty()) return version_;
   return file_ != nullptr && file_->is_sequential() ? file_->description().fingerprint
                                                     : std::string_view();
 }
@@ -225,6 +225,7 @@ std::string_view Source::identity() const {
 // The thread that reads chunks also waits for the workers that decode them, so it must not be one
 // of theirs.
 ReadCost Source::CostOf(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const {
+  if (join_ != nullptr) return CostOfJoin(limits);
   if (chunked_ == nullptr) return CostOfFlat(plan, limits, may_be_brief);
   const int64_t worker_bytes = CellLoader::MemoryBytes(*this);
   ReadCost cost{{Work::kBrief, Schedule::kUsualBytes + worker_bytes},
@@ -235,6 +236,20 @@ ReadCost Source::CostOf(const Plan& plan, const ReadLimits& limits, bool may_be_
                  Schedule::kUsualBytes + CellLoader::MostAtOnce(*this, limits) * worker_bytes +
                      FetchWindow::LeastMemoryBytes(*this)};
   return cost;
+}
+
+// Each level of joins has a schedule, and so have the members. Only chunks get several workers.
+ReadCost Source::CostOfJoin(const ReadLimits& limits) const {
+  const ReadNeeds& needs = join_->needs();
+  const int64_t worker_bytes =
+      needs.chunk_shape.empty()
+          ? needs.worker_bytes
+          : std::max(needs.worker_bytes,
+                     std::min(needs.worker_bytes * limits.threads, limits.memory_bytes / 4));
+  return {{is_far() ? Work::kFetch : Work::kRead,
+           (needs.join_depth + 1) * Schedule::kUsualBytes + worker_bytes + needs.window_bytes},
+          is_far() ? kBandBytesForARoundTrip : kBandBytesForAThread * limits.threads,
+          /*is_serial=*/true};
 }
 
 ReadCost Source::CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const {

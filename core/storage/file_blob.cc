@@ -52,8 +52,9 @@ absl::StatusOr<std::shared_ptr<const FileBlob>> FileBlob::Make(io::File file, Re
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   TS_RETURN_IF_ERROR(CheckRegular(status, file.name()));
   std::shared_ptr<FileBlob> blob(new FileBlob(std::move(file), status, mode));
-  blob->description_ = {blob->file_.name(), status.st_size, "", io::FingerprintOf(status),
-                        !blob->had_settled_};
+  blob->description_ = {
+      blob->file_.name(),        status.st_size,      "",
+      io::FingerprintOf(status), !blob->had_settled_, absl::TimeFromTimespec(status.st_ctim)};
   if (versioning == Versioning::kNone) return blob;
   TS_ASSIGN_OR_RETURN(blob->samples_, DigestOfSamples(blob->file_, status.st_size));
   blob->description_.version = versioning == Versioning::kOfCopies

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice {
 
@@ -26,17 +28,28 @@ class Workers {
   }
 
   // Calls `work` for each item below `count`, starting them in order. After an error, no more
-  // start.
+  // start. Of several errors, that of the first item counts, whichever came sooner.
   absl::Status ForEach(int64_t count, absl::FunctionRef<absl::Status(int64_t item)> work) const {
     std::atomic<int64_t> next = 0;
+    Mutex mutex;
+    int64_t first_failed = count;
+    absl::Status error;
     const auto take_items = [&](int /*worker*/) {
-      absl::Status status;
-      for (int64_t item = 0; status.ok() && (item = next++) < count;) status = work(item);
-      if (!status.ok()) next = count;
-      return status;
+      for (int64_t item = 0; (item = next++) < count;) {
+        absl::Status status = work(item);
+        if (status.ok()) continue;
+        next = count;
+        const MutexLock lock(mutex);
+        if (item > first_failed) continue;
+        first_failed = item;
+        error = std::move(status);
+      }
+      return absl::OkStatus();
     };
-    return count <= 1 ? take_items(0)
-                      : Share(static_cast<int>(std::min<int64_t>(count, size())), take_items);
+    error.Update(count <= 1
+                     ? take_items(0)
+                     : Share(static_cast<int>(std::min<int64_t>(count, size())), take_items));
+    return error;
   }
 };
 

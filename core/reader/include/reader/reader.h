@@ -7,6 +7,7 @@
 // 3. One window keeps the next cells on their way (fetch_window.h).
 // 4. Each worker takes the next cell, loads it (cell_loader.h), and does its pieces while the cell
 //    is in that core's cache. So a chunk is decoded once.
+// 5. The pieces of a join become transfers from its members (member_batches.h), which start at 1.
 #pragma once
 
 #include <cstddef>

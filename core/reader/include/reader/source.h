@@ -3,12 +3,12 @@
 // A chunked array's cells are its chunks, and views of it count its scalars in row-major order. A
 // flat array is one cell with no codec, and views of it count that cell's bytes. If the cell is
 // mapped and in memory, kernels read it as it is. Otherwise it is read in *blocks*, which cut its
-// bytes evenly, and of which only the needed spans are fetched.
+// bytes evenly, and of which only the needed spans are fetched. A join's cells are boxes of other
+// arrays (join.h), and views of it count scalars too.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -27,13 +27,16 @@
 
 namespace tensorslice {
 
+class Join;
+
 // What a name leads to.
 struct StoredArray {
-  BlobPointer file;  // Holds the elements, or for chunks in a folder their metadata.
+  BlobPointer file;  // Holds the elements or their metadata. Only a join may have none.
   format::StoredTensor tensor;
   std::shared_ptr<const BlobFinder> folder;  // Only for chunks that lie in files of their own.
   std::string version;
   std::vector<BlobPointer> described_by;  // Other files that led here, such as an index of shards.
+  std::shared_ptr<const Join> join = {};
 };
 
 // What reading one plan takes.
@@ -52,11 +55,27 @@ struct ReadCost {
   bool is_serial = false;
 };
 
+// What any read of an array takes, so that a join can speak for members that are not open.
+struct ReadNeeds {
+  void Include(const ReadNeeds& member);
+
+  int64_t worker_bytes = 0;  // For one thread to load a cell.
+  int64_t window_bytes = 0;  // For one cell to be on its way.
+  Shape chunk_shape;         // The longest sides of any chunk, for the last axes. Empty if flat.
+  int join_depth = 0;
+  bool is_far = false;
+  bool has_weak_version = false;
+  bool keeps_files_open = false;
+};
+
 // What a read may take of the process.
 struct ReadLimits {
   int64_t memory_bytes = 0;
   int threads = 1;
 };
+
+// Returns the shape of a tensor whose texts, if it has any, are an axis of characters.
+Shape ShapeOfScalars(const TensorSpec& spec);
 
 class ChunkedArray;
 class Source;
@@ -74,10 +93,6 @@ class Source {
 
   // `owner` keeps the tensor's bytes alive.
   static SourcePointer InMemory(const TensorView& tensor, std::shared_ptr<const void> owner);
-
-  // Returns a source that keeps no descriptor, and calls `reopen` for each read of its file, or
-  // null if it cannot do without one.
-  SourcePointer WithoutOpenFile(std::function<absl::StatusOr<SourcePointer>()> reopen) const;
 
   const Layout& layout() const { return tensor_.layout; }
   const std::string& version() const { return version_; }  // Only a stored source has one.
@@ -108,6 +123,8 @@ class Source {
 
   bool is_far() const;  // Whether reads, and Confirm, may wait for a network.
 
+  ReadNeeds needs() const;
+
   // The rest is for the reader.
 
   // Starts bringing into memory what a mapped source needs for the next few ranges of that size.
@@ -115,6 +132,8 @@ class Source {
 
   const Grid& grid() const { return *grid_; }  // A source that is_resident has none.
   const ChunkedArray* chunked() const { return chunked_.get(); }  // Null for a flat array.
+  const Join* join() const { return join_.get(); }                // Null for any other array.
+  absl::Time wanted_at() const { return wanted_at_; }
   format::ChunkPosition ChunkAt(int64_t cell) const;
   const format::StoredTensor& tensor() const { return tensor_; }
 
@@ -124,13 +143,13 @@ class Source {
   bool is_resident() const { return !grid_; }  // Whether mapped() is in this process's own memory.
 
  private:
-  class ReopeningBlob;
-
   explicit Source(format::StoredTensor tensor) : tensor_(std::move(tensor)) {}
 
   absl::Status OpenFlat(Caches* caches);
   absl::StatusOr<Grid> GridOfChunks() const;
   ReadCost CostOfFlat(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const;
+
+  ReadCost CostOfJoin(const ReadLimits& limits) const;
 
   // Whether the first `elements` of the result lie thinly over the file, among those that follow.
   bool IsScattered(const Plan& plan, int64_t elements) const;
@@ -144,6 +163,7 @@ class Source {
   std::span<const std::byte> mapped_;
   std::optional<Grid> grid_;
   std::shared_ptr<const ChunkedArray> chunked_;
+  std::shared_ptr<const Join> join_;
 };
 
 }  // namespace tensorslice

@@ -58,6 +58,9 @@ class Blob {
 
     // Whether the file could change unseen, so that no later blob of it has this fingerprint.
     bool is_fleeting = false;
+
+    // When the file came to its place or last changed, by a clock that no writer sets, if known.
+    absl::Time arrived_at = absl::InfinitePast();
   };
 
   virtual ~Blob() = default;

@@ -22,6 +22,7 @@ struct Caches {
   Caches(const std::shared_ptr<Admission>& budget, int64_t chunk_bytes)
       : chunks(budget, chunk_bytes),
         headers(budget, std::min<int64_t>(1 << 30, budget->limits().memory_bytes / 2)),
+        joins(budget, budget->limits().memory_bytes / 2),
         admission(budget) {}
 
   // Whether a read that decodes so much would only push everything else out of the cache.
@@ -29,6 +30,7 @@ struct Caches {
 
   Cache chunks;  // Made first, so that it is the first to give way.
   Cache headers;
+  Cache joins;  // Apart, so that the headers of a join's members do not push the join out.
   ChunkCounts counts;
   const std::shared_ptr<Admission> admission;  // For what making a value takes for a while.
 };
