@@ -163,7 +163,7 @@ absl::StatusOr<BatchSource> DecodeSource(const v1::Source& source) {
     case v1::Source::kTensor:
       return FromProto(source.tensor());
     case v1::Source::kStored:
-      return Stored{source.stored().name(), source.stored().version()};
+      return Stored{source.stored().name(), source.stored().version(), JoinOf(source.stored())};
     case v1::Source::kSpec:
       return FromProto(source.spec());
     case v1::Source::KIND_NOT_SET:
@@ -199,6 +199,33 @@ absl::StatusOr<TensorView> FromProto(const v1::Tensor& tensor) {
   return TensorView::Make(Layout{std::move(spec)}, std::as_bytes(std::span(tensor.data())));
 }
 
+absl::Status Encode(const Stored& tensor, v1::StoredTensor& out) {
+  TS_RETURN_IF_ERROR(CheckText("name", tensor.name));
+  TS_RETURN_IF_ERROR(CheckText("version", tensor.version));
+  out.set_name(tensor.name);
+  out.set_version(tensor.version);
+  return tensor.join ? Encode(*tensor.join, *out.mutable_join()) : absl::OkStatus();
+}
+
+absl::Status Encode(const Concat& join, v1::Join& out) {
+  TS_RETURN_IF_ERROR(CheckText("name", join.name));
+  TS_RETURN_IF_ERROR(CheckText("dimension name", join.axis.name));
+  out.set_name(join.name);
+  out.set_axis(join.axis.position);
+  out.set_dimension(join.axis.name);
+  out.set_new_axis(join.axis.is_new);
+  for (const Stored& member : join.members) TS_RETURN_IF_ERROR(Encode(member, *out.add_members()));
+  return absl::OkStatus();
+}
+
+Concat FromProto(const v1::Join& join) {
+  Concat out{join.name(), {join.axis(), join.dimension(), join.new_axis()}};
+  out.members.reserve(join.members_size());
+  for (const v1::StoredTensor& member : join.members())
+    out.members.push_back({member.name(), member.version(), JoinOf(member)});
+  return out;
+}
+
 absl::StatusOr<v1::Batch> ToProto(const Batch& batch,
                                   const std::function<bool(const TensorView&)>& send_inline) {
   TS_RETURN_IF_ERROR(CheckCounts(std::ssize(batch.sources), std::ssize(batch.operations)));
@@ -206,10 +233,7 @@ absl::StatusOr<v1::Batch> ToProto(const Batch& batch,
   for (const BatchSource& source : batch.sources) {
     v1::Source& fields = *out.add_sources();
     if (const auto* stored = std::get_if<Stored>(&source)) {
-      TS_RETURN_IF_ERROR(CheckText("name", stored->name));
-      TS_RETURN_IF_ERROR(CheckText("version", stored->version));
-      fields.mutable_stored()->set_name(stored->name);
-      fields.mutable_stored()->set_version(stored->version);
+      TS_RETURN_IF_ERROR(Encode(*stored, *fields.mutable_stored()));
     } else if (const auto* view = std::get_if<TensorView>(&source); view == nullptr) {
       EncodeSpec(std::get<TensorSpec>(source), *fields.mutable_spec());
     } else if (send_inline(*view)) {

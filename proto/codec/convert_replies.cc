@@ -1,6 +1,7 @@
 // The conversions of manifests, and of what the server says about itself and its store.
 #include <utility>
 
+#include "convert_steps.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "wire/convert.h"
@@ -73,11 +74,16 @@ v1::TensorInfo ToProto(const TensorInfo& info) {
   out.set_attribute_types(info.attribute_types);
   out.set_missing_value(info.missing_value);
   for (const std::string& name : info.netcdf_dimension_names) out.add_netcdf_dimension_names(name);
+  if (info.decoded_type) out.set_decoded_type(Encode(*info.decoded_type));
   return out;
 }
 
 absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
   TS_ASSIGN_OR_RETURN(TensorSpec spec, FromProto(info.spec()));
+  std::optional<DataType> decoded_type;
+  if (info.decoded_type() != v1::DATA_TYPE_UNSPECIFIED) {
+    TS_ASSIGN_OR_RETURN(decoded_type, Decode(info.decoded_type()));
+  }
   return TensorInfo{info.name(),
                     std::move(spec),
                     info.version(),
@@ -87,7 +93,8 @@ absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
                     info.attributes_omitted() ? std::nullopt : std::optional(info.attributes()),
                     info.attribute_types(),
                     info.missing_value(),
-                    {info.netcdf_dimension_names().begin(), info.netcdf_dimension_names().end()}};
+                    {info.netcdf_dimension_names().begin(), info.netcdf_dimension_names().end()},
+                    decoded_type};
 }
 
 v1::ListTensorsResponse ToProto(const Listing& listing) {

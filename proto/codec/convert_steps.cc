@@ -217,6 +217,7 @@ void Encode(const Step& step, v1::Step& out) {
       },
       [&](const PadStep& pad) { EncodePad(pad, *out.mutable_pad()); },
       [&](const CastStep& cast) { out.mutable_cast()->set_data_type(Encode(cast.type)); },
+      [&](const DecodeStep& /*decode*/) { out.mutable_decode(); },
       [&](const WindowsStep& windows) {
         EncodeIntegers(Shape{std::ssize(windows.starts)}, windows.starts,
                        *out.mutable_windows()->mutable_starts());
@@ -247,6 +248,8 @@ absl::StatusOr<Step> Decode(const v1::Step& step) {
       TS_ASSIGN_OR_RETURN(IndexArray decoded, DecodeIntegers(starts));
       return WindowsStep{std::move(decoded.positions), list(step.windows().shape())};
     }
+    case v1::Step::kDecode:
+      return DecodeStep{};
     case v1::Step::KIND_NOT_SET:
       break;
   }

@@ -245,7 +245,10 @@ struct Findings {
 };
 
 // Returns false if the bytes are malformed.
-bool Survey(const ByteCursor& message, const google::protobuf::Descriptor& type, Findings& survey) {
+bool Survey(const ByteCursor& message, const google::protobuf::Descriptor& type, Findings& survey,
+            int depth = 0) {
+  constexpr int kMaxNesting = 64;  // Joins may hold joins.
+  if (depth > kMaxNesting) return false;
   // Looking a descriptor up takes as long as reading a few fields does.
   static const auto* const kSource = v1::Source::descriptor();
   static const auto* const kTensor = v1::Tensor::descriptor();
@@ -266,7 +269,7 @@ bool Survey(const ByteCursor& message, const google::protobuf::Descriptor& type,
       known = nullptr;
     }
     if (const auto* inner = known != nullptr ? known->message_type() : nullptr) {
-      if (!Survey(field->bytes, *inner, survey)) return false;
+      if (!Survey(field->bytes, *inner, survey, depth + 1)) return false;
       if (were_all_known && !survey.first_unknown_field.ok())
         survey.first_unknown_field = BlameEntry(survey.first_unknown_field, *known, message, bytes);
       if (inner == kTensor && &type != kSource) survey.decoded_bytes += WidenedBytes(field->bytes);

@@ -25,6 +25,17 @@ absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& spec);
 // The view borrows the message's bytes, so `tensor` must outlive it.
 absl::StatusOr<TensorView> FromProto(const v1::Tensor& tensor);
 
+// Each fails on a name or a version that is not UTF-8.
+absl::Status Encode(const Stored& tensor, v1::StoredTensor& out);
+absl::Status Encode(const Concat& join, v1::Join& out);
+Concat FromProto(const v1::Join& join);
+
+// Returns the join of a request or a source, if it has one.
+template <typename Message>
+std::optional<Concat> JoinOf(const Message& message) {
+  return message.has_join() ? std::optional(FromProto(message.join())) : std::nullopt;
+}
+
 // Calls `send_inline` for each TensorView among the sources, in order. If it returns true the
 // view's bytes are copied into the message, and otherwise only its spec is. Fails if the batch has
 // too many entries, or a name or version that is not UTF-8.
