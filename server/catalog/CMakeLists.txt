@@ -1,4 +1,4 @@
 tensorslice_module(catalog
-  SOURCES catalog.cc entries.cc links.cc listing.cc lookup.cc names.cc recent_names.cc
-          resolver.cc
+  SOURCES catalog.cc entries.cc folder_match.cc links.cc listing.cc lookup.cc names.cc
+          pages.cc recent_names.cc resolver.cc trail.cc virtual_array.cc virtual_placement.cc
   PUBLIC tensorslice::mounts tensorslice::reader)

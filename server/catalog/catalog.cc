@@ -1,5 +1,7 @@
 #include "catalog/catalog.h"
 
+#include "format/conventions.h"
+#include "reader/join.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/text.h"
 
@@ -30,7 +32,10 @@ TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) c
     format::StoredType{info.spec.type(), stored.layout.byte_order}.Swap(
         std::as_writable_bytes(std::span(info.missing_value)));
   }
-  info.weak_version = array.folder != nullptr && array.folder->can_change();
+  info.weak_version = array.join != nullptr ? array.join->needs().has_weak_version
+                                            : array.folder != nullptr && array.folder->can_change();
+  if (const auto decoding = format::DecodingOf(stored); decoding.ok() && *decoding)
+    info.decoded_type = (*decoding)->result;
   return info;
 }
 

@@ -73,23 +73,22 @@ bool CountsIn(Scope scope, Entry::Kind kind) {
 void AddEntries(const format::FormatTable& formats, std::string_view folder, const Child& child,
                 std::vector<Entry>& entries) {
   const std::string& name = child.name;
+  const auto add = [&](Entry entry) {
+    entries.emplace_back(std::move(entry)).may_be_link = child.may_be_file && child.may_be_folder;
+  };
   if (child.may_be_folder) {
     Entry own{Entry::Kind::kFolder, name, name};
     if (std::optional<Entry> alias = AliasOf(name)) {
       own.has_alias = true;
       own.store = alias->store;
-      entries.push_back(*std::move(alias));
+      add(*std::move(alias));
     }
-    entries.push_back(std::move(own));
+    add(std::move(own));
   }
   if (!child.may_be_file) return;
   if (auto split = formats.Split(folder, name))
-    return entries.push_back(FileEntry(std::move(split->stem), name, *split->format));
-  entries.push_back(StoreEntry(name, Entry::Kind::kArchive)
-                        .value_or(Entry{.kind = Entry::Kind::kUnserved,
-                                        .label = name,
-                                        .file_name = name,
-                                        .may_be_folder = child.may_be_folder}));
+    return add(FileEntry(std::move(split->stem), name, *split->format));
+  add(StoreEntry(name, Entry::Kind::kArchive).value_or(Entry{Entry::Kind::kUnserved, name, name}));
 }
 
 void EntryGuesser::AddFiles(format::Rank worst_rank) {

@@ -48,8 +48,12 @@ absl::StatusOr<KeyInFile> Resolver::FollowLinks(KeyInFile place, int& links_left
       link->second.file.empty() ? ErrorReason::kUnsupportedFormat : ErrorReason::kDamagedFile;
   if (--links_left < 0)
     return Error(reason, "links lead in a circle, or through over %d others", kMaxLinksOnAWay);
-  absl::StatusOr<KeyInFile> target = OpenTarget(place, link->second);
-  if (target.ok()) target = FollowLinks(*std::move(target), links_left);
+  auto target = [&]() -> absl::StatusOr<KeyInFile> {
+    TS_ASSIGN_OR_RETURN(std::optional<KeyInFile> opened, OpenTarget(place, link->second));
+    if (opened) return FollowLinks(*std::move(opened), links_left);
+    return Error(reason, "it leads nowhere, since %s is missing",
+                 Quote(PathWithin(catalog_.mount(), place.folder, link->second.file)));
+  }();
   if (target.ok() && target->item() == nullptr && target->group() == nullptr)
     target = Error(reason, "it leads nowhere, since there is no such key");
   if (!target.ok()) {
@@ -61,8 +65,20 @@ absl::StatusOr<KeyInFile> Resolver::FollowLinks(KeyInFile place, int& links_left
   return FollowLinks(*std::move(target), links_left);
 }
 
-absl::StatusOr<KeyInFile> Resolver::OpenTarget(const KeyInFile& holder,
-                                               const format::Contents::Link& link) const {
+absl::StatusOr<std::optional<FoundTensor>> Resolver::TensorLinkedFrom(
+    const std::string& holder_path, format::Link link) const {
+  const std::string folder = holder_path.substr(0, holder_path.rfind('/') + 1);
+  if (link.file.empty()) link.file = holder_path.substr(folder.size());
+  TS_ASSIGN_OR_RETURN(std::optional<KeyInFile> start, OpenTarget({.folder = folder}, link));
+  if (!start) return std::nullopt;
+  start->via.clear();
+  TS_ASSIGN_OR_RETURN(const KeyInFile target, FollowLinks(*std::move(start)));
+  if (target.item() == nullptr) return std::nullopt;
+  return TensorAt(target);
+}
+
+absl::StatusOr<std::optional<KeyInFile>> Resolver::OpenTarget(const KeyInFile& holder,
+                                                              const format::Link& link) const {
   KeyInFile target = holder;
   target.key = link.key;
   target.via.push_back(holder.file.blob);
@@ -73,8 +89,7 @@ absl::StatusOr<KeyInFile> Resolver::OpenTarget(const KeyInFile& holder,
                  "it leaves the data directory, so it is not followed");
   TS_ASSIGN_OR_RETURN(const FolderPointer root, catalog_.mount().Root(purpose_));
   TS_ASSIGN_OR_RETURN(const auto file, OpenBelow(*root, path));
-  if (!file)
-    return Error(ErrorReason::kDamagedFile, "it leads nowhere, since %s is missing", Quote(path));
+  if (!file) return std::nullopt;
   target.folder = path.substr(0, path.rfind('/') + 1);
   const auto named = catalog_.formats().Split(target.folder, path.substr(target.folder.size()));
   TS_ASSIGN_OR_RETURN(target.file, Parse(*file, named && named->format->yields_to_marks

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "budget/stop_scope.h"
+#include "folder_match.h"
 #include "page_names.h"
-#include "reader/text_length.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
@@ -47,9 +47,9 @@ bool EndsListing(const absl::Status& error) {
          absl::IsCancelled(error);
 }
 
-// Variable text is measured by a look-up, and so only for the names that stay on the page.
+// A look-up completes a tensor, and so only for the names that stay on the page.
 std::optional<TensorInfo> InfoIfAtHand(const FoundTensor& tensor, const std::string& name) {
-  if (HasVariableText(tensor.array.tensor)) return std::nullopt;
+  if (NeedsCompleting(tensor.array.tensor)) return std::nullopt;
   return tensor.Describe(name);
 }
 
@@ -79,8 +79,11 @@ using LevelPointer = std::shared_ptr<Level>;
 
 class ListingWalk {
  public:
-  ListingWalk(const Catalog& catalog, const ListQuery& query, size_t limit, const Workers& waiters)
+  // With a `match`, the entries of the folder that the query names go to that instead.
+  ListingWalk(const Catalog& catalog, const ListQuery& query, size_t limit, const Workers& waiters,
+              FolderMatch* match = nullptr)
       : catalog_(catalog),
+        match_(match),
         query_(query),
         waiters_(waiters),
         steps_at_once_(waiters.size() > 1 ? std::min(limit, kMaxStepsAtOnce) : 1),
@@ -205,6 +208,7 @@ class ListingWalk {
       TS_ASSIGN_OR_RETURN(children, MembersOf(*level));
     }
     TS_ASSIGN_OR_RETURN(level->entries, resolver_.EntriesOf(folder, children));
+    if (match_ != nullptr && level->prefix == query_.prefix) return MatchEntries(level);
 
     // The names of the entry "a" go on up to "a/", and so beyond a start of "a-" or "a/b".
     const std::string_view start = page_.StartWithin(level->prefix);
@@ -227,6 +231,19 @@ class ListingWalk {
     }
     level->by_whole_name = std::move(guesses.entries);
     EnqueueEntries(level, level->by_whole_name);
+    return absl::OkStatus();
+  }
+
+  absl::Status MatchEntries(const LevelPointer& level) {
+    for (const Entry& entry : level->entries->all) {
+      TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+      std::string name = level->prefix + entry.label;
+      if (!IsWanted(*level, entry, name) || !match_->Matches(entry) ||
+          (entry.kind == Kind::kFile && IsShard(*level, entry)))
+        continue;
+      TS_ASSIGN_OR_RETURN(const bool needs_visit, match_->Take(*level->folder, entry));
+      if (needs_visit) Enqueue({std::move(name), level, {&entry, 1}});
+    }
     return absl::OkStatus();
   }
 
@@ -498,6 +515,7 @@ class ListingWalk {
   }
 
   const Catalog& catalog_;
+  FolderMatch* const match_;
   const Resolver resolver_{catalog_};
   const ListQuery& query_;
   const Workers& waiters_;
@@ -553,6 +571,27 @@ size_t AddToListing(const ListQuery& query, const std::string& name, ListedName&
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> Catalog::Match(const MatchQuery& query,
+                                                        const Workers& waiters) const {
+  FolderMatch match(query);
+  ListQuery page{.prefix = query.folder, .shallow = true, .names_only = true};
+  const Workers alone;
+  for (bool has_more = true; has_more && !match.is_full();) {
+    TS_ASSIGN_OR_RETURN(
+        const PageNames::Names names,
+        ListingWalk(*this, page, kMaxPageSizeOfNames, mount_.is_far() ? waiters : alone, &match)
+            .Run(Skipped::kLeaveOut));
+    for (const auto& [name, found] : names) {
+      if (name.size() <= query.folder.size() || EndsListing(found.problem))
+        TS_RETURN_IF_ERROR(found.problem);
+      match.TakeListed(name);
+    }
+    has_more = names.size() == kMaxPageSizeOfNames;
+    if (has_more) page.page_token = names.rbegin()->first;
+  }
+  return std::move(match).Finish();
+}
 
 absl::StatusOr<Listing> Catalog::List(const ListQuery& query, Skipped skipped,
                                       const Workers& waiters) const {

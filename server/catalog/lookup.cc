@@ -9,6 +9,7 @@
 #include "reader/text_length.h"
 #include "resolver.h"
 #include "tensorslice/internal/text.h"
+#include "virtual_array.h"
 
 namespace tensorslice::server {
 namespace {
@@ -31,8 +32,10 @@ enum class Pass : uint8_t {
 // The passes of one look-up, and what they have found.
 class Lookup {
  public:
-  Lookup(const Catalog& catalog, Mount::Purpose purpose)
+  // Where other keys of the same file will be wanted, it is best to describe `whole_files` at once.
+  Lookup(const Catalog& catalog, Mount::Purpose purpose, bool whole_files = false)
       : catalog_(catalog),
+        whole_files_(whole_files),
         resolver_(catalog, &visited, purpose),
         root_(catalog.mount().Root(purpose)) {}
 
@@ -44,11 +47,43 @@ class Lookup {
     Descend(**root_, name.substr(catalog_.prefix().size()), Scope::kMount);
   }
 
+  // Runs the passes that it takes to find a claim, if there is one.
+  absl::Status Search(const std::string& name) {
+    TS_RETURN_IF_ERROR(CheckName(name));
+    for (const Pass pass : {Pass::kFirstRank, Pass::kEveryRank, Pass::kAnySpelling}) {
+      Run(name, pass);
+      if (!claims.empty() && (precedence != Precedence::kStaleIndex || pass != Pass::kFirstRank))
+        break;
+      if (IsBlocked()) return obstacle;
+    }
+    return absl::OkStatus();
+  }
+
+  // Returns the tensor of the one claim that Search has found.
+  absl::StatusOr<FoundTensor> TakeTensor(const std::string& name,
+                                         std::string_view expected_version) {
+    if (claims.size() > 1) {
+      return Error(ErrorReason::kNameConflict,
+                   "both %s and %s claim the name %s: use a file's whole name, or rename one",
+                   Quote(claims[0].path), Quote(claims[1].path), Quote(name));
+    }
+    TS_ASSIGN_OR_RETURN(FoundTensor found, std::move(claims[0].tensor));
+    is_lasting = !NeedsCompleting(found.array.tensor);
+    if (HasVariableText(found.array.tensor))
+      TS_RETURN_IF_ERROR(MeasureText(found.array, expected_version, catalog_.caches()));
+    if (found.array.tensor.virtual_layout != nullptr)
+      TS_RETURN_IF_ERROR(WithContext(AssembleVirtual(catalog_, name, expected_version, found.array),
+                                     "the virtual dataset " + Quote(name)));
+    return found;
+  }
+
   // Whether another pass would only parse the same header again, or wait for the same network.
   bool IsBlocked() const {
     return absl::IsResourceExhausted(obstacle) || absl::IsCancelled(obstacle) ||
            IsPassing(obstacle);
   }
+
+  bool is_lasting = false;  // Whether the tensor that was taken depends on `visited` alone.
 
   // These three are of the last pass.
   std::vector<Claim> claims;  // Those that no other wins over.
@@ -59,6 +94,8 @@ class Lookup {
   absl::Status obstacle;  // Why some place that might hold the name could not be searched.
   absl::Status skipped;   // Why a file that seems to be meant is not served.
   std::string hint;       // Names a file that would hold the name, if it had the key.
+  bool has_unreadable_file = false;  // Whether one that is named like a format could hold the name.
+  const absl::Time began = absl::Now();
 
  private:
   // What is known of the files of one folder so far.
@@ -173,7 +210,8 @@ class Lookup {
     const std::string_view asked =
         may_be_group ? key->substr(0, key->rfind('/')) : key.value_or("");
     const auto file = resolver_.Parse(
-        **opened, *entry.format, pass_ < Pass::kAnySpelling ? std::optional(asked) : std::nullopt);
+        **opened, *entry.format,
+        pass_ < Pass::kAnySpelling && !whole_files_ ? std::optional(asked) : std::nullopt);
     if (!file.ok() && entry.format->IsOneTensorAsARule()) {
       if (!key) return AddClaim({path, file.status()}, entry.precedence);
       if (naming == format::Naming::kStemOrFields &&
@@ -182,7 +220,10 @@ class Lookup {
       return;
     }
     if (may_be_folder && IsSkip(file.status())) return;
-    if (!file.ok()) return NoteObstacle(file.status());
+    if (!file.ok()) {
+      has_unreadable_file |= entry.format->rank != format::Rank::kUnnamed;
+      return NoteObstacle(file.status());
+    }
 
     const format::Contents& contents = *file->contents;
     if (contents.LinkOnTheWayTo(asked) != nullptr)
@@ -271,6 +312,7 @@ class Lookup {
   }
 
   const Catalog& catalog_;
+  const bool whole_files_;
   const Resolver resolver_;
   const absl::StatusOr<FolderPointer> root_;
   Pass pass_ = Pass::kFirstRank;
@@ -293,33 +335,75 @@ absl::Status ExplainMiss(const std::string& name, Lookup& lookup) {
                hint.empty() ? "" : "; ", hint);
 }
 
+struct ClosedTensor {
+  FoundTensor found;
+  std::optional<Trail> trail;
+};
+
+// A finder of remote chunks remembers what one call has read.
+bool OutlastsItsCall(const StoredArray& array) {
+  return array.file->open_file() == nullptr && !array.file->description().is_fleeting &&
+         (array.folder == nullptr ||
+          (!array.folder->is_far() && array.folder->open_file() == nullptr));
+}
+
 }  // namespace
 
 absl::StatusOr<FoundTensor> Catalog::Find(const std::string& name, Mount::Purpose purpose,
                                           std::string_view expected_version) const {
-  TS_RETURN_IF_ERROR(CheckName(name));
-  const absl::Time start = absl::Now();
   Lookup lookup(*this, purpose);
-  std::vector<Claim>& claims = lookup.claims;
-  for (const Pass pass : {Pass::kFirstRank, Pass::kEveryRank, Pass::kAnySpelling}) {
-    lookup.Run(name, pass);
-    if (!claims.empty() &&
-        (lookup.precedence != Precedence::kStaleIndex || pass != Pass::kFirstRank))
-      break;
-    if (lookup.IsBlocked()) return lookup.obstacle;
+  TS_RETURN_IF_ERROR(lookup.Search(name));
+  if (lookup.claims.empty()) return ExplainMiss(name, lookup);
+  TS_ASSIGN_OR_RETURN(FoundTensor found, lookup.TakeTensor(name, expected_version));
+  if (lookup.is_lasting && purpose == Mount::Purpose::kRead)
+    recent_names_.Remember(name, found.array, lookup.visited, lookup.began);
+  return found;
+}
+
+absl::StatusOr<StoredArray> Catalog::FindToRead(const std::string& name,
+                                                std::string_view version) const {
+  std::optional<StoredArray> recent = recent_names_.Find(name, nullptr);
+  if (recent && (version.empty() || version == recent->version)) return *std::move(recent);
+  TS_ASSIGN_OR_RETURN(FoundTensor found, Find(name, Mount::Purpose::kRead, version));
+  TS_RETURN_IF_ERROR(found.CheckVersion(name, version));
+  return std::move(found.array);
+}
+
+// A tensor that is known by its version needs no check here, since reading it confirms its file.
+absl::StatusOr<std::optional<FoundTensor>> Catalog::FindClosed(const std::string& name,
+                                                               std::string_view version,
+                                                               bool may_lack) const {
+  constexpr int64_t kBytesOfATensor = 2048;
+  const std::string key = absl::StrFormat("%p closed %s", this, name);
+  const auto kept = caches_.headers.Find<ClosedTensor>(key);
+  if (kept != nullptr && (version.empty() ? kept->trail && kept->trail->Holds()
+                                          : kept->found.array.version == version))
+    return kept->found;
+
+  Lookup lookup(*this, Mount::Purpose::kRead, /*whole_files=*/true);
+  TS_RETURN_IF_ERROR(lookup.Search(name));
+  if (lookup.claims.empty()) {
+    if (may_lack && lookup.obstacle.ok() && !lookup.has_unreadable_file) return std::nullopt;
+    if (may_lack && lookup.obstacle.ok())
+      return MakeError(ErrorReason::kDamagedFile, std::string(lookup.skipped.message()));
+    return ExplainMiss(name, lookup);
   }
-  if (claims.empty()) return ExplainMiss(name, lookup);
-  if (claims.size() > 1) {
-    return Error(ErrorReason::kNameConflict,
-                 "both %s and %s claim the name %s: use a file's whole name, or rename one",
-                 Quote(claims[0].path), Quote(claims[1].path), Quote(name));
-  }
-  TS_ASSIGN_OR_RETURN(FoundTensor found, std::move(claims[0].tensor));
-  if (HasVariableText(found.array.tensor)) {
-    TS_RETURN_IF_ERROR(MeasureText(found.array, expected_version, caches_));
-  } else if (purpose == Mount::Purpose::kRead) {
-    recent_names_.Remember(name, found.array, lookup.visited, start);
-  }
+  TS_ASSIGN_OR_RETURN(FoundTensor found, lookup.TakeTensor(name, version));
+  TS_RETURN_IF_ERROR(found.CheckVersion(name, version));
+  StoredArray& array = found.array;
+  array.file = mount_.WithoutDescriptor(std::move(array.file));
+  if (!lookup.is_lasting || !OutlastsItsCall(array)) return found;
+  const auto keep = [&](const Cache::Reserve& reserve) -> absl::StatusOr<ClosedTensor> {
+    ClosedTensor closed{found,
+                        Trail::Of(recent_names_.root(), lookup.visited, *array.file, lookup.began)};
+    TS_RETURN_IF_ERROR(
+        reserve(kBytesOfATensor + (closed.trail ? closed.trail->MemoryBytes() : 0) +
+                (array.tensor.labels != nullptr ? array.tensor.labels->MemoryBytes() : 0)));
+    return closed;
+  };
+  caches_.headers.Get<ClosedTensor>(
+                     key, [](const ClosedTensor& /*old*/) { return false; }, keep)
+      .IgnoreError();
   return found;
 }
 

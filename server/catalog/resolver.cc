@@ -99,7 +99,7 @@ absl::StatusOr<EntriesPointer> Resolver::EntriesOf(const Folder& folder,
 }
 
 absl::Status Resolver::WhyUnserved(const Folder& folder, const Entry& entry) {
-  if (entry.may_be_folder) {
+  if (entry.may_be_link) {
     if (const auto entered = folder.Enter(entry.file_name); !entered.ok() || *entered != nullptr)
       return absl::OkStatus();
   }

@@ -6,6 +6,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/entries.h"
+#include "reader/text_length.h"
 #include "tensorslice/error.h"
 
 namespace tensorslice::server {
@@ -15,14 +16,13 @@ inline bool IsSkip(const absl::Status& error) {
   return DetailsOf(error).reason == ErrorReason::kUnsupportedFormat;
 }
 
-// Whether the error lies in a file, and not in the server or a network.
-inline bool IsLasting(const absl::Status& error) {
-  return !error.ok() && !IsPassing(error) && !absl::IsCancelled(error) &&
-         !absl::IsResourceExhausted(error);
-}
-
 inline absl::Status ErrorOfOpening(const absl::StatusOr<std::optional<Folder::File>>& file) {
   return file.ok() && *file ? (*file)->blob.status() : file.status();
+}
+
+// Whether a header does not say all about the tensor, so that only a look-up can describe it.
+inline bool NeedsCompleting(const format::StoredTensor& tensor) {
+  return HasVariableText(tensor) || tensor.virtual_layout != nullptr;
 }
 
 // The entries of a folder's children, hidden ones included.
@@ -85,6 +85,11 @@ class Resolver {
   // leads nowhere or in a circle.
   absl::StatusOr<KeyInFile> FollowLinks(KeyInFile start) const;
 
+  // Returns the tensor that a link in the file at `holder_path` leads to, or no value if the
+  // file or the key that it names is missing.
+  absl::StatusOr<std::optional<FoundTensor>> TensorLinkedFrom(const std::string& holder_path,
+                                                              format::Link link) const;
+
   // Returns the tensor of a place that FollowLinks gave, which must have an item.
   static absl::StatusOr<FoundTensor> TensorAt(const KeyInFile& place);
 
@@ -114,8 +119,10 @@ class Resolver {
   absl::StatusOr<FolderPointer> EnterArchive(const Folder& folder, const Entry& entry) const;
   absl::StatusOr<FolderPointer> EnterMainRevision(const Folder& repository) const;
   absl::StatusOr<KeyInFile> FollowLinks(KeyInFile place, int& links_left) const;
-  absl::StatusOr<KeyInFile> OpenTarget(const KeyInFile& holder,
-                                       const format::Contents::Link& link) const;
+
+  // Returns no value if the link's file is missing.
+  absl::StatusOr<std::optional<KeyInFile>> OpenTarget(const KeyInFile& holder,
+                                                      const format::Link& link) const;
   Cache& cache() const { return catalog_.caches().headers; }
 
   const Catalog& catalog_;

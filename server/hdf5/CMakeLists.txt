@@ -8,8 +8,8 @@ tensorslice_module(hdf5
 tensorslice_program(tensorslice-hdf5
   SOURCES helper/answers.cc helper/attributes.cc helper/chunk_places.cc helper/convert.cc
           helper/dataset.cc helper/driver.cc helper/library.cc helper/look_up.cc helper/main.cc
-          helper/matlab.cc helper/netcdf.cc helper/sandbox.cc helper/types.cc helper/walk.cc
-          filters.cc protocol.cc
+          helper/mappings.cc helper/matlab.cc helper/netcdf.cc helper/sandbox.cc helper/types.cc
+          helper/walk.cc filters.cc protocol.cc
   LIBRARIES tensorslice::decode HDF5::HDF5 nlohmann_json::nlohmann_json)
 target_include_directories(tensorslice-hdf5 PRIVATE .)
 # UBSan's check of virtual calls opens a pipe, which the sandbox forbids.

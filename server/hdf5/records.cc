@@ -1,5 +1,7 @@
 #include "records.h"
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -107,6 +109,40 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const TensorSpec& spec, 
   return chunking;
 }
 
+// The limit keeps sums of a few numbers from overflowing.
+absl::StatusOr<format::Selection> SelectionIn(const Json& ranges) {
+  constexpr int64_t kLargest = INT64_MAX / 8;
+  format::Selection selection;
+  for (const std::array<int64_t, 4> numbers : ranges) {
+    const auto [start, stride, count, block] = numbers;
+    const format::BlockRange& range =
+        selection.emplace_back(format::BlockRange{start, stride, count, block});
+    if (std::ranges::max(numbers) > kLargest || start < 0 || stride < 1 ||
+        std::min(count, block) < format::BlockRange::kUnlimited ||
+        (range.is_unlimited() && (block == 0 || (count != 1 && (block < 0 || stride < block)))))
+      return DoesNotFit("mapping");
+  }
+  return selection;
+}
+
+absl::StatusOr<std::shared_ptr<const format::VirtualLayout>> VirtualLayoutOf(
+    const Json& mappings, size_t rank, std::string fill, const format::HeaderSource& file) {
+  auto layout = std::make_shared<format::VirtualLayout>();
+  layout->fill = std::move(fill);
+  for (const Json& fields : mappings) {
+    auto& [source, from, to] = layout->mappings.emplace_back();
+    source = {fields.at(0), fields.at(1)};
+    TS_ASSIGN_OR_RETURN(from, SelectionIn(fields.at(2)));
+    TS_ASSIGN_OR_RETURN(to, SelectionIn(fields.at(3)));
+    if ((!to.empty() && to.size() != rank) || from.size() > kMaxRank) return DoesNotFit("mapping");
+    TS_RETURN_IF_ERROR(file.Reserve(
+        static_cast<int64_t>(source.file.size() + source.key.size() +
+                             2 * (sizeof(format::VirtualLayout::Mapping) +
+                                  (from.size() + to.size()) * sizeof(format::BlockRange)))));
+  }
+  return layout;
+}
+
 // Says where the elements of `tensor` lie, if they lie in the file as they are served.
 absl::Status Place(const Json& record, const format::HeaderSource& file, WorkerPool& workers,
                    StoredTensor& tensor) {
@@ -121,7 +157,10 @@ absl::Status Place(const Json& record, const format::HeaderSource& file, WorkerP
   if (std::ssize(bytes) != (is_whole ? spec.byte_count() : spec.element_bytes()))
     return DoesNotFit("data");
   TS_RETURN_IF_ERROR(file.Reserve(std::ssize(bytes) + 2 * sizeof(Chunking)));
-  if (!is_whole && record.contains("chunks")) {
+  if (record.contains("mappings")) {
+    TS_ASSIGN_OR_RETURN(tensor.virtual_layout,
+                        VirtualLayoutOf(record["mappings"], spec.rank(), std::move(bytes), file));
+  } else if (!is_whole && record.contains("chunks")) {
     TS_ASSIGN_OR_RETURN(Chunking chunking,
                         ChunkingOf(record, spec, std::move(bytes), file, workers));
     tensor.chunking = std::make_shared<const Chunking>(std::move(chunking));

@@ -34,7 +34,7 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
   absl::Status ConfirmSince(absl::Time /*time*/) const override {
     const std::optional<io::FileStatus> now = mount_.tree_.StatUnchecked(metadata_path_);
     if (now && io::SameState(*now, metadata_status_)) return absl::OkStatus();
-    TS_ASSIGN_OR_RETURN(const BlobPointer metadata, OpenThroughFolders(metadata_path_));
+    TS_ASSIGN_OR_RETURN(const BlobPointer metadata, mount_.OpenOnce(metadata_path_));
     if (metadata != nullptr && metadata->description().version == metadata_version_)
       return absl::OkStatus();
     return Error(ErrorReason::kSourceChanged, "%s was %s while its array was being read",
@@ -50,14 +50,7 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
       if (!*direct) return nullptr;
       return FileBlob::Make(**std::move(direct), ReadMode::kPread, Versioning::kNone);
     }
-    return OpenThroughFolders(path);
-  }
-
-  absl::StatusOr<BlobPointer> OpenThroughFolders(const std::string& path) const {
-    TS_ASSIGN_OR_RETURN(const FolderPointer root, mount_.OpenRoot(Purpose::kRead));
-    TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(path));
-    mount_.Close(path);  // The next reader must see the file as it is then.
-    return file ? file->blob : nullptr;
+    return mount_.OpenOnce(path);
   }
 
   DirectoryMount& mount_;
@@ -66,6 +59,46 @@ class DirectoryMount::ArrayFiles final : public BlobFinder {
   const io::FileStatus metadata_status_;
   const std::string metadata_version_;
   const bool is_local_;
+};
+
+// While the path shows the very state that was opened, nothing else needs checking. Otherwise the
+// file may still have its version, as after a chmod.
+class DirectoryMount::ClosedFile final : public Blob {
+ public:
+  ClosedFile(DirectoryMount& mount, const FileBlob& open)
+      : mount_(mount), description_(open.description()), status_(open.status()) {}
+
+  const Description& description() const override { return description_; }
+
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) const override {
+    const auto direct = mount_.tree_.OpenDirectly(description_.path);
+    if (direct.ok() && *direct && IsUnchanged((*direct)->Stat().value_or(io::FileStatus{})))
+      return (*direct)->ReadAt(offset, out);
+    TS_ASSIGN_OR_RETURN(const BlobPointer file, Reopen());
+    TS_RETURN_IF_ERROR(file->ReadAt(offset, out));
+    return file->Verify();
+  }
+
+  absl::Status Verify() const override {
+    const std::optional<io::FileStatus> now = mount_.tree_.StatUnchecked(description_.path);
+    return now && IsUnchanged(*now) ? absl::OkStatus() : Reopen().status();
+  }
+
+ private:
+  bool IsUnchanged(const io::FileStatus& now) const {
+    return !description_.is_fleeting && io::SameState(now, status_);
+  }
+
+  absl::StatusOr<BlobPointer> Reopen() const {
+    TS_ASSIGN_OR_RETURN(BlobPointer file, mount_.OpenOnce(description_.path));
+    if (file != nullptr && file->description().version == description_.version) return file;
+    return Error(ErrorReason::kSourceChanged, "%s has been %s since it was described",
+                 Quote(description_.path), file != nullptr ? "changed" : "removed");
+  }
+
+  DirectoryMount& mount_;
+  const Description description_;
+  const io::FileStatus status_;
 };
 
 class DirectoryMount::DirectoryFolder final : public Folder {
@@ -166,6 +199,18 @@ std::string DirectoryMount::local_path() const {
 absl::StatusOr<FolderPointer> DirectoryMount::OpenRoot(Purpose /*purpose*/) {
   TS_ASSIGN_OR_RETURN(Directory root, tree_.Root());
   return std::make_unique<DirectoryFolder>(*this, std::move(root));
+}
+
+BlobPointer DirectoryMount::WithoutDescriptor(BlobPointer file) {
+  const auto* open = dynamic_cast<const FileBlob*>(file.get());
+  return open != nullptr ? std::make_shared<const ClosedFile>(*this, *open) : file;
+}
+
+absl::StatusOr<BlobPointer> DirectoryMount::OpenOnce(const std::string& path) {
+  TS_ASSIGN_OR_RETURN(const FolderPointer root, OpenRoot(Purpose::kRead));
+  TS_ASSIGN_OR_RETURN(const auto file, root->OpenBelow(path));
+  Close(path);  // The next reader must see the file as it is then.
+  return file ? file->blob : nullptr;
 }
 
 absl::Status DirectoryMount::Change(const Directory& directory,

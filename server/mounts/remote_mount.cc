@@ -36,8 +36,9 @@ struct ProbedFile {
 };
 
 // The names that a look-up tries for one part of a name all start with this, and share a listing.
+// MinIO refuses a prefix whose last part is just a dot.
 std::string SharedStartOf(const std::string& child) {
-  if (child.starts_with('.')) return child.substr(0, absl::ascii_isalpha(child[1]) ? 2 : 1);
+  if (child.starts_with('.')) return absl::ascii_isalnum(child[1]) ? child.substr(0, 2) : child;
   for (const char* word : {"models--", "datasets--"}) {
     if (child.starts_with(word)) return word;
   }

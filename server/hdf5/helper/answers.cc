@@ -35,6 +35,19 @@ Json ElementOf(const Type& type) {
   return element;
 }
 
+Json MappingsOf(const Storage& storage) {
+  const auto numbers = [](const format::Selection& selection) {
+    Json ranges = Json::array();
+    for (const auto& [start, stride, count, block] : selection)
+      ranges.push_back({start, stride, count, block});
+    return ranges;
+  };
+  Json mappings = Json::array();
+  for (const auto& [source, from, to] : storage.mappings)
+    mappings.push_back(Json::array({source.file, source.key, numbers(from), numbers(to)}));
+  return mappings;
+}
+
 // A dataset that was asked for by name is about to be read, so its chunks' places come along.
 Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
   Json record;
@@ -72,6 +85,7 @@ Json RecordOf(hid_t file, const Object& object, bool was_asked_for) {
     record[storage.kind == Storage::Kind::kCompact ? "data" : "fill"] =
         absl::Base64Escape(storage.bytes);
   }
+  if (storage.kind == Storage::Kind::kVirtual) record["mappings"] = MappingsOf(storage);
   if (storage.kind < Storage::Kind::kChunked) return record;
   record["chunks"] = storage.chunk_shape;
   record["filters"] = storage.filters;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "filters.h"
+#include "mappings.h"
 
 namespace tensorslice::hdf5 {
 namespace {
@@ -28,6 +29,13 @@ void ReadStorage(hid_t dataset, hid_t properties, hid_t type, hsize_t elements, 
   constexpr hsize_t kMaxCompactBytes = 64 << 10;
   Storage& storage = object.storage;
   const H5D_layout_t layout = H5Pget_layout(properties);
+  if (layout == H5D_VIRTUAL) {
+    if (!storage.type.is_plain() || storage.type.plain.is_converted)
+      throw Failure::NotServed("a virtual dataset of structures, variable text or unusual numbers");
+    storage.kind = Storage::Kind::kVirtual;
+    storage.mappings = ReadMappings(properties);
+    return ReadFill(properties, type, storage);
+  }
   if (layout == H5D_CHUNKED) {
     std::array<hsize_t, H5S_MAX_RANK> chunk{};
     const int rank = Checked(H5Pget_chunk(properties, chunk.size(), chunk.data()));
@@ -80,8 +88,6 @@ void ReadDataset(hid_t dataset, Object& object) {
   object.type_unknown_to_netcdf = EncodeIfUnknownToNetcdf(type);
 
   const Id properties(H5Dget_create_plist(dataset));
-  if (Checked(H5Pget_layout(properties)) == H5D_VIRTUAL)
-    throw Failure::NotServed("a virtual dataset, made of others");
   if (Checked(H5Pget_external_count(properties)) > 0)
     throw Failure::NotServed("stored in other files");
   object.storage.type = TypeOf(type);

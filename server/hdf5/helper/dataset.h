@@ -23,7 +23,7 @@ struct Dimension {
 
 // Where a dataset's elements lie.
 struct Storage {
-  enum class Kind : uint8_t { kUnwritten, kCompact, kContiguous, kChunked, kConverted };
+  enum class Kind : uint8_t { kUnwritten, kVirtual, kCompact, kContiguous, kChunked, kConverted };
 
   Kind kind = Kind::kUnwritten;
   Type type;
@@ -33,6 +33,7 @@ struct Storage {
   std::vector<hsize_t> chunk_shape;
   std::vector<hsize_t> written_shape;
   std::vector<std::array<unsigned, 6>> filters;  // Each has its number, and then its settings.
+  std::vector<format::VirtualLayout::Mapping> mappings;
 };
 
 // What is known of one name in a file.
@@ -43,7 +44,7 @@ struct Object {
   hobj_ref_t address = 0;
   bool is_group = false;
   std::optional<Failure> failure;
-  std::optional<format::Contents::Link> link;  // The server follows it.
+  std::optional<format::Link> link;  // The server follows it.
   format::AttributeSet attributes;
 
   // The rest is only for a dataset.

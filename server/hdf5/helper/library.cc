@@ -4,6 +4,9 @@
 #include <cstring>
 #include <tuple>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
 namespace tensorslice::hdf5 {
 
 std::string LastCause() {
@@ -97,6 +100,11 @@ std::pair<std::string, std::string> TargetOf(hid_t group, const Link& link) {
   const char* path = nullptr;
   Checked(H5Lunpack_elink_val(value.data(), value.size(), nullptr, &file, &path));
   return {file, path};
+}
+
+std::string KeyOf(const std::string& path) {
+  const auto is_name = [](auto part) { return !part.empty() && part != "."; };
+  return absl::StrJoin(absl::StrSplit(path, '/', is_name), "/");
 }
 
 std::vector<hsize_t> ShapeOf(hid_t space) {

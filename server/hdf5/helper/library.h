@@ -89,6 +89,9 @@ void DisarmExternalLinks();
 // Returns the file, which is empty for a soft link, and the path that a link of `group` names.
 std::pair<std::string, std::string> TargetOf(hid_t group, const Link& link);
 
+// Returns the key of a path from the root.
+std::string KeyOf(const std::string& path);
+
 std::vector<hsize_t> ShapeOf(hid_t space);
 
 }  // namespace tensorslice::hdf5

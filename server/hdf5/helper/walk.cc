@@ -1,7 +1,5 @@
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "describe.h"
 #include "driver.h"
 #include "netcdf.h"
@@ -9,11 +7,6 @@
 
 namespace tensorslice::hdf5 {
 namespace {
-
-std::string KeyOf(const std::string& path) {
-  const auto is_name = [](auto part) { return !part.empty() && part != "."; };
-  return absl::StrJoin(absl::StrSplit(path, '/', is_name), "/");
-}
 
 class Walk {
  public:

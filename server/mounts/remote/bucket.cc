@@ -40,6 +40,8 @@ absl::StatusOr<ObjectPage> ParsePage(std::string_view text) {
     page.objects.push_back({decode(object.child_value("Key")),
                             std::max<int64_t>(object.child("Size").text().as_llong(), 0),
                             object.child_value("ETag")});
+    absl::ParseTime(absl::RFC3339_full, object.child_value("LastModified"),
+                    &page.objects.back().arrived_at, nullptr);
   }
   for (const pugi::xml_node folder : result.children("CommonPrefixes"))
     page.objects.push_back({decode(folder.child_value("Prefix"))});

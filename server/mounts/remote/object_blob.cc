@@ -31,10 +31,13 @@ std::string StateOf(const Object& object) {
 Blob::Description Describe(const ObjectStore& store, const Object& object) {
   const std::string state = StateOf(object) + object.start_digest;
   return {
-      object.path, object.size, Digest(std::as_bytes(std::span(state))),
+      object.path,
+      object.size,
+      Digest(std::as_bytes(std::span(state))),
       absl::StrFormat("%p %d:%s %d:%s %d ", &store, state.size(), state, object.path.size(),
                       object.path, object.shows_changes ? 0 : absl::ToUnixNanos(object.seen_at)),
-      !object.shows_changes};
+      !object.shows_changes,
+      object.arrived_at};
 }
 
 // What a request has found.

@@ -21,6 +21,12 @@
 
 namespace tensorslice::server {
 
+// Whether the error lies in a file, and not in the server or a network.
+inline bool IsLasting(const absl::Status& error) {
+  return !error.ok() && !IsPassing(error) && !absl::IsCancelled(error) &&
+         !absl::IsResourceExhausted(error);
+}
+
 // Whether a listing reports the files that are in no format of ours.
 enum class Skipped : uint8_t { kLeaveOut, kInclude };
 
@@ -40,6 +46,19 @@ struct FoundTensor {
 
   StoredArray array;
   bool is_upload = false;
+
+  // Only for a join of names: the tensor whose neighbours are its coordinates, but for those along
+  // these dimensions.
+  std::string first_member = {};
+  std::vector<std::string> joined_dimensions = {};
+};
+
+// What one part of a glob asks of a folder, a group or a file.
+struct MatchQuery {
+  std::string folder;   // Empty, or ends in '/'.
+  std::string pattern;  // For a name within it, or for the whole name of a file.
+  bool only_plain_folders = false;
+  size_t limit = 0;  // The search may stop once it has more.
 };
 
 // A file or folder that says that it holds a name.
@@ -72,6 +91,22 @@ class Catalog {
   absl::StatusOr<FoundTensor> Find(const std::string& name,
                                    Mount::Purpose purpose = Mount::Purpose::kDescribe,
                                    std::string_view expected_version = "") const;
+
+  // Does what Find does in order to read, by way of the recent names. Fails unless `version` is
+  // empty or the tensor's.
+  absl::StatusOr<StoredArray> FindToRead(const std::string& name, std::string_view version) const;
+
+  // Does what Find does for a tensor that keeps no descriptor, if it can do without, as one of very
+  // many must. Fails unless `version` is empty or the tensor's. If the name is missing only as a
+  // glob's may be, with no damaged or unreadable file in its place, returns no value if `may_lack`.
+  absl::StatusOr<std::optional<FoundTensor>> FindClosed(const std::string& name,
+                                                        std::string_view version,
+                                                        bool may_lack = false) const;
+
+  // Returns the names that match, in any order, of tensors, groups and folders alike. A file whose
+  // extension tells its format is not opened, so it may hold nothing, or be damaged.
+  absl::StatusOr<std::vector<std::string>> Match(const MatchQuery& query,
+                                                 const Workers& waiters) const;
 
   // Returns the labels of the group, or of the file, that has this name. Its attributes have a
   // value.

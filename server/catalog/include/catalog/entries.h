@@ -39,8 +39,8 @@ struct Entry {
   const format::Format* format = nullptr;       // For a file.
   const format::FolderFormat* store = nullptr;  // If the child is named like a store.
   Precedence precedence = Precedence::kSecondRank;
-  bool may_be_folder = false;  // For an unserved file that is a link.
-  bool has_alias = false;      // For a folder: whether it also has an entry of another kind.
+  bool may_be_link = false;  // If so, only opening the child tells a file from a folder.
+  bool has_alias = false;    // For a folder: whether it also has an entry of another kind.
 };
 
 // What a folder lies in. No store or repository lies in another of its kind, so that no name can

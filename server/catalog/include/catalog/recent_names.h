@@ -4,21 +4,20 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "budget/lru_cache.h"
-#include "io/file.h"
+#include "catalog/trail.h"
 #include "reader/source.h"
 
 namespace tensorslice::server {
 
-// Remembers where names on a local disk have led. A look-up is sure to end in the same place while
-// all the folders and files that it visited are unchanged, and finding that out takes one system
-// call for each. It is thread-safe.
+// Remembers where names on a local disk have led, while their files are open. It is thread-safe.
 class RecentNames {
  public:
   // `root` is a mount's local_path. If that is empty, nothing is remembered.
   explicit RecentNames(std::string root) : root_(std::move(root)) {}
+
+  const std::string& root() const { return root_; }
 
   // A look-up that began at `start` has found `array`, by way of the paths `visited`.
   void Remember(const std::string& name, const StoredArray& array,
@@ -33,8 +32,10 @@ class RecentNames {
  private:
   struct Remembered {
     std::weak_ptr<const Blob> file;
+    std::weak_ptr<const format::Labels> labels;
+    bool has_labels;
     StoredArray array;  // Without the file and the labels, which would keep much alive.
-    std::vector<std::pair<std::string, io::FileStatus>> visited;
+    Trail trail;
   };
 
   const std::string root_;

@@ -40,9 +40,11 @@ class DirectoryMount final : public Mount {
   void Close(const std::string& path) { open_files_.Erase(path); }
   void CloseFilesUnusedSince(absl::Time time) override { open_files_.DropUnusedSince(time); }
   std::string local_path() const override;
+  BlobPointer WithoutDescriptor(BlobPointer file) override;
 
  private:
   class ArrayFiles;
+  class ClosedFile;
   class DirectoryFolder;
 
   // Only our own changes have led from the state that has `fingerprint` to `status`.
@@ -52,6 +54,9 @@ class DirectoryMount final : public Mount {
   };
 
   absl::StatusOr<FolderPointer> OpenRoot(Purpose purpose) override;
+
+  // Returns the file as it is now, or null if it is missing, and does not keep it open.
+  absl::StatusOr<BlobPointer> OpenOnce(const std::string& path);
 
   // Returns a fingerprint of the directory that our own changes leave as it is.
   std::string ForeignFingerprint(const Directory& directory, const io::FileStatus& status);

@@ -102,6 +102,10 @@ class Mount {
   // Returns the root's absolute path, ending in '/', if that is on a local disk, or else nothing.
   virtual std::string local_path() const { return ""; }
 
+  // Returns a blob of the same state of a file that keeps no descriptor, or else `file` itself. It
+  // fails, where `file` would go on, once its path leads to another file.
+  virtual BlobPointer WithoutDescriptor(BlobPointer file) { return file; }
+
   virtual void CloseFilesUnusedSince(absl::Time /*time*/) {}
 
  private:

@@ -42,6 +42,8 @@ struct Object {
   // A web server's validator is often made of the size and the time, which a writer can keep. So
   // a file that may hold a name is also known by a digest of its first block.
   std::string start_digest = {};
+
+  absl::Time arrived_at = absl::InfinitePast();  // Only a bucket's listing tells.
 };
 
 struct ObjectPage {
