@@ -1,6 +1,7 @@
 add_subdirectory(hdf5)
 add_subdirectory(mounts)
 add_subdirectory(catalog)
+add_subdirectory(joins)
 add_subdirectory(uploads)
 add_subdirectory(store)
 add_subdirectory(engine)

@@ -194,7 +194,7 @@ class ServerInfoCall final : public Call {
     info.set_device(engine().scheduler.BackendFor(Work::kBrief).Describe());
     info.set_threads(engine().scheduler.compute_threads());
     info.set_processor(io::ProcessorName());
-    for (const char* feature : {"folders", "labels", "stripes", "text", "views"})
+    for (const char* feature : {"folders", "joins", "labels", "stripes", "text", "views"})
       info.add_features(feature);
     v1::Limits& limits = *info.mutable_limits();
     limits.set_max_request_bytes(wire::kMaxRequestBytes);

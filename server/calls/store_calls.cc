@@ -45,11 +45,23 @@ class UploadCall final : public Call {
   std::unique_ptr<Upload> upload_;
 };
 
+Work WorkOf(const Store& store, const v1::GetTensorInfoRequest& request) {
+  return store.WorkToOpen(
+      {request.group() ? request.name() + '/' : request.name(), "", wire::JoinOf(request)});
+}
+
+Work WorkOf(const Store& store, const v1::ListTensorsRequest& request) {
+  return request.has_join() ? store.WorkToOpen({"", "", wire::JoinOf(request)})
+                            : store.WorkToList(request.prefix());
+}
+
 absl::StatusOr<v1::GetTensorInfoResponse> Handle(Resources& resources,
                                                  const v1::GetTensorInfoRequest& request) {
+  const Stored named{request.name(), request.version(), wire::JoinOf(request)};
+  const Workers& waiters = resources.engine.scheduler.WaitersFor(WorkOf(resources.store, request));
   v1::GetTensorInfoResponse reply;
   if (request.group()) {
-    TS_ASSIGN_OR_RETURN(const format::Labels labels, resources.store.LabelsOfGroup(request.name()));
+    TS_ASSIGN_OR_RETURN(const format::Labels labels, resources.store.LabelsOfGroup(named, waiters));
     reply.mutable_tensor()->set_attributes(*labels.attributes);
     reply.mutable_tensor()->set_attribute_types(labels.attribute_types);
     for (const std::string& field : labels.fields) reply.mutable_tensor()->add_fields(field);
@@ -61,20 +73,20 @@ absl::StatusOr<v1::GetTensorInfoResponse> Handle(Resources& resources,
   }
   TS_ASSIGN_OR_RETURN(
       const TensorInfo info,
-      resources.store.Info(request.name(),
-                           request.large_attributes() ? Attributes::kAll : Attributes::kSmall));
+      resources.store.Info(
+          named, request.large_attributes() ? Attributes::kAll : Attributes::kSmall, waiters));
   *reply.mutable_tensor() = wire::ToProto(info);
   return reply;
 }
 
 absl::StatusOr<v1::ListTensorsResponse> Handle(Resources& resources,
                                                const v1::ListTensorsRequest& request) {
-  TS_ASSIGN_OR_RETURN(
-      const Listing listing,
-      resources.store.List({request.prefix(), request.page_size(), request.page_token(),
-                            request.shallow(), request.names_only()},
-                           request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut,
-                           resources.engine.scheduler.WaitersFor(Work::kFetch)));
+  TS_ASSIGN_OR_RETURN(const Listing listing,
+                      resources.store.List(
+                          {request.prefix(), request.page_size(), request.page_token(),
+                           request.shallow(), request.names_only(), wire::JoinOf(request)},
+                          request.include_skipped() ? Skipped::kInclude : Skipped::kLeaveOut,
+                          resources.engine.scheduler.WaitersFor(WorkOf(resources.store, request))));
   return wire::ToProto(listing);
 }
 
@@ -82,14 +94,6 @@ absl::StatusOr<v1::DeleteTensorResponse> Handle(Resources& resources,
                                                 const v1::DeleteTensorRequest& request) {
   TS_RETURN_IF_ERROR(resources.store.Delete(request.name(), request.if_version()));
   return v1::DeleteTensorResponse();
-}
-
-Work WorkOf(const Store& store, const v1::GetTensorInfoRequest& request) {
-  return store.WorkToOpen(request.group() ? request.name() + '/' : request.name());
-}
-
-Work WorkOf(const Store& store, const v1::ListTensorsRequest& request) {
-  return store.WorkToList(request.prefix());
 }
 
 Work WorkOf(const Store& /*store*/, const v1::DeleteTensorRequest& /*request*/) {

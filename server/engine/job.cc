@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "format/conventions.h"
 #include "storage/blob.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/boxes.h"
@@ -31,8 +33,23 @@ int64_t HeapBytesOf(const Plan& plan) {
          spilled(plan.outline().axes) + 3 * spilled(view.result.shape()) + view.tables.size() * 128;
 }
 
+// Reads a source's attributes once, however many operations decode it.
+class Decodings {
+ public:
+  absl::StatusOr<std::shared_ptr<const Decoding>> Of(const Source& source) {
+    if (const auto found = known_.find(&source); found != known_.end()) return found->second;
+    const auto decoding = format::DecodingOf(source.tensor());
+    if (!decoding.ok()) return WithContext(decoding.status(), "the tensor cannot be decoded");
+    return known_[&source] = *decoding ? std::make_shared<const Decoding>(**decoding) : nullptr;
+  }
+
+ private:
+  std::map<const Source*, std::shared_ptr<const Decoding>> known_;
+};
+
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
-                                   const Sources& sources, ReserveBytes reserve) {
+                                   const Sources& sources, Decodings& decodings,
+                                   ReserveBytes reserve) {
   if (const auto* range = std::get_if<Range>(&operation.kind)) {
     return operation.steps.empty() ? Plan::Make(*range)
                                    : Error(ErrorReason::kInvalidRange, "a range takes no steps");
@@ -42,16 +59,21 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
                  operation.source, sources.size());
   }
   const auto& slice = std::get<SliceOperation>(operation.kind);
+  const SourcePointer& source = sources[operation.source];
+  std::shared_ptr<const Decoding> decoding;
+  if (source != nullptr && Decodes(operation.steps)) {
+    TS_ASSIGN_OR_RETURN(decoding, decodings.Of(*source));
+  }
   const auto plan = [&](const Layout& layout,
                         const PerAxis<int64_t>& strides) -> absl::StatusOr<Plan> {
-    absl::StatusOr<Plan> made = Plan::Make(slice, operation.steps, layout, strides, reserve);
+    absl::StatusOr<Plan> made =
+        Plan::Make(slice, operation.steps, layout, strides, reserve, std::move(decoding));
     if (const int64_t bytes = made.ok() ? HeapBytesOf(*made) : 0; bytes > 0) {
       if (absl::Status status = reserve(bytes); !status.ok()) made = std::move(status);
     }
     return made;
   };
-  if (const auto& source = sources[operation.source])
-    return plan(source->layout(), source->strides());
+  if (source != nullptr) return plan(source->layout(), source->strides());
   const Layout layout{std::get<TensorSpec>(batch.sources[operation.source])};
   return plan(layout, layout.ByteStrides());
 }
@@ -65,10 +87,11 @@ int64_t Job::PlanningBytes(const Batch& batch) {
 
 absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes reserve) {
   Job job;
+  Decodings decodings;
   job.operations_.reserve(batch.operations.size());
   job.manifest_.results.reserve(batch.operations.size());
   for (const Operation& operation : batch.operations) {
-    absl::StatusOr<Plan> plan = PlanOperation(operation, batch, sources, reserve);
+    absl::StatusOr<Plan> plan = PlanOperation(operation, batch, sources, decodings, reserve);
     if (!plan.ok()) {
       return BlameOperation(plan.status(), std::ssize(job.operations_),
                             std::ssize(batch.operations));

@@ -68,9 +68,10 @@ absl::StatusOr<Sources> Gather(
       sources[i] = Source::InMemory(*view, owner);
     } else if (const auto* stored = std::get_if<Stored>(&batch.sources[i])) {
       const size_t other = chosen.empty() ? i : chosen.at(stored->name);
-      const bool agrees = stored->version.empty() ||
-                          stored->version == std::get<Stored>(batch.sources[other]).version;
-      other != i&& agrees ? repeats.push_back({i, other}) : distinct.push_back(i);
+      const auto& first = std::get<Stored>(batch.sources[other]);
+      const bool is_repeat = other != i && stored->join == first.join &&
+                             (stored->version.empty() || stored->version == first.version);
+      is_repeat ? repeats.push_back({i, other}) : distinct.push_back(i);
     }
   }
   TS_RETURN_IF_ERROR(open(distinct, sources));
@@ -78,16 +79,16 @@ absl::StatusOr<Sources> Gather(
   return sources;
 }
 
-absl::StatusOr<SourcePointer> OpenStored(const Stored& tensor, Opener& opener, OpenFiles& files) {
+absl::StatusOr<SourcePointer> OpenStored(const Stored& tensor, Opener& opener, OpenFiles& files,
+                                         const Workers& waiters) {
   TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-  TS_ASSIGN_OR_RETURN(SourcePointer source, opener.Open(tensor));
+  TS_ASSIGN_OR_RETURN(SourcePointer source, opener.Open(tensor, waiters));
   if (files.Keep(*source)) return source;
-  source = source->WithoutOpenFile(
-      [&opener, pinned = Stored{tensor.name, source->version()}] { return opener.Open(pinned); });
-  if (source != nullptr) return source;
+  TS_ASSIGN_OR_RETURN(source, opener.OpenWithoutDescriptor(tensor));
+  if (source->open_file() == nullptr) return source;
   return Error(
       ErrorReason::kOutOfResources,
-      "the server has no descriptor left for one more file of chunks; read fewer in a batch");
+      "the server has no descriptor left for one more zipped store; read fewer in a batch");
 }
 
 }  // namespace
@@ -109,24 +110,19 @@ std::optional<Sources> OpenSourcesIfBrief(const Batch& batch,
   return sources.ok() ? std::optional(*std::move(sources)) : std::nullopt;
 }
 
-// Of several errors, the first in the batch's order counts, whichever came sooner.
 absl::StatusOr<Sources> OpenSources(const Batch& batch, const std::shared_ptr<const void>& owner,
                                     const CallContext& call, const Workers& waiters) {
   OpenFiles files(batch, *call.ticket);
   return Gather(batch, owner, [&](std::span<const size_t> positions, Sources& sources) {
-    std::vector<absl::Status> outcomes(positions.size());
-    const absl::Status soonest = waiters.ForEach(std::ssize(positions), [&](int64_t item) {
+    return waiters.ForEach(std::ssize(positions), [&](int64_t item) {
       const size_t i = positions[item];
       absl::StatusOr<SourcePointer> opened =
-          OpenStored(std::get<Stored>(batch.sources[i]), call.engine.opener, files);
+          OpenStored(std::get<Stored>(batch.sources[i]), call.engine.opener, files, waiters);
       if (!opened.ok())
-        return outcomes[item] =
-                   BlameSource(opened.status(), static_cast<int64_t>(i), std::ssize(sources));
+        return BlameSource(opened.status(), static_cast<int64_t>(i), std::ssize(sources));
       sources[i] = *std::move(opened);
       return absl::OkStatus();
     });
-    const auto first = std::ranges::find(outcomes, false, &absl::Status::ok);
-    return first != outcomes.end() ? *first : soonest;
   });
 }
 

@@ -27,7 +27,7 @@ void Request::Start(Batch batch, std::shared_ptr<const void> owner, OutputRange 
     Work work = Work::kRead;
     for (const BatchSource& source : batch_.sources) {
       if (const auto* stored = std::get_if<Stored>(&source))
-        work = std::max(work, engine().opener.WorkToOpen(stored->name));
+        work = std::max(work, engine().opener.WorkToOpen(*stored));
     }
     return Then({work}, [this, work]() -> absl::Status {
       TS_ASSIGN_OR_RETURN(const Sources sources,

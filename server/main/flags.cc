@@ -166,6 +166,9 @@ void AddServing(FlagGroup group, Flags& flags, std::string& data, std::string& t
       "A folder, a file, s3://BUCKET/PREFIX or a URL to serve; without it, a temporary folder");
   group.List("--mount", "NAME=WHERE", flags.server.store.mounts, ParseMount,
              "Also serve such a place, under NAME/; repeatable");
+  group.List(
+      "--join", "NAME=GLOB:AXIS", flags.server.store.joins, NamedJoin::Parse,
+      "Serve the tensors or groups that match as one, as in 'era5=daily/*:time'; repeatable");
   group.Switch("--writable", flags.server.store.writable,
                "Allow uploads to the first folder, and deleting them");
   group.Switch("--immutable", flags.server.store.immutable,

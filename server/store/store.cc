@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
+#include "catalog/pages.h"
 #include "hdf5/reader.h"
 #include "mount_point.h"
 #include "tensorslice/error.h"
@@ -17,16 +19,8 @@ constexpr absl::Duration kExtraPatienceWithHelpers = absl::Seconds(57);
 // Returns a page token that follows all names that start with `prefix`.
 std::string TokenAfter(const std::string& prefix) { return prefix + '\xff'; }
 
-void DropFrom(const std::string& first, Listing& page) {
-  std::erase_if(page.tensors, [&](const TensorInfo& info) { return info.name >= first; });
-  std::erase_if(page.problems, [&](const StoreProblem& problem) { return problem.name >= first; });
-  for (auto* names : {&page.folders, &page.names})
-    std::erase_if(*names, [&](const std::string& name) { return name >= first; });
-}
-
-bool IsEmpty(const Listing& page) {
-  return page.tensors.empty() && page.problems.empty() && page.folders.empty() &&
-         page.names.empty();
+bool IsOnePlainPart(const std::string& name) {
+  return CheckUploadName(name).ok() && name.find('/') == std::string::npos;
 }
 
 // A token is sent to whichever host the operator names, so that must be one.
@@ -67,8 +61,7 @@ class MountedStore final : public Store {
     TS_ASSIGN_OR_RETURN(root_, MountPoint::Make(options_.directory, "", options_.writable, shared));
     bool wants_folder = options_.writable && !root_->uploads;
     for (const auto& [name, where] : options_.mounts) {
-      if (!CheckUploadName(name).ok() || name.find('/') != std::string::npos ||
-          mounts_.contains(name + '/')) {
+      if (!IsOnePlainPart(name) || mounts_.contains(name + '/')) {
         return Error(ErrorReason::kInvalidName,
                      "%s cannot be a mount's name: that is one plain part of a path, used once",
                      Quote(name));
@@ -83,27 +76,59 @@ class MountedStore final : public Store {
                  "--writable needs a folder, as --data or as --mount NAME=DIR");
   }
 
-  Work WorkToOpen(std::string_view name) const override { return PointOf(name).work(); }
+  absl::Status DeclareJoins() {
+    std::set<std::string> names;
+    for (const NamedJoin& join : options_.joins) {
+      if (!IsOnePlainPart(join.name) || mounts_.contains(join.name + '/') ||
+          !names.insert(join.name).second) {
+        return Error(ErrorReason::kInvalidName,
+                     "%s cannot be a join's name: that is one plain part of a path, used once",
+                     Quote(join.name));
+      }
+      const std::string& glob = join.definition.name;
+      if (std::ranges::count(options_.joins, glob.substr(0, glob.find('/')), &NamedJoin::name) > 0)
+        return Error(ErrorReason::kInvalidName,
+                     "the members of the join %s would be hidden by a join's name",
+                     Quote(join.name));
+    }
+    Catalogs catalogs{
+        [this](std::string_view name) -> const Catalog& { return PointOf(name).catalog; }};
+    for (const NamedMount& mount : options_.mounts) catalogs.mount_names.push_back(mount.name);
+    joins_.emplace(std::move(catalogs), options_.joins, caches_);
+    return absl::OkStatus();
+  }
+
+  Work WorkToOpen(const Stored& tensor) const override {
+    const Concat* join = joins_->DefinitionOf(tensor);
+    return join != nullptr ? WorkBelow(Joins::PrefixOfMembers(*join)) : PointOf(tensor.name).work();
+  }
 
   Work WorkToList(std::string_view prefix) const override {
-    Work work = WorkToOpen(prefix);
-    for (const auto& [start, point] : mounts_) {
-      if (start.starts_with(prefix)) work = std::max(work, point->work());
-    }
+    Work work = WorkBelow(prefix);
+    for (const Concat* join : joins_->DeclaredAround(prefix))
+      work = std::max(work, WorkBelow(Joins::PrefixOfMembers(*join)));
     return work;
   }
 
-  absl::StatusOr<SourcePointer> Open(const Stored& tensor) override {
-    if (SourcePointer source = OpenIfBrief(tensor, nullptr)) return source;
+  absl::StatusOr<SourcePointer> Open(const Stored& tensor, const Workers& waiters) override {
     const absl::Time now = absl::Now();
-    TS_ASSIGN_OR_RETURN(
-        FoundTensor found,
-        PointOf(tensor.name).catalog.Find(tensor.name, Mount::Purpose::kRead, tensor.version));
-    TS_RETURN_IF_ERROR(found.CheckVersion(tensor.name, tensor.version));
-    return Source::Open(std::move(found.array), now, &caches_);
+    if (joins_->DefinitionOf(tensor) != nullptr) {
+      TS_ASSIGN_OR_RETURN(FoundTensor found, joins_->Find(tensor, waiters));
+      return Source::Open(std::move(found.array), now, &caches_);
+    }
+    TS_ASSIGN_OR_RETURN(StoredArray array,
+                        PointOf(tensor.name).catalog.FindToRead(tensor.name, tensor.version));
+    return Source::Open(std::move(array), now, &caches_);
+  }
+
+  absl::StatusOr<SourcePointer> OpenWithoutDescriptor(const Stored& tensor) override {
+    const absl::Time now = absl::Now();
+    TS_ASSIGN_OR_RETURN(auto found, joins_->FindMember(tensor, /*may_lack=*/false));
+    return Source::Open(std::move(found->array), now, &caches_);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor, Memo* memo) override {
+    if (joins_->DefinitionOf(tensor) != nullptr) return nullptr;
     std::optional<StoredArray> found =
         PointOf(tensor.name).catalog.recent_names().Find(tensor.name, memo);
     if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
@@ -120,43 +145,43 @@ class MountedStore final : public Store {
     hdf5_.EndHelpersUnusedSince(time - kExtraPatienceWithHelpers);
   }
 
-  absl::StatusOr<TensorInfo> Info(std::string_view name, Attributes attributes) override {
-    TS_ASSIGN_OR_RETURN(const FoundTensor tensor, PointOf(name).catalog.Find(std::string(name)));
-    TensorInfo info = tensor.Describe(name, attributes);
+  absl::StatusOr<TensorInfo> Info(const Stored& tensor, Attributes attributes,
+                                  const Workers& waiters) override {
+    const std::string& name = tensor.name;
+    TS_ASSIGN_OR_RETURN(
+        const FoundTensor found,
+        joins_->DefinitionOf(tensor) != nullptr
+            ? joins_->Find(tensor, waiters)
+            : PointOf(name).catalog.Find(name, Mount::Purpose::kDescribe, tensor.version));
+    if (const absl::Status old = found.CheckVersion(name, tensor.version); !old.ok()) {
+      return Error(ErrorReason::kVersionMismatch,
+                   "%s; open it without a version to read it as it is now", old.message());
+    }
+    TensorInfo info = found.Describe(name, attributes);
     if (info.attributes || attributes == Attributes::kSmall) return info;
     return Error(ErrorReason::kLimitExceeded, "the attributes of %s pass the limit of %s",
                  Quote(name), FormatBytes(kMaxAttributeBytes));
   }
 
-  absl::StatusOr<format::Labels> LabelsOfGroup(const std::string& name) override {
-    return PointOf(name + '/').catalog.LabelsOfGroup(name);
+  absl::StatusOr<format::Labels> LabelsOfGroup(const Stored& group,
+                                               const Workers& waiters) override {
+    if (joins_->DefinitionOf(group) != nullptr) return joins_->LabelsOfGroup(group, waiters);
+    return PointOf(group.name + '/').catalog.LabelsOfGroup(group.name);
   }
 
   const ChunkCounts& chunk_counts() const override { return caches_.counts; }
   const remote::RequestCounts& remote_counts() const override { return remote_counts_; }
 
-  // A page comes from one mount, so it may end early.
   absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped,
                                const Workers& waiters) override {
     if (query.page_size < 0)
       return Error(ErrorReason::kMalformedMessage, "the page size %d is negative", query.page_size);
-    if (const MountPoint& within = PointOf(query.prefix); &within != root_.get())
-      return query.page_token < TokenAfter(within.catalog.prefix())
-                 ? within.catalog.List(query, skipped, waiters)
-                 : Listing();
-    const auto next = std::ranges::find_if(mounts_, [&](const auto& mount) {
-      return mount.first.starts_with(query.prefix) && query.page_token < TokenAfter(mount.first);
-    });
-    if (next == mounts_.end()) return root_->catalog.List(query, skipped, waiters);
-    const std::string& start = next->first;
-    if (query.page_token < start) {
-      TS_ASSIGN_OR_RETURN(Listing page, root_->catalog.List(query, skipped, waiters));
-      DropFrom(start, page);
-      if (page.next_page_token.empty() || page.next_page_token > start)
-        page.next_page_token = start;
-      if (!IsEmpty(page) || page.next_page_token < start) return page;
-    }
-    return ListMount(*next->second, query, skipped, waiters);
+    if (query.join) return joins_->List(query, skipped, waiters);
+    const bool is_within_join = query.prefix.find('/') != std::string::npos &&
+                                joins_->DefinitionOf({query.prefix}) != nullptr;
+    TS_ASSIGN_OR_RETURN(Listing page,
+                        is_within_join ? Listing() : ListMounts(query, skipped, waiters));
+    return joins_->AddDeclared(std::move(page), query, skipped, waiters);
   }
 
   absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,
@@ -177,6 +202,8 @@ class MountedStore final : public Store {
   }
 
   absl::StatusOr<Uploads*> UploadsOf(std::string_view name) const {
+    if (joins_->DefinitionOf({std::string(name)}) != nullptr)
+      return Error(ErrorReason::kReadOnly, "%s belongs to a join, which is read-only", Quote(name));
     MountPoint& point = PointOf(name);
     if (point.uploads) return &*point.uploads;
     if (point.mount->is_far()) {
@@ -190,6 +217,36 @@ class MountedStore final : public Store {
         options_.writable
             ? "that mount is read-only; --writable is for the first folder alone"
             : "the store is read-only; start the server with --writable to upload and delete");
+  }
+
+  Work WorkBelow(std::string_view prefix) const {
+    Work work = PointOf(prefix).work();
+    for (const auto& [start, point] : mounts_) {
+      if (start.starts_with(prefix)) work = std::max(work, point->work());
+    }
+    return work;
+  }
+
+  // A page comes from one mount, so it may end early.
+  absl::StatusOr<Listing> ListMounts(const ListQuery& query, Skipped skipped,
+                                     const Workers& waiters) const {
+    if (const MountPoint& within = PointOf(query.prefix); &within != root_.get())
+      return query.page_token < TokenAfter(within.catalog.prefix())
+                 ? within.catalog.List(query, skipped, waiters)
+                 : Listing();
+    const auto next = std::ranges::find_if(mounts_, [&](const auto& mount) {
+      return mount.first.starts_with(query.prefix) && query.page_token < TokenAfter(mount.first);
+    });
+    if (next == mounts_.end()) return root_->catalog.List(query, skipped, waiters);
+    const std::string& start = next->first;
+    if (query.page_token < start) {
+      TS_ASSIGN_OR_RETURN(Listing page, root_->catalog.List(query, skipped, waiters));
+      EraseNames(page, [&](const std::string& name) { return name >= start; });
+      if (page.next_page_token.empty() || page.next_page_token > start)
+        page.next_page_token = start;
+      if (!IsEmpty(page) || page.next_page_token < start) return page;
+    }
+    return ListMount(*next->second, query, skipped, waiters);
   }
 
   // Lists a mount as a part of more, so one that cannot be listed hides nothing else.
@@ -211,6 +268,7 @@ class MountedStore final : public Store {
   const format::FormatTable formats_;
   std::unique_ptr<MountPoint> root_;
   std::map<std::string, std::unique_ptr<MountPoint>, std::less<>> mounts_;  // By prefix.
+  std::optional<Joins> joins_;
 };
 
 }  // namespace
@@ -219,6 +277,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Make(const StoreOptions& options,
                                                    const std::shared_ptr<Admission>& admission) {
   auto store = std::make_unique<MountedStore>(options, admission);
   TS_RETURN_IF_ERROR(store->MountAll());
+  TS_RETURN_IF_ERROR(store->DeclareJoins());
   return store;
 }
 

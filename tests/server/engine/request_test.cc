@@ -105,7 +105,7 @@ class Harness final : public Opener, public Request::Sink {
     Harness& harness_;
   };
 
-  absl::StatusOr<SourcePointer> Open(const Stored&) override {
+  absl::StatusOr<SourcePointer> Open(const Stored&, const Workers&) override {
     if (absl::Status status = on_open(); !status.ok()) return status;
     return Source::Open(
         {std::make_shared<WatchedBlob>(*this, Iota()), {{Uint8({kSourceBytes})}}, nullptr, "1"},

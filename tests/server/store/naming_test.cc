@@ -226,7 +226,7 @@ TEST_F(Naming, LinksThatLeaveNeedTheFlag) {
 TEST_F(Naming, ASiblingWhoseNameStartsAlikeIsOutside) {
   fs::create_directory(data_ / "data");
   fs::create_symlink(data_.Write("data2/a.npy", TextNpy("a")), data_ / "data/a.npy");
-  EXPECT_TRUE(Fails(Must(MakeStore({data_ / "data"}))->Info("a"), kLinkOutsideStore));
+  EXPECT_TRUE(Fails(Must(MakeStore({data_ / "data"}))->Info({"a"}), kLinkOutsideStore));
   EXPECT_TRUE(Fails(MakeStore({data_ / "none"}), kNotFound, "data directory"));
 }
 

@@ -105,7 +105,7 @@ TEST_P(Reading, OrdinaryFormsGiveCleanResults) {
   const auto check = [&](const std::string& file_name, const std::string& file,
                          const std::string& name, std::string_view spec, const std::string& bytes) {
     data_.Write(file_name, file);
-    EXPECT_EQ(Must(store_->Info(name)).spec.ToString(), spec);
+    EXPECT_EQ(Must(store_->Info({std::string(name)})).spec.ToString(), spec);
     EXPECT_EQ(Must(Fetch(name)), bytes) << name;
   };
   check("f.npy", Npy("<i4", "(2, 3)", Raw<int32_t>({0, 3, 1, 4, 2, 5}), true), "f", "int32 (2, 3)",

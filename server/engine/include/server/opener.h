@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "budget/demand.h"
+#include "budget/workers.h"
 #include "reader/source.h"
 #include "tensorslice/batch.h"
 
@@ -16,10 +16,18 @@ class Opener {
   virtual ~Opener() = default;
 
   // Holding the result keeps its bytes available, whatever happens to its name. This may block.
-  virtual absl::StatusOr<SourcePointer> Open(const Stored& tensor) = 0;
+  // `waiters` share the look-ups of a join's members.
+  virtual absl::StatusOr<SourcePointer> Open(const Stored& tensor,
+                                             const Workers& waiters = Workers()) = 0;
+
+  // Does the same for a source that keeps no descriptor, if it can do without. Such a source opens
+  // its file for each read, and so fails once the file is replaced.
+  virtual absl::StatusOr<SourcePointer> OpenWithoutDescriptor(const Stored& tensor) {
+    return Open(tensor);
+  }
 
   // Returns what Open waits for.
-  virtual Work WorkToOpen(std::string_view /*name*/) const { return Work::kRead; }
+  virtual Work WorkToOpen(const Stored& /*tensor*/) const { return Work::kRead; }
 
   // Does what Open does if that is unlikely to block, and cannot fail. Otherwise it returns null.
   // The names of one batch may share a `memo`, which starts null and spares them repeated checks.

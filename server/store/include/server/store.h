@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "budget/admission.h"
 #include "catalog/catalog.h"
+#include "joins/joins.h"
 #include "remote/object_store.h"
 #include "server/opener.h"
 #include "storage/file_blob.h"
@@ -36,6 +37,7 @@ struct StoreOptions {
   std::vector<format::Format> declared_formats;
   std::optional<int64_t> cache_bytes;  // For chunks. By default a quarter of the memory.
   std::vector<NamedMount> mounts;
+  std::vector<NamedJoin> joins;
   remote::RemoteOptions remote;
 };
 
@@ -49,8 +51,9 @@ class Store : public Opener {
   // An open descriptor keeps a deleted file's space in use, so call this every second or so.
   virtual void CloseFilesUnusedSince(absl::Time time) = 0;
 
-  virtual absl::StatusOr<TensorInfo> Info(std::string_view name,
-                                          Attributes attributes = Attributes::kSmall) = 0;
+  virtual absl::StatusOr<TensorInfo> Info(const Stored& tensor,
+                                          Attributes attributes = Attributes::kSmall,
+                                          const Workers& waiters = Workers()) = 0;
 
   // Across a network, `waiters` share the round trips.
   virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped,
@@ -58,7 +61,8 @@ class Store : public Opener {
   virtual Work WorkToList(std::string_view prefix) const = 0;
 
   // Returns labels whose attributes have a value.
-  virtual absl::StatusOr<format::Labels> LabelsOfGroup(const std::string& name) = 0;
+  virtual absl::StatusOr<format::Labels> LabelsOfGroup(const Stored& group,
+                                                       const Workers& waiters) = 0;
 
   virtual const ChunkCounts& chunk_counts() const = 0;
   virtual const remote::RequestCounts& remote_counts() const = 0;
