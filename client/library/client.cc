@@ -133,19 +133,25 @@ absl::StatusOr<Listing> ListPage(ClientState& state, const ListQuery& query, boo
   request.set_include_skipped(include_skipped);
   request.set_shallow(query.shallow);
   request.set_names_only(query.names_only);
+  if (query.join) TS_RETURN_IF_ERROR(wire::Encode(*query.join, *request.mutable_join()));
   TS_ASSIGN_OR_RETURN(const auto reply,
                       CallForReply<v1::ListTensorsResponse>(
                           state, {"/tensorslice.v1.StoreService/ListTensors"}, request, options));
-  return wire::FromProto(reply);
+  Listing page = wire::FromProto(reply);
+  for (TensorInfo& tensor : page.tensors) tensor.join = query.join;
+  return page;
 }
 
 enum class Question : uint8_t { kTensor, kTensorWithAllAttributes, kGroup };
 
-absl::StatusOr<v1::TensorInfo> AskAbout(ClientState& state, std::string_view name,
-                                        Question question, const CallOptions& options) {
-  TS_RETURN_IF_ERROR(wire::CheckText("name", name));
+absl::StatusOr<v1::TensorInfo> AskAbout(ClientState& state, const Stored& named, Question question,
+                                        const CallOptions& options) {
+  v1::StoredTensor fields;
+  TS_RETURN_IF_ERROR(wire::Encode(named, fields));
   v1::GetTensorInfoRequest request;
-  request.set_name(std::string(name));
+  request.set_name(fields.name());
+  request.set_version(fields.version());
+  if (named.join) request.mutable_join()->Swap(fields.mutable_join());
   request.set_large_attributes(question == Question::kTensorWithAllAttributes);
   request.set_group(question == Question::kGroup);
   TS_ASSIGN_OR_RETURN(auto reply,
@@ -265,20 +271,41 @@ absl::StatusOr<TensorInfo> Client::Put(std::string_view name, const TensorView& 
 }
 
 absl::StatusOr<TensorInfo> Client::Info(std::string_view name, const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*state_, name, Question::kTensor, options));
+  TS_ASSIGN_OR_RETURN(const auto info,
+                      AskAbout(*state_, {std::string(name)}, Question::kTensor, options));
   return wire::FromProto(info);
 }
 
 absl::StatusOr<TensorInfo> Client::Describe(std::string_view name,
                                             const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto info,
-                      AskAbout(*state_, name, Question::kTensorWithAllAttributes, options));
-  return wire::FromProto(info);
+  return DescribeSource({std::string(name)}, options);
+}
+
+absl::StatusOr<TensorInfo> Client::DescribeSource(const Stored& tensor,
+                                                  const CallOptions& options) const {
+  TS_ASSIGN_OR_RETURN(const auto reply,
+                      AskAbout(*state_, tensor, Question::kTensorWithAllAttributes, options));
+  TS_ASSIGN_OR_RETURN(TensorInfo info, wire::FromProto(reply));
+  info.join = tensor.join;
+  return info;
+}
+
+absl::StatusOr<TensorInfo> Client::Concat(std::string_view glob, const JoinAxis& axis,
+                                          const CallOptions& options) const {
+  return DescribeSource(Stored::Joining({std::string(glob), axis}), options);
+}
+
+absl::StatusOr<TensorInfo> Client::Concat(std::vector<Stored> members, const JoinAxis& axis,
+                                          const CallOptions& options) const {
+  if (members.empty()) return Error(ErrorReason::kInvalidShape, "a join needs a member");
+  std::string name = absl::StrFormat("join of %d", members.size());
+  return DescribeSource(Stored::Joining({std::move(name), axis, std::move(members)}), options);
 }
 
 absl::StatusOr<std::string> Client::GroupAttributes(std::string_view name,
                                                     const CallOptions& options) const {
-  TS_ASSIGN_OR_RETURN(const auto info, AskAbout(*state_, name, Question::kGroup, options));
+  TS_ASSIGN_OR_RETURN(const auto info,
+                      AskAbout(*state_, {std::string(name)}, Question::kGroup, options));
   return info.attributes();
 }
 
@@ -292,6 +319,7 @@ absl::StatusOr<Listing> Client::ListWithSkipped(const ListQuery& query,
 }
 
 absl::Status Client::Remove(const Stored& tensor, const CallOptions& options) const {
+  if (tensor.join) return Error(ErrorReason::kReadOnly, "a join cannot be removed");
   TS_RETURN_IF_ERROR(wire::CheckText("name", tensor.name));
   TS_RETURN_IF_ERROR(wire::CheckText("version", tensor.version));
   v1::DeleteTensorRequest request;

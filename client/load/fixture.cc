@@ -73,7 +73,10 @@ absl::StatusOr<std::vector<WeightedWorkload>> Fixture::Prepare(const Mix& mix) {
       TS_ASSIGN_OR_RETURN(std::vector<Copies> tensors, ListOnEachServer(read.source));
       return MakeWorkload(read, std::move(tensors));
     }
-    TS_ASSIGN_OR_RETURN(const Copies copies, InfoFromEachServer(read.source));
+    TS_ASSIGN_OR_RETURN(
+        const Copies copies,
+        InfoFromEachServer(read.concat ? Stored::Joining({read.source, *read.concat})
+                                       : Stored{read.source}));
     return MakeWorkload(read, {copies});
   };
   for (const MixEntry& entry : mix) {
@@ -98,11 +101,12 @@ absl::StatusOr<Mix> Fixture::MixForReadOnly() const {
   return mix;
 }
 
-absl::StatusOr<std::vector<TensorInfo>> Fixture::InfoFromEachServer(
-    const std::string& source) const {
+absl::StatusOr<std::vector<TensorInfo>> Fixture::InfoFromEachServer(const Stored& source) const {
   std::vector<TensorInfo> copies;
   for (size_t server = 0; server < clients_.size(); ++server) {
-    absl::StatusOr<TensorInfo> copy = clients_[server].Info(source, call_options_);
+    absl::StatusOr<TensorInfo> copy = source.join
+                                          ? clients_[server].DescribeSource(source, call_options_)
+                                          : clients_[server].Info(source.name, call_options_);
     TS_RETURN_IF_ERROR(WithServerName(copy.status(), server));
     copies.push_back(*std::move(copy));
   }

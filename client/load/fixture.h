@@ -43,7 +43,7 @@ class Fixture {
   absl::StatusOr<Mix> MixForReadOnly() const;
 
   // Returns what each server says about the stored tensor `source`.
-  absl::StatusOr<std::vector<TensorInfo>> InfoFromEachServer(const std::string& source) const;
+  absl::StatusOr<std::vector<TensorInfo>> InfoFromEachServer(const Stored& source) const;
 
   // Returns the tensors under `prefix` that all servers have, in order.
   absl::StatusOr<std::vector<Copies>> ListOnEachServer(const std::string& prefix) const;

@@ -59,6 +59,11 @@ absl::StatusOr<StoredRead> ParseRead(const Json& entry) {
   } else {
     TS_ASSIGN_OR_RETURN(read.part, StepsOf(entry, "index"));
   }
+  if (entry.contains("concat")) {
+    if (read.is_prefix) return absl::InvalidArgumentError("'concat' needs a 'source'");
+    TS_ASSIGN_OR_RETURN(const std::string axis, TextOf(entry, "concat"));
+    TS_ASSIGN_OR_RETURN(read.concat, JoinAxis::Parse(axis));
+  }
   if (entry.contains("view")) {
     TS_ASSIGN_OR_RETURN(read.view, StepsOf(entry, "view"));
   }
@@ -69,8 +74,9 @@ absl::StatusOr<StoredRead> ParseRead(const Json& entry) {
 }
 
 absl::StatusOr<MixEntry> ParseEntry(const Json& entry) {
-  constexpr auto kKeys = std::to_array<std::string_view>(
-      {"batch", "index", "prefix", "preset", "rows", "source", "view", "weight", "window"});
+  constexpr auto kKeys =
+      std::to_array<std::string_view>({"batch", "concat", "index", "prefix", "preset", "rows",
+                                       "source", "view", "weight", "window"});
   constexpr double kMaxWeight = 1e15;
   if (!entry.is_object()) return absl::InvalidArgumentError("it must be an object");
   for (const auto& item : entry.items()) {

@@ -16,10 +16,12 @@ namespace tensorslice::load {
 namespace {
 
 // Reverses every axis of the operation's result, and returns that result's type and shape.
-absl::StatusOr<TensorSpec> TurnBackwards(Operation& operation, const TensorSpec& source) {
+absl::StatusOr<TensorSpec> TurnBackwards(Operation& operation, const TensorInfo& source) {
   const auto& slice = std::get<SliceOperation>(operation.kind);
-  TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(slice, operation.steps, source.shape()));
-  TS_ASSIGN_OR_RETURN(TensorSpec result, ValidateSteps(steps, source));
+  TS_ASSIGN_OR_RETURN(Steps steps, ToSteps(slice, operation.steps, source.spec.shape()));
+  const auto decode = std::ranges::find(steps, Step(DecodeStep()));
+  if (decode != steps.end() && source.decoded_type) *decode = CastStep{*source.decoded_type};
+  TS_ASSIGN_OR_RETURN(TensorSpec result, ValidateSteps(steps, source.spec));
   operation.steps.emplace_back(IndexStep{std::vector<ViewTerm>(result.rank(), Slice{.step = -1})});
   return result;
 }
@@ -29,7 +31,7 @@ void ReverseElements(std::span<std::byte> bytes, int width) {
   for (; !bytes.empty(); bytes = bytes.subspan(width)) std::ranges::reverse(bytes.first(width));
 }
 
-absl::StatusOr<AnswerSample> FetchBackwards(const TensorSpec& source, const Batch& request,
+absl::StatusOr<AnswerSample> FetchBackwards(const TensorInfo& source, const Batch& request,
                                             const AnswerSample& got, const Client& client,
                                             const CallOptions& options) {
   Batch mirror = request;
@@ -108,7 +110,7 @@ absl::Status CheckFit(const StoredRead& read, const TensorInfo& tensor) {
     return absl::InvalidArgumentError(Quote(tensor.name) + " has no rows");
   Random random(0);
   Operation operation = PickOperation(read, shape, random);
-  return WithContext(TurnBackwards(operation, tensor.spec).status(), Quote(NameOf(read)));
+  return WithContext(TurnBackwards(operation, tensor).status(), Quote(NameOf(read)));
 }
 
 }  // namespace
@@ -155,7 +157,7 @@ absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies
   const auto all = std::make_shared<const std::vector<Copies>>(std::move(tensors));
   const auto make = [all, read](size_t server, Random random) {
     const TensorInfo& tensor = (*all)[read.is_prefix ? random.Below(std::ssize(*all)) : 0][server];
-    Batch batch{{Stored{tensor.name, tensor.version}}};
+    Batch batch{{tensor.stored()}};
     for (int64_t i = 0; i < read.batch; ++i)
       batch.operations.push_back(PickOperation(read, tensor.spec.shape(), random));
     return batch;
@@ -167,7 +169,7 @@ absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies
     };
     const Copies& copies = *std::ranges::lower_bound(
         *all, std::get<Stored>(request.sources.front()).name, {}, name_of);
-    return FetchBackwards(copies.front().spec, request, got, client, options);
+    return FetchBackwards(copies.front(), request, got, client, options);
   };
   const std::string count =
       absl::StrFormat(" (%d tensor%s)", all->size(), all->size() == 1 ? "" : "s");

@@ -227,9 +227,10 @@ class CommandLine {
 
     const Syntax info =
         AddCommand("info", "Show a tensor's type, shape, version and attributes", help::kInfo,
-                   [this] { return std::bind_front(RunInfo, stored_.name); });
+                   [this] { return std::bind_front(RunInfo, ChosenStored()); });
     info.Add(Positional("NAME", "A stored tensor, or a group or a file that has attributes"),
              Into(stored_.name));
+    info.Add({"--concat", help::kConcat, "AXIS"}, Into(concat_, JoinAxis::Parse));
 
     const Syntax remove = AddCommand("rm", "Remove an uploaded tensor", help::kRemove,
                                      [this] { return std::bind_front(RunRemove, stored_); });
@@ -292,16 +293,21 @@ class CommandLine {
   void AddSource(const Syntax& syntax) {
     syntax.Add(Positional("SOURCE", "A stored name, or @FILE to send a local file"),
                Into(stored_.name));
+    syntax.Add({"--concat", help::kConcat, "AXIS"}, Into(concat_, JoinAxis::Parse));
+  }
+
+  Stored ChosenStored() const {
+    if (!concat_) return stored_;
+    return {stored_.name, stored_.version, Concat{stored_.name, *concat_}};
   }
 
   absl::StatusOr<SourceArgument> ChosenSource() const {
     if (!stored_.name.starts_with('@')) {
-      if (!file_.key && !file_.raw) return stored_;
+      if (!file_.key && !file_.raw) return ChosenStored();
       return Invalid("%s needs a SOURCE that is an @FILE", file_.key ? "--key" : "--raw");
     }
-    if (!stored_.version.empty()) {
-      return Invalid("--if-version needs a SOURCE that is stored");
-    }
+    if (!stored_.version.empty() || concat_)
+      return Invalid("%s needs a SOURCE that is stored", concat_ ? "--concat" : "--if-version");
     return LocalFile{stored_.name.substr(1), file_.key, file_.raw};
   }
 
@@ -364,6 +370,7 @@ class CommandLine {
 
   // Only one command is chosen, so the commands can share the fields below.
   Stored stored_;
+  std::optional<JoinAxis> concat_;
   LocalFile file_;
   OutputOptions output_;
   Operation index_;

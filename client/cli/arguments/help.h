@@ -27,7 +27,7 @@ inline constexpr const char* kSlice =
     R"help(INDEX is what Python allows in x[...]: integers, slices, None, ..., lists and
 masks. Its outer brackets are optional, so a list on its own needs two pairs.
 Steps may follow: .T, .transpose(), .reshape(), .pad(), .astype(), .windows(),
-.oindex[], .vindex[] and further indexes.
+.decode(), .oindex[], .vindex[] and further indexes.
 
 Examples:
   tensorslice slice scans/a '10:20, ::-1, 3' -o patch.npy
@@ -38,8 +38,12 @@ Examples:
   tensorslice slice embeddings @rows.txt -o rows.safetensors
   tensorslice slice scans/a 100 -o plane.png --colormap viridis
   tensorslice slice 'model/*.bias' -o biases.npz
+  tensorslice slice 'daily/*/tas' ':, 60, 10' --concat time -o series.csv
   tensorslice slice @model.safetensors --key lm_head.weight -1
 )help";
+
+inline constexpr const char* kConcat =
+    "Join the glob's matches along a name, a number, new or new=NAME";
 
 inline constexpr const char* kTake =
     R"(The result is numpy.take(SOURCE, IDS, axis): order and repeats are kept, and so is

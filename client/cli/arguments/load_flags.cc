@@ -102,6 +102,8 @@ void LoadFlags::DeclareWorkload(const Syntax& syntax) {
              Into(presets_, ParsePresets));
   syntax.Add({"--source", "Read this stored tensor, with --index or --window", "NAME"},
              Into(source_, NotEmpty));
+  syntax.Add({"--concat", "Join what --source matches along this axis", "AXIS"},
+             Into(concat_, JoinAxis::Parse));
   syntax.Add({"--index", "The same slice each time, or @FILE", "INDEX"},
              Into(index_, ReadIndexAndText));
   syntax.Add({"--window", "A box of these lengths at random positions", "LIST"},
@@ -159,14 +161,16 @@ absl::StatusOr<load::Mix> LoadFlags::ChosenMix() const {
   }
   if (!source_) {
     if (index_ || window_) return Invalid("--index and --window need --source");
+    if (concat_) return Invalid("--concat needs --source");
     return presets_.value_or(mix_.value_or(load::Mix()));
   }
   if (index_.has_value() == window_.has_value()) {
     return Invalid("--source needs either --index or --window");
   }
   if (window_)
-    return load::Mix{{load::StoredRead{.source = *source_, .part = load::RandomWindow{*window_}}}};
-  return load::Mix{{load::StoredRead{.source = *source_, .part = *index_}}};
+    return load::Mix{{load::StoredRead{
+        .source = *source_, .concat = concat_, .part = load::RandomWindow{*window_}}}};
+  return load::Mix{{load::StoredRead{.source = *source_, .concat = concat_, .part = *index_}}};
 }
 
 absl::StatusOr<load::Pace> LoadFlags::ChosenPace() const {

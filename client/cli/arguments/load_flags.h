@@ -34,6 +34,7 @@ class LoadFlags {
   std::optional<load::Mix> presets_;
   std::optional<load::Mix> mix_;
   std::optional<std::string> source_;
+  std::optional<JoinAxis> concat_;
   std::optional<load::SpelledSteps> index_;
   std::optional<std::vector<int64_t>> window_;
   std::optional<int64_t> concurrency_;

@@ -25,7 +25,7 @@ absl::Status RunList(const ListCommand& command, const Context& context);
 absl::Status CompleteName(const std::string& start, const Context& context);
 
 // Defined in query_commands.cc.
-absl::Status RunInfo(const std::string& name, const Context& context);
+absl::Status RunInfo(const Stored& source, const Context& context);
 absl::Status RunRemove(const Stored& tensor, const Context& context);
 absl::Status RunHealth(const Context& context);
 absl::Status RunServerInfo(const Context& context);

@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "format/conventions.h"
 #include "format/formats.h"
 #include "format/parse_once.h"
 #include "format/upload.h"
@@ -142,6 +143,13 @@ format::Labels LocalTensor::labels() const {
 absl::StatusOr<LocalTensor::Elements> LocalTensor::ReadFor(Operation& operation) const {
   TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(std::get<SliceOperation>(operation.kind),
                                                  operation.steps, spec().shape()));
+  if (Decodes(steps)) {
+    TS_ASSIGN_OR_RETURN(const auto decoding, format::DecodingOf(source_->tensor()));
+    if (decoding)
+      return Error(ErrorReason::kUnsupportedType,
+                   "a local file is sent without its attributes, so it cannot be decoded; serve "
+                   "it, or put it");
+  }
   Steps picking;
   Steps remaining;
   bool has_padded = false;

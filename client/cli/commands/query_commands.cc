@@ -8,8 +8,9 @@
 
 namespace tensorslice::cli {
 
-absl::Status RunInfo(const std::string& name, const Context& context) {
-  const auto tensor = context.client.Describe(name, context.MakeCallOptions());
+absl::Status RunInfo(const Stored& source, const Context& context) {
+  const std::string& name = source.name;
+  const auto tensor = context.client.DescribeSource(source, context.MakeCallOptions());
   if (tensor.ok()) {
     Report(*tensor, context.settings.json);
     return absl::OkStatus();
@@ -17,7 +18,7 @@ absl::Status RunInfo(const std::string& name, const Context& context) {
   const auto is_miss = [](const absl::Status& error) {
     return absl::IsNotFound(error) || DetailsOf(error).reason == ErrorReason::kInvalidName;
   };
-  if (!is_miss(tensor.status())) return tensor.status();
+  if (source.join || !is_miss(tensor.status())) return tensor.status();
   const auto attributes = context.client.GroupAttributes(name, context.MakeCallOptions());
   if (is_miss(attributes.status()))
     return ExplainMiss(tensor.status(), name, /*may_be_file=*/false, context);

@@ -86,7 +86,9 @@ absl::Status RunShow(SourceArgument source, const Operation& operation, const Sh
                      bool draws, const Context& context) {
   absl::StatusOr<TensorInfo> info;
   if (auto* stored = std::get_if<Stored>(&source)) {
-    info = context.client.Describe(stored->name, context.MakeCallOptions());
+    info =
+        context.client.DescribeSource({stored->name, "", stored->join}, context.MakeCallOptions());
+    if (!info.ok() && stored->join) return info.status();
     if (!info.ok()) return ExplainMiss(info.status(), stored->name, /*may_be_file=*/true, context);
     stored->version = info->version;
   }

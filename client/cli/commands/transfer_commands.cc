@@ -91,7 +91,7 @@ absl::Status OutputMatches(const NamePattern& pattern, const Operation& operatio
   for (const TensorInfo& tensor : tensors) {
     batch.operations.push_back(operation);
     batch.operations.back().source = std::ssize(batch.sources);
-    batch.sources.emplace_back(Stored{tensor.name, tensor.version});
+    batch.sources.emplace_back(tensor.stored());
     keys.push_back(tensor.name.substr(pattern.prefix().rfind('/') + 1));
   }
   Subject subject(std::move(batch), context);
@@ -109,7 +109,7 @@ absl::Status RunSlice(const SourceArgument& source, const Operation& operation,
   TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, context));
   absl::Status status = Output(subject, {&output.key, 1}, output);
   const auto* stored = std::get_if<Stored>(&source);
-  if (stored == nullptr || !DetailsOf(status).source) return status;
+  if (stored == nullptr || stored->join || !DetailsOf(status).source) return status;
   const ErrorReason reason = DetailsOf(status).reason;
   const NamePattern pattern(stored->name);
   if ((reason == ErrorReason::kNotFound || reason == ErrorReason::kInvalidName) &&

@@ -5,10 +5,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "format/element_type.h"
 #include "output/float_text.h"
 #include "output/numbers.h"
 #include "output/result_sink.h"
-#include "output/string_text.h"
 #include "output/time_text.h"
 
 namespace tensorslice::cli {
@@ -51,9 +51,9 @@ class CsvSink final : public ResultSink {
     unwritten_.insert(unwritten_.end(), elements.begin(), elements.end());
     const int64_t count = std::ssize(unwritten_) / width_;
     for (int64_t i = 0; i < count; ++i) {
-      text += IsText(type_)
-                  ? CellOfText(Unpadded(type_, std::span(unwritten_).subspan(i * width_, width_)))
-                  : CellOf(type_, unwritten_, i);
+      text += IsText(type_) ? CellOfText(format::Unpadded(
+                                  type_, std::span(unwritten_).subspan(i * width_, width_)))
+                            : CellOf(type_, unwritten_, i);
       text += ++cells_ % columns_ == 0 ? '\n' : separator_;
     }
     unwritten_.erase(unwritten_.begin(), unwritten_.begin() + count * width_);

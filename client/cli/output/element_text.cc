@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "format/element_type.h"
 #include "output/float_text.h"
 #include "output/numbers.h"
 #include "output/string_text.h"
@@ -104,7 +105,7 @@ ElementText StyleTexts(const TensorSpec& spec, std::span<const std::byte> bytes)
     const auto element = bytes.subspan(i * spec.element_bytes(), spec.element_bytes());
     if (spec.rank() > 0 || spec.type() == DataType::kBytes)
       return PythonLiteral(spec.type(), element);
-    std::vector<std::string> lines = absl::StrSplit(Unpadded(spec.type(), element), '\n');
+    std::vector<std::string> lines = absl::StrSplit(format::Unpadded(spec.type(), element), '\n');
     for (std::string& line : lines) line = Escape(line);
     return absl::StrJoin(lines, "\n");
   };

@@ -15,14 +15,6 @@ std::u32string CharactersOf(DataType type, std::span<const std::byte> element) {
 
 }  // namespace
 
-std::string Unpadded(DataType type, std::span<const std::byte> element) {
-  std::string text;
-  for (const char32_t code : CharactersOf(type, element))
-    type == DataType::kBytes ? text.push_back(static_cast<char>(code))
-                             : AppendCharacter(code, text);
-  return text;
-}
-
 std::string PythonLiteral(DataType type, std::span<const std::byte> element) {
   constexpr std::u32string_view kNamed = U"\t\n\r";
   const std::u32string codes = CharactersOf(type, element);

@@ -9,9 +9,6 @@
 
 namespace tensorslice::cli {
 
-// Returns the text without its padding. Unicode becomes UTF-8, and bytes stay as they are.
-std::string Unpadded(DataType type, std::span<const std::byte> element);
-
 // Returns the text as Python's repr does. No control character gets through to a terminal.
 std::string PythonLiteral(DataType type, std::span<const std::byte> element);
 

@@ -159,6 +159,20 @@ class Client {
   // Does the same, and also returns attributes that are too large for Info.
   absl::StatusOr<TensorInfo> Describe(std::string_view name, const CallOptions& options = {}) const;
 
+  // Describes many tensors as one. Read it through the result's stored(), which keeps the members
+  // that were seen here. A glob's members come in natural order.
+  //
+  //   absl::StatusOr<TensorInfo> days = client.Concat("daily/*/tas", {.name = "time"});
+  //   absl::StatusOr<Tensor> series = client.Slice(days->stored(), ":, 60, 10");
+  absl::StatusOr<TensorInfo> Concat(std::string_view glob, const JoinAxis& axis = {},
+                                    const CallOptions& options = {}) const;
+  absl::StatusOr<TensorInfo> Concat(std::vector<Stored> members, const JoinAxis& axis = {},
+                                    const CallOptions& options = {}) const;
+
+  // Does what Describe does for one version, or for a tensor of a join.
+  absl::StatusOr<TensorInfo> DescribeSource(const Stored& tensor,
+                                            const CallOptions& options = {}) const;
+
   // Returns the attributes of a Zarr or HDF5 group, or of a file, as TensorInfo has a tensor's.
   absl::StatusOr<std::string> GroupAttributes(std::string_view name,
                                               const CallOptions& options = {}) const;

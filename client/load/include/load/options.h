@@ -45,7 +45,8 @@ struct StoredRead {
   static constexpr int64_t kMaxBatch = 100'000;
 
   std::string source;
-  bool is_prefix = false;  // If true, each request picks a tensor under `source`.
+  bool is_prefix = false;          // If true, each request picks a tensor under `source`.
+  std::optional<JoinAxis> concat;  // If set, `source` is the glob of a join.
   std::variant<SpelledSteps, RandomWindow, RandomRows> part;
   std::optional<SpelledSteps> view;  // Applied after `part`.
   int64_t batch = 1;                 // A request has this many parts.
