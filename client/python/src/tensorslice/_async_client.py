@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Iterable
 from contextlib import aclosing
-from typing import Any, NoReturn, Self, Unpack
+from functools import partial
+from typing import Any, NoReturn, Self, Unpack, cast
 
 from . import _calls
 from ._calls import BaseClient, OnManifest, awaited
-from ._errors import Error
+from ._errors import Error, NotFoundError
 from ._handle import Handle
 from ._operations import Index, Operation
 from ._options import CallOptions, ClientOptions
@@ -14,6 +15,7 @@ from ._protocol import sinks
 from ._protocol.index import as_numpy_returns, not_text
 from ._protocol.labels import Labels
 from ._protocol.questions import Listing, OnProblem
+from ._protocol.sources import Members, encode_join
 from ._transport.call import Call
 from ._values import Array, Chunk
 
@@ -60,6 +62,29 @@ class AsyncClient(BaseClient["AsyncRemoteTensor"]):
         **options: Unpack[CallOptions],
     ) -> AsyncIterator["AsyncRemoteTensor"]:
         return self._list(Listing(prefix, self._handle, on_problem, is_pattern=True), options)
+
+    async def concat(
+        self,
+        members: Members,
+        axis: int | str = 0,
+        *,
+        new_axis: bool | str = False,
+        **options: Unpack[CallOptions],
+    ) -> "AsyncRemoteTensor":
+        """Groups give a dict of their variables, by their names within a group."""
+        definition = encode_join(members, axis, new_axis)
+        name, join = definition.name, definition.SerializeToString()
+        finish = self._transport.finish_async
+        try:
+            return await finish(_calls.open_within(self, name, join, options))
+        except NotFoundError as no_tensor:
+            try:
+                await finish(_calls.group_labels(self, name, join, options))
+            except NotFoundError:
+                raise no_tensor from None
+        listing = Listing(name + "/", partial(self._handle, join=join), None, join=join)
+        variables = {t.name[len(name) + 1 :]: t async for t in self._list(listing, options)}
+        return cast(AsyncRemoteTensor, variables)
 
     async def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
         reasons: dict[str, Error] = {}

@@ -19,6 +19,7 @@ from ._protocol import pb, questions, sinks, wire
 from ._protocol.fetch import Fetch
 from ._protocol.labels import Labels, encode_labels
 from ._protocol.quick_read import plain_read
+from ._protocol.sources import checked_name
 from ._transport.base import Transport
 from ._transport.call import Call
 from ._transport.grpc import GrpcTransport
@@ -52,10 +53,10 @@ class BaseClient(Generic[H]):
     def _handle_class(self) -> Callable[..., H]:
         raise NotImplementedError
 
-    def _handle(self, info: pb.TensorInfo) -> H:
+    def _handle(self, info: pb.TensorInfo, join: bytes = b"") -> H:
         spec = wire.spec_of(info.spec)
         return self._handle_class()(
-            spec.dtype, spec.shape, info.name, info.version, Labels.of(info), self
+            spec.dtype, spec.shape, info.name, info.version, Labels.of(info, join), self
         )
 
     def _fetch(
@@ -156,6 +157,18 @@ def open(
     return Call(self._route, questions.info(name, version, self._handle), options)
 
 
+def open_within(self: BaseClient[H], name: str, join: bytes, options: CallOptions) -> Call[H]:
+    """Does what `open` does for a name that `join` defines, unless that is empty."""
+    convert = functools.partial(self._handle, join=join)
+    return Call(self._route, questions.info(name, "", convert, join=join), options)
+
+
+def group_labels(
+    self: BaseClient[Any], name: str, join: bytes, options: CallOptions
+) -> Call[Labels]:
+    return Call(self._route, questions.info(name, "", Labels.of, group=True, join=join), options)
+
+
 def upload(
     self: BaseClient[H],
     name: str,
@@ -175,7 +188,7 @@ def upload(
     `dims` and `attrs` are stored too. By default they are the tensor's own, as in xarray.
     """
     array = to_read(tensor)
-    header = pb.UploadHeader(name=questions.checked_name(name), replace=replace)
+    header = pb.UploadHeader(name=checked_name(name), replace=replace)
     header.if_version, header.id = if_version or "", upload_id or os.urandom(16).hex()
     encode_labels(tensor, array.ndim, dims, attrs, header)
     return Call(self._route, questions.upload(header, array, self._handle), options)
@@ -199,5 +212,8 @@ def check_health(self: BaseClient[Any], **options: Unpack[CallOptions]) -> Call[
 
 def all_labels(tensor: Any) -> Call[Labels]:
     """A handle's labels, with attributes of any size."""
-    question = questions.info(tensor.name, tensor.version, Labels.of, large_attributes=True)
+    convert = functools.partial(Labels.of, join=tensor._join)
+    question = questions.info(
+        tensor.name, tensor.version, convert, large_attributes=True, join=tensor._join
+    )
     return Call(tensor._client._route, question, {})

@@ -13,11 +13,12 @@ from ._folder import Folder
 from ._handle import Handle
 from ._operations import Index, Operation
 from ._options import CallOptions, ClientOptions
-from ._protocol import questions, sinks
+from ._protocol import sinks
 from ._protocol.index import as_numpy_returns, not_text
 from ._protocol.labels import Labels
 from ._protocol.questions import Listing, OnProblem
 from ._protocol.quick_read import plain_read
+from ._protocol.sources import Members, encode_join
 from ._transport.call import Call
 from ._transport.route import Settings
 from ._values import Array, Chunk
@@ -79,6 +80,29 @@ class Client(BaseClient["RemoteTensor"]):
         """A folder, a file's tensors or a group, as a mapping. It makes no call."""
         return Folder(self, name)
 
+    def concat(
+        self,
+        members: Members,
+        axis: int | str = 0,
+        *,
+        new_axis: bool | str = False,
+        **options: Unpack[CallOptions],
+    ) -> "RemoteTensor":
+        """Many tensors as one: the matches of a glob in natural order, or those in a list.
+
+        `axis` is a number or a dimension's name. With `new_axis`, which may be a name, the members
+        are stacked. The handle keeps the members that it has seen. Groups give a `Folder`, whose
+        variables are joined if they have the axis, and are otherwise the first member's.
+        """
+        definition = encode_join(members, axis, new_axis)
+        name, join = definition.name, definition.SerializeToString()
+        try:
+            return self._transport.finish(_calls.open_within(self, name, join, options))
+        except NotFoundError:
+            if self._labels_of_group(name, join, options) is None:
+                raise
+        return cast(RemoteTensor, Folder(self, name, join))
+
     def skipped(self, prefix: str = "", **options: Unpack[CallOptions]) -> dict[str, Error]:
         """For each name or file that `list` would meet and cannot serve, the reason."""
         reasons: dict[str, Error] = {}
@@ -100,12 +124,15 @@ class Client(BaseClient["RemoteTensor"]):
 
     def __getitem__(self, name: str) -> "RemoteTensor":
         """`open(name)`, or `folder(name)` if that ends in "/" and holds tensors or is a group."""
+        return self._item(name, b"")
+
+    def _item(self, name: str, join: bytes) -> "RemoteTensor":
         try:
-            return self.open(name)
+            return self._transport.finish(_calls.open_within(self, name, join, {}))
         except (NotFoundError, InvalidArgumentError):
             if not name.endswith("/"):
                 raise
-        if (folder := self.folder(name))._exists():
+        if (folder := Folder(self, name, join))._exists():
             return cast(RemoteTensor, folder)
         raise NoFolderError(f"no tensor's name starts with {name!r}", reason="NOT_FOUND")
 
@@ -132,19 +159,26 @@ class Client(BaseClient["RemoteTensor"]):
         return RemoteTensor
 
     def _list(
-        self, text: str, on_problem: OnProblem | None, options: CallOptions, **kind: bool
+        self,
+        text: str,
+        on_problem: OnProblem | None,
+        options: CallOptions,
+        join: bytes = b"",
+        **kind: bool,
     ) -> Iterator[Any]:
         """Tensors and folders. `kind` has the keywords of Listing."""
-        listing = Listing(text, self._handle, on_problem, **kind)
+        convert = functools.partial(self._handle, join=join)
+        listing = Listing(text, convert, on_problem, join=join, **kind)
         while listing.has_more:
             for entry in self._transport.finish(Call(self._route, listing.next_page(), options)):
-                yield self.folder(entry) if isinstance(entry, str) else entry
+                yield Folder(self, entry, join) if isinstance(entry, str) else entry
 
-    def _labels_of_group(self, name: str) -> Labels | None:
+    def _labels_of_group(
+        self, name: str, join: bytes = b"", options: CallOptions | None = None
+    ) -> Labels | None:
         """None unless the name is that of a Zarr or HDF5 group, or of a file."""
-        question = questions.info(name, "", Labels.of, group=True)
         try:
-            return self._transport.finish(Call(self._route, question, {}))
+            return self._transport.finish(_calls.group_labels(self, name, join, options or {}))
         except NotFoundError:
             return None
 
@@ -184,7 +218,8 @@ class RemoteTensor(Handle[Array, Generator[Chunk, None, None]]):
         """A weak version does not tell the elements, so dask must then reuse no earlier result."""
         version = os.urandom(16).hex() if self.weak_version else self.version
         address = self._client._route.settings.address
-        return "tensorslice", address, self.name, version, str(self.dtype), str(self.shape)
+        spec = str(self.dtype), str(self.shape)
+        return "tensorslice", address, self.name, version, *spec, self._join.hex()
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.dtype, self.shape, self.name, self.version, self._labels

@@ -20,10 +20,15 @@ class _Client(Protocol):
 
     _route: Route
 
-    def __getitem__(self, name: str) -> Any: ...
-    def _labels_of_group(self, name: str) -> Labels | None: ...
+    def _item(self, name: str, join: bytes) -> Any: ...
+    def _labels_of_group(self, name: str, join: bytes) -> Labels | None: ...
     def _list(
-        self, text: str, on_problem: OnProblem | None, options: CallOptions, **kind: bool
+        self,
+        text: str,
+        on_problem: OnProblem | None,
+        options: CallOptions,
+        join: bytes,
+        **kind: bool,
     ) -> Iterator[Any]: ...
 
 
@@ -33,21 +38,22 @@ class Folder(Mapping[str, Any]):
     Each use asks the server anew, and none looks further down than it must.
     """
 
-    def __init__(self, client: _Client, name: str) -> None:
+    def __init__(self, client: _Client, name: str, join: bytes = b"") -> None:
         self._client = client
+        self._join = join  # The Join message that defines the name, if one does.
         self.name = name if name.endswith("/") or not name else name + "/"
 
     @cached_property
     def attrs(self) -> dict[str, Any]:
         """The attributes of a Zarr or HDF5 group, or of a file. A plain folder has none."""
-        labels = self._client._labels_of_group(self.name) or Labels()
+        labels = self._labels() or Labels()
         return dict(json.loads(labels.attributes or "{}"))
 
     def __getitem__(self, key: str) -> Any:
         try:
-            return self._client[self.name + key]
+            return self._client._item(self.name + key, self._join)
         except NotFoundError:
-            if (folder := Folder(self._client, self.name + key))._exists():
+            if (folder := self._below(key))._exists():
                 return folder
             raise
 
@@ -95,15 +101,24 @@ class Folder(Mapping[str, Any]):
     def _ipython_key_completions_(self) -> list[str]:
         return list(itertools.islice(self, 1000))
 
-    def _identity(self) -> tuple[str, str]:
-        return self._client._route.settings.address, self.name
+    def _identity(self) -> tuple[str, str, bytes]:
+        return self._client._route.settings.address, self.name, self._join
+
+    def _below(self, key: str) -> "Folder":
+        return Folder(self._client, self.name + key, self._join)
+
+    def _labels(self) -> Labels | None:
+        """None for a plain folder."""
+        return self._client._labels_of_group(self.name, self._join)
 
     def _entries(
-        self, on_problem: OnProblem | None = None, **kind: bool
+        self, on_problem: OnProblem | None = None, shallow: bool = True, **kind: bool
     ) -> Iterator[tuple[str, Any]]:
-        for entry in self._client._list(self.name, on_problem, {}, shallow=True, **kind):
+        for entry in self._client._list(
+            self.name, on_problem, {}, self._join, shallow=shallow, **kind
+        ):
             yield entry.name.removeprefix(self.name), entry
 
     def _exists(self) -> bool:
         """A group exists even if it has no tensors."""
-        return bool(self) or self._client._labels_of_group(self.name) is not None
+        return bool(self) or self._labels() is not None

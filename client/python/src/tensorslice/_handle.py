@@ -71,6 +71,10 @@ class Handle(Viewable, TensorInfo, Generic[Result, Chunks]):
             attrs.pop("DIMENSION_LABELS", None)  # HDF5's labels of axes are in `dims`.
         return attrs
 
+    @property
+    def _join(self) -> bytes:
+        return self._labels.join
+
     def _as_view(self) -> View:
         return View(self.dtype, self.shape, self, b"")
 

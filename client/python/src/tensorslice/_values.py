@@ -47,6 +47,11 @@ class TensorInfo(TensorSpec):
     name: str
     version: str
 
+    @property
+    def _join(self) -> bytes:
+        """The Join message that defines the name, or nothing."""
+        return b""
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class ViewSpec(TensorSpec):

@@ -92,6 +92,18 @@ class Viewable(DuckArray):
             raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
         return view._then(step, view.shape, result)
 
+    def decode(self) -> "View":
+        """The values that the elements stand for, as xarray masks and scales them."""
+        view = self._as_view()
+        done = {step.WhichOneof("kind") for step in pb.Operation.FromString(view._operation).steps}
+        if "decode" in done:
+            return view
+        if (decoded_type := view.tensor._labels.decoded_type) and "cast" in done:
+            text = "decode must come before any cast, since it needs the stored numbers"
+            raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
+        dtype = wire.dtype_of(decoded_type) if decoded_type else None
+        return view._then(pb.Step(decode=pb.Decode()), view.shape, dtype)
+
     def windows(self, starts: ArrayLike, shape: SupportsIndex | Sequence[SupportsIndex]) -> "View":
         """Boxes of `shape` on the first axes, stacked. `starts` has a corner for each."""
         view, step, lengths = self._as_view(), pb.Step(), steps.integers((shape,))

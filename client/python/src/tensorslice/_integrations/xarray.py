@@ -3,14 +3,14 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from typing import Any, cast
+from urllib.parse import unquote
 
 import xarray
 from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint
 
 from .._client import Client
-from .._errors import NotFoundError
+from .._errors import InvalidIndexError, NotFoundError
 from .._folder import Folder
 from .._protocol.labels import Labels
 from .xarray_variables import GroupStore, PhonyDimensions
@@ -70,13 +70,16 @@ class Engine(BackendEntrypoint):
         use_cftime: Any = None,
         decode_timedelta: Any = None,
         group: str = "",
+        concat_dim: str | None = None,
         client_options: Mapping[str, Any] | None = None,
     ) -> xarray.Dataset:
-        """Takes tensorslice://HOST:PORT/PREFIX, a Client or a Folder. `group` leads further."""
-        folder = _group_of(filename_or_obj, group, client_options)
+        """Takes tensorslice://HOST:PORT/PREFIX, a Client or a Folder. `group` leads further.
+
+        With `concat_dim`, the prefix is a glob of groups or files, which the server joins.
+        """
+        folder = _group_of(filename_or_obj, group, concat_dim, client_options)
         folder = folder if folder.name else _dataset_of_server(folder)
-        labels = folder._client._labels_of_group(folder.name)
-        store = GroupStore(folder, labels, _names_in(drop_variables), PhonyDimensions())
+        store = GroupStore(folder, folder._labels(), _names_in(drop_variables), PhonyDimensions())
         store.check(needs_variables=True)
         return _decode(
             store,
@@ -94,14 +97,14 @@ class Engine(BackendEntrypoint):
         filename_or_obj: Any,
         *,
         group: str = "",
+        concat_dim: str | None = None,
         client_options: Mapping[str, Any] | None = None,
         **decoding: Any,
     ) -> dict[str, xarray.Dataset]:
         """Every folder, file and group below the name, by its path from there."""
-        top = _group_of(filename_or_obj, group, client_options)
-        labels = top._client._labels_of_group(top.name)
+        top = _group_of(filename_or_obj, group, concat_dim, client_options)
         dropped = _names_in(decoding.get("drop_variables"))
-        stores = dict(_walk(top, labels, dropped, PhonyDimensions()))
+        stores = dict(_walk(top, top._labels(), dropped, PhonyDimensions()))
         stores[top.name].check(needs_variables=False)
         return {
             "/" + name.removeprefix(top.name).removesuffix("/"): _decode(store, **decoding)
@@ -129,16 +132,33 @@ def _walk(
 ) -> Iterator[tuple[str, GroupStore]]:
     yield folder.name, (store := GroupStore(folder, labels, dropped, phony))
     for key, inner in store.groups.items():
-        yield from _walk(Folder(folder._client, folder.name + key), inner, dropped, phony)
+        yield from _walk(folder._below(key), inner, dropped, phony)
 
 
 def _names_in(names: str | Iterable[str] | None) -> set[str]:
     return {names} if isinstance(names, str) else set(names or ())
 
 
-def _group_of(source: Any, group: str, options: Mapping[str, Any] | None) -> Folder:
+def _group_of(
+    source: Any, group: str, concat_dim: str | None, options: Mapping[str, Any] | None
+) -> Folder:
     top = _folder_of(source, options or {})
-    return Folder(top._client, top.name + group.strip("/"))
+    return (top if concat_dim is None else _joined(top, concat_dim))._below(group.strip("/"))
+
+
+def _joined(glob: Folder, dimension: str) -> Folder:
+    """As in xarray.concat, a dimension that no variable has is a new one."""
+    client = cast(Client, glob._client)
+    joined: Any = client.concat(glob.name, dimension)
+    if not isinstance(joined, Folder):
+        raise NotFoundError(
+            f"{joined.name!r} matches tensors; give a glob of their files or groups"
+        )
+    try:
+        next(joined._entries(lambda *_: None, shallow=False), None)
+    except InvalidIndexError:
+        return cast(Folder, client.concat(glob.name, new_axis=dimension))
+    return joined
 
 
 def _dataset_of_server(root: Folder) -> Folder:
@@ -157,5 +177,5 @@ def _folder_of(source: Any, options: Mapping[str, Any]) -> Folder:
         return source if isinstance(source, Folder) else source.folder()
     if not isinstance(source, str) or not source.startswith(_SCHEME):
         raise ValueError(f"give {_SCHEME}HOST:PORT/PREFIX, a Client or a Folder, not {source!r}")
-    url = urlsplit(source, allow_fragments=False)
-    return Client(url.netloc, **options).folder(unquote(url.path).strip("/"))
+    address, _, path = source.removeprefix(_SCHEME).partition("/")
+    return Client(address, **options).folder(unquote(path).strip("/"))

@@ -60,7 +60,7 @@ class GroupStore(AbstractDataStore):
         for key, entry in folder._entries(self._report, include_skipped=True):
             if isinstance(entry, RemoteTensor):
                 self._arrays[key] = TensorArray(entry, decodes_bytes=is_hdf5), entry._all_labels()
-            elif (inner := folder._client._labels_of_group(entry.name)) and inner.fields:
+            elif (inner := entry._labels()) and inner.fields:
                 self._add_structures(key[:-1], inner)
             else:
                 self.groups[key[:-1]] = inner
@@ -90,17 +90,18 @@ class GroupStore(AbstractDataStore):
             raise NotFoundError(
                 f"{name!r} is no data set: it holds only files, groups or folders ({held});"
                 f" open one, such as {self._folder.name + folders[0][:-1]!r},"
-                " or several with xarray.open_mfdataset"
+                f" or all as {self._folder.name + '*'!r} with concat_dim="
             )
         if self._has_left_out:
             raise NotFoundError(f"{name!r} holds nothing that is served: see the warnings")
-        self._folder._client[name]  # The server's own error says most.
+        self._folder._client._item(name, self._folder._join)  # The server's own error says most.
         raise NotFoundError(f"{name!r} is one tensor; open the folder that it is in")
 
     def _add_structures(self, key: str, labels: Labels) -> None:
-        start = f"{self._folder.name}{key}/"
-        listed = self._folder._client._list(start, self._report, {}, include_skipped=True)
-        tensors = {tensor.name.removeprefix(start): tensor for tensor in listed}
+        listed = self._folder._below(key)._entries(
+            self._report, shallow=False, include_skipped=True
+        )
+        tensors = dict(listed)
         if fields := {path: tensors[path] for path in labels.fields if path in tensors}:
             self._arrays[key] = StructureArray(fields, len(labels.dims or ())), labels
 

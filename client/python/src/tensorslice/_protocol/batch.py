@@ -14,6 +14,7 @@ from .._operations import ArmSlice, Dialect, OnnxSlice, Operation, Range, Stride
 from .._values import Array, Manifest, Shape, Stored, TensorInfo, TensorSpec, ViewSpec
 from . import pb, wire
 from .index import INT64_MAX, clamped, encode_index, not_text
+from .sources import encode_stored
 from .steps import encode_number
 
 # Above this, copies through Protobuf cost more than a streaming call does.
@@ -108,7 +109,7 @@ class Batch:
         """The source's position in the message, its type and shape if known, and the source."""
         key: object
         if isinstance(source, TensorInfo):  # Handles of one version are one source.
-            key = source.name, source.version, source.shape, source.dtype
+            key = source.name, source.version, source.shape, source.dtype, source._join
         else:
             key = source if isinstance(source, str | Stored) else id(source)
         known = self._known.get(key)
@@ -118,12 +119,8 @@ class Batch:
         return known
 
     def _encode_source(self, source: Any, message: pb.Source) -> TensorSpec | None:
-        if isinstance(source, str):
-            message.stored.name = source
-            return None
-        if isinstance(source, Stored | TensorInfo):
-            message.stored.name = source.name
-            message.stored.version = source.version
+        if isinstance(source, str | Stored | TensorInfo):
+            encode_stored(source, message.stored)
             return source if isinstance(source, TensorInfo) else None
         if isinstance(source, TensorSpec):
             if self._send_data:

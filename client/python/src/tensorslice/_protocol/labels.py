@@ -25,9 +25,11 @@ class Labels:
     nonce: bytes = b""
     fields: tuple[str, ...] = ()  # Only a group that is an array of structures has these.
     netcdf_dims: tuple[str, ...] = ()  # Only where netCDF names the axes otherwise.
+    decoded_type: int = 0  # A DataType, unless `decode` does nothing.
+    join: bytes = b""  # The Join message that defines the tensor's name, if one does.
 
     @staticmethod
-    def of(info: pb.TensorInfo) -> "Labels":
+    def of(info: pb.TensorInfo, join: bytes = b"") -> "Labels":
         return Labels(
             tuple(name or None for name in info.dimension_names) or None,
             tuple(info.chunk_shape) or None,
@@ -38,6 +40,8 @@ class Labels:
             os.urandom(16) if info.weak_version else b"",
             tuple(info.fields),
             tuple(info.netcdf_dimension_names),
+            info.decoded_type,
+            join,
         )
 
 

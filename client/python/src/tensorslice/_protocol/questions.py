@@ -10,7 +10,6 @@ from .._errors import (
     Error,
     InvalidArgumentError,
     UnavailableError,
-    VersionError,
     inconsistent_reply,
     make_error,
 )
@@ -20,6 +19,7 @@ from . import pb, wire
 from .batch import Batch
 from .conversation import BOTH_WAYS, COMPUTE, STORE, UNARY, Conversation
 from .pattern import Pattern
+from .sources import checked_name, join_of
 from .status import code_of
 
 T = TypeVar("T")
@@ -61,17 +61,6 @@ class Question(Conversation[T]):
         return self._answer(self._reply)
 
 
-def checked_name(name: str) -> str:
-    """Protobuf would take None for "", and bytes for text."""
-    if not isinstance(name, str):
-        raise TypeError(f"a name is a str, not {type(name).__name__}")
-    try:
-        name.encode()
-    except UnicodeEncodeError:
-        raise InvalidArgumentError(f"{name!r} is not UTF-8", reason="INVALID_NAME") from None
-    return name
-
-
 class Validate(Question[Manifest]):
     def __init__(self, operations: Iterable[Operation]) -> None:
         request = pb.ValidateRequest()
@@ -94,20 +83,17 @@ def info(
     convert: Callable[[pb.TensorInfo], T],
     large_attributes: bool = False,
     group: bool = False,
+    join: bytes = b"",
 ) -> Question[T]:
     """Describes a tensor, or a `group`, which must have `version` unless that is empty."""
-
-    def answer(reply: pb.GetTensorInfoResponse) -> T:
-        if version not in ("", reply.tensor.version):
-            text = f"{name!r} has version {reply.tensor.version!r}, not {version!r}"
-            text += "; open it without a version to read it as it is now"
-            raise VersionError(text, reason="VERSION_MISMATCH")
-        return convert(reply.tensor)
-
-    request = pb.GetTensorInfoRequest(
-        name=checked_name(name), large_attributes=large_attributes, group=group
+    request = pb.GetTensorInfoRequest(name=checked_name(name), version=version, join=join_of(join))
+    request.large_attributes, request.group = large_attributes, group
+    return Question(
+        STORE + "GetTensorInfo",
+        request,
+        pb.GetTensorInfoResponse,
+        lambda reply: convert(reply.tensor),
     )
-    return Question(STORE + "GetTensorInfo", request, pb.GetTensorInfoResponse, answer)
 
 
 def upload(
@@ -122,6 +108,8 @@ def upload(
 
 def delete(tensor: str | Stored | TensorInfo, has_several_servers: bool) -> Question[None]:
     """Not repeatable: had the first attempt got through, a second could remove a new upload."""
+    if isinstance(tensor, TensorInfo) and tensor._join:
+        raise InvalidArgumentError("a join cannot be removed", reason="READ_ONLY")
     if not isinstance(tensor, Stored | TensorInfo):
         tensor = Stored(checked_name(tensor))
     request = pb.DeleteTensorRequest(name=tensor.name, if_version=tensor.version)
@@ -151,6 +139,7 @@ class Listing(Generic[T]):
         is_pattern: bool = False,
         include_skipped: bool = False,
         shallow: bool = False,
+        join: bytes = b"",
     ) -> None:
         self.has_more = True
         self._convert, self._on_problem, self._shallow = convert, on_problem or _warn, shallow
@@ -162,6 +151,7 @@ class Listing(Generic[T]):
             prefix=pattern.prefix if pattern else text,
             include_skipped=include_skipped,
             shallow=shallow and not self._glob,
+            join=join_of(join),
         )
 
     def next_page(self) -> Question[list[T | str]]:

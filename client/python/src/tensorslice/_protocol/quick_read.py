@@ -18,6 +18,7 @@ from .conversation import COMPUTE, DOWNLOAD, UNARY, Conversation, Room
 from .fetch import MAX_RUN_BYTES, MIN_PLACED_BYTES, Fetch
 from .index import encode_index
 from .sinks import OneArray
+from .sources import join_of
 
 _RUN, _STREAM = COMPUTE + "Run", COMPUTE + "Stream"
 
@@ -96,13 +97,13 @@ def plain_read(source: Any, index: Any, is_local: bool, max_stripes: int) -> Con
         view = ViewSpec(dtype, shape, tensor, operation)
         return Fetch([view], OneArray(None), None, is_local, max_stripes)
     # Protobuf merges the two occurrences of the batch.
-    request = _request_without_operation(tensor.name, tensor.version)
+    request = _request_without_operation(tensor.name, tensor.version, tensor._join)
     request += wire.field(1, wire.field(2, operation))
     kind = QuickPlacement if is_local and size > MIN_PLACED_BYTES else QuickRun
     return kind(request, dtype, shape, size)
 
 
 @functools.lru_cache(maxsize=1024)
-def _request_without_operation(name: str, version: str) -> bytes:
-    source = pb.Source(stored=pb.StoredTensor(name=name, version=version))
+def _request_without_operation(name: str, version: str, join: bytes) -> bytes:
+    source = pb.Source(stored=pb.StoredTensor(name=name, version=version, join=join_of(join)))
     return pb.RunRequest(batch=pb.Batch(sources=[source])).SerializeToString()
