@@ -102,9 +102,8 @@ def test_no_file_leads_to_another(serve, tmp_path):
         file.create_virtual_dataset("virtual", layout)
         file.create_dataset("outside", (8,), "u1", external=[(str(secret), 0, 8)])
     served = serve(folder=data)
-    for name, cause in {"virtual": "virtual", "outside": "other files"}.items():
-        assert_says(served.reasons()[f"f/{name}"], "UNSUPPORTED_FORMAT", cause)
-    for name in "link", "soft", "link/flat":
+    assert_says(served.reasons()["f/outside"], "UNSUPPORTED_FORMAT", "other files")
+    for name in "link", "soft", "link/flat", "virtual":
         assert_says(served.refusal(f"f/{name}"), "LINK_OUTSIDE_STORE")
     assert served.names() == []
 

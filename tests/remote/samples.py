@@ -221,6 +221,19 @@ def write_linked_hdf5(folder, array):
     return {"master/entry/d": array}
 
 
+def write_virtual_hdf5(folder, array):
+    """Two files hold its planes in turn."""
+    (folder / "planes").mkdir()
+    layout = h5py.VirtualLayout(array.shape, array.dtype)
+    for first in range(2):
+        with h5py.File(folder / f"planes/.{first}.h5", "w") as file:
+            file.create_dataset("d", data=array[first::2], compression=first or None)
+        layout[first::2] = h5py.VirtualSource(f"planes/.{first}.h5", "d", array[first::2].shape)
+    with h5py.File(folder / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("v", layout)
+    return {"virtual/v": array}
+
+
 def write_unnamed(folder, array):
     """At a URL, only a file's whole name can lead to it."""
     with h5py.File(folder / "scan.001", "w") as file:
@@ -271,6 +284,7 @@ FORMATS = {
     "field-hdf5": write_field_of_hdf5,
     "hdf5-converted": write_converted_hdf5,
     "hdf5-linked": write_linked_hdf5,
+    "hdf5-virtual": write_virtual_hdf5,
     "unnamed": write_unnamed,
     "text-npy": write_text_of_npy,
     "text-zarr": write_text_of_zarr,
