@@ -3,7 +3,7 @@
 #   DATA=/srv/tensors docker compose -f deploy/compose/compose.yaml up --build
 #
 # To accept uploads, also set WRITABLE=1 and RUN_AS="$(id -u):$(id -g)". To serve a bucket, add
-# bucket.yaml.
+# bucket.yaml. To serve many files as one, set JOIN='era5=daily/*:time', with ';' between several.
 #
 # Or one server as a sidecar, which a job reaches through a socket in a shared volume:
 #
@@ -24,6 +24,7 @@ services:
     user: ${RUN_AS:-65532:65532}
     environment:
       TENSORSLICE_WRITABLE: ${WRITABLE:-0}
+      TENSORSLICE_JOIN: ${JOIN:-}
       TENSORSLICE_METRICS_LISTEN: 0.0.0.0:9090
     volumes:
       - &data
@@ -61,6 +62,7 @@ services:
     network_mode: none
     environment:
       TENSORSLICE_LISTEN: 127.0.0.1:50051
+      TENSORSLICE_JOIN: ${JOIN:-}
       TENSORSLICE_LOCAL_LISTEN: /run/tensorslice/socket
     volumes: [*data, "socket:/run/tensorslice"]
 

@@ -40,7 +40,12 @@ VARIANTS = {
         }
     },
     "secured": {
-        "data": {"writable": True, "quota": "1GiB", "newClaim": {"storageClass": "nfs"}},
+        "data": {
+            "writable": True,
+            "quota": "1GiB",
+            "newClaim": {"storageClass": "nfs"},
+            "joins": ["era5=daily/*:time", "stack=scan/z*:new=z"],
+        },
         "tls": {"secretName": "certificate", "requireClientCertificate": True},
         "tokens": {"secretName": "tokens"},
         "server": {

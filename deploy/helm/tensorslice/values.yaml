@@ -28,6 +28,8 @@ data:
   quota: ""
   # pread suits network file systems, and map suits a local disk.
   readMode: pread
+  # Files to serve as one array or group, each as NAME=GLOB:AXIS, such as "era5=daily/*:time".
+  joins: []
 
 # A bucket or a URL to serve in place of that directory. The pods then need no volume.
 bucket:

@@ -40,6 +40,9 @@ WRITABLE: "1"
 {{- if .Values.data.immutable }}
 IMMUTABLE: "1"
 {{- end }}
+{{- with .Values.data.joins }}
+JOIN: {{ join ";" . | quote }}
+{{- end }}
 {{- with .Values.data.quota }}
 QUOTA: {{ quote . }}
 {{- end }}
