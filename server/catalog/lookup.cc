@@ -209,9 +209,8 @@ class Lookup {
     const bool may_be_group = key && (key->empty() || key->ends_with('/'));
     const std::string_view asked =
         may_be_group ? key->substr(0, key->rfind('/')) : key.value_or("");
-    const auto file = resolver_.Parse(
-        **opened, *entry.format,
-        pass_ < Pass::kAnySpelling && !whole_files_ ? std::optional(asked) : std::nullopt);
+    const auto file = resolver_.Parse(**opened, *entry.format,
+                                      {asked, pass_ < Pass::kAnySpelling && !whole_files_});
     if (!file.ok() && entry.format->IsOneTensorAsARule()) {
       if (!key) return AddClaim({path, file.status()}, entry.precedence);
       if (naming == format::Naming::kStemOrFields &&

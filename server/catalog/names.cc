@@ -24,6 +24,14 @@ absl::Status CheckName(std::string_view name) {
   return absl::OkStatus();
 }
 
+std::optional<std::string> FolderAbove(std::string_view name, int levels) {
+  for (; levels > 1; --levels) {
+    if (name.find('/') == std::string_view::npos) return std::nullopt;
+    name = name.substr(0, name.rfind('/'));
+  }
+  return std::string(name.substr(0, name.rfind('/') + 1));
+}
+
 absl::Status CheckUploadName(std::string_view name) {
   TS_RETURN_IF_ERROR(CheckName(name));
   const auto refuse = [&](std::string_view why) {

@@ -58,10 +58,25 @@ absl::StatusOr<FoundTensor> TensorWithin(const ParsedFile& file, const Contents:
   }
   const std::string& id = file.contents->upload_id();
   return FoundTensor{
-      {file.blob, *std::move(tensor), nullptr, id.empty() ? description.version : id}, !id.empty()};
+      {file.blob, *std::move(tensor), nullptr, id.empty() ? description.version : id},
+      !id.empty(),
+      file.contents,
+      item.key()};
 }
 
 }  // namespace
+
+std::optional<FoundTensor> FoundTensor::NeighbourAtHand(int levels_up,
+                                                        const std::string& leaf) const {
+  const format::ContentsPointer all = contents.lock();
+  const std::optional<std::string> group =
+      all != nullptr && !key.empty() ? FolderAbove(key, levels_up) : std::nullopt;
+  const Contents::Entry* item = group ? all->Find(*group + leaf) : nullptr;
+  if (item == nullptr) return std::nullopt;
+  absl::StatusOr<FoundTensor> found = TensorWithin({array.file, all}, *item);
+  if (!found.ok() || NeedsCompleting(found->array.tensor)) return std::nullopt;
+  return *std::move(found);
+}
 
 std::span<const Entry> FolderEntries::With(std::string_view label) const {
   return std::ranges::equal_range(all, label, std::less<>(), &Entry::label);
@@ -130,7 +145,7 @@ void Catalog::ForgetUpload(const std::string& path) const {
 }
 
 absl::StatusOr<ParsedFile> Resolver::Parse(const Folder::File& file, const Format& format,
-                                           std::optional<std::string_view> key) const {
+                                           format::KeyQuery query) const {
   TS_ASSIGN_OR_RETURN(const BlobPointer blob, file.blob);
   const std::string cache_key = CacheKeyOf(blob->description().path, format);
   const Format* row = &format;
@@ -142,24 +157,26 @@ absl::StatusOr<ParsedFile> Resolver::Parse(const Folder::File& file, const Forma
                                                    cache(), "row " + cache_key, *blob, recognize));
     row = *recognized;
   }
-  const auto parse = [&](const std::string& under, std::optional<std::string_view> wanted) {
+  const auto parse = [&](const std::string& under, bool is_alone) {
     return format::ParseOnce<Contents>(cache(), under, *blob, [&](const HeaderSource& source) {
-      return row->read_key ? row->read_key(*blob, source, wanted) : row->read(source);
+      return row->read_key ? row->read_key(*blob, source, {query.key, is_alone})
+                           : row->read(source);
     });
   };
   // Reading one key may take as long as the file has keys, so only the first is read alone.
   if (row->read_key && !format::FindParsed<Contents>(cache(), cache_key, *blob)) {
     const std::string first_key = "first " + cache_key;
     auto first = format::FindParsed<Contents>(cache(), first_key, *blob);
-    if (key && first == nullptr) {
-      TS_ASSIGN_OR_RETURN(first, parse(first_key, key));
+    if (query.is_alone && first == nullptr) {
+      TS_ASSIGN_OR_RETURN(first, parse(first_key, /*is_alone=*/true));
     }
     const bool is_whole = first != nullptr && first->LabelsOfGroup("") != nullptr;
-    if (is_whole || (first != nullptr && key &&
-                     (first->Find(*key) != nullptr || first->LabelsOfGroup(*key) != nullptr)))
+    if (is_whole ||
+        (first != nullptr && query.is_alone &&
+         (first->Find(query.key) != nullptr || first->LabelsOfGroup(query.key) != nullptr)))
       return ParsedFile{blob, std::move(first)};
   }
-  TS_ASSIGN_OR_RETURN(auto contents, parse(cache_key, std::nullopt));
+  TS_ASSIGN_OR_RETURN(auto contents, parse(cache_key, /*is_alone=*/false));
   return ParsedFile{blob, std::move(contents)};
 }
 
@@ -220,6 +237,7 @@ absl::StatusOr<FoundTensor> Resolver::TensorAt(const KeyInFile& place) {
     if (holder->is_far()) found.array.described_by.push_back(holder);
   }
   found.is_upload = false;
+  found.contents.reset();
   return found;
 }
 

@@ -65,9 +65,9 @@ class Resolver {
   absl::StatusOr<std::optional<Folder::File>> Open(const Folder& folder,
                                                    const std::string& name) const;
 
-  // Returns contents that have at least the tensor or group of `key`, or without a key all.
+  // Returns all of the file's contents, or at least what the query asks for.
   absl::StatusOr<format::ParsedFile> Parse(const Folder::File& file, const format::Format& format,
-                                           std::optional<std::string_view> key = {}) const;
+                                           format::KeyQuery query = {}) const;
 
   // Opens and parses a file. Returns no value if the file is missing.
   absl::StatusOr<std::optional<format::ParsedFile>> Read(const Folder& folder,

@@ -26,7 +26,7 @@ inline constexpr int kOutOfMemoryStatus = 3;  // A worker exits so when its allo
 enum class FrameKind : uint32_t {  // NOLINT(performance-enum-size): it fills half of a header.
   // From the server. An item of a description is a record, as in records.h.
   kOpen,         // The file's size, how many reads to anticipate, and its first bytes. No answer.
-  kDescribeAll,  // No body.
+  kDescribeAll,  // The key of a dataset that is about to be read, or nothing.
   kDescribeKey,  // A key.
   kLocate,       // A dataset's address, and chunks' corners. The item is their ChunkPlaces.
   kConvert,      // A dataset's address, a field's number, a box's corner and its shape. The items

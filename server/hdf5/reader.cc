@@ -23,11 +23,11 @@ absl::Status CheckNoWriter(const Blob& blob) {
 // The contents are built once the worker is done, so that the memory of both is not needed at once.
 absl::StatusOr<format::Contents> Describe(WorkerPool& workers, const Blob& blob,
                                           const format::HeaderSource& file,
-                                          std::optional<std::string_view> key) {
+                                          format::KeyQuery query) {
   TS_RETURN_IF_ERROR(CheckNoWriter(blob));
   TS_RETURN_IF_ERROR(format::CheckHdf5(file));
-  const Question question{key ? FrameKind::kDescribeKey : FrameKind::kDescribeAll,
-                          key.value_or("")};
+  const Question question{query.is_alone ? FrameKind::kDescribeKey : FrameKind::kDescribeAll,
+                          query.key};
   TS_ASSIGN_OR_RETURN(Answer answer, workers.Ask(question, blob, file));
   format::Contents::Builder builder(file);
   for (std::string& item : answer.items) {

@@ -152,6 +152,7 @@ absl::Status Agreement::CheckLayout(const format::StoredTensor& tensor) const {
 absl::StatusOr<FoundTensor> Agreement::FindBeside(const Neighbour& place, const Stored& member,
                                                   const FoundTensor& found,
                                                   Contribution& contribution) const {
+  if (auto at_hand = found.NeighbourAtHand(place.levels_up, place.leaf)) return *std::move(at_hand);
   TS_ASSIGN_OR_RETURN(auto neighbour,
                       joins_.FindMember(place.NameBeside(member, found), /*may_lack=*/true));
   if (!neighbour)

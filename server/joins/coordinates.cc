@@ -15,14 +15,6 @@
 namespace tensorslice::server {
 namespace {
 
-// Returns the name's start up to the slash that many from its end, or no value if it has too few.
-std::optional<std::string> FolderAbove(const std::string& name, int levels) {
-  size_t end = name.size();
-  for (; levels > 0 && end != std::string::npos; --levels)
-    end = end == 0 ? std::string::npos : name.rfind('/', end - 1);
-  return levels == 0 ? std::optional(name.substr(0, end + 1)) : std::nullopt;
-}
-
 std::string TextAt(const Tensor& texts, int64_t position) {
   const int64_t bytes = texts.spec().element_bytes();
   return format::Unpadded(texts.spec().type(), texts.bytes().subspan(position * bytes, bytes));

@@ -108,8 +108,8 @@ void SendInPieces(std::string_view bytes) {
     Server().Send(FrameKind::kItem, bytes.substr(at, kPieceBytes));
 }
 
-void Describe(hid_t file, const std::optional<std::string>& key) {
-  if (const std::optional<Object> object = key ? DescribeAlone(file, *key) : std::nullopt)
+void Describe(hid_t file, const std::string& key, bool may_be_alone) {
+  if (const std::optional<Object> object = may_be_alone ? DescribeAlone(file, key) : std::nullopt)
     return SendRecord(RecordOf(file, *object, /*was_asked_for=*/true));
   for (const Object& object : DescribeAll(file)) {
     BeginStep();
@@ -138,8 +138,7 @@ void AnswerQuestions() try {
     } else if (question->kind == FrameKind::kConvert) {
       SendInPieces(ConvertBox(*file, ValuesIn<int64_t>(body)));
     } else {
-      const bool has_key = question->kind == FrameKind::kDescribeKey;
-      Describe(*file, has_key ? std::optional(body) : std::nullopt);
+      Describe(*file, body, question->kind == FrameKind::kDescribeKey);
     }
     BeginStep();
     Server().Send(FrameKind::kDone, std::array<int64_t, 1>{Failure::HasMetDamage() ? 1 : 0});

@@ -25,6 +25,12 @@ enum class Rank : uint8_t { kFirst, kSecond, kUnnamed };
 
 inline constexpr int64_t kMarkBytes = 4096 + 8;
 
+// What is wanted of a file's keys.
+struct KeyQuery {
+  std::string_view key = {};  // The tensor or group that is about to be used, if any.
+  bool is_alone = false;      // If so, the other keys may be left out.
+};
+
 // The row of a format of files, which are named STEM + a suffix. If the row has `after_variant`, a
 // file is instead named BASE + a suffix + "." + VARIANT + after_variant. Its stem is BASE.VARIANT.
 struct Format {
@@ -52,10 +58,9 @@ struct Format {
   // Whether the row's suffixes leave the format open. It then reads only files that have no mark.
   bool yields_to_marks = false;
 
-  // Replaces `read` where describing a whole file is costly. Returns at least the tensor or group
-  // that has `key`, or without a key all of them.
+  // Replaces `read` where describing a whole file is costly.
   std::function<absl::StatusOr<Contents>(const Blob& blob, const HeaderSource& file,
-                                         std::optional<std::string_view> key)>
+                                         KeyQuery query)>
       read_key;
 };
 

@@ -44,8 +44,14 @@ struct FoundTensor {
   // Fails unless `wanted` is empty or the tensor's version.
   absl::Status CheckVersion(std::string_view name, std::string_view wanted) const;
 
+  // Returns a tensor of the same file, in the group that is so many levels above this tensor's key,
+  // unless that takes a look-up.
+  std::optional<FoundTensor> NeighbourAtHand(int levels_up, const std::string& leaf) const;
+
   StoredArray array;
   bool is_upload = false;
+  std::weak_ptr<const format::Contents> contents = {};  // Of its file, unless a link has led there.
+  std::string_view key = {};                            // Valid only while those live.
 
   // Only for a join of names: the tensor whose neighbours are its coordinates, but for those along
   // these dimensions.

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -12,6 +14,10 @@ inline constexpr size_t kMaxNameBytes = 1024;
 
 // Checks what holds for every name. A key within a file may be any text, so that is little.
 absl::Status CheckName(std::string_view name);
+
+// Returns the name without that many last parts, or no value if it has too few. The result is empty
+// or ends in '/'.
+std::optional<std::string> FolderAbove(std::string_view name, int levels);
 
 // An upload's name becomes a path, which must be plain, visible and fit for a file system.
 absl::Status CheckUploadName(std::string_view name);
