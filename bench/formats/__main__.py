@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from common.report import parser_for, report
 
-from . import archives, chunked, hdf5, many, remote
+from . import archives, chunked, hdf5, joins, many, remote
 from .rig import Rig
 
 PARTS = {
@@ -19,6 +19,10 @@ PARTS = {
     "hdf5_chunks": hdf5.many_chunks,
     "hdf5_files": hdf5.many_files,
     "windows": many.windows,
+    "join_first": joins.first,
+    "join_again": joins.again,
+    "join_many": joins.many,
+    "s3_join": joins.in_bucket,
     "s3_batch": many.batch,
     "s3_listing": many.listing,
     "s3_zipped": many.zipped,
