@@ -117,7 +117,7 @@ def loopback_bytes() -> int:
 
 
 def again(rig: Rig, rounds: int) -> Figures:
-    """The same series once more. Bytes are those of gRPC on loopback, both ways, with TCP's headers."""
+    """The same series once more. Bytes are gRPC's on loopback, both ways, with TCP's headers."""
     paths = write_archive(rig)
     warm, cold = (client.concat("daily/*/tas", "time") for client in (rig.warm, rig.cold))
     stored = in_icechunk(rig, paths)

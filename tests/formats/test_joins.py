@@ -167,9 +167,9 @@ def test_members_that_differ_are_refused(tmp_path, serve):
     assert client.concat("same/*/tas", "time").shape == (2, 3, 4)
     assert_says(refusal(client, "same/*/tas", "day"), "no dimension 'day'", "(time, lat, lon)")
     assert_says(refusal(client, "same/*/tas", 3), "axis 3 is out of range")
-    client.upload("k", np.eye(2), dims="y x".split(), attrs={"units": "K"})
+    client.upload("k", np.eye(2), dims=["y", "x"], attrs={"units": "K"})
     client.upload("c", np.eye(2), attrs={"units": "degC"})
-    client.upload("t", np.eye(2), dims="x y".split(), attrs={"units": "K"})
+    client.upload("t", np.eye(2), dims=["x", "y"], attrs={"units": "K"})
     assert_says(refusal(client, ["k", "c"]), "units are 'K' and 'degC'")
     assert_says(refusal(client, ["k", "t"]), "dimensions are (y, x) and (x, y)")
 

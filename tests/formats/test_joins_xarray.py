@@ -65,7 +65,8 @@ def test_random_archives(tmp_path, serve, seed):
         options = {"scale_factor": real(chance.random()), "add_offset": real(chance.random())}
         options |= {"_FillValue": chance.randint(0, 9), "calendar": calendar}
         options["format"] = chance.choice(["NETCDF4", "NETCDF3_CLASSIC"])
-        units = f"{chance.choice(['days', 'hours'])} since {1990 + number}-03-01 {chance.choice(['00', '06'])}:00"
+        unit, hour = chance.choice(["days", "hours"]), chance.choice(["00", "06"])
+        units = f"{unit} since {1990 + number}-03-01 {hour}:00"
         paths.append(tmp_path / f"daily/d{number}.nc")
         write_days(
             paths[-1],

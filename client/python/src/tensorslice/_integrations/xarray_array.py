@@ -1,7 +1,5 @@
 """Stored tensors as xarray's lazy indexing takes them."""
 
-import functools
-import operator
 from collections import Counter
 from typing import Any
 
@@ -56,7 +54,10 @@ class StructureArray(BackendArray):
         rank = views[0].ndim - (first.ndim - len(self.shape))
         structures = np.empty(views[0].shape[:rank], self.dtype)
         for path, values in zip(self._fields, first._client.run(views), strict=True):
-            functools.reduce(operator.getitem, path.split("/"), structures)[...] = values
+            field: Any = structures
+            for name in path.split("/"):
+                field = field[name]
+            field[...] = values
         return structures
 
 

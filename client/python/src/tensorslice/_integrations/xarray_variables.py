@@ -76,7 +76,7 @@ class GroupStore(AbstractDataStore):
         variables = {}
         for name, (array, labels) in self._arrays.items():
             own = of_levels.get(name) or labels.netcdf_dims or labels.dims
-            names = own or [None] * len(array.shape)
+            names: Sequence[str | None] = own or [None] * len(array.shape)
             variables[name] = _variable_of(array, labels, self._phony.complete(names, array.shape))
         return variables
 
