@@ -24,6 +24,27 @@ std::string PathWithin(const Mount& mount, const std::string& folder, const std:
       .lexically_normal();
 }
 
+// Returns where to look for a file, in turn, as libhdf5 does. A data set that has been moved has
+// its files beside the one that names them, and a symbolic link has them beside its target.
+std::vector<std::string> PlacesOf(const Mount& mount, const std::string& holder,
+                                  const std::string& file) {
+  namespace fs = std::filesystem;
+  const std::string folder = holder.substr(0, holder.rfind('/') + 1);
+  const std::string root = mount.local_path();
+  std::vector<std::string> places = {PathWithin(mount, folder, file)};
+  std::error_code ignored;
+  if (!IsPlainPath(places.front()) && !root.empty() &&
+      fs::exists(fs::path(root) / folder / file, ignored))
+    return places;
+  if (file.starts_with('/')) {
+    places.push_back(folder + fs::path(file).filename().native());
+  } else if (!root.empty() && fs::is_symlink(root + holder, ignored)) {
+    places.push_back(
+        PathWithin(mount, "", fs::canonical(root + holder, ignored).parent_path() / file));
+  }
+  return places;
+}
+
 absl::Status BlameLink(const absl::Status& error, const KeyInFile& holder,
                        const format::Contents::Links::value_type& link) {
   const auto& [key, target] = link;
@@ -65,16 +86,16 @@ absl::StatusOr<KeyInFile> Resolver::FollowLinks(KeyInFile place, int& links_left
   return FollowLinks(*std::move(target), links_left);
 }
 
-absl::StatusOr<std::optional<FoundTensor>> Resolver::TensorLinkedFrom(
-    const std::string& holder_path, format::Link link) const {
-  const std::string folder = holder_path.substr(0, holder_path.rfind('/') + 1);
-  if (link.file.empty()) link.file = holder_path.substr(folder.size());
-  TS_ASSIGN_OR_RETURN(std::optional<KeyInFile> start, OpenTarget({.folder = folder}, link));
+absl::StatusOr<std::optional<FoundTensor>> Resolver::TensorLinkedFrom(const BlobPointer& holder,
+                                                                      format::Link link) const {
+  if (link.file.empty()) link.file = std::filesystem::path(holder->description().path).filename();
+  TS_ASSIGN_OR_RETURN(std::optional<KeyInFile> start, OpenTarget({{holder}}, link));
   if (!start) return std::nullopt;
   start->via.clear();
   TS_ASSIGN_OR_RETURN(const KeyInFile target, FollowLinks(*std::move(start)));
-  if (target.item() == nullptr) return std::nullopt;
-  return TensorAt(target);
+  if (target.item() != nullptr) return TensorAt(target);
+  if (target.group() == nullptr) return std::nullopt;
+  return Error(ErrorReason::kUnsupportedType, "it is a group, or an array of structures");
 }
 
 absl::StatusOr<std::optional<KeyInFile>> Resolver::OpenTarget(const KeyInFile& holder,
@@ -83,13 +104,18 @@ absl::StatusOr<std::optional<KeyInFile>> Resolver::OpenTarget(const KeyInFile& h
   target.key = link.key;
   target.via.push_back(holder.file.blob);
   if (link.file.empty()) return target;
-  const std::string path = PathWithin(catalog_.mount(), holder.folder, link.file);
-  if (!IsPlainPath(path))
+  TS_ASSIGN_OR_RETURN(const FolderPointer root, catalog_.mount().Root(purpose_));
+  const auto places = PlacesOf(catalog_.mount(), holder.file.blob->description().path, link.file);
+  std::optional<Folder::File> file;
+  std::string path;
+  for (size_t i = 0; i < places.size() && !file; ++i) {
+    if (!IsPlainPath(path = places[i])) continue;
+    TS_ASSIGN_OR_RETURN(file, OpenBelow(*root, path));
+  }
+  if (!file && IsPlainPath(places.front())) return std::nullopt;
+  if (!file)
     return Error(ErrorReason::kLinkOutsideStore,
                  "it leaves the data directory, so it is not followed");
-  TS_ASSIGN_OR_RETURN(const FolderPointer root, catalog_.mount().Root(purpose_));
-  TS_ASSIGN_OR_RETURN(const auto file, OpenBelow(*root, path));
-  if (!file) return std::nullopt;
   target.folder = path.substr(0, path.rfind('/') + 1);
   const auto named = catalog_.formats().Split(target.folder, path.substr(target.folder.size()));
   TS_ASSIGN_OR_RETURN(target.file, Parse(*file, named && named->format->yields_to_marks

@@ -12,6 +12,7 @@
 #include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/text.h"
 #include "virtual_placement.h"
+#include "virtual_selections.h"
 
 namespace tensorslice::server {
 namespace {
@@ -25,6 +26,11 @@ constexpr int64_t kMaxOverlap = 8;  // How many mappings may cover a cell, on av
 std::string DescribeSource(const format::Link& link) {
   return absl::StrCat("its source ", Quote(link.key),
                       link.file.empty() ? "" : " in " + Quote(link.file));
+}
+
+absl::Status TooDeep() {
+  return Error(ErrorReason::kDamagedFile,
+               "virtual datasets lead in a circle, or through over %d others", kMaxJoinDepth);
 }
 
 absl::Status MissingSource(const format::Link& link) {
@@ -57,49 +63,32 @@ absl::StatusOr<std::vector<DataType>> CastsBetween(const TensorSpec& source,
   return may_clamp ? std::vector{from, DataType::kFloat64, to} : std::vector{from, to};
 }
 
-Selection AllOf(const Shape& shape) {
-  Selection all;
-  for (const int64_t length : shape) all.push_back({.block = length});
-  return all;
-}
-
-// Returns how many positions an unlimited range picks below `length`.
-int64_t PositionsBelow(const BlockRange& range, int64_t length) {
-  const int64_t room = std::max<int64_t>(length - range.start, 0);
-  if (range.block == BlockRange::kUnlimited) return room;
-  return room / range.stride * range.block + std::min(room % range.stride, range.block);
-}
-
-// Gives an unlimited range that many positions. Returns false if they end within a block.
-bool Limit(BlockRange& range, int64_t positions) {
-  if (range.block == BlockRange::kUnlimited || range.block == range.stride) {
-    range = {.start = range.start, .block = positions};
-    return true;
-  }
-  range.count = positions / range.block;
-  return positions % range.block == 0;
-}
-
 struct VirtualSource {
   format::Link link;
   StoredArray array;
 };
 
-// A mapping whose source is open, and whose selections have limits.
+// A mapping whose source is open, and whose selections are even and have limits.
 struct BoundMapping {
   int64_t source;
   Selection from;
   Selection to;
 };
 
+// What one look-up knows of the virtual datasets that are sources of others.
+struct Nesting {
+  int depth = 0;
+  std::map<std::string, StoredArray> assembled;
+};
+
 // Opens the sources of a layout, each once, and works out how far its unlimited mappings reach.
 class SourceFinder {
  public:
-  SourceFinder(const Catalog& catalog, const StoredArray& dataset, int depth)
+  SourceFinder(const Catalog& catalog, const StoredArray& dataset, Nesting& nesting)
       : shape(dataset.tensor.layout.spec.shape()),
         catalog_(catalog),
         dataset_(dataset),
-        depth_(depth),
+        nesting_(nesting),
         ticket_(catalog.caches().admission->Issue(Admission::Holder::kCache)) {}
 
   absl::Status FindAll();
@@ -114,7 +103,7 @@ class SourceFinder {
   absl::StatusOr<std::optional<int64_t>> Open(const format::Link& link);
   absl::Status Bind(const format::VirtualLayout::Mapping& mapping);
   absl::Status BindNumbered(const format::VirtualLayout::Mapping& mapping, size_t axis);
-  absl::Status Add(int64_t source, Selection from, Selection to);
+  absl::Status Add(int64_t source, Selection from, const Selection& to);
 
   absl::Status Reserve(int64_t bytes) {
     memory_bytes += bytes;
@@ -123,7 +112,7 @@ class SourceFinder {
 
   const Catalog& catalog_;
   const StoredArray& dataset_;
-  const int depth_;
+  Nesting& nesting_;
   const std::shared_ptr<Ticket> ticket_;
   std::map<std::pair<std::string, std::string>, int64_t> numbers_;
 };
@@ -151,6 +140,7 @@ class VirtualArray final : public Join {
       TS_ASSIGN_OR_RETURN(const SourcePointer source, Source::Open(array, absl::Now(), &caches_));
       needs_.Include(source->needs());
     }
+    if (needs_.join_depth > kMaxJoinDepth) return TooDeep();
     for (auto& [source, from, to] : found.mappings) {
       for (Selection* selection : {&from, &to}) {
         if (spec.text_length() > 1) selection->push_back({.block = spec.text_length()});
@@ -258,10 +248,8 @@ class VirtualArray final : public Join {
 using VirtualPointer = std::unique_ptr<VirtualArray>;
 
 absl::Status Assemble(const Catalog& catalog, const std::string& name,
-                      std::string_view pinned_version, int depth, StoredArray& array) {
-  if (depth == kMaxJoinDepth)
-    return Error(ErrorReason::kDamagedFile,
-                 "virtual datasets lead in a circle, or through over %d others", kMaxJoinDepth);
+                      std::string_view pinned_version, Nesting& nesting, StoredArray& array) {
+  if (nesting.depth == kMaxJoinDepth) return TooDeep();
   Cache& cache = catalog.caches().joins;
   const auto key_of = [&, file_version = array.version](std::string_view version) {
     return absl::StrFormat("%p virtual %s %s %s", &catalog, file_version, version, name);
@@ -269,7 +257,7 @@ absl::Status Assemble(const Catalog& catalog, const std::string& name,
   auto made = cache.Find<VirtualPointer>(key_of(pinned_version));
   std::string version(pinned_version);
   if (made == nullptr) {
-    SourceFinder finder(catalog, array, depth);
+    SourceFinder finder(catalog, array, nesting);
     TS_RETURN_IF_ERROR(finder.FindAll());
     version = array.version;
     for (const VirtualSource& source : finder.sources) version += source.array.version;
@@ -306,7 +294,7 @@ absl::StatusOr<std::optional<int64_t>> SourceFinder::Open(const format::Link& li
   if (const auto known = numbers_.find({link.file, link.key}); known != numbers_.end())
     return known->second;
   const Resolver resolver(catalog_, nullptr, Mount::Purpose::kRead);
-  auto found = resolver.TensorLinkedFrom(dataset_.file->description().path, link);
+  auto found = resolver.TensorLinkedFrom(dataset_.file, link);
   TS_RETURN_IF_ERROR(WithContext(found.status(), DescribeSource(link)));
   if (!*found) return std::nullopt;
   StoredArray& array = (*found)->array;
@@ -316,7 +304,15 @@ absl::StatusOr<std::optional<int64_t>> SourceFinder::Open(const format::Link& li
   if (array.tensor.virtual_layout != nullptr) {
     const std::string name =
         absl::StrCat(link.file, " ", link.key, " from ", dataset_.file->description().path);
-    TS_RETURN_IF_ERROR(Assemble(catalog_, name, "", depth_ + 1, array));
+    if (const auto known = nesting_.assembled.find(name); known != nesting_.assembled.end()) {
+      array = known->second;
+    } else {
+      ++nesting_.depth;
+      TS_RETURN_IF_ERROR(Assemble(catalog_, name, "", nesting_, array));
+      --nesting_.depth;
+      array.file = catalog_.mount().WithoutDescriptor(std::move(array.file));
+      nesting_.assembled.emplace(name, array);
+    }
   }
   TS_RETURN_IF_ERROR(Reserve(kBytesOfASource));
   array.file = catalog_.mount().WithoutDescriptor(std::move(array.file));
@@ -327,23 +323,13 @@ absl::StatusOr<std::optional<int64_t>> SourceFinder::Open(const format::Link& li
 
 absl::Status SourceFinder::Bind(const format::VirtualLayout::Mapping& mapping) {
   Selection to = mapping.to.empty() ? AllOf(dataset_.tensor.layout.spec.shape()) : mapping.to;
-  Selection from = mapping.from;
   const auto open_to = std::ranges::find_if(to, &BlockRange::is_unlimited);
-  const auto open_from = std::ranges::find_if(from, &BlockRange::is_unlimited);
-  if (open_to != to.end() && open_from == from.end())
+  if (open_to != to.end() && std::ranges::none_of(mapping.from, &BlockRange::is_unlimited))
     return BindNumbered(mapping, open_to - to.begin());
   const format::Link link = SourceOfBlock(mapping, 0);
   TS_ASSIGN_OR_RETURN(const std::optional<int64_t> source, Open(link));
   if (!source) return MissingSource(link);
-  const Shape& lengths = sources[*source].array.tensor.layout.spec.shape();
-  if (open_to != to.end()) {
-    const int64_t positions = from.size() == lengths.size()
-                                  ? PositionsBelow(*open_from, lengths[open_from - from.begin()])
-                                  : 1;
-    if (!Limit(*open_from, positions) || !Limit(*open_to, positions))
-      return Error(ErrorReason::kDamagedFile, "%s ends within a block", DescribeSource(link));
-  }
-  return Add(*source, std::move(from), std::move(to));
+  return Add(*source, mapping.from, to);
 }
 
 // Each block along `axis` has a source of its own. The first that is missing ends them, unless one
@@ -367,31 +353,33 @@ absl::Status SourceFinder::BindNumbered(const format::VirtualLayout::Mapping& ma
   return absl::OkStatus();
 }
 
-absl::Status SourceFinder::Add(int64_t source, Selection from, Selection to) {
-  constexpr int64_t kBytesOfAnAxis = 256;
-  if (std::ranges::any_of(
-          to, [](const BlockRange& range) { return range.count == 0 || range.block == 0; }))
+absl::Status SourceFinder::Add(int64_t source, Selection from, const Selection& to) {
+  constexpr int64_t kBytesOfAnAxis = 384;
+  const Shape& lengths = sources[source].array.tensor.layout.spec.shape();
+  if (from.empty()) from = AllOf(lengths);
+  const auto add = [&](const Selection& even_from, const Selection& even_to) -> absl::Status {
+    if (std::ssize(mappings) == kMaxJoinMembers)
+      return Error(ErrorReason::kLimitExceeded, "the dataset has over %d mappings",
+                   kMaxJoinMembers);
+    TS_RETURN_IF_ERROR(Reserve(kBytesOfAnAxis * std::ssize(even_to)));
+    for (size_t axis = 0; axis < even_to.size(); ++axis) {
+      const BlockRange& range = even_to[axis];
+      const int64_t span = CheckedMultiply(range.count - 1, range.stride).value_or(INT64_MAX);
+      shape[axis] =
+          std::max(shape[axis], CheckedAdd(span, range.start + range.block).value_or(INT64_MAX));
+    }
+    mappings.push_back({source, even_from, even_to});
     return absl::OkStatus();
-  if (from.empty()) from = AllOf(sources[source].array.tensor.layout.spec.shape());
-  if (std::ssize(mappings) == kMaxJoinMembers)
-    return Error(ErrorReason::kLimitExceeded, "it has over %d mappings", kMaxJoinMembers);
-  TS_RETURN_IF_ERROR(Reserve(kBytesOfAnAxis * std::ssize(to)));
-  for (size_t axis = 0; axis < to.size(); ++axis) {
-    const BlockRange& range = to[axis];
-    const auto span = CheckedMultiply(range.count - 1, range.stride);
-    shape[axis] = std::max(
-        shape[axis],
-        CheckedAdd(span.value_or(INT64_MAX), range.start + range.block).value_or(INT64_MAX));
-  }
-  mappings.push_back({source, std::move(from), std::move(to)});
-  return absl::OkStatus();
+  };
+  return WithContext(ForEachEvenPart(from, to, lengths, add), DescribeSource(sources[source].link));
 }
 
 }  // namespace
 
 absl::Status AssembleVirtual(const Catalog& catalog, const std::string& name,
                              std::string_view pinned_version, StoredArray& array) {
-  return Assemble(catalog, name, pinned_version, /*depth=*/0, array);
+  Nesting nesting;
+  return Assemble(catalog, name, pinned_version, nesting, array);
 }
 
 }  // namespace tensorslice::server

@@ -12,7 +12,7 @@ namespace {
 
 bool LiesWithin(const format::Selection& selection, const Shape& shape) {
   return std::ranges::equal(selection, shape, [](const format::BlockRange& range, int64_t length) {
-    const auto [start, stride, count, block] = range;
+    const auto& [start, stride, count, block, positions] = range;
     if (start < 0 || count < 1 || block < 1 || block > length - start) return false;
     return count == 1 || (stride >= block && count - 1 <= (length - start - block) / stride);
   });

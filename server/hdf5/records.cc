@@ -110,13 +110,18 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const TensorSpec& spec, 
 }
 
 // The limit keeps sums of a few numbers from overflowing.
-absl::StatusOr<format::Selection> SelectionIn(const Json& ranges) {
+absl::StatusOr<format::Selection> SelectionIn(const Json& ranges,
+                                              const format::HeaderSource& file) {
   constexpr int64_t kLargest = INT64_MAX / 8;
   format::Selection selection;
-  for (const std::array<int64_t, 4> numbers : ranges) {
+  for (const Json& fields : ranges) {
+    const std::array<int64_t, 4> numbers = {fields.at(0), fields.at(1), fields.at(2), fields.at(3)};
     const auto [start, stride, count, block] = numbers;
     const format::BlockRange& range =
-        selection.emplace_back(format::BlockRange{start, stride, count, block});
+        selection.emplace_back(format::BlockRange{start, stride, count, block, fields.at(4)});
+    const auto is_position = [](int64_t at) { return at >= 0 && at <= kLargest; };
+    if (!std::ranges::all_of(range.positions, is_position)) return DoesNotFit("mapping");
+    TS_RETURN_IF_ERROR(file.Reserve(std::ssize(range.positions) * int64_t{sizeof(int64_t)}));
     if (std::ranges::max(numbers) > kLargest || start < 0 || stride < 1 ||
         std::min(count, block) < format::BlockRange::kUnlimited ||
         (range.is_unlimited() && (block == 0 || (count != 1 && (block < 0 || stride < block)))))
@@ -132,8 +137,8 @@ absl::StatusOr<std::shared_ptr<const format::VirtualLayout>> VirtualLayoutOf(
   for (const Json& fields : mappings) {
     auto& [source, from, to] = layout->mappings.emplace_back();
     source = {fields.at(0), fields.at(1)};
-    TS_ASSIGN_OR_RETURN(from, SelectionIn(fields.at(2)));
-    TS_ASSIGN_OR_RETURN(to, SelectionIn(fields.at(3)));
+    TS_ASSIGN_OR_RETURN(from, SelectionIn(fields.at(2), file));
+    TS_ASSIGN_OR_RETURN(to, SelectionIn(fields.at(3), file));
     if ((!to.empty() && to.size() != rank) || from.size() > kMaxRank) return DoesNotFit("mapping");
     TS_RETURN_IF_ERROR(file.Reserve(
         static_cast<int64_t>(source.file.size() + source.key.size() +

@@ -151,6 +151,35 @@ def test_unlimited_mappings_reach_as_far_as_their_sources(tmp_path, serve):
     assert_says(served.refusal("numbered/v"), "'s1.h5' is missing")
 
 
+def test_lists_of_frames_and_a_last_block_that_is_short(tmp_path, serve):
+    save(tmp_path / "s.h5", counting((7, 3)), maxshape=(None, 3))
+    lists = [
+        ([0, 1, 5, 7], "s.h5", (7, 3), np.s_[:4]),
+        (np.s_[2:5, ::2], "s.h5", (7, 3), np.s_[[0, 4, 5], 1:]),
+    ]
+    write_virtual(tmp_path / "lists.h5", (9, 3), "i4", lists)
+    endless, row = h5py.h5s.UNLIMITED, (1, 3)
+    all_rows = row, (0, 0), (endless, 1), None, row
+    write_hyperslabs(
+        tmp_path / "short.h5",
+        row,
+        [(((n, 0), (endless, 1), (4, 1), (2, 3)), "s.h5", all_rows) for n in (0, 2)],
+    )
+    served = serve()
+    for name in "lists", "short":
+        assert_same(served[f"{name}/v"][...], by_h5py(tmp_path / f"{name}.h5"))
+
+
+def test_a_data_set_that_has_been_moved_or_linked(tmp_path, serve):
+    save(tmp_path / "run/s.h5", np.arange(4))
+    for name, source in ("moved", "/beamline/gone/s.h5"), ("near", "s.h5"):
+        write_virtual(tmp_path / f"run/{name}.h5", (4,), "i8", [(np.s_[:], source, (4,), np.s_[:])])
+    (tmp_path / "latest.h5").symlink_to("run/near.h5")
+    served = serve()
+    for name in "run/moved", "latest":
+        assert_same(served[f"{name}/v"][...], by_h5py(tmp_path / f"{name}.h5"))
+
+
 def test_what_cannot_be_right_is_an_error(tmp_path, serve):
     (data := tmp_path / "data").mkdir()
     save(tmp_path / "secret.h5", np.arange(4))

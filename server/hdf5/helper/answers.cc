@@ -38,8 +38,8 @@ Json ElementOf(const Type& type) {
 Json MappingsOf(const Storage& storage) {
   const auto numbers = [](const format::Selection& selection) {
     Json ranges = Json::array();
-    for (const auto& [start, stride, count, block] : selection)
-      ranges.push_back({start, stride, count, block});
+    for (const auto& [start, stride, count, block, positions] : selection)
+      ranges.push_back({start, stride, count, block, positions});
     return ranges;
   };
   Json mappings = Json::array();

@@ -31,7 +31,8 @@ void ReadStorage(hid_t dataset, hid_t properties, hid_t type, hsize_t elements, 
   const H5D_layout_t layout = H5Pget_layout(properties);
   if (layout == H5D_VIRTUAL) {
     if (!storage.type.is_plain() || storage.type.plain.is_converted)
-      throw Failure::NotServed("a virtual dataset of structures, variable text or unusual numbers");
+      throw Failure::NotServed(
+          "a virtual dataset of structures, or of text or numbers that need converting");
     storage.kind = Storage::Kind::kVirtual;
     storage.mappings = ReadMappings(properties);
     return ReadFill(properties, type, storage);

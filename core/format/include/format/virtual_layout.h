@@ -23,6 +23,7 @@ struct BlockRange {
   int64_t stride = 1;
   int64_t count = 1;
   int64_t block = 1;
+  std::vector<int64_t> positions = {};  // Unless empty, these stand in for the above, in order.
 };
 
 // Has a range for each axis, or none for all of a tensor.
