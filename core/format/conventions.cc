@@ -23,6 +23,14 @@ namespace {
 constexpr std::array kDecodingAttributes = {"_Unsigned", "_FillValue", "missing_value",
                                             "scale_factor", "add_offset"};
 
+void AppendValues(const nlohmann::json& value, nlohmann::json& list) {
+  if (!value.is_array()) {
+    if (!value.is_null()) list.push_back(value);
+    return;
+  }
+  for (const nlohmann::json& inner : value) AppendValues(inner, list);
+}
+
 // The attributes of one tensor. An array of one value counts as that value.
 class AttributeTree {
  public:
@@ -43,9 +51,9 @@ class AttributeTree {
   }
 
   nlohmann::json ListOf(const char* name) const {
-    const auto found = values.find(name);
-    if (found == values.end() || found->is_null()) return nlohmann::json::array();
-    return found->is_array() ? *found : nlohmann::json::array({*found});
+    nlohmann::json list = nlohmann::json::array();
+    if (const auto found = values.find(name); found != values.end()) AppendValues(*found, list);
+    return list;
   }
 
   std::string Text(const char* name) const {
@@ -116,6 +124,13 @@ std::optional<uint64_t> BitsOfMark(const nlohmann::json& mark, double number, Da
   return std::nullopt;
 }
 
+// Zarr 2 gives every array a fill value, by default 0. Only beside names of axes is it xarray's
+// mark.
+bool MasksFill(const StoredTensor& tensor) {
+  return tensor.chunking != nullptr && tensor.chunking->fill_is_missing_value &&
+         tensor.labels->names_dimensions;
+}
+
 // Returns whether there is any mark but NaN, even one that no element can equal.
 bool AddMissingValues(const StoredTensor& tensor, const AttributeTree& attributes,
                       Decoding& decoding) {
@@ -137,12 +152,9 @@ bool AddMissingValues(const StoredTensor& tensor, const AttributeTree& attribute
         add(*bits);
     }
   }
-  // Zarr 2 gives every array a fill value, by default 0. Only beside names of axes is it xarray's.
-  if (const Chunking* chunking = tensor.chunking.get(); chunking != nullptr &&
-                                                        chunking->fill_is_missing_value &&
-                                                        !tensor.labels->dimension_names.empty()) {
+  if (MasksFill(tensor)) {
     uint64_t bits = 0;
-    chunking->fill.copy(reinterpret_cast<char*>(&bits), ByteWidth(decoding.stored));
+    tensor.chunking->fill.copy(reinterpret_cast<char*>(&bits), ByteWidth(decoding.stored));
     StoredType{decoding.stored, tensor.layout.byte_order}.Swap(
         std::as_writable_bytes(std::span(&bits, 1)).first(ByteWidth(decoding.stored)));
     add(bits);
@@ -183,7 +195,7 @@ DataType FloatTypeOf(const Decoding& decoding, const AttributeTree& attributes) 
 bool MayBeEncoded(const StoredTensor& tensor) {
   if (tensor.labels == nullptr) return false;
   const std::optional<std::string>& text = tensor.labels->attributes;
-  return !text || (tensor.chunking != nullptr && tensor.chunking->fill_is_missing_value) ||
+  return !text || MasksFill(tensor) ||
          std::ranges::any_of(kDecodingAttributes,
                              [&](const char* name) { return absl::StrContains(*text, name); });
 }

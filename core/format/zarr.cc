@@ -63,6 +63,7 @@ Labels LabelsOf(Json attributes, Json names) {
   if (names.is_null()) names = DimensionsOfNczarr(attributes);
   Labels labels{.attributes = EncodeAttributes(attributes)};
   if (!names.is_array() || names.size() > kMaxRank) return labels;
+  labels.names_dimensions = true;
   for (const Json& name : names) {
     const std::string text = TextOf(name);
     labels.dimension_names.push_back(text.size() <= kMaxNameBytes ? text : "");

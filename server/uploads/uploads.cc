@@ -125,8 +125,9 @@ absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view whole_na
   const format::Labels labels{options.dimension_names, options.attributes};
   TS_ASSIGN_OR_RETURN(const std::string header,
                       format::EncodeUploadHeader(spec, options.id, labels));
-  TensorInfo info{std::string(whole_name), spec, options.id};
-  AddLabels(labels, Attributes::kSmall, info);
+  const FoundTensor stored{
+      {.tensor = {{spec}, 0, std::make_shared<format::Labels>(labels)}, .version = options.id}};
+  TensorInfo info = stored.Describe(whole_name);
   TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, OpenDirectories(name, false));
   TS_RETURN_IF_ERROR(CheckPlace(name, directories));
   TS_ASSIGN_OR_RETURN(const Action action, ChooseAction(info, options));

@@ -117,6 +117,18 @@ def test_zarr(tmp_path, serve, version):
     assert_same(served["image"].decode().read(), np.arange(3, dtype="u2"))
 
 
+def test_a_scalar_and_an_upload_keep_their_marks(tmp_path, serve):
+    data = xarray.Dataset({"scalar": ((), np.nan), "line": ("x", [1.5, np.nan])})
+    encoding = {name: {"dtype": "i8", "scale_factor": 0.5, "_FillValue": -99} for name in data}
+    data.to_zarr(tmp_path / "g.zarr", zarr_format=2, encoding=encoding, consolidated=False)
+    client = serve("--writable").client
+    for name, expected in data.items():
+        for tensor in client[f"g/{name}"], client.upload(name, client[f"g/{name}"]):
+            assert_equal(tensor.decode().read(), expected.values)
+    nested = client.upload("nested", [1, 2], attrs={"_FillValue": [[2]], "scale_factor": [[0.5]]})
+    assert_equal(nested.decode().read(), np.array([0.5, np.nan]))
+
+
 def test_the_command_does_not_pass_a_local_file_off_as_decoded(tmp_path, serve):
     variables = {"v": (np.arange(3, dtype="i2"), {"scale_factor": 0.5})}
     write(tmp_path / "f.nc", variables, format="NETCDF3_CLASSIC")

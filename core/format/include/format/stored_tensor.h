@@ -23,6 +23,8 @@ struct Labels {
   std::string attribute_types = {};            // As in a TensorInfo.
   std::vector<std::string> fields = {};        // Only an array of structures has these paths.
   std::vector<std::string> netcdf_dimension_names = {};  // As in a TensorInfo.
+  bool names_dimensions = false;  // Whether a Zarr array lists their names, even if it has none.
+  bool has_restated_fractions = false;  // As in a TensorInfo.
 };
 
 // What stands between a file's bytes and a tensor that is not simply laid out in them.
