@@ -42,6 +42,7 @@ Target ChunksTarget();
 Target NetcdfTarget();
 Target FiltersTarget();
 Target TextsTarget();
+Target ConventionsTarget();
 
 // Checks each field, if the tensor has structures.
 void CheckFields(const format::StoredTensor& structures);
