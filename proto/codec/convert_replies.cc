@@ -74,6 +74,7 @@ v1::TensorInfo ToProto(const TensorInfo& info) {
   out.set_attribute_types(info.attribute_types);
   out.set_missing_value(info.missing_value);
   for (const std::string& name : info.netcdf_dimension_names) out.add_netcdf_dimension_names(name);
+  out.set_has_restated_fractions(info.has_restated_fractions);
   if (info.decoded_type) out.set_decoded_type(Encode(*info.decoded_type));
   return out;
 }
@@ -94,7 +95,8 @@ absl::StatusOr<TensorInfo> FromProto(const v1::TensorInfo& info) {
                     info.attribute_types(),
                     info.missing_value(),
                     {info.netcdf_dimension_names().begin(), info.netcdf_dimension_names().end()},
-                    decoded_type};
+                    decoded_type,
+                    info.has_restated_fractions()};
 }
 
 v1::ListTensorsResponse ToProto(const Listing& listing) {

@@ -7,17 +7,22 @@
 
 namespace tensorslice::server {
 
+namespace {
+
 void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info) {
   constexpr size_t kMaxSmallBytes = 4096;
   if (std::ssize(labels.dimension_names) == info.spec.rank())
     info.dimension_names = labels.dimension_names;
   if (std::ssize(labels.netcdf_dimension_names) == info.spec.rank())
     info.netcdf_dimension_names = labels.netcdf_dimension_names;
+  info.has_restated_fractions = labels.has_restated_fractions;
   const bool is_wanted = attributes == Attributes::kAll ||
                          (labels.attributes && labels.attributes->size() <= kMaxSmallBytes);
   info.attributes = is_wanted ? labels.attributes : std::nullopt;
   if (is_wanted) info.attribute_types = labels.attribute_types;
 }
+
+}  // namespace
 
 TensorInfo FoundTensor::Describe(std::string_view name, Attributes attributes) const {
   const format::StoredTensor& stored = array.tensor;

@@ -238,11 +238,11 @@ class ListingWalk {
     for (const Entry& entry : level->entries->all) {
       TS_RETURN_IF_ERROR(StopScope::CheckWanted());
       std::string name = level->prefix + entry.label;
-      if (!IsWanted(*level, entry, name) || !match_->Matches(entry) ||
+      if (!match_->Wants(entry) ||
+          (entry.kind != Kind::kUnserved && !IsWanted(*level, entry, name)) ||
           (entry.kind == Kind::kFile && IsShard(*level, entry)))
         continue;
-      TS_ASSIGN_OR_RETURN(const bool needs_visit, match_->Take(*level->folder, entry));
-      if (needs_visit) Enqueue({std::move(name), level, {&entry, 1}});
+      if (match_->Take(*level->folder, entry)) Enqueue({std::move(name), level, {&entry, 1}});
     }
     return absl::OkStatus();
   }
@@ -572,8 +572,7 @@ size_t AddToListing(const ListQuery& query, const std::string& name, ListedName&
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> Catalog::Match(const MatchQuery& query,
-                                                        const Workers& waiters) const {
+absl::StatusOr<Matches> Catalog::Match(const MatchQuery& query, const Workers& waiters) const {
   FolderMatch match(query);
   ListQuery page{.prefix = query.folder, .shallow = true, .names_only = true};
   const Workers alone;
@@ -583,9 +582,8 @@ absl::StatusOr<std::vector<std::string>> Catalog::Match(const MatchQuery& query,
         ListingWalk(*this, page, kMaxPageSizeOfNames, mount_.is_far() ? waiters : alone, &match)
             .Run(Skipped::kLeaveOut));
     for (const auto& [name, found] : names) {
-      if (name.size() <= query.folder.size() || EndsListing(found.problem))
-        TS_RETURN_IF_ERROR(found.problem);
-      match.TakeListed(name);
+      if (!found.problem.ok() && !IsLasting(found.problem)) return found.problem;
+      match.TakeListed(name, found.problem);
     }
     has_more = names.size() == kMaxPageSizeOfNames;
     if (has_more) page.page_token = names.rbegin()->first;

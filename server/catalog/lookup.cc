@@ -91,10 +91,10 @@ class Lookup {
   std::vector<std::string> visited;  // The claims depend on these folders and files alone.
 
   std::optional<format::Labels> group;  // A name that ends in '/' may be a group's.
-  absl::Status obstacle;  // Why some place that might hold the name could not be searched.
-  absl::Status skipped;   // Why a file that seems to be meant is not served.
-  std::string hint;       // Names a file that would hold the name, if it had the key.
-  bool has_unreadable_file = false;  // Whether one that is named like a format could hold the name.
+  absl::Status obstacle;    // Why some place that might hold the name could not be searched.
+  absl::Status skipped;     // Why a file that seems to be meant is not served.
+  std::string hint;         // Names a file that would hold the name, if it had the key.
+  absl::Status unreadable;  // Why a link, or what is named like a format, holds nothing.
   const absl::Time began = absl::Now();
 
  private:
@@ -116,6 +116,7 @@ class Lookup {
     for (const Entry& entry : EntriesFor(folder, part, rest, scope, is_unlisted)) {
       std::optional<std::string_view> key;
       if (entry.label.size() < rest.size()) key = rest.substr(entry.label.size() + 1);
+      if (entry.may_be_link) unreadable.Update(Resolver::LeadsToFolder(folder, entry).status());
       if (entry.kind == Entry::Kind::kFile) {
         if (claims.empty() || entry.precedence <= precedence) SearchFile(folder, entry, key, seen);
         continue;
@@ -126,8 +127,15 @@ class Lookup {
       const absl::StatusOr<FolderPointer> child = resolver_.Enter(folder, entry);
       NoteObstacle(child.status());
       if (!child.ok() || *child == nullptr) continue;
-      if (pass_ == Pass::kAnySpelling && entry.kind == Entry::Kind::kStore)
-        skipped.Update(Resolver::CheckStore(**child, *entry.store));
+      if (pass_ == Pass::kAnySpelling && entry.kind == Entry::Kind::kStore) {
+        const absl::Status bare = Resolver::CheckStore(**child, *entry.store);
+        skipped.Update(bare);
+        unreadable.Update(bare);
+      }
+      if (whole_files_ && pass_ == Pass::kAnySpelling && scope == Scope::kStore && !key &&
+          !is_unlisted)
+        unreadable.Update(
+            Resolver::CheckStore(**child, format::FormatTable::folder_rows().front()));
       if (!key || (pass_ >= Pass::kAnySpelling && entry.kind != Entry::Kind::kRepository))
         ClaimArray(**child, key);
       if (key) Descend(**child, *key, ScopeBelow(entry, scope));
@@ -220,7 +228,7 @@ class Lookup {
     }
     if (may_be_folder && IsSkip(file.status())) return;
     if (!file.ok()) {
-      has_unreadable_file |= entry.format->rank != format::Rank::kUnnamed;
+      if (entry.format->rank != format::Rank::kUnnamed) unreadable.Update(file.status());
       return NoteObstacle(file.status());
     }
 
@@ -382,9 +390,9 @@ absl::StatusOr<std::optional<FoundTensor>> Catalog::FindClosed(const std::string
   Lookup lookup(*this, Mount::Purpose::kRead, /*whole_files=*/true);
   TS_RETURN_IF_ERROR(lookup.Search(name));
   if (lookup.claims.empty()) {
-    if (may_lack && lookup.obstacle.ok() && !lookup.has_unreadable_file) return std::nullopt;
+    if (may_lack && lookup.obstacle.ok() && lookup.unreadable.ok()) return std::nullopt;
     if (may_lack && lookup.obstacle.ok())
-      return MakeError(ErrorReason::kDamagedFile, std::string(lookup.skipped.message()));
+      return MakeError(ErrorReason::kDamagedFile, std::string(lookup.unreadable.message()));
     return ExplainMiss(name, lookup);
   }
   TS_ASSIGN_OR_RETURN(FoundTensor found, lookup.TakeTensor(name, version));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "format/upload.h"
 #include "tensorslice/error.h"
@@ -22,6 +23,18 @@ absl::Status CheckName(std::string_view name) {
     return Error(ErrorReason::kInvalidName, "the name %s is not UTF-8", Quote(name));
   }
   return absl::OkStatus();
+}
+
+std::string SeriesOf(std::string_view name) {
+  std::string series;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (!absl::ascii_isdigit(name[i])) {
+      series += name[i];
+    } else if (i == 0 || !absl::ascii_isdigit(name[i - 1])) {
+      series += '#';
+    }
+  }
+  return series;
 }
 
 std::optional<std::string> FolderAbove(std::string_view name, int levels) {

@@ -66,6 +66,14 @@ absl::StatusOr<FoundTensor> TensorWithin(const ParsedFile& file, const Contents:
 
 }  // namespace
 
+bool FoundTensor::LacksNeighbour(int levels_up, const std::string& leaf) const {
+  const format::ContentsPointer all = contents.lock();
+  if (all == nullptr || key.empty()) return false;
+  const std::optional<std::string> group = FolderAbove(key, levels_up);
+  return !group ||
+         (all->Find(*group + leaf) == nullptr && all->LinkOnTheWayTo(*group + leaf) == nullptr);
+}
+
 std::optional<FoundTensor> FoundTensor::NeighbourAtHand(int levels_up,
                                                         const std::string& leaf) const {
   const format::ContentsPointer all = contents.lock();
@@ -119,6 +127,14 @@ absl::Status Resolver::WhyUnserved(const Folder& folder, const Entry& entry) {
       return absl::OkStatus();
   }
   return format::WhyNotRead(folder.path() + entry.file_name);
+}
+
+absl::StatusOr<bool> Resolver::LeadsToFolder(const Folder& folder, const Entry& entry) {
+  TS_ASSIGN_OR_RETURN(const FolderPointer entered, folder.Enter(entry.file_name));
+  if (entered != nullptr) return true;
+  TS_ASSIGN_OR_RETURN(const auto file, folder.Open(entry.file_name));
+  if (file && absl::IsDataLoss(file->blob.status())) return file->blob.status();
+  return false;
 }
 
 absl::StatusOr<std::optional<Folder::File>> Resolver::Open(const Folder& folder,

@@ -62,6 +62,9 @@ class Resolver {
   // Returns why an entry of the kind kUnserved is not served, or OK if it turns out to be a folder.
   static absl::Status WhyUnserved(const Folder& folder, const Entry& entry);
 
+  // Tells whether an entry that may be a link leads to a folder. Fails if it leads nowhere.
+  static absl::StatusOr<bool> LeadsToFolder(const Folder& folder, const Entry& entry);
+
   absl::StatusOr<std::optional<Folder::File>> Open(const Folder& folder,
                                                    const std::string& name) const;
 
@@ -85,9 +88,9 @@ class Resolver {
   // leads nowhere or in a circle.
   absl::StatusOr<KeyInFile> FollowLinks(KeyInFile start) const;
 
-  // Returns the tensor that a link in the file at `holder_path` leads to, or no value if the
+  // Returns the tensor that a link in the file `holder` leads to, or no value if the
   // file or the key that it names is missing.
-  absl::StatusOr<std::optional<FoundTensor>> TensorLinkedFrom(const std::string& holder_path,
+  absl::StatusOr<std::optional<FoundTensor>> TensorLinkedFrom(const BlobPointer& holder,
                                                               format::Link link) const;
 
   // Returns the tensor of a place that FollowLinks gave, which must have an item.

@@ -15,10 +15,14 @@ namespace {
 
 // Returns a name for each axis, which may be empty.
 std::vector<std::string> DimensionsOf(const format::StoredTensor& tensor) {
-  std::vector<std::string> names =
-      tensor.labels != nullptr ? tensor.labels->dimension_names : std::vector<std::string>();
+  std::vector<std::string> names;
+  if (tensor.labels != nullptr) names = tensor.labels->dimension_names;
   names.resize(tensor.layout.spec.rank());
   return names;
+}
+
+bool HasAnyName(const std::vector<std::string>& dimensions) {
+  return std::ranges::count(dimensions, "") < std::ssize(dimensions);
 }
 
 std::string SpellDimensions(const std::vector<std::string>& names) {
@@ -35,149 +39,69 @@ absl::Status NoSuchAxis(const JoinAxis& axis, const Stored& member,
   return Error(ErrorReason::kInvalidIndex,
                "%s has no dimension %s, but %s; to stack the members, ask for a new axis",
                Quote(member.name), Quote(axis.name),
-               std::ranges::count(names, "") < std::ssize(names) ? SpellDimensions(names)
-                                                                 : "only axes by number");
+               HasAnyName(names) ? SpellDimensions(names) : "only axes by number");
 }
 
 }  // namespace
 
-std::optional<size_t> FindAxis(const JoinAxis& wanted, const format::StoredTensor& tensor) {
-  const std::vector<std::string> names = DimensionsOf(tensor);
-  const int64_t rank = std::ssize(names) + (wanted.is_new ? 1 : 0);
+std::optional<size_t> FindAxis(const JoinAxis& wanted, std::span<const std::string> dimensions) {
+  const int64_t rank = std::ssize(dimensions) + (wanted.is_new ? 1 : 0);
   const int64_t axis = wanted.name.empty() || wanted.is_new
                            ? wanted.position
-                           : std::ranges::find(names, wanted.name) - names.begin();
+                           : std::ranges::find(dimensions, wanted.name) - dimensions.begin();
   if (axis < -rank || axis >= rank) return std::nullopt;
   return axis < 0 ? axis + rank : axis;
 }
 
-absl::StatusOr<Agreement> Agreement::Make(const Joins& joins, std::span<const Stored> members,
-                                          const JoinAxis& axis) {
-  auto found = joins.FindMember(members.front(), /*may_lack=*/false);
-  TS_RETURN_IF_ERROR(WithContext(found.status(), DescribeMember(members.front())));
-  Agreement agreement(joins, members.front(), **std::move(found));
-  const format::StoredTensor& tensor = agreement.first_.array.tensor;
-  const std::optional<size_t> position = FindAxis(axis, tensor);
-  if (!position) return NoSuchAxis(axis, members.front(), tensor);
-  if (axis.is_new && !axis.name.empty() && FindAxis({.name = axis.name}, tensor))
+Agreement::Agreement(const Joins& joins, std::span<const Stored> members, const JoinAxis& axis)
+    : joins_(joins),
+      first_name_(members.front()),
+      wanted_axis_(axis),
+      shared_start_(first_name_.name) {
+  for (const Stored& member : members)
+    shared_start_.erase(std::ranges::mismatch(shared_start_, member.name).in1, shared_start_.end());
+}
+
+absl::Status Agreement::Begin() {
+  auto found = joins_.FindMember(first_name_, /*may_lack=*/false);
+  TS_RETURN_IF_ERROR(WithContext(found.status(), DescribeMember(first_name_)));
+  first_ = *std::move(found);
+  Subject subject{first_name_, *first_, DimensionsOf(first_->array.tensor)};
+  const std::optional<size_t> position = FindAxis(wanted_axis_, subject.dimensions);
+  if (!position) return NoSuchAxis(wanted_axis_, first_name_, first_->array.tensor);
+  if (wanted_axis_.is_new && !wanted_axis_.name.empty() &&
+      std::ranges::count(subject.dimensions, wanted_axis_.name) > 0)
     return Error(ErrorReason::kInvalidIndex, "%s has the dimension %s already",
-                 Quote(members.front().name), Quote(axis.name));
-  agreement.axis_ = *position;
-  agreement.is_new_axis_ = axis.is_new;
-  auto meaning = format::MeaningOf(tensor);
-  TS_RETURN_IF_ERROR(WithContext(meaning.status(), DescribeMember(members.front())));
-  agreement.meaning_ = *std::move(meaning);
-  if (members.size() == 1) return agreement;
-  TS_RETURN_IF_ERROR(agreement.ReadCoordinates(members));
-  if (agreement.meaning_.units.empty()) TS_RETURN_IF_ERROR(agreement.FindBounded(members, axis));
-  return agreement;
+                 Quote(first_name_.name), Quote(wanted_axis_.name));
+  axis_ = *position;
+  auto meaning = MeaningOf(subject);
+  TS_RETURN_IF_ERROR(WithContext(meaning.status(), DescribeMember(first_name_)));
+  meaning_ = *std::move(meaning);
+  return Check(first_name_).status();
 }
 
-absl::Status Agreement::FindBounded(std::span<const Stored> members, const JoinAxis& axis) {
-  const std::vector<std::string> dimensions = DimensionsOf(first_.array.tensor);
-  if (dimensions.empty() || dimensions.back().empty()) return absl::OkStatus();
-  const std::string own_leaf = first_name_.name.substr(first_name_.name.rfind('/') + 1);
-  for (const std::string& leaf : std::set<std::string>{dimensions.front(), axis.name, "time"}) {
-    TS_ASSIGN_OR_RETURN(const auto neighbour, FindNeighbour(joins_, members, first_, leaf));
-    if (!neighbour) continue;
-    TS_ASSIGN_OR_RETURN(format::Meaning meaning, format::MeaningOf(neighbour->second.array.tensor));
-    if (meaning.bounds != own_leaf) continue;
-    bounded_ = neighbour->first;
-    meaning_ = std::move(meaning);
-  }
-  return absl::OkStatus();
-}
-
-// What varies along the join's axis is no shared coordinate, and along a new axis a scalar may.
-absl::Status Agreement::ReadCoordinates(std::span<const Stored> members) {
-  const std::vector<std::string> dimensions = DimensionsOf(first_.array.tensor);
-  std::set<std::string> joined(first_.joined_dimensions.begin(), first_.joined_dimensions.end());
-  if (!is_new_axis_) joined.insert(dimensions[axis_]);
-  joined.erase("");
-  std::set<std::string> leaves(dimensions.begin(), dimensions.end());
-  leaves.insert(meaning_.coordinates.begin(), meaning_.coordinates.end());
-  for (const std::string& leaf : leaves) {
-    if (joined.contains(leaf)) continue;
-    TS_ASSIGN_OR_RETURN(auto neighbour, FindNeighbour(joins_, members, first_, leaf));
-    if (!neighbour) continue;
-    const std::vector<std::string> own = DimensionsOf(neighbour->second.array.tensor);
-    if ((is_new_axis_ && own.empty()) ||
-        std::ranges::any_of(own, [&](const std::string& name) { return joined.contains(name); }))
-      continue;
-    auto coordinate = SharedCoordinate::Read(neighbour->first, neighbour->second, joins_.caches());
-    TS_RETURN_IF_ERROR(WithContext(
-        coordinate.status(),
-        absl::StrFormat("the coordinate %s of %s", Quote(leaf), Quote(first_name_.name))));
-    coordinates_.push_back(*std::move(coordinate));
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Contribution> Agreement::Check(const Stored& member) const {
+absl::StatusOr<Contribution> Agreement::Check(const Stored& member) {
   const auto found = joins_.FindMember(member, /*may_lack=*/false);
-  absl::StatusOr<Contribution> contribution =
-      found.ok() ? Compare(member, **found) : found.status();
-  if (contribution.ok()) return contribution;
-  return WithContext(contribution.status(),
-                     DetailsOf(contribution.status()).reason == ErrorReason::kMembersDiffer
-                         ? absl::StrFormat("%s and %s cannot be joined", Quote(first_name_.name),
-                                           Quote(member.name))
-                         : DescribeMember(member));
+  TS_RETURN_IF_ERROR(WithContext(found.status(), DescribeMember(member)));
+  Subject subject{member, **found, DimensionsOf((*found)->array.tensor)};
+  const absl::Status status = Compare(subject);
+  if (status.ok()) return std::move(subject.contribution);
+  if (DetailsOf(status).reason != ErrorReason::kMembersDiffer)
+    return WithContext(status, DescribeMember(member));
+  return WithContext(status, absl::StrFormat("%s and %s cannot be joined",
+                                             Quote(subject.other->name), Quote(member.name)));
 }
 
-absl::Status Agreement::CheckLayout(const format::StoredTensor& tensor) const {
-  const TensorSpec& first = first_.array.tensor.layout.spec;
+absl::Status Agreement::Compare(Subject& subject) {
+  const format::StoredTensor& tensor = subject.found.array.tensor;
   const TensorSpec& spec = tensor.layout.spec;
-  if (spec.type() != first.type())
-    return Error(ErrorReason::kMembersDiffer, "their types are %s and %s", first.TypeName(),
-                 spec.TypeName());
-  const std::vector<std::string> first_names = DimensionsOf(first_.array.tensor);
-  const std::vector<std::string> names = DimensionsOf(tensor);
-  const auto may_be_same = [](const std::string& a, const std::string& b) {
-    return a.empty() || b.empty() || a == b;
-  };
-  if (spec.rank() == first.rank() && !std::ranges::equal(first_names, names, may_be_same)) {
-    return Error(ErrorReason::kMembersDiffer, "their dimensions are %s and %s",
-                 SpellDimensions(first_names), SpellDimensions(names));
-  }
-  Shape shape = spec.shape();
-  if (!is_new_axis_ && spec.rank() == first.rank()) shape[axis_] = first.shape()[axis_];
-  if (shape == first.shape()) return absl::OkStatus();
-  return Error(ErrorReason::kMembersDiffer, "their shapes are %s and %s, %s",
-               FormatShape(first.shape()), FormatShape(spec.shape()),
-               is_new_axis_ ? "and only equal shapes are stacked"
-                            : absl::StrFormat("and may differ only along axis %d", axis_));
-}
-
-absl::StatusOr<FoundTensor> Agreement::FindBeside(const Neighbour& place, const Stored& member,
-                                                  const FoundTensor& found,
-                                                  Contribution& contribution) const {
-  if (auto at_hand = found.NeighbourAtHand(place.levels_up, place.leaf)) return *std::move(at_hand);
-  TS_ASSIGN_OR_RETURN(auto neighbour,
-                      joins_.FindMember(place.NameBeside(member, found), /*may_lack=*/true));
-  if (!neighbour)
-    return Error(ErrorReason::kMembersDiffer, "only the first has the coordinate %s",
-                 Quote(place.leaf));
-  contribution.has_coordinates_elsewhere |=
-      neighbour->array.version != member.version &&
-      !neighbour->array.version.starts_with(member.version + '.');
-  contribution.has_coordinates_elsewhere |= neighbour->array.folder != nullptr;
-  return *std::move(neighbour);
-}
-
-absl::StatusOr<Contribution> Agreement::Compare(const Stored& member,
-                                                const FoundTensor& found) const {
-  const format::StoredTensor& tensor = found.array.tensor;
-  const TensorSpec& spec = tensor.layout.spec;
-  TS_RETURN_IF_ERROR(CheckLayout(tensor));
-  Contribution contribution{is_new_axis_ ? 1 : spec.shape()[axis_], spec.text_length()};
+  Contribution& contribution = subject.contribution;
+  subject.other = &first_name_;
+  TS_RETURN_IF_ERROR(CheckLayout(spec));
+  contribution.length = wanted_axis_.is_new ? 1 : spec.shape()[axis_];
+  contribution.text_length = spec.text_length();
   TS_ASSIGN_OR_RETURN(contribution.decoding, format::DecodingOf(tensor));
-  TS_ASSIGN_OR_RETURN(format::Meaning meaning, format::MeaningOf(tensor));
-  if (bounded_ && meaning.units.empty()) {
-    TS_ASSIGN_OR_RETURN(const FoundTensor bounded,
-                        FindBeside(*bounded_, member, found, contribution));
-    TS_ASSIGN_OR_RETURN(meaning, format::MeaningOf(bounded.array.tensor));
-  }
+  TS_ASSIGN_OR_RETURN(const format::Meaning meaning, MeaningOf(subject));
   TS_ASSIGN_OR_RETURN(const std::optional<Recount> recount, RecountInto(meaning_, meaning));
   if (recount) {
     if (!IsReal(spec.type()))
@@ -186,15 +110,98 @@ absl::StatusOr<Contribution> Agreement::Compare(const Stored& member,
     if (!contribution.decoding) contribution.decoding = {spec.type(), spec.type()};
     contribution.decoding->recount = recount;
   }
-  for (const SharedCoordinate& coordinate : coordinates_) {
-    TS_ASSIGN_OR_RETURN(const FoundTensor own,
-                        FindBeside(coordinate.place(), member, found, contribution));
-    TS_RETURN_IF_ERROR(coordinate.CheckEqual(own));
-  }
+  TS_RETURN_IF_ERROR(CheckDimensions(subject));
+  std::set<std::string> leaves(subject.dimensions.begin(), subject.dimensions.end());
+  leaves.insert(meaning.coordinates.begin(), meaning.coordinates.end());
+  for (const std::string& leaf : leaves) TS_RETURN_IF_ERROR(CheckCoordinate(subject, leaf));
   TS_ASSIGN_OR_RETURN(const SourcePointer source,
-                      Source::Open(found.array, absl::InfinitePast(), &joins_.caches()));
+                      Source::Open(subject.found.array, absl::InfinitePast(), &joins_.caches()));
   contribution.needs = source->needs();
-  return contribution;
+  return absl::OkStatus();
+}
+
+absl::Status Agreement::CheckLayout(const TensorSpec& spec) const {
+  const TensorSpec& first = first_->array.tensor.layout.spec;
+  if (spec.type() != first.type())
+    return Error(ErrorReason::kMembersDiffer, "their types are %s and %s", first.TypeName(),
+                 spec.TypeName());
+  Shape shape = spec.shape();
+  if (!wanted_axis_.is_new && spec.rank() == first.rank()) shape[axis_] = first.shape()[axis_];
+  if (shape == first.shape()) return absl::OkStatus();
+  return Error(ErrorReason::kMembersDiffer, "their shapes are %s and %s, %s",
+               FormatShape(first.shape()), FormatShape(spec.shape()),
+               wanted_axis_.is_new ? "and only equal shapes are stacked"
+                                   : absl::StrFormat("and may differ only along axis %d", axis_));
+}
+
+absl::Status Agreement::CheckDimensions(Subject& subject) {
+  if (!HasAnyName(subject.dimensions)) return absl::OkStatus();
+  const MutexLock lock(mutex_);
+  if (dimensions_.member == nullptr) dimensions_ = {&subject.name, subject.dimensions};
+  const auto may_be_same = [](const std::string& a, const std::string& b) {
+    return a.empty() || b.empty() || a == b;
+  };
+  if (std::ranges::equal(dimensions_.value, subject.dimensions, may_be_same))
+    return absl::OkStatus();
+  subject.other = dimensions_.member;
+  return Error(ErrorReason::kMembersDiffer, "their dimensions are %s and %s",
+               SpellDimensions(dimensions_.value), SpellDimensions(subject.dimensions));
+}
+
+// What varies along the join's axis need not agree, and along a new axis a scalar may vary.
+absl::Status Agreement::CheckCoordinate(Subject& subject, const std::string& leaf) {
+  const auto is_joined = [&](const std::string& dimension) {
+    return !dimension.empty() &&
+           ((!wanted_axis_.is_new && dimension == subject.dimensions[axis_]) ||
+            std::ranges::count(subject.found.joined_dimensions, dimension) > 0);
+  };
+  if (is_joined(leaf)) return absl::OkStatus();
+  TS_ASSIGN_OR_RETURN(const std::optional<FoundTensor> found, FindNeighbour(subject, leaf));
+  if (!found) return absl::OkStatus();
+  const std::vector<std::string> dimensions = DimensionsOf(found->array.tensor);
+  if ((wanted_axis_.is_new && dimensions.empty()) || std::ranges::any_of(dimensions, is_joined))
+    return absl::OkStatus();
+  auto read = Coordinate::Read(leaf, *found, joins_.caches());
+  TS_RETURN_IF_ERROR(WithContext(read.status(), "its coordinate " + Quote(leaf)));
+  const auto own = std::make_shared<const Coordinate>(*std::move(read));
+  MutexLock lock(mutex_);
+  const auto [member, expected] = coordinates_.insert({leaf, {&subject.name, own}}).first->second;
+  lock.Unlock();
+  subject.other = member;
+  return expected->CheckEqual(*own);
+}
+
+absl::StatusOr<format::Meaning> Agreement::MeaningOf(Subject& subject) const {
+  TS_ASSIGN_OR_RETURN(format::Meaning meaning, format::MeaningOf(subject.found.array.tensor));
+  if (!meaning.units.empty() || !HasAnyName(subject.dimensions)) return meaning;
+  const std::string own_leaf = subject.name.name.substr(subject.name.name.rfind('/') + 1);
+  for (const std::string& leaf :
+       std::set<std::string>{subject.dimensions.front(), wanted_axis_.name, "time"}) {
+    TS_ASSIGN_OR_RETURN(const std::optional<FoundTensor> neighbour, FindNeighbour(subject, leaf));
+    if (!neighbour) continue;
+    TS_ASSIGN_OR_RETURN(const format::Meaning bounded, format::MeaningOf(neighbour->array.tensor));
+    if (bounded.bounds != own_leaf) continue;
+    meaning.units = bounded.units;
+    meaning.calendar = bounded.calendar;
+  }
+  return meaning;
+}
+
+absl::StatusOr<std::optional<FoundTensor>> Agreement::FindNeighbour(Subject& subject,
+                                                                    const std::string& leaf) const {
+  const FoundTensor& found = subject.found;
+  const std::string& name = found.first_member.empty() ? subject.name.name : found.first_member;
+  for (int levels = 1; const std::optional<std::string> folder = FolderAbove(name, levels);
+       ++levels) {
+    if (!IsPlainPath(leaf) || shared_start_.starts_with(*folder)) break;
+    if (auto at_hand = found.NeighbourAtHand(levels, leaf)) return at_hand;
+    if (found.LacksNeighbour(levels, leaf)) continue;
+    auto neighbour = joins_.FindMember({*folder + leaf}, /*may_lack=*/true);
+    TS_RETURN_IF_ERROR(WithContext(neighbour.status(), "its coordinate " + Quote(leaf)));
+    subject.contribution.has_coordinates_elsewhere |= found.contents.expired() || found.key.empty();
+    if (*neighbour) return neighbour;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tensorslice::server

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -7,6 +9,7 @@
 
 #include "coordinates.h"
 #include "joins/joins.h"
+#include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::server {
 
@@ -14,47 +17,71 @@ namespace tensorslice::server {
 struct Contribution {
   int64_t length = 0;  // Along the join's axis.
   int64_t text_length = 1;
-  std::optional<Decoding> decoding;  // Has a recount if the member's times start from another date.
+  std::optional<Decoding> decoding;  // Has a recount if the member's times have other units.
   ReadNeeds needs;
   bool has_coordinates_elsewhere = false;  // If so, they can change while its version stays.
 };
 
-// Returns the axis that a tensor has for `wanted`, or no value. A new axis counts the join's.
-std::optional<size_t> FindAxis(const JoinAxis& wanted, const format::StoredTensor& tensor);
+// Returns the axis that is `wanted` of a tensor, or no value. A new axis counts the join's.
+// `dimensions` has a name for each axis, which may be empty.
+std::optional<size_t> FindAxis(const JoinAxis& wanted, std::span<const std::string> dimensions);
 
-// What the first member of a join demands of all. Thread-safe.
+// What the members of a join demand of each other. The first sets the type, the shape and the
+// units. A dimension's name or a coordinate is set by the first that is checked and has it.
+// Thread-safe.
 class Agreement {
  public:
-  // The references must outlive the agreement.
-  static absl::StatusOr<Agreement> Make(const Joins& joins, std::span<const Stored> members,
-                                        const JoinAxis& axis);
+  // Takes the members as they are pinned. The references must outlive the agreement.
+  Agreement(const Joins& joins, std::span<const Stored> members, const JoinAxis& axis);
 
-  const FoundTensor& first() const { return first_; }
+  // Checks the first member. Call it before the rest.
+  absl::Status Begin();
+
+  const FoundTensor& first() const { return *first_; }
   size_t axis() const { return axis_; }
 
-  // Fails, with both members and their difference named, unless `member` fits the first.
-  absl::StatusOr<Contribution> Check(const Stored& member) const;
+  // Fails, with two members and their difference named, unless `member` fits the others.
+  absl::StatusOr<Contribution> Check(const Stored& member);
 
  private:
-  Agreement(const Joins& joins, const Stored& name, FoundTensor first)
-      : joins_(joins), first_name_(name), first_(std::move(first)) {}
+  // A member that is being checked.
+  struct Subject {
+    const Stored& name;
+    const FoundTensor& found;
+    std::vector<std::string> dimensions;
+    Contribution contribution = {};
+    const Stored* other = nullptr;  // The member that it is being compared with.
+  };
 
-  absl::Status FindBounded(std::span<const Stored> members, const JoinAxis& axis);
-  absl::Status ReadCoordinates(std::span<const Stored> members);
-  absl::Status CheckLayout(const format::StoredTensor& tensor) const;
-  absl::StatusOr<Contribution> Compare(const Stored& member, const FoundTensor& found) const;
-  absl::StatusOr<FoundTensor> FindBeside(const Neighbour& place, const Stored& member,
-                                         const FoundTensor& found,
-                                         Contribution& contribution) const;
+  template <typename T>
+  struct SetBy {
+    const Stored* member = nullptr;
+    T value = {};
+  };
+
+  absl::Status Compare(Subject& subject);
+  absl::Status CheckLayout(const TensorSpec& spec) const;
+  absl::Status CheckDimensions(Subject& subject);
+  absl::Status CheckCoordinate(Subject& subject, const std::string& leaf);
+
+  // Bounds without units have those of the tensor that names them.
+  absl::StatusOr<format::Meaning> MeaningOf(Subject& subject) const;
+
+  // Returns the nearest tensor named `leaf` around a member, unless all members share it.
+  absl::StatusOr<std::optional<FoundTensor>> FindNeighbour(Subject& subject,
+                                                           const std::string& leaf) const;
 
   const Joins& joins_;
   const Stored& first_name_;
-  FoundTensor first_;
+  const JoinAxis& wanted_axis_;
+  std::string shared_start_;  // Of all members' names.
+  std::optional<FoundTensor> first_;
   size_t axis_ = 0;
-  bool is_new_axis_ = false;
   format::Meaning meaning_;
-  std::optional<Neighbour> bounded_;  // The members are its bounds, and take its units.
-  std::vector<SharedCoordinate> coordinates_;
+  Mutex mutex_;
+  SetBy<std::vector<std::string>> dimensions_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, SetBy<std::shared_ptr<const Coordinate>>> coordinates_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorslice::server

@@ -15,6 +15,8 @@ namespace {
 // So few flat members stay open from one read to the next, and are read through their mappings.
 constexpr size_t kMaxMappedMembers = 128;
 
+constexpr auto kNotATime = static_cast<uint64_t>(INT64_MIN);  // xarray writes it with no mark.
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<const Concatenation>> Concatenation::Make(
@@ -24,7 +26,8 @@ absl::StatusOr<std::unique_ptr<const Concatenation>> Concatenation::Make(
       reserve(MemoryBytesOf(members.pinned) +
               std::ssize(members.pinned) * int64_t{sizeof(Part) + 8 * sizeof(int64_t)}));
   std::unique_ptr<Concatenation> join(new Concatenation(joins, std::move(members.pinned)));
-  TS_ASSIGN_OR_RETURN(const Agreement agreement, Agreement::Make(joins, join->members_, axis));
+  Agreement agreement(joins, join->members_, axis);
+  TS_RETURN_IF_ERROR(agreement.Begin());
   Mutex mutex;
   TS_RETURN_IF_ERROR(ForEachMember(waiters, join->members_.size(), [&](size_t i) -> absl::Status {
     TS_ASSIGN_OR_RETURN(Contribution added, agreement.Check(join->members_[i]));
@@ -66,18 +69,21 @@ absl::StatusOr<DataType> Concatenation::ChooseType() {
   if (!is_decoded_) return stored_type_;
   std::set<DataType> types;
   bool is_recounted = false;
-  bool has_fractions = false;
   for (const Part& part : parts_) {
     types.insert(part.decoding ? part.decoding->result : stored_type_);
     if (!part.decoding || !part.decoding->recount) continue;
     is_recounted = true;
-    has_fractions |= part.decoding->recount->divisor != 1;
+    has_fractions_ |= part.decoding->recount->divisor != 1;
   }
   const bool are_integers = std::ranges::all_of(types, IsInteger);
   if (is_recounted) {
-    const DataType type = are_integers && !has_fractions ? DataType::kInt64 : DataType::kFloat64;
+    const DataType type = are_integers && !has_fractions_ ? DataType::kInt64 : DataType::kFloat64;
     for (Part& part : parts_) {
-      if (part.decoding && part.decoding->recount) part.decoding->result = type;
+      if (!part.decoding) part.decoding = {stored_type_, stored_type_};
+      Decoding& decoding = *part.decoding;
+      if (decoding.recount || IsInteger(decoding.result)) decoding.result = type;
+      if (decoding.stored == DataType::kInt64 && type == DataType::kFloat64)
+        decoding.missing.push_back(kNotATime);
     }
     return type;
   }
@@ -128,7 +134,8 @@ absl::Status Concatenation::TakeLabels(const FoundTensor& first, const JoinAxis&
   }
   format::Chunking chunking{.shape = info.chunk_shape, .fill = info.missing_value};
   chunking.fill_is_missing_value =
-      !is_decoded_ && !info.missing_value.empty() && !info.dimension_names.empty();
+      !is_decoded_ && !info.missing_value.empty() && labels.names_dimensions;
+  labels.has_restated_fractions |= has_fractions_;
   if (axis.is_new) {
     const auto at = static_cast<int64_t>(axis_);
     if (!chunking.shape.empty()) chunking.shape.insert(chunking.shape.begin() + at, 1);

@@ -54,6 +54,7 @@ class Concatenation final : public Join {
   size_t axis_ = 0;
   DataType stored_type_ = DataType::kUint8;
   bool is_decoded_ = false;
+  bool has_fractions_ = false;  // Whether times have been restated from finer units.
   bool has_coordinates_elsewhere_ = false;
   bool maps_members_ = false;
   std::optional<FoundTensor> found_;  // Without its pointer to this object.

@@ -22,31 +22,9 @@ std::string TextAt(const Tensor& texts, int64_t position) {
 
 }  // namespace
 
-Stored Neighbour::NameBeside(const Stored& member, const FoundTensor& found) const {
-  const std::string& name = found.first_member.empty() ? member.name : found.first_member;
-  return {FolderAbove(name, levels_up).value_or("") + leaf};
-}
-
-absl::StatusOr<std::optional<std::pair<Neighbour, FoundTensor>>> FindNeighbour(
-    const Joins& joins, std::span<const Stored> members, const FoundTensor& first,
-    const std::string& leaf) {
-  const std::string& name = first.first_member.empty() ? members.front().name : first.first_member;
-  for (Neighbour place{1, leaf}; const auto folder = FolderAbove(name, place.levels_up);
-       ++place.levels_up) {
-    const auto lies_within = [&](const Stored& member) {
-      return FolderAbove(member.name, place.levels_up) == folder;
-    };
-    if (folder->empty() || !IsPlainPath(leaf) || std::ranges::all_of(members, lies_within)) break;
-    auto found = joins.FindMember({*folder + leaf}, /*may_lack=*/true);
-    TS_RETURN_IF_ERROR(WithContext(found.status(), "the coordinate " + Quote(*folder + leaf)));
-    if (*found) return std::pair(std::move(place), **std::move(found));
-  }
-  return std::nullopt;
-}
-
-absl::StatusOr<SharedCoordinate> SharedCoordinate::Read(Neighbour place, const FoundTensor& tensor,
-                                                        Caches& caches) {
-  SharedCoordinate read(std::move(place), caches);
+absl::StatusOr<Coordinate> Coordinate::Read(std::string name, const FoundTensor& tensor,
+                                            Caches& caches) {
+  Coordinate read(std::move(name));
   TS_ASSIGN_OR_RETURN(read.decoding_, format::DecodingOf(tensor.array.tensor));
   TS_ASSIGN_OR_RETURN(read.meaning_, format::MeaningOf(tensor.array.tensor));
   TS_ASSIGN_OR_RETURN(const SourcePointer source,
@@ -69,36 +47,34 @@ absl::StatusOr<SharedCoordinate> SharedCoordinate::Read(Neighbour place, const F
   return read;
 }
 
-absl::Status SharedCoordinate::CheckEqual(const FoundTensor& other_tensor) const {
+absl::Status Coordinate::CheckEqual(const Coordinate& other) const {
   const TensorSpec& spec = stored_->spec();
-  const TensorSpec& other_spec = other_tensor.array.tensor.layout.spec;
+  const TensorSpec& other_spec = other.stored_->spec();
   const bool are_numbers = IsReal(spec.type()) && IsReal(other_spec.type());
   const bool are_texts = IsText(spec.type()) && IsText(other_spec.type());
   if (spec.shape() != other_spec.shape() || !(are_numbers || are_texts || spec == other_spec)) {
-    return Error(ErrorReason::kMembersDiffer, "their coordinate %s is %s and %s",
-                 Quote(place_.leaf), spec.ToString(), other_spec.ToString());
+    return Error(ErrorReason::kMembersDiffer, "their coordinate %s is %s and %s", Quote(name_),
+                 spec.ToString(), other_spec.ToString());
   }
-  TS_ASSIGN_OR_RETURN(const SharedCoordinate other, Read(place_, other_tensor, *caches_));
   if (are_numbers) return CompareNumbers(other);
   if (are_texts) return CompareTexts(other);
   if (std::ranges::equal(stored_->bytes(), other.stored_->bytes())) return absl::OkStatus();
-  return Error(ErrorReason::kMembersDiffer, "their coordinate %s has other values",
-               Quote(place_.leaf));
+  return Error(ErrorReason::kMembersDiffer, "their coordinate %s has other values", Quote(name_));
 }
 
 // Integers that a double cannot tell apart are compared as they are stored.
-absl::Status SharedCoordinate::CompareNumbers(const SharedCoordinate& other) const {
+absl::Status Coordinate::CompareNumbers(const Coordinate& other) const {
   const auto recount = RecountInto(meaning_, other.meaning_);
-  TS_RETURN_IF_ERROR(WithContext(recount.status(), "in their coordinate " + Quote(place_.leaf)));
+  TS_RETURN_IF_ERROR(WithContext(recount.status(), "in their coordinate " + Quote(name_)));
   const TensorSpec& spec = stored_->spec();
   const bool are_alike = spec == other.stored_->spec() && decoding_ == other.decoding_ && !*recount;
   if (are_alike && std::ranges::equal(stored_->bytes(), other.stored_->bytes()))
     return absl::OkStatus();
-  const auto bytes_at = [](const SharedCoordinate& coordinate, int64_t i) {
+  const auto bytes_at = [](const Coordinate& coordinate, int64_t i) {
     const size_t width = coordinate.stored_->spec().element_bytes();
     return coordinate.stored_->bytes().subspan(i * width, width);
   };
-  const auto value_at = [&](const SharedCoordinate& coordinate, int64_t i,
+  const auto value_at = [&](const Coordinate& coordinate, int64_t i,
                             const std::optional<Recount>& restating) {
     const DataType type = coordinate.stored_->spec().type();
     const Decoding own = coordinate.decoding_.value_or(Decoding{type, type});
@@ -114,7 +90,7 @@ absl::Status SharedCoordinate::CompareNumbers(const SharedCoordinate& other) con
   for (int64_t i = 0; i < spec.element_count(); ++i) {
     const double first = value_at(*this, i, std::nullopt);
     const double second = value_at(other, i, *recount);
-    const auto spell = [&](const SharedCoordinate& coordinate, const double& value) {
+    const auto spell = [&](const Coordinate& coordinate, const double& value) {
       return are_integers
                  ? format::SpellNumber({spec.type()}, bytes_at(coordinate, i))
                  : format::SpellNumber({DataType::kFloat64}, std::as_bytes(std::span(&value, 1)));
@@ -126,7 +102,7 @@ absl::Status SharedCoordinate::CompareNumbers(const SharedCoordinate& other) con
   return absl::OkStatus();
 }
 
-absl::Status SharedCoordinate::CompareTexts(const SharedCoordinate& other) const {
+absl::Status Coordinate::CompareTexts(const Coordinate& other) const {
   for (int64_t i = 0; i < stored_->spec().element_count(); ++i) {
     const std::string first = TextAt(*stored_, i);
     const std::string second = TextAt(*other.stored_, i);
@@ -135,10 +111,10 @@ absl::Status SharedCoordinate::CompareTexts(const SharedCoordinate& other) const
   return absl::OkStatus();
 }
 
-absl::Status SharedCoordinate::DiffersAt(int64_t position, const std::string& first,
-                                         const std::string& other) const {
+absl::Status Coordinate::DiffersAt(int64_t position, const std::string& first,
+                                   const std::string& other) const {
   return Error(ErrorReason::kMembersDiffer, "their coordinate %s is %s and %s at position %d",
-               Quote(place_.leaf), first, other, position);
+               Quote(name_), first, other, position);
 }
 
 }  // namespace tensorslice::server

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <compare>
 #include <iterator>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -40,47 +41,92 @@ std::strong_ordering CompareNaturally(std::string_view a, std::string_view b) {
   return a <=> b;
 }
 
-// Returns the names in any of the folders that match. Each folder is empty or ends in '/'.
-absl::StatusOr<std::vector<std::string>> MatchWithin(const std::vector<std::string>& folders,
-                                                     MatchQuery query, const Catalogs& catalogs,
-                                                     const Workers& waiters) {
-  query.limit = kMaxJoinMembers;
-  Mutex mutex;
-  std::vector<std::string> all;
-  TS_RETURN_IF_ERROR(waiters.ForEach(std::ssize(folders), [&](int64_t i) -> absl::Status {
-    MatchQuery own = query;
-    own.folder = folders[i];
-    TS_ASSIGN_OR_RETURN(std::vector<std::string> names,
-                        catalogs.of(own.folder).Match(own, waiters));
-    for (const std::string& mount : catalogs.mount_names) {
-      if (own.folder.empty() && fnmatch(own.pattern.c_str(), mount.c_str(), FNM_NOESCAPE) == 0 &&
-          std::ranges::count(names, mount) == 0)
-        names.push_back(mount);
-    }
-    const MutexLock lock(mutex);
-    std::ranges::move(names, std::back_inserter(all));
-    if (std::ssize(all) <= kMaxJoinMembers) return absl::OkStatus();
-    return Error(ErrorReason::kLimitExceeded, "a join may have at most %d members",
-                 kMaxJoinMembers);
-  }));
-  return all;
-}
+class GlobSearch {
+ public:
+  GlobSearch(const Joins& joins, const Workers& waiters) : joins_(joins), waiters_(waiters) {}
 
-// Adds all plain folders below these.
-absl::Status AddFoldersBelow(std::vector<std::string>& folders, const Catalogs& catalogs,
-                             const Workers& waiters) {
-  for (std::vector<std::string> level = folders; !level.empty();) {
-    TS_ASSIGN_OR_RETURN(
-        level, MatchWithin(level, {.pattern = "*", .only_plain_folders = true}, catalogs, waiters));
-    for (std::string& folder : level) folders.push_back(folder += '/');
-    if (std::ssize(folders) > kMaxJoinMembers)
-      return Error(ErrorReason::kLimitExceeded, "'**' may stand for at most %d folders",
-                   kMaxJoinMembers);
+  absl::StatusOr<Matches> Run(std::span<const std::string> parts, bool confirms_last) {
+    std::vector<std::string> names = {""};
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const bool is_last = i + 1 == parts.size();
+      if (parts[i] == kAnyFolders) {
+        TS_RETURN_IF_ERROR(AddFoldersBelow(names, /*and_files=*/!HasWildcard(parts[i + 1])));
+        continue;
+      }
+      if (HasWildcard(parts[i]) || (is_last && confirms_last)) {
+        TS_ASSIGN_OR_RETURN(names, MatchWithin(names, {.pattern = parts[i]}));
+      } else {
+        for (std::string& name : names) name += parts[i];
+      }
+      if (is_last) break;
+      for (std::string& name : names) name += '/';
+    }
+    std::erase_if(names,
+                  [&](const std::string& name) { return joins_.DefinitionOf({name}) != nullptr; });
+    if (std::ranges::count(parts, kAnyFolders) > 0 && HasWildcard(parts.back()))
+      DropFoldersOfOthers(names);
+    std::ranges::sort(names, ComesNaturallyBefore);
+    const MutexLock lock(mutex_);
+    return Matches{std::move(names), fault_};
   }
-  std::ranges::sort(folders);
-  folders.erase(std::ranges::unique(folders).begin(), folders.end());
-  return absl::OkStatus();
-}
+
+ private:
+  // Returns the names in any of the folders that match. Each folder is empty or ends in '/'.
+  absl::StatusOr<std::vector<std::string>> MatchWithin(const std::vector<std::string>& folders,
+                                                       const MatchQuery& query) {
+    std::vector<std::string> all;
+    const auto search = [&](int64_t i) -> absl::Status {
+      const MatchQuery own{folders[i], query.pattern, query.only_plain_folders, kMaxJoinMembers};
+      TS_ASSIGN_OR_RETURN(Matches matches, joins_.catalogs().of(own.folder).Match(own, waiters_));
+      for (const std::string& mount : joins_.catalogs().mount_names) {
+        if (own.folder.empty() && fnmatch(own.pattern.c_str(), mount.c_str(), FNM_NOESCAPE) == 0 &&
+            std::ranges::count(matches.names, mount) == 0)
+          matches.names.push_back(mount);
+      }
+      const MutexLock lock(mutex_);
+      fault_.Update(matches.fault);
+      std::ranges::move(matches.names, std::back_inserter(all));
+      if (std::ssize(all) <= kMaxJoinMembers) return absl::OkStatus();
+      return Error(ErrorReason::kLimitExceeded, "a join may have at most %d members",
+                   kMaxJoinMembers);
+    };
+    TS_RETURN_IF_ERROR(waiters_.ForEach(std::ssize(folders), search));
+    return all;
+  }
+
+  // Adds all plain folders below these, and perhaps all else that those hold.
+  absl::Status AddFoldersBelow(std::vector<std::string>& folders, bool and_files) {
+    for (std::vector<std::string> level = folders; !level.empty();) {
+      TS_ASSIGN_OR_RETURN(level, MatchWithin(level, {.pattern = "*", .only_plain_folders = true}));
+      for (std::string& folder : level) folders.push_back(folder += '/');
+      if (std::ssize(folders) > kMaxJoinMembers)
+        return Error(ErrorReason::kLimitExceeded, "'**' may stand for at most %d folders",
+                     kMaxJoinMembers);
+    }
+    if (and_files) {
+      TS_ASSIGN_OR_RETURN(const std::vector<std::string> files,
+                          MatchWithin(folders, {.pattern = "*"}));
+      for (const std::string& file : files) folders.push_back(file + '/');
+    }
+    std::ranges::sort(folders);
+    folders.erase(std::ranges::unique(folders).begin(), folders.end());
+    return absl::OkStatus();
+  }
+
+  static void DropFoldersOfOthers(std::vector<std::string>& names) {
+    std::set<std::string> folders;
+    for (const std::string& name : names) folders.insert(name.substr(0, name.rfind('/') + 1));
+    std::erase_if(names, [&](const std::string& name) {
+      const auto within = folders.lower_bound(name + '/');
+      return within != folders.end() && within->starts_with(name + '/');
+    });
+  }
+
+  const Joins& joins_;
+  const Workers& waiters_;
+  Mutex mutex_;
+  absl::Status fault_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace
 
@@ -96,26 +142,9 @@ std::vector<std::string> PartsOfGlob(const std::string& glob) {
   return parts;
 }
 
-absl::StatusOr<std::vector<std::string>> ExpandGlob(std::span<const std::string> parts,
-                                                    bool confirms_last, const Catalogs& catalogs,
-                                                    const Workers& waiters) {
-  std::vector<std::string> names = {""};
-  for (const std::string& part : parts) {
-    const bool is_last = &part == &parts.back();
-    if (part == kAnyFolders) {
-      TS_RETURN_IF_ERROR(AddFoldersBelow(names, catalogs, waiters));
-      continue;
-    }
-    if (part.find_first_of(kWildcards) != std::string::npos || (is_last && confirms_last)) {
-      TS_ASSIGN_OR_RETURN(names, MatchWithin(names, {.pattern = part}, catalogs, waiters));
-    } else {
-      for (std::string& name : names) name += part;
-    }
-    if (is_last) break;
-    for (std::string& name : names) name += '/';
-  }
-  std::ranges::sort(names, ComesNaturallyBefore);
-  return names;
+absl::StatusOr<Matches> ExpandGlob(std::span<const std::string> parts, bool confirms_last,
+                                   const Joins& joins, const Workers& waiters) {
+  return GlobSearch(joins, waiters).Run(parts, confirms_last);
 }
 
 }  // namespace tensorslice::server

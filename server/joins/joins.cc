@@ -4,7 +4,9 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "catalog/pages.h"
 #include "concatenation.h"
 #include "glob.h"
@@ -31,10 +33,6 @@ bool MayList(std::string_view prefix, std::string_view top) {
   return top.starts_with(prefix) || IsWithin(prefix, top);
 }
 
-bool HasWildcard(std::string_view text) {
-  return text.find_first_of(kWildcards) != std::string_view::npos;
-}
-
 }  // namespace
 
 // One call's use of one join, which has the name `top`. All of a listing sees the same members.
@@ -54,9 +52,10 @@ class Joins::Visit {
 
   absl::StatusOr<FoundTensor> Find(const Stored& tensor) {
     TS_ASSIGN_OR_RETURN(const std::string key, KeyOf(tensor.name));
-    if (auto kept = tensor.version.empty()
-                        ? nullptr
-                        : joins_.caches_.joins.Find<CachedJoin>(CacheKeyOf(key, tensor.version));
+    is_pinned_ = !tensor.version.empty();
+    if (auto kept = is_pinned_
+                        ? joins_.caches_.joins.Find<CachedJoin>(CacheKeyOf(key, tensor.version))
+                        : nullptr;
         kept != nullptr && kept->definition == definition_)
       return Concatenation::AsFound({kept, kept->join.get()});
     return key.empty() ? FindTensor(tensor.version) : FindVariable(key, tensor.version);
@@ -68,14 +67,15 @@ class Joins::Visit {
     TS_ASSIGN_OR_RETURN(const bool has_tensors, HasTensors());
     if (has_tensors)
       return Error(ErrorReason::kNotFound, "%s is a tensor, and no group", Quote(top_));
+    TS_RETURN_IF_ERROR(CheckSomeVariableIsJoined());
     TS_ASSIGN_OR_RETURN(const std::string folder, FolderOfFirst());
     const Catalog& catalog = joins_.catalogs_.of(folder);
+    if (!key.empty() && catalog.Find(folder + key).ok())
+      return Error(ErrorReason::kNotFound, "%s is a tensor, and no group", Quote(name));
     auto labels = catalog.LabelsOfGroup(folder + key);
-    if (!key.empty() || DetailsOf(labels.status()).reason != ErrorReason::kNotFound) return labels;
-    TS_ASSIGN_OR_RETURN(const Listing any,
-                        catalog.List({.prefix = folder, .page_size = 1, .names_only = true},
-                                     Skipped::kLeaveOut, waiters_));
-    return any.names.empty() ? labels : format::Labels();
+    const bool is_plain_folder =
+        key.empty() && DetailsOf(labels.status()).reason == ErrorReason::kNotFound;
+    return is_plain_folder ? format::Labels() : labels;
   }
 
   absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped) {
@@ -121,8 +121,9 @@ class Joins::Visit {
     if (parts.empty()) return MatchesNothing();
     const bool confirms = are_groups && HasWildcard(definition_.name) && !HasWildcard(parts.back());
     if (matches_.empty() || confirms != are_confirmed_) {
-      TS_ASSIGN_OR_RETURN(std::vector<std::string> names,
-                          ExpandGlob(parts, confirms, joins_.catalogs_, waiters_));
+      TS_ASSIGN_OR_RETURN(Matches found, ExpandGlob(parts, confirms, joins_, waiters_));
+      if (!is_pinned_) TS_RETURN_IF_ERROR(found.fault);
+      std::vector<std::string>& names = found.names;
       // The call holds them twice, and once more while it finds out about them.
       TS_RETURN_IF_ERROR(
           ticket_->Reserve({.memory_bytes = std::ssize(names) * int64_t{3 * sizeof(Stored)}}));
@@ -157,7 +158,47 @@ class Joins::Visit {
 
   absl::StatusOr<std::string> FolderOfFirst() {
     TS_ASSIGN_OR_RETURN(const std::span<const Stored> groups, Names(/*are_groups=*/true));
-    return groups.front().name + '/';
+    std::string name = groups.front().name;
+    // A store's arrays are listed only under its stem.
+    for (const format::FolderFormat& store : format::FormatTable::folder_rows()) {
+      if (absl::EndsWithIgnoreCase(name, store.suffix))
+        name.resize(name.size() - store.suffix.size());
+    }
+    return name + '/';
+  }
+
+  // Fails unless the first group has a variable to join, since the join would otherwise be that
+  // group.
+  absl::Status CheckSomeVariableIsJoined() {
+    if (has_joined_variable_) return absl::OkStatus();
+    TS_ASSIGN_OR_RETURN(const std::string folder, FolderOfFirst());
+    bool has_variables = false;
+    ListQuery query{.prefix = folder, .page_size = kMatchesThatTell};
+    do {
+      TS_ASSIGN_OR_RETURN(const Listing page,
+                          joins_.catalogs_.of(folder).List(query, Skipped::kLeaveOut, waiters_));
+      for (const StoreProblem& problem : page.problems) {
+        if (problem.name.size() <= folder.size())
+          return WithContext(problem.error, DescribeMember({folder}));
+      }
+      for (const TensorInfo& variable : page.tensors) {
+        has_variables = true;
+        TS_ASSIGN_OR_RETURN(has_joined_variable_, IsJoined(variable));
+        if (has_joined_variable_) return absl::OkStatus();
+      }
+      query.page_token = page.next_page_token;
+    } while (!query.page_token.empty());
+    const JoinAxis& axis = definition_.axis;
+    if (!has_variables &&
+        (matches_.size() < 2 || !HasWildcard(PartsOfGlob(definition_.name).back())))
+      return MatchesNothing();
+    if (!has_variables)
+      return Error(ErrorReason::kMembersDiffer, "the first match, %s, holds no tensors",
+                   Quote(folder));
+    return Error(
+        ErrorReason::kInvalidIndex,
+        "no variable of %s has the %s; to stack the members, ask for a new axis", Quote(folder),
+        axis.name.empty() ? absl::StrCat("axis ", axis.position) : "dimension " + Quote(axis.name));
   }
 
   absl::StatusOr<FoundTensor> FindTensor(std::string_view version) {
@@ -181,8 +222,11 @@ class Joins::Visit {
     if (version.empty()) {
       TS_ASSIGN_OR_RETURN(
           auto first, joins_.FindMember(candidates.names.front(), /*may_lack=*/false, waiters_));
-      TS_ASSIGN_OR_RETURN(const bool is_joined, IsJoined(key, first->array.tensor));
-      if (!is_joined) return *std::move(first);
+      TS_ASSIGN_OR_RETURN(const bool is_joined, IsJoined(first->Describe(key)));
+      if (!is_joined) {
+        TS_RETURN_IF_ERROR(CheckSomeVariableIsJoined());
+        return *std::move(first);
+      }
     }
     if (version.empty() || IsVersionOfJoin(version))
       return Assemble(key, std::move(candidates), version);
@@ -196,14 +240,16 @@ class Joins::Visit {
                  Quote(version));
   }
 
-  absl::StatusOr<bool> IsJoined(const std::string& key,
-                                const format::StoredTensor& variable) const {
+  absl::StatusOr<bool> IsJoined(const TensorInfo& variable) const {
     const JoinAxis& axis = definition_.axis;
-    const std::vector<std::string> none;
-    const auto& dimensions = variable.labels != nullptr ? variable.labels->dimension_names : none;
+    std::vector<std::string> dimensions = variable.dimension_names;
     if (axis.is_new)
-      return dimensions.empty() || dimensions.front() != key.substr(key.rfind('/') + 1);
-    if (!axis.name.empty() || dimensions.empty()) return FindAxis(axis, variable).has_value();
+      return dimensions.empty() ||
+             dimensions.front() != variable.name.substr(variable.name.rfind('/') + 1);
+    if (!axis.name.empty() || dimensions.empty()) {
+      dimensions.resize(variable.spec.rank());
+      return FindAxis(axis, dimensions).has_value();
+    }
     return Error(
         ErrorReason::kInvalidIndex,
         "the variables of %s have named dimensions, so give the axis by its name, such as %s",
@@ -239,6 +285,7 @@ class Joins::Visit {
 
   // Lists the first group, under the join's name. A variable that cannot be joined fails it all.
   absl::StatusOr<Listing> ListVariables(const ListQuery& query, Skipped skipped) {
+    TS_RETURN_IF_ERROR(CheckSomeVariableIsJoined());
     TS_ASSIGN_OR_RETURN(const std::string folder, FolderOfFirst());
     const std::string below = top_ + '/';
     const auto within_first = [&](const std::string& name) {
@@ -247,28 +294,15 @@ class Joins::Visit {
     ListQuery inner{std::max(folder, within_first(query.prefix)), query.page_size,
                     within_first(query.page_token), query.shallow, query.names_only};
     TS_ASSIGN_OR_RETURN(Listing page, joins_.catalogs_.of(folder).List(inner, skipped, waiters_));
-    for (const StoreProblem& problem : page.problems) {
-      if (problem.name.size() <= folder.size())
-        return WithContext(problem.error, DescribeMember({folder}));
-    }
+    EraseNames(page, [&](const std::string& name) { return name.size() <= folder.size(); });
     ForEachName(page, [&](std::string& name) { name.replace(0, folder.size(), below); });
     if (!page.next_page_token.empty()) page.next_page_token.replace(0, folder.size(), below);
-    bool has_joined = false;
     for (TensorInfo& info : page.tensors) {
       TS_ASSIGN_OR_RETURN(const FoundTensor found,
                           FindVariable(info.name.substr(below.size()), ""));
-      has_joined |= IsVersionOfJoin(found.array.version);
       info = found.Describe(std::string(info.name));
     }
-    const bool is_whole = inner.prefix == folder && inner.page_token.empty() &&
-                          page.next_page_token.empty() && page.folders.empty();
-    if (has_joined || query.names_only || !is_whole) return page;
-    if (page.tensors.empty()) return MatchesNothing();
-    return Error(ErrorReason::kInvalidIndex,
-                 "no variable of %s has the %s; to stack the members, ask for a new axis",
-                 Quote(top_),
-                 definition_.axis.name.empty() ? absl::StrCat("axis ", definition_.axis.position)
-                                               : "dimension " + Quote(definition_.axis.name));
+    return page;
   }
 
   const Joins& joins_;
@@ -278,6 +312,8 @@ class Joins::Visit {
   const std::shared_ptr<Ticket> ticket_;
   std::vector<Stored> matches_;
   bool are_confirmed_ = false;
+  bool is_pinned_ = false;  // If so, a fault may lie in a file that the version never saw.
+  bool has_joined_variable_ = false;
 };
 
 absl::StatusOr<NamedJoin> NamedJoin::Parse(const std::string& text) {
@@ -287,7 +323,8 @@ absl::StatusOr<NamedJoin> NamedJoin::Parse(const std::string& text) {
     return absl::InvalidArgumentError("it takes NAME=GLOB:AXIS, such as 'era5=daily/*:time'");
   TS_ASSIGN_OR_RETURN(JoinAxis axis, JoinAxis::Parse(text.substr(colon + 1)));
   return NamedJoin{text.substr(0, equals),
-                   {text.substr(equals + 1, colon - equals - 1), std::move(axis)}};
+                   {absl::StrJoin(PartsOfGlob(text.substr(equals + 1, colon - equals - 1)), "/"),
+                    std::move(axis)}};
 }
 
 Joins::Joins(Catalogs catalogs, const std::vector<NamedJoin>& named, Caches& caches)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -63,6 +64,21 @@ bool KeepThoseOf(std::string_view version, const JoinAxis& axis,
   return VersionOf(count, SumOf(members), axis) == version;
 }
 
+// A name that is missing is no match, unless it differs from a member's only in its numbers. The
+// members are those that have a version.
+absl::Status CheckNoGap(const Joins& joins, std::span<const Stored> names) {
+  std::set<std::string> series;
+  for (const Stored& name : names) {
+    if (!name.version.empty()) series.insert(SeriesOf(name.name));
+  }
+  for (const Stored& name : names) {
+    if (!name.version.empty() || !series.contains(SeriesOf(name.name))) continue;
+    TS_RETURN_IF_ERROR(
+        WithContext(joins.FindMember(name, /*may_lack=*/false).status(), DescribeMember(name)));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool IsVersionOfJoin(std::string_view version) {
@@ -121,6 +137,7 @@ absl::StatusOr<Members> FindMembers(const Joins& joins, Candidates candidates, c
   for (const auto& outcome : outcomes) {
     if (outcome) found.push_back(*outcome);
   }
+  if (version.empty() && found.size() < names.size()) TS_RETURN_IF_ERROR(CheckNoGap(joins, names));
   if (may_pass_over && !KeepThoseOf(version, axis, found)) found.clear();
   Members members{.version = VersionOf(found.size(), SumOf(found), axis)};
   if (!version.empty() && version != members.version) {

@@ -4,6 +4,7 @@ import asyncio
 import json
 import pickle
 import random
+import shutil
 
 import h5py
 import numpy as np
@@ -192,6 +193,66 @@ def test_a_damaged_or_lost_member_is_never_a_gap(tmp_path, serve):
             client.concat(f"{name}/*", "time")["tas"]
 
 
+def test_what_is_numbered_like_the_members_must_be_one(tmp_path, serve):
+    harms = {
+        "zipped": lambda folder: (folder / "d1.npy.gz").write_bytes(b"\x1f\x8b"),
+        "keys": lambda folder: np.savez(folder / "d1.npz", x=[1]),
+        "bare": lambda folder: (folder / "d1.zarr").mkdir(),
+    }
+    for name, harm in harms.items():
+        save_rows(tmp_path / name, [0, 2])
+        harm(tmp_path / name)
+    for day in range(3):
+        write_days(tmp_path / f"sniffed/d{day}.cdf", days(1))
+        write_days(tmp_path / f"years/202{day}/d.nc", days(1))
+        zarr.create_group(tmp_path / f"stores/{'abc'[day]}.zarr").create_array("tas", data=days(1))
+    (tmp_path / "sniffed/d1.cdf").write_bytes(b"")
+    (tmp_path / "years/2021").rename(tmp_path / "moved")
+    (tmp_path / "years/2021").symlink_to("unmounted")
+    (tmp_path / "stores/b.zarr/tas/zarr.json").unlink()
+    client = serve().client
+    causes = {f"{name}/*": f"{name}/d1" for name in harms}
+    causes |= {"sniffed/*/tas": "d1.cdf", "stores/*/tas": "b.zarr/tas"}
+    causes |= dict.fromkeys(["years/*/*/tas", "years/*/d/tas", "years/**/*.nc"], "2021")
+    for glob, cause in causes.items():
+        assert_says(refusal(client, glob, "time" if glob.endswith("nc") else 0), cause)
+
+
+def test_globs_of_files_in_folders(tmp_path, serve):
+    for day in range(3):
+        write_days(path := tmp_path / f"years/202{day}/tas_{day}.nc", days(1, day))
+        zarr.create_group(tmp_path / f"stores/d{day}.zarr").create_array("v", data=np.array([day]))
+    shutil.copy(path, f"{path}.bak")
+    client = serve().client
+    for joined in client.concat("years/**/tas"), client.concat("years/**", "time")["tas"]:
+        assert joined[:, 0, 0].tolist() == [0, 1, 2]
+    assert [t[:].tolist() for t in client.concat("stores/*.zarr").values()] == [[0, 1, 2]]
+    assert client.concat(["stores/d2/", "stores/d0/"])["v"][:].tolist() == [2, 0]
+    np.savez(tmp_path / "years/2021/pr_1.npz", pr=[0])
+    assert len(client.concat("years/*/*/tas")) == 3
+    assert_says(refusal(client, "years/*/tas_*", "Time"), "no variable", "dimension 'Time'")
+    assert_says(serve("--join=e=years/*/tas_*:Time").refusal("e/tas"), "dimension 'Time'")
+    zarr.create_group(tmp_path / "stores/d3.zarr")
+    with pytest.raises(tensorslice.NotFoundError, match="d3/v"):
+        client.concat("stores/*")["v"]
+
+
+def test_a_join_is_never_its_own_member(tmp_path, serve):
+    for name in "all", "all_0", "all_1":
+        write_days(tmp_path / f"{name}.nc", days(1))
+    served = serve("--join=all=all*:time", "--join=each=*/tas:time")
+    assert len(served["all/tas"]) == len(served["each"]) == 2
+
+
+def test_members_agree_even_where_the_first_says_nothing(tmp_path, serve):
+    np.savez(tmp_path / "a.npz", tas=days(1))
+    write_days(tmp_path / "b.nc", days(1))
+    write_days(tmp_path / "c.nc", days(1), lat=LAT[::-1])
+    client = serve().client
+    assert len(client.concat(["a/tas", "b/tas"])) == len(client.concat(["b/tas", "a/tas"])) == 2
+    assert_says(refusal(client, "*/tas"), "'b/tas'", "'c/tas'", "coordinate 'lat'")
+
+
 @pytest.mark.parametrize("count", [3, 200])
 def test_a_member_that_changes_fails_only_the_reads_that_touch_it(tmp_path, serve, count):
     save_rows(tmp_path, range(count))
@@ -289,7 +350,7 @@ def test_declared_joins_are_listed_and_hide_their_names(tmp_path, serve):
         (["--join=a=b/*:"], "an axis is a name"),
         (["--join=a/b=c/*:0"], "cannot be a join's name"),
         (["--join=a=b/*:0", "--join=a=c/*:0"], "used once"),
-        (["--join=a=a/*:0"], "would be hidden"),
+        (["--join=a=./a/*:0"], "would be hidden"),
     ],
 )
 def test_a_bad_declaration_is_refused(tmp_path, flags, text):

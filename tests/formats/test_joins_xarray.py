@@ -151,3 +151,15 @@ def test_a_variable_that_one_file_lacks_is_an_error(tmp_path, serve):
         xarray.Dataset({name: ("time", [1.0]) for name in names}).to_netcdf(tmp_path / f"d{day}.nc")
     with pytest.raises(tensorslice.NotFoundError, match="d1/v"):
         open_joined(serve(), "*")
+
+
+def test_ten_minute_steps_and_missing_times_as_xarray_writes_them(tmp_path, serve):
+    start, paths = np.datetime64("2024-01-01", "ns"), []
+    for number, minutes in enumerate([[0], range(10, 9000, 10), range(400_000, 409_000, 10)]):
+        times = start + np.array(minutes) * np.timedelta64(1, "m")
+        seen = np.where(np.array(minutes) % 70 == 10, np.datetime64("NaT"), times)
+        paths.append(tmp_path / f"d{number}.nc")
+        xarray.Dataset({"seen": ("time", seen)}, {"time": times}).to_netcdf(paths[-1])
+    served = serve()
+    xarray.testing.assert_identical(open_joined(served, "*"), open_many(paths))
+    assert open_joined(served, "*", decode_times=False).time.units.startswith("days since")

@@ -135,7 +135,7 @@ def test_absent_chunks_of_zarr_are_the_fill(tmp_path, serve):
             array = zarr.create_array(
                 tmp_path / f"{name}{version}", shape=5, chunks=(2,), **options
             )
-            array[0] = fill[:1]
+            array[:1] = np.array([fill[:1]], object if name == "bytes" else None)
     served = serve()
     for version in 2, 3:
         for name, (_, fill) in kinds.items():

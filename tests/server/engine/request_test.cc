@@ -112,6 +112,13 @@ class Harness final : public Opener, public Request::Sink {
         absl::Now(), nullptr);
   }
 
+  absl::StatusOr<SourcePointer> OpenWithoutDescriptor(const Stored&) override {
+    const std::vector<uint8_t> bytes = Iota();
+    return Source::Open(
+        {std::make_shared<test::MemoryBlob>(std::string(bytes.begin(), bytes.end())),
+         {{Uint8({kSourceBytes})}}},
+        absl::InfinitePast(), nullptr);
+  }
   SourcePointer OpenIfBrief(const Stored&, Memo*) override { return nullptr; }
   absl::Status OnPlanned(const Manifest&) override { return on_planned(); }
   void OnReadyForInputs() override { Later(on_ready_for_inputs); }
@@ -333,7 +340,7 @@ TEST(Request, KeepsOpenOnlyTheFilesThatItsTicketHasRoomFor) {
     batch.operations.push_back({Index{i}, i});
   }
   harness.on_run = [&](ElementRange) {
-    EXPECT_LE(harness.open_sources, 16 + 4 + ResultStream::kStreamSlots);
+    EXPECT_LE(harness.open_sources, 16 + 4);
     return absl::OkStatus();
   };
   harness.Start(Goal::kStream, batch);

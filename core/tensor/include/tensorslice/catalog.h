@@ -84,7 +84,11 @@ struct TensorInfo {
   std::vector<std::string> netcdf_dimension_names = {};
 
   std::optional<DataType> decoded_type = {};  // Only if a DecodeStep does anything.
-  std::optional<Concat> join = {};            // Only from Client::Concat, or a query that has one.
+
+  // Whether a join has restated times from finer units, and rounded them to fractions of its own.
+  bool has_restated_fractions = false;
+
+  std::optional<Concat> join = {};  // Only from Client::Concat, or a query that has one.
 
   bool operator==(const TensorInfo&) const = default;
 };

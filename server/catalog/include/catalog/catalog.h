@@ -33,8 +33,6 @@ enum class Skipped : uint8_t { kLeaveOut, kInclude };
 // Whether a description has the attributes only if they are small.
 enum class Attributes : uint8_t { kSmall, kAll };
 
-void AddLabels(const format::Labels& labels, Attributes attributes, TensorInfo& info);
-
 // A tensor that can be served.
 struct FoundTensor {
   TensorInfo Describe(std::string_view name, Attributes attributes = Attributes::kSmall) const;
@@ -47,6 +45,9 @@ struct FoundTensor {
   // Returns a tensor of the same file, in the group that is so many levels above this tensor's key,
   // unless that takes a look-up.
   std::optional<FoundTensor> NeighbourAtHand(int levels_up, const std::string& leaf) const;
+
+  // Whether this tensor is one of a file's keys, and the file is known to have no such neighbour.
+  bool LacksNeighbour(int levels_up, const std::string& leaf) const;
 
   StoredArray array;
   bool is_upload = false;
@@ -65,6 +66,11 @@ struct MatchQuery {
   std::string pattern;  // For a name within it, or for the whole name of a file.
   bool only_plain_folders = false;
   size_t limit = 0;  // The search may stop once it has more.
+};
+
+struct Matches {
+  std::vector<std::string> names;
+  absl::Status fault;  // Why something that may be meant could not be searched, or is not served.
 };
 
 // A file or folder that says that it holds a name.
@@ -111,8 +117,7 @@ class Catalog {
 
   // Returns the names that match, in any order, of tensors, groups and folders alike. A file whose
   // extension tells its format is not opened, so it may hold nothing, or be damaged.
-  absl::StatusOr<std::vector<std::string>> Match(const MatchQuery& query,
-                                                 const Workers& waiters) const;
+  absl::StatusOr<Matches> Match(const MatchQuery& query, const Workers& waiters) const;
 
   // Returns the labels of the group, or of the file, that has this name. Its attributes have a
   // value.

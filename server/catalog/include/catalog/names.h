@@ -15,6 +15,9 @@ inline constexpr size_t kMaxNameBytes = 1024;
 // Checks what holds for every name. A key within a file may be any text, so that is little.
 absl::Status CheckName(std::string_view name);
 
+// Returns what the names of a numbered series share: the name with "#" for each run of digits.
+std::string SeriesOf(std::string_view name);
+
 // Returns the name without that many last parts, or no value if it has too few. The result is empty
 // or ends in '/'.
 std::optional<std::string> FolderAbove(std::string_view name, int levels);

@@ -22,9 +22,7 @@ class Opener {
 
   // Does the same for a source that keeps no descriptor, if it can do without. Such a source opens
   // its file for each read, and so fails once the file is replaced.
-  virtual absl::StatusOr<SourcePointer> OpenWithoutDescriptor(const Stored& tensor) {
-    return Open(tensor);
-  }
+  virtual absl::StatusOr<SourcePointer> OpenWithoutDescriptor(const Stored& tensor) = 0;
 
   // Returns what Open waits for.
   virtual Work WorkToOpen(const Stored& /*tensor*/) const { return Work::kRead; }

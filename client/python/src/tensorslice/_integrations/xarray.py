@@ -122,6 +122,7 @@ class Engine(BackendEntrypoint):
 
 
 def _decode(store: GroupStore, **decoding: Any) -> xarray.Dataset:
+    store.decodes_times = decoding.get("decode_times", True) is not False
     dataset = StoreBackendEntrypoint().open_dataset(store, **decoding)
     dataset.__class__ = _DatasetBeingOpened
     return dataset
@@ -149,16 +150,13 @@ def _group_of(
 def _joined(glob: Folder, dimension: str) -> Folder:
     """As in xarray.concat, a dimension that no variable has is a new one."""
     client = cast(Client, glob._client)
-    joined: Any = client.concat(glob.name, dimension)
-    if not isinstance(joined, Folder):
-        raise NotFoundError(
-            f"{joined.name!r} matches tensors; give a glob of their files or groups"
-        )
     try:
-        next(joined._entries(lambda *_: None, shallow=False), None)
+        joined: Any = client.concat(glob.name, dimension)
     except InvalidIndexError:
-        return cast(Folder, client.concat(glob.name, new_axis=dimension))
-    return joined
+        joined = client.concat(glob.name, new_axis=dimension)
+    if isinstance(joined, Folder):
+        return joined
+    raise NotFoundError(f"{joined.name!r} matches tensors; give a glob of their files or groups")
 
 
 def _dataset_of_server(root: Folder) -> Folder:

@@ -35,6 +35,22 @@ class TensorArray(BackendArray):
         return (lazy.oindex if isinstance(key, indexing.OuterIndexer) else lazy)[key.tuple].read()
 
 
+class SecondsArray(BackendArray):
+    """Fractions of a longer unit of time, as seconds. Those that rounding has moved are whole again.
+
+    xarray would otherwise take 23/144 of a day for 03:49:59.999999999.
+    """
+
+    def __init__(self, fractions: TensorArray, seconds_in_a_unit: int) -> None:
+        self._fractions, self._factor = fractions, seconds_in_a_unit
+        self.shape, self.dtype = fractions.shape, fractions.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        seconds = self._fractions[key] * self._factor
+        whole = np.rint(seconds)
+        return np.where(abs(seconds - whole) <= 2 * np.spacing(abs(whole)), whole, seconds)
+
+
 class StructureArray(BackendArray):
     """An array of structures, from the tensors of its fields, which have its `rank` axes first."""
 

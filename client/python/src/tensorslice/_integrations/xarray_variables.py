@@ -18,10 +18,11 @@ from .._errors import Error, NotFoundError
 from .._folder import Folder
 from .._protocol.labels import Labels
 from .._types import dtype_named
-from .xarray_array import StructureArray, TensorArray
+from .xarray_array import SecondsArray, StructureArray, TensorArray
 
 _OF_NCZARR = ("_nczarr_", "_NCZARR_", "_NCProperties")
 _HIDDEN_BY_NETCDF = {"CLASS", "NAME", "_ARRAY_DIMENSIONS"}
+_SECONDS = {"d": 86400, "day": 86400, "h": 3600, "hr": 3600, "hour": 3600, "min": 60, "minute": 60}
 
 
 class PhonyDimensions:
@@ -53,6 +54,7 @@ class GroupStore(AbstractDataStore):
         self, folder: Folder, labels: Labels | None, dropped: set[str], phony: PhonyDimensions
     ) -> None:
         self._folder, self._labels, self._dropped, self._phony = folder, labels, dropped, phony
+        self.decodes_times = False
         self._has_left_out = False
         self._arrays: dict[str, tuple[TensorArray | StructureArray, Labels]] = {}
         is_hdf5 = labels is not None and bool(labels.attribute_types)
@@ -78,7 +80,30 @@ class GroupStore(AbstractDataStore):
             own = of_levels.get(name) or labels.netcdf_dims or labels.dims
             names: Sequence[str | None] = own or [None] * len(array.shape)
             variables[name] = _variable_of(array, labels, self._phony.complete(names, array.shape))
+        if self.decodes_times:
+            self._count_restated_times_in_seconds(variables)
         return variables
+
+    def _count_restated_times_in_seconds(self, variables: dict[str, xarray.Variable]) -> None:
+        """Bounds without units have those of their time."""
+        units = {name: variable.attrs.get("units") for name, variable in variables.items()}
+        for name, variable in variables.items():
+            for key in "bounds", "climatology":
+                if isinstance(bounds := variable.attrs.get(key), str) and not units.get(bounds):
+                    units[bounds] = units[name]
+        for name, (array, labels) in self._arrays.items():
+            unit, since, date = str(units[name]).lower().partition(" since ")
+            factor = _SECONDS.get(unit.strip().removesuffix("s"))
+            if (
+                labels.has_restated_fractions
+                and since
+                and factor
+                and isinstance(array, TensorArray)
+            ):
+                variable = variables[name]
+                variable.data = indexing.LazilyIndexedArray(SecondsArray(array, factor))
+                if "units" in variable.attrs:
+                    variable.attrs["units"] = "seconds since " + str(units[name])[-len(date) :]
 
     def check(self, needs_variables: bool) -> None:
         """Raises unless the folder is a group or has variables, or perhaps groups."""

@@ -26,6 +26,7 @@ class Labels:
     fields: tuple[str, ...] = ()  # Only a group that is an array of structures has these.
     netcdf_dims: tuple[str, ...] = ()  # Only where netCDF names the axes otherwise.
     decoded_type: int = 0  # A DataType, unless `decode` does nothing.
+    has_restated_fractions: bool = False
     join: bytes = b""  # The Join message that defines the tensor's name, if one does.
 
     @staticmethod
@@ -41,6 +42,7 @@ class Labels:
             tuple(info.fields),
             tuple(info.netcdf_dimension_names),
             info.decoded_type,
+            info.has_restated_fractions,
             join,
         )
 
@@ -57,6 +59,14 @@ def encode_labels(
         dims = own_dims
     if attrs is None and isinstance(own_attrs := getattr(tensor, "attrs", None), Mapping):
         attrs = own_attrs
+        own = getattr(tensor, "_labels", None)
+        if (
+            isinstance(own, Labels)
+            and own.missing_value
+            and own.decoded_type
+            and (own.dims or not rank)
+        ):
+            attrs = {"_FillValue": np.frombuffer(own.missing_value, tensor.dtype)[0], **attrs}
     if dims is not None:
         names = [dims] if isinstance(dims, str) else dims
         if len(names) != rank:

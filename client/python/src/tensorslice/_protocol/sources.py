@@ -55,9 +55,8 @@ def encode_join(members: Members, axis: SupportsIndex | str, new_axis: bool | st
         if not isinstance(member, str | Stored | TensorInfo):
             kind = type(member).__name__
             raise TypeError(f"a member is a name or a whole stored tensor, and no {kind}")
-        encode_stored(
-            checked_name(member) if isinstance(member, str) else member, join.members.add()
-        )
+        named = checked_name(member).removesuffix("/") if isinstance(member, str) else member
+        encode_stored(named, join.members.add())
     if not join.members:
         raise InvalidArgumentError("a join needs a member")
     join.name = f"join of {len(join.members)}"
