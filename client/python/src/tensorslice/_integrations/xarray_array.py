@@ -36,7 +36,7 @@ class TensorArray(BackendArray):
 
 
 class SecondsArray(BackendArray):
-    """Fractions of a longer unit of time, as seconds. Those that rounding has moved are whole again.
+    """Fractions of a longer unit of time, as seconds, which are whole again after rounding.
 
     xarray would otherwise take 23/144 of a day for 03:49:59.999999999.
     """
