@@ -35,7 +35,7 @@ struct JoinAxis {
 struct Concat {
   std::string name;  // Unless `members` lists them, this is also the glob that finds them.
   JoinAxis axis = {};
-  std::vector<Stored> members = {};
+  std::vector<Stored> members;
 
   bool operator==(const Concat&) const;
 };
