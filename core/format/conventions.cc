@@ -187,7 +187,7 @@ DataType FloatTypeOf(const Decoding& decoding, const AttributeTree& attributes) 
   if (decoding.is_packed()) is_single = attributes.IsFloat32("scale_factor");
   if (decoding.offset)
     is_single &=
-        attributes.IsFloat32("add_offset") && !(is_integer && ByteWidth(decoding.stored) == 4);
+        attributes.IsFloat32("add_offset") && (!is_integer || ByteWidth(decoding.stored) != 4);
   return is_single ? DataType::kFloat32 : DataType::kFloat64;
 }
 

@@ -85,7 +85,7 @@ std::optional<std::string> ParseFillOfText(const Json& value, StoredType element
   std::string fill;
   if (value.is_null() || value == 0 || value == Json::array()) return fill;
   if (!value.is_string()) return std::nullopt;
-  const std::string text = TextOf(value);
+  std::string text = TextOf(value);
   if (element.type == DataType::kBytes)
     return absl::Base64Unescape(text, &fill) ? std::optional(fill) : std::nullopt;
   if (is_variable) return text;

@@ -109,7 +109,8 @@ absl::StatusOr<std::optional<KeyInFile>> Resolver::OpenTarget(const KeyInFile& h
   std::optional<Folder::File> file;
   std::string path;
   for (size_t i = 0; i < places.size() && !file; ++i) {
-    if (!IsPlainPath(path = places[i])) continue;
+    path = places[i];
+    if (!IsPlainPath(path)) continue;
     TS_ASSIGN_OR_RETURN(file, OpenBelow(*root, path));
   }
   if (!file && IsPlainPath(places.front())) return std::nullopt;

@@ -205,7 +205,8 @@ class VirtualArray final : public Join {
       }
       std::ranges::sort(starts);
       starts.erase(std::ranges::unique(starts).begin(), starts.end());
-      if ((cells *= std::ssize(starts) - 1) > kMaxVirtualCells) return TooIntricate();
+      cells *= std::ssize(starts) - 1;
+      if (cells > kMaxVirtualCells) return TooIntricate();
     }
     TS_RETURN_IF_ERROR(reserve(cells * int64_t{sizeof(int32_t)}));
     owners_.assign(cells, kFill);
@@ -217,7 +218,8 @@ class VirtualArray final : public Join {
     int64_t allowance = kMaxOverlap * kMaxVirtualCells;
     for (int32_t i = 0; i < std::ssize(placements_); ++i) {
       TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-      if ((allowance -= Assign(i, 0, 0)) < 0) return TooIntricate();
+      allowance -= Assign(i, 0, 0);
+      if (allowance < 0) return TooIntricate();
     }
     return absl::OkStatus();
   }

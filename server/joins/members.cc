@@ -36,8 +36,9 @@ uint64_t SumOf(std::span<const FoundMember> members) {
 }
 
 std::string VersionOf(size_t count, uint64_t sum, const JoinAxis& axis) {
-  return absl::StrFormat("%d%c%016x", count, kAfterCount,
-                         sum + HashOf(absl::StrCat(axis.position, " ", axis.is_new, axis.name)));
+  return absl::StrFormat(
+      "%d%c%016x", count, kAfterCount,
+      sum + HashOf(absl::StrCat(axis.position, " ", axis.is_new ? "new " : "old ", axis.name)));
 }
 
 // Leaves only the members of `version`, and returns whether those were all there. Files that have
