@@ -191,7 +191,7 @@ def test_errors_name_the_operation_at_fault(client):
         (("cube", 0.5), IndexError, "INVALID_INDEX"),
         (("missing", 0), KeyError, "NOT_FOUND"),
         ((Stored("cube", "old"), 0), tensorslice.VersionError, "VERSION_MISMATCH"),
-        ((np.array(["text"]), 0), ValueError, "UNSUPPORTED_TYPE"),
+        ((np.array([None]), 0), ValueError, "UNSUPPORTED_TYPE"),
     ]:
         for call in client.run, client.validate:
             with pytest.raises(kind) as error:

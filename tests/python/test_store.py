@@ -122,5 +122,5 @@ def test_what_is_skipped_has_a_reason(connect, start_server, tmp_path):
     client = connect(start_server("--data", tmp_path).address)
     reasons = {name: error.reason for name, error in client.skipped().items()}
     assert reasons == {"c.gif": "UNSUPPORTED_FORMAT", "cut": "DAMAGED_FILE"}
-    with pytest.raises(KeyError, match=r"c\.gif. is in another format"):
+    with pytest.raises(KeyError, match=r"c\.gif. is named like a file in another format"):
         client.open("c")
