@@ -115,20 +115,32 @@ run_tests() {
   use_python test tests/requirements.txt
   say "Running the C++ tests"
   ctest --test-dir "$1" --output-on-failure --parallel "$(nproc)" --no-tests=error
-  say "Running the end-to-end tests"
-  TENSORSLICE_TEST_BIN="$1/bin" pytest
-  say "Running the Python client's tests"
-  TENSORSLICE_TEST_BIN="$1/bin" pytest tests/python
-  say "Running the tests of file formats"
-  TENSORSLICE_TEST_BIN="$1/bin" pytest tests/formats
+  local suites=(tests/formats) log status=0
   if (use_conda servers tests/remote/environment.yml); then
-    say "Running the tests of buckets and URLs"
-    PATH="$PATH:$CACHE_DIR/servers/bin:$CACHE_DIR/servers/sbin" TENSORSLICE_TEST_BIN="$1/bin" \
-      pytest tests/remote
+    suites+=(tests/remote)
   else
     [[ -z ${TENSORSLICE_SKIP_NOTHING-} ]] || die "cannot get MinIO"
-    say "Skipped tests/remote: MinIO and nginx come from conda-forge, through micromamba"
+    say "Skipping tests/remote: MinIO and nginx come from conda-forge, through micromamba"
   fi
+  # A suite keeps about one core busy, so two run at a time.
+  log=$(mktemp)
+  run_suites "$1" "${suites[@]}" >"$log" 2>&1 &
+  run_suites "$1" tests/e2e tests/python || status=$?
+  wait $! || status=$?
+  cat "$log"
+  rm "$log"
+  return "$status"
+}
+
+# run_suites BUILD_DIRECTORY FOLDER...: runs every folder's tests, and fails if any fails.
+run_suites() {
+  local suite status=0
+  for suite in "${@:2}"; do
+    say "Running $suite"
+    PATH="$PATH:$CACHE_DIR/servers/bin:$CACHE_DIR/servers/sbin" TENSORSLICE_TEST_BIN="$1/bin" \
+      pytest "$suite" || status=$?
+  done
+  return "$status"
 }
 
 # Lets the build directories share compiled objects.
