@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
+import programs
 import pytest
 import zarr
 from served import Served, assert_same, counting
@@ -18,6 +19,8 @@ ROWS = np.broadcast_to(
 )  # Three times the cache of a 64 MiB limit.
 BLOCKS = ROWS.nbytes // (256 << 10) + 1
 SHUFFLED = np.random.default_rng(0).permutation(len(ROWS))
+
+pytestmark = pytest.mark.skipif(programs.SANITIZED, reason="millions of pieces take minutes there")
 
 both_transports = pytest.mark.parametrize("transport", ["client", "local"])
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from random import Random
 
 import numpy as np
+import programs
 import pytest
 from chains import random_chain
 from minio import aws_variables
@@ -143,7 +144,8 @@ def large_cuts(rng, view, x):
     ]
 
 
-@every_format
+# Under the sanitizers each takes seconds, so one flat and one chunked format stand for all.
+@pytest.mark.parametrize("label", ["npy", "zarr-sharded"] if programs.SANITIZED else FORMATS)
 def test_cuts_of_a_large_array(world, label, mount, chance):
     """Each cut takes one of the transports, and is either read whole or streamed."""
     rng = np.random.default_rng(chance.getrandbits(32))
