@@ -24,7 +24,7 @@ def store(tmp_path_factory):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         np.save(folder / f"{name}.npy", np.arange(2))
     (folder / "t").mkdir()
-    np.save(folder / "t/text.npy", np.array(["words"]))
+    np.save(folder / "t/objects.npy", np.array([{}]))
     for damaged in "t/cut.npy", "t/torn.safetensors":
         (folder / damaged).write_bytes(b"not an array")
     (folder / "t/c.gif").touch()
@@ -33,7 +33,7 @@ def store(tmp_path_factory):
     (folder / "t/m").mkdir()
     np.save(folder / "t/m/w.npy", np.ones(1))
     with h5py.File(folder / "t/h.h5", "w") as file:
-        file["s"], file["n"] = "text", 1
+        file["s"], file["n"] = file.ref, 1
         file.create_group("about").attrs["run"] = 3
     with h5py.File(folder / "bare.h5", "w") as file:
         file.attrs["run"] = 3
@@ -91,7 +91,7 @@ def test_a_glob_reports_the_problems_that_may_hide_a_match(connect, store):
 
 def test_in_is_false_for_all_that_is_not_served(browser):
     folder = browser["t/"]
-    unserved = ["text", "cut", "torn/", "torn/w", "c", "c.gif", "outside", "m/w", "h/s", "h/n/x"]
+    unserved = ["objects", "cut", "torn/", "torn/w", "c", "c.gif", "outside", "m/w", "h/s", "h/n/x"]
     invalid = ["cut/x", "m/x/", "h/x/", "../a/y", "/", "\0", "\udcc3", "x" * 300, "x" * 2000]
     for key in unserved + invalid:
         assert "t/" + key not in browser and key not in folder, key
