@@ -125,8 +125,9 @@ bool BatchConversation::ShouldUseRun() const {
     return false;
   int64_t room = kMaxRunBytes;
   return std::ranges::all_of(batch_->operations, [&](const Operation& operation) {
+    // Only a stream tells how far a summary is.
     if (const Stored* stored = StoredSourceOf(operation, *batch_))
-      return state_.sizes.ExpectsSmall(stored->name);
+      return !Summarizes(operation.steps) && state_.sizes.ExpectsSmall(stored->name);
     const std::optional<int64_t> bytes = ResultBytes(operation, *batch_);
     return bytes && (room -= *bytes) >= 0;
   });
@@ -193,6 +194,10 @@ absl::Status BatchConversation::OnStreamReply(const grpc::ByteBuffer& reply) {
   if (message.manifest && !has_whole_manifest_) {
     TS_RETURN_IF_ERROR(wire::AppendPart(*message.manifest, arriving_manifest_));
     if (HasWholeManifest()) TS_RETURN_IF_ERROR(OnWholeManifest());
+  }
+  if (message.progress) {
+    progress_.summarized = message.progress->done();
+    progress_.to_summarize = message.progress->total();
   }
   if (message.data.empty()) return absl::OkStatus();
   if (!has_whole_manifest_ || message.offset != next_offset_) {

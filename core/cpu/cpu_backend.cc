@@ -3,13 +3,16 @@
 #include <oneapi/tbb/blocked_range.h>
 #include <oneapi/tbb/blocked_range2d.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
 #include "kernels.h"
 #include "row_copy.h"
+#include "summary/summarize.h"
 
 namespace tensorslice {
 namespace {
@@ -74,6 +77,20 @@ void RunBlocks(const cpu::RowCopy& copy, int64_t min_task_bytes) {
   tbb::parallel_for(all, run);
 }
 
+// The threads of the caller's arena.
+class ArenaWorkers final : public Workers {
+ public:
+  int size() const override { return tbb::this_task_arena::max_concurrency(); }
+
+  absl::Status Share(int count, absl::FunctionRef<absl::Status(int)> work) const override {
+    if (count == 1) return work(0);
+    std::vector<absl::Status> outcomes(count);
+    tbb::parallel_for(0, count, [&](int worker) { outcomes[worker] = work(worker); });
+    for (const absl::Status& outcome : outcomes) outcomes.front().Update(outcome);
+    return outcomes.front();
+  }
+};
+
 }  // namespace
 
 std::string CpuBackend::Describe() const {
@@ -95,6 +112,13 @@ absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range
     cpu::BestKernels().fill(progression, first, part);
   });
   return absl::OkStatus();
+}
+
+absl::Status CpuBackend::Summarize(const Transfer& transfer, const SummaryInput& input,
+                                   std::span<std::byte> out) const {
+  if (transfer.constant != nullptr) return Apply(transfer, {}, out);
+  const ArenaWorkers own;
+  return cpu::Summarize(transfer, input, input.workers() != nullptr ? *input.workers() : own, out);
 }
 
 }  // namespace tensorslice

@@ -1,14 +1,7 @@
 // Highway compiles this file, and with it the -inl.h files, once for each instruction set.
 #include "kernels.h"
 
-// Byte look-ups and transposition want vectors of a known size, and the later AVX-512 sets would
-// only compile the same code again.
-#include <hwy/detect_compiler_arch.h>
-#if HWY_ARCH_X86
-#define HWY_DISABLED_TARGETS (HWY_AVX3 - 1)
-#else
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#endif
+#include "targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels.cc"

@@ -71,6 +71,11 @@ class DeviceBackend final : public Backend {
 
   int64_t fallback_count() const override { return fallback_count_; }
 
+  absl::Status Summarize(const Transfer& transfer, const SummaryInput& input,
+                         std::span<std::byte> out) const override {
+    return CpuBackend().Summarize(transfer, input, out);
+  }
+
   // The device copies and casts. The host decodes, writes padding, and puts pieces between its
   // gaps.
   absl::Status Apply(const Transfer& transfer, std::span<const std::byte> source,

@@ -105,6 +105,8 @@ absl::StatusOr<DevicePlan> Kernels::Configure(const Plan& plan) const {
   const auto state = std::make_shared<DevicePlan::State>(
       DevicePlan::State{program_, plan.result(), plan.source_bytes()});
   const int64_t bytes = plan.result().byte_count();
+  if (plan.summary_input() != nullptr)
+    return Error(ErrorReason::kUnsupportedType, "only the CPU makes summaries");
   if (bytes == 0) return DevicePlan(state);
 
   const auto most =

@@ -5,9 +5,41 @@
 #include "tensorslice/error.h"
 #include "tensorslice/internal/boxes.h"
 #include "tensorslice/internal/status_macros.h"
+#include "tensorslice/internal/summary_input.h"
 #include "view_transfers.h"
 
 namespace tensorslice {
+namespace {
+
+class InputInMemory final : public SummaryInput {
+ public:
+  InputInMemory(const Plan& summarizing, std::span<const std::byte> source, std::stop_token stop)
+      : plan_(*summarizing.summary_input()),
+        blocks_(*summarizing.view()->summary),
+        source_(source),
+        stop_(std::move(stop)) {}
+
+  const Plan& plan() const override { return plan_; }
+  const SummaryBlocks& blocks() const override { return blocks_; }
+  std::span<const std::byte> BytesAtHand(const StridedCopy& /*block*/) const override {
+    return source_;
+  }
+  absl::Status Read(const Plan& block, std::span<std::byte> out, const Backend& backend,
+                    bool /*is_alone*/) const override {
+    return block.Run(backend, source_, out);
+  }
+  absl::Status OnProgress(int64_t /*elements*/) const override {
+    return stop_.stop_requested() ? absl::CancelledError() : absl::OkStatus();
+  }
+
+ private:
+  const Plan& plan_;
+  const SummaryBlocks blocks_;
+  const std::span<const std::byte> source_;
+  const std::stop_token stop_;
+};
+
+}  // namespace
 
 [[gnu::flatten]] absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice,
                                                  const Layout& source) {
@@ -30,7 +62,7 @@ absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice, const Steps& steps,
       plan->view_.loops.emplace_back().segments.push_back(
           {.count = length, .step = is_given ? strides.back() : ByteWidth(source.spec.type())});
     }
-    plan->DrawOutline(source);
+    plan->Complete(ByteWidth(source.spec.type()), source.SwapBytes(), source.spec.byte_count());
   } else {
     plan = std::move(status);
   }
@@ -45,12 +77,30 @@ absl::StatusOr<Plan> Plan::Make(const Range& range) {
   return plan;
 }
 
-[[gnu::flatten]] void Plan::DrawOutline(const Layout& source) {
-  source_bytes_ = source.spec.byte_count();
+absl::StatusOr<Plan> Plan::Part(const IndexStep& index) const {
+  Plan part(Private(), result());
+  part.view_ = view_;
+  part.view_.table_entries = 0;
+  TS_RETURN_IF_ERROR(part.view_.Apply(index));
+  part.Complete(outline().element_bytes, outline().swap_bytes, source_bytes_);
+  return part;
+}
+
+void Plan::Complete(int element_bytes, int swap_bytes, int64_t source_bytes) {
+  source_bytes_ = source_bytes;
+  if (view_.summary == nullptr) return DrawOutline(element_bytes, swap_bytes);
+  const auto input = std::make_shared<Plan>(Private(), view_.summary->input.result);
+  input->view_ = view_.summary->input;
+  input->Complete(element_bytes, swap_bytes, source_bytes);
+  summary_input_ = input;
+  DrawOutline(ByteWidth(view_.summary->type), /*swap_bytes=*/1);
+}
+
+[[gnu::flatten]] void Plan::DrawOutline(int element_bytes, int swap_bytes) {
   is_outline_exact_ = view_.fill == 0;
   auto& copy = std::get<StridedCopy>(work_);
-  copy.element_bytes = ByteWidth(source.spec.type());
-  copy.swap_bytes = source.SwapBytes();
+  copy.element_bytes = element_bytes;
+  copy.swap_bytes = swap_bytes;
   copy.byte_offset = view_.origin;
   if (result().element_count() == 0) copy.AppendAxis({.count = 0});
   for (const Loop& loop : view_.loops) {
@@ -69,7 +119,8 @@ absl::StatusOr<Plan> Plan::Make(const Range& range) {
 }
 
 absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source,
-                       ElementRange range, std::span<std::byte> out) const {
+                       ElementRange range, std::span<std::byte> out,
+                       const std::stop_token& stop) const {
   if (range.begin < 0 || range.begin > range.end || range.end > result().scalar_count()) {
     return Error(ErrorReason::kInvalidOffset, "elements %d to %d are not within a result of %d",
                  range.begin, range.end, result().scalar_count());
@@ -81,6 +132,12 @@ absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source
                  source_bytes_, range.size() * width, source.size(), out.size());
   }
   if (progression() != nullptr) return backend.Fill(*progression(), range, out);
+  if (summary_input_ != nullptr) {
+    const InputInMemory input(*this, source, stop);
+    return ForEachTransfer(range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
+      return backend.Summarize(transfer, input, part);
+    });
+  }
   return ForEachTransfer(range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
     return backend.Apply(transfer, source, part);
   });
@@ -98,6 +155,11 @@ absl::Status Plan::ForEachTransfer(ElementRange range, std::span<std::byte> out,
 
 std::string Plan::ToString() const {
   if (progression() != nullptr) return result().ToString() + " from a range";
+  if (const Summary* summary = view_.summary.get()) {
+    return absl::StrFormat("%s from the %s of %s", result().ToString(),
+                           NameOf(summary->statistic, summary->skips_nan),
+                           summary_input_->ToString());
+  }
   return absl::StrFormat("%s from %s%s", result().ToString(),
                          is_outline_exact_ ? "" : "a view over about ", outline().ToString());
 }

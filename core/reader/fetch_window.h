@@ -18,9 +18,9 @@
 #include <string>
 #include <vector>
 
-#include "budget/workers.h"
 #include "chunked_array.h"
 #include "schedule.h"
+#include "tensorslice/internal/workers.h"
 
 namespace tensorslice {
 

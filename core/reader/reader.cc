@@ -1,7 +1,5 @@
 #include "reader/reader.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -13,34 +11,11 @@
 #include "budget/stop_scope.h"
 #include "cell_loader.h"
 #include "member_batches.h"
+#include "summary_reader.h"
 #include "tensorslice/error.h"
 
 namespace tensorslice {
 namespace {
-
-int64_t MajorFaults() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_majflt;
-}
-
-// Touches a few of the copy's elements, and tells whether this thread has had to wait for a page
-// since it last asked. What the samples miss, the copy runs into, and the next one learns of.
-bool LooksCold(const StridedCopy& copy, std::span<const std::byte> mapped) {
-  thread_local int64_t known_faults = MajorFaults();
-  std::array<int64_t, 3> offsets = {copy.byte_offset, copy.byte_offset, copy.byte_offset};
-  for (const CopyAxis& axis : copy.axes) {
-    offsets[0] += axis.ByteOffset(0);
-    offsets[1] += axis.ByteOffset(axis.count / 2);
-    offsets[2] += axis.ByteOffset(axis.count - 1);
-  }
-  for (const int64_t offset : offsets) {
-    const volatile std::byte* sample = &mapped[offset];
-    [[maybe_unused]] const std::byte touched = *sample;
-  }
-  const int64_t faults = MajorFaults();
-  return std::exchange(known_faults, faults) != faults;
-}
 
 absl::Status FillPiece(const Transfer& piece, const Source& source, std::span<std::byte> out,
                        const Backend& backend) {
@@ -106,33 +81,30 @@ class Reader {
       const Source& source = *part.source;
       culprit_ = &source;
       TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+      if (part.plan->summary_input() != nullptr) {
+        TS_RETURN_IF_ERROR(ReadSummary(part, context_));
+        continue;
+      }
       TS_RETURN_IF_ERROR(part.plan->ForEachTransfer(
           part.range, part.out, [&](const Transfer& transfer, std::span<std::byte> out) {
             return RunOrSchedule(source, transfer, out, schedules);
           }));
-      NoteRead(source, part.range.size());
+      source.NoteRead(part.range.size());
     }
     culprit_ = nullptr;
     if (!schedules) return absl::OkStatus();
-    TS_RETURN_IF_ERROR(ExecuteAll(*schedules, ShareOfTheirCall(parts)));
+    TS_RETURN_IF_ERROR(ExecuteAll(*schedules, context_.share * ShareOfTheirCall(parts)));
     // A stream will ask for what follows, and the disk can work on that meanwhile.
     if (const ReadPart& last = parts.back(); schedules->blocks.cell_count() > 0)
       last.source->PrefetchAfter(*last.plan, last.range);
     return absl::OkStatus();
   }
 
-  static void NoteRead(const Source& source, int64_t scalars) {
-    if (!source.mapped().empty() && !source.is_resident())
-      source.file()->NoteMappedRead(scalars * ByteWidth(source.layout().spec.type()));
-  }
-
   // Runs a transfer that needs no cell loaded, and adds any other to `schedules`.
   absl::Status RunOrSchedule(const Source& source, const Transfer& transfer,
                              std::span<std::byte> out, std::optional<Schedules>& schedules) {
-    const std::span<const std::byte> mapped = source.mapped();
-    if (transfer.constant != nullptr || source.is_resident() ||
-        (!mapped.empty() && !LooksCold(transfer.copy, mapped)))
-      return context_.backend.Apply(transfer, mapped, out);
+    if (transfer.constant != nullptr || source.IsAtHand(transfer.copy))
+      return context_.backend.Apply(transfer, source.mapped(), out);
     if (!schedules) schedules.emplace(context_.ticket);
     // Reading in halves decodes chunks again, which beats failing only if the call could never fit.
     const auto reserve = [&](int64_t bytes) {
@@ -167,7 +139,7 @@ class Reader {
     std::optional<Schedules> schedules;
     absl::Status status = batches.ForEachTransfer(
         [&](const Source& member, const Transfer& transfer, std::span<std::byte> out) {
-          NoteRead(member, transfer.copy.ElementCount());
+          member.NoteRead(transfer.copy.ElementCount());
           return RunOrSchedule(member, transfer, out, schedules);
         });
     if (status.ok() && schedules) status = ExecuteAll(*schedules, share * batches.share());

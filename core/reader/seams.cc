@@ -11,6 +11,7 @@
 
 #include "reader/join.h"
 #include "reader/source.h"
+#include "summary_reader.h"
 
 namespace tensorslice {
 namespace {
@@ -158,6 +159,7 @@ std::vector<int64_t> SeamsBetweenRows(const StridedCopy& outline, int64_t spacin
 // A disk can be read several times over at less cost than a result can be spooled.
 std::vector<int64_t> Source::SeamsOf(const Plan& plan, int64_t spacing) const {
   if (plan.result().scalar_count() <= spacing) return {};
+  if (plan.summary_input() != nullptr) return SeamsOfSummary(*this, plan, spacing);
   if (join_ != nullptr) return SeamsOfJoin(*join_, *plan.view(), spacing);
   if (chunked_ != nullptr) return SeamsBetweenCells(*grid_, *plan.view(), spacing);
   if (!is_resident() && (is_far() || file_->is_sequential()) && IsScattered(plan, spacing))

@@ -1,6 +1,9 @@
 #include "reader/source.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -10,6 +13,7 @@
 #include "format/member_blob.h"
 #include "reader/join.h"
 #include "schedule.h"
+#include "summary_reader.h"
 #include "tensorslice/error.h"
 #include "tensorslice/footprint.h"
 #include "tensorslice/internal/checked.h"
@@ -33,6 +37,30 @@ int64_t FetchCost(const StridedCopy& copy, ElementRange range, int64_t gap_bytes
     cost = CheckedAdd(cost, own.value_or(INT64_MAX)).value_or(INT64_MAX);
   });
   return cost;
+}
+
+int64_t MajorFaults() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_majflt;
+}
+
+// Touches a few of the copy's elements, and tells whether this thread has had to wait for a page
+// since it last asked. What the samples miss, the copy runs into, and the next one learns of.
+bool LooksCold(const StridedCopy& copy, std::span<const std::byte> mapped) {
+  thread_local int64_t known_faults = MajorFaults();
+  std::array<int64_t, 3> offsets = {copy.byte_offset, copy.byte_offset, copy.byte_offset};
+  for (const CopyAxis& axis : copy.axes) {
+    offsets[0] += axis.ByteOffset(0);
+    offsets[1] += axis.ByteOffset(axis.count / 2);
+    offsets[2] += axis.ByteOffset(axis.count - 1);
+  }
+  for (const int64_t offset : offsets) {
+    const volatile std::byte* sample = &mapped[offset];
+    [[maybe_unused]] const std::byte touched = *sample;
+  }
+  const int64_t faults = MajorFaults();
+  return std::exchange(known_faults, faults) != faults;
 }
 
 bool IsTransposed(const StridedCopy& copy) {
@@ -225,6 +253,7 @@ std::string_view Source::identity() const {
 // The thread that reads chunks also waits for the workers that decode them, so it must not be one
 // of theirs.
 ReadCost Source::CostOf(const Plan& plan, const ReadLimits& limits, bool may_be_brief) const {
+  if (plan.summary_input() != nullptr) return CostOfSummary(*this, plan, limits, may_be_brief);
   if (join_ != nullptr) return CostOfJoin(limits);
   if (chunked_ == nullptr) return CostOfFlat(plan, limits, may_be_brief);
   const int64_t worker_bytes = CellLoader::MemoryBytes(*this);
@@ -290,10 +319,21 @@ bool Source::IsScattered(const Plan& plan, int64_t elements) const {
          elements * copy.element_bytes;
 }
 
+bool Source::IsAtHand(const StridedCopy& copy) const {
+  return is_resident() || (!mapped_.empty() && !LooksCold(copy, mapped_));
+}
+
+void Source::NoteRead(int64_t scalars) const {
+  if (!mapped_.empty() && !is_resident())
+    file_->NoteMappedRead(scalars * ByteWidth(layout().spec.type()));
+}
+
 void Source::PrefetchAfter(const Plan& plan, ElementRange range) const {
   constexpr int64_t kRangesAhead = 8;
   constexpr int64_t kMaxBytesAhead = int64_t{16} << 20U;
-  if (is_resident() || mapped_.empty() || !plan.is_outline_exact()) return;
+  if (is_resident() || mapped_.empty() || !plan.is_outline_exact() ||
+      plan.summary_input() != nullptr)
+    return;
   const StridedCopy& copy = plan.outline();
   const ElementRange ahead{range.end, range.end + std::min(copy.ElementCount() - range.end,
                                                            kRangesAhead * range.size())};

@@ -44,9 +44,11 @@ absl::Status Remap(View& view, Shape shape, std::span<const AxisMap> maps, Reser
 // Gives `view` other axes over the same elements.
 absl::Status Reshape(View& view, Shape&& shape);
 
-// These are Apply for two kinds of step.
+// These are Apply for some kinds of step.
 absl::Status ApplyIndex(View& view, const IndexStep& step, ReserveBytes reserve);
 absl::Status ApplyWindows(View& view, const WindowsStep& step, ReserveBytes reserve);
+absl::Status ApplyReduce(View& view, const ReduceStep& step, ReserveBytes reserve);
+absl::Status ApplyCoarsen(View& view, const CoarsenStep& step, ReserveBytes reserve);
 
 // Counts a table against the view's limit, and reserves its memory.
 absl::Status MakeRoomForTable(View& view, int64_t entries, ReserveBytes reserve);

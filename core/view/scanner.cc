@@ -51,6 +51,13 @@ bool Scanner::TakeIntegerType() {
          std::ranges::any_of(kTypes, [this](const char* type) { return TakeName(type); });
 }
 
+std::optional<std::string_view> Scanner::TakeQuoted() {
+  if (AtEnd() || (rest_.front() != '\'' && rest_.front() != '"')) return std::nullopt;
+  const size_t end = rest_.find(rest_.front(), 1);
+  if (end == std::string_view::npos) return std::nullopt;
+  return std::exchange(rest_, rest_.substr(end + 1)).substr(1, end - 1);
+}
+
 std::optional<int64_t> Scanner::TakeInteger() {
   if (const std::optional<int64_t> plain = TakeDigits()) return plain;
   const std::string_view before = rest_;

@@ -30,6 +30,9 @@ class Scanner {
   // Takes letters, digits and underscores. Returns an empty text if there are none.
   std::string_view TakeWord();
 
+  // Takes a text in single or double quotes, which has no escapes, and returns it without them.
+  std::optional<std::string_view> TakeQuoted();
+
   // Takes digits, or a call such as "np.int64(3)".
   std::optional<int64_t> TakeInteger();
   bool TakeIntegerType();

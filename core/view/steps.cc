@@ -1,11 +1,17 @@
 #include "tensorslice/steps.h"
 
+#include <array>
 #include <cstdlib>
 #include <utility>
 
 #include "tensorslice/internal/overloaded.h"
 
 namespace tensorslice {
+
+std::string NameOf(Statistic statistic, bool skips_nan) {
+  constexpr std::array kNames = {"sum", "mean", "min", "max", "std", "var", "count", "mode"};
+  return std::string(skips_nan ? "nan" : "") + kNames[static_cast<size_t>(statistic)];
+}
 
 IndexStep IndexStep::Of(Index index) {
   const Overloaded convert{

@@ -122,9 +122,10 @@ absl::Status ApplyCast(View& view, const CastStep& step) {
 
 absl::Status ApplyDecode(View& view) {
   if (view.decoding == nullptr || view.applied_decoding != nullptr) return absl::OkStatus();
-  if (view.types.size() > 1)
+  if (view.types.size() > 1 || view.summary != nullptr)
     return Error(kUnsupportedType,
-                 "decode must come before any cast, since it needs the stored numbers");
+                 "decode must come before any %s, since it needs the stored numbers",
+                 view.summary != nullptr ? "summary" : "cast");
   TS_ASSIGN_OR_RETURN(view.result, TensorSpec::Make(view.decoding->result, view.result.shape()));
   view.types.push_back(view.decoding->result);
   view.applied_decoding = view.decoding.get();
@@ -258,6 +259,8 @@ absl::Status View::Apply(const Step& step, ReserveBytes reserve) {
                  [&](const PadStep& pad) { return ApplyPad(*this, pad, reserve); },
                  [&](const CastStep& cast) { return ApplyCast(*this, cast); },
                  [&](const DecodeStep& /*decode*/) { return ApplyDecode(*this); },
+                 [&](const ReduceStep& reduce) { return ApplyReduce(*this, reduce, reserve); },
+                 [&](const CoarsenStep& coarsen) { return ApplyCoarsen(*this, coarsen, reserve); },
                  [&](const WindowsStep& windows) { return ApplyWindows(*this, windows, reserve); }},
       step);
 }

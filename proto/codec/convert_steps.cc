@@ -16,6 +16,7 @@ namespace {
 // The wire's enums list the same values in the same order, after their "unspecified".
 static_assert(v1::DataType_MAX == kDataTypes.size());
 static_assert(v1::PadMode_MAX == static_cast<int>(PadMode::kWrap) + 1);
+static_assert(v1::Statistic_MAX == static_cast<int>(Statistic::kMode) + 1);
 static_assert(v1::IndexMode_MAX == static_cast<int>(IndexMode::kVectorized));
 
 // Gives `out` a type and a shape, and returns room for its elements.
@@ -148,6 +149,49 @@ absl::StatusOr<Step> DecodePad(const v1::Pad& fields) {
   return pad;
 }
 
+v1::Statistic EncodeStatistic(Statistic statistic) {
+  return static_cast<v1::Statistic>(static_cast<int>(statistic) + 1);
+}
+
+absl::StatusOr<Statistic> DecodeStatistic(v1::Statistic statistic) {
+  if (statistic == v1::STATISTIC_UNSPECIFIED) return NotSetError("a summary's statistic");
+  if (!v1::Statistic_IsValid(statistic))
+    return Error(ErrorReason::kMalformedMessage, "unknown statistic %d",
+                 static_cast<int>(statistic));
+  return static_cast<Statistic>(statistic - 1);
+}
+
+void EncodeReduce(const ReduceStep& step, v1::Reduce& out) {
+  out.set_statistic(EncodeStatistic(step.statistic));
+  out.set_keepdims(step.keepdims);
+  out.set_skip_nan(step.skips_nan);
+  out.set_ddof(step.ddof);
+  if (step.type) out.set_data_type(Encode(*step.type));
+  if (!step.axes) return;
+  v1::Axes& axes = *out.mutable_axes();
+  for (const Axis& axis : *step.axes) {
+    std::visit(Overloaded{[&](int64_t position) { axes.add_positions(position); },
+                          [&](const std::string& name) { axes.add_names(name); }},
+               axis);
+  }
+}
+
+absl::StatusOr<Step> DecodeReduce(const v1::Reduce& fields) {
+  ReduceStep step{
+      .keepdims = fields.keepdims(), .skips_nan = fields.skip_nan(), .ddof = fields.ddof()};
+  TS_ASSIGN_OR_RETURN(step.statistic, DecodeStatistic(fields.statistic()));
+  if (fields.data_type() != v1::DATA_TYPE_UNSPECIFIED) {
+    TS_ASSIGN_OR_RETURN(step.type, Decode(fields.data_type()));
+  }
+  if (!fields.has_axes()) return step;
+  const v1::Axes& given = fields.axes();
+  if (given.positions_size() + given.names_size() > kMaxRank)
+    return Error(ErrorReason::kInvalidIndex, "a summary may have at most %d axes", kMaxRank);
+  std::vector<Axis>& axes = step.axes.emplace(given.positions().begin(), given.positions().end());
+  axes.insert(axes.end(), given.names().begin(), given.names().end());
+  return step;
+}
+
 }  // namespace
 
 absl::Status NotSetError(std::string_view what) {
@@ -218,6 +262,13 @@ void Encode(const Step& step, v1::Step& out) {
       [&](const PadStep& pad) { EncodePad(pad, *out.mutable_pad()); },
       [&](const CastStep& cast) { out.mutable_cast()->set_data_type(Encode(cast.type)); },
       [&](const DecodeStep& /*decode*/) { out.mutable_decode(); },
+      [&](const ReduceStep& reduce) { EncodeReduce(reduce, *out.mutable_reduce()); },
+      [&](const CoarsenStep& coarsen) {
+        v1::Coarsen& fields = *out.mutable_coarsen();
+        fields.mutable_factors()->Add(coarsen.factors.begin(), coarsen.factors.end());
+        fields.set_statistic(EncodeStatistic(coarsen.statistic));
+        fields.set_skip_nan(coarsen.skips_nan);
+      },
       [&](const WindowsStep& windows) {
         EncodeIntegers(Shape{std::ssize(windows.starts)}, windows.starts,
                        *out.mutable_windows()->mutable_starts());
@@ -250,6 +301,12 @@ absl::StatusOr<Step> Decode(const v1::Step& step) {
     }
     case v1::Step::kDecode:
       return DecodeStep{};
+    case v1::Step::kReduce:
+      return DecodeReduce(step.reduce());
+    case v1::Step::kCoarsen: {
+      TS_ASSIGN_OR_RETURN(const Statistic statistic, DecodeStatistic(step.coarsen().statistic()));
+      return CoarsenStep{list(step.coarsen().factors()), statistic, step.coarsen().skip_nan()};
+    }
     case v1::Step::KIND_NOT_SET:
       break;
   }

@@ -149,13 +149,14 @@ bool SkipGroup(ByteCursor& cursor, uint64_t start_tag, int depth) {
   return false;
 }
 
-bool MergeManifest(ByteCursor bytes, StreamReply& reply) {
+template <typename Message>
+bool MergeMessage(ByteCursor bytes, std::optional<Message>& message) {
   std::vector<uint8_t> flat(bytes.size());
   bytes.CopyTo(reinterpret_cast<std::byte*>(flat.data()));
   google::protobuf::io::CodedInputStream input(flat.data(), static_cast<int>(flat.size()));
   input.SetRecursionLimit(kMaxDepth - 1);
-  if (!reply.manifest) reply.manifest.emplace();
-  return reply.manifest->MergeFromCodedStream(&input) && input.ConsumedEntireMessage();
+  if (!message) message.emplace();
+  return message->MergeFromCodedStream(&input) && input.ConsumedEntireMessage();
 }
 
 bool MergeChunk(ByteCursor bytes, StreamReply& reply) {
@@ -176,7 +177,9 @@ bool MergeStreamReply(ByteCursor bytes, StreamReply& reply) {
     const std::optional<Field> field = TakeField(bytes, /*depth=*/0);
     if (!field) return false;
     if (field->tag == Tag(v1::StreamResponse::kManifestFieldNumber, kBytes)) {
-      if (!MergeManifest(field->bytes, reply)) return false;
+      if (!MergeMessage(field->bytes, reply.manifest)) return false;
+    } else if (field->tag == Tag(v1::StreamResponse::kProgressFieldNumber, kBytes)) {
+      if (!MergeMessage(field->bytes, reply.progress)) return false;
     } else if (field->tag == Tag(v1::StreamResponse::kChunkFieldNumber, kBytes)) {
       if (!MergeChunk(field->bytes, reply)) return false;
     }

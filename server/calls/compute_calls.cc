@@ -126,6 +126,14 @@ class StreamCall : public BatchCall<Message> {
     WriteNextMessage();
   }
 
+  void OnProgress(SummaryProgress progress) final {
+    v1::StreamResponse report;
+    report.mutable_progress()->set_done(progress.done);
+    report.mutable_progress()->set_total(progress.total);
+    is_reporting_ = true;
+    this->Write(wire::Serialize(report));
+  }
+
   void OnEnd(absl::StatusOr<OutputMessage> last) final {
     has_ended_ = true;
     last.ok() ? OnMessage(*std::move(last)) : this->Fail(last.status());
@@ -144,6 +152,7 @@ class StreamCall : public BatchCall<Message> {
   }
 
   void AfterWrite(bool ok) final {
+    if (std::exchange(is_reporting_, false)) return this->request_.OnDelivered(ok);
     if (!ok && (is_asking_ || has_ended_)) return this->Fail(absl::CancelledError());
     if (ok && (output_ || !HasSentManifest())) return WriteNextMessage();
     std::exchange(is_asking_, false) ? Place() : this->request_.OnDelivered(ok);
@@ -154,6 +163,7 @@ class StreamCall : public BatchCall<Message> {
   std::optional<OutputMessage> output_;  // Waits here while parts of the manifest are written.
   int64_t bytes_to_place_ = 0;
   bool is_asking_ = false;
+  bool is_reporting_ = false;
   bool has_ended_ = false;
 };
 
@@ -194,7 +204,8 @@ class ServerInfoCall final : public Call {
     info.set_device(engine().scheduler.BackendFor(Work::kBrief).Describe());
     info.set_threads(engine().scheduler.compute_threads());
     info.set_processor(io::ProcessorName());
-    for (const char* feature : {"folders", "joins", "labels", "stripes", "text", "views"})
+    for (const char* feature :
+         {"folders", "joins", "labels", "stripes", "summaries", "text", "views"})
       info.add_features(feature);
     v1::Limits& limits = *info.mutable_limits();
     limits.set_max_request_bytes(wire::kMaxRequestBytes);

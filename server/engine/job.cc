@@ -12,13 +12,17 @@
 #include "storage/blob.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/boxes.h"
+#include "tensorslice/internal/checked.h"
 #include "tensorslice/internal/status_macros.h"
+#include "tensorslice/summary.h"
 
 namespace tensorslice::server {
 namespace {
 
 constexpr size_t kMaxOperationsOfAMessage = 4096;
 constexpr size_t kMaxBriefOperations = 16;
+constexpr int64_t kMaxBriefSummarizedElements = 1 << 16;
+constexpr int64_t kMaxShortSummarizedElements = 1 << 22;
 
 // Returns what a slice's plan and its description keep on the heap, beside tables and segments.
 int64_t HeapBytesOf(const Plan& plan) {
@@ -28,8 +32,10 @@ int64_t HeapBytesOf(const Plan& plan) {
     return values.capacity() * sizeof(typename Values::value_type) + kAllocatorBytes;
   };
   const View& view = *plan.view();
+  const Plan* input = plan.summary_input();
   // The manifest and its copy for the reply have the shape too.
-  return spilled(view.loops) + spilled(view.types) + spilled(view.fills) +
+  return (input != nullptr ? int64_t{sizeof(Plan)} + 2 * HeapBytesOf(*input) : 0) +
+         spilled(view.loops) + spilled(view.types) + spilled(view.fills) +
          spilled(plan.outline().axes) + 3 * spilled(view.result.shape()) + view.tables.size() * 128;
 }
 
@@ -46,6 +52,11 @@ class Decodings {
  private:
   std::map<const Source*, std::shared_ptr<const Decoding>> known_;
 };
+
+std::vector<std::string> DimensionNamesOf(const Source* source) {
+  if (source == nullptr || source->tensor().labels == nullptr) return {};
+  return source->tensor().labels->dimension_names;
+}
 
 absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batch,
                                    const Sources& sources, Decodings& decodings,
@@ -66,8 +77,17 @@ absl::StatusOr<Plan> PlanOperation(const Operation& operation, const Batch& batc
   }
   const auto plan = [&](const Layout& layout,
                         const PerAxis<int64_t>& strides) -> absl::StatusOr<Plan> {
+    const auto make = [&](const SliceOperation& first, const Steps& steps) {
+      return Plan::Make(first, steps, layout, strides, reserve, std::move(decoding));
+    };
+    Steps numbered;
+    if (NamesAnAxis(operation.steps)) {
+      TS_ASSIGN_OR_RETURN(numbered, ToSteps(slice, operation.steps, layout.spec.shape()));
+      TS_ASSIGN_OR_RETURN(numbered, WithNumberedAxes(std::move(numbered), layout.spec,
+                                                     DimensionNamesOf(source.get()), reserve));
+    }
     absl::StatusOr<Plan> made =
-        Plan::Make(slice, operation.steps, layout, strides, reserve, std::move(decoding));
+        numbered.empty() ? make(slice, operation.steps) : make(Index(), numbered);
     if (const int64_t bytes = made.ok() ? HeapBytesOf(*made) : 0; bytes > 0) {
       if (absl::Status status = reserve(bytes); !status.ok()) made = std::move(status);
     }
@@ -114,6 +134,7 @@ absl::StatusOr<Job> Job::Make(const Batch& batch, Sources sources, ReserveBytes 
 
 ReadCost Job::CostOfReads(const ReadLimits& limits, bool may_be_brief) const {
   ReadCost cost{{may_be_brief ? Work::kBrief : Work::kCompute}};
+  if (SummarizedElements() > kMaxShortSummarizedElements) cost.demand.work = Work::kSummary;
   for (const PlannedOperation& operation : operations_) {
     if (const Source* source = SourceOf(operation))
       cost = cost.With(source->CostOf(operation.plan, limits, may_be_brief));
@@ -130,7 +151,18 @@ ReadCost Job::CostOfWrite(const Backend& backend, const ReadLimits& limits,
         .With({{Work::kDevice, kMaxTransferScratchBytes}});
   return CostOfReads(limits,
                      byte_count() <= max_brief_bytes &&
-                         std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations);
+                         std::max(operations_.size(), sources_.size()) <= kMaxBriefOperations &&
+                         SummarizedElements() <= kMaxBriefSummarizedElements);
+}
+
+int64_t Job::SummarizedElements() const {
+  int64_t elements = 0;
+  for (const auto& [plan, source] : operations_) {
+    if (plan.summary_input() == nullptr) continue;
+    const int64_t more = plan.view()->summary->InputElementsOf(plan.result().element_count());
+    elements = CheckedAdd(elements, more).value_or(INT64_MAX);
+  }
+  return elements;
 }
 
 std::optional<int64_t> Job::FindWeakSource() const {

@@ -199,7 +199,8 @@ absl::Status Request::StartResults() {
                                       .bands = bands_ ? &*bands_ : nullptr,
                                       .is_one_slot = IsOneSlot(),
                                       .cuts_slots = goal_ != Goal::kCollect,
-                                      .destination = destination_};
+                                      .destination = destination_,
+                                      .reports_progress = goal_ != Goal::kCollect};
   results_.emplace(call(), *job_, options, sink_).Start();
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <cassert>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "budget/stop_scope.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -32,7 +33,8 @@ void ResultStream::OnDelivered(bool ok) {
   MutexLock lock(mutex_);
   assert(delivering_);
   delivering_ = false;
-  if (delivered_bytes_ == slots_.front().end) slots_.pop_front();
+  if (!std::exchange(is_delivery_a_report_, false) && delivered_bytes_ == slots_.front().end)
+    slots_.pop_front();
   if (!ok || call_.stop.stop_requested()) error_.Update(absl::CancelledError());
   if (error_.ok()) PostMoreSlots();
   Advance(lock);
@@ -81,8 +83,11 @@ void ResultStream::Compute(Slot& slot) {
     TS_ASSIGN_OR_RETURN(data, MemoryFor(slot));
     const Scheduler& scheduler = call_.engine.scheduler;
     return job_.Write(slot.begin, data.bytes,
-                      {scheduler.BackendFor(options_.work), *call_.ticket,
-                       scheduler.WorkersFor(options_.work), scheduler.WaitersFor(options_.work)});
+                      {.backend = scheduler.BackendFor(options_.work),
+                       .ticket = *call_.ticket,
+                       .workers = scheduler.WorkersFor(options_.work),
+                       .waiters = scheduler.WaitersFor(options_.work),
+                       .on_progress = [this](int64_t elements) { NoteProgress(elements); }});
   });
   MutexLock lock(mutex_);
   --tasks_;
@@ -91,6 +96,21 @@ void ResultStream::Compute(Slot& slot) {
   if (error_.ok()) PostMoreSlots();
   if (!options_.destination.empty() && error_.ok()) DropPlacedSlots();
   Advance(lock);
+}
+
+void ResultStream::NoteProgress(int64_t elements) {
+  constexpr absl::Duration kBetweenReports = absl::Milliseconds(250);
+  const absl::Time now = absl::Now();
+  MutexLock lock(mutex_);
+  summarized_elements_ += elements;
+  if (!next_report_) next_report_ = now + kBetweenReports;
+  if (!options_.reports_progress || delivering_ || !error_.ok() || now < *next_report_) return;
+  next_report_ = now + kBetweenReports;
+  delivering_ = is_delivery_a_report_ = true;
+  const int64_t total = job_.SummarizedElements();
+  const SummaryProgress progress{std::min(summarized_elements_, total), total};
+  lock.Unlock();
+  sink_.OnProgress(progress);
 }
 
 // Leaves in front a slot that is still being computed, or else the last one with nothing to

@@ -23,6 +23,7 @@ namespace {
 constexpr int kStorageThreads = 8;  // There are as many for reads as for writes.
 constexpr int kDeviceThreads = 4;   // Enough for transfers and kernels to overlap.
 constexpr int kFetchThreads = 32;   // Each waits for all the requests of one call.
+constexpr int kSummaryThreads = 4;  // Each leads one long summary.
 
 // Whether this thread does its share of a task that keeps the others busy too.
 thread_local bool is_sharing = false;
@@ -42,6 +43,12 @@ class ArenaBackend final : public Backend {
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override {
     return InArena([&] { return backend_.Fill(progression, range, out); });
+  }
+
+  // A summary's input brings its own threads.
+  absl::Status Summarize(const Transfer& transfer, const SummaryInput& input,
+                         std::span<std::byte> out) const override {
+    return backend_.Summarize(transfer, input, out);
   }
 
  private:
@@ -151,7 +158,9 @@ class Scheduler::Threads {
                {"read", kStorageThreads},
                {"write", kStorageThreads},
                {"device", kernels.Blocks() ? kDeviceThreads : 0},
-               {"fetch", fetches ? kFetchThreads : 0}}} {
+               {"fetch", fetches ? kFetchThreads : 0},
+               {"summary", kSummaryThreads}}},
+        waiters_of_summaries(fetches ? fetch_workers : read_workers) {
     arena.initialize();
   }
 
@@ -169,7 +178,8 @@ class Scheduler::Threads {
   const PoolWorkers compute_workers;
   const PoolWorkers read_workers;
   const PoolWorkers fetch_workers;
-  std::array<ThreadPool, 5> pools;
+  std::array<ThreadPool, 6> pools;
+  const Workers& waiters_of_summaries;
 };
 
 Scheduler::Scheduler(const Backend& backend, int compute_threads, bool fetches)
@@ -195,7 +205,7 @@ absl::Duration Scheduler::Backlog(Work work) const {
 }
 
 void Scheduler::ReplaceStuckThreads() {
-  for (const Work work : {Work::kRead, Work::kWrite, Work::kFetch})
+  for (const Work work : {Work::kRead, Work::kWrite, Work::kFetch, Work::kSummary})
     threads_->PoolFor(work).AddThreadsIfStuck();
 }
 
@@ -205,11 +215,13 @@ const Backend& Scheduler::BackendFor(Work work) const {
 }
 
 const Workers& Scheduler::WorkersFor(Work work) const {
-  if (work == Work::kBrief || threads_->bare_backend.Blocks()) return threads_->own_thread;
+  if (work == Work::kBrief || (threads_->bare_backend.Blocks() && work != Work::kSummary))
+    return threads_->own_thread;
   return threads_->compute_workers;
 }
 
 const Workers& Scheduler::WaitersFor(Work work) const {
+  if (work == Work::kSummary) return threads_->waiters_of_summaries;
   if (work == Work::kRead) return threads_->read_workers;
   return work == Work::kFetch ? threads_->fetch_workers : threads_->own_thread;
 }

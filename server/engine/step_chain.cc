@@ -31,9 +31,10 @@ absl::Status StepChain::Then(const Demand& demand, std::function<absl::Status()>
       engine().count_queue_wait(absl::Now() - since);
       status.ok() ? engine().scheduler.Post(work, task) : Fail(status);
     };
-    // All calls share that queue, and must not wait there behind a slow network.
+    // All calls share that queue, and must not wait there behind a slow network or a long
+    // summary.
     const auto holdup = [backlog, work = demand.work] {
-      return work == Work::kFetch ? absl::ZeroDuration() : backlog();
+      return work >= Work::kFetch ? absl::ZeroDuration() : backlog();
     };
     engine().admission->Await(
         {call_.ticket, demand.memory_bytes, call_.deadline, call_.stop.get_token(), holdup, done});

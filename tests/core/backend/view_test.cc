@@ -93,7 +93,10 @@ struct Model {
     return result;
   }
 
+  // The chains here have no summary, and nothing to decode.
   Model operator()(const DecodeStep& /*step*/) const { return *this; }
+  Model operator()(const ReduceStep& /*step*/) const { std::abort(); }
+  Model operator()(const CoarsenStep& /*step*/) const { std::abort(); }
 
   Model operator()(const ReshapeStep& step) const {
     return {type, {step.shape.begin(), step.shape.end()}, bytes};

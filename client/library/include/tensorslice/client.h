@@ -57,6 +57,10 @@ struct Progress {
   int64_t to_send = 0;
   int64_t received = 0;
   int64_t to_receive = 0;
+
+  // Elements of the input of summaries. Both are 0 until one has taken a quarter of a second.
+  int64_t summarized = 0;
+  int64_t to_summarize = 0;
 };
 
 struct CallOptions {

@@ -12,6 +12,7 @@ enum class Work : uint8_t {
   kWrite,    // Waits for storage to take bytes, to flush them, or for a lock.
   kDevice,   // Waits for the back end.
   kFetch,    // Waits for a bucket or a web server.
+  kSummary,  // Leads a long summary, whatever that waits for.
 };
 
 // What becomes of a step if the threads for its work are behind.

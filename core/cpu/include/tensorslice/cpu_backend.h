@@ -26,6 +26,8 @@ class CpuBackend final : public Backend {
                      std::span<std::byte> out) const override;
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override;
+  absl::Status Summarize(const Transfer& transfer, const SummaryInput& input,
+                         std::span<std::byte> out) const override;
 
  private:
   CpuOptions options_;

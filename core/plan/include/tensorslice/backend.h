@@ -11,6 +11,8 @@
 
 namespace tensorslice {
 
+class SummaryInput;
+
 // Runs kernels between buffers in host memory, at any alignment. Thread-safe. Arguments come from
 // a Plan and are not checked again, so only a device can fail.
 class Backend {
@@ -34,6 +36,13 @@ class Backend {
   // Writes the elements `range` of `progression` to `out`, which must have room for exactly those.
   virtual absl::Status Fill(const Progression& progression, ElementRange range,
                             std::span<std::byte> out) const = 0;
+
+  // Does what Apply does, for a transfer from the results of a summary. Whatever the back end, the
+  // CPU computes those, and this fails if `input` does.
+  virtual absl::Status Summarize(const Transfer& /*transfer*/, const SummaryInput& /*input*/,
+                                 std::span<std::byte> /*out*/) const {
+    return absl::UnimplementedError("this back end makes no summaries");
+  }
 };
 
 }  // namespace tensorslice

@@ -5,7 +5,9 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <variant>
@@ -47,6 +49,14 @@ class Plan {
   // Returns the view of a slice, which is part of this object, or null for a range.
   const View* view() const { return progression() == nullptr ? &view_ : nullptr; }
 
+  // Returns the plan of the steps before a summary, or null if there is none. With a summary, the
+  // view, the outline and the transfers of this plan read the summary's results.
+  const Plan* summary_input() const { return summary_input_.get(); }
+
+  // Returns the plan of `index` on this plan's result. This plan must have no summary, and be no
+  // range.
+  absl::StatusOr<Plan> Part(const IndexStep& index) const;
+
   // Returns loops over all of the result, with the strides that most elements are read with. Unless
   // is_outline_exact(), the loops are for estimates, and may lead outside the source. The plan must
   // not be a range.
@@ -56,9 +66,9 @@ class Plan {
   bool is_outline_exact() const { return is_outline_exact_; }
 
   // Returns the outline if copying by it is all that the plan does. Returns null for a range, and
-  // for a view that pads or casts.
+  // for a view that pads, casts or summarises.
   const StridedCopy* copy() const {
-    return is_outline_exact_ && view_.casts().empty() ? &outline() : nullptr;
+    return is_outline_exact_ && view_.casts().empty() && !summary_input_ ? &outline() : nullptr;
   }
 
   // Returns the terms of a range, or null for a slice.
@@ -69,13 +79,14 @@ class Plan {
 
   // Writes the elements `range` of the result to `out`, which has room for exactly those and does
   // not overlap `source`. `source` is all the bytes of the planned layout, or empty for a range.
+  // A summary ends with CANCELLED soon after `stop` is requested.
   absl::Status Run(const Backend& backend, std::span<const std::byte> source, ElementRange range,
-                   std::span<std::byte> out) const;
+                   std::span<std::byte> out, const std::stop_token& stop = {}) const;
 
   // Writes the whole result.
   absl::Status Run(const Backend& backend, std::span<const std::byte> source,
-                   std::span<std::byte> out) const {
-    return Run(backend, source, {0, result().scalar_count()}, out);
+                   std::span<std::byte> out, const std::stop_token& stop = {}) const {
+    return Run(backend, source, {0, result().scalar_count()}, out, stop);
   }
 
   // Calls `visit` with transfers that together write what Run would, each with its part of `out`.
@@ -91,10 +102,12 @@ class Plan {
 
  private:
   // Derives the members below `view_` from the finished view.
-  void DrawOutline(const Layout& source);
+  void Complete(int element_bytes, int swap_bytes, int64_t source_bytes);
+  void DrawOutline(int element_bytes, int swap_bytes);
 
   View view_;  // A range uses only the view's `result`.
   std::variant<StridedCopy, Progression> work_;
+  std::shared_ptr<const Plan> summary_input_;
   int64_t source_bytes_ = 0;
   bool is_outline_exact_ = false;
 };

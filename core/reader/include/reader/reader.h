@@ -8,16 +8,19 @@
 // 4. Each worker takes the next cell, loads it (cell_loader.h), and does its pieces while the cell
 //    is in that core's cache. So a chunk is decoded once.
 // 5. The pieces of a join become transfers from its members (member_batches.h), which start at 1.
+//
+// A summary reads its input by these steps, a block at a time (summary_reader.h).
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "absl/status/status.h"
 #include "budget/admission.h"
-#include "budget/workers.h"
 #include "reader/source.h"
+#include "tensorslice/internal/workers.h"
 
 namespace tensorslice {
 
@@ -34,6 +37,11 @@ struct ReadContext {
   Ticket& ticket;          // Holds what Source::CostOf demands, and lends more if it can.
   const Workers& workers;  // The threads that decode.
   const Workers& waiters;  // The threads that wait for several files at once.
+
+  double share = 1;  // The parts' plans are this share of what their call reads.
+
+  // If set, a summary tells it on the calling thread of each further amount of elements done.
+  std::function<void(int64_t)> on_progress = nullptr;
 };
 
 // What became of a read.

@@ -127,6 +127,12 @@ class Source {
 
   // The rest is for the reader.
 
+  // Returns whether a kernel can do `copy` from mapped() with no wait.
+  bool IsAtHand(const StridedCopy& copy) const;
+
+  // Tells a mapped file how much has been read of it.
+  void NoteRead(int64_t scalars) const;
+
   // Starts bringing into memory what a mapped source needs for the next few ranges of that size.
   void PrefetchAfter(const Plan& plan, ElementRange range) const;
 

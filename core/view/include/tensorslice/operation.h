@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorslice/dialects.h"
@@ -23,6 +25,16 @@ struct Operation {
 
 // Returns `slice` of a tensor of that shape, and then `steps`, as one chain.
 absl::StatusOr<Steps> ToSteps(const SliceOperation& slice, const Steps& steps, const Shape& shape);
+
+// Returns whether a summary among `steps` gives an axis by its name.
+bool NamesAnAxis(const Steps& steps);
+
+// Returns `steps` with a position for each axis that they give by name. `names` has the name of
+// each axis of `source`, or nothing. A name follows its axis through every step but a reshape, and
+// an index whose arrays are not each along an axis of their own.
+absl::StatusOr<Steps> WithNumberedAxes(Steps steps, const TensorSpec& source,
+                                       std::vector<std::string> names,
+                                       ReserveBytes reserve = ReserveFreely);
 
 // These return the result's type and shape, or the error that planning would give. No data is
 // touched.

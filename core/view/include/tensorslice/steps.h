@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <variant>
@@ -104,14 +106,52 @@ struct DecodeStep {
   bool operator==(const DecodeStep&) const = default;
 };
 
-using Step =
-    std::variant<IndexStep, TransposeStep, ReshapeStep, PadStep, CastStep, WindowsStep, DecodeStep>;
+// kCount counts what is not NaN. kMode is the commonest value, and of several the lowest.
+enum class Statistic : uint8_t { kSum, kMean, kMin, kMax, kStd, kVar, kCount, kMode };
+
+// Returns the name of the function, such as "nanmean".
+std::string NameOf(Statistic statistic, bool skips_nan = false);
+
+// The position of an axis, which counts from the end if negative, or the name of its dimension.
+using Axis = std::variant<int64_t, std::string>;
+
+// This step and the next are *summaries*, of which a chain may have one. docs/summaries.md has the
+// rules.
+struct ReduceStep {
+  Statistic statistic = Statistic::kSum;  // Any but kMode.
+  std::optional<std::vector<Axis>> axes;  // With no value, all axes.
+  bool keepdims = false;
+  bool skips_nan = false;
+  double ddof = 0;
+  std::optional<DataType> type;  // NumPy's dtype: what the elements are taken as, and the result.
+
+  bool operator==(const ReduceStep&) const = default;
+};
+
+// Makes one element of each box of `factors`, which has a length for every axis, or one for all.
+// A box at the far edge has what is left. The type stays, and a mean's ties round to even.
+struct CoarsenStep {
+  std::vector<int64_t> factors;
+  Statistic statistic = Statistic::kMean;  // Or kMin, kMax or kMode.
+  bool skips_nan = false;
+
+  bool operator==(const CoarsenStep&) const = default;
+};
+
+using Step = std::variant<IndexStep, TransposeStep, ReshapeStep, PadStep, CastStep, WindowsStep,
+                          DecodeStep, ReduceStep, CoarsenStep>;
 using Steps = std::vector<Step>;
 
 inline bool Decodes(const Steps& steps) {
   return std::ranges::any_of(
       steps, [](const Step& step) { return std::holds_alternative<DecodeStep>(step); });
 }
+
+inline bool IsSummary(const Step& step) {
+  return std::holds_alternative<ReduceStep>(step) || std::holds_alternative<CoarsenStep>(step);
+}
+
+inline bool Summarizes(const Steps& steps) { return std::ranges::any_of(steps, IsSummary); }
 
 // Reads an index as ParseIndex does, but with any arrays and masks, or else a chain as Python
 // writes it after a name: "[10:74, ::2].pad(8, mode='edge').T.astype('float16')".

@@ -57,6 +57,8 @@ using ReserveBytes = absl::FunctionRef<absl::Status(int64_t)>;
 
 inline absl::Status ReserveFreely(int64_t /*bytes*/) { return absl::OkStatus(); }
 
+struct Summary;
+
 struct View {
   // Applies `steps` to all of a source. Touches no data, and fails on whatever NumPy would.
   static absl::StatusOr<View> Make(const Steps& steps, const TensorSpec& source,
@@ -94,6 +96,9 @@ struct View {
 
   std::vector<std::shared_ptr<const IndexList>> tables;  // The segments' lists point into these.
   int64_t table_entries = 0;
+
+  // If the chain has a summary, all the members above are a view of that summary's results.
+  std::shared_ptr<const Summary> summary;
 };
 
 }  // namespace tensorslice

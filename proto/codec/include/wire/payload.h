@@ -73,6 +73,7 @@ grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,
 
 struct StreamReply {
   std::optional<v1::Manifest> manifest;
+  std::optional<v1::Progress> progress;
   int64_t offset = 0;
   ByteCursor data;
 };

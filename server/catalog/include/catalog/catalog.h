@@ -11,13 +11,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "budget/workers.h"
 #include "catalog/names.h"
 #include "catalog/recent_names.h"
 #include "format/formats.h"
 #include "mounts/mount.h"
 #include "storage/caches.h"
 #include "tensorslice/catalog.h"
+#include "tensorslice/internal/workers.h"
 
 namespace tensorslice::server {
 

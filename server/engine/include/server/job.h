@@ -39,6 +39,9 @@ class Job {
   ReadCost CostOfWrite(const Backend& backend, const ReadLimits& limits,
                        int64_t max_brief_bytes) const;
 
+  // Returns about how many elements the summaries of the job read.
+  int64_t SummarizedElements() const;
+
   // Returns the position of a source whose version is weak, if there is one.
   std::optional<int64_t> FindWeakSource() const;
 

@@ -4,9 +4,9 @@
 
 #include "absl/status/statusor.h"
 #include "budget/demand.h"
-#include "budget/workers.h"
 #include "reader/source.h"
 #include "tensorslice/batch.h"
+#include "tensorslice/internal/workers.h"
 
 namespace tensorslice::server {
 

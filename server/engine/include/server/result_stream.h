@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <deque>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "server/bands.h"
@@ -28,6 +29,12 @@ struct OutputMessage {
   SharedBytes data;  // Keeps the call's ticket alive. Only the last message may be empty.
 };
 
+// How far a job's summaries are, in elements of their input.
+struct SummaryProgress {
+  int64_t done = 0;
+  int64_t total = 0;
+};
+
 // A sink gets one call at a time, on any thread, and must not block.
 class ResultSink {
  public:
@@ -35,6 +42,9 @@ class ResultSink {
   // A sink that expects no output need not override it.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep it.
   virtual void OnMessage(OutputMessage /*message*/) { std::abort(); }
+
+  // Called now and then while summaries keep the next message waiting. Answer it in the same way.
+  virtual void OnProgress(SummaryProgress /*progress*/) { std::abort(); }
 
   // Takes the last message, or an error. All tasks have stopped, and none touches the sender or the
   // sink again, so both may be destroyed from now on.
@@ -58,6 +68,7 @@ class ResultStream {
     bool cuts_slots;     // Unless it is set, a message may be a whole slot.
     // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
     std::span<std::byte> destination;
+    bool reports_progress = false;
   };
 
   // The references must outlive the stream.
@@ -81,6 +92,7 @@ class ResultStream {
   void PostMoreSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<SharedBytes> MemoryFor(const Slot& slot) const;
   void Compute(Slot& slot);
+  void NoteProgress(int64_t elements) ABSL_LOCKS_EXCLUDED(mutex_);
   void DropPlacedSlots() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Releases `lock`, which holds mutex_, and then calls the sink if that has become possible.
@@ -99,6 +111,9 @@ class ResultStream {
   int64_t delivered_bytes_ ABSL_GUARDED_BY(mutex_);  // The next message starts here.
   int tasks_ ABSL_GUARDED_BY(mutex_) = 0;
   bool delivering_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_delivery_a_report_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t summarized_elements_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<absl::Time> next_report_ ABSL_GUARDED_BY(mutex_);
   absl::Status error_ ABSL_GUARDED_BY(mutex_);
 };
 

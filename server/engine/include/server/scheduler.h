@@ -10,8 +10,8 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "budget/demand.h"
-#include "budget/workers.h"
 #include "tensorslice/backend.h"
+#include "tensorslice/internal/workers.h"
 
 namespace tensorslice::server {
 
