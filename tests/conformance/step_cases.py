@@ -1,4 +1,4 @@
-"""Random cases of ONNX's Transpose, Gather, Pad and Cast. Each depends on its `rng` alone."""
+"""Random cases of ONNX's Transpose, Gather, Pad, Cast and Reduce operators, from their `rng`."""
 
 import math
 from random import Random
@@ -71,3 +71,29 @@ def cast(rng: Random):
             source = source[~np.isnan(values)]
     step = {"cast": {"data_type": stock.data_type_of(target)}}
     return Step(source, step, {}, {"to": helper.np_dtype_to_tensor_dtype(target)})
+
+
+def reduce(operator: str, rng: Random):
+    """The values are small and whole, so that no order of adding rounds.
+
+    ONNX keeps an integer's type, which is NumPy's `dtype`. It leaves an empty mean open, and gives
+    an empty minimum or maximum a value, where NumPy refuses.
+    """
+    statistic = operator.removeprefix("Reduce").upper()
+    source = counting(rng)
+    while source.size == 0 and statistic != "SUM":
+        source = counting(rng)
+    values = np.random.default_rng(rng.getrandbits(32)).integers(-99, 100, source.shape)
+    source = values.astype(rng.choice(["float32", "float64", "int32", "int64"]))
+    axes = rng.sample(range(source.ndim), rng.randint(0, source.ndim))
+    axes = [axis - rng.choice([0, source.ndim]) for axis in axes]
+    if axes and source.size and rng.random() < 0.03:
+        axes[0] = source.ndim
+    keepdims, means_none = rng.randint(0, 1), rng.randint(0, 1)
+    step = {"statistic": f"STATISTIC_{statistic}", "keepdims": bool(keepdims)}
+    if axes or means_none:
+        step["axes"] = {"positions": axes}
+    if statistic in ("SUM", "MEAN"):
+        step["data_type"] = stock.data_type_of(source.dtype)
+    attributes = {"keepdims": keepdims, "noop_with_empty_axes": means_none}
+    return Step(source, {"reduce": step}, {"axes": np.array(axes, np.int64)}, attributes)

@@ -50,3 +50,9 @@ def run(operator, case):
 def test_step(compare, operator):
     framework = Framework(NAME, functools.partial(run, operator), REFUSALS)
     compare(operator, getattr(step_cases, operator.lower()), framework)
+
+
+@pytest.mark.parametrize("operator", ["ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax"])
+def test_reduction(compare, operator):
+    framework = Framework(NAME, functools.partial(run, operator), REFUSALS)
+    compare(operator, functools.partial(step_cases.reduce, operator), framework)

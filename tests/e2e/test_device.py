@@ -122,6 +122,15 @@ def test_slices_of_every_type_are_numpys(device):
             assert_same(result, array[terms])
 
 
+def test_summaries_run_on_the_cpu(device, data):
+    array = random_array(np.random.default_rng(2), np.int16, (50, 300, 400))
+    np.save(data / "stack.npy", array)
+    chains = [".sum(axis=1).T", "[:2, :5].max()", "[3]"]
+    results = device.stream([stored("stack")], [index(chain) for chain in chains])
+    for result, chain in zip(results, chains, strict=True):
+        assert_same(result, np.asarray(eval("array" + chain)))
+
+
 def test_big_endian_and_fortran_files(device, data):
     array = random_array(np.random.default_rng(1), np.complex64, (50, 70, 110))
     np.save(data / "turned.npy", np.asfortranarray(array.byteswap().view(">c8")))

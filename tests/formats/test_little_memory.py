@@ -106,3 +106,12 @@ def test_a_compressed_member_is_inflated_about_once_in_any_order(servers, transp
     before = served.metric("chunks_decoded_total")
     assert_same(cut(getattr(served, transport)["p/rows"]).read(), expected(ROWS))
     assert 0 < served.metric("chunks_decoded_total") - before < 1.5 * BLOCKS
+
+
+@pytest.mark.parametrize("name", ["square", "p/rows"])
+def test_summaries_of_more_than_the_limit(servers, name):
+    served, values = servers[64], SQUARE if name == "square" else ROWS
+    for axis in 0, 1, None:
+        np.testing.assert_allclose(served[name].var(axis).read(), values.var(axis), 1e-9)
+    assert_same(served[name].coarsen(2, "max").read(), values[1::2, 1::2])
+    served.assert_at_rest()

@@ -126,3 +126,35 @@ def test_only_one_version_on_one_server_is_the_same_array(serve, tmp_path, way):
         arrays.append(way(client.upload("y", np.full((3, 3), value), upload_id="same")).persist())
     assert (arrays[1] - arrays[0]).min().compute() == 1
     assert way(client["y"]).name == arrays[1].name
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_each_chunk_is_reduced_by_one_of_two_replicas(serve, tmp_path, dtype):
+    values = (np.random.default_rng(1).random((600, 30, 40)) * 255).astype(dtype)
+    if dtype == "f4":
+        values[:300, 0], values[:, 1, 1] = np.nan, np.nan
+    np.save(tmp_path / "x.npy", values)
+    replicas = serve(), serve()
+    with tensorslice.connect(",".join(each.server.address for each in replicas)) as client:
+        array = client["x"].to_dask(chunks=(150, 30, 20))
+        for name in "sum", "mean", "min", "max", "std", "var":
+            options = {"ddof": 1} if name in ("std", "var") else {}
+            for reduced, function, axis, keepdims in [
+                (getattr(array, name)(axis=0, **options), name, 0, False),
+                (
+                    getattr(np, "nan" + name)(array, (0, 2), keepdims=True, **options),
+                    "nan" + name,
+                    (0, 2),
+                    True,
+                ),
+                (getattr(np, "nan" + name)(array[::-1], **options), "nan" + name, None, False),
+            ]:
+                expected = getattr(np, function)(
+                    values.astype("f8"), axis, keepdims=keepdims, **options
+                )
+                actual = reduced.compute()
+                assert actual.dtype == reduced.dtype == getattr(np, function)(values[:2]).dtype
+                np.testing.assert_allclose(actual, expected, 1e-6)
+    sent = [each.metric("sent_bytes_total") for each in replicas]
+    assert min(sent) > sum(sent) / 10 and sum(sent) < values.size * 0.7

@@ -203,6 +203,15 @@ def test_resuming_at_an_offset(world, label, mount, transport, chance):
         assert resume(world.usual[mount], offset) == expected[offset:]
 
 
+@pytest.mark.parametrize("label", [label for label in FORMATS if not label.startswith("text")])
+def test_summaries(world, label, mount):
+    name, values = world.large[label]
+    for served in world.usual[mount], world.frugal[mount]:
+        assert_same(served[name].max(0).read(), values.max(0))
+    cut = world.usual[mount][name].lazy[..., ::-3].sum(-1, "f8").read()
+    assert_same(cut, values[..., ::-3].sum(-1, "f8"))
+
+
 @every_format
 def test_a_file_that_is_replaced(world, label, mount):
     """A handle never gives the new values, and a name never gives the old ones."""

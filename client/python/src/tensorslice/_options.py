@@ -38,6 +38,6 @@ class CallOptions(TypedDict, total=False):
     timeout: float | None  # In seconds, for all attempts together.
     request_id: str  # For the server's log; random by default.
     traceparent: str  # The W3C trace context to pass on.
-    # Called for each message of tensor data; while sending, on a thread of gRPC's. An exception
-    # from it ends the call, and an upload then stores nothing.
+    # Called for each message of tensor data or of a summary's progress; while sending, on a thread
+    # of gRPC's. An exception from it ends the call, and an upload then stores nothing.
     on_progress: Callable[[Progress], object] | None

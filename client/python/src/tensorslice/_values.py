@@ -97,6 +97,9 @@ class Progress:
     to_send: int
     received: int
     to_receive: int
+    # Elements of the input of summaries. Both are 0 until one has taken a quarter of a second.
+    summarized: int = 0
+    to_summarize: int = 0
 
 
 @dataclass(frozen=True)

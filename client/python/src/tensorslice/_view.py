@@ -11,7 +11,10 @@ from ._errors import InvalidArgumentError
 from ._options import CallOptions
 from ._protocol import pb, steps, wire
 from ._protocol.index import Mode, as_numpy_returns, encode_index, not_text
+from ._summaries import NUMPY_REDUCTIONS, Summaries, view_of_numpy_call
 from ._values import Array, Shape, ViewSpec
+
+_CHANGING_VALUES = {"cast", "reduce", "coarsen"}
 
 
 class Brackets:
@@ -42,7 +45,7 @@ class Lazy:
         return Brackets(lambda index: self._view._index(index, "vectorized"))
 
 
-class Viewable(DuckArray):
+class Viewable(DuckArray, Summaries["View"]):
     """What tensors and views share. Brackets read, except those of `lazy`, and the rest defer."""
 
     def _as_view(self) -> "View":
@@ -98,8 +101,9 @@ class Viewable(DuckArray):
         done = {step.WhichOneof("kind") for step in pb.Operation.FromString(view._operation).steps}
         if "decode" in done:
             return view
-        if (decoded_type := view.tensor._labels.decoded_type) and "cast" in done:
-            text = "decode must come before any cast, since it needs the stored numbers"
+        if (decoded_type := view.tensor._labels.decoded_type) and done & _CHANGING_VALUES:
+            step = "cast" if "cast" in done else "summary"
+            text = f"decode must come before any {step}, since it needs the stored numbers"
             raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
         dtype = wire.dtype_of(decoded_type) if decoded_type else None
         return view._then(pb.Step(decode=pb.Decode()), view.shape, dtype)
@@ -113,6 +117,20 @@ class Viewable(DuckArray):
         if not (shape := self._as_view().shape):
             raise TypeError("a tensor of rank 0 has no length")
         return shape[0]
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        """The server computes NumPy's reductions, unless it lacks the type or an argument."""
+        if function not in NUMPY_REDUCTIONS:
+            return super().__array_function__(function, types, arguments, options)
+        if arguments and arguments[0] is self:
+            view = view_of_numpy_call(self, function, arguments, options)
+            if view is not None:
+                return np.asarray(view)[()]
+
+        def read(value: Any) -> Any:
+            return np.asarray(value) if isinstance(value, Viewable) else value
+
+        return function(*map(read, arguments), **{k: read(v) for k, v in options.items()})
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if hasattr((view := self._as_view()).tensor._client, "__aenter__"):

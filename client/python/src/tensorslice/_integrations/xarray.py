@@ -13,6 +13,7 @@ from .._client import Client
 from .._errors import InvalidIndexError, NotFoundError
 from .._folder import Folder
 from .._protocol.labels import Labels
+from .xarray_lazy import LazyArray, LazyVariable
 from .xarray_variables import GroupStore, PhonyDimensions
 
 _SCHEME = "tensorslice://"
@@ -32,7 +33,12 @@ class _DatasetBeingOpened(xarray.Dataset):
         self.__class__ = xarray.Dataset
         self.set_close(close)
         for variable in self.variables.values():
-            if variable.chunks is not None and hasattr(variable.data, "dask"):
+            is_named_by_xarray = not isinstance(variable, LazyVariable)
+            if (
+                is_named_by_xarray
+                and variable.chunks is not None
+                and hasattr(variable.data, "dask")
+            ):
                 from dask.graph_manipulation import clone
 
                 variable.data = clone(variable.data)
@@ -71,11 +77,13 @@ class Engine(BackendEntrypoint):
         decode_timedelta: Any = None,
         group: str = "",
         concat_dim: str | None = None,
+        lazy: bool = False,
         client_options: Mapping[str, Any] | None = None,
     ) -> xarray.Dataset:
         """Takes tensorslice://HOST:PORT/PREFIX, a Client or a Folder. `group` leads further.
 
-        With `concat_dim`, the prefix is a glob of groups or files, which the server joins.
+        With `concat_dim`, the prefix is a glob of groups or files, which the server joins. With
+        `lazy`, variables stay views, and the server computes their reductions.
         """
         folder = _group_of(filename_or_obj, group, concat_dim, client_options)
         folder = folder if folder.name else _dataset_of_server(folder)
@@ -83,6 +91,7 @@ class Engine(BackendEntrypoint):
         store.check(needs_variables=True)
         return _decode(
             store,
+            lazy=lazy,
             drop_variables=drop_variables,
             mask_and_scale=mask_and_scale,
             decode_times=decode_times,
@@ -121,11 +130,30 @@ class Engine(BackendEntrypoint):
         return xarray.DataTree.from_dict(groups)
 
 
-def _decode(store: GroupStore, **decoding: Any) -> xarray.Dataset:
+def _decode(store: GroupStore, lazy: bool = False, **decoding: Any) -> xarray.Dataset:
     store.decodes_times = decoding.get("decode_times", True) is not False
     dataset = StoreBackendEntrypoint().open_dataset(store, **decoding)
+    if lazy:
+        _make_lazy(dataset, store, decoding.get("mask_and_scale", True))
     dataset.__class__ = _DatasetBeingOpened
     return dataset
+
+
+def _make_lazy(dataset: xarray.Dataset, store: GroupStore, mask_and_scale: Any) -> None:
+    """A variable that xarray has made another type of, such as a time, stays as it is."""
+    for name, tensor in store.plain_numbers().items():
+        variable = dataset.variables.get(name)
+        if variable is None or type(variable) is not xarray.Variable or name in variable.dims:
+            continue
+        decodes = (
+            mask_and_scale.get(name, True)
+            if isinstance(mask_and_scale, Mapping)
+            else mask_and_scale
+        )
+        view = tensor.decode() if decodes else tensor._as_view()
+        if (view.dtype, view.shape) == (variable.dtype, variable.shape):
+            variable.data = LazyArray(view)
+            variable.__class__ = LazyVariable
 
 
 def _walk(

@@ -18,7 +18,7 @@ class TensorArray(BackendArray):
     """
 
     def __init__(self, tensor: RemoteTensor, decodes_bytes: bool) -> None:
-        self._tensor, self.shape, self.dtype = tensor, tensor.shape, tensor.dtype
+        self.tensor, self.shape, self.dtype = tensor, tensor.shape, tensor.dtype
         if decodes_bytes and tensor.dtype.kind == "S" and tensor.itemsize > 1:
             self.dtype = np.dtype(f"U{tensor.itemsize}")
 
@@ -30,8 +30,8 @@ class TensorArray(BackendArray):
 
     def _read(self, key: indexing.ExplicitIndexer) -> Any:
         if isinstance(key, indexing.VectorizedIndexer):
-            return _read_points(self._tensor, key.tuple)
-        lazy = self._tensor.lazy
+            return _read_points(self.tensor, key.tuple)
+        lazy = self.tensor.lazy
         return (lazy.oindex if isinstance(key, indexing.OuterIndexer) else lazy)[key.tuple].read()
 
 

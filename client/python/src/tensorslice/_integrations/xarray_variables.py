@@ -84,6 +84,16 @@ class GroupStore(AbstractDataStore):
             self._count_restated_times_in_seconds(variables)
         return variables
 
+    def plain_numbers(self) -> dict[str, RemoteTensor]:
+        """The tensors of real numbers that their variables take as they are."""
+        return {
+            name: array.tensor
+            for name, (array, labels) in self._arrays.items()
+            if isinstance(array, TensorArray)
+            and array.dtype.kind in "biuf"
+            and not labels.has_restated_fractions
+        }
+
     def _count_restated_times_in_seconds(self, variables: dict[str, xarray.Variable]) -> None:
         """Bounds without units have those of their time."""
         units = {name: variable.attrs.get("units") for name, variable in variables.items()}

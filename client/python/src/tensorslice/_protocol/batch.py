@@ -16,6 +16,7 @@ from . import pb, wire
 from .index import INT64_MAX, clamped, encode_index, not_text
 from .sources import encode_stored
 from .steps import encode_number
+from .summaries import is_summary
 
 # Above this, copies through Protobuf cost more than a streaming call does.
 MAX_INLINE_BYTES = 1 << 20
@@ -36,6 +37,7 @@ class Batch:
         self.inline_bytes = 0
         self.streamed: list[Array] = []  # The arrays whose bytes must follow the message.
         self.byte_bound: int | None = 0  # The size of all results, if that is known.
+        self.has_summary = False  # Whether a view has one, whose progress only a stream tells.
         self._send_data = send_data
         # Each entry keeps its source alive, since the key may be that object's id.
         self._known: dict[object, tuple[int, TensorSpec | None, object]] = {}
@@ -84,6 +86,7 @@ class Batch:
         shape: Shape | None = None  # The result's.
         if isinstance(source, ViewSpec):
             message.MergeFromString(source._operation)
+            self.has_summary = self.has_summary or is_summary(message)
             position, spec, shape = self._find_source(source.tensor)[0], source, source.shape
             if index is not ...:
                 encoded, shape = encode_index(not_text(index), shape)

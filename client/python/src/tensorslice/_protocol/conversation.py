@@ -31,6 +31,7 @@ class Conversation(ABC, Generic[T]):
     fills_arrays = False  # Whether its download goes into arrays, and not to the caller in pieces.
     lane = 0  # Conversations in different lanes do not share a connection.
     sent = received = to_receive = 0
+    summarized = 0, 0  # How many elements are done, and are to do.
 
     def __init__(self, method: str, style: str, arrays: Sequence[Array] = ()) -> None:
         self.method = method
@@ -75,4 +76,4 @@ class Conversation(ABC, Generic[T]):
         return None
 
     def progress(self) -> Progress:
-        return Progress(self.sent, self.to_send, self.received, self.to_receive)
+        return Progress(self.sent, self.to_send, self.received, self.to_receive, *self.summarized)

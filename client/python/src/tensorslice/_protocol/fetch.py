@@ -51,7 +51,7 @@ class Fetch(Conversation[T]):
             # A later attempt must send the same bytes.
             arrays = [each.copy() if sink.overwrites(each) else each for each in batch.streamed]
             super().__init__(COMPUTE + "Exchange", BOTH_WAYS, arrays)
-        elif small and len(batch) <= MAX_RUN_OPERATIONS and not is_local:
+        elif small and len(batch) <= MAX_RUN_OPERATIONS and not (is_local or batch.has_summary):
             super().__init__(COMPUTE + "Run", UNARY)
         else:
             super().__init__(COMPUTE + "Stream", DOWNLOAD)
@@ -100,7 +100,7 @@ class Fetch(Conversation[T]):
     def progress(self) -> Progress:
         missing = sum([stripe._end - stripe.received for stripe in self._stripes])
         received = self.to_receive - missing if self._stripes else self.received
-        return Progress(self.sent, self.to_send, received, self.to_receive)
+        return Progress(self.sent, self.to_send, received, self.to_receive, *self.summarized)
 
     def on_reply(self, reply: bytes | memoryview) -> Sequence[Chunk]:
         if self.style == UNARY:
@@ -108,6 +108,8 @@ class Fetch(Conversation[T]):
             self._describe(whole)
             return self._deliver(0, memoryview(b"".join([each.data for each in whole.results])))
         part, offset, data = wire.parse_stream_reply(reply)
+        if part is None and not data:
+            self.summarized = wire.parse_progress(reply)
         if part is not None and not self._described:
             self._arriving.MergeFrom(part)
             counts = len(self._arriving.results), len(self._arriving.source_versions)

@@ -114,6 +114,12 @@ def _fields(data: memoryview) -> dict[int, Any]:
 _NOTHING = memoryview(b"")
 
 
+def parse_progress(reply: bytes | memoryview) -> tuple[int, int]:
+    """What a StreamResponse that has no data says is done, and is to do."""
+    progress = parse(pb.StreamResponse, reply).progress
+    return progress.done, progress.total
+
+
 def parse_stream_reply(reply: bytes | memoryview) -> tuple[pb.Manifest | None, int, memoryview]:
     """A StreamResponse's manifest, offset and data. Protobuf would copy the data twice."""
     try:

@@ -86,7 +86,7 @@ class Call(Generic[T]):
     def on_reply(self, reply: bytes | memoryview) -> Sequence[Chunk]:
         self._route.reached, self._route.last_answered = True, self.turn
         chunks = self.conversation.on_reply(reply)
-        if self.on_progress and self.conversation.received:
+        if self.on_progress and (self.conversation.received or self.conversation.summarized[1]):
             self.on_progress(self.conversation.progress())
         return chunks
 
