@@ -23,8 +23,11 @@ struct LocalFile {
   std::optional<format::RawLayout> raw;  // If set, the file is only elements.
 };
 
-// How numbers become shades. By default the lowest is the first, and the highest the last.
+// How numbers become shades. By default the values choose the range.
 struct Shading {
+  bool is_asked_for() const { return has_automatic_range || range || colormap; }
+
+  bool has_automatic_range = false;
   std::optional<std::pair<double, double>> range;
   std::optional<Colormap> colormap;
 };
@@ -34,6 +37,7 @@ struct OutputOptions {
   std::optional<std::string> path;  // "-" is standard output.
   std::string key = "tensor";       // The result's name in a .safetensors or .npz file.
   bool dry_run = false;
+  bool as_stored = false;  // Unless it is set, what is for people to read is decoded.
   Shading shading;
   std::optional<std::string> index_text;  // The index as typed, for suggesting another.
 };

@@ -21,6 +21,10 @@ absl::StatusOr<TensorSpec> TurnBackwards(Operation& operation, const TensorInfo&
   TS_ASSIGN_OR_RETURN(Steps steps, ToSteps(slice, operation.steps, source.spec.shape()));
   const auto decode = std::ranges::find(steps, Step(DecodeStep()));
   if (decode != steps.end() && source.decoded_type) *decode = CastStep{*source.decoded_type};
+  if (NamesAnAxis(steps)) {
+    TS_ASSIGN_OR_RETURN(steps,
+                        WithNumberedAxes(std::move(steps), source.spec, source.dimension_names));
+  }
   TS_ASSIGN_OR_RETURN(TensorSpec result, ValidateSteps(steps, source.spec));
   operation.steps.emplace_back(IndexStep{std::vector<ViewTerm>(result.rank(), Slice{.step = -1})});
   return result;

@@ -75,7 +75,7 @@ def test_the_histogram_and_the_count_of_nan(store, tmp_path):
         (np.array([2**63 - 1, 2**63 - 2]), {"min": str(2**63 - 2), "max": str(2**63 - 1)}),
         (np.array([True, False, True, True]), {"mean": "0.75"}),
         (np.array(["2024-02-01", "NaT"], "M8[D]"), {"NaT": "1", "min": "2024-02-01"}),
-        (np.array([3 + 4j, 1j]), {"mean": "3"}),
+        (np.array([3 + 4j, 1j]), {"mean": "(1.5+2.5j)"}),
         (np.full(3, np.nan), {"NaN": "3"}),
         (np.array([np.inf, -np.inf]), {"mean": "nan"}),
         (np.float32(2), {"mean": "2"}),

@@ -54,7 +54,7 @@ def pixels_of(path):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "channels"), [("u1", ()), ("u1", (2,)), ("u1", (3,)), ("u1", (4,)), ("u2", ())]
+    ("dtype", "channels"), [("u1", ()), ("u1", (3,)), ("u1", (4,)), ("u2", ())]
 )
 def test_png_keeps_unsigned_pixels(save, dtype, channels):
     array = stock.random_array(RANDOM, dtype, (301, 257, *channels))

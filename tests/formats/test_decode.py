@@ -127,12 +127,3 @@ def test_a_scalar_and_an_upload_keep_their_marks(tmp_path, serve):
             assert_equal(tensor.decode().read(), expected.values)
     nested = client.upload("nested", [1, 2], attrs={"_FillValue": [[2]], "scale_factor": [[0.5]]})
     assert_equal(nested.decode().read(), np.array([0.5, np.nan]))
-
-
-def test_the_command_does_not_pass_a_local_file_off_as_decoded(tmp_path, serve):
-    variables = {"v": (np.arange(3, dtype="i2"), {"scale_factor": 0.5})}
-    write(tmp_path / "f.nc", variables, format="NETCDF3_CLASSIC")
-    served = serve()
-    assert served.command("slice", "f/v", ".decode()").stdout == "[0.  0.5 1. ]\n"
-    local = served.command("slice", f"@{tmp_path}/f.nc", "--key", "v", ".decode()")
-    assert local.returncode == 1 and "cannot be decoded" in local.stderr

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "arguments/access_flags.h"
 #include "arguments/help.h"
@@ -104,17 +105,17 @@ class CommandLine {
 
  private:
   void AddShow() {
-    const Syntax syntax =
-        AddCommand("show", "Describe, summarise and draw a tensor or a part of it", help::kShow,
-                   [this]() -> absl::StatusOr<Command> {
-                     TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
-                     return std::bind_front(RunShow, std::move(source), std::move(index_),
-                                            output_.shading, draws_);
-                   });
+    const Syntax syntax = AddCommand(
+        "show", "Describe, summarise and draw a tensor or a part of it", help::kShow,
+        [this]() -> absl::StatusOr<Command> {
+          TS_ASSIGN_OR_RETURN(auto source, ChosenSource());
+          return std::bind_front(RunShow, std::move(source), std::move(index_), output_, draws_);
+        });
     AddSource(syntax);
     AddIndex(syntax);
     AddFileOptions(syntax);
     AddShading(syntax);
+    AddAsStored(syntax);
     syntax.AddFlag("--draw", "Draw a matrix even if the output is no terminal", draws_);
   }
 
@@ -319,13 +320,17 @@ class CommandLine {
 
   absl::Status CheckShading() const {
     const bool is_picture = ExtensionOf(output_.path.value_or("")) == ".png";
-    if (is_picture || !(output_.shading.range || output_.shading.colormap)) return absl::OkStatus();
+    if (is_picture || !output_.shading.is_asked_for()) return absl::OkStatus();
     return Invalid("--range and --colormap need -o FILE.png");
   }
 
   void AddShading(const Syntax& syntax) {
-    syntax.Add({"--range", "The values of a picture's first and last shade", "LOW,HIGH"},
-               Into(output_.shading.range, ParseInterval));
+    syntax.Add({"--range", "The values of a picture's first and last shade, or auto", "LOW,HIGH"},
+               [this](const std::string& text) {
+                 output_.shading.has_automatic_range = absl::EqualsIgnoreCase(text, "auto");
+                 if (output_.shading.has_automatic_range) return absl::OkStatus();
+                 return Into(output_.shading.range, ParseInterval)(text);
+               });
     syntax.Add({"--colormap", "gray, viridis, magma or coolwarm", "NAME"},
                Into(output_.shading.colormap, ParseColormap));
   }
@@ -335,6 +340,12 @@ class CommandLine {
     AddIfVersion(syntax, "Fail unless the stored source has this version");
     AddOutputOptions(syntax);
     AddShading(syntax);
+    AddAsStored(syntax);
+  }
+
+  void AddAsStored(const Syntax& syntax) {
+    syntax.AddFlag("--as-stored", "Print, draw or tabulate packed values without decoding them",
+                   output_.as_stored);
   }
 
   void AddOutputOptions(const Syntax& syntax) {

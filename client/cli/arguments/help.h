@@ -15,7 +15,7 @@ follow the command.
 )";
 
 inline constexpr const char* kShow =
-    R"(It fetches only what it prints, so a large result is summed up from a sample. On a
+    R"(It fetches only what it prints, and sums up a very large result from a sample. On a
 terminal, a matrix is drawn too. INDEX is as for 'slice'.
 
 Examples:
@@ -27,12 +27,14 @@ inline constexpr const char* kSlice =
     R"help(INDEX is what Python allows in x[...]: integers, slices, None, ..., lists and
 masks. Its outer brackets are optional, so a list on its own needs two pairs.
 Steps may follow: .T, .transpose(), .reshape(), .pad(), .astype(), .windows(),
-.decode(), .oindex[], .vindex[] and further indexes.
+.decode(), .oindex[], .vindex[], further indexes, and one summary: .sum(),
+.mean(), .min(), .max(), .std(), .var(), their nan forms, .count() or .coarsen().
 
 Examples:
   tensorslice slice scans/a '10:20, ::-1, 3' -o patch.npy
   tensorslice slice scans/a "[10:74].pad(8, mode='edge').T.astype('float16')"
   tensorslice slice scans/a .T
+  tensorslice slice scans/a '[100:200].max(axis=0)' -o projection.png
   tensorslice slice embeddings '[7, 3, 7], :64'
   tensorslice slice embeddings '[[7, 3, 7]]'
   tensorslice slice embeddings @rows.txt -o rows.safetensors

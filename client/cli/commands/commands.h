@@ -10,14 +10,14 @@
 namespace tensorslice::cli {
 
 // Defined in transfer_commands.cc. Without `attributes`, RunPut stores those of the file.
-absl::Status RunSlice(const SourceArgument& source, const Operation& operation,
+absl::Status RunSlice(SourceArgument source, const Operation& operation,
                       const OutputOptions& output, const Context& context);
 absl::Status RunRange(const Range& range, const OutputOptions& output, const Context& context);
 absl::Status RunPut(const std::string& name, const LocalFile& file, UploadOptions upload,
                     const std::optional<std::string>& attributes, const Context& context);
 
 // Defined in show_command.cc. `draws` asks for a picture even if the output is no terminal.
-absl::Status RunShow(SourceArgument source, const Operation& operation, const Shading& shading,
+absl::Status RunShow(SourceArgument source, Operation operation, const OutputOptions& output,
                      bool draws, const Context& context);
 
 // Defined in list_command.cc. The second prints what a shell may put in place of `start`.

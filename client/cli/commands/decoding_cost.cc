@@ -19,7 +19,9 @@ std::optional<Shape> AfterSteps(Shape lengths, std::span<const Step> steps) {
       std::ranges::transform(transpose->axes, lengths.begin(), [&before](int64_t axis) {
         return before[axis < 0 ? axis + std::ssize(before) : axis];
       });
-    } else if (!std::holds_alternative<CastStep>(step) && !std::holds_alternative<PadStep>(step)) {
+    } else if (!std::holds_alternative<CastStep>(step) &&
+               !std::holds_alternative<DecodeStep>(step) &&
+               !std::holds_alternative<PadStep>(step)) {
       return std::nullopt;
     }
   }

@@ -140,22 +140,24 @@ format::Labels LocalTensor::labels() const {
   return source_->tensor().labels ? *source_->tensor().labels : format::Labels();
 }
 
+absl::Status LocalTensor::Decode() {
+  TS_ASSIGN_OR_RETURN(const auto decoding, format::DecodingOf(source_->tensor()));
+  if (!decoding) return absl::OkStatus();
+  decoding_ = std::make_shared<const Decoding>(*decoding);
+  TS_ASSIGN_OR_RETURN(decoded_spec_, TensorSpec::Make(decoding->result, spec().shape()));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<LocalTensor::Elements> LocalTensor::ReadFor(Operation& operation) const {
   TS_ASSIGN_OR_RETURN(const Steps steps, ToSteps(std::get<SliceOperation>(operation.kind),
                                                  operation.steps, spec().shape()));
-  if (Decodes(steps)) {
-    TS_ASSIGN_OR_RETURN(const auto decoding, format::DecodingOf(source_->tensor()));
-    if (decoding)
-      return Error(ErrorReason::kUnsupportedType,
-                   "a local file is sent without its attributes, so it cannot be decoded; serve "
-                   "it, or put it");
-  }
   Steps picking;
   Steps remaining;
-  bool has_padded = false;
+  bool has_new_values = false;
   for (const Step& step : steps) {
-    has_padded |= std::holds_alternative<PadStep>(step);
-    (has_padded || std::holds_alternative<CastStep>(step) ? remaining : picking).push_back(step);
+    has_new_values |= std::holds_alternative<PadStep>(step) || IsSummary(step);
+    (has_new_values || std::holds_alternative<CastStep>(step) ? remaining : picking)
+        .push_back(step);
   }
   const absl::StatusOr<TensorSpec> part = ValidateSteps(picking, spec());
   const int64_t bytes = spec().byte_count();
@@ -167,14 +169,18 @@ absl::StatusOr<LocalTensor::Elements> LocalTensor::ReadFor(Operation& operation)
 
 absl::StatusOr<LocalTensor::Elements> LocalTensor::Pick(const Steps& steps) const {
   const Layout& layout = source_->layout();
-  if (steps.empty() && std::ssize(source_->mapped()) == spec().byte_count() &&
+  if (steps.empty() && decoding_ == nullptr &&
+      std::ssize(source_->mapped()) == spec().byte_count() &&
       source_->strides() == layout.ByteStrides()) {
     source_->file()->NoteMappedRead(spec().byte_count());  // A zip member is then checked in full.
     TS_RETURN_IF_ERROR(Confirm());
     TS_ASSIGN_OR_RETURN(TensorView view, TensorView::Make(layout, source_->mapped()));
     return Elements{std::move(view), source_};
   }
-  TS_ASSIGN_OR_RETURN(const Plan plan, Plan::Make(Index(), steps, layout, source_->strides()));
+  Steps chain = steps;
+  if (decoding_ != nullptr) chain.emplace_back(DecodeStep{});
+  TS_ASSIGN_OR_RETURN(const Plan plan, Plan::Make(Index(), chain, layout, source_->strides(),
+                                                  ReserveFreely, decoding_));
   TS_ASSIGN_OR_RETURN(const SharedBytes copy, AllocateCopy(plan.result().byte_count()));
   const auto ticket =
       std::make_shared<Admission>(AdmissionLimits{kReadLimits.memory_bytes})->Issue();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -20,12 +21,17 @@ class LocalTensor {
   // What comes through a pipe is first copied to a nameless file in TMPDIR.
   static absl::StatusOr<LocalTensor> Open(const LocalFile& local);
 
-  const TensorSpec& spec() const { return source_->layout().spec; }
+  const TensorSpec& stored_spec() const { return source_->layout().spec; }
+  const TensorSpec& spec() const { return decoded_spec_ ? *decoded_spec_ : stored_spec(); }
   format::Labels labels() const;
+
+  // From now on the tensor has its decoded values. A server cannot decode it, since it is sent
+  // without its attributes.
+  absl::Status Decode();
 
   // Returns the elements to send for `operation`, which is a valid slice of this tensor. If these
   // are only a part, rewrites `operation` to the steps that remain for the server: the casts, and
-  // everything from the first padding on.
+  // everything from the first padding or summary on.
   absl::StatusOr<Elements> ReadFor(Operation& operation) const;
 
   // Returns the result of `steps`, which neither cast nor pad. The whole of a plain tensor is
@@ -39,6 +45,8 @@ class LocalTensor {
   explicit LocalTensor(SourcePointer source) : source_(std::move(source)) {}
 
   SourcePointer source_;
+  std::shared_ptr<const Decoding> decoding_;
+  std::optional<TensorSpec> decoded_spec_;
 };
 
 }  // namespace tensorslice::cli

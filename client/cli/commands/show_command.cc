@@ -1,7 +1,9 @@
-// `show`, which fetches only what it prints: the corners, a sample, and a point for each pixel.
+// `show`, which fetches only what it prints: the corners, the figures, a sample for the histogram,
+// and a point for each pixel.
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <random>
@@ -10,17 +12,19 @@
 #include "commands/decoding_cost.h"
 #include "commands/nearest_name.h"
 #include "commands/subject.h"
+#include "output/drawing.h"
+#include "output/element_text.h"
 #include "output/numbers.h"
 #include "output/print_tensor.h"
 #include "output/report.h"
-#include "output/summary.h"
 #include "streams.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::cli {
 namespace {
 
-constexpr int64_t kMaxExactElements = int64_t{1} << 20U;
+constexpr int64_t kMaxSummarizedElements = int64_t{1} << 24U;
+constexpr int64_t kMaxFetchedElements = int64_t{1} << 20U;
 constexpr int64_t kBoxElements = int64_t{1} << 12U;
 constexpr int64_t kMaxBoxes = 64;
 
@@ -47,19 +51,55 @@ WindowsStep SampleOf(const TensorSpec& result, const DecodingCost& cost) {
   return step;
 }
 
-absl::Status PrintSummary(Subject& subject, const TensorSpec& result, const DecodingCost& cost) {
-  const bool is_exact = result.element_count() <= kMaxExactElements && cost.AffordsGrid(/*step=*/1);
-  TS_ASSIGN_OR_RETURN(const Tensor elements,
-                      subject.Fetch(is_exact ? Steps() : Steps{SampleOf(result, cost)}));
-  const std::string scope =
-      is_exact ? absl::StrFormat("of all %d elements", result.element_count())
-               : absl::StrFormat("of a sample: %d of the %d elements, from %d places",
-                                 elements.spec().element_count(), result.element_count(),
-                                 elements.spec().shape()[0]);
+// Has the server sum up the `count` elements of `type` that `steps` give.
+absl::Status PrintFigures(Subject& subject, const Steps& steps, DataType type, int64_t count) {
+  const bool has_order = TraitsOf(type).kind != TypeKind::kComplex;
+  Steps endings = {ReduceStep{Statistic::kCount}};
+  std::vector<const char*> labels;
+  const auto ask = [&](const char* label, Statistic statistic, std::optional<DataType> wide) {
+    endings.emplace_back(ReduceStep{.statistic = statistic, .skips_nan = true, .type = wide});
+    labels.push_back(label);
+  };
+  if (has_order) ask("min", Statistic::kMin, {});
+  if (has_order) ask("max", Statistic::kMax, {});
+  if (!IsTime(type)) ask("mean", Statistic::kMean, has_order ? DataType::kFloat64 : type);
+  TS_ASSIGN_OR_RETURN(const std::vector<Tensor> figures, subject.FetchEach(steps, endings));
+  const int64_t present = figures.front().values<int64_t>().front();
+  for (size_t i = 0; i < labels.size() && present > 0; ++i) {
+    const Tensor& figure = figures[i + 1];
+    const bool is_real_mean = has_order && labels[i] == std::string_view("mean") &&
+                              !std::isnan(figure.values<double>().front());
+    PrintField(labels[i], is_real_mean ? absl::StrFormat("%.6g", figure.values<double>().front())
+                                       : StyleElements(figure.spec(), figure.bytes())(0));
+  }
+  if (IsTime(type) || TraitsOf(type).exponent_bits > 0)
+    PrintField(IsTime(type) ? "NaT" : "NaN", std::to_string(count - present));
+  return absl::OkStatus();
+}
+
+// A chain has only one summary, so if `subject` has one already, its elements are sent back.
+absl::Status PrintSummary(Subject& subject, const TensorSpec& result, const DecodingCost& cost,
+                          bool has_summary, const Context& context) {
+  const int64_t count = result.element_count();
+  const bool is_fetched = count <= kMaxFetchedElements && cost.AffordsGrid(/*step=*/1);
+  const bool is_exact = is_fetched || (!has_summary && count <= kMaxSummarizedElements &&
+                                       cost.AffordsGrid(/*step=*/1));
+  const Steps sample = is_fetched ? Steps() : Steps{SampleOf(result, cost)};
+  TS_ASSIGN_OR_RETURN(const Tensor elements, subject.Fetch(sample));
+  const TensorSpec& fetched = elements.spec();
   std::cout << '\n';
-  PrintField("summary",
-             scope + (TraitsOf(result.type()).kind == TypeKind::kComplex ? ", by magnitude" : ""));
-  for (const auto& [label, text] : Summarise(elements)) PrintField(label, text);
+  PrintField("summary", is_exact
+                            ? absl::StrFormat("of all %d elements", count)
+                            : absl::StrFormat("of a sample: %d of the %d elements, from %d places",
+                                              fetched.element_count(), count, fetched.shape()[0]));
+  Subject sent_back(Batch::OfSteps(elements.view(), {}), context);
+  TS_RETURN_IF_ERROR(PrintFigures(has_summary ? sent_back : subject,
+                                  is_exact || has_summary ? Steps() : sample, result.type(),
+                                  is_exact ? count : fetched.element_count()));
+  if (IsTime(result.type())) return absl::OkStatus();
+  const bool is_complex = TraitsOf(result.type()).kind == TypeKind::kComplex;
+  if (const std::string bars = DrawHistogram(elements); !bars.empty())
+    PrintField("spread", bars + (is_complex ? ", by magnitude" : ""));
   return absl::OkStatus();
 }
 
@@ -82,7 +122,7 @@ absl::Status PrintPicture(Subject& subject, const TensorSpec& result, const Deco
 
 }  // namespace
 
-absl::Status RunShow(SourceArgument source, const Operation& operation, const Shading& shading,
+absl::Status RunShow(SourceArgument source, Operation operation, const OutputOptions& output,
                      bool draws, const Context& context) {
   absl::StatusOr<TensorInfo> info;
   if (auto* stored = std::get_if<Stored>(&source)) {
@@ -92,25 +132,38 @@ absl::Status RunShow(SourceArgument source, const Operation& operation, const Sh
     if (!info.ok()) return ExplainMiss(info.status(), stored->name, /*may_be_file=*/true, context);
     stored->version = info->version;
   }
-  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, context));
+  const bool decodes = !output.as_stored && (!info.ok() || info->decoded_type);
+  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, decodes, context));
   if (const LocalTensor* local = subject.local()) {
     info = TensorInfo{.name = std::get<LocalFile>(source).path,
-                      .spec = local->spec(),
+                      .spec = local->stored_spec(),
                       .dimension_names = local->labels().dimension_names,
                       .attributes = local->labels().attributes};
   }
   TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
   const TensorSpec& result = manifest.results.front();
   Report(*info, /*json=*/false);
-  if (operation != Operation{Index()}) PrintField("result", result.ToString());
-  TS_ASSIGN_OR_RETURN(const Tensor shown, subject.FetchShown(result));
+  if (operation != Operation{Index()} || result != info->spec)
+    PrintField("result", result.ToString());
+
+  // A small summary is computed once, and looked at as a tensor of its own.
+  std::optional<Tensor> computed;
+  std::optional<Subject> of_computed;
+  if (Summarizes(operation.steps) && result.element_count() <= kMaxFetchedElements) {
+    TS_ASSIGN_OR_RETURN(computed, subject.Fetch({}));
+    of_computed.emplace(Batch::OfSteps(computed->view(), {}), context);
+    info = TensorInfo{.spec = result};
+    operation = {};
+  }
+  Subject& looked_at = of_computed ? *of_computed : subject;
+  TS_ASSIGN_OR_RETURN(const Tensor shown, looked_at.FetchShown(result));
   PrintTensor(result, shown, std::cout << '\n');
   if (result.element_count() > 0 && HasMagnitude(result.type())) {
     const DecodingCost cost(*info, operation, result);
-    TS_RETURN_IF_ERROR(PrintSummary(subject, result, cost));
+    TS_RETURN_IF_ERROR(PrintSummary(looked_at, result, cost, Summarizes(operation.steps), context));
     const bool wants_colour = isatty(STDOUT_FILENO) != 0 && secure_getenv("NO_COLOR") == nullptr;
     if (result.rank() == 2 && (draws || wants_colour))
-      TS_RETURN_IF_ERROR(PrintPicture(subject, result, cost, shading));
+      TS_RETURN_IF_ERROR(PrintPicture(looked_at, result, cost, output.shading));
   }
   subject.ReportTraffic();
   return absl::OkStatus();

@@ -21,10 +21,21 @@ std::string VersionIn(const Manifest& manifest) {
 }  // namespace
 
 absl::StatusOr<Subject> Subject::Open(const SourceArgument& source, Operation operation,
-                                      const Context& context) {
-  if (const auto* stored = std::get_if<Stored>(&source))
+                                      bool decodes, const Context& context) {
+  if (const auto* stored = std::get_if<Stored>(&source)) {
+    if (decodes) operation.steps.emplace(operation.steps.begin(), DecodeStep{});
     return Subject({{*stored}, {std::move(operation)}}, context);
+  }
   TS_ASSIGN_OR_RETURN(LocalTensor local, LocalTensor::Open(std::get<LocalFile>(source)));
+  if (decodes || Decodes(operation.steps))
+    TS_RETURN_IF_ERROR(WithContext(local.Decode(), "the tensor cannot be decoded"));
+  if (NamesAnAxis(operation.steps)) {
+    TS_ASSIGN_OR_RETURN(Steps steps, ToSteps(std::get<SliceOperation>(operation.kind),
+                                             operation.steps, local.spec().shape()));
+    TS_ASSIGN_OR_RETURN(
+        steps, WithNumberedAxes(std::move(steps), local.spec(), local.labels().dimension_names));
+    operation = {.steps = std::move(steps)};
+  }
   Subject subject({{local.spec()}, {std::move(operation)}}, context);
   subject.local_ = std::move(local);
   return subject;
@@ -41,7 +52,7 @@ absl::StatusOr<Manifest> Subject::Validate() {
   return manifest;
 }
 
-absl::Status Subject::Stream(const Steps& more, const Receiver& receiver) {
+absl::Status Subject::Stream(const Steps& more, const Receiver& receiver, const Steps& endings) {
   Batch batch = batch_;
   Operation& operation = batch.operations.front();
   operation.steps.insert(operation.steps.end(), more.begin(), more.end());
@@ -51,6 +62,8 @@ absl::Status Subject::Stream(const Steps& more, const Receiver& receiver) {
     batch.sources = {sent->view};
     sent_bytes_ += sent->view.spec().byte_count();
   }
+  if (!endings.empty()) batch.operations.resize(endings.size(), Operation(operation));
+  for (size_t i = 0; i < endings.size(); ++i) batch.operations[i].steps.push_back(endings[i]);
   const auto stream = [&](const CallOptions& options) -> absl::Status {
     TS_ASSIGN_OR_RETURN(const Manifest manifest, context_.client.Stream(batch, receiver, options));
     received_bytes_ += manifest.ByteCount().value_or(0);
@@ -61,17 +74,25 @@ absl::Status Subject::Stream(const Steps& more, const Receiver& receiver) {
 }
 
 absl::StatusOr<Tensor> Subject::Fetch(const Steps& more) {
-  absl::StatusOr<Tensor> result;
-  const auto allocate = [&result](const Manifest& manifest) {
-    result = Tensor::Allocate(manifest.results.front());
-    return result.status();
-  };
-  const auto place = [&result](const Chunk& chunk) {
-    CopyBytes(chunk.bytes, result->bytes().data() + chunk.byte_offset);
+  TS_ASSIGN_OR_RETURN(std::vector<Tensor> results, FetchEach(more, {}));
+  return std::move(results.front());
+}
+
+absl::StatusOr<std::vector<Tensor>> Subject::FetchEach(const Steps& more, const Steps& endings) {
+  std::vector<Tensor> results;
+  const auto allocate = [&results](const Manifest& manifest) -> absl::Status {
+    for (const TensorSpec& spec : manifest.results) {
+      TS_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(spec));
+      results.push_back(std::move(result));
+    }
     return absl::OkStatus();
   };
-  TS_RETURN_IF_ERROR(Stream(more, {allocate, place}));
-  return result;
+  const auto place = [&results](const Chunk& chunk) {
+    CopyBytes(chunk.bytes, results[chunk.result].bytes().data() + chunk.byte_offset);
+    return absl::OkStatus();
+  };
+  TS_RETURN_IF_ERROR(Stream(more, {allocate, place}, endings));
+  return results;
 }
 
 absl::StatusOr<Tensor> Subject::FetchShown(const TensorSpec& result) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "commands/commands.h"
 #include "commands/local_tensor.h"
@@ -13,9 +14,10 @@ namespace tensorslice::cli {
 // fetched, and all come from one version.
 class Subject {
  public:
-  // `context` must outlive the subject. Makes no call to the server.
+  // `context` must outlive the subject. Makes no call to the server. If it `decodes`, the operation
+  // is on the source's decoded values.
   static absl::StatusOr<Subject> Open(const SourceArgument& source, Operation operation,
-                                      const Context& context);
+                                      bool decodes, const Context& context);
   Subject(Batch batch, const Context& context) : context_(context), batch_(std::move(batch)) {}
 
   const LocalTensor* local() const { return local_ ? &*local_ : nullptr; }
@@ -24,8 +26,11 @@ class Subject {
   absl::StatusOr<Manifest> Validate();
 
   // Run the operation with `more` steps after it, under a progress bar.
-  absl::Status Stream(const Steps& more, const Receiver& receiver);
+  absl::Status Stream(const Steps& more, const Receiver& receiver, const Steps& endings = {});
   absl::StatusOr<Tensor> Fetch(const Steps& more);
+
+  // Runs it once for each of `endings`, a last step, in one call.
+  absl::StatusOr<std::vector<Tensor>> FetchEach(const Steps& more, const Steps& endings);
 
   // Fetches what printing shows of `result`, which Validate has given.
   absl::StatusOr<Tensor> FetchShown(const TensorSpec& result);

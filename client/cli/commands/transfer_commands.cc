@@ -104,11 +104,20 @@ absl::Status OutputMatches(const NamePattern& pattern, const Operation& operatio
 
 }  // namespace
 
-absl::Status RunSlice(const SourceArgument& source, const Operation& operation,
+absl::Status RunSlice(SourceArgument source, const Operation& operation,
                       const OutputOptions& output, const Context& context) {
-  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, context));
+  auto* const stored = std::get_if<Stored>(&source);
+  bool decodes = IsForPeople(output) && !output.as_stored;
+  if (decodes && stored != nullptr) {
+    // Reading explains a name that leads nowhere.
+    const auto info = context.client.DescribeSource(*stored, context.MakeCallOptions());
+    if (absl::IsUnavailable(info.status()) || absl::IsDeadlineExceeded(info.status()))
+      return info.status();
+    decodes = !info.ok() || info->decoded_type;
+    if (info.ok()) stored->version = info->version;
+  }
+  TS_ASSIGN_OR_RETURN(Subject subject, Subject::Open(source, operation, decodes, context));
   absl::Status status = Output(subject, {&output.key, 1}, output);
-  const auto* stored = std::get_if<Stored>(&source);
   if (stored == nullptr || stored->join || !DetailsOf(status).source) return status;
   const ErrorReason reason = DetailsOf(status).reason;
   const NamePattern pattern(stored->name);

@@ -20,12 +20,46 @@ std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements
   return values;
 }
 
-void FiniteRange::Widen(std::span<const double> values) {
-  for (const double value : values) {
-    if (!std::isfinite(value)) continue;
-    low = std::min(low, value);
-    high = std::max(high, value);
+ShadeRange::ShadeRange(DataType type, int64_t count)
+    : is_sampled_(std::min(1.0, (1 << 20) / static_cast<double>(count))) {
+  if (!IsInteger(type) || ByteWidth(type) == 1) return;
+  const bool is_signed = TraitsOf(type).kind == TypeKind::kSigned;
+  const double end = std::ldexp(1, 8 * ByteWidth(type) - (is_signed ? 1 : 0));
+  marks_ = {end - 1, end - 2};
+  if (is_signed) marks_.insert(marks_.end(), {-end, 1 - end});
+}
+
+void ShadeRange::Add(double value) {
+  const auto widen = [value](std::optional<std::pair<double, double>>& extent) {
+    extent = extent ? std::pair(std::min(extent->first, value), std::max(extent->second, value))
+                    : std::pair(value, value);
+  };
+  if (!std::isfinite(value)) return;
+  widen(extent_with_marks_);
+  if (std::ranges::count(marks_, value) > 0) return;
+  widen(extent_);
+  if (is_sampled_(random_)) sample_.push_back(value);
+}
+
+std::pair<double, double> ShadeRange::Choose() && {
+  constexpr size_t kOneOutlierIn = 200;
+  if (!extent_ || extent_->first == extent_->second)
+    return extent_with_marks_.value_or(std::pair(0.0, 0.0));
+  if (sample_.empty()) return *extent_;
+  std::ranges::sort(sample_);
+  const auto bulk = [this] {
+    const size_t outliers = sample_.size() / kOneOutlierIn;
+    return std::pair(sample_[outliers], sample_[sample_.size() - 1 - outliers]);
+  };
+  auto [low, high] = bulk();
+  if (const double background = low; low == high) {  // What is rare is then all there is to see.
+    std::erase(sample_, background);
+    if (sample_.empty()) return *extent_;
+    low = std::min(bulk().first, background);
+    high = std::max(bulk().second, background);
   }
+  return {low - extent_->first > high - low ? low : extent_->first,
+          extent_->second - high > high - low ? high : extent_->second};
 }
 
 }  // namespace tensorslice::cli

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <limits>
+#include <optional>
+#include <random>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tensorslice/cast.h"
@@ -26,12 +28,24 @@ constexpr bool HasMagnitude(DataType type) { return IsTime(type) || NumberTypeOf
 // A complex number becomes its magnitude, and NaT becomes NaN. The type must have a magnitude.
 std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements);
 
-// The lowest and the highest finite value. Without any, `low` is above `high`.
-struct FiniteRange {
-  void Widen(std::span<const double> values);
+// Chooses the values of a picture's first and last shade. Those are the lowest and the highest,
+// unless a few lie so far out that the rest would share a shade. The limits of a wide integer type
+// count as marks for gaps, however many there are.
+class ShadeRange {
+ public:
+  // It will be given `count` values of the type.
+  ShadeRange(DataType type, int64_t count);
 
-  double low = std::numeric_limits<double>::max();
-  double high = std::numeric_limits<double>::lowest();
+  void Add(double value);
+  std::pair<double, double> Choose() &&;
+
+ private:
+  std::vector<double> marks_;
+  std::vector<double> sample_;
+  std::bernoulli_distribution is_sampled_;
+  std::minstd_rand random_;  // The same command draws the same picture.
+  std::optional<std::pair<double, double>> extent_;
+  std::optional<std::pair<double, double>> extent_with_marks_;
 };
 
 }  // namespace tensorslice::cli

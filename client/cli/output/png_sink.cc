@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csetjmp>
+#include <iostream>
 #include <utility>
 #include <vector>
 
@@ -65,60 +66,84 @@ class PngEncoder {
   png_infop info_ = png_create_info_struct(png_);
 };
 
-// The range is known only at the end, so the elements wait in a temporary file.
+// The range is known only at the end, so the elements wait in a temporary file. Two channels are
+// drawn in magenta and green, each with a range of its own, since PNG takes a second for opacity.
 class PngSink final : public ResultSink {
  public:
-  PngSink(TensorSpec spec, const Shading& shading)
+  PngSink(TensorSpec spec, const OutputOptions& output)
       : spec_(std::move(spec)),
-        shading_(shading),
-        is_scaled_(shading.range || shading.colormap ||
-                   (spec_.type() != DataType::kUint8 && spec_.type() != DataType::kUint16)) {}
+        shading_(output.shading),
+        is_scaled_(shading_.is_asked_for() ||
+                   (spec_.type() != DataType::kUint8 && spec_.type() != DataType::kUint16)),
+        is_two_coloured_(ChannelsOf(spec_) == 2 && (is_scaled_ || !output.as_stored)),
+        seen_(is_two_coloured_ ? 2 : 1, ShadeRange(spec_.type(), spec_.element_count())) {}
 
   absl::Status Append(std::span<const std::byte> elements, const OutputFile& /*file*/) override {
     if (!spool_) {
       TS_ASSIGN_OR_RETURN(spool_,
                           io::OpenSpoolFile(TemporaryDirectory(), "the picture's copy in TMPDIR"));
     }
-    if (is_scaled_ && !shading_.range) seen_.Widen(ToDoubles(spec_.type(), elements));
+    if (!shading_.range) {
+      for (const double value : ToDoubles(spec_.type(), elements))
+        seen_[seen_count_++ % seen_.size()].Add(value);
+    }
     return WriteAll(*spool_, elements);
   }
 
   absl::Status Finish(const OutputFile& file) override {
+    for (ShadeRange& seen : seen_) {
+      ranges_.push_back(shading_.range.value_or(
+          spec_.type() == DataType::kBool ? std::pair(0.0, 1.0) : std::move(seen).Choose()));
+    }
+    if (!is_scaled_ && spec_.type() == DataType::kUint16 &&
+        ranges_.front().second < UINT16_MAX / 4.0)
+      std::cerr << "the picture has the exact 16 bits, and looks dark; --range auto scales it\n";
     PngEncoder encoder(file);
-    TS_RETURN_IF_ERROR(encoder.Begin(spec_.shape(), is_coloured() ? 3 : ChannelsOf(spec_),
+    TS_RETURN_IF_ERROR(encoder.Begin(spec_.shape(),
+                                     is_mapped() || is_two_coloured_ ? 3 : ChannelsOf(spec_),
                                      is_scaled_ ? 8 : 8 * ByteWidth(spec_.type())));
     std::vector<std::byte> row(spec_.byte_count() / spec_.shape()[0]);
     for (int64_t at = 0; at < spec_.byte_count(); at += std::ssize(row)) {
       TS_RETURN_IF_ERROR(spool_->ReadAt(at, row));
-      TS_RETURN_IF_ERROR(encoder.Add(is_scaled_ ? Shade(row) : row));
+      const std::vector<std::byte> samples = is_scaled_ ? Shade(row) : row;
+      TS_RETURN_IF_ERROR(encoder.Add(is_two_coloured_ ? WithFirstAsBlue(samples) : samples));
     }
     return encoder.End();
   }
 
  private:
-  bool is_coloured() const {
-    return shading_.colormap.value_or(Colormap::kGray) != Colormap::kGray;
-  }
+  bool is_mapped() const { return shading_.colormap.value_or(Colormap::kGray) != Colormap::kGray; }
 
   std::vector<std::byte> Shade(std::span<const std::byte> row) const {
-    const auto [low, high] = shading_.range.value_or(
-        spec_.type() == DataType::kBool ? std::pair(0.0, 1.0)
-                                        : std::pair(seen_.low, std::max(seen_.low, seen_.high)));
     std::vector<std::byte> shades;
-    for (const double value : ToDoubles(spec_.type(), row)) {
+    for (size_t i = 0; const double value : ToDoubles(spec_.type(), row)) {
+      const auto [low, high] = ranges_[i++ % ranges_.size()];
       const auto color =
           ColorOf(shading_.colormap.value_or(Colormap::kGray), FractionOf(value, low, high));
-      for (const uint8_t part : std::span(color).first(is_coloured() ? 3 : 1))
+      for (const uint8_t part : std::span(color).first(is_mapped() ? 3 : 1))
         shades.push_back(std::byte{part});
     }
     return shades;
   }
 
+  std::vector<std::byte> WithFirstAsBlue(std::span<const std::byte> pairs) const {
+    const int64_t width = std::ssize(pairs) / spec_.shape()[1] / 2;
+    std::vector<std::byte> triples;
+    for (auto pair = pairs.begin(); pair != pairs.end(); pair += 2 * width) {
+      triples.insert(triples.end(), pair, pair + 2 * width);
+      triples.insert(triples.end(), pair, pair + width);
+    }
+    return triples;
+  }
+
   const TensorSpec spec_;
   const Shading shading_;
   const bool is_scaled_;
+  const bool is_two_coloured_;
   std::optional<io::File> spool_;
-  FiniteRange seen_;
+  std::vector<ShadeRange> seen_;
+  size_t seen_count_ = 0;
+  std::vector<std::pair<double, double>> ranges_;  // One for each of seen_.
 };
 
 }  // namespace
@@ -141,7 +166,7 @@ SinkOrError MakePngSink(const OutputOptions& output, const TensorSpec& spec) {
   }
   if (ChannelsOf(spec) > 1 && output.shading.colormap)
     return RefuseShape(output, spec, "--colormap is for one channel", "[..., 0]");
-  return std::make_unique<PngSink>(spec, output.shading);
+  return std::make_unique<PngSink>(spec, output);
 }
 
 }  // namespace tensorslice::cli

@@ -18,18 +18,21 @@ constexpr std::chrono::milliseconds kFirstDrawAfter{500};
 constexpr std::chrono::milliseconds kRedrawAfter{100};
 constexpr std::string_view kEraseToEndOfLine = "\x1b[K";
 
+std::string FiguresOfTransfer(int64_t done, int64_t total, double seconds) {
+  const auto rate = static_cast<int64_t>(static_cast<double>(done) / std::max(seconds, 1e-3));
+  return absl::StrFormat(" %10s of %s %10s/s", FormatBytes(done), FormatBytes(total),
+                         FormatBytes(rate));
+}
+
 // Returns the line to draw. The figures have fixed widths, so that the bar's width stays the same
 // too. A narrow terminal loses the bar, and then the end of the line, because a line that wrapped
 // could not be drawn over.
-std::string Render(std::string_view verb, int64_t done, int64_t total, double seconds,
+std::string Render(std::string_view verb, int64_t done, int64_t total, std::string_view details,
                    int columns) {
   constexpr int kWidestBar = 40;
   constexpr int kNarrowestBar = 8;
   const double share = static_cast<double>(done) / static_cast<double>(total);
-  const auto rate = static_cast<int64_t>(static_cast<double>(done) / std::max(seconds, 1e-3));
-  const std::string figures =
-      absl::StrFormat("%3d%% %10s of %s %10s/s", static_cast<int>(share * 100), FormatBytes(done),
-                      FormatBytes(total), FormatBytes(rate));
+  const std::string figures = absl::StrFormat("%3d%%%s", static_cast<int>(share * 100), details);
   std::string line = absl::StrFormat("%-10s", verb);
   const int width =
       std::min(kWidestBar, columns - static_cast<int>(line.size() + figures.size()) - 4);
@@ -59,11 +62,16 @@ void ProgressBar::Update(const Progress& progress) {
     receiving_ = receiving;
     direction_began_ = now;
   }
+  const int64_t done = receiving ? progress.received : progress.sent;
   const int64_t total = receiving ? progress.to_receive : progress.to_send;
-  if (now < next_draw_ || total == 0) return;
-  const std::string line = Render(
-      receiving ? "receiving" : "sending", receiving ? progress.received : progress.sent, total,
-      std::chrono::duration<double>(now - direction_began_).count(), TerminalColumns());
+  const bool is_summarizing = progress.to_summarize > 0;
+  if (now < next_draw_ || (total == 0 && !is_summarizing)) return;
+  const double seconds = std::chrono::duration<double>(now - direction_began_).count();
+  const std::string line =
+      is_summarizing
+          ? Render("computing", progress.summarized, progress.to_summarize, "", TerminalColumns())
+          : Render(receiving ? "receiving" : "sending", done, total,
+                   FiguresOfTransfer(done, total, seconds), TerminalColumns());
   std::cerr << absl::StrFormat("\r%s%s", line, kEraseToEndOfLine);
   drawn_ = true;
   next_draw_ = now + kRedrawAfter;

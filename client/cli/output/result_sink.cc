@@ -79,7 +79,7 @@ class NpzSink final : public ResultSink {
 SinkOrError MakeSink(const OutputOptions& output, std::span<const KeyedSpec> results) {
   const std::string extension = ExtensionOf(output.path.value_or(""));
   const TensorSpec& first = results.front().spec;
-  if (extension == ".png" || extension == ".csv" || extension == ".tsv") {
+  if (output.path && IsForPeople(output)) {
     if (TraitsOf(first.type()).kind == TypeKind::kPacked)
       return RefuseShape(output, first, "each element is two numbers", "");
     if (extension == ".png" && !HasMagnitude(first.type()))
@@ -104,6 +104,11 @@ SinkOrError MakeSink(const OutputOptions& output, std::span<const KeyedSpec> res
 std::string ExtensionOf(const std::string& path) {
   const std::string name = std::filesystem::path(path).filename();
   return absl::AsciiStrToLower(name.substr(std::min(name.rfind('.'), name.size())));
+}
+
+bool IsForPeople(const OutputOptions& output) {
+  const std::string extension = ExtensionOf(output.path.value_or(""));
+  return !output.path || extension == ".png" || extension == ".csv" || extension == ".tsv";
 }
 
 bool HoldsSeveral(const OutputOptions& output) {

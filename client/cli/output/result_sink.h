@@ -40,6 +40,9 @@ SinkOrError MakePngSink(const OutputOptions& output, const TensorSpec& spec);
 // Returns the extension in lower case, with its dot.
 std::string ExtensionOf(const std::string& path);
 
+// Whether the result is printed, drawn or tabulated.
+bool IsForPeople(const OutputOptions& output);
+
 // Whether the output's format has a key for each of several tensors.
 bool HoldsSeveral(const OutputOptions& output);
 

@@ -1,17 +1,16 @@
+// Draws numbers with text.
 #pragma once
 
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "invocation.h"
 #include "tensorslice/tensor.h"
 
 namespace tensorslice::cli {
 
-// Returns the lines that sum up the elements, each with its label. The tensor must have an
-// element, and its type must not be packed.
-std::vector<std::pair<std::string, std::string>> Summarise(const Tensor& elements);
+// Returns a line that shows how the elements are spread, or nothing if they are all the same. Their
+// type must have a magnitude.
+std::string DrawHistogram(const Tensor& elements);
 
 // Returns a matrix as coloured text, two rows to a line, and then a legend. Each element is `zoom`
 // pixels high and wide.
