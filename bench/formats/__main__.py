@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from common.report import parser_for, report
 
-from . import archives, chunked, hdf5, joins, many, remote
+from . import archives, chunked, hdf5, joins, many, remote, summaries
 from .rig import Rig
 
 PARTS = {
@@ -22,6 +22,9 @@ PARTS = {
     "join_first": joins.first,
     "join_again": joins.again,
     "join_many": joins.many,
+    "summary_plain": summaries.plain,
+    "summary_zarr": summaries.compressed,
+    "summary_daily": summaries.daily,
     "s3_join": joins.in_bucket,
     "s3_batch": many.batch,
     "s3_listing": many.listing,

@@ -8,7 +8,7 @@ import statistics
 from dataclasses import replace
 from pathlib import Path
 
-from . import chart, measure, peers
+from . import chart, measure, peers, summaries
 from .cases import GROUPS, PLANNING, SCALING, Case, SliceCase
 from .native import CORES, Library
 from .results import CaseResult, Results, table_head
@@ -16,7 +16,7 @@ from .workload import Workload
 
 
 def parse_arguments() -> argparse.Namespace:
-    groups = [*GROUPS, "planning", "scaling"]
+    groups = [*GROUPS, "summaries", "planning", "scaling"]
     parser = argparse.ArgumentParser("scripts/bench kernels", description=__doc__)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"a case, or one of {', '.join(groups)}"
@@ -27,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--library", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     known = {*groups, *(case.name for cases in GROUPS.values() for case in cases)}
+    known |= {case.name for case in summaries.CASES}
     if unknown := set(arguments.names) - known:
         parser.error(f"no case or group is called {', '.join(sorted(unknown))}")
     if arguments.rounds < 1:
@@ -81,6 +82,8 @@ def main() -> None:
             result = CaseResult(case.name, group, str(case), compare(library, case, rounds))
             results.cases.append(result)
             print(result.table_row(), flush=True)
+    if sums := [case for case in summaries.CASES if "summaries" in names or case.name in names]:
+        results.summaries = summaries.run(library, sums, rounds)
     print()
     if "planning" in names:
         seconds = statistics.median(library.planning_seconds(PLANNING) for _ in range(rounds))

@@ -78,6 +78,23 @@ Floor* MakeFloor(const Plan* plan) {
   return new Floor{std::move(lines), plan->result().byte_count() / kLineBytes};
 }
 
+// Reads each part as that many streams, and writes nothing.
+void RunReadingFloor(const uint8_t* source, int64_t bytes, int64_t parts, int64_t streams) {
+  const int64_t stream_bytes = bytes / kLineBytes / parts / streams * kLineBytes;
+  tbb::parallel_for(int64_t{0}, parts, [=](int64_t part) {
+    const hn::CappedTag<uint8_t, kLineBytes> d;
+    auto seen = hn::Zero(d);
+    for (int64_t at = 0; at < stream_bytes; at += kLineBytes) {
+      for (int64_t stream = part * streams; stream < (part + 1) * streams; ++stream) {
+        const uint8_t* line = source + stream * stream_bytes + at;
+        __builtin_prefetch(line + kLinesAhead * kLineBytes);
+        seen = hn::Xor(seen, hn::Load(d, line));
+      }
+    }
+    [[maybe_unused]] const volatile uint8_t used = hn::GetLane(seen);
+  });
+}
+
 void FreeFloor(Floor* floor) { delete floor; }
 
 void RunFloor(const Floor* floor, const uint8_t* source, uint8_t* out, int64_t parts,

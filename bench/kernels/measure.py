@@ -96,6 +96,10 @@ def race(ways: Sequence[Way], workload: Workload, rounds: int) -> dict[str, Timi
     for way in ways:
         if way.checked:
             check(way, workload)
+    return best_of_each(ways, rounds)
+
+
+def best_of_each(ways: Sequence[Way], rounds: int) -> dict[str, Timing]:
     heats = list(zip(ways, map(min, interleave(ways, 1), interleave(ways, 1)), strict=True))
     finalists = [
         way

@@ -9,7 +9,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t
 from functools import partial
 from pathlib import Path
 
-from .cases import Case, ListCase, RangeCase, SliceCase, ViewCase
+from .cases import Array, Case, ListCase, RangeCase, SliceCase, ViewCase
 from .measure import CPUS, Way
 from .workload import Workload
 
@@ -111,6 +111,27 @@ class Library:
             *(c_void_p(out.ctypes.data), c_size_t(out.nbytes)),
         )
         return Way(SUBJECT, "defaults", run)
+
+    def summary(self, source: Array, text: str, out: Array) -> Way:
+        """A chain that decodes takes the packing of summaries.py."""
+        shape = int64s(*source.shape)
+        arguments = SliceArguments(source.dtype.name.encode(), shape, source.ndim, 0, text.encode())
+        plan = self._own(self._c.PlanSlice(ctypes.byref(arguments)), "FreePlan")
+        buffers = [x for a in (source, out) for x in (c_void_p(a.ctypes.data), c_size_t(a.nbytes))]
+
+        def run() -> Array:
+            if not self._c.RunPlan(plan, *buffers):
+                raise RuntimeError(f"cannot run {text}")
+            return out
+
+        return Way(SUBJECT, "defaults", run)
+
+    def reading(self, source: Array) -> Iterator[Way]:
+        """The floor of a summary."""
+        buffer = c_void_p(source.ctypes.data), c_int64(source.nbytes)
+        for streams in 1, 4:
+            run = partial(self._c.RunReadingFloor, *buffer, c_int64(8 * CORES), c_int64(streams))
+            yield Way(FLOOR, f"{streams} streams", run, checked=False)
 
     def floors(self, workload: Workload) -> Iterator[Way]:
         floor = self._own(self._c.MakeFloor(self._plan(workload.case)), "FreeFloor")

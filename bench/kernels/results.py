@@ -45,6 +45,7 @@ class CaseResult:
 class Results:
     setup: dict[str, str]
     cases: list[CaseResult] = field(default_factory=list)
+    summaries: dict[str, float] = field(default_factory=dict)
     planning_ns: float | None = None
     time_ratio_at_ten_times_the_size: dict[str, float] = field(default_factory=dict)
 
@@ -52,7 +53,7 @@ class Results:
         return [case for case in self.cases if case.group == "slices"]
 
     def headline(self) -> dict[str, float]:
-        figures = {}
+        figures = dict(self.summaries)
         for group, prefix in ("slices", ""), ("views", "views_"):
             if cases := [case for case in self.cases if case.group == group]:
                 ratios = [case.vs_best_peer for case in cases]

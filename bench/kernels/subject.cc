@@ -22,7 +22,13 @@ struct SliceRequest {
   Steps steps;
   Layout layout;
 
-  absl::StatusOr<Plan> MakePlan() const { return Plan::FromSteps(steps, layout); }
+  // A chain that decodes has the packing of summaries.py.
+  absl::StatusOr<Plan> MakePlan() const {
+    if (!Decodes(steps)) return Plan::FromSteps(steps, layout);
+    const Decoding packing{layout.spec.type(), DataType::kFloat32, {0x8001}, 0.01, 270};
+    return Plan::Make(Index(), steps, layout, layout.ByteStrides(), ReserveFreely,
+                      std::make_shared<const Decoding>(packing));
+  }
 };
 
 absl::StatusOr<SliceRequest> Parse(const SliceArguments& arguments) {
