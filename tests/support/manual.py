@@ -22,9 +22,13 @@ def needs_torch(block):
 
 def run(blocks, folder, monkeypatch):
     """Runs them as one program, in `folder`, with what the pages take for granted: a server, and
-    scans/a in its folder, which they call data, build/data or the present one."""
+    scans/a and days/* in its folder, which they call data, build/data or the present one."""
     (folder / "data/scans").mkdir(parents=True)
     np.save(folder / "data/scans/a.npy", scan := np.ones((32, 32, 8), np.float32))
+    if any('"days/*"' in block for block in blocks):
+        (folder / "data/days").mkdir()
+        for day in range(2):
+            np.save(folder / f"data/days/d{day}.npy", scan[day])
     (folder / "build").symlink_to(folder)
     (folder / "scans").symlink_to("data/scans")
     monkeypatch.chdir(folder)
