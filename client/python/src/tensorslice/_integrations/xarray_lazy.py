@@ -285,9 +285,8 @@ class LazyVariable(xarray.Variable):
 
     def chunk(self, *arguments: Any, **options: Any) -> Any:
         if not isinstance(lazy := self._data, LazyArray) or not lazy.is_view:
-            return super(LazyVariable, self.compute() if isinstance(lazy, _Unread) else self).chunk(
-                *arguments, **options
-            )
+            source = self.compute() if isinstance(lazy, _Unread) else self
+            return xarray.Variable.chunk(source, *arguments, **options)
         from .dask import from_view  # Only now, since dask is optional.
 
         chunks = super().chunk(*arguments, **options).chunks
