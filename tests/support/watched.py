@@ -100,9 +100,14 @@ class WatchedServer(programs.Server):
         while self._clients:
             self._clients.pop().channel.close()
         try:
-            eventually(lambda: self._gauges() == self._at_rest)
+            eventually(self._is_at_rest)
         except AssertionError:
             raise AssertionError(f"{self._gauges()} began as {self._at_rest}") from None
+
+    def _is_at_rest(self):
+        """A starting thread opens files for a moment, so the first count can be too high."""
+        now, name = self._gauges(), "process_open_fds"
+        return now[name] <= self._at_rest[name] and now | {name: 0} == self._at_rest | {name: 0}
 
     def _gauges(self):
         return {s.name: s.value for s in self.samples() if s.name in GAUGES}
