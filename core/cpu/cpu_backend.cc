@@ -114,11 +114,11 @@ absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range
   return absl::OkStatus();
 }
 
-absl::Status CpuBackend::Summarize(const Transfer& transfer, const SummaryInput& input,
+absl::Status CpuBackend::Summarize(const Plan& plan, const SummaryInput& input, ElementRange range,
                                    std::span<std::byte> out) const {
-  if (transfer.constant != nullptr) return Apply(transfer, {}, out);
   const ArenaWorkers own;
-  return cpu::Summarize(transfer, input, input.workers() != nullptr ? *input.workers() : own, out);
+  return cpu::Summarize(plan, input, input.workers() != nullptr ? *input.workers() : own, range,
+                        out);
 }
 
 }  // namespace tensorslice

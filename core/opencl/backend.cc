@@ -71,9 +71,9 @@ class DeviceBackend final : public Backend {
 
   int64_t fallback_count() const override { return fallback_count_; }
 
-  absl::Status Summarize(const Transfer& transfer, const SummaryInput& input,
+  absl::Status Summarize(const Plan& plan, const SummaryInput& input, ElementRange range,
                          std::span<std::byte> out) const override {
-    return CpuBackend().Summarize(transfer, input, out);
+    return CpuBackend().Summarize(plan, input, range, out);
   }
 
   // The device copies and casts. The host decodes, writes padding, and puts pieces between its

@@ -132,12 +132,8 @@ absl::Status Plan::Run(const Backend& backend, std::span<const std::byte> source
                  source_bytes_, range.size() * width, source.size(), out.size());
   }
   if (progression() != nullptr) return backend.Fill(*progression(), range, out);
-  if (summary_input_ != nullptr) {
-    const InputInMemory input(*this, source, stop);
-    return ForEachTransfer(range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
-      return backend.Summarize(transfer, input, part);
-    });
-  }
+  if (summary_input_ != nullptr)
+    return backend.Summarize(*this, InputInMemory(*this, source, stop), range, out);
   return ForEachTransfer(range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
     return backend.Apply(transfer, source, part);
   });

@@ -145,10 +145,7 @@ std::vector<int64_t> SeamsOfSummary(const Source& source, const Plan& plan, int6
 
 absl::Status ReadSummary(const ReadPart& part, const ReadContext& context) {
   const InputOfSource input(*part.source, *part.plan, context);
-  return part.plan->ForEachTransfer(part.range, part.out,
-                                    [&](const Transfer& transfer, std::span<std::byte> out) {
-                                      return context.backend.Summarize(transfer, input, out);
-                                    });
+  return context.backend.Summarize(*part.plan, input, part.range, part.out);
 }
 
 }  // namespace tensorslice

@@ -150,6 +150,9 @@ absl::Status ApplyReduce(View& view, const ReduceStep& step, ReserveBytes reserv
     return Error(ErrorReason::kInvalidIndex, "%s cannot take ddof=%g", name, step.ddof);
   if (step.type && (is_order || statistic == kCount))
     return Error(ErrorReason::kInvalidIndex, "%s takes no dtype", name);
+  if (step.type && (statistic == kStd || statistic == kVar) &&
+      TraitsOf(*step.type).kind != TypeKind::kFloat)
+    return Error(ErrorReason::kUnsupportedType, "%s takes only a float as its dtype", name);
   // Every total of real numbers is as good as one in float64 already.
   const bool only_widens = step.type == DataType::kFloat64 && IsReal(view.result.type());
   if (step.type && !only_widens) TS_RETURN_IF_ERROR(view.Apply(CastStep{*step.type}));

@@ -46,9 +46,9 @@ class ArenaBackend final : public Backend {
   }
 
   // A summary's input brings its own threads.
-  absl::Status Summarize(const Transfer& transfer, const SummaryInput& input,
+  absl::Status Summarize(const Plan& plan, const SummaryInput& input, ElementRange range,
                          std::span<std::byte> out) const override {
-    return backend_.Summarize(transfer, input, out);
+    return backend_.Summarize(plan, input, range, out);
   }
 
  private:

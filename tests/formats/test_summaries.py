@@ -293,6 +293,7 @@ def test_numpys_functions_move_only_their_answer(serve, tmp_path):
         values, where=values < 1, initial=0
     )
     assert np.nanmax(tensor.nanmin(0)) == np.nanmax(np.nanmin(values, 0))
+    assert np.var(tensor.lazy[:1, :9], dtype="c8") == np.var(values[:1, :9], dtype="c8")
     assert np.nanmean(a=tensor) == np.nanmean(values)
 
 
@@ -307,10 +308,21 @@ def test_an_index_after_a_summary_reads_only_what_it_needs(serve, tmp_path):
         (means.T.lazy[5, [399, 0, 1]], 6),
         (halved.lazy[0, 10:20], 2),
         (means, 80),
+        (means.pad(2, "edge").lazy[1:], 80),
     ]:
         before = served.metric("chunks_decoded_total")
         view.read()
         assert served.metric("chunks_decoded_total") - before == chunks
+
+
+def test_rows_in_any_order_of_a_large_summary_share_their_chunks(serve, tmp_path):
+    values = random_values(5, (2, 1200, 3000), "u1")
+    store(tmp_path, "t", values, "zarr", (2, 100, 3000))
+    served, rows = serve("--cache-size", 0), np.random.default_rng(0).integers(0, 1190, 200)
+    assert_same(served.local["t"].sum(0)[rows], values.sum(0)[rows])
+    assert served.metric("chunks_decoded_total") < len(rows) / 2
+    boxes = served["t"].sum(0).windows(np.stack([rows, 2 * rows], 1), (9, 5)).read()
+    assert_same(boxes, np.stack([values[:, r : r + 9, 2 * r : 2 * r + 5].sum(0) for r in rows]))
 
 
 @pytest.fixture

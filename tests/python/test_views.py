@@ -177,7 +177,7 @@ def test_casts_give_numpys_bits(blocking, name, source):
         (".astype('complex64').astype(float)", "UNSUPPORTED_TYPE", "imaginary"),
         (".astype('str')", "UNSUPPORTED_TYPE", "str"),
         (".windows([3], 2)", "INDEX_OUT_OF_RANGE", "window 0"),
-        (".sum()", "INDEX_SYNTAX", "expected T, transpose"),
+        (".sort()", "INDEX_SYNTAX", "expected T, transpose"),
         (".T" * 65, "LIMIT_EXCEEDED", "64 steps"),
         (".pad(1000).reshape(-1)[::2]", "LIMIT_EXCEEDED", "end the chain at"),
     ],

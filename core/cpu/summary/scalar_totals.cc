@@ -60,8 +60,11 @@ struct ComplexSum {
   void Finish(const Summary& summary, int64_t /*elements*/, std::byte* out) const {
     if (summary.statistic == Statistic::kCount)
       return WriteAs(summary.type, DataType::kInt64, count, out);
-    const double divisor = summary.statistic == Statistic::kMean ? static_cast<double>(count) : 1;
-    WriteAs(summary.type, DataType::kComplex128, sum / divisor, out);
+    if (summary.statistic != Statistic::kMean)
+      return WriteAs(summary.type, DataType::kComplex128, sum, out);
+    // NumPy divides by a complex count, so a part that is not finite makes the other NaN.
+    const Value spread(sum.real() + 0 * sum.imag(), sum.imag() - 0 * sum.real());
+    WriteAs(summary.type, DataType::kComplex128, spread / static_cast<double>(count), out);
   }
 
   Value sum;

@@ -47,15 +47,53 @@ class Summarizer {
   Summarizer(const SummaryInput& input, const Workers& workers)
       : input_(input), summary_(input.blocks().summary()), workers_(workers) {}
 
+  // Padding makes many transfers of the same results, so those are computed once if they are few.
+  absl::Status Write(const Plan& plan, ElementRange range, std::span<std::byte> out) const {
+    PerAxis<Selection> all;
+    for (const int64_t length : summary_.shape) all.push_back({.count = length});
+    std::optional<Hull> whole;
+    if (!plan.is_outline_exact() && CountOf(all) > 0 && Fits(all) &&
+        range.size() >= CountOf(all) / 2) {
+      TS_ASSIGN_OR_RETURN(whole, Compute(all));
+    }
+    return plan.ForEachTransfer(
+        range, out, [&](const Transfer& transfer, std::span<std::byte> part) {
+          if (transfer.constant == nullptr && !whole) return Write(transfer, part.data());
+          std::vector<IndexList> lists;
+          transfer.constant != nullptr
+              ? CopyOnThisThread(transfer, nullptr, part.data())
+              : CopyOnThisThread(Readdressed(transfer, *whole, lists),
+                                 whole->results.bytes().data(), part.data());
+          return absl::OkStatus();
+        });
+  }
+
+ private:
+  struct Hull {
+    PerAxis<Selection> box;
+    PerAxis<int64_t> byte_strides;
+    Buffer results;
+  };
+
   absl::Status Write(const Transfer& transfer, std::byte* out) const {
     const StridedCopy& copy = transfer.copy;
-    const PerAxis<Selection> hull = HullOf(copy);
-    if (const auto axes = OwnAxesOf(copy)) return WriteBox(transfer, hull, *axes, out);
-    const std::optional<size_t> sparse = SparseLoopOf(transfer, hull);
-    if (!sparse && CountOf(hull) * copy.element_bytes <= SummaryBlocks::kMaxHullBytes)
-      return WriteFromHull(transfer, hull, out);
-    const size_t loop = sparse.value_or(WidestLoopOf(copy));
-    const int64_t count = copy.axes[loop].count;
+    const PerAxis<Selection> box = HullOf(copy);
+    if (const auto axes = OwnAxesOf(copy)) return WriteBox(transfer, box, *axes, out);
+    const std::optional<size_t> sparse = SparseLoopOf(transfer, box);
+    if (!sparse && Fits(box)) {
+      TS_ASSIGN_OR_RETURN(const Hull hull, Compute(box));
+      std::vector<IndexList> lists;
+      CopyOnThisThread(Readdressed(transfer, hull, lists), hull.results.bytes().data(), out);
+      return absl::OkStatus();
+    }
+    const size_t loop = sparse ? *sparse : WidestLoopOf(copy);
+    const auto [count, stride, list] = copy.axes[loop];
+    if (!sparse && list != nullptr) {
+      IndexList positions(count);
+      std::iota(positions.begin(), positions.end(), 0);
+      std::ranges::sort(positions, {}, [entries = list](int64_t i) { return entries[i]; });
+      return WriteEntries(transfer, loop, positions, out);
+    }
     const int64_t step = sparse ? 1 : (count + 1) / 2;
     for (int64_t first = 0; first < count; first += step) {
       std::byte* part_out = out;
@@ -66,7 +104,40 @@ class Summarizer {
     return absl::OkStatus();
   }
 
- private:
+  // Writes some positions of a list, whose entries are in order, so that each half has its own
+  // hull.
+  absl::Status WriteEntries(const Transfer& transfer, size_t loop,
+                            std::span<const int64_t> positions, std::byte* out) const {
+    if (positions.size() == 1) {
+      const Transfer one = Narrowed(transfer, loop, positions.front(), 1, out);
+      return Write(one, out);
+    }
+    IndexList entries;
+    for (const int64_t i : positions) entries.push_back(transfer.copy.axes[loop].list[i]);
+    Transfer some = transfer;
+    some.copy.axes[loop].count = std::ssize(entries);
+    some.copy.axes[loop].list = entries.data();
+    const PerAxis<Selection> box = HullOf(some.copy);
+    if (!Fits(box)) {
+      TS_RETURN_IF_ERROR(WriteEntries(transfer, loop, positions.first(positions.size() / 2), out));
+      return WriteEntries(transfer, loop, positions.subspan(positions.size() / 2), out);
+    }
+    TS_ASSIGN_OR_RETURN(const Hull hull, Compute(box));
+    std::vector<IndexList> lists;
+    some = Readdressed(some, hull, lists);
+    const int64_t out_stride = std::exchange(some.out_strides[loop], 0);
+    for (int64_t i = 0; const int64_t position : positions) {
+      std::byte* to = out + position * out_stride;
+      const Transfer one = Narrowed(some, loop, i++, 1, to);
+      CopyOnThisThread(one, hull.results.bytes().data(), to);
+    }
+    return absl::OkStatus();
+  }
+
+  bool Fits(const PerAxis<Selection>& box) const {
+    return CountOf(box) * ByteWidth(summary_.type) <= SummaryBlocks::kMaxHullBytes;
+  }
+
   static int64_t CountOf(const PerAxis<Selection>& box) {
     int64_t count = 1;
     for (const Selection& side : box) count *= side.count;
@@ -174,29 +245,31 @@ class Summarizer {
     return WalkSummary(input_, workers_, box, place);
   }
 
-  absl::Status WriteFromHull(Transfer transfer, const PerAxis<Selection>& hull,
-                             std::byte* out) const {
-    const StridedCopy copy = transfer.copy;
-    StridedCopy whole{copy.element_bytes};
+  absl::StatusOr<Hull> Compute(const PerAxis<Selection>& box) const {
+    StridedCopy whole{ByteWidth(summary_.type)};
     PerAxis<size_t> axes;
-    for (size_t axis = 0; axis < hull.size(); ++axis) {
-      whole.axes.push_back({hull[axis].count, hull[axis].step * summary_.pitches[axis]});
+    for (size_t axis = 0; axis < box.size(); ++axis) {
+      whole.axes.push_back({box[axis].count, box[axis].step * summary_.pitches[axis]});
       axes.push_back(axis);
     }
     const Transfer dense = Transfer::Of(whole);
     TS_ASSIGN_OR_RETURN(Buffer results, Buffer::Allocate(dense.OutBytes()));
-    TS_RETURN_IF_ERROR(WriteBox(dense, hull, axes, results.bytes().data()));
+    TS_RETURN_IF_ERROR(WriteBox(dense, box, axes, results.bytes().data()));
+    return Hull{box, dense.out_strides, std::move(results)};
+  }
 
+  // Returns the transfer that reads the same from the hull's results. It borrows `lists`.
+  Transfer Readdressed(Transfer transfer, const Hull& hull, std::vector<IndexList>& lists) const {
+    const StridedCopy copy = transfer.copy;
     const auto offset_of = [&](const PerAxis<int64_t>& move) {
       int64_t offset = 0;
       for (size_t axis = 0; axis < move.size(); ++axis)
-        offset += move[axis] / hull[axis].step * dense.out_strides[axis];
+        offset += move[axis] / hull.box[axis].step * hull.byte_strides[axis];
       return offset;
     };
     PerAxis<int64_t> first = summary_.CoordinatesOf(FirstAddressOf(copy));
-    for (size_t axis = 0; axis < first.size(); ++axis) first[axis] -= hull[axis].first;
+    for (size_t axis = 0; axis < first.size(); ++axis) first[axis] -= hull.box[axis].first;
     transfer.copy.byte_offset = offset_of(first);
-    std::vector<IndexList> lists;
     for (CopyAxis& loop : transfer.copy.axes) {
       if (loop.list == nullptr) {
         loop.byte_stride = offset_of(MoveOf(copy, loop, 1));
@@ -209,8 +282,7 @@ class Summarizer {
       transfer.copy.byte_offset += lowest;
       loop = {loop.count, copy.element_bytes, list.data()};
     }
-    CopyOnThisThread(transfer, results.bytes().data(), out);
-    return absl::OkStatus();
+    return transfer;
   }
 
   const SummaryInput& input_;
@@ -220,9 +292,9 @@ class Summarizer {
 
 }  // namespace
 
-absl::Status Summarize(const Transfer& transfer, const SummaryInput& input, const Workers& workers,
-                       std::span<std::byte> out) {
-  return Summarizer(input, workers).Write(transfer, out.data());
+absl::Status Summarize(const Plan& plan, const SummaryInput& input, const Workers& workers,
+                       ElementRange range, std::span<std::byte> out) {
+  return Summarizer(input, workers).Write(plan, range, out);
 }
 
 }  // namespace tensorslice::cpu

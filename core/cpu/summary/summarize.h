@@ -7,8 +7,8 @@
 
 namespace tensorslice::cpu {
 
-// Performs a transfer from the results of a summary, and computes few that it does not read.
-absl::Status Summarize(const Transfer& transfer, const SummaryInput& input, const Workers& workers,
-                       std::span<std::byte> out);
+// Writes `range` of a plan that has a summary, and computes few results that this does not read.
+absl::Status Summarize(const Plan& plan, const SummaryInput& input, const Workers& workers,
+                       ElementRange range, std::span<std::byte> out);
 
 }  // namespace tensorslice::cpu

@@ -174,11 +174,8 @@ TEST(Summary, ATurnMayEndAfterAnyBlock) {
   const Plan plan = PlanOf(sample, Statistic::kMean, 0);
   const SlowInput input(plan, sample);
   std::vector<double> results(9000);
-  const auto summarize = [&](const Transfer& transfer, std::span<std::byte> out) {
-    return CpuBackend().Summarize(transfer, input, out);
-  };
-  ASSERT_TRUE(
-      plan.ForEachTransfer({0, 9000}, std::as_writable_bytes(std::span(results)), summarize).ok());
+  const std::span<std::byte> out = std::as_writable_bytes(std::span(results));
+  ASSERT_TRUE(CpuBackend().Summarize(plan, input, {0, 9000}, out).ok());
   EXPECT_EQ(results, ResultsOf(plan, sample, {0, 9000}));
   EXPECT_EQ(input.done, 80 * 9000);
 }

@@ -96,6 +96,7 @@ def reduction_of_numpy(
     if not name.endswith(("std", "var")):
         order.remove("ddof")
     given = dict(zip(order, arguments[1:], strict=False)) | options
+    given = {key: value for key, value in given.items() if value is not vars(np)["_NoValue"]}
     if "correction" in given and "ddof" in order and "ddof" not in given:
         given["ddof"] = given.pop("correction")
     if (

@@ -26,7 +26,7 @@ class CpuBackend final : public Backend {
                      std::span<std::byte> out) const override;
   absl::Status Fill(const Progression& progression, ElementRange range,
                     std::span<std::byte> out) const override;
-  absl::Status Summarize(const Transfer& transfer, const SummaryInput& input,
+  absl::Status Summarize(const Plan& plan, const SummaryInput& input, ElementRange range,
                          std::span<std::byte> out) const override;
 
  private:

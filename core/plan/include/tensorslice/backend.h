@@ -11,6 +11,7 @@
 
 namespace tensorslice {
 
+class Plan;
 class SummaryInput;
 
 // Runs kernels between buffers in host memory, at any alignment. Thread-safe. Arguments come from
@@ -37,10 +38,10 @@ class Backend {
   virtual absl::Status Fill(const Progression& progression, ElementRange range,
                             std::span<std::byte> out) const = 0;
 
-  // Does what Apply does, for a transfer from the results of a summary. Whatever the back end, the
-  // CPU computes those, and this fails if `input` does.
-  virtual absl::Status Summarize(const Transfer& /*transfer*/, const SummaryInput& /*input*/,
-                                 std::span<std::byte> /*out*/) const {
+  // Writes the elements `range` of a plan that has a summary. Whatever the back end, the CPU
+  // computes those, and this fails if `input` does.
+  virtual absl::Status Summarize(const Plan& /*plan*/, const SummaryInput& /*input*/,
+                                 ElementRange /*range*/, std::span<std::byte> /*out*/) const {
     return absl::UnimplementedError("this back end makes no summaries");
   }
 };

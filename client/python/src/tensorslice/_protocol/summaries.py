@@ -37,6 +37,9 @@ def reduce(
         if view.dtype.kind == "c" and np.dtype(dtype).kind != "c":
             text = f"cannot cast {view.dtype} to {dtype}, which would drop the imaginary parts"
             raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
+        if function.endswith(("std", "var")) and np.dtype(dtype).kind not in "fV":
+            text = f"{function} takes only a float as its dtype"
+            raise InvalidArgumentError(text, reason="UNSUPPORTED_TYPE")
     statistic = _encode_statistic(view, function, message)
     axes = list(range(view.ndim)) if axis is None else _positions(view, axis)
     if statistic in ("min", "max") and (empty := [at for at in axes if view.shape[at] == 0]):
