@@ -129,6 +129,16 @@ def test_it_loads_copies_changes_and_saves(both, tmp_path):
     assert changed["rain"].max() == 101 and untouched["rain"].max() == 8
     assert_alike(changed["tas"][1], 2 * plain["tas"][1])
 
+    for write in (
+        "v.values[0] = 1",
+        "v.data.fill(1)",
+        "np.copyto(v.data, 1)",
+        "np.sign(1, out=v.data)",
+    ):
+        for v in opened()["rain"], opened()["rain"].astype("f4").load():
+            exec(write)
+            assert (v[0] == 1).all(), write
+
     opened().to_netcdf(tmp_path / "again.nc")
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "again.nc", engine="netcdf4"), plain)
     assert opened(mask_and_scale=False)["tas"].min() == -32767

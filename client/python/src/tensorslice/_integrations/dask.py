@@ -26,7 +26,9 @@ class _ViewArray(_dask.Array):
         sliced = super().__getitem__(index)
         if self.name != self.name_when_made or sliced is self or not _means_the_same(index):
             return sliced
-        return from_view(self.view_of_tensor.lazy[index], sliced.chunks)
+        view = self.view_of_tensor.lazy[index]
+        # dask miscounts a backward slice that starts before the first element.
+        return from_view(view, sliced.chunks if view.shape == sliced.shape else -1)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         reduced = self._reduced(function, arguments, options)
@@ -71,7 +73,7 @@ def _means_the_same(index: Any) -> bool:
     """dask puts a list's axis elsewhere than NumPy does if an integer comes with it."""
     terms = index if isinstance(index, tuple) else (index,)
     lists = [term for term in terms if isinstance(term, list | np.ndarray) and np.ndim(term) == 1]
-    integers = [term for term in terms if isinstance(term, Integral)]
+    integers = [term for term in terms if isinstance(term, Integral) and not isinstance(term, bool)]
     plain = [term for term in terms if term is None or term is ... or isinstance(term, slice)]
     return len(plain) + (min(len(lists), 1) or len(integers)) == len(terms)
 

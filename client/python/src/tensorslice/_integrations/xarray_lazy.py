@@ -21,6 +21,14 @@ from .._values import Array, Shape
 from .._view import View
 
 _MAX_STEPS = 56  # That leaves room for a summary among a chain's 64.
+_CHANGING_THEIR_FIRST = {
+    np.copyto,
+    np.fill_diagonal,
+    np.place,
+    np.put,
+    np.put_along_axis,
+    np.putmask,
+}
 
 # xarray's `sum` and `count` pass through these functions of the values, which no view has.
 Form = Literal["values", "isnan", "notnan", "nan_as_zero"]
@@ -33,11 +41,11 @@ _OF_VALUES: dict[Form, Callable[[Array], Array]] = {
 
 
 class _Unread(NDArrayOperatorsMixin):
-    """An array whose elements are made only if they are needed, and kept only if one is set."""
+    """Makes its elements only if they are needed, and keeps them once they may be changed."""
 
     shape: Shape
     dtype: np.dtype[Any]
-    _changed: Array | None = None
+    _kept: Array | None = None
 
     def _read(self) -> Array:
         raise NotImplementedError
@@ -46,21 +54,29 @@ class _Unread(NDArrayOperatorsMixin):
         """What the call of a function or a ufunc gives, or None if that takes the elements."""
         raise NotImplementedError
 
+    def _elements(self) -> Array:
+        return self._read() if self._kept is None else self._kept
+
+    def _keep(self) -> Array:
+        self._kept = self._elements()
+        return self._kept
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if self._changed is None:
-            return np.asarray(self._read(), dtype)
-        return np.array(self._changed, dtype, copy=copy)
+        return np.array(self._elements() if copy else self._keep(), dtype, copy=copy)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function in (np.result_type, np.shape, np.ndim, np.size):
             return function(*map(_stand_in, arguments), **options)
-        if arguments and arguments[0] is self and self._changed is None:
+        if arguments and arguments[0] is self and self._kept is None:
             if (constant := self._constant_like(function, arguments, options)) is not None:
                 return constant
             # NumPy says what is wrong with a call that a view refuses.
             with contextlib.suppress(InvalidArgumentError, InvalidIndexError, TypeError):
                 if (result := self._without_reading(function, arguments, options)) is not None:
                     return result
+        for target in (options.get("out"), *arguments[: function in _CHANGING_THEIR_FIRST]):
+            if isinstance(target, _Unread):
+                target._keep()
         return _call_on_elements(function, arguments, options)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -68,14 +84,12 @@ class _Unread(NDArrayOperatorsMixin):
             isinstance(each, xarray.Variable | xarray.DataArray | xarray.Dataset) for each in inputs
         ):
             return NotImplemented
-        is_plain = (
-            method == "__call__" and len(inputs) == 1 and not options and self._changed is None
-        )
+        is_plain = method == "__call__" and len(inputs) == 1 and not options and self._kept is None
         if is_plain and (result := self._without_reading(ufunc, inputs, options)) is not None:
             return result
         for target in (*options.get("out", ()), *inputs[: method == "at"]):
             if isinstance(target, _Unread):
-                target._changed = np.asarray(target)
+                target._keep()
         return _call_on_elements(getattr(ufunc, method), inputs, options)
 
     def _constant_like(self, function: Any, arguments: Any, options: Any) -> "_Constant | None":
@@ -89,31 +103,28 @@ class _Unread(NDArrayOperatorsMixin):
         return _Constant(value, self.shape)
 
     def __getitem__(self, index: Any) -> Any:
-        return np.asarray(self)[index]
+        return self._elements()[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._changed = np.asarray(self)
-        self._changed[index] = value
+        self._keep()[index] = value
 
     def __getattr__(self, name: str) -> Any:
         """The other methods of an array."""
         if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
             raise AttributeError(name)
-        return lambda *arguments, **options: getattr(np.asarray(self), name)(*arguments, **options)
+        return lambda *arguments, **options: getattr(self._keep(), name)(*arguments, **options)
 
     def astype(self, dtype: DTypeLike, **options: Any) -> Any:
-        if np.dtype(dtype) == self.dtype and self._changed is None:
+        if np.dtype(dtype) == self.dtype and self._kept is None:
             return self.__deepcopy__({})
-        return np.asarray(self).astype(dtype, **options)
+        return self._elements().astype(dtype, **options)
 
     def copy(self) -> Self:
         return self.__deepcopy__({})
 
     def __deepcopy__(self, _: Any) -> Self:
         copy = object.__new__(type(self))
-        vars(copy).update(
-            vars(self), _changed=None if self._changed is None else self._changed.copy()
-        )
+        vars(copy).update(vars(self), _kept=None if self._kept is None else self._kept.copy())
         return copy
 
     @property
@@ -126,24 +137,24 @@ class _Unread(NDArrayOperatorsMixin):
 
     @property
     def real(self) -> Array:
-        return np.asarray(self).real
+        return self._elements().real
 
     @property
     def imag(self) -> Array:
-        return np.asarray(self).imag
+        return self._elements().imag
 
     def __len__(self) -> int:
         return len(_stand_in(self))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(np.asarray(self))
+        return iter(self._elements())
 
     def __bool__(self) -> bool:
-        return bool(np.asarray(self))
+        return bool(self._elements())
 
     def __repr__(self) -> str:
-        if self._changed is not None:
-            return repr(self._changed)
+        if self._kept is not None:
+            return repr(self._kept)
         return f"tensorslice<{self.dtype}, shape={self.shape}>"
 
     def _repr_inline_(self, _: int) -> str:
@@ -184,7 +195,7 @@ class LazyArray(_Unread):
 
     @property
     def is_view(self) -> bool:
-        return self.form == "values" and self._changed is None
+        return self.form == "values" and self._kept is None
 
     def _read(self) -> Array:
         return _OF_VALUES[self.form](np.asarray(self.view))
@@ -193,7 +204,7 @@ class LazyArray(_Unread):
         if self.is_view and len(pb.Operation.FromString(self.view._operation).steps) < _MAX_STEPS:
             with contextlib.suppress(InvalidArgumentError, InvalidIndexError, TypeError):
                 return LazyArray(step(self.view))
-        return on_elements(np.asarray(self))
+        return on_elements(self._elements())
 
     def __getitem__(self, index: Any) -> Any:
         _check_positions(index, self.shape)
@@ -243,7 +254,7 @@ class LazyArray(_Unread):
             if (
                 isinstance(zeros, _Constant)
                 and isinstance(values, LazyArray)
-                and (values.is_view and values.view is self.view and zeros._changed is None)
+                and (values.is_view and values.view is self.view and zeros._kept is None)
                 and (not zeros.value and zeros.dtype == values.dtype and zeros.shape == self.shape)
             ):
                 return LazyArray(self.view, "nan_as_zero")
@@ -327,7 +338,7 @@ def _call_on_elements(function: Any, arguments: Any, options: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(elements, value))
         if isinstance(value, _Unread) and id(value) not in read:
-            read[id(value)] = np.asarray(value)
+            read[id(value)] = value._elements()
         return read.get(id(value), value)
 
     return function(*elements(arguments), **{k: elements(v) for k, v in options.items()})
