@@ -40,13 +40,14 @@ int CellLoader::MostAtOnce(const Source& source, const ReadLimits& limits) {
       std::clamp<int64_t>(limits.memory_bytes / 4 / MemoryBytes(source), 1, limits.threads));
 }
 
-absl::StatusOr<CellBytes> CellLoader::Load(int64_t position, const SuppliedCell& supplied) {
+absl::StatusOr<CellBytes> CellLoader::Load(int64_t position, const SuppliedCell& supplied,
+                                           std::span<std::byte> place) {
   held_ = nullptr;
   if (std::exchange(source_, supplied.cell.source) != supplied.cell.source) file_ = {};
   if (source_->chunked() == nullptr) return LoadBlock(supplied);
-  if (!FetchWindow::LeavesToLoader(*source_)) return LoadChunk(position, supplied);
+  if (!FetchWindow::LeavesToLoader(*source_)) return LoadChunk(position, supplied, place);
   TS_ASSIGN_OR_RETURN(const SuppliedCell found, FindOnDisk(supplied.cell));
-  return LoadChunk(position, found);
+  return LoadChunk(position, found, place);
 }
 
 absl::StatusOr<CellBytes> CellLoader::LoadBlock(const SuppliedCell& block) {
@@ -68,7 +69,8 @@ absl::StatusOr<CellBytes> CellLoader::LoadBlock(const SuppliedCell& block) {
   return CellBytes{bytes, offset};
 }
 
-absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const SuppliedCell& chunk) {
+absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const SuppliedCell& chunk,
+                                                std::span<std::byte> place) {
   const ChunkedArray& array = *source_->chunked();
   const format::Chunking& chunking = array.chunking();
   held_ = chunk.decoded;
@@ -80,7 +82,8 @@ absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const Supplied
     TS_RETURN_IF_ERROR(DecodeIntoCache(chunk));
   }
   if (held_ != nullptr) return CellBytes{held_->bytes.bytes()};
-  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes, Scratch(chunking.bytes));
+  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes,
+                      place.empty() ? Scratch(chunking.bytes) : place);
   const ByteRange needed = decode::ChunkDecoder::DecodesInPart(chunking)
                                ? schedule_.HullOf(position)
                                : ByteRange{0, chunking.bytes};

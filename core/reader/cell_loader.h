@@ -33,8 +33,9 @@ class CellLoader {
   static int MostAtOnce(const Source& source, const ReadLimits& limits);
 
   // The bytes last until the next call. Only those that the cell's pieces read are sure to be
-  // there.
-  absl::StatusOr<CellBytes> Load(int64_t position, const SuppliedCell& supplied);
+  // there. Unless `place` is empty, it has room for a chunk, which may be decoded there.
+  absl::StatusOr<CellBytes> Load(int64_t position, const SuppliedCell& supplied,
+                                 std::span<std::byte> place);
 
  private:
   // What is known of the last file that the loader has found by itself. Each part is found when it
@@ -46,7 +47,8 @@ class CellLoader {
   };
 
   absl::StatusOr<CellBytes> LoadBlock(const SuppliedCell& block);
-  absl::StatusOr<CellBytes> LoadChunk(int64_t position, const SuppliedCell& chunk);
+  absl::StatusOr<CellBytes> LoadChunk(int64_t position, const SuppliedCell& chunk,
+                                      std::span<std::byte> place);
   absl::StatusOr<SuppliedCell> FindOnDisk(const Cell& cell);
 
   // Leaves the chunk in held_, unless the cache has no room for it.

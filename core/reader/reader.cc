@@ -51,6 +51,18 @@ bool IsReadAsItLies(const Transfer& piece, std::span<const std::byte> out,
          piece.out_strides.front() == piece.copy.element_bytes;
 }
 
+// Whether the piece is a whole chunk, byte for byte.
+bool IsWholeChunk(const Transfer& piece, std::span<const std::byte> out, const Source& source) {
+  if (source.chunked() == nullptr || std::ssize(out) != source.chunked()->chunking().bytes)
+    return false;
+  StridedCopy merged;
+  for (const CopyAxis& axis : piece.copy.axes) merged.AppendAxis(axis);
+  return piece.types.empty() && piece.copy.swap_bytes == 1 && merged.axes.size() == 1 &&
+         merged.axes.front().list == nullptr &&
+         merged.axes.front().byte_stride == piece.copy.element_bytes &&
+         merged.ElementCount() * piece.copy.element_bytes == std::ssize(out);
+}
+
 class Reader {
  public:
   explicit Reader(const ReadContext& context) : context_(context) {}
@@ -231,7 +243,10 @@ class Reader {
           if (!cell && IsReadAsItLies(piece, out, supplied))
             return supplied.cell.source->file()->ReadAt(supplied.ranges.front().range.begin, out);
           if (!cell) {
-            TS_ASSIGN_OR_RETURN(cell, loader.Load(position, supplied));
+            const bool is_whole = IsWholeChunk(piece, out, *supplied.cell.source);
+            TS_ASSIGN_OR_RETURN(
+                cell, loader.Load(position, supplied, out.first(is_whole ? out.size() : 0)));
+            if (cell->bytes.data() == out.data()) return absl::OkStatus();
           }
           if (!cell->bytes.empty()) return CopyPiece(piece, *cell, out, context_.backend);
           return FillPiece(piece, *supplied.cell.source, out, context_.backend);
