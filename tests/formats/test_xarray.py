@@ -213,12 +213,12 @@ def test_random_points_lists_and_transpositions(serve, tmp_path):
                 xr.testing.assert_identical(select(ours), expected)
 
 
-def test_a_wrong_name_is_an_error(serve, tmp_path):
-    np.save(tmp_path / "a.npy", np.zeros(3))
-    address = serve().server.address
-    for name, words in [("absent", "absent"), ("a", "one tensor")]:
-        with pytest.raises(tensorslice.NotFoundError, match=words):
-            xr.open_dataset(f"tensorslice://{address}/{name}", engine="tensorslice")
+def test_a_tensor_is_a_data_set_and_a_wrong_name_is_an_error(serve, tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(3))
+    url = f"tensorslice://{serve().server.address}"
+    assert xr.open_dataset(f"{url}/a", engine="tensorslice")["a"].values.tolist() == [0, 1, 2]
+    with pytest.raises(tensorslice.NotFoundError, match="absent"):
+        xr.open_dataset(f"{url}/absent", engine="tensorslice")
 
 
 def test_a_data_array_around_a_tensor_moves_one_row(serve, tmp_path):

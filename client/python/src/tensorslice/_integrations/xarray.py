@@ -88,6 +88,7 @@ class Engine(BackendEntrypoint):
         folder = _group_of(filename_or_obj, group, concat_dim, client_options)
         folder = folder if folder.name else _dataset_of_server(folder)
         store = GroupStore(folder, folder._labels(), _names_in(drop_variables), PhonyDimensions())
+        store.take_own_tensor()
         store.check(needs_variables=True)
         return _decode(
             store,

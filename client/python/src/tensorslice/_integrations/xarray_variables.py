@@ -3,9 +3,11 @@
 import base64
 import itertools
 import json
+import re
 import struct
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from .xarray_array import SecondsArray, StructureArray, TensorArray
 
 _OF_NCZARR = ("_nczarr_", "_NCZARR_", "_NCProperties")
 _HIDDEN_BY_NETCDF = {"CLASS", "NAME", "_ARRAY_DIMENSIONS"}
+_PART_OF_AN_IMAGE = re.compile(r"(level|series)\d+")
 _SECONDS = {"d": 86400, "day": 86400, "h": 3600, "hr": 3600, "hour": 3600, "min": 60, "minute": 60}
 
 
@@ -115,6 +118,16 @@ class GroupStore(AbstractDataStore):
                 if "units" in variable.attrs:
                     variable.attrs["units"] = "seconds since " + str(units[name])[-len(date) :]
 
+    def take_own_tensor(self) -> None:
+        """Makes the tensor of the folder's own name its one variable, unless it has others."""
+        name = self._folder.name.removesuffix("/")
+        if not name or not all(map(_PART_OF_AN_IMAGE.fullmatch, [*self._arrays, *self.groups])):
+            return
+        with suppress(NotFoundError):
+            tensor = self._folder._client._item(name, self._folder._join)
+            array = TensorArray(tensor, decodes_bytes=False)
+            self._arrays = {name.rpartition("/")[2]: (array, tensor._all_labels())}
+
     def check(self, needs_variables: bool) -> None:
         """Raises unless the folder is a group or has variables, or perhaps groups."""
         if self._labels is not None or self._arrays or (self.groups and not needs_variables):
@@ -130,7 +143,6 @@ class GroupStore(AbstractDataStore):
         if self._has_left_out:
             raise NotFoundError(f"{name!r} holds nothing that is served: see the warnings")
         self._folder._client._item(name, self._folder._join)  # The server's own error says most.
-        raise NotFoundError(f"{name!r} is one tensor; open the folder that it is in")
 
     def _add_structures(self, key: str, labels: Labels) -> None:
         listed = self._folder._below(key)._entries(
