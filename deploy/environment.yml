@@ -20,6 +20,7 @@ dependencies:
   - libcurl=8.23.0
   - libgrpc=1.83.1
   - libhwy=1.4.0
+  - libjpeg-turbo=3.2.0
   - liblzf=3.6
   - libpng=1.6.59
   - libprotobuf=7.35.1

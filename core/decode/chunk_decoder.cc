@@ -17,6 +17,27 @@ using format::Codec;
 
 bool Transforms(const Codec& codec) { return !codec.is_checksum(); }
 
+// Undoes a codec whose output has a known size.
+absl::Status Rearrange(const Codec& codec, std::span<std::byte> in, std::span<std::byte> out,
+                       const Backend& backend) {
+  switch (codec.kind) {
+    case Codec::Kind::kPackBits:
+      return UnpackBits(in, out);
+    case Codec::Kind::kPackedRows:
+      return UnpackRows(codec, in, out);
+    case Codec::Kind::kRowByteDeltas:
+      return UndoRowByteDeltas(codec, in, out, backend);
+    case Codec::Kind::kRowDeltas:
+      return UndoRowDeltas(codec, in, out);
+    case Codec::Kind::kShortChunk:
+      return PadChunk(codec, in, out);
+    case Codec::Kind::kShuffle:
+      return Unshuffle(codec.shuffled_bytes, in, out, backend);
+    default:
+      return ConvertElements(codec, in, out);
+  }
+}
+
 }  // namespace
 
 absl::Status WrongSize(int64_t bytes, int64_t expected) {
@@ -29,17 +50,23 @@ ChunkDecoder::ChunkDecoder(const Backend& backend)
 
 ChunkDecoder::~ChunkDecoder() = default;
 
-// No compressor makes its input much larger, except for the frames around very small blocks.
+// No compressor makes its input much larger, except for the frames around very small blocks, and
+// those of images on noise.
 int64_t ChunkDecoder::MaxEncodedBytes(const format::Chunking& chunking) {
   const bool has_frames = std::ranges::any_of(chunking.codecs, [](const Codec& codec) {
     return codec.kind == Codec::Kind::kBitshuffle || codec.kind == Codec::Kind::kLz4Blocks;
   });
+  const bool may_swell = std::ranges::any_of(chunking.codecs, [](const Codec& codec) {
+    return codec.kind == Codec::Kind::kJpeg || codec.kind == Codec::Kind::kLzw ||
+           codec.kind == Codec::Kind::kRunLengths;
+  });
   const int64_t bytes = chunking.widest_bytes;
-  return bytes + bytes / 8 + 4096 + (has_frames ? std::min<int64_t>(2 * bytes, 4 << 20) : 0);
+  return bytes + (may_swell ? bytes : bytes / 8) + 4096 +
+         (has_frames ? std::min<int64_t>(2 * bytes, 4 << 20) : 0);
 }
 
-// Blosc takes three of its blocks, which are at most the chunk, and seldom above 2 MiB. Szip and
-// bitshuffle can take the whole chunk again.
+// Blosc takes three of its blocks, which are at most the chunk, and seldom above 2 MiB. Szip, JPEG
+// and bitshuffle can take the whole chunk again.
 int64_t ChunkDecoder::MemoryBytes(const format::Chunking& chunking) {
   if (chunking.codecs.empty()) return 0;
   const int64_t buffers =
@@ -47,7 +74,8 @@ int64_t ChunkDecoder::MemoryBytes(const format::Chunking& chunking) {
   const auto uses = [&](Codec::Kind kind) {
     return std::ranges::count(chunking.codecs, kind, &Codec::kind);
   };
-  return (buffers + 2 * uses(Codec::Kind::kSzip) + uses(Codec::Kind::kBitshuffle)) *
+  return (buffers + 2 * uses(Codec::Kind::kSzip) + uses(Codec::Kind::kBitshuffle) +
+          uses(Codec::Kind::kJpeg)) *
              MaxEncodedBytes(chunking) +
          Decompressor::kMemoryBytes +
          3 * uses(Codec::Kind::kBlosc) * std::min<int64_t>(chunking.widest_bytes, 2 << 20);
@@ -145,12 +173,9 @@ absl::StatusOr<std::span<std::byte>> ChunkDecoder::Undo(const Codec& codec, std:
     TS_ASSIGN_OR_RETURN(const int64_t bytes, decompressor_->Run(codec, in, needed, out));
     return out.first(bytes);
   }
-  if (codec.kind == Codec::Kind::kShuffle) {
-    if (!codec.decoded_bytes) out = out.first(std::min(in.size(), out.size()));
-    TS_RETURN_IF_ERROR(Unshuffle(codec.shuffled_bytes, in, out, backend_));
-  } else {
-    TS_RETURN_IF_ERROR(codec.converts() ? ConvertElements(codec, in, out) : UnpackBits(in, out));
-  }
+  if (!codec.decoded_bytes && codec.kind == Codec::Kind::kShuffle)
+    out = out.first(std::min(in.size(), out.size()));
+  TS_RETURN_IF_ERROR(Rearrange(codec, in, out, backend_));
   return out;
 }
 

@@ -162,9 +162,12 @@ absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& codec, std::span<
   const format::Codec::Kind kind = codec.kind;
   if (kind == kBitshuffle) return UndoBitshuffle(codec, in, out);
   if (kind == kBlosc) return UndoBlosc(in, needed, out);
+  if (kind == kJpeg) return UndoJpeg(codec, in, out);
   if (kind == kLz4) return UndoLz4(in, out);
   if (kind == kLz4Blocks) return UndoLz4Blocks(in, out);
   if (kind == kLzf) return UndoLzf(in, out);
+  if (kind == kLzw) return UndoLzw(in, out);
+  if (kind == kRunLengths) return UndoRunLengths(in, out);
   if (kind == kSzip) return UndoSzip(codec, in, out);
   return kind == kZstd ? UndoZstd(in, out) : Inflate(kind == kGzip, in, out);
 }

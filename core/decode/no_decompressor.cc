@@ -1,5 +1,4 @@
-// The Decompressor of a client-only build, which links no compressors. The files that the command
-// reads have no chunks.
+// The Decompressor of a client-only build, which links no compressors.
 #include <isa-l/igzip_lib.h>
 
 #include "steps.h"

@@ -27,6 +27,20 @@ absl::Status Unshuffle(int64_t width, std::span<const std::byte> in, std::span<s
 absl::Status UnpackBits(std::span<const std::byte> in, std::span<std::byte> out);
 absl::Status ConvertElements(const format::Codec& codec, std::span<std::byte> in,
                              std::span<std::byte> out);
+absl::Status UndoRowDeltas(const format::Codec& codec, std::span<std::byte> in,
+                           std::span<std::byte> out);
+absl::Status UndoRowByteDeltas(const format::Codec& codec, std::span<std::byte> in,
+                               std::span<std::byte> out, const Backend& backend);
+absl::Status UnpackRows(const format::Codec& codec, std::span<const std::byte> in,
+                        std::span<std::byte> out);
+absl::Status PadChunk(const format::Codec& codec, std::span<const std::byte> in,
+                      std::span<std::byte> out);
+
+// These return how many bytes they have written. The first two stop once `out` is full.
+absl::StatusOr<int64_t> UndoLzw(std::span<const std::byte> in, std::span<std::byte> out);
+int64_t UndoRunLengths(std::span<const std::byte> in, std::span<std::byte> out);
+absl::StatusOr<int64_t> UndoJpeg(const format::Codec& codec, std::span<const std::byte> in,
+                                 std::span<std::byte> out);
 
 absl::Status WrongSize(int64_t bytes, int64_t expected);
 

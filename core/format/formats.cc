@@ -44,10 +44,11 @@ absl::StatusOr<Contents> RefuseHdf5(const HeaderSource& file) {
 absl::StatusOr<Contents> RefuseUnmarked(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(const std::string start, file.Read(0, std::min<int64_t>(file.size(), 8)));
   TS_RETURN_IF_ERROR(CheckNoOlderKin(start));
-  return Error(ErrorReason::kUnsupportedFormat,
-               "it starts with %s, unlike the .npy, .npz, .safetensors, PyTorch, token, HDF5 and "
-               "netCDF files that are read; if it is raw data, --raw can declare its type",
-               Quote(start));
+  return Error(
+      ErrorReason::kUnsupportedFormat,
+      "it starts with %s, unlike the .npy, .npz, .safetensors, PyTorch, token, HDF5, "
+      "netCDF, TIFF and NIfTI files that are read; if it is raw data, --raw can declare its type",
+      Quote(start));
 }
 
 std::vector<Format> BuiltInFormats() {
@@ -87,6 +88,16 @@ std::vector<Format> BuiltInFormats() {
        .rank = kSecond,
        .has_mark = LooksLikeClassicNetcdf},
       {.read = ReadAnyZip, .naming = kEither, .rank = kSecond, .has_mark = LooksLikeZip},
+      {.suffixes = {".ome.tif", ".ome.tiff", ".ome.btf", ".tif", ".tiff", ".btf"},
+       .read = ReadTiff,
+       .naming = kEither,
+       .rank = kThird,
+       .has_mark = LooksLikeTiff},
+      {.suffixes = {".nii", ".nii.gz"},
+       .read = ReadNifti,
+       .naming = kStemOrFields,
+       .rank = kThird,
+       .has_mark = LooksLikeNifti},
       {.suffixes = {""},
        .read = RefuseUnmarked,
        .naming = kEither,
@@ -127,8 +138,8 @@ constexpr std::string_view kOfArchives = " .7z .bz2 .gz .jar .rar .tar .tgz .whl
 constexpr std::string_view kOfOthers =
     " .arrow .avi .bmp .c .cc .cfg .cpp .crdownload .css .csv .dcm .doc .docx .flac .gif .h .htm"
     " .html .incomplete .ini .ipynb .jpeg .jpg .js .json .jsonl .lock .log .m .md .md5 .mkv .mov"
-    " .mp3 .mp4 .nii .o .ogg .parquet .part .pdf .png .pptx .py .pyc .r .rst .sh .so .svg .tfrecord"
-    " .tif .tiff .tmp .toml .tsv .txt .wav .webm .webp .xls .xlsx .xml .yaml .yml ";
+    " .mp3 .mp4 .o .ogg .parquet .part .pdf .png .pptx .py .pyc .r .rst .sh .so .svg .tfrecord"
+    " .tmp .toml .tsv .txt .wav .webm .webp .xls .xlsx .xml .yaml .yml ";
 
 std::string ExtensionOf(std::string_view path) {
   return absl::AsciiStrToLower(std::filesystem::path(path).extension().native());
@@ -234,7 +245,7 @@ absl::StatusOr<const Format*> FormatTable::Recognize(const Format& format,
 absl::Status WhyNotRead(std::string_view path) {
   return Error(ErrorReason::kUnsupportedFormat,
                "%s is named like %s; this server reads .npy, .npz, .safetensors, PyTorch, token, "
-               "Zarr, HDF5 and netCDF files",
+               "Zarr, HDF5, netCDF, TIFF and NIfTI files",
                Quote(path),
                IsAmong(kOfArchives, ExtensionOf(path)) ? "a compressed or archived file"
                                                        : "a file in another format");

@@ -27,7 +27,6 @@ constexpr int64_t kLocatorBytes = 20;
 
 constexpr uint16_t kStored = 0;
 constexpr uint16_t kDeflated = 8;
-constexpr int64_t kMaxDeflateRatio = 1032;  // Two bits can stand for 258 bytes.
 
 absl::Status DamagedZip(std::string_view problem) {
   return Error(ErrorReason::kDamagedFile, "the zip archive is damaged: %s", problem);

@@ -16,7 +16,7 @@ constexpr const char* kZip = ".zip";
 
 Entry FileEntry(std::string label, std::string file_name, const format::Format& format) {
   constexpr std::array kOfRanks = {Precedence::kFirstRank, Precedence::kSecondRank,
-                                   Precedence::kUnnamed};
+                                   Precedence::kThirdRank, Precedence::kUnnamed};
   return {Entry::Kind::kFile,
           std::move(label),
           std::move(file_name),

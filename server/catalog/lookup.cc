@@ -155,7 +155,7 @@ class Lookup {
     if (has_files && pass_ == Pass::kAnySpelling) {
       AddListed(folder, guesses);
     } else if (has_files) {
-      guesses.AddFiles(format::Rank::kSecond);
+      guesses.AddFiles(format::Rank::kThird);
       guesses.AddStores();
     }
     if (has_files) guesses.AddWholeName(/*of_any_file=*/pass_ >= Pass::kAnySpelling);

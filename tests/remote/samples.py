@@ -14,9 +14,11 @@ from functools import partial
 
 import h5py
 import netCDF4
+import nibabel
 import numpy as np
 import programs
 import safetensors.numpy
+import tifffile
 import zarr
 from served import counting
 
@@ -234,6 +236,16 @@ def write_virtual_hdf5(folder, array):
     return {"virtual/v": array}
 
 
+def write_tiff(stem, options, folder, array):
+    tifffile.imwrite(folder / f"{stem}.tif", array, photometric="minisblack", **options)
+    return {stem: array}
+
+
+def write_nifti(name, folder, array):
+    nibabel.save(nibabel.Nifti1Image(array, np.eye(4)), folder / name)
+    return {name.partition(".")[0]: array}
+
+
 def write_unnamed(folder, array):
     """At a URL, only a file's whole name can lead to it."""
     with h5py.File(folder / "scan.001", "w") as file:
@@ -285,6 +297,10 @@ FORMATS = {
     "hdf5-converted": write_converted_hdf5,
     "hdf5-linked": write_linked_hdf5,
     "hdf5-virtual": write_virtual_hdf5,
+    "tiff-plain": partial(write_tiff, "stack", {}),
+    "tiff-tiled": partial(write_tiff, "tiles", {"compression": "lzw", "tile": (16, 16)}),
+    "nifti": partial(write_nifti, "head.nii"),
+    "nifti-gzipped": partial(write_nifti, "brain.nii.gz"),
     "unnamed": write_unnamed,
     "text-npy": write_text_of_npy,
     "text-zarr": write_text_of_zarr,

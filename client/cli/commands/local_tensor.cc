@@ -24,7 +24,7 @@ namespace {
 
 constexpr int64_t kMaxBytesSentWhole = int64_t{1} << 20U;
 constexpr int64_t kMaxCopyBytesInMemory = int64_t{64} << 20U;
-constexpr ReadLimits kReadLimits{.memory_bytes = int64_t{256} << 20U};
+constexpr ReadLimits kReadLimits{.memory_bytes = int64_t{16} << 30U};
 
 absl::StatusOr<BlobPointer> OpenBlob(const std::string& path) {
   TS_ASSIGN_OR_RETURN(io::File file, OpenInput(path));
@@ -88,7 +88,7 @@ std::string DescribeKeys(const format::Contents::Entries& entries) {
 absl::StatusOr<format::StoredTensor> ChooseTensor(const format::Contents& contents,
                                                   const std::optional<std::string>& key) {
   const format::Contents::Entries all = contents.From();
-  if (!key && all.size() != 1) {
+  if (!key && all.size() != 1 && contents.Find("") == nullptr) {
     return Error(ErrorReason::kInvalidName, "choose a tensor with --key; %s", DescribeKeys(all));
   }
   if (const auto* found = key ? contents.Find(*key) : &all.front())
@@ -131,8 +131,11 @@ absl::StatusOr<LocalTensor> LocalTensor::Open(const LocalFile& local) {
   TS_ASSIGN_OR_RETURN(const BlobPointer blob, OpenBlob(local.path));
   absl::StatusOr<format::StoredTensor> tensor = FindTensor(*blob, local);
   if (!tensor.ok()) return WithContext(tensor.status(), Quote(blob->description().path));
+  static Caches no_cache(std::make_shared<Admission>(AdmissionLimits{kReadLimits.memory_bytes}),
+                         /*chunk_bytes=*/0);
+  Caches* const caches = tensor->chunking != nullptr ? &no_cache : nullptr;
   TS_ASSIGN_OR_RETURN(SourcePointer source,
-                      Source::Open({blob, *std::move(tensor)}, absl::Now(), /*caches=*/nullptr));
+                      Source::Open({blob, *std::move(tensor)}, absl::Now(), caches));
   return LocalTensor(std::move(source));
 }
 

@@ -30,9 +30,12 @@ struct Codec {
     kBitshuffle,
     kBlosc,
     kGzip,
+    kJpeg,
     kLz4,
     kLz4Blocks,
     kLzf,
+    kLzw,         // As TIFF has it.
+    kRunLengths,  // TIFF's PackBits.
     kSzip,
     kVariableText,  // A count, and then each element as its size and its bytes.
     kZlib,
@@ -44,11 +47,22 @@ struct Codec {
     kFletcher32,
     // Rearrangements of bytes or bits.
     kPackBits,
+    kPackedRows,     // Samples of any number of bits, the highest first. A row fills whole bytes.
+    kRowByteDeltas,  // TIFF's predictor 3, for floats.
+    kRowDeltas,      // TIFF's predictor 2.
+    kShortChunk,     // The chunk's end is left out, where that lies beyond the array.
     kShuffle,
     // Conversions of elements, from the type `decoded` to the type `encoded`.
     kCast,
     kDelta,
     kScaleAndOffset,
+  };
+
+  // The rows of an image.
+  struct Rows {
+    int64_t samples = 0;  // Of a row.
+    int64_t samples_of_a_pixel = 1;
+    int64_t bits = 8;  // Of a sample.
   };
 
   bool compresses() const { return kind <= Kind::kZstd; }
@@ -64,6 +78,10 @@ struct Codec {
   double scale = 1;
   double offset = 0;
   std::array<uint32_t, 4> settings{};  // Szip's or bitshuffle's, in HDF5's order.
+  Rows rows;
+  int64_t least_bytes = 0;          // Of a short chunk.
+  bool is_luma_and_chroma = false;  // Whether JPEG's colours are to become red, green and blue.
+  std::string tables;               // What all of JPEG's chunks share.
 };
 
 // Where one chunk lies in its file.

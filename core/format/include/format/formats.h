@@ -20,8 +20,9 @@ namespace tensorslice::format {
 enum class Naming : uint8_t { kStem, kStemAndKey, kEither, kStemOrFields };
 
 // Where files of several ranks claim a name, the first wins. Two of one rank are in conflict. The
-// last is that of the files whose names say nothing.
-enum class Rank : uint8_t { kFirst, kSecond, kUnnamed };
+// third is that of images, which often lie beside the array that they show, and the last that of
+// the files whose names say nothing.
+enum class Rank : uint8_t { kFirst, kSecond, kThird, kUnnamed };
 
 inline constexpr int64_t kMarkBytes = 4096 + 8;
 

@@ -12,6 +12,8 @@ struct inflate_state;
 
 namespace tensorslice::format {
 
+inline constexpr int64_t kMaxDeflateRatio = 1032;  // Two bits can stand for 258 bytes.
+
 // The data of one member of a zip archive, which is known to lie within the archive.
 struct ZipMember {
   int64_t offset = 0;
@@ -19,6 +21,10 @@ struct ZipMember {
   int64_t bytes = 0;
   uint32_t crc = 0;
   bool is_deflated = false;
+
+  // If so, it is one gzip stream after another, which have checksums of their own, and may hold
+  // more than `bytes`.
+  bool is_gzip = false;
 };
 
 // Sums a member's bytes, in order.
@@ -57,6 +63,11 @@ class Inflater {
   absl::Status Read(const HeaderSource& archive, std::span<std::byte> out);
 
  private:
+  // Takes one step of input, and returns how many bytes of `out` that has filled.
+  absl::StatusOr<size_t> Step(const HeaderSource& archive, std::span<std::byte> out);
+
+  void StartStream();
+
   ZipMember member_;
   std::unique_ptr<inflate_state> state_;
   int64_t consumed_ = 0;

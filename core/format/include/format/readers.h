@@ -29,6 +29,14 @@ bool LooksLikeBin(std::string_view start);  // Leaves out zip archives, which ma
 // Megatron's .idx. The tensor without a key is the whole of the .bin beside it.
 absl::StatusOr<Contents> ReadMegatronIndex(const HeaderSource& file);
 
+// TIFF and BigTIFF, with the conventions of OME, ImageJ, tifffile and GeoTIFF.
+absl::StatusOr<Contents> ReadTiff(const HeaderSource& file);
+bool LooksLikeTiff(std::string_view start);
+
+// NIfTI 1 or 2, which may be gzipped.
+absl::StatusOr<Contents> ReadNifti(const HeaderSource& file);
+bool LooksLikeNifti(std::string_view start);  // Leaves out gzip files, which may be anything.
+
 // Zarr's zarr.json or .zarray. A group has no tensor.
 absl::StatusOr<Contents> ReadZarrMetadata(const HeaderSource& file);
 

@@ -19,7 +19,8 @@ enum class Precedence : uint8_t {
   kStaleIndex,  // The index's shard is gone.
   kWholeName,
   kWholeNameOfData,  // The name is that of a file without a header, which another file describes.
-  kUnnamed,          // The file's name says nothing of its format.
+  kThirdRank,
+  kUnnamed,  // The file's name says nothing of its format.
 };
 
 // One way in which a child of a folder gives names: `label`, and those that start with it and '/'.
