@@ -19,10 +19,6 @@ namespace {
 using format::HeaderSource;
 using namespace std::string_literals;
 
-std::string Little(uint64_t value, size_t bytes) {
-  return {reinterpret_cast<const char*>(&value), bytes};
-}
-
 // A deflated member is one block that is stored, and its checksum is wrong.
 std::string Zip(const std::vector<std::pair<std::string, std::string>>& members,
                 bool deflates = false) {
@@ -42,23 +38,6 @@ std::string Zip(const std::vector<std::pair<std::string, std::string>>& members,
                       Little(body.size(), 8), "PK\6\7....",
                       Little(body.size() + directory.size(), 8), "....PK\5\6",
                       std::string(18, '\0'));
-}
-
-void CheckContents(const absl::StatusOr<format::Contents>& contents, const HeaderSource& file,
-                   std::string_view foreign_key = "\n") {
-  if (!contents.ok()) return RequireClearError(contents.status());
-  for (const auto& entry : contents->From()) {
-    const absl::StatusOr<format::StoredTensor> tensor = contents->TensorOf(entry);
-    if (!tensor.ok()) RequireClearError(tensor.status());
-    if (!tensor.ok() || entry.key() == foreign_key) continue;
-    const bool is_in_member = tensor->packing && tensor->packing->member;
-    const HeaderSource home =
-        is_in_member ? format::OpenMember(file, *tensor->packing->member) : file;
-    Require(home.Require(tensor->byte_offset, tensor->ExtentBytes()).ok(),
-            "the tensor lies within its file");
-    if (const auto bytes = is_in_member ? home.Read(0, home.size()) : ""; !bytes.ok())
-      RequireClearError(bytes.status());
-  }
 }
 
 void CheckZip(std::string_view input) {
@@ -145,6 +124,23 @@ std::vector<std::string> NetcdfSeeds() {
 }
 
 }  // namespace
+
+void CheckContents(const absl::StatusOr<format::Contents>& contents, const HeaderSource& file,
+                   std::string_view foreign_key) {
+  if (!contents.ok()) return RequireClearError(contents.status());
+  for (const auto& entry : contents->From()) {
+    const absl::StatusOr<format::StoredTensor> tensor = contents->TensorOf(entry);
+    if (!tensor.ok()) RequireClearError(tensor.status());
+    if (!tensor.ok() || entry.key() == foreign_key) continue;
+    const bool is_in_member = tensor->packing && tensor->packing->member;
+    const HeaderSource home =
+        is_in_member ? format::OpenMember(file, *tensor->packing->member) : file;
+    Require(home.Require(tensor->byte_offset, tensor->ExtentBytes()).ok(),
+            "the tensor lies within its file");
+    if (const auto bytes = is_in_member ? home.Read(0, home.size()) : ""; !bytes.ok())
+      RequireClearError(bytes.status());
+  }
+}
 
 HeaderSource SmallFile(std::string_view bytes) {
   const auto read = [bytes](int64_t offset, std::span<std::byte> out) {

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "format/chunking.h"
+#include "format/contents.h"
 #include "format/header_source.h"
 #include "format/stored_tensor.h"
 #include "tensorslice/error.h"
@@ -43,6 +45,16 @@ Target NetcdfTarget();
 Target FiltersTarget();
 Target TextsTarget();
 Target ConventionsTarget();
+Target TiffTarget();
+Target NiftiTarget();
+
+// Each tensor must lie within `file`, but for that of `foreign_key`.
+void CheckContents(const absl::StatusOr<format::Contents>& contents,
+                   const format::HeaderSource& file, std::string_view foreign_key = "\n");
+
+// Whatever the bytes are, a chunk is refused, or comes out the same wherever it is written.
+void CheckDecoding(const format::Chunking& chunking, const format::HeaderSource& file,
+                   const format::ChunkPlace& place);
 
 // Checks each field, if the tensor has structures.
 void CheckFields(const format::StoredTensor& structures);
@@ -65,6 +77,10 @@ void MutateMessage(google::protobuf::Message& message, uint64_t seed);
 inline absl::Status ReserveLittle(int64_t bytes) {
   return bytes < 100'000 ? absl::OkStatus()
                          : MakeError(ErrorReason::kLimitExceeded, "too large to fuzz");
+}
+
+inline std::string Little(uint64_t value, size_t bytes) {
+  return {reinterpret_cast<const char*>(&value), bytes};
 }
 
 inline std::span<const std::byte> BytesOf(std::string_view text) {

@@ -40,7 +40,8 @@ std::optional<int> Initialize(std::span<char*> arguments) {
   const std::array targets = {IndexTarget(),   NpyTarget(),     SafetensorsTarget(), WireTarget(),
                               FramesTarget(),  RequestTarget(), ZipTarget(),         PickleTarget(),
                               TokensTarget(),  ZarrTarget(),    ChunksTarget(),      NetcdfTarget(),
-                              FiltersTarget(), TextsTarget(),   ConventionsTarget()};
+                              FiltersTarget(), TextsTarget(),   ConventionsTarget(), TiffTarget(),
+                              NiftiTarget()};
   if (FlagValue(arguments, "--list")) {
     for (const Target& target : targets) absl::PrintF("%s\n", target.name);
     return 0;

@@ -16,7 +16,6 @@
 namespace tensorslice::fuzz {
 namespace {
 
-// Whatever the bytes are, a chunk is refused, or comes out the same wherever it is written.
 void CheckChunk(const format::Chunking& chunking, std::string_view stored) {
   if (chunking.widest_bytes > 1 << 16) return;
   const format::HeaderSource file = SmallFile(stored);
@@ -34,22 +33,7 @@ void CheckChunk(const format::Chunking& chunking, std::string_view stored) {
             "a chunk lies within its shard");
     place = found->front()->range;
   }
-  const CpuBackend backend;
-  decode::ChunkDecoder decoder(backend);
-  std::vector<std::byte> zeros(chunking.bytes);
-  std::vector<std::byte> ones(chunking.bytes, std::byte{0xFF});
-  const absl::Status status = decoder.Decode(chunking, file, place, {0, chunking.bytes}, zeros);
-  if (!status.ok()) return RequireClearError(status);
-  Require(decoder.Decode(chunking, file, place, {0, chunking.bytes}, ones).ok(),
-          "it decodes again");
-  // LZ4, which these use, can be told to copy from what it has not yet written.
-  const auto may_look_ahead = [](const format::Codec& codec) {
-    using enum format::Codec::Kind;
-    return codec.kind == kBlosc || codec.kind == kLz4 || codec.kind == kLz4Blocks ||
-           codec.kind == kBitshuffle;
-  };
-  Require(zeros == ones || std::ranges::any_of(chunking.codecs, may_look_ahead),
-          "every byte is written");
+  CheckDecoding(chunking, file, {place});
 }
 
 absl::StatusOr<format::StoredTensor> ArrayOf(std::string_view metadata) {
@@ -214,6 +198,29 @@ std::vector<std::string> FilterSeeds() {
 }
 
 }  // namespace
+
+void CheckDecoding(const format::Chunking& chunking, const format::HeaderSource& file,
+                   const format::ChunkPlace& place) {
+  const CpuBackend backend;
+  decode::ChunkDecoder decoder(backend);
+  std::vector<std::byte> zeros(chunking.bytes);
+  std::vector<std::byte> ones(chunking.bytes, std::byte{0xFF});
+  const absl::Status status =
+      decoder.Decode(chunking, file, place.range, {0, chunking.bytes}, zeros, place.skipped_codecs);
+  if (!status.ok()) return RequireClearError(status);
+  Require(
+      decoder.Decode(chunking, file, place.range, {0, chunking.bytes}, ones, place.skipped_codecs)
+          .ok(),
+      "it decodes again");
+  // LZ4, which these use, can be told to copy from what it has not yet written.
+  const auto may_look_ahead = [](const format::Codec& codec) {
+    using enum format::Codec::Kind;
+    return codec.kind == kBlosc || codec.kind == kLz4 || codec.kind == kLz4Blocks ||
+           codec.kind == kBitshuffle;
+  };
+  Require(zeros == ones || std::ranges::any_of(chunking.codecs, may_look_ahead),
+          "every byte is written");
+}
 
 Target ZarrTarget() { return {"zarr", CheckMetadata, SeedsOfAllTypes}; }
 Target TextsTarget() { return {"texts", CheckTexts, TextSeeds}; }
