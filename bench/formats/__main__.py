@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from common.report import parser_for, report
 
-from . import archives, chunked, hdf5, joins, many, remote, summaries
+from . import archives, chunked, hdf5, images, joins, many, remote, summaries
 from .rig import Rig
 
 PARTS = {
@@ -18,6 +18,10 @@ PARTS = {
     "hdf5_flat": hdf5.contiguous,
     "hdf5_chunks": hdf5.many_chunks,
     "hdf5_files": hdf5.many_files,
+    "tiff": images.stacks,
+    "tiff_patches": images.patches,
+    "tiff_plain": images.plain,
+    "nifti": images.scans,
     "windows": many.windows,
     "join_first": joins.first,
     "join_again": joins.again,
@@ -32,6 +36,7 @@ PARTS = {
     "s3_zarr": remote.zarr,
     "s3_rank": remote.rank,
     "s3_hdf5": remote.hdf5,
+    "s3_tiff": images.in_bucket,
     "s3_replicas": remote.replicas,
 }
 
