@@ -19,6 +19,7 @@ endif()
 
 if(tensorslice_builds_command)
   add_subdirectory(decode)
+  add_subdirectory(encode)
   add_subdirectory(reader)
 endif()
 

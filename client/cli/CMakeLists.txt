@@ -14,13 +14,11 @@ tensorslice_program(tensorslice
     commands/local_tensor.cc commands/name_pattern.cc commands/nearest_name.cc
     commands/query_commands.cc commands/show_command.cc commands/subject.cc
     commands/transfer_commands.cc
-    output/colormap.cc output/csv_sink.cc output/drawing.cc output/element_text.cc
-    output/float_text.cc output/numbers.cc output/output_file.cc output/png_sink.cc
-    output/print_tensor.cc output/progress_bar.cc output/report.cc output/result_sink.cc
-    output/string_text.cc output/time_text.cc
+    output/drawing.cc output/element_text.cc output/file_format.cc output/output_file.cc
+    output/print_tensor.cc output/progress_bar.cc output/report.cc output/string_text.cc
   LIBRARIES
-    tensorslice::client tensorslice::load tensorslice::process tensorslice::reader
-    tensorslice::version absl::time CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG)
+    tensorslice::client tensorslice::encode tensorslice::load tensorslice::process
+    tensorslice::reader tensorslice::version absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_include_directories(tensorslice PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 
 # These are slow to optimise, and run once.

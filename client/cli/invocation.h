@@ -8,9 +8,9 @@
 #include <variant>
 
 #include "absl/time/time.h"
+#include "encode/colormap.h"
 #include "format/raw.h"
 #include "load/options.h"
-#include "output/colormap.h"
 #include "tensorslice/batch.h"
 #include "tensorslice/catalog.h"
 #include "tensorslice/client.h"
@@ -21,15 +21,6 @@ struct LocalFile {
   std::string path;                      // "-" is standard input.
   std::optional<std::string> key;        // Which tensor of a file that has several.
   std::optional<format::RawLayout> raw;  // If set, the file is only elements.
-};
-
-// How numbers become shades. By default the values choose the range.
-struct Shading {
-  bool is_asked_for() const { return has_automatic_range || range || colormap; }
-
-  bool has_automatic_range = false;
-  std::optional<std::pair<double, double>> range;
-  std::optional<Colormap> colormap;
 };
 
 // Where a result goes. By default it is printed.

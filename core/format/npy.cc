@@ -274,16 +274,20 @@ absl::StatusOr<Contents> ReadNpy(const HeaderSource& file) {
   return std::move(builder).Finish();
 }
 
-absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec) {
+std::optional<std::string> NumpyCodeOf(const TensorSpec& spec) {
   const std::optional<std::string> code =
       IsText(spec.type()) ? spec.TypeName() : TypeCode(TraitsOf(spec.type()));
+  return code ? std::optional((ByteWidth(spec.type()) == 1 ? '|' : '<') + *code) : std::nullopt;
+}
+
+absl::StatusOr<std::string> EncodeNpyHeader(const TensorSpec& spec) {
+  const std::optional<std::string> code = NumpyCodeOf(spec);
   if (!code) {
     return Error(ErrorReason::kUnsupportedType, ".npy cannot hold %s: use .safetensors",
                  NameOf(spec.type()));
   }
-  std::string dictionary =
-      absl::StrFormat("{'descr': '%c%s', 'fortran_order': False, 'shape': %s, }",
-                      ByteWidth(spec.type()) == 1 ? '|' : '<', *code, FormatShape(spec.shape()));
+  std::string dictionary = absl::StrFormat("{'descr': '%s', 'fortran_order': False, 'shape': %s, }",
+                                           *code, FormatShape(spec.shape()));
 
   // Version 1.0, whose 16-bit length is ample for kMaxRank axes. NumPy aligns the data to 64 bytes.
   constexpr size_t kAlignment = 64;

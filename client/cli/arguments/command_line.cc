@@ -15,7 +15,7 @@
 #include "arguments/parser.h"
 #include "arguments/values.h"
 #include "commands/commands.h"
-#include "output/result_sink.h"
+#include "output/file_format.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::cli {
@@ -326,13 +326,9 @@ class CommandLine {
 
   void AddShading(const Syntax& syntax) {
     syntax.Add({"--range", "The values of a picture's first and last shade, or auto", "LOW,HIGH"},
-               [this](const std::string& text) {
-                 output_.shading.has_automatic_range = absl::EqualsIgnoreCase(text, "auto");
-                 if (output_.shading.has_automatic_range) return absl::OkStatus();
-                 return Into(output_.shading.range, ParseInterval)(text);
-               });
+               std::bind_front(&Shading::ParseRange, &output_.shading));
     syntax.Add({"--colormap", "gray, viridis, magma or coolwarm", "NAME"},
-               Into(output_.shading.colormap, ParseColormap));
+               std::bind_front(&Shading::ParseColormap, &output_.shading));
   }
 
   void AddSliceOptions(const Syntax& syntax) {

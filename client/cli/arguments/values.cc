@@ -13,7 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "output/result_sink.h"
+#include "output/file_format.h"
 #include "streams.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -62,16 +62,6 @@ absl::StatusOr<int64_t> ParseInteger(std::string_view text) {
 absl::StatusOr<int64_t> ParsePositive(std::string_view text) {
   if (const auto value = ParseNumber<int64_t>(text); value > 0) return *value;
   return InvalidValue(text, "a positive integer");
-}
-
-absl::StatusOr<std::pair<double, double>> ParseInterval(std::string_view text) {
-  const std::vector<std::string> parts =
-      absl::StrSplit(std::string(text), absl::ByAnyChar(",: "), absl::SkipEmpty());
-  const auto low = parts.size() == 2 ? ParseNumber<double>(parts[0]) : std::nullopt;
-  const auto high = low ? ParseNumber<double>(parts[1]) : std::nullopt;
-  if (high && std::isfinite(*low) && std::isfinite(*high) && low != high)
-    return std::pair(*low, *high);
-  return InvalidValue(text, "two different numbers, such as 0,255");
 }
 
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text) {

@@ -34,9 +34,6 @@ inline absl::StatusOr<std::string> NotEmpty(const std::string& text) {
 absl::StatusOr<int64_t> ParseInteger(std::string_view text);
 absl::StatusOr<int64_t> ParsePositive(std::string_view text);
 
-// Parses two different, finite numbers, such as "0,1" or "-5:5".
-absl::StatusOr<std::pair<double, double>> ParseInterval(std::string_view text);
-
 // Parses a list such as "1,-2,3" or "[1, -2, 3]", which may be empty.
 absl::StatusOr<std::vector<int64_t>> ParseIntegers(std::string_view text);
 

@@ -7,9 +7,10 @@
 #include "commands/name_pattern.h"
 #include "commands/nearest_name.h"
 #include "commands/subject.h"
+#include "output/file_format.h"
+#include "output/output_file.h"
 #include "output/print_tensor.h"
 #include "output/report.h"
-#include "output/result_sink.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -29,16 +30,18 @@ absl::Status Save(Subject& subject, std::span<const std::string> keys,
   // A result that the file cannot hold should fail before a long upload, not after it.
   if (subject.local() != nullptr) {
     TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
-    TS_RETURN_IF_ERROR(MakeSink(output, WithKeys(manifest, keys)).status());
+    TS_RETURN_IF_ERROR(EncoderFor(output, WithKeys(manifest, keys)).status());
   }
-  std::unique_ptr<ResultSink> sink;
+  std::unique_ptr<Encoder> encoder;
   const auto begin = [&](const Manifest& manifest) -> absl::Status {
-    TS_ASSIGN_OR_RETURN(sink, MakeSink(output, WithKeys(manifest, keys)));
+    TS_ASSIGN_OR_RETURN(encoder, EncoderFor(output, WithKeys(manifest, keys)));
     return absl::OkStatus();
   };
-  const auto append = [&](const Chunk& chunk) { return sink->Append(chunk.bytes, *file); };
+  const auto append = [&](const Chunk& chunk) { return encoder->Append(chunk.bytes, *file); };
   TS_RETURN_IF_ERROR(subject.Stream({}, {begin, append}));
-  TS_RETURN_IF_ERROR(sink->Finish(*file));
+  for (bool is_whole = false; !is_whole;) {
+    TS_ASSIGN_OR_RETURN(is_whole, encoder->Finish(*file));
+  }
   return file->Commit();
 }
 
@@ -50,7 +53,7 @@ absl::Status Output(Subject& subject, std::span<const std::string> keys,
   } else {
     TS_ASSIGN_OR_RETURN(const Manifest manifest, subject.Validate());
     const std::vector<KeyedSpec> results = WithKeys(manifest, keys);
-    if (output.path) TS_RETURN_IF_ERROR(MakeSink(output, results).status());
+    if (output.path) TS_RETURN_IF_ERROR(EncoderFor(output, results).status());
     if (output.dry_run) {
       for (const auto& [key, spec] : results)
         std::cout << spec.ToString() << (keys.size() > 1 ? "  " + Escape(key) : "") << '\n';
@@ -107,7 +110,7 @@ absl::Status OutputMatches(const NamePattern& pattern, const Operation& operatio
 absl::Status RunSlice(SourceArgument source, const Operation& operation,
                       const OutputOptions& output, const Context& context) {
   auto* const stored = std::get_if<Stored>(&source);
-  bool decodes = IsForPeople(output) && !output.as_stored;
+  bool decodes = (!output.path || IsForPeople(ExtensionOf(*output.path))) && !output.as_stored;
   if (decodes && stored != nullptr) {
     // Reading explains a name that leads nowhere.
     const auto info = context.client.DescribeSource(*stored, context.MakeCallOptions());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "output/numbers.h"
+#include "encode/numbers.h"
 
 namespace tensorslice::cli {
 namespace {

@@ -9,11 +9,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "encode/float_text.h"
+#include "encode/numbers.h"
+#include "encode/time_text.h"
 #include "format/element_type.h"
-#include "output/float_text.h"
-#include "output/numbers.h"
 #include "output/string_text.h"
-#include "output/time_text.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {

@@ -86,9 +86,7 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-absl::Status OutputFile::Write(std::span<const std::byte> bytes) const {
-  return WriteAll(file_, bytes);
-}
+absl::Status OutputFile::Write(std::span<const std::byte> bytes) { return WriteAll(file_, bytes); }
 
 absl::Status OutputFile::Commit() {
   if (temporary_.empty()) return absl::OkStatus();

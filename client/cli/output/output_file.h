@@ -4,10 +4,10 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "encode/encoder.h"
 #include "io/file.h"
 
 namespace tensorslice::cli {
@@ -17,18 +17,15 @@ namespace tensorslice::cli {
 // only one OutputFile may exist at a time.
 //
 // Standard output ("-"), pipes and devices cannot be replaced, and are written directly.
-class OutputFile {
+class OutputFile final : public ByteSink {
  public:
   static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
 
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
+  ~OutputFile() override;
 
-  absl::Status Write(std::span<const std::byte> bytes) const;
-  absl::Status WriteText(std::string_view text) const {
-    return Write(std::as_bytes(std::span(text)));
-  }
+  absl::Status Write(std::span<const std::byte> bytes) override;
 
   // Puts the file in its place. Call it after the last Write.
   absl::Status Commit();

@@ -1,7 +1,7 @@
 #include "output/string_text.h"
 
 #include "absl/strings/str_format.h"
-#include "output/numbers.h"
+#include "encode/numbers.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::cli {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -28,6 +29,9 @@ absl::StatusOr<StoredTensor> ParseNpy(const HeaderSource& file);
 
 // Does what ParseNpy does, for the table of formats.
 absl::StatusOr<Contents> ReadNpy(const HeaderSource& file);
+
+// Returns NumPy's code for little-endian elements, or no value for the floats that it lacks.
+std::optional<std::string> NumpyCodeOf(const TensorSpec& spec);
 
 // Returns what goes in front of the tensor's row-major, little-endian bytes. Fails on the floats
 // that NumPy lacks.

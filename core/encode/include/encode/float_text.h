@@ -10,7 +10,7 @@
 
 #include "tensorslice/data_type.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 
 // These format a number on its own, with the fewest digits that identify it: "0.1", "1e+16",
 // "(1-2.5j)".
@@ -39,4 +39,4 @@ class AlignedFloats {
 // Returns the first float128 of `bytes`, with enough digits to tell it from any other.
 std::string FormatFloat128(std::span<const std::byte> bytes);
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

@@ -1,12 +1,15 @@
-#include "output/colormap.h"
+#include "encode/colormap.h"
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "tensorslice/internal/text.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 namespace {
 
 // Evenly spaced colours of Matplotlib's maps of the same names, in the enum's order.
@@ -22,12 +25,30 @@ constexpr auto kPalettes = std::to_array<std::array<uint32_t, kSteps + 1>>({
 
 }  // namespace
 
-absl::StatusOr<Colormap> ParseColormap(std::string_view name) {
-  const std::string lower = absl::AsciiStrToLower(std::string(name));
-  if (lower == "gray" || lower == "grey") return Colormap::kGray;
-  if (lower == "viridis") return Colormap::kViridis;
-  if (lower == "magma") return Colormap::kMagma;
-  if (lower == "coolwarm") return Colormap::kCoolwarm;
+absl::Status Shading::ParseRange(const std::string& text) {
+  has_automatic_range = absl::EqualsIgnoreCase(text, "auto");
+  if (has_automatic_range) return absl::OkStatus();
+  const std::vector<std::string> parts =
+      absl::StrSplit(text, absl::ByAnyChar(",: "), absl::SkipEmpty());
+  auto& [low, high] = range.emplace();
+  if (parts.size() == 2 && absl::SimpleAtod(parts[0], &low) && absl::SimpleAtod(parts[1], &high) &&
+      std::isfinite(low) && std::isfinite(high) && low != high)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(Quote(text) + " is not two different numbers, such as 0,255");
+}
+
+absl::Status Shading::ParseColormap(const std::string& name) {
+  constexpr auto kNames =
+      std::to_array<std::pair<const char*, Colormap>>({{"gray", Colormap::kGray},
+                                                       {"grey", Colormap::kGray},
+                                                       {"viridis", Colormap::kViridis},
+                                                       {"magma", Colormap::kMagma},
+                                                       {"coolwarm", Colormap::kCoolwarm}});
+  for (const auto& [known, map] : kNames) {
+    if (!absl::EqualsIgnoreCase(name, known)) continue;
+    colormap = map;
+    return absl::OkStatus();
+  }
   return absl::InvalidArgumentError(Quote(name) +
                                     " is not one of gray, viridis, magma and coolwarm");
 }
@@ -58,4 +79,4 @@ std::array<uint8_t, 3> ColorOf(Colormap colormap, double fraction) {
   return color;
 }
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

@@ -1,4 +1,4 @@
-#include "output/time_text.h"
+#include "encode/time_text.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/civil_time.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 namespace {
 
 constexpr auto kUnits = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -63,4 +63,4 @@ std::string FormatTime(int64_t count, DataType type) {
                          digits, count % per_second + (borrows ? per_second : 0));
 }
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

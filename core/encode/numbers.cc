@@ -1,10 +1,10 @@
-#include "output/numbers.h"
+#include "encode/numbers.h"
 
 #include <algorithm>
 #include <cmath>
 #include <complex>
 
-namespace tensorslice::cli {
+namespace tensorslice {
 
 std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements) {
   std::vector<double> values(elements.size() / ByteWidth(type));
@@ -21,7 +21,7 @@ std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements
 }
 
 ShadeRange::ShadeRange(DataType type, int64_t count)
-    : is_sampled_(std::min(1.0, (1 << 20) / static_cast<double>(count))) {
+    : is_sampled_(std::min(1.0, kSampleSize / static_cast<double>(count))) {
   if (!IsInteger(type) || ByteWidth(type) == 1) return;
   const bool is_signed = TraitsOf(type).kind == TypeKind::kSigned;
   const double end = std::ldexp(1, 8 * ByteWidth(type) - (is_signed ? 1 : 0));
@@ -62,4 +62,4 @@ std::pair<double, double> ShadeRange::Choose() && {
           extent_->second - high > high - low ? high : extent_->second};
 }
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

@@ -10,7 +10,7 @@
 
 #include "tensorslice/cast.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 
 // Returns element `position` of `elements`, which have the type `from`, cast to `to`. `Wide` is the
 // C++ type of `to`. A time gives its count.
@@ -33,6 +33,8 @@ std::vector<double> ToDoubles(DataType type, std::span<const std::byte> elements
 // count as marks for gaps, however many there are.
 class ShadeRange {
  public:
+  static constexpr int64_t kSampleSize = 1 << 20;  // It keeps about so many values at most.
+
   // It will be given `count` values of the type.
   ShadeRange(DataType type, int64_t count);
 
@@ -48,4 +50,4 @@ class ShadeRange {
   std::optional<std::pair<double, double>> extent_with_marks_;
 };
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

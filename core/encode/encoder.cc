@@ -1,39 +1,42 @@
-#include "output/result_sink.h"
+#include "encode/encoder.h"
 
-#include <algorithm>
-#include <filesystem>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "encode/numbers.h"
+#include "encoders.h"
 #include "format/npy.h"
 #include "format/zip_writer.h"
-#include "output/numbers.h"
+#include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
+#include "tensorslice/steps.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 namespace {
 
 // For the formats that are a header and then the elements.
-class PlainSink final : public ResultSink {
+class PlainEncoder final : public Encoder {
  public:
-  explicit PlainSink(std::string header) : header_(std::move(header)) {}
+  explicit PlainEncoder(std::string header) : header_(std::move(header)) {}
 
-  absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) override {
+  absl::Status Append(std::span<const std::byte> elements, ByteSink& file) override {
     TS_RETURN_IF_ERROR(file.WriteText(std::exchange(header_, "")));
     return file.Write(elements);
   }
 
-  absl::Status Finish(const OutputFile& file) override { return file.WriteText(header_); }
+  absl::StatusOr<bool> Finish(ByteSink& file) override {
+    TS_RETURN_IF_ERROR(file.WriteText(header_));
+    return true;
+  }
 
  private:
   std::string header_;  // Empty once it has been written.
 };
 
-class NpzSink final : public ResultSink {
+class NpzEncoder final : public Encoder {
  public:
   struct Member {
     std::string name;
@@ -41,23 +44,24 @@ class NpzSink final : public ResultSink {
     int64_t element_bytes = 0;
   };
 
-  explicit NpzSink(std::vector<Member> members) : members_(std::move(members)) {}
+  explicit NpzEncoder(std::vector<Member> members) : members_(std::move(members)) {}
 
-  absl::Status Append(std::span<const std::byte> elements, const OutputFile& file) override {
+  absl::Status Append(std::span<const std::byte> elements, ByteSink& file) override {
     TS_RETURN_IF_ERROR(OpenNextIfFull(file));
     left_bytes_ -= std::ssize(elements);
     zip_.NoteBytes(elements);
     return file.Write(elements);
   }
 
-  absl::Status Finish(const OutputFile& file) override {
+  absl::StatusOr<bool> Finish(ByteSink& file) override {
     TS_RETURN_IF_ERROR(OpenNextIfFull(file));
     TS_RETURN_IF_ERROR(file.WriteText(zip_.EndMember()));
-    return file.WriteText(zip_.Finish());
+    TS_RETURN_IF_ERROR(file.WriteText(zip_.Finish()));
+    return true;
   }
 
  private:
-  absl::Status OpenNextIfFull(const OutputFile& file) {
+  absl::Status OpenNextIfFull(ByteSink& file) {
     while (left_bytes_ == 0 && next_ < members_.size()) {
       if (next_ > 0) TS_RETURN_IF_ERROR(file.WriteText(zip_.EndMember()));
       const Member& member = members_[next_++];
@@ -76,62 +80,53 @@ class NpzSink final : public ResultSink {
 
 }  // namespace
 
-SinkOrError MakeSink(const OutputOptions& output, std::span<const KeyedSpec> results) {
-  const std::string extension = ExtensionOf(output.path.value_or(""));
+EncoderOrError MakeEncoder(const EncodeOptions& options,
+                           std::span<const format::KeyedSpec> results) {
+  const std::string& extension = options.extension;
   const TensorSpec& first = results.front().spec;
-  if (output.path && IsForPeople(output)) {
+  if (IsForPeople(extension) || extension == ".json") {
     if (TraitsOf(first.type()).kind == TypeKind::kPacked)
-      return RefuseShape(output, first, "each element is two numbers", "");
+      return RefuseShape(options, first, "each element is two numbers", "");
+    if (extension == ".json") return MakeJsonEncoder(first);
     if (extension == ".png" && !HasMagnitude(first.type()))
-      return RefuseShape(output, first, "its elements have no shade", "");
-    return extension == ".png" ? MakePngSink(output, first)
-                               : MakeCsvSink(output, first, extension == ".csv" ? ',' : '\t');
+      return RefuseShape(options, first, "its elements have no shade", "");
+    return extension == ".png" ? MakePngEncoder(options, first)
+                               : MakeCsvEncoder(options, first, extension == ".csv" ? ',' : '\t');
   }
   if (extension == ".npz") {
-    std::vector<NpzSink::Member> members;
+    std::vector<NpzEncoder::Member> members;
     for (const auto& [key, spec] : results) {
       TS_ASSIGN_OR_RETURN(std::string header, format::EncodeNpyHeader(spec));
       members.push_back({key + ".npy", std::move(header), spec.byte_count()});
     }
-    return std::make_unique<NpzSink>(std::move(members));
+    return std::make_unique<NpzEncoder>(std::move(members));
   }
   TS_ASSIGN_OR_RETURN(std::string header, extension == ".safetensors"
                                               ? format::EncodeSafetensorsHeader(results)
                                               : format::EncodeNpyHeader(first));
-  return std::make_unique<PlainSink>(std::move(header));
+  return std::make_unique<PlainEncoder>(std::move(header));
 }
 
-std::string ExtensionOf(const std::string& path) {
-  const std::string name = std::filesystem::path(path).filename();
-  return absl::AsciiStrToLower(name.substr(std::min(name.rfind('.'), name.size())));
+bool IsForPeople(std::string_view extension) {
+  return extension == ".png" || extension == ".csv" || extension == ".tsv";
 }
 
-bool IsForPeople(const OutputOptions& output) {
-  const std::string extension = ExtensionOf(output.path.value_or(""));
-  return !output.path || extension == ".png" || extension == ".csv" || extension == ".tsv";
-}
-
-bool HoldsSeveral(const OutputOptions& output) {
-  const std::string extension = ExtensionOf(output.path.value_or(""));
-  return extension == ".npz" || extension == ".safetensors";
-}
-
-absl::Status RefuseShape(const OutputOptions& output, const TensorSpec& spec, std::string_view rule,
-                         const std::string& step) {
+absl::Status RefuseShape(const EncodeOptions& options, const TensorSpec& spec,
+                         std::string_view rule, const std::string& step) {
   std::string advice = step.empty() ? "" : "; with 'slice', add " + step + " to the index";
-  if (output.index_text && !step.empty()) {
-    const std::string& typed = *output.index_text;
+  if (options.index_text && !step.empty()) {
+    const std::string& typed = *options.index_text;
     const bool is_chain = typed.empty() || (typed.starts_with('.') && !typed.starts_with("..")) ||
                           (typed.starts_with('[') && ParseSteps(typed + step).ok());
     const std::string longer = (is_chain ? typed : '[' + typed + ']') + step;
     if (ParseSteps(longer).ok()) advice = "; the index " + Quote(longer) + " would fit";
   }
-  return Error(ErrorReason::kInvalidShape, "%s cannot hold %s, since %s%s",
-               ExtensionOf(output.path.value_or("")), spec.ToString(), rule, advice);
+  return Error(ErrorReason::kInvalidShape, "%s cannot hold %s, since %s%s", options.extension,
+               spec.ToString(), rule, advice);
 }
 
 std::string IndexOfLastAxes(const TensorSpec& spec, int rank) {
   return '[' + absl::StrJoin(std::vector<int>(spec.rank() - rank), ", ") + ']';
 }
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice

@@ -1,4 +1,4 @@
-#include "output/float_text.h"
+#include "encode/float_text.h"
 
 #include <algorithm>
 #include <array>
@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
-#include "output/numbers.h"
+#include "encode/numbers.h"
 
-namespace tensorslice::cli {
+namespace tensorslice {
 namespace {
 
 using Sign = AlignedFloats::Sign;
@@ -191,4 +191,4 @@ std::string FormatFloat128(std::span<const std::byte> bytes) {
   return absl::StrFormat("%.21Lg", top > kInfinite ? -magnitude : magnitude);
 }
 
-}  // namespace tensorslice::cli
+}  // namespace tensorslice
