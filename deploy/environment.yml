@@ -17,6 +17,7 @@ dependencies:
   - isa-l=2.32.1
   - libabseil=20260526.0
   - libaec=1.1.5
+  - libboost-headers=1.91.0
   - libcurl=8.23.0
   - libgrpc=1.83.1
   - libhwy=1.4.0

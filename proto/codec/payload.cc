@@ -64,10 +64,7 @@ class MessageWriter {
       return;
     }
     Flush();
-    using Owner = std::shared_ptr<void>;
-    slices_.emplace_back(
-        bytes.data(), bytes.size(), [](void* owner) { delete static_cast<Owner*>(owner); },
-        new Owner(buffer.owner));
+    slices_.push_back(Lend({buffer.owner, bytes}));
   }
 
   grpc::ByteBuffer Finish() && {
@@ -345,6 +342,12 @@ absl::StatusOr<int64_t> SurveyRequest(ByteCursor message,
   }
   return Error(ErrorReason::kMalformedMessage, "the %d bytes received do not parse as a %s",
                message.size(), std::string(type.full_name()));
+}
+
+grpc::Slice Lend(const SharedBytes& data) {
+  using Owner = std::shared_ptr<void>;
+  return {data.bytes.data(), data.bytes.size(),
+          [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(data.owner)};
 }
 
 grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,

@@ -25,6 +25,7 @@ std::span<const Route> Routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all = ComputeRoutes();
     std::ranges::move(StoreRoutes(), std::back_inserter(all));
+    std::ranges::move(WebRoutes(), std::back_inserter(all));
     return all;
   }();
   return routes;
@@ -44,7 +45,8 @@ void Call::Start() {
   RunStep([this] {
     TS_RETURN_IF_ERROR(
         resources().credentials.CheckToken(peer().Header("authorization"), incoming_.route.access));
-    return Then({.memory_bytes = kBytesOfAnyCall}, [this] { return ReadNext(); });
+    return Then({.memory_bytes = kBytesOfAnyCall},
+                [this] { return incoming_.route.is_for_http() ? OnRequest() : ReadNext(); });
   });
 }
 
@@ -162,7 +164,8 @@ void Call::OnDone() {
   if (reader_stalled_)
     outcome_ = Error(ErrorReason::kStalled, "the client took no reply for --stall-timeout");
   ReportCall(incoming_, start_, outcome_);
-  if (!incoming_.route.declaration->client_streaming()) return delete this;
+  if (incoming_.route.is_for_http() || !incoming_.route.declaration->client_streaming())
+    return delete this;
   // Dropping an unfinished file blocks.
   engine().scheduler.Post(Work::kWrite, [this] { delete this; });
 }

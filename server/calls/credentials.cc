@@ -68,6 +68,11 @@ void Credentials::Reload(Log& log) {
   if (tokens_) NoteReload("tokens", tokens_->Load(), token_reloads_, log);
 }
 
+TlsPaths Credentials::ForHttp() const {
+  if (!certificates_) return {};
+  return {certificates_->identity_path(), certificates_->authority_path()};
+}
+
 std::shared_ptr<grpc::ServerCredentials> Credentials::ForConnections() const {
   if (!certificates_) return grpc::InsecureServerCredentials();
   const std::string identity = certificates_->identity_path();

@@ -1,3 +1,3 @@
 tensorslice_module(host
-  SOURCES acceptor.cc allowance.cc http_endpoint.cc listener.cc usage.cc
+  SOURCES acceptor.cc allowance.cc listener.cc probe.cc usage.cc
   PUBLIC tensorslice::io absl::time Threads::Threads)

@@ -34,10 +34,11 @@ void SetTcpOptions(int descriptor, absl::Duration patience) {
 
 }  // namespace
 
-Acceptor::Acceptor(Listener listener, absl::Duration patience, Adopt adopt)
+Acceptor::Acceptor(Listener listener, absl::Duration patience, Adopt adopt, Reserve reserve)
     : listener_(std::move(listener)),
       patience_(patience),
       adopt_(std::move(adopt)),
+      reserve_(reserve),
       thread_([this] { AcceptUntilClosed(); }) {}
 
 void Acceptor::Stop() {
@@ -99,7 +100,7 @@ std::vector<pollfd> Acceptor::DisconnectStuckPeers() {
 
 // The system hands out the lowest free number, so a high one means that few are left.
 void Acceptor::AdoptOrRefuse(int listening, int descriptor) {
-  if (descriptor >= MaxDescriptors() / 4 * 3) {
+  if (reserve_ == Reserve::kSpare && descriptor >= MaxDescriptors() / 4 * 3) {
     close(descriptor);
     ++turned_away_;
     return;

@@ -225,6 +225,29 @@ void AddAccess(FlagGroup group, ServerOptions& server) {
   group.File("--token-file", server.token_file, "Lines of 'TOKEN read-only' or 'TOKEN read-write'");
 }
 
+absl::StatusOr<std::string> ParseHost(const std::string& host) {
+  if (!host.empty() && host.find_first_of(":/") == std::string::npos) return host;
+  return absl::InvalidArgumentError(Quote(host) + " is not a name alone, such as data.example.org");
+}
+
+absl::StatusOr<std::string> ParseOrigin(std::string origin) {
+  if (origin.ends_with('/')) origin.pop_back();
+  const size_t slashes = origin.find("://");
+  if (origin == "*" || (slashes != std::string::npos && origin.rfind('/') == slashes + 2))
+    return origin;
+  return absl::InvalidArgumentError(Quote(origin) +
+                                    " is not an origin, such as https://viewer.example.org");
+}
+
+void AddHttp(FlagGroup group, ServerOptions& server) {
+  group.Value("--http-listen", server.http_listen,
+              "HOST:PORT for Zarr, slices and a page to browse");
+  group.List("--http-host", "NAME", server.http_hosts, ParseHost,
+             "A name that clients use for it, beside addresses and localhost; repeatable");
+  group.List("--http-origin", "ORIGIN", server.http_origins, ParseOrigin,
+             "A site whose pages may read from it, or * for all; repeatable");
+}
+
 void AddOperations(FlagGroup group, Flags& flags) {
   group.Value("--metrics-listen", flags.server.metrics_listen,
               "HOST:PORT for /metrics, /livez and /readyz, in plain HTTP");
@@ -267,6 +290,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   std::vector<CLI::Option*> options;
   AddServing({app, "Serving", options}, flags, data, temporary);
   AddRemote({app, "Buckets and URLs (AWS_* variables apply)", options}, flags.server.store.remote);
+  AddHttp({app, "HTTP", options}, flags.server);
   AddLimits({app, "Limits", options}, flags);
   AddAccess({app, "Access (the files are reloaded when they change)", options}, flags.server);
   AddOperations({app, "Operations", options}, flags);

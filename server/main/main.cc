@@ -15,7 +15,7 @@
 #include "device.h"
 #include "flags.h"
 #include "io/file.h"
-#include "server/http_endpoint.h"
+#include "server/probe.h"
 #include "server/usage.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -89,6 +89,7 @@ absl::Status Serve(const Flags& flags, bool is_temporary, const sigset_t& stop_s
   std::cout << "listening on " << server->address() << '\n';
   if (!flags.server.metrics_listen.empty())
     std::cout << "metrics on " << server->metrics_address() << '\n';
+  if (!options.http_listen.empty()) std::cout << "http on " << server->http_address() << '\n';
   if (!options.local_listen.empty())
     std::cout << "listening on local:" << options.local_listen << '\n';
   std::cout.flush();

@@ -128,11 +128,15 @@ class MountedStore final : public Store {
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor, Memo* memo) override {
-    if (joins_->DefinitionOf(tensor) != nullptr) return nullptr;
-    std::optional<StoredArray> found =
-        PointOf(tensor.name).catalog.recent_names().Find(tensor.name, memo);
-    if (!found || (!tensor.version.empty() && tensor.version != found->version)) return nullptr;
+    std::optional<StoredArray> found = FindIfBrief(tensor, memo);
+    if (!found) return nullptr;
     return Source::Open(*std::move(found), absl::InfinitePast(), &caches_).value_or(nullptr);
+  }
+
+  std::optional<TensorInfo> InfoIfBrief(const Stored& tensor) override {
+    std::optional<StoredArray> found = FindIfBrief(tensor, nullptr);
+    if (!found) return std::nullopt;
+    return FoundTensor{*std::move(found)}.Describe(tensor.name);
   }
 
   void CloseFilesUnusedSince(absl::Time time) override {
@@ -199,6 +203,14 @@ class MountedStore final : public Store {
   MountPoint& PointOf(std::string_view name) const {
     const auto found = mounts_.find(name.substr(0, name.find('/') + 1));
     return found != mounts_.end() ? *found->second : *root_;
+  }
+
+  std::optional<StoredArray> FindIfBrief(const Stored& tensor, Memo* memo) const {
+    if (joins_->DefinitionOf(tensor) != nullptr) return std::nullopt;
+    std::optional<StoredArray> found =
+        PointOf(tensor.name).catalog.recent_names().Find(tensor.name, memo);
+    if (found && !tensor.version.empty() && tensor.version != found->version) found.reset();
+    return found;
   }
 
   absl::StatusOr<Uploads*> UploadsOf(std::string_view name) const {

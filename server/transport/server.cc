@@ -10,10 +10,10 @@
 
 #include "absl/time/clock.h"
 #include "grpc/services.h"
+#include "http/transport.h"
 #include "local/transport.h"
 #include "server/allowance.h"
 #include "server/call.h"
-#include "server/http_endpoint.h"
 #include "server/periodic.h"
 #include "server/usage.h"
 #include "settings.h"
@@ -39,16 +39,21 @@ std::vector<std::string> MethodNames() {
   return names;
 }
 
-void WarnOfExposure(const Credentials& credentials, Log& log) {
+void WarnOfExposure(const Credentials& credentials, bool exposes_grpc, Log& log) {
   const auto warn = [&log](const char* text) { log.Write(LogLevel::kWarning, text); };
   if (!credentials.has_tls()) warn("listening beyond loopback without TLS; see --tls-cert");
   if (!credentials.has_tokens()) warn("listening beyond loopback without tokens; see --token-file");
-  if (wire::GrpcHasKnownFaults()) {
+  if (exposes_grpc && wire::GrpcHasKnownFaults()) {
     log.Write(
         LogLevel::kWarning,
         "listening beyond loopback on a gRPC with known remote faults; use the container image",
         {{"grpc", grpc::Version()}});
   }
+}
+
+absl::StatusOr<std::optional<Listener>> ListenIfAsked(const std::string& address) {
+  if (address.empty()) return std::nullopt;
+  return Listener::Open(address);
 }
 
 class RunningServer final : public Server {
@@ -79,12 +84,10 @@ class RunningServer final : public Server {
   absl::Status Listen(const ServerOptions& options) {
     TS_RETURN_IF_ERROR(credentials_.Load(options.tls, options.token_file, resources_.log));
     TS_ASSIGN_OR_RETURN(Listener listener, Listener::Open(options.listen));
-    std::optional<Listener> http_listener;
-    if (!options.metrics_listen.empty()) {
-      TS_ASSIGN_OR_RETURN(Listener opened, Listener::Open(options.metrics_listen));
-      http_listener.emplace(std::move(opened));
-    }
-    if (!listener.is_private()) WarnOfExposure(credentials_, resources_.log);
+    TS_ASSIGN_OR_RETURN(auto metrics_listener, ListenIfAsked(options.metrics_listen));
+    TS_ASSIGN_OR_RETURN(auto http_listener, ListenIfAsked(options.http_listen));
+    if (!listener.is_private() || (http_listener && !http_listener->is_private()))
+      WarnOfExposure(credentials_, /*exposes_grpc=*/!listener.is_private(), resources_.log);
     if (!options.local_listen.empty()) {
       TS_ASSIGN_OR_RETURN(local_, LocalTransport::Start(options.local_listen, options.threads,
                                                         2 * options.stall_timeout, resources_));
@@ -113,13 +116,15 @@ class RunningServer final : public Server {
           grpc_acceptor_->HandleNewConnection(&connection);
         });
     sampled_metrics_ = SampledMetricsOf(resources_, *acceptor_);
-    if (http_listener)
-      http_.emplace(*std::move(http_listener), [this](auto path) { return AnswerHttp(path); });
+    if (http_listener) http_ = StartHttpTransport(*std::move(http_listener), options, resources_);
+    if (metrics_listener)
+      metrics_ = StartMetricsEndpoint(*std::move(metrics_listener), resources_, sampled_metrics_);
     return absl::OkStatus();
   }
 
   const std::string& address() const override { return acceptor_->listener().address(); }
-  std::string metrics_address() const override { return http_ ? http_->address() : ""; }
+  std::string metrics_address() const override { return metrics_ ? metrics_->address() : ""; }
+  std::string http_address() const override { return http_ ? http_->address() : ""; }
 
   void BecomeUnready() override {
     resources_.is_ready = false;
@@ -134,6 +139,7 @@ class RunningServer final : public Server {
     BecomeUnready();
     acceptor_->Stop();
     if (local_) local_->Stop();
+    if (http_) http_->Stop();
     const auto deadline = absl::ToChronoTime(absl::Now() + grace);
     const auto closed = std::async(std::launch::async, [&] { grpc_->Shutdown(deadline); });
     while (resources_.counts.live_calls > 0 && std::chrono::system_clock::now() < deadline)
@@ -159,13 +165,6 @@ class RunningServer final : public Server {
     return absl::OkStatus();
   }
 
-  HttpReply AnswerHttp(std::string_view path) const {
-    if (path == "/metrics") return {200, resources_.metrics.Render(sampled_metrics_)};
-    if (path == "/livez") return {200, "live\n"};
-    if (path != "/readyz") return {404, "the paths are /metrics, /livez and /readyz\n"};
-    return resources_.is_ready ? HttpReply{200, "ready\n"} : HttpReply{503, "shutting down\n"};
-  }
-
   std::unique_ptr<Store> store_;
   Credentials credentials_;
   Resources resources_;
@@ -178,7 +177,8 @@ class RunningServer final : public Server {
   std::jthread housekeeper_;
   std::optional<Acceptor> acceptor_;
   std::vector<SampledMetric> sampled_metrics_;
-  std::optional<HttpEndpoint> http_;
+  std::unique_ptr<HttpServer> http_;
+  std::unique_ptr<HttpServer> metrics_;
 };
 
 }  // namespace

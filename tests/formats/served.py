@@ -10,6 +10,7 @@ import numpy as np
 import programs
 import pytest
 from waiting import eventually
+from web import Web
 
 import tensorslice
 
@@ -31,6 +32,7 @@ class Served:
         flags = ["--data", folder, "--metrics-listen", "127.0.0.1:0", *flags]
         self.server = stack.enter_context(programs.Server(*flags, local=True, env=env))
         self._metrics = self.server.process.stdout.readline().removeprefix("metrics on ").strip()
+        self.web = Web(self.server) if "--http-listen" in flags else None
         self.client, self.local = (
             stack.enter_context(tensorslice.connect(address, timeout=120))
             for address in (self.server.address, self.server.local_address)

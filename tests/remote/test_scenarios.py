@@ -7,6 +7,8 @@ from random import Random
 import numpy as np
 import programs
 import pytest
+import web
+import zarr
 from chains import random_chain
 from minio import aws_variables
 from nginx import running_nginx
@@ -46,6 +48,7 @@ class World:
 
         def start(mount, *flags):
             flags = [RAW_FLAG, f"--read-mode={'pread' if mount == 'pread' else 'map'}", *flags]
+            flags += web.FLAGS
             return Served(stack, places.get(mount, self.root), flags, aws_variables(minio.endpoint))
 
         self.usual = {mount: start(mount) for mount in MOUNTS}
@@ -243,3 +246,11 @@ def test_a_stream_that_is_cancelled(world, label, mount, transport):
     stream.close()
     served.assert_at_rest()
     assert_same(tensor[-1], array[-1])
+
+
+@every_format
+def test_as_a_store_of_zarr(world, mount, label, chance, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    name, values = world.small[label]
+    url = f"{world.usual[mount].web.url}/zarr/v{(version := chance.choice([2, 3]))}/{name}"
+    assert_same(zarr.open_array(url, mode="r", zarr_format=version)[...], values)

@@ -81,7 +81,9 @@ class GrpcService final : public grpc::Service {
  public:
   explicit GrpcService(Resources& resources) {
     int position = 0;
-    for (const Route& route : Routes()) Add(position++, resources, route);
+    for (const Route& route : Routes()) {
+      if (!route.is_for_http()) Add(position++, resources, route);
+    }
   }
 
  private:

@@ -27,7 +27,7 @@ constexpr int kMaxEventsInOneTurn = 32;
 
 const Route* FindRoute(std::string_view path) {
   const auto found = std::ranges::find(Routes(), path, &Route::path);
-  return found != Routes().end() ? &*found : nullptr;
+  return found != Routes().end() && !found->is_for_http() ? &*found : nullptr;
 }
 
 bool IsRequest(FrameKind kind) {

@@ -66,6 +66,9 @@ class ReceivedBytes {
 // depth.
 absl::StatusOr<int64_t> SurveyRequest(ByteCursor message, const google::protobuf::Descriptor& type);
 
+// Returns a slice that shares the ownership of `data`.
+grpc::Slice Lend(const SharedBytes& data);
+
 // Encodes a StreamResponse or an ExchangeResponse. `manifest` may be null, and `data` empty. The
 // result shares `data`, whose bytes must not change while gRPC holds them.
 grpc::ByteBuffer EncodeStreamReply(const v1::Manifest* manifest, int64_t offset,

@@ -27,9 +27,16 @@ struct IncomingCall {
   Peer& peer;
 };
 
-// A row of the table of calls. The .proto files give the rest of it.
+// A row of the table of calls.
 struct Route {
+  // The .proto files give the rest of such a row.
   Route(const char* called, Access needed, Call* (*maker)(const IncomingCall&));
+
+  // A call of HTTP only reads, has no messages, and has all the paths that start with `prefix`.
+  Route(const char* called, const char* prefix, Call* (*maker)(const IncomingCall&))
+      : method(called), access(Access::kRead), make(maker), path(prefix) {}
+
+  bool is_for_http() const { return declaration == nullptr; }
 
   const char* method;
   Access access;
@@ -45,6 +52,7 @@ Call* NewCall(const IncomingCall& incoming) {
 
 std::vector<Route> ComputeRoutes();
 std::vector<Route> StoreRoutes();
+std::vector<Route> WebRoutes();
 
 // Returns the whole table, which lasts as long as the process.
 std::span<const Route> Routes();

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "http/server.h"
 #include "server/certificates.h"
 #include "server/log.h"
 #include "server/tokens.h"
@@ -41,6 +42,7 @@ class Credentials {
   const Reloads& token_reloads() const { return token_reloads_; }
 
   std::shared_ptr<grpc::ServerCredentials> ForConnections() const;
+  TlsPaths ForHttp() const;
 
  private:
   std::optional<Certificates> certificates_;

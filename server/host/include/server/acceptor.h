@@ -21,10 +21,14 @@ class Acceptor {
   // gRPC wants to be told of a listening socket too.
   using Adopt = std::function<void(int listening, int descriptor)>;
 
+  // Whether connections may take the last quarter of the descriptors, which is kept for files and
+  // probes.
+  enum class Reserve : uint8_t { kSpare, kUse };
+
   // `adopt` takes over each connection's descriptor, on the acceptor's thread. A connection is
-  // ended once its peer has taken no bytes for `patience`. Connections are turned away while only
-  // the last quarter of the descriptors is left, which is kept for files and probes.
-  Acceptor(Listener listener, absl::Duration patience, Adopt adopt);
+  // ended once its peer has taken no bytes for `patience`.
+  Acceptor(Listener listener, absl::Duration patience, Adopt adopt,
+           Reserve reserve = Reserve::kSpare);
   ~Acceptor() { Stop(); }
 
   const Listener& listener() const { return listener_; }
@@ -45,6 +49,7 @@ class Acceptor {
   const Listener listener_;
   const absl::Duration patience_;
   const Adopt adopt_;
+  const Reserve reserve_;
   std::vector<ino_t> inodes_;  // Each tells a connection from a later use of its descriptor.
 
   // TCP times its peers itself. For each Unix connection, this has when it was last seen to have

@@ -41,7 +41,7 @@ struct StoreOptions {
   remote::RemoteOptions remote;
 };
 
-// It is thread-safe. Every call but OpenIfBrief and the two about work may block.
+// It is thread-safe. Every call but those that are brief, and the two about work, may block.
 class Store : public Opener {
  public:
   // Parsed headers, folders and chunks count against the memory of `admission`.
@@ -54,6 +54,9 @@ class Store : public Opener {
   virtual absl::StatusOr<TensorInfo> Info(const Stored& tensor,
                                           Attributes attributes = Attributes::kSmall,
                                           const Workers& waiters = Workers()) = 0;
+
+  // Does what Info does for a tensor that OpenIfBrief would open. Otherwise it returns no value.
+  virtual std::optional<TensorInfo> InfoIfBrief(const Stored& tensor) = 0;
 
   // Across a network, `waiters` share the round trips.
   virtual absl::StatusOr<Listing> List(const ListQuery& query, Skipped skipped,

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -27,6 +28,9 @@ struct ServerOptions {
   std::string listen = "127.0.0.1:50051";
   std::string local_listen;
   std::string metrics_listen;
+  std::string http_listen;
+  std::vector<std::string> http_hosts;
+  std::vector<std::string> http_origins;
   int threads = 0;
   int64_t memory_limit = 0;
   std::optional<int64_t> shared_memory_limit;
@@ -53,10 +57,10 @@ class Server {
   // Cancels the calls that are left, and waits for their work to stop.
   virtual ~Server() = default;
 
-  // Where the server listens, with the real ports. The second address is empty without
-  // `metrics_listen`.
+  // Where the server listens, with the real ports. An address that was not asked for is empty.
   virtual const std::string& address() const = 0;
   virtual std::string metrics_address() const = 0;
+  virtual std::string http_address() const = 0;
 
   // Tells health checks and probes so, and goes on serving.
   virtual void BecomeUnready() = 0;
