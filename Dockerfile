@@ -37,7 +37,8 @@ ENV OCL_ICD_VENDORS=/etc/OpenCL/vendors \
 USER 65532:65532
 # Large inputs are spooled here. As a volume it is on disk, and writable under --read-only.
 VOLUME /var/tmp
-EXPOSE 50051
+# The second port is for TENSORSLICE_HTTP_LISTEN=0.0.0.0:8080.
+EXPOSE 50051 8080
 # The probe needs no certificate, so it works with TLS. The empty grpc_proxy overrides any proxy that
 # the engine passes in.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5s \

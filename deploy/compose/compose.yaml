@@ -4,6 +4,7 @@
 #
 # To accept uploads, also set WRITABLE=1 and RUN_AS="$(id -u):$(id -g)". To serve a bucket, add
 # bucket.yaml. To serve many files as one, set JOIN='era5=daily/*:time', with ';' between several.
+# For Zarr, slices and the page on 127.0.0.1:8080, set HTTP=1.
 #
 # Or one server as a sidecar, which a job reaches through a socket in a shared volume:
 #
@@ -26,6 +27,7 @@ services:
       TENSORSLICE_WRITABLE: ${WRITABLE:-0}
       TENSORSLICE_JOIN: ${JOIN:-}
       TENSORSLICE_METRICS_LISTEN: 0.0.0.0:9090
+      TENSORSLICE_HTTP_LISTEN: ${HTTP:+0.0.0.0:8080}
     volumes:
       - &data
         type: bind
@@ -45,7 +47,7 @@ services:
     entrypoint: [nginx, -e, stderr, -p, /tmp, -c, /etc/nginx/nginx.conf]
     tmpfs: [/tmp]
     volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
-    ports: ["127.0.0.1:50051:8080"]
+    ports: ["127.0.0.1:50051:8080", "127.0.0.1:${HTTP:+8080}:8081"]
     depends_on:
       tensorslice: {condition: service_healthy}
 

@@ -2,7 +2,8 @@
 never started; instead the server is run here with the settings of an admitted pod."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import numpy as np
 import programs
@@ -21,6 +22,7 @@ VARIANTS = {
     "defaults": {},
     "dataset": {
         "replicas": 3,
+        "http": {"enabled": True, "hosts": ["data.example.org"], "origins": ["https://a.example"]},
         "data": {"existingClaim": "scans", "subPath": "2024", "readMode": "map"},
         "service": {"type": "LoadBalancer", "port": 443, "annotations": {"a.example/b": "c"}},
         "disruptionBudget": {"maxUnavailable": "25%"},
@@ -255,6 +257,24 @@ def test_the_default_pod_serves_and_drains_when_told_to_stop(pods, tmp_path):
         assert tools.answers("http://127.0.0.1:9090/livez")
         assert list(download(address, "a")) == [0, 1, 2, 3, 4]
         assert server.process.wait(pod["spec"]["terminationGracePeriodSeconds"]) == 0
+
+
+def test_a_pod_with_http_answers_to_its_services_names_and_the_operators(pods, tmp_path):
+    def status_for(host):
+        with closing(HTTPConnection("127.0.0.1:8080", timeout=30)) as connection:
+            connection.request(
+                "GET", "/browse/", headers={"Host": host, "Origin": "https://a.example"}
+            )
+            return connection.getresponse().status
+
+    with start_like(pods["dataset"][0], tmp_path):
+        hosts = [
+            "store-tensorslice:8080",
+            "store-tensorslice.dataset.svc",
+            "data.example.org",
+            "other",
+        ]
+        assert list(map(status_for, hosts)) == [200, 200, 200, 421]
 
 
 def test_the_secured_pod_passes_its_probes_and_needs_both_credentials(pods, tmp_path):

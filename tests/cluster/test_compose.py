@@ -71,6 +71,18 @@ def nginx(three, data, tmp_path):
         yield address
 
 
+def test_http_is_off_until_it_is_asked_for(nginx, three, data):
+    services = tools.compose(DATA=str(data), HTTP="1")["services"]
+    port = services["nginx"]["ports"][1]
+    url = f"http://127.0.0.1:{port['target']}/slice/a?format=csv"
+    np.save(data / "a.npy", np.arange(3))
+    assert port["published"] == "8080" and not tools.answers(url)
+    address = services["tensorslice"]["environment"]["TENSORSLICE_HTTP_LISTEN"]
+    with programs.Server("--data", data, "--http-listen", address):
+        eventually(lambda: tools.answers(url))
+        assert tools.fetch(url) == "0\n1\n2\n"
+
+
 def test_restarts_and_a_kill_fail_no_call(nginx, three):
     replicas.check_restarts_and_a_kill_go_unnoticed(nginx, three)
 

@@ -53,6 +53,14 @@ tokens:
   # it take effect without a restart.
   secretName: ""
 
+# Zarr, slices and the page, on port 8080 of both Services, with the same TLS and tokens.
+http:
+  enabled: false
+  # The names that clients use, beside the Services' own: that of an Ingress, say.
+  hosts: []
+  # The sites whose pages may read, such as https://viewer.example.org.
+  origins: []
+
 server:
   logLevel: info
   logFormat: json

@@ -46,6 +46,19 @@ JOIN: {{ join ";" . | quote }}
 {{- with .Values.data.quota }}
 QUOTA: {{ quote . }}
 {{- end }}
+{{- if .Values.http.enabled }}
+{{- $hosts := .Values.http.hosts }}
+{{- $name := include "tensorslice.name" . }}
+{{- range $service := list $name (printf "%s-headless" $name) }}
+{{- $local := printf "%s.%s" $service $.Release.Namespace }}
+{{- $hosts = concat $hosts (list $service $local (printf "%s.svc" $local) (printf "%s.svc.cluster.local" $local)) }}
+{{- end }}
+HTTP_LISTEN: 0.0.0.0:8080
+HTTP_HOST: {{ join ";" $hosts | quote }}
+{{- with .Values.http.origins }}
+HTTP_ORIGIN: {{ join ";" . | quote }}
+{{- end }}
+{{- end }}
 {{- if .Values.tls.secretName }}
 TLS_CERT: /etc/tensorslice/tls/tls.crt
 TLS_KEY: /etc/tensorslice/tls/tls.key

@@ -66,6 +66,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9090}
+            {{- if .Values.http.enabled }}
+            - {name: http, containerPort: 8080}
+            {{- end }}
           # Over HTTP, because Kubernetes' gRPC probes cannot use TLS.
           startupProbe:
             httpGet: {path: /readyz, port: metrics}

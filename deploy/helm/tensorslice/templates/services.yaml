@@ -12,6 +12,9 @@ spec:
   selector: {{- include "tensorslice.selector" . | nindent 4 }}
   ports:
     - {name: grpc, port: {{ .Values.service.port }}, targetPort: grpc}
+    {{- if .Values.http.enabled }}
+    - {name: http, port: 8080, targetPort: http}
+    {{- end }}
 ---
 # The address of every ready replica, for clients that balance their calls. Only this Service has
 # the metrics, which no token protects.
@@ -28,3 +31,6 @@ spec:
   ports:
     - {name: grpc, port: 50051, targetPort: grpc}
     - {name: metrics, port: 9090, targetPort: metrics}
+    {{- if .Values.http.enabled }}
+    - {name: http, port: 8080, targetPort: http}
+    {{- end }}
