@@ -1,15 +1,10 @@
-"""The load tester's pages in a real browser, which is driven through its DevTools pipe."""
+"""The load tester's pages in a real browser."""
 
-import itertools
-import json
-import os
 import re
-import subprocess
 
 import numpy as np
 import programs
 import pytest
-from waiting import eventually
 
 NAME = "<img src=x onerror=alert(1)><script>alert(2)<!-- &amp; \"'"
 
@@ -23,43 +18,9 @@ FACTS = """({
 
 
 @pytest.fixture(scope="module")
-def look(tmp_path_factory):
+def look(browser):
     """Opens a page in a window of some width, and returns FACTS."""
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    flags += ["--remote-debugging-pipe", f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]
-    line = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null', "-", *flags]
-    serial, unread = itertools.count(), bytearray()
-
-    def call(method, session=None, **params):
-        order = {"id": next(serial), "method": method, "params": params}
-        browser.stdin.write(json.dumps(order | (session or {})).encode() + b"\0")
-        while True:
-            while b"\0" not in unread:
-                more = os.read(browser.stdout.fileno(), 1 << 16)
-                assert more, "the browser ended"
-                unread.extend(more)
-            message, _, unread[:] = unread.partition(b"\0")
-            if (reply := json.loads(message)).get("id") == order["id"]:
-                return reply["result"]
-
-    def look(page, width):
-        tab = call("Target.createTarget", url=page.as_uri())
-        session = call("Target.attachToTarget", flatten=True, **tab)
-        size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
-        call("Emulation.setDeviceMetricsOverride", session, **size)
-
-        def value_of(code):
-            result = call("Runtime.evaluate", session, expression=code, returnByValue=True)
-            return result["result"].get("value")
-
-        eventually(lambda: value_of("document.title && document.readyState == 'complete'"))
-        return value_of(FACTS)
-
-    with subprocess.Popen(
-        line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-    ) as browser:
-        yield look
-        browser.terminate()
+    return lambda page, width: browser.open(page.as_uri(), width).value_of(FACTS)
 
 
 @pytest.fixture(scope="module")
