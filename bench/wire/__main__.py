@@ -18,7 +18,7 @@ from kernels.cases import SLICES, Array, SliceCase
 
 import tensorslice
 
-from . import long_link, python_client
+from . import long_link, python_client, web
 from .rig import BULK, Rig
 
 Readers = Callable[[Rig, SliceCase], dict[str, Measure]]
@@ -249,6 +249,8 @@ PARTS: dict[str, Callable[[Rig, int], Figures]] = {
         python_small,
         python_read,
         python_slices,
+        web.http_chunks,
+        web.http_zarr,
     )
 }
 
