@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 import xarray
 from served import assert_same, assert_says, counting
@@ -176,6 +177,38 @@ def test_a_geotiff(serve, tmp_path, entry_point):
     with xarray.open_dataarray(url, engine="tensorslice") as array:
         assert array.dims == ("y", "x")
         np.testing.assert_array_equal(array, masked)
+
+
+def write_with_gdal(path, values, scale, west=0, levels=(), **options):
+    size = {"width": values.shape[1], "height": len(values), "count": 1, "dtype": values.dtype}
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(2, 0, west, 0, -2, 9)}
+    with rasterio.open(path, "w", driver="GTiff", **size, **place, **options) as file:
+        file.write(values, 1)
+        file.scales = [scale]
+    for factors in levels:
+        with rasterio.open(path, "r+") as file:
+            file.build_overviews(factors)
+
+
+@pytest.mark.parametrize("levels", [[[8, 16]], [[4], [2]], [[2, 3, 4]], [[5, 50]]], ids=str)
+def test_gdals_levels_of_any_factors(serve, tmp_path, levels):
+    write_with_gdal(tmp_path / "s.tif", np.full((400, 333), 100, "i2"), 0.25, levels=levels)
+    served, factors = serve(), sorted(sum(levels, []))
+    assert served.names() == ["s", *(f"s/level{n + 1}" for n in range(len(factors)))]
+    for number, factor in enumerate(factors, 1):
+        level = served[f"s/level{number}"]
+        assert len(level) == -(-400 // factor) and level.decode()[0, 0] == 25
+
+
+def test_pages_do_not_take_the_first_ones_marks_if_they_have_others(serve, tmp_path):
+    values, path = np.full((4, 4), -1, "i2"), tmp_path / "s.tif"
+    write_with_gdal(path, values, 1, nodata=-1)
+    write_with_gdal(path, values, 0.01, west=50, nodata=-9, APPEND_SUBDATASET="YES")
+    tensor = serve()["s"]
+    assert_same(tensor.read(), tifffile.imread(path))
+    assert not {"transform", "_FillValue"} & set(tensor.attrs)
+    with pytest.raises(tensorslice.Error, match="scale_factor"):
+        tensor.decode().read()
 
 
 def test_a_folder_of_planes_is_one_array(serve, tmp_path):

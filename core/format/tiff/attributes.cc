@@ -69,26 +69,48 @@ absl::Status AddGeography(const Directory& directory, std::array<double, 2> grow
   return absl::OkStatus();
 }
 
-// A factor that differs among the bands becomes a list, which decoding refuses.
-absl::Status AddGdalScales(const Page& page, AttributeSet& attributes) {
+// Returns whether every page that has a `fact` has the first page's.
+template <typename Fact>
+absl::StatusOr<bool> PagesAgree(const Series& series, Fact fact) {
+  TS_ASSIGN_OR_RETURN(const auto first, fact(series.first()));
+  for (const Page* page : series.pages) {
+    if (page == nullptr || page == &series.first()) continue;
+    TS_ASSIGN_OR_RETURN(const auto own, fact(*page));
+    if (own && own != first) return false;
+  }
+  return true;
+}
+
+// A factor that differs among the bands or the pages becomes a list, which decoding refuses.
+absl::Status AddGdalScales(const Series& series, AttributeSet& attributes) {
   constexpr size_t kMaxBytes = 1 << 20;
-  TS_ASSIGN_OR_RETURN(const std::string xml, page.directory.Text(Tag::kGdalMetadata));
-  pugi::xml_document document;
-  if (xml.size() > kMaxBytes || page.coding.samples > UINT16_MAX ||
-      !document.load_string(xml.c_str()))
-    return absl::OkStatus();
-  for (const bool is_scale : {true, false}) {
-    const double neutral = is_scale ? 1 : 0;
-    std::vector<double> factors(page.coding.samples, neutral);
-    for (const pugi::xml_node item : document.document_element()) {
-      const size_t band = item.attribute("sample").as_uint();
-      if (band < factors.size() &&
-          item.attribute("role").value() == std::string_view(is_scale ? "scale" : "offset"))
-        factors[band] = item.text().as_double(neutral);
+  constexpr size_t kMaxFactors = 4096;
+  std::array<std::vector<double>, 2> scales_and_offsets;
+  for (const Page* page : series.pages) {
+    if (page == nullptr || page->coding.samples > UINT16_MAX) continue;
+    TS_ASSIGN_OR_RETURN(const std::string xml, page->directory.Text(Tag::kGdalMetadata));
+    if (xml.empty() && page != &series.first()) continue;
+    pugi::xml_document document;
+    if (xml.size() <= kMaxBytes) document.load_string(xml.c_str());
+    for (const bool is_scale : {true, false}) {
+      std::vector<double> factors(page->coding.samples, is_scale ? 1 : 0);
+      for (const pugi::xml_node item : document.document_element()) {
+        const size_t band = item.attribute("sample").as_uint();
+        if (band < factors.size() &&
+            item.attribute("role").value() == std::string_view(is_scale ? "scale" : "offset"))
+          factors[band] = item.text().as_double(factors[band]);
+      }
+      std::vector<double>& all = scales_and_offsets[is_scale ? 0 : 1];
+      if (all.empty() || (all != factors && all.size() < std::max(kMaxFactors, 2 * factors.size())))
+        all.insert(all.end(), factors.begin(), factors.end());
     }
-    if (std::ranges::count(factors, factors.front()) == std::ssize(factors)) factors.resize(1);
-    if (factors != std::vector{neutral})
-      AddReals(attributes, is_scale ? "scale_factor" : "add_offset", factors);
+  }
+  for (const bool is_scale : {true, false}) {
+    std::vector<double>& all = scales_and_offsets[is_scale ? 0 : 1];
+    if (all.empty()) continue;
+    if (std::ranges::count(all, all.front()) == std::ssize(all)) all.resize(1);
+    if (all != std::vector{is_scale ? 1.0 : 0.0})
+      AddReals(attributes, is_scale ? "scale_factor" : "add_offset", all);
   }
   return absl::OkStatus();
 }
@@ -147,10 +169,14 @@ absl::StatusOr<Labels> LabelsOf(const Series& series, const Series& level) {
       static_cast<double>(page.coding.height) / static_cast<double>(own.height)};
   AttributeSet attributes;
   TS_RETURN_IF_ERROR(AddPixelSizes(series, growth, attributes));
-  TS_RETURN_IF_ERROR(AddGeography(page.directory, growth, attributes));
-  TS_RETURN_IF_ERROR(AddGdalScales(page, attributes));
+  TS_ASSIGN_OR_RETURN(const bool has_one_place, PagesAgree(series, [](const Page& each) {
+                        return TransformOf(each.directory);
+                      }));
+  if (has_one_place) TS_RETURN_IF_ERROR(AddGeography(page.directory, growth, attributes));
+  TS_RETURN_IF_ERROR(AddGdalScales(series, attributes));
+  TS_ASSIGN_OR_RETURN(const bool has_one_mark, PagesAgree(series, NoDataOf));
   TS_ASSIGN_OR_RETURN(const std::optional<std::string> no_data, NoDataOf(page));
-  if (no_data)
+  if (no_data && has_one_mark)
     attributes.AddNumbers("_FillValue", {}, {*page.coding.Type()},
                           std::as_bytes(std::span(*no_data)));
   if (!series.name.empty()) attributes.AddTexts("name", {}, {series.name});

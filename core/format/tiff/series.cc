@@ -1,6 +1,7 @@
 #include "tiff/series.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -32,21 +33,41 @@ int64_t ElementsOf(const Coding& coding) {
   return coding.width * coding.height * coding.depth * coding.samples;
 }
 
-// Whether `small` has a half, a third or a quarter of the rows and columns, and is otherwise alike.
-bool IsNextLevel(const Series& large, const Series& small) {
-  const auto is_shrunk_by = [&](int64_t factor) {
-    return std::ranges::equal(
-        large.axes, small.axes, [&](const SeriesAxis& a, const SeriesAxis& b) {
-          if (a.along != b.along) return false;
-          if (a.along != kRows && a.along != kColumns) return a.length == b.length;
-          return b.length == a.length / factor || b.length == (a.length - 1) / factor + 1;
-        });
+// Whether `small` has fewer elements, is otherwise alike, and has rows and columns that
+// `fits(length in large, length in small)`.
+template <typename Fits>
+bool IsShrunk(const Series& large, const Series& small, Fits fits) {
+  const auto is_alike = [&](const SeriesAxis& a, const SeriesAxis& b) {
+    if (a.along != b.along) return false;
+    return a.along == kRows || a.along == kColumns ? fits(a.length, b.length)
+                                                   : a.length == b.length;
   };
   const Coding& before = large.first().coding;
   const Coding& after = small.first().coding;
   return before.bits == after.bits && before.sample_format == after.sample_format &&
          ElementsOf(after) < ElementsOf(before) &&
-         (is_shrunk_by(2) || is_shrunk_by(3) || is_shrunk_by(4));
+         std::ranges::equal(large.axes, small.axes, is_alike);
+}
+
+// A page that says that it is reduced may be so by any factor. Any other must have a half, a third
+// or a quarter of the last level's rows and columns.
+bool IsLevelOf(const Series& top, const Series& small, bool must_say_so) {
+  if (small.first().is_reduced) {
+    const auto long_side = [](const Series& series) {
+      return static_cast<double>(
+          std::max(series.first().coding.width, series.first().coding.height));
+    };
+    const double ratio = long_side(small) / long_side(top);
+    return IsShrunk(top, small, [ratio](int64_t before, int64_t after) {
+      return std::abs(static_cast<double>(before) * ratio - static_cast<double>(after)) < 2;
+    });
+  }
+  return !must_say_so && std::ranges::any_of(std::array{2, 3, 4}, [&](int64_t factor) {
+    return IsShrunk(top.levels.empty() ? top : top.levels.back(), small,
+                    [factor](int64_t before, int64_t after) {
+                      return after == before / factor || after == (before - 1) / factor + 1;
+                    });
+  });
 }
 
 // Makes each series that is a level of an earlier one that series's own.
@@ -55,12 +76,14 @@ std::vector<Series> WithLevelsFolded(std::vector<Series> all, bool must_say_so) 
   std::vector<Series> tops;
   for (Series& series : all) {
     const auto recent = std::span(tops).last(std::min(tops.size(), kFurthestBack));
-    const auto top = std::ranges::find_if(recent, [&](const Series& each) {
-      return (!must_say_so || series.first().is_reduced) &&
-             IsNextLevel(each.levels.empty() ? each : each.levels.back(), series);
+    const auto top = std::find_if(recent.rbegin(), recent.rend(), [&](const Series& each) {
+      return IsLevelOf(each, series, must_say_so);
     });
-    (top != recent.end() ? top->levels : tops).push_back(std::move(series));
+    (top != recent.rend() ? top->levels : tops).push_back(std::move(series));
   }
+  for (Series& top : tops)
+    std::ranges::sort(top.levels, std::greater(),
+                      [](const Series& level) { return ElementsOf(level.first().coding); });
   return tops;
 }
 

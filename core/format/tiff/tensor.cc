@@ -141,6 +141,9 @@ absl::StatusOr<SegmentCodecs> CodecsOf(const Series& series, StoredType stored,
     return Error(ErrorReason::kUnsupportedType,
                  "TIFF's predictor %d is not read for samples of %d bits", coding.predictor,
                  coding.bits);
+  if (coding.bits == 24 && stored.byte_order == std::endian::big)
+    return Error(ErrorReason::kUnsupportedType,
+                 "writers disagree on big-endian samples of 24 bits");
   if (coding.fill_order != 1)
     return Error(ErrorReason::kUnsupportedType, "the bits of its bytes are reversed");
   TS_ASSIGN_OR_RETURN(std::optional<Codec> compressor, CompressorOf(series));
