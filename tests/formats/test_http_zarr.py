@@ -5,6 +5,7 @@ from random import Random
 
 import h5py
 import ml_dtypes
+import netCDF4
 import numpy as np
 import pytest
 import rasterio
@@ -96,6 +97,29 @@ def test_xarray_gets_what_the_file_gives(serve, tmp_path, version, source):
     with xr.open_dataset(path) as theirs:
         ours = xr.open_dataset(url_of(served, version, "w"), engine="zarr")
         xr.testing.assert_identical(ours, theirs)
+
+
+@both_versions
+def test_unusual_marks_of_missing_values(serve, tmp_path, version):
+    with netCDF4.Dataset(tmp_path / "f.nc", "w") as file:
+        file.createDimension("n", 2)
+        file.createVariable("flags", "S1", "n", fill_value=b" ")[:] = [b"a", b"b"]
+        file.createVariable("word", str, "n", fill_value="none")[:] = np.array(["a", "none"], "O")
+        file.createVariable("v", "f4", "n")[:] = [1, np.inf]
+        file["v"].missing_value = np.float32(np.inf)
+    ours = xr.open_dataset(url_of(serve(*web.FLAGS), version, "f"), engine="zarr")
+    with xr.open_dataset(tmp_path / "f.nc") as theirs:
+        xr.testing.assert_equal(ours[["v", "word"]], theirs[["v", "word"]])
+
+
+@both_versions
+def test_a_member_whose_name_clients_would_not_escape_is_left_out(serve, tmp_path, version):
+    for number, name in enumerate(["a b", "a%20b", "run#1", "ok?"]):
+        np.save(tmp_path / f"{name}.npy", [number])
+    served = serve(*web.FLAGS)
+    group = zarr.open_group(url_of(served, version, ""), mode="r")
+    assert list(group) == ["a b"] and len(group.attrs["tensorslice_left_out"]) == 3
+    assert zarr.open_array(url_of(served, version, "run%231"), mode="r")[0] == 2
 
 
 @both_versions

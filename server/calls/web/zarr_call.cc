@@ -117,6 +117,11 @@ class ZarrCatalog {
   // An array has no members, so what lies below one is served only under its own name.
   absl::Status AddMember(const std::string& folder, const TensorInfo& tensor, Json& members) {
     const std::string path = tensor.name.substr(folder.size());
+    if (path.find_first_of("#?%") != std::string::npos) {
+      return LeaveOut(tensor.name, Error(ErrorReason::kInvalidName,
+                                         "clients do not escape the '#', '?' or '%%' of a member; "
+                                         "open it by its own URL, with those escaped"));
+    }
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
       const std::string parent = path.substr(0, end);
       if (arrays_.contains(parent)) return absl::OkStatus();

@@ -199,7 +199,13 @@ std::optional<std::string> ZarrArray::TakeFill(Json& attributes) const {
                : Converted(tensor_.missing_value, tensor_.spec.type(), served_.type());
   }
   if (fill) attributes.erase(kFillAttribute);
-  if (attributes.value("missing_value", Json()) == "NaN") attributes.erase("missing_value");
+  // A float that is not finite has become text, which would mask nothing.
+  const Json missing = attributes.value("missing_value", Json());
+  if (!missing.is_string() || IsText(served_.type())) return fill;
+  const bool masks_nothing =
+      !fill || std::isnan(RealOf(FillOf(*fill, served_.type(), AsZarrSpells)).value_or(0));
+  if (masks_nothing && missing != "NaN") fill = ElementOf(missing, served_);
+  if (masks_nothing || missing == "NaN") attributes.erase("missing_value");
   return fill;
 }
 
@@ -221,7 +227,11 @@ Json ZarrArray::FilesOf(ZarrVersion version, Json attributes) const {
               {"filters", nullptr},
               {"dimension_separator", "."}}}};
   }
-  if (fill) attributes[kFillAttribute] = FillOf(*fill, type, AsXarraySpells);
+  // In version 3, xarray refuses a whole group if a text has that attribute.
+  if (IsText(type)) attributes.erase(kFillAttribute);
+  if (fill && type != DataType::kBytes)
+    attributes[IsText(type) ? "missing_value" : kFillAttribute] =
+        FillOf(*fill, type, AsXarraySpells);
   const auto named = [](const char* name, const char* key, Json value) {
     return Json{{"name", name}, {"configuration", {{key, std::move(value)}}}};
   };
