@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "budget/stop_scope.h"
+#include "kept_ranges.h"
 #include "tensorslice/internal/bytes.h"
 
 namespace tensorslice {
@@ -54,6 +55,7 @@ absl::StatusOr<CellBytes> CellLoader::LoadBlock(const SuppliedCell& block) {
   const format::StoredTensor& tensor = source_->tensor();
   const int64_t start = block.cell.number * Source::kBlockBytes;
   if (!source_->mapped().empty()) return CellBytes{source_->mapped().subspan(start)};
+  if (keeps_) KeepRanges(block.cell, block.ranges);
   const ByteRange hull{block.ranges.front().range.begin, block.ranges.back().range.end};
   const int64_t offset = hull.begin - tensor.byte_offset - start;
   if (block.ranges.size() == 1 && block.ranges.front().fetch != nullptr && !tensor.IsNegated())

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "decode/chunk_decoder.h"
+#include "kept_ranges.h"
 
 namespace tensorslice {
 namespace {
@@ -109,6 +110,7 @@ FetchWindow::Slot FetchWindow::SlotFor(int64_t position) const {
     (source.is_far() ? slot.load.memory_bytes : slot.load.disk_bytes) +=
         span.size() + GapWorthReading(source);
   }
+  RecallRanges(slot.cell, slot.ranges);
   return slot;
 }
 
@@ -247,6 +249,7 @@ void FetchWindow::StartFetchesFor(std::span<Slot* const> slots) {
   std::vector<WantedRange*> far;
   for (Slot* slot : slots) {
     for (WantedRange& wanted : slot->ranges) {
+      if (wanted.fetch != nullptr) continue;
       if (wanted.blob->is_far()) {
         far.push_back(&wanted);
       } else if (!slot->cell.source->mapped().empty()) {

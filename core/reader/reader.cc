@@ -136,7 +136,7 @@ class Reader {
   absl::Status ExecuteAll(Schedules& schedules, double share) {
     for (Schedule* schedule : {&schedules.blocks, &schedules.chunks, &schedules.joins})
       schedule->Sort();
-    TS_RETURN_IF_ERROR(Execute(schedules.blocks, /*keeps=*/false));
+    TS_RETURN_IF_ERROR(Execute(schedules.blocks, !IsScan(schedules.blocks, share)));
     TS_RETURN_IF_ERROR(Execute(schedules.chunks, !IsScan(schedules.chunks, share)));
     for (MemberBatches batches(schedules.joins, context_); batches.has_more();) {
       const absl::Status status = ReadNextMembers(batches, share);
@@ -178,20 +178,29 @@ class Reader {
     double wanted = 0;
     double whole = 0;
     for (const ReadPart& part : parts) {
-      if (part.source->chunked() == nullptr && part.source->join() == nullptr) continue;
+      if (part.source->chunked() == nullptr && part.source->join() == nullptr &&
+          !part.source->is_far())
+        continue;
       wanted += static_cast<double>(part.range.size());
       whole += static_cast<double>(part.plan->result().scalar_count());
     }
     return whole > 0 ? wanted / whole : 1;
   }
 
-  static bool IsScan(const Schedule& chunks, double share) {
-    if (chunks.cell_count() == 0) return false;
+  static bool IsScan(const Schedule& schedule, double share) {
+    const Caches* caches = nullptr;
     double bytes = 0;
-    for (int64_t i = 0; i < chunks.cell_count(); ++i)
-      bytes += static_cast<double>(chunks.CellAt(i).source->chunked()->chunking().bytes);
-    return chunks.sources().front()->chunked()->caches().IsScan(
-        static_cast<int64_t>(std::min(bytes / share, 1e18)));
+    for (int64_t i = 0; i < schedule.cell_count(); ++i) {
+      const Source& source = *schedule.CellAt(i).source;
+      if (const ChunkedArray* array = source.chunked()) {
+        caches = &array->caches();
+        bytes += static_cast<double>(array->chunking().bytes);
+      } else if (source.caches_of_ranges() != nullptr) {
+        caches = source.caches_of_ranges();
+        for (const ByteRange span : schedule.SpansOf(i)) bytes += static_cast<double>(span.size());
+      }
+    }
+    return caches == nullptr || caches->IsScan(static_cast<int64_t>(std::min(bytes / share, 1e18)));
   }
 
   // The workers stop after each turn, so that others who want their threads get them.

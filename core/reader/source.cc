@@ -153,6 +153,11 @@ absl::StatusOr<SourcePointer> Source::Open(StoredArray array, absl::Time wanted_
   const auto& chunking = source->tensor_.chunking;
   if (chunking == nullptr) {
     TS_RETURN_IF_ERROR(source->OpenFlat(caches));
+    // A compressed stream keeps its own blocks.
+    if (const BlobPointer& file = source->file_;
+        source->is_far() && caches != nullptr && caches->chunks.capacity_bytes() > 0 &&
+        !file->is_sequential() && !file->description().is_fleeting)
+      source->caches_of_ranges_ = caches;
     return source;
   }
   absl::StatusOr<Grid> grid = source->GridOfChunks();

@@ -148,6 +148,9 @@ class Source {
   std::span<const std::byte> mapped() const { return mapped_; }  // A flat array's bytes, or none.
   bool is_resident() const { return !grid_; }  // Whether mapped() is in this process's own memory.
 
+  // Returns where the fetched ranges of a flat array may be kept, or null.
+  Caches* caches_of_ranges() const { return caches_of_ranges_; }
+
  private:
   explicit Source(format::StoredTensor tensor) : tensor_(std::move(tensor)) {}
 
@@ -167,6 +170,7 @@ class Source {
   std::vector<BlobPointer> described_by_;
   std::shared_ptr<const void> owner_;
   std::span<const std::byte> mapped_;
+  Caches* caches_of_ranges_ = nullptr;
   std::optional<Grid> grid_;
   std::shared_ptr<const ChunkedArray> chunked_;
   std::shared_ptr<const Join> join_;
