@@ -166,8 +166,13 @@ absl::StatusOr<Format> DeclareRawFormat(std::string_view declaration) {
   // The files of a glob without an extension are found only by listing their folder.
   std::string suffix = ExtensionOf(glob);
   if (suffix.find_first_of("*?[]\\") != std::string::npos) suffix.clear();
+  // Reading a byte shows whether the size is true, which a bucket's listing does not.
+  const auto read = [layout](const HeaderSource& file) -> absl::StatusOr<Contents> {
+    TS_RETURN_IF_ERROR(file.Read(0, std::min<int64_t>(file.size(), 1)).status());
+    return layout.Read(file);
+  };
   return Format{.suffixes = {std::move(suffix)},
-                .read = [layout](const HeaderSource& file) { return layout.Read(file); },
+                .read = read,
                 .rank = Rank::kSecond,
                 .glob = std::move(glob)};
 }

@@ -13,6 +13,16 @@ const Format kArrayFile{.read = ReadZarrMetadata};
 const Format kAttributesFile{.read = ReadZarrAttributes};
 const Format kGroupFile{.read = ReadZarrGroup};
 
+// A site that has denied zarr.json, which an array or a group of version 2 lacks, says so of any
+// missing file.
+absl::StatusOr<std::optional<ParsedFile>> ParseAttributes(const FolderSource& folder,
+                                                          const absl::Status& of_version_3) {
+  absl::StatusOr<std::optional<ParsedFile>> file = folder.Parse(".zattrs", kAttributesFile);
+  if (absl::IsPermissionDenied(file.status()) && absl::IsPermissionDenied(of_version_3))
+    return std::nullopt;
+  return file;
+}
+
 absl::StatusOr<std::optional<FolderArray>> ReadArrayFolder(const FolderSource& folder) {
   const bool is_unlisted = folder.ProbeIfUnlisted(
       std::array<std::string, 4>{"zarr.json", ".zarray", ".zattrs", ".zgroup"});
@@ -29,7 +39,7 @@ absl::StatusOr<std::optional<FolderArray>> ReadArrayFolder(const FolderSource& f
     if (entry == nullptr) return std::nullopt;
     TS_ASSIGN_OR_RETURN(StoredTensor tensor, metadata->contents->TensorOf(*entry));
     if (name == ".zarray") {
-      TS_ASSIGN_OR_RETURN(const auto attributes, folder.Parse(".zattrs", kAttributesFile));
+      TS_ASSIGN_OR_RETURN(const auto attributes, ParseAttributes(folder, denial));
       if (attributes) tensor.labels = attributes->contents->labels();
     }
     return FolderArray{metadata->blob, std::move(tensor)};
@@ -46,7 +56,7 @@ absl::StatusOr<std::optional<Labels>> ReadGroupFolder(const FolderSource& folder
     TS_RETURN_IF_ERROR(of_version_3.status());
     return std::nullopt;
   }
-  TS_ASSIGN_OR_RETURN(const auto attributes, folder.Parse(".zattrs", kAttributesFile));
+  TS_ASSIGN_OR_RETURN(const auto attributes, ParseAttributes(folder, of_version_3.status()));
   return attributes ? *attributes->contents->labels() : Labels();
 }
 

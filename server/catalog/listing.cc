@@ -591,8 +591,21 @@ absl::StatusOr<Matches> Catalog::Match(const MatchQuery& query, const Workers& w
   return std::move(match).Finish();
 }
 
+// A listing that finds a file unlike what the mount has said has taught the mount better.
 absl::StatusOr<Listing> Catalog::List(const ListQuery& query, Skipped skipped,
                                       const Workers& waiters) const {
+  const auto is_outdated = [](const absl::Status& error) {
+    return DetailsOf(error).reason == ErrorReason::kSourceChanged;
+  };
+  absl::StatusOr<Listing> page = ListOnce(query, skipped, waiters);
+  if (page.ok() ? std::ranges::none_of(page->problems, is_outdated, &StoreProblem::error)
+                : !is_outdated(page.status()))
+    return page;
+  return ListOnce(query, skipped, waiters);
+}
+
+absl::StatusOr<Listing> Catalog::ListOnce(const ListQuery& query, Skipped skipped,
+                                          const Workers& waiters) const {
   const size_t most = query.names_only ? kMaxPageSizeOfNames : kMaxPageSize;
   const size_t page_size = query.page_size == 0 ? most : std::min<size_t>(query.page_size, most);
   const Workers alone;

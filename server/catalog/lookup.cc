@@ -354,10 +354,23 @@ bool OutlastsItsCall(const StoredArray& array) {
           (!array.folder->is_far() && array.folder->open_file() == nullptr));
 }
 
+// A look-up that finds a file unlike its listing has taught the mount better.
+template <typename LookUp>
+auto AgainIfOutdated(LookUp look_up) {
+  auto found = look_up();
+  return DetailsOf(found.status()).reason == ErrorReason::kSourceChanged ? look_up()
+                                                                         : std::move(found);
+}
+
 }  // namespace
 
 absl::StatusOr<FoundTensor> Catalog::Find(const std::string& name, Mount::Purpose purpose,
                                           std::string_view expected_version) const {
+  return AgainIfOutdated([&] { return FindOnce(name, purpose, expected_version); });
+}
+
+absl::StatusOr<FoundTensor> Catalog::FindOnce(const std::string& name, Mount::Purpose purpose,
+                                              std::string_view expected_version) const {
   Lookup lookup(*this, purpose);
   TS_RETURN_IF_ERROR(lookup.Search(name));
   if (lookup.claims.empty()) return ExplainMiss(name, lookup);
@@ -376,10 +389,16 @@ absl::StatusOr<StoredArray> Catalog::FindToRead(const std::string& name,
   return std::move(found.array);
 }
 
-// A tensor that is known by its version needs no check here, since reading it confirms its file.
 absl::StatusOr<std::optional<FoundTensor>> Catalog::FindClosed(const std::string& name,
                                                                std::string_view version,
                                                                bool may_lack) const {
+  return AgainIfOutdated([&] { return FindClosedOnce(name, version, may_lack); });
+}
+
+// A tensor that is known by its version needs no check here, since reading it confirms its file.
+absl::StatusOr<std::optional<FoundTensor>> Catalog::FindClosedOnce(const std::string& name,
+                                                                   std::string_view version,
+                                                                   bool may_lack) const {
   constexpr int64_t kBytesOfATensor = 2048;
   const std::string key = absl::StrFormat("%p closed %s", this, name);
   const auto kept = caches_.headers.Find<ClosedTensor>(key);

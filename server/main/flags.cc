@@ -211,6 +211,10 @@ void AddLimits(FlagGroup group, Flags& flags) {
 
 void AddRemote(FlagGroup group, remote::RemoteOptions& remote) {
   group.File("--url-token-file", remote.token_file, "A bearer token for the web server");
+  group.Switch("--no-sign-request", remote.is_anonymous,
+               "Read buckets anonymously, even if there are keys");
+  group.Switch("--requester-pays", remote.pays_for_requests,
+               "Agree to pay for reading buckets that ask it");
   group.Seconds("--remote-timeout", remote.timeout, 1,
                 "For a request to connect or to go on, before it is repeated");
   group.Seconds("--lookup-ttl", remote.lookup_ttl, 0,

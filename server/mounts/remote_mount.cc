@@ -217,8 +217,12 @@ class RemoteFolder final : public Folder {
 
   absl::StatusOr<std::optional<File>> Open(const std::string& child) const override {
     TS_ASSIGN_OR_RETURN(const ListingPointer listing, Neighbours(child));
-    TS_ASSIGN_OR_RETURN(BlobPointer blob,
-                        listing ? BlobIn(*listing, child) : walk_->Probe(path() + child));
+    if (listing != nullptr) {
+      const remote::Object* object = listing->Find(path() + child);
+      return object != nullptr ? std::optional(File{walk_->store().BlobOfListed(*object)})
+                               : std::nullopt;
+    }
+    TS_ASSIGN_OR_RETURN(BlobPointer blob, walk_->Probe(path() + child));
     return blob ? std::optional(File{std::move(blob)}) : std::nullopt;
   }
 
@@ -249,8 +253,8 @@ class RemoteFolder final : public Folder {
       if (!listing.ok()) return;
       if (*listing == nullptr) {
         unlisted.push_back(path() + child);
-      } else if (BlobPointer blob = BlobIn(**listing, child)) {
-        listed.push_back(std::move(blob));
+      } else if (const remote::Object* object = (*listing)->Find(path() + child)) {
+        listed.push_back(walk_->store().BlobOf(*object));
       }
     }
     remote::ObjectStore::CacheStarts(listed);
@@ -268,11 +272,6 @@ class RemoteFolder final : public Folder {
     if (const MutexLock lock(mutex_); whole_ || !walk_->store().can_list()) return whole_;
     TS_ASSIGN_OR_RETURN(ListingPointer listing, walk_->ListAround(path(), child, afresh_));
     return listing->is_complete ? std::move(listing) : nullptr;
-  }
-
-  BlobPointer BlobIn(const RemoteListing& listing, const std::string& child) const {
-    const remote::Object* object = listing.Find(path() + child);
-    return object != nullptr ? walk_->store().BlobOf(*object) : nullptr;
   }
 
   const std::shared_ptr<RemoteWalk> walk_;

@@ -31,7 +31,9 @@ def test_wrong_keys_are_named_as_the_cause_and_never_shown(bucket):
     refusal = served.refusal("a")
     assert_says(refusal, "ACCESS_DENIED", "SignatureDoesNotMatch", bucket.url)
     assert not any(word in refusal + served.server.log() for word in ("wrong-secret", KEY))
-    assert_says(bucket.serve(**NO_KEYS).refusal("a"), "403", "no AWS credentials")
+    assert_says(
+        bucket.serve(**NO_KEYS).refusal("a"), "403", "no AWS credentials", "credential_process"
+    )
     assert_says(bucket.serve(AWS_SECRET_ACCESS_KEY="").refusal("a"), "AWS_SECRET_ACCESS_KEY")
 
 

@@ -51,7 +51,7 @@ def test_faults_that_last_are_errors_and_never_the_fill_value(bucket):
         "ListBucket": lambda _: Reply(403, b"<Error><Code>AccessDenied</Code></Error>"),
         "NoSuchBucket": lambda _: Reply(404, b"<Error><Code>NoSuchBucket</Code></Error>"),
         "HTTP 404": lambda _: Reply(404, b"a gateway's page"),
-        "set AWS_REGION to 'eu-west-1'": lambda _: Reply(
+        "HTTP 301": lambda _: Reply(
             301, headers={"x-amz-bucket-region": "eu-west-1", "Location": "/elsewhere"}
         ),
         "not asked for": lambda _: Reply(206, b"x", {"Content-Range": "bytes 5-5/99"}),
@@ -121,6 +121,23 @@ def test_a_bucket_that_is_down_at_the_start(bucket, serve, tmp_path):
     assert served.names() == ["a"] and "connect" in served.reasons()["b/"]
     with Proxy(bucket.minio.port, port):
         assert_same(served["b/a"][...], ARRAY)
+
+
+def test_a_restart_of_the_store_is_ridden_out(bucket, serve):
+    np.save(bucket.folder / "a.npy", ARRAY)
+    bucket.upload()
+    env = aws_variables(f"http://127.0.0.1:{(port := free_port())}")
+    with Proxy(bucket.minio.port, port):
+        patient = serve("--cache-size=0", folder=bucket.url, env=env)
+        hasty = serve("--cache-size=0", "--remote-timeout=1", folder=bucket.url, env=env)
+        tensor, _ = patient["a"], hasty["a"]
+    with ThreadPoolExecutor() as threads:
+        reading = threads.submit(tensor.read)
+        with pytest.raises(TimeoutError):
+            tensor.read(timeout=1)
+        assert_says(hasty.refusal("a"), "IO_ERROR", "connect")
+        with Proxy(bucket.minio.port, port):
+            assert_same(reading.result(), ARRAY)
 
 
 def test_a_stalled_bucket_holds_up_no_local_caller(bucket, tmp_path):

@@ -1,4 +1,4 @@
-// What AWS's variables and files say, read as its own tools do. No metadata service is ever asked.
+// What AWS's variables and files say, read as boto3 does.
 #pragma once
 
 #include <map>
@@ -13,31 +13,43 @@ namespace tensorslice::remote {
 // Returns an empty text for an environment variable that is not set.
 std::string Variable(const char* name);
 
+// Every text is empty unless something sets it.
 class AwsSettings {
  public:
-  // Reads the variables, and the chosen profile of the two files.
+  // The settings of one section of a file. One that is nested has the key "OUTER.INNER".
+  using Section = std::map<std::string, std::string>;
+
+  // Reads the chosen profile of the two files.
   static absl::StatusOr<AwsSettings> Read();
 
-  // These are empty unless something sets them. `service` is in upper case.
-  std::string Region() const;
-  std::string EndpointOf(const std::string& service) const;
-
-  // Takes the first of: keys in variables, a web identity, the profile's keys, and none.
-  absl::StatusOr<Secrets> FindSecrets(HttpClient& http) const;
-
- private:
   // Returns the variable, or else the profile's setting.
   std::string Setting(const char* variable, const std::string& key) const;
+  std::string Setting(const std::string& key) const { return Setting("", key); }
+  bool IsOn(const char* variable, const std::string& key) const;
 
-  absl::StatusOr<Secrets> AssumeRole(const std::string& token_file, HttpClient& http) const;
+  // Whether the credentials file, and not only the config file, has the profile's keys.
+  bool has_shared_keys() const { return has_shared_keys_; }
 
-  std::map<std::string, std::string> profile_;
+  std::string Region() const;
+  std::string EndpointOf(const std::string& service) const;  // `service` is in lower case.
+
+ private:
+  Section profile_;
+  Section services_;
+  bool has_shared_keys_ = false;
 };
+
+// Takes the first source that boto3 would. An instance's metadata service is never asked, and a
+// container's only if a variable names it.
+absl::StatusOr<Secrets> FindAwsSecrets(const AwsSettings& settings, HttpClient& http);
 
 // Returns the domain of AWS's services in that region.
 std::string DomainOf(const std::string& region);
 
-// Returns the status of a response that is no success, with the code in AWS's XML.
+// Returns a field of the error in AWS's XML.
+std::string FieldOfRefusal(const HttpResponse& response, const char* name);
+
+// Returns the status of a response that is no success, with the error's code.
 std::string DescribeRefusal(const HttpResponse& response);
 
 }  // namespace tensorslice::remote

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <pugixml.hpp>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "aws_settings.h"
 #include "service.h"
@@ -13,13 +16,31 @@ namespace {
 
 // A certificate for *.s3.amazonaws.com does not cover a name with dots, and other stores seldom
 // have a host for each bucket. Without a region, AWS's global host leads to the bucket's own.
-std::string UrlOfBucket(const std::string& name, const AwsSettings& settings) {
-  if (const std::string endpoint = settings.EndpointOf("S3"); !endpoint.empty())
-    return endpoint + '/' + name;
-  const std::string region = settings.Region();
-  const std::string host = "s3." + (region.empty() ? "" : region + '.') + DomainOf(region);
-  return name.find('.') == std::string::npos ? "https://" + name + '.' + host
-                                             : "https://" + host + '/' + name;
+std::string UrlOfBucket(const std::string& name, const std::string& region,
+                        const AwsSettings& settings) {
+  std::string endpoint = settings.EndpointOf("s3");
+  const std::string style = settings.Setting("s3.addressing_style");
+  const bool is_of_aws = endpoint.empty();
+  if (is_of_aws) {
+    const bool has_fips = settings.IsOn("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint");
+    const bool has_ipv6 = settings.IsOn("", "s3.use_dualstack_endpoint") ||
+                          settings.IsOn("AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint");
+    const std::string place = !region.empty()        ? region + '.'
+                              : has_fips || has_ipv6 ? "us-east-1."
+                                                     : "";
+    endpoint = absl::StrCat("https://s3", has_fips ? "-fips." : ".", has_ipv6 ? "dualstack." : "",
+                            place, DomainOf(region));
+  }
+  const size_t host = endpoint.find("://") + 3;
+  const bool is_address =
+      endpoint[host] == '[' ||
+      endpoint.find_first_not_of("0123456789.", host) == endpoint.find_first_of(":/", host);
+  const bool fits_host = !is_address && name.find_first_of("_~") == std::string::npos &&
+                         name == absl::AsciiStrToLower(name) &&
+                         (name.find('.') == std::string::npos || endpoint.starts_with("http:"));
+  return fits_host && (style == "virtual" || (is_of_aws && style != "path"))
+             ? endpoint.insert(host, name + '.')
+             : endpoint + '/' + name;
 }
 
 absl::StatusOr<ObjectPage> ParsePage(std::string_view text) {
@@ -50,28 +71,54 @@ absl::StatusOr<ObjectPage> ParsePage(std::string_view text) {
 
 class Bucket final : public Service {
  public:
-  Bucket(const std::string& name, const AwsSettings& settings, HttpClient& http)
-      : url_(UrlOfBucket(name, settings)),
-        region_(settings.Region().empty() ? "us-east-1" : settings.Region()),
+  Bucket(std::string name, AwsSettings settings, const RemoteOptions& options, HttpClient& http)
+      : name_(std::move(name)),
+        settings_(std::move(settings)),
+        pays_(options.pays_for_requests),
         http_(http),
-        credentials_([&http]() -> absl::StatusOr<Secrets> {
+        credentials_([&http, is_anonymous = options.is_anonymous]() -> absl::StatusOr<Secrets> {
+          if (is_anonymous) return Secrets();
           TS_ASSIGN_OR_RETURN(const AwsSettings now, AwsSettings::Read());
-          return now.FindSecrets(http);
-        }) {}
+          return FindAwsSecrets(now, http);
+        }),
+        region_(settings_.Region()),
+        url_(UrlOfBucket(name_, settings_.Region(), settings_)) {}
 
-  absl::StatusOr<HttpRequest> RequestFor(const std::string& key) override {
+  absl::StatusOr<HttpRequest> RequestFor(const std::string& key,
+                                         const std::string& /*target*/) override {
     constexpr std::string_view kHashOfNoBody =
         "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
-    TS_ASSIGN_OR_RETURN(Secrets secrets, credentials_.Get());
-    HttpRequest request{.url = url_ + '/' + EncodePath(key)};
-    is_anonymous_ = secrets.key_id.empty();
-    if (secrets.key_id.empty()) return request;
-    request.region = region_;
-    request.key_id = std::move(secrets.key_id);
-    request.secret_key = std::move(secrets.secret_key);
-    request.headers.push_back(std::string("x-amz-content-sha256: ").append(kHashOfNoBody));
-    if (!secrets.token.empty()) request.headers.push_back("x-amz-security-token: " + secrets.token);
+    HttpRequest request;
+    TS_ASSIGN_OR_RETURN(request.secrets, credentials_.Get());
+    is_anonymous_ = request.secrets.key_id.empty();
+    if (!request.secrets.key_id.empty())
+      request.headers.push_back(std::string("x-amz-content-sha256: ").append(kHashOfNoBody));
+    if (!request.secrets.token.empty())
+      request.headers.push_back("x-amz-security-token: " + request.secrets.token);
+    if (pays_) request.headers.emplace_back("x-amz-request-payer: requester");
+    const MutexLock lock(mutex_);
+    request.url = url_ + '/' + EncodePath(key);
+    request.region = region_.empty() ? "us-east-1" : region_;
     return request;
+  }
+
+  // Only a region's name is taken from an answer, and never a host.
+  bool Learn(const HttpRequest& request, const HttpResponse& response) override {
+    const std::string code = FieldOfRefusal(response, "Code");
+    if (code == "ExpiredToken" || code == "TokenRefreshRequired")
+      return credentials_.Replace(request.secrets.token);
+    const std::string region = response.bucket_region.empty() ? FieldOfRefusal(response, "Region")
+                                                              : response.bucket_region;
+    const auto is_of_a_label = [](char letter) {
+      return absl::ascii_isalnum(letter) || letter == '-';
+    };
+    if ((response.status / 100 != 3 && response.status != 400) || region.empty() ||
+        region == request.region || !std::ranges::all_of(region, is_of_a_label))
+      return false;
+    const MutexLock lock(mutex_);
+    region_ = region;
+    url_ = UrlOfBucket(name_, region, settings_);
+    return true;
   }
 
   absl::Status ErrorOf(const HttpResponse& response) override {
@@ -79,48 +126,56 @@ class Bucket final : public Service {
     if (response.status == 404)
       return MakeError(text.ends_with("NoSuchKey") ? ErrorReason::kNotFound : ErrorReason::kIoError,
                        text);
-    if (!response.bucket_region.empty() && response.bucket_region != region_ &&
-        (response.status / 100 == 3 || response.status == 400)) {
-      return Error(ErrorReason::kIoError, "%s; set AWS_REGION to %s", text,
-                   Quote(response.bucket_region));
-    }
     if (response.status != 403 && !text.ends_with("Token"))
       return MakeError(ErrorReason::kIoError, text);
     credentials_.NoteRefusal();
-    return Error(ErrorReason::kAccessDenied, "%s%s%s", text,
-                 is_anonymous_ ? "; the server has found no AWS credentials" : "",
+    const char* hint = is_anonymous_ ? "; the server uses no AWS credentials, and an instance's "
+                                       "role takes a credential_process"
+                                     : "";
+    return Error(ErrorReason::kAccessDenied, "%s%s%s", text, hint,
                  text.ends_with("AccessDenied")
-                     ? "; without s3:ListBucket, a missing object gives that too"
+                     ? "; a missing object gives that too without s3:ListBucket, and some buckets "
+                       "need --requester-pays"
                      : "");
   }
 
   // A signature covers the query in the order of its names, and libcurl leaves that to us.
   absl::StatusOr<ObjectPage> List(const std::string& prefix, const std::string& token) override {
-    TS_ASSIGN_OR_RETURN(HttpRequest request, RequestFor(""));
-    request.url +=
-        absl::StrFormat("?%sdelimiter=%%2F&encoding-type=url&list-type=2&prefix=%s",
-                        token.empty() ? "" : "continuation-token=" + EncodeForUrl(token) + '&',
-                        EncodeForUrl(prefix));
-    TS_ASSIGN_OR_RETURN(const auto response, http_.Start(std::move(request)).Await());
+    const auto make_request = [&]() -> absl::StatusOr<HttpRequest> {
+      TS_ASSIGN_OR_RETURN(HttpRequest request, RequestFor("", ""));
+      request.url +=
+          absl::StrFormat("?%sdelimiter=%%2F&encoding-type=url&list-type=2&prefix=%s",
+                          token.empty() ? "" : "continuation-token=" + EncodeForUrl(token) + '&',
+                          EncodeForUrl(prefix));
+      return request;
+    };
+    TS_ASSIGN_OR_RETURN(const auto response, ServiceCall(*this, http_, make_request).Await());
     return response->is_success() ? ParsePage(response->text()) : ErrorOf(*response);
   }
 
  private:
-  const std::string url_;
-  const std::string region_;
+  const std::string name_;
+  const AwsSettings settings_;
+  const bool pays_;
   HttpClient& http_;
   Credentials credentials_;
   std::atomic<bool> is_anonymous_ = false;
+  Mutex mutex_;
+  std::string region_ ABSL_GUARDED_BY(mutex_);
+  std::string url_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name, HttpClient& http) {
+absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name,
+                                                    const RemoteOptions& options,
+                                                    HttpClient& http) {
   TS_ASSIGN_OR_RETURN(const AwsSettings settings, AwsSettings::Read());
-  const std::string endpoint = settings.EndpointOf("S3");
+  const std::string endpoint = settings.EndpointOf("s3");
   if (!endpoint.empty() && !endpoint.starts_with("http://") && !endpoint.starts_with("https://"))
-    return Error(ErrorReason::kInvalidName, "AWS_ENDPOINT_URL must start with https:// or http://");
-  return std::make_unique<Bucket>(name, settings, http);
+    return Error(ErrorReason::kInvalidName,
+                 "AWS_ENDPOINT_URL or endpoint_url must start with https:// or http://");
+  return std::make_unique<Bucket>(name, settings, options, http);
 }
 
 }  // namespace tensorslice::remote

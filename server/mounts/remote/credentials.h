@@ -32,9 +32,14 @@ class Credentials {
   // Says that a server has refused the secrets, so that Get soon asks for new ones.
   void NoteRefusal();
 
+  // Says that `token` has expired early, and returns whether Get now gives another.
+  bool Replace(const std::string& token);
+
  private:
   const Provider provider_;
   Mutex mutex_;
+  bool is_renewing_ ABSL_GUARDED_BY(mutex_) = false;
+  std::string expired_token_ ABSL_GUARDED_BY(mutex_);
   absl::StatusOr<Secrets> secrets_ ABSL_GUARDED_BY(mutex_);
   absl::Time renewed_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   absl::Time renewal_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "credentials.h"
 #include "storage/blob.h"
 #include "tensorslice/tensor.h"
 
@@ -19,11 +20,16 @@ struct HttpRequest {
   std::vector<std::string> headers;
   std::string form;  // Unless it is empty, the form is posted.
   bool follows_redirects = false;
+  bool avoids_proxies = false;
+  bool is_redirected = false;  // If so, it goes where the service has sent an earlier one.
 
-  // With a region, the request is signed for S3.
+  // A file that is stored with a Content-Encoding has no ranges, so it is fetched whole and
+  // decoded.
+  bool decodes = false;
+
+  // With a key, the request is signed for S3.
   std::string region;
-  std::string key_id;
-  std::string secret_key;
+  Secrets secrets;
 };
 
 struct HttpResponse {
@@ -37,6 +43,8 @@ struct HttpResponse {
   std::string validator;              // The ETag, or else the time of the last change.
   std::optional<absl::Duration> age;  // By the server's clock, since the file's last change.
   std::string bucket_region;
+  std::string last_url;     // Empty unless there has been a redirect.
+  bool is_decoded = false;  // Whether the sizes and the body are those of a decoded file.
 
   // After a success, the body is as much of the portion as the file has.
   int64_t file_bytes = 0;

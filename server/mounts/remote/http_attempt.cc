@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/bytes.h"
@@ -23,14 +26,16 @@ absl::Status IgnoresRange() {
                FormatBytes(kMaxUnwantedBytes));
 }
 
+bool IsUnreachable(CURLcode code) {
+  return code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||
+         code == CURLE_COULDNT_RESOLVE_PROXY;
+}
+
 int AttemptsFor(CURLcode code) {
+  if (IsUnreachable(code)) return 4;
   switch (code) {
     case CURLE_OPERATION_TIMEDOUT:
       return 3;
-    case CURLE_COULDNT_CONNECT:
-    case CURLE_COULDNT_RESOLVE_HOST:
-    case CURLE_COULDNT_RESOLVE_PROXY:
-      return 4;
     case CURLE_GOT_NOTHING:
     case CURLE_HTTP2:
     case CURLE_HTTP2_STREAM:
@@ -69,12 +74,14 @@ HttpAttempt::HttpAttempt(const HttpRequest& request, const HttpSettings& setting
   if (!settings.trusted_certificates.empty())
     set(CURLOPT_CAINFO, settings.trusted_certificates.c_str());
   if (!request.form.empty()) set(CURLOPT_POSTFIELDS, request.form.c_str());
-  if (!request.region.empty()) {
+  if (request.avoids_proxies) set(CURLOPT_NOPROXY, "*");
+  if (request.decodes) set(CURLOPT_ACCEPT_ENCODING, "");
+  if (!request.secrets.key_id.empty()) {
     set(CURLOPT_AWS_SIGV4, ("aws:amz:" + request.region + ":s3").c_str());
-    set(CURLOPT_USERNAME, request.key_id.c_str());
-    set(CURLOPT_PASSWORD, request.secret_key.c_str());
+    set(CURLOPT_USERNAME, request.secrets.key_id.c_str());
+    set(CURLOPT_PASSWORD, request.secrets.secret_key.c_str());
   }
-  if (const auto& portion = request.portion) {
+  if (const auto& portion = request.portion; portion && !request.decodes) {
     set(CURLOPT_RANGE, (portion->offset < 0 ? std::to_string(portion->offset)
                                             : absl::StrFormat("%d-%d", portion->offset,
                                                               portion->offset + portion->bytes - 1))
@@ -92,10 +99,46 @@ HttpAttempt::HttpAttempt(const HttpRequest& request, const HttpSettings& setting
       });
 }
 
-std::string HttpAttempt::HeaderOf(const char* name) const {
+std::string HttpAttempt::HeaderOf(const char* name, int request) const {
   curl_header* header = nullptr;
-  return curl_easy_header(handle(), name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
-                                                                                     : "";
+  return curl_easy_header(handle(), name, 0, CURLH_HEADER, request, &header) == CURLHE_OK
+             ? header->value
+             : "";
+}
+
+// A hub says on its redirect how many requests are left, as in `"api";r=0;t=55`.
+absl::Duration HttpAttempt::AskedDelay() const {
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &retry_after);
+  int64_t seconds = response_.is_success() ? 0 : retry_after;
+  const std::string limits =
+      absl::StrCat(HeaderOf("RateLimit", 0), ";r=", HeaderOf("RateLimit-Remaining", 0),
+                   ";t=", HeaderOf("RateLimit-Reset", 0));
+  bool is_spent = response_.status == 429;
+  for (const auto item : absl::StrSplit(limits, absl::ByAnyChar(";, "))) {
+    const std::pair<std::string, std::string> pair = absl::StrSplit(item, '=');
+    int32_t number = 0;
+    if (!absl::SimpleAtoi(pair.second, &number)) continue;
+    if (pair.first == "r" || pair.first == "remaining") is_spent = number == 0;
+    if ((pair.first == "t" || pair.first == "reset") && is_spent)
+      seconds = std::max<int64_t>(seconds, number);
+  }
+  return absl::Seconds(seconds);
+}
+
+// A short file is as well taken whole as asked for again.
+HttpAttempt::Outcome::Snag HttpAttempt::SnagOfResponse(int64_t length) const {
+  constexpr int64_t kBytesOfARoundTrip = 64 << 10;
+  constexpr std::array kEncodings = {"gzip", "x-gzip", "deflate", "br", "zstd"};
+  if (!request_.portion) return Outcome::Snag::kNone;
+  if (response_.is_success() && !request_.decodes &&
+      std::ranges::count(kEncodings, absl::AsciiStrToLower(HeaderOf("Content-Encoding"))) > 0)
+    return Outcome::Snag::kEncoded;
+  const bool is_long = length < 0 || length > request_.portion->bytes + kBytesOfARoundTrip;
+  const bool lacks_suffix =
+      response_.status == 200 ? is_long : response_.status == 400 || response_.status == 416;
+  return request_.portion->offset < 0 && lacks_suffix ? Outcome::Snag::kNoSuffixes
+                                                      : Outcome::Snag::kNone;
 }
 
 absl::Status HttpAttempt::BeginBody() {
@@ -112,6 +155,14 @@ absl::Status HttpAttempt::BeginBody() {
     response_.age = (now >= 0 ? absl::FromTimeT(now) : absl::Now()) - absl::FromTimeT(changed);
   }
   response_.bucket_region = HeaderOf("x-amz-bucket-region");
+  const char* url = nullptr;
+  curl_easy_getinfo(handle(), CURLINFO_EFFECTIVE_URL, &url);
+  if (!HeaderOf("Location", 0).empty() && url != nullptr) response_.last_url = url;
+  response_.is_decoded = request_.decodes;
+  if (request_.decodes) length = -1;
+  snag_ = SnagOfResponse(length);
+  if (snag_ != Outcome::Snag::kNone)
+    return absl::AbortedError("the server's answers contradict each other");
   int64_t room = response_.is_success() ? kMaxDocumentBytes : kMaxComplaintBytes;
   if (response_.is_success() && request_.portion) {
     TS_RETURN_IF_ERROR(status == 206 ? PlaceRange(*request_.portion)
@@ -144,9 +195,7 @@ absl::Status HttpAttempt::PlaceInWholeFile(Portion portion, int64_t length) {
   response_.file_bytes = length;
   unwanted_bytes_ = response_.offset =
       portion.offset >= 0 ? portion.offset : std::max<int64_t>(length + portion.offset, 0);
-  if (unwanted_bytes_ > kMaxUnwantedBytes) return IgnoresRange();
-  if (portion.offset >= 0 || length >= 0) return absl::OkStatus();
-  return Error(ErrorReason::kIoError, "the server ignores Range, and gives no Content-Length");
+  return unwanted_bytes_ > kMaxUnwantedBytes ? IgnoresRange() : absl::OkStatus();
 }
 
 // A file of unknown size is read to its end, to count it.
@@ -167,17 +216,23 @@ bool HttpAttempt::Receive(std::span<const std::byte> bytes) {
   } else if (response_.file_bytes >= 0) {
     has_cut_off_ = true;
   } else if (received_bytes_ > kMaxUnwantedBytes) {
-    body_status_ = IgnoresRange();
+    body_status_ = !request_.decodes ? IgnoresRange()
+                                     : Error(ErrorReason::kIoError,
+                                             "it is stored with a Content-Encoding, and so can "
+                                             "only be read whole, up to %s; store it without one",
+                                             FormatBytes(kMaxUnwantedBytes));
   }
   return body_status_->ok() && !has_cut_off_;
 }
 
 HttpAttempt::Outcome HttpAttempt::Finish(CURLcode code) && {
   if (code == CURLE_OK && !body_status_) body_status_ = BeginBody();
-  if (body_status_ && !body_status_->ok()) return {*body_status_};
+  if (body_status_ && !body_status_->ok()) return {.response = *body_status_, .snag = snag_};
   if (code != CURLE_OK && !has_cut_off_) {
     const char* text = error_text_[0] != '\0' ? error_text_.data() : curl_easy_strerror(code);
-    return {Error(ErrorReason::kIoError, "%s", Escape(text)), AttemptsFor(code)};
+    return {Error(ErrorReason::kIoError, "%s", Escape(text)), AttemptsFor(code),
+            absl::ZeroDuration(),
+            IsUnreachable(code) ? Outcome::Snag::kUnreachable : Outcome::Snag::kNone};
   }
   if (response_.file_bytes < 0) {
     response_.file_bytes = received_bytes_;
@@ -186,11 +241,10 @@ HttpAttempt::Outcome HttpAttempt::Finish(CURLcode code) && {
     return {Error(ErrorReason::kIoError, "the server sent fewer bytes than were asked for"),
             AttemptsFor(CURLE_PARTIAL_FILE)};
   }
-  curl_off_t seconds = 0;
-  curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &seconds);
+  const absl::Duration delay = AskedDelay();
   const bool is_passing =
       std::ranges::count(std::array{408, 429, 500, 502, 503, 504}, response_.status) > 0;
-  return {std::move(response_), is_passing ? 8 : 1, absl::Seconds(seconds)};
+  return {std::move(response_), is_passing ? 8 : 1, delay};
 }
 
 }  // namespace tensorslice::remote

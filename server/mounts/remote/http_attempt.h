@@ -22,8 +22,12 @@ class HttpAttempt {
  public:
   struct Outcome {
     absl::StatusOr<HttpResponse> response;
-    int max_attempts = 1;  // How many attempts are worth making, if each ends like this one.
-    absl::Duration asked_delay;
+    int max_attempts = 1;        // How many attempts are worth making, if each ends like this one.
+    absl::Duration asked_delay;  // The service wants no request for so long.
+
+    // What keeps the response from being the answer.
+    enum class Snag : uint8_t { kNone, kUnreachable, kNoSuffixes, kEncoded };
+    Snag snag = Snag::kNone;
   };
 
   // `request` must outlive the attempt.
@@ -35,7 +39,10 @@ class HttpAttempt {
   Outcome Finish(CURLcode code) &&;
 
  private:
-  std::string HeaderOf(const char* name) const;
+  // `request` counts the redirects, and -1 is the last.
+  std::string HeaderOf(const char* name, int request = -1) const;
+  absl::Duration AskedDelay() const;
+  Outcome::Snag SnagOfResponse(int64_t length) const;
 
   // Reads the headers of the last response, and makes room for its body.
   absl::Status BeginBody();
@@ -54,6 +61,7 @@ class HttpAttempt {
   std::optional<absl::Status> body_status_;  // Set once the body has begun.
   int64_t unwanted_bytes_ = 0;               // The bytes that come before the portion.
   int64_t received_bytes_ = 0;
+  Outcome::Snag snag_ = Outcome::Snag::kNone;
   bool has_cut_off_ = false;  // Whether Receive ended the transfer, having the whole portion.
 };
 

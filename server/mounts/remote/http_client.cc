@@ -16,7 +16,8 @@ namespace {
 
 constexpr size_t kMaxRunning = 128;
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
-constexpr absl::Duration kMaxAskedDelay = absl::Seconds(5);
+constexpr absl::Duration kMaxAskedDelay = absl::Minutes(5);
+constexpr int kTimeoutsOfAnOutage = 3;
 
 CURLM* MakeMulti() {
   curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -28,8 +29,16 @@ CURLM* MakeMulti() {
 }  // namespace
 
 struct HttpClient::Exchange {
+  void AskForSizeFirst() {
+    if (request.portion && request.portion->offset < 0)
+      wanted_suffix = std::exchange(*request.portion, Portion::First(1)).bytes;
+  }
+
   HttpRequest request;
   int attempts = 0;
+  bool is_repeated = false;
+  int64_t wanted_suffix =
+      0;  // If not 0, the request only learns the size, for a suffix of so many bytes.
   std::atomic<bool> is_cancelled = false;
   Mutex mutex;
   std::condition_variable changed;
@@ -37,7 +46,7 @@ struct HttpClient::Exchange {
 };
 
 HttpClient::Call::~Call() {
-  if (IsDone()) return;
+  if (exchange_ == nullptr || IsDone()) return;
   exchange_->is_cancelled = true;
   curl_multi_wakeup(client_.multi_);
 }
@@ -111,10 +120,15 @@ void HttpClient::BeginAttempts() {
     std::shared_ptr<Exchange> exchange = std::move(waiting_.front());
     waiting_.pop_front();
     if (exchange->is_cancelled) continue;
+    if (!exchange->request.is_redirected && Clock::now() < paused_until_) {
+      resting_.emplace(paused_until_, std::move(exchange));
+      continue;
+    }
     lock.Unlock();
+    if (lacks_suffixes_) exchange->AskForSizeFirst();
     ++counts_.requests;
     ++counts_.under_way;
-    if (exchange->attempts++ > 0) ++counts_.retries;
+    if (std::exchange(exchange->is_repeated, false)) ++counts_.retries;
     auto attempt = std::make_unique<HttpAttempt>(exchange->request, settings_);
     CURL* handle = attempt->handle();
     running_[handle] = {std::move(exchange), std::move(attempt)};
@@ -135,12 +149,48 @@ void HttpClient::EndAttempts() {
   }
 }
 
+bool HttpClient::Reword(Exchange& exchange, const HttpAttempt::Outcome& outcome) {
+  using enum HttpAttempt::Outcome::Snag;
+  if (outcome.snag == kEncoded) return exchange.request.decodes = true;
+  if (outcome.snag == kNoSuffixes) {
+    exchange.AskForSizeFirst();
+    return true;
+  }
+  if (exchange.wanted_suffix == 0 || !outcome.response.ok() || !outcome.response->is_success())
+    return false;
+  const int64_t size = outcome.response->file_bytes;
+  lacks_suffixes_ |= outcome.response->status == 206;
+  exchange.request.portion =
+      Portion::Of({size - std::min(std::exchange(exchange.wanted_suffix, 0), size), size});
+  return size > 0;
+}
+
+// A server that has answered before may be restarting. One that never has is more likely misnamed.
+std::optional<absl::Duration> HttpClient::PauseAfter(Exchange& exchange,
+                                                     const HttpAttempt::Outcome& outcome) {
+  const double jitter = absl::Uniform(absl::BitGen(), 0.5, 1.0);
+  if (outcome.response.ok()) down_since_ = absl::InfiniteFuture();
+  if (outcome.snag == HttpAttempt::Outcome::Snag::kUnreachable) {
+    down_since_ = std::min(down_since_, absl::Now());
+    if (absl::Now() < down_since_ + kTimeoutsOfAnOutage * settings_.timeout)
+      return 8 * kFirstBackoff * jitter;
+  }
+  if (outcome.asked_delay > kMaxAskedDelay) return std::nullopt;
+  if (!exchange.request.is_redirected)
+    paused_until_ =
+        std::max(paused_until_, Clock::now() + absl::ToChronoNanoseconds(outcome.asked_delay));
+  if (++exchange.attempts >= outcome.max_attempts) return std::nullopt;
+  return std::max(kFirstBackoff * (1 << (exchange.attempts - 1)) * jitter, outcome.asked_delay);
+}
+
 void HttpClient::Conclude(std::shared_ptr<Exchange> exchange, HttpAttempt::Outcome outcome) {
-  if (exchange->attempts < outcome.max_attempts) {
-    const absl::Duration backoff =
-        kFirstBackoff * (1 << (exchange->attempts - 1)) * absl::Uniform(absl::BitGen(), 0.5, 1.0);
-    const absl::Duration delay = std::max(backoff, std::min(outcome.asked_delay, kMaxAskedDelay));
-    resting_.emplace(Clock::now() + absl::ToChronoNanoseconds(delay), std::move(exchange));
+  if (Reword(*exchange, outcome)) {
+    resting_.emplace(Clock::now(), std::move(exchange));
+    return;
+  }
+  if (const std::optional<absl::Duration> pause = PauseAfter(*exchange, outcome)) {
+    exchange->is_repeated = true;
+    resting_.emplace(Clock::now() + absl::ToChronoNanoseconds(*pause), std::move(exchange));
     return;
   }
   const MutexLock lock(exchange->mutex);

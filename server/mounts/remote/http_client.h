@@ -14,7 +14,8 @@
 
 namespace tensorslice::remote {
 
-// Keeps many requests under way on one thread of its own, and repeats those that fail in passing.
+// Keeps many requests under way on one thread of its own, and repeats those that fail in passing,
+// or that the server would answer in another form.
 // It is thread-safe, and must outlive its calls.
 class HttpClient {
   struct Exchange;
@@ -25,8 +26,7 @@ class HttpClient {
    public:
     Call(HttpClient& client, std::shared_ptr<Exchange> exchange)
         : client_(client), exchange_(std::move(exchange)) {}
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
+    Call(Call&&) = default;
     ~Call();
 
     bool IsDone() const;
@@ -36,7 +36,7 @@ class HttpClient {
 
    private:
     HttpClient& client_;
-    const std::shared_ptr<Exchange> exchange_;
+    std::shared_ptr<Exchange> exchange_;
   };
 
   // `counts` must outlive the client.
@@ -60,15 +60,24 @@ class HttpClient {
   void Conclude(std::shared_ptr<Exchange> exchange, HttpAttempt::Outcome outcome);
   Running Remove(CURL* handle);
 
+  // Changes the request if another form would get its answer, and returns whether it has.
+  bool Reword(Exchange& exchange, const HttpAttempt::Outcome& outcome);
+
+  // Returns how long to wait before the next attempt, or no value if there is to be none.
+  std::optional<absl::Duration> PauseAfter(Exchange& exchange, const HttpAttempt::Outcome& outcome);
+
   const HttpSettings settings_;
   RequestCounts& counts_;
   CURLM* const multi_;
   Mutex mutex_;
   std::deque<std::shared_ptr<Exchange>> waiting_ ABSL_GUARDED_BY(mutex_);
 
-  // Only thread_ touches these two.
+  // Only thread_ touches the rest.
   std::map<CURL*, Running> running_;
   std::multimap<Clock::time_point, std::shared_ptr<Exchange>> resting_;
+  Clock::time_point paused_until_;
+  bool lacks_suffixes_ = false;
+  absl::Time down_since_ = absl::InfinitePast();  // The infinite future while the server answers.
 
   std::jthread thread_;
 };

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/text.h"
 
@@ -35,8 +36,9 @@ absl::StatusOr<Location> ParseHttp(const std::string& text) {
     if (part != CURLUPART_URL) curl_url_set(url.get(), part, nullptr, 0);
     return found != nullptr ? CurlText(found).get() : "";
   };
-  Location location{.path = DecodeFromUrl(take(CURLUPART_PATH)).substr(1),
-                    .query = take(CURLUPART_QUERY)};
+  const std::string path = absl::StrReplaceAll(take(CURLUPART_PATH), {{" ", "%20"}}).substr(1);
+  Location location{
+      .path = DecodeFromUrl(path), .query = take(CURLUPART_QUERY), .given_path = path};
   if (!location.query.empty()) location.query.insert(0, "?");
   take(CURLUPART_FRAGMENT);
   location.origin = take(CURLUPART_URL);
@@ -63,6 +65,19 @@ absl::StatusOr<Location> Location::Parse(std::string_view text) {
                "%s is none of s3, https and http; for another object store, use s3:// with "
                "AWS_ENDPOINT_URL",
                Quote(scheme));
+}
+
+std::string Location::UrlOf(std::string_view key) const {
+  std::string url = origin;
+  const std::string whole = '/' + std::string(key) + '/';
+  size_t matched = 0;
+  for (const std::string& part : std::vector<std::string>(absl::StrSplit(given_path, '/'))) {
+    const std::string decoded = '/' + DecodeFromUrl(part) + '/';
+    if (whole.compare(matched, decoded.size(), decoded) != 0) break;
+    url.append("/").append(part);
+    matched += decoded.size() - 1;
+  }
+  return url + EncodePath(whole.substr(matched, whole.size() - matched - 1)) + query;
 }
 
 std::string EncodeForUrl(std::string_view text) {

@@ -18,14 +18,8 @@ namespace {
 
 constexpr int64_t kLargeBlockBytes = int64_t{2} << 20U;
 
-// A listing and a response may differ in their quotes, and a proxy may weaken a tag.
-std::string_view CoreOf(std::string_view validator) {
-  if (validator.starts_with("W/")) validator.remove_prefix(2);
-  return validator.starts_with('"') ? validator.substr(1, validator.size() - 2) : validator;
-}
-
 std::string StateOf(const Object& object) {
-  return absl::StrFormat("%d %s", object.size, CoreOf(object.validator));
+  return absl::StrFormat("%d %s", object.size, object.tag());
 }
 
 Blob::Description Describe(const ObjectStore& store, const Object& object) {
@@ -50,23 +44,24 @@ struct Answer {
 
 class ObjectStore::ObjectRequest final : public Pending<Answer> {
  public:
-  // Unless `tag` is empty, the object must have that ETag.
-  ObjectRequest(const ObjectStore& store, std::string path, Portion portion, const std::string& tag,
-                bool digests_start)
+  // `known` has the path. If it has a strong tag, the object must still have that.
+  ObjectRequest(const ObjectStore& store, Object known, Portion portion, bool digests_start)
       : store_(store),
-        path_(std::move(path)),
+        known_(std::move(known)),
         digests_start_(digests_start),
-        call_(store.http_->Start(HttpRequestFor(portion, tag))) {}
+        call_(*store.service_, *store.http_, [this, portion] { return HttpRequestFor(portion); }) {}
 
   bool IsDone() const override { return call_.IsDone(); }
 
  private:
-  absl::StatusOr<HttpRequest> HttpRequestFor(Portion portion, const std::string& tag) const {
-    TS_ASSIGN_OR_RETURN(HttpRequest request,
-                        store_.service_->RequestFor(store_.location_.path + path_));
+  absl::StatusOr<HttpRequest> HttpRequestFor(Portion portion) const {
+    TS_ASSIGN_OR_RETURN(
+        HttpRequest request,
+        store_.service_->RequestFor(store_.location_.path + known_.path, known_.target));
     request.portion = portion;
-    // Only a strong tag can match.
-    if (tag.starts_with('"') && Escape(tag) == tag) request.headers.push_back("If-Match: " + tag);
+    request.decodes = known_.is_encoded;
+    if (const std::string& tag = known_.validator; tag.starts_with('"') && Escape(tag) == tag)
+      request.headers.push_back("If-Match: " + tag);
     return request;
   }
 
@@ -82,19 +77,21 @@ class ObjectStore::ObjectRequest final : public Pending<Answer> {
                       {ByteRange{0, response.body_bytes}.ShiftedBy(response.offset),
                        response.body().data(), *answered}};
       }
-      if (response.status == kRangeNotSatisfiable) return Answer{Object{path_}};
+      if (response.status == kRangeNotSatisfiable) return Answer{Object{known_.path}};
       if (response.status == kPreconditionFailed) return Answer();
       error = store_.service_->ErrorOf(response);
       if (absl::IsNotFound(error)) return Answer();
     }
-    return WithContext(error, "cannot read " + Quote(store_.location_.Describe() + path_));
+    return WithContext(error, "cannot read " + Quote(store_.location_.Describe() + known_.path));
   }
 
   // HTTP's times are in whole seconds, and nginx and others make their ETags of them. A bucket's
   // tags come from the bytes, and only a bucket's times are beyond a writer's reach.
   Object ObjectIn(const HttpResponse& response) const {
     constexpr absl::Duration kCoarseness = absl::Seconds(2);
-    Object found{path_, response.file_bytes, response.validator, started_at_};
+    Object found{known_.path, response.file_bytes, response.validator, started_at_};
+    found.is_encoded = response.is_decoded;
+    found.target = response.last_url;
     const bool is_young = !store_.can_list() && response.age && *response.age < kCoarseness;
     found.shows_changes = store_.is_immutable_ || (!found.validator.empty() && !is_young);
     if (store_.can_list() && response.age)
@@ -106,10 +103,10 @@ class ObjectStore::ObjectRequest final : public Pending<Answer> {
   }
 
   const ObjectStore& store_;
-  const std::string path_;
+  const Object known_;
   const bool digests_start_;
   const absl::Time started_at_ = absl::Now();
-  const HttpClient::Call call_;
+  ServiceCall call_;
 };
 
 ObjectStore::ObjectBlob::ObjectBlob(const ObjectStore& store, Object object)
@@ -124,28 +121,55 @@ PendingPointer<BlobPointer> ObjectStore::ObjectBlob::StartOpen(const ObjectStore
     return std::make_shared<const FetchedBlob>(store.BlobOf(*answer.object), answer.bytes);
   };
   return Converted<BlobPointer, Answer>(
-      std::make_shared<ObjectRequest>(store, path, portion, "", digests_start), make_blob);
+      std::make_shared<ObjectRequest>(store, Object{path}, portion, digests_start), make_blob);
 }
 
+// A target may have expired, or have had the file moved away. Whatever is wrong, the next try goes
+// to the one that another request has found since, or else to the service.
 PendingPointer<FetchedBytes> ObjectStore::ObjectBlob::StartFetch(ByteRange range) const {
+  const std::string tried = target();
+  if (tried.empty()) return StartFetchFrom("", range);
+  const PendingPointer<FetchedBytes> first = StartFetchFrom(tried, range);
+  return WithFallback(first, [this, tried, range] {
+    if (const std::string newer = target(); newer != tried && !newer.empty()) {
+      if (auto fetched = StartFetchFrom(newer, range)->Await(); fetched.ok()) return fetched;
+    }
+    return StartFetchFrom("", range)->Await();
+  });
+}
+
+std::string ObjectStore::ObjectBlob::target() const {
+  const MutexLock lock(mutex_);
+  return target_;
+}
+
+// Only the service can tell that the path still leads to this state.
+PendingPointer<FetchedBytes> ObjectStore::ObjectBlob::StartFetchFrom(const std::string& url,
+                                                                     ByteRange range) const {
   const bool digests_start = !object_.start_digest.empty() && range.Contains(BlockAt(0).range);
-  const auto check = [this, range,
-                      digests_start](const Answer& answer) -> absl::StatusOr<FetchedBytes> {
-    if (answer.object && StateOf(*answer.object) == StateOf(object_) &&
-        answer.bytes.range.Contains(range) &&
-        (!digests_start || answer.object->start_digest == object_.start_digest)) {
+  const auto check = [this, range, digests_start, asks_service = url.empty()](
+                         const Answer& answer) -> absl::StatusOr<FetchedBytes> {
+    const std::optional<Object>& found = answer.object;
+    if (found && StateOf(*found) == StateOf(object_) && answer.bytes.range.Contains(range) &&
+        (!digests_start || found->start_digest == object_.start_digest)) {
       const MutexLock lock(mutex_);
-      confirmed_at_ = std::max(confirmed_at_, answer.object->seen_at);
+      if (asks_service && found->seen_at > confirmed_at_) {
+        confirmed_at_ = found->seen_at;
+        target_ = found->target;
+      }
       return answer.bytes.Narrowed(range);
     }
-    store_.last_replacement_ = absl::ToUnixNanos(absl::Now());
+    if (found && store_.can_list() && found->tag() == object_.tag() && found->size != object_.size)
+      store_.RememberDecodedSize(*found);
+    if (asks_service) store_.last_replacement_ = absl::ToUnixNanos(absl::Now());
     return Error(ErrorReason::kSourceChanged,
                  "cannot read %s: it was replaced or removed since it was looked up; try again",
                  Quote(store_.location_.Describe() + object_.path));
   };
+  Object known = object_;
+  known.target = url;
   return Converted<FetchedBytes, Answer>(
-      std::make_shared<ObjectRequest>(store_, object_.path, Portion::Of(range), object_.validator,
-                                      digests_start),
+      std::make_shared<ObjectRequest>(store_, std::move(known), Portion::Of(range), digests_start),
       check);
 }
 
@@ -154,7 +178,7 @@ absl::Status ObjectStore::ObjectBlob::ConfirmSince(absl::Time time) const {
   if (store_.is_immutable_ || object_.size == 0) return absl::OkStatus();
   if (const MutexLock lock(mutex_); object_.shows_changes && confirmed_at_ >= time)
     return absl::OkStatus();
-  return StartFetch(object_.start_digest.empty() ? ByteRange{0, 1} : BlockAt(0).range)
+  return StartFetchFrom("", object_.start_digest.empty() ? ByteRange{0, 1} : BlockAt(0).range)
       ->Await()
       .status();
 }

@@ -42,6 +42,11 @@ class ObjectStore::ObjectBlob final : public Blob {
  private:
   using Bytes = std::shared_ptr<const std::vector<std::byte>>;
 
+  std::string target() const;
+
+  // With no `url`, the request goes to the service itself.
+  PendingPointer<FetchedBytes> StartFetchFrom(const std::string& url, ByteRange range) const;
+
   Cache& CacheFor(ByteRange block) const;
   std::string KeyOf(ByteRange block) const;
   Bytes FindBlock(ByteRange block) const;
@@ -58,6 +63,7 @@ class ObjectStore::ObjectBlob final : public Blob {
   mutable Mutex mutex_;
   // When the latest request that found this state was made.
   mutable absl::Time confirmed_at_ ABSL_GUARDED_BY(mutex_) = object_.seen_at;
+  mutable std::string target_ ABSL_GUARDED_BY(mutex_) = object_.target;  // Where that request led.
 };
 
 }  // namespace tensorslice::remote

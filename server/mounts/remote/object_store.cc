@@ -1,5 +1,6 @@
 #include "remote/object_store.h"
 
+#include <array>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -18,13 +19,18 @@ absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location
                                                                RequestCounts& counts) {
   std::unique_ptr<ObjectStore> store(
       new ObjectStore(std::move(location), options.immutable, caches));
-  HttpSettings settings{options.timeout, store->can_list() ? Variable("AWS_CA_BUNDLE") : ""};
+  HttpSettings settings{options.timeout};
+  if (store->can_list()) {
+    TS_ASSIGN_OR_RETURN(const AwsSettings aws, AwsSettings::Read());
+    settings.trusted_certificates = aws.Setting("AWS_CA_BUNDLE", "ca_bundle");
+  }
   if (settings.trusted_certificates.empty())
     settings.trusted_certificates = Variable("SSL_CERT_FILE");
   store->http_ = std::make_unique<HttpClient>(std::move(settings), counts);
-  TS_ASSIGN_OR_RETURN(store->service_, store->can_list()
-                                           ? MakeBucket(store->location_.bucket, *store->http_)
-                                           : MakeWebServer(store->location_, options.token_file));
+  TS_ASSIGN_OR_RETURN(store->service_,
+                      store->can_list()
+                          ? MakeBucket(store->location_.bucket, options, *store->http_)
+                          : MakeWebServer(store->location_, options.token_file));
   return store;
 }
 
@@ -59,8 +65,29 @@ PendingPointer<BlobPointer> ObjectStore::StartProbe(const std::string& path) con
                                /*digests_start=*/!can_list());
 }
 
+std::string ObjectStore::KeyOfDecodedSize(const Object& object) const {
+  return absl::StrFormat("%p decoded %s %s", this, object.tag(), object.path);
+}
+
+void ObjectStore::RememberDecodedSize(const Object& object) const {
+  has_encoded_objects_ = true;
+  const auto size = [&](const Cache::Reserve& /*reserve*/) { return object.size; };
+  caches_.headers.Get<int64_t>(KeyOfDecodedSize(object), size).IgnoreError();
+}
+
 BlobPointer ObjectStore::BlobOf(Object object) const {
+  if (const auto size = has_encoded_objects_
+                            ? caches_.headers.Find<int64_t>(KeyOfDecodedSize(object))
+                            : nullptr) {
+    object.size = *size;
+    object.is_encoded = true;
+  }
   return std::make_shared<const ObjectBlob>(*this, std::move(object));
+}
+
+BlobPointer ObjectStore::BlobOfListed(const Object& object) const {
+  if (has_encoded_objects_) CacheStarts(std::array{BlobOf(object)});
+  return BlobOf(object);
 }
 
 void ObjectStore::CacheStarts(std::span<const BlobPointer> blobs) {

@@ -1,7 +1,9 @@
 // What differs between a bucket and a web server.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "http_client.h"
@@ -16,8 +18,14 @@ class Service {
  public:
   virtual ~Service() = default;
 
-  // May wait for credentials.
-  virtual absl::StatusOr<HttpRequest> RequestFor(const std::string& key) = 0;
+  // May wait for credentials. `target` is where an earlier request for the key has led, or empty.
+  virtual absl::StatusOr<HttpRequest> RequestFor(const std::string& key,
+                                                 const std::string& target) = 0;
+
+  // Takes in a response that is no success, and returns whether a new request would fare better.
+  virtual bool Learn(const HttpRequest& /*request*/, const HttpResponse& /*response*/) {
+    return false;
+  }
 
   // Returns the error for a response that is no success. It has kNotFound only for a missing file.
   virtual absl::Status ErrorOf(const HttpResponse& response) = 0;
@@ -30,8 +38,30 @@ class Service {
   }
 };
 
+// A request that is made anew while its service learns from the refusals. Destroying it cancels it.
+class ServiceCall {
+ public:
+  using MakeRequest = std::function<absl::StatusOr<HttpRequest>()>;
+
+  // The references must outlive the call.
+  ServiceCall(Service& service, HttpClient& http, MakeRequest make);
+
+  bool IsDone() const { return call_->IsDone(); }
+  absl::StatusOr<std::shared_ptr<const HttpResponse>> Await();
+
+ private:
+  void Start();
+
+  Service& service_;
+  HttpClient& http_;
+  const MakeRequest make_;
+  absl::StatusOr<HttpRequest> request_;
+  std::optional<HttpClient::Call> call_;
+};
+
 // `http` must outlive the bucket. Neither function touches the network.
-absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name, HttpClient& http);
+absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name,
+                                                    const RemoteOptions& options, HttpClient& http);
 absl::StatusOr<std::unique_ptr<Service>> MakeWebServer(const Location& location,
                                                        const std::string& token_file);
 

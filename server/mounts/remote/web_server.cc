@@ -13,11 +13,14 @@ class WebServer final : public Service {
   WebServer(Location location, Credentials::Provider provider)
       : location_(std::move(location)), credentials_(std::move(provider)) {}
 
-  absl::StatusOr<HttpRequest> RequestFor(const std::string& key) override {
+  absl::StatusOr<HttpRequest> RequestFor(const std::string& key,
+                                         const std::string& target) override {
     TS_ASSIGN_OR_RETURN(const Secrets secrets, credentials_.Get());
-    HttpRequest request{.url = location_.origin + '/' + EncodePath(key) + location_.query,
+    HttpRequest request{.url = target.empty() ? location_.UrlOf(key) : target,
                         .follows_redirects = true};
-    if (!secrets.token.empty()) request.headers.push_back("Authorization: Bearer " + secrets.token);
+    request.is_redirected = !request.url.starts_with(location_.origin + '/');
+    if (!secrets.token.empty() && !request.is_redirected)
+      request.headers.push_back("Authorization: Bearer " + secrets.token);
     return request;
   }
 

@@ -51,6 +51,26 @@ PendingPointer<T> Deferred(bool is_quick, Answer answer) {
   return std::make_shared<Request>(is_quick, std::move(answer));
 }
 
+// Returns a request whose answer is that to `first`, or if that is an error, what `fallback()`
+// gives.
+template <typename T, typename Fallback>
+PendingPointer<T> WithFallback(PendingPointer<T> first, Fallback fallback) {
+  class Request final : public Pending<T> {
+   public:
+    Request(PendingPointer<T> request, Fallback function)
+        : first_(std::move(request)), fallback_(std::move(function)) {}
+    bool IsDone() const override { return first_->IsDone(); }
+
+   private:
+    absl::StatusOr<T> AwaitOnce() override {
+      return first_->Await().ok() ? first_->Await() : fallback_();
+    }
+    PendingPointer<T> first_;
+    Fallback fallback_;
+  };
+  return std::make_shared<Request>(std::move(first), std::move(fallback));
+}
+
 // Returns a request whose answer is what `convert` makes of the answer to `first`.
 template <typename T, typename First, typename Convert>
 PendingPointer<T> Converted(PendingPointer<First> first, Convert convert) {

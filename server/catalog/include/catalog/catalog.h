@@ -136,6 +136,14 @@ class Catalog {
   void ForgetUpload(const std::string& path) const;
 
  private:
+  absl::StatusOr<FoundTensor> FindOnce(const std::string& name, Mount::Purpose purpose,
+                                       std::string_view expected_version) const;
+  absl::StatusOr<std::optional<FoundTensor>> FindClosedOnce(const std::string& name,
+                                                            std::string_view version,
+                                                            bool may_lack) const;
+  absl::StatusOr<Listing> ListOnce(const ListQuery& query, Skipped skipped,
+                                   const Workers& waiters) const;
+
   Mount& mount_;
   const format::FormatTable& formats_;
   Caches& caches_;

@@ -18,11 +18,16 @@ struct Location {
   // Returns the location for messages, without a password or a query, which may be secrets.
   std::string Describe() const { return shown_origin + '/' + path; }
 
+  // Returns the URL of a decoded path at a web server, spelled as the operator has as far as it
+  // can.
+  std::string UrlOf(std::string_view key) const;
+
   std::string bucket;  // Empty for a web server.
   std::string origin;  // A web server's URL, up to its path.
   std::string shown_origin;
-  std::string path;   // Decoded, and with no '/' in front.
-  std::string query;  // Empty, or starts with '?'. Every request carries the query.
+  std::string path;             // Decoded, and with no '/' in front.
+  std::string query;            // Empty, or starts with '?'. Every request carries the query.
+  std::string given_path = {};  // As `path` was at first, but not decoded.
 };
 
 // Percent-encodes all but letters, digits and "-._~". EncodePath also leaves '/'.

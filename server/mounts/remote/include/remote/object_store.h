@@ -23,12 +23,22 @@ class Service;
 struct RemoteOptions {
   absl::Duration timeout = absl::Seconds(10);
   absl::Duration lookup_ttl = absl::Seconds(5);
-  std::string token_file;  // Only for web servers.
+  std::string token_file;     // Only for web servers.
+  bool is_anonymous = false;  // Only for buckets, as is the next.
+  bool pays_for_requests = false;
   bool immutable = false;  // The operator's word that no object ever changes.
 };
 
 // One state of a file, or else a folder, whose path ends in '/'.
 struct Object {
+  // Returns the validator without its quotes, in which a listing and a response may differ, and
+  // without the mark of a tag that a proxy has weakened.
+  std::string_view tag() const {
+    std::string_view core = validator;
+    if (core.starts_with("W/")) core.remove_prefix(2);
+    return core.starts_with('"') ? core.substr(1, core.size() - 2) : core;
+  }
+
   std::string path;
   int64_t size = 0;
   std::string validator;  // The ETag, or else the time of the last change, or else empty.
@@ -44,6 +54,9 @@ struct Object {
   std::string start_digest = {};
 
   absl::Time arrived_at = absl::InfinitePast();  // Only a bucket's listing tells.
+  bool is_encoded =
+      false;  // Whether it has a Content-Encoding. The size is then that once decoded.
+  std::string target = {};  // Where its request was redirected, if anywhere.
 };
 
 struct ObjectPage {
@@ -77,6 +90,10 @@ class ObjectStore {
 
   BlobPointer BlobOf(Object object) const;
 
+  // Does what BlobOf does for an object of a listing. Once some have proved to be encoded, that
+  // takes the object's first block, which shows its true size.
+  BlobPointer BlobOfListed(const Object& object) const;
+
   // Brings the first block of each blob that BlobOf has made into the cache, all at once.
   static void CacheStarts(std::span<const BlobPointer> blobs);
 
@@ -89,12 +106,17 @@ class ObjectStore {
 
   ObjectStore(Location location, bool is_immutable, Caches& caches);
 
+  // A listing gives the size of an encoded object as it is stored. These keep the other size.
+  void RememberDecodedSize(const Object& object) const;
+  std::string KeyOfDecodedSize(const Object& object) const;
+
   const Location location_;
   const bool is_immutable_;
   Caches& caches_;
   std::unique_ptr<HttpClient> http_;
   std::unique_ptr<Service> service_;
   mutable std::atomic<int64_t> last_replacement_ = 0;
+  mutable std::atomic<bool> has_encoded_objects_ = false;
 };
 
 }  // namespace tensorslice::remote
