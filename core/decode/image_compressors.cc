@@ -163,7 +163,7 @@ absl::StatusOr<int64_t> UndoLzw(std::span<const std::byte> in, std::span<std::by
 int64_t UndoRunLengths(std::span<const std::byte> in, std::span<std::byte> out) {
   size_t made = 0;
   while (in.size() >= 2 && made < out.size()) {
-    const int count = std::to_integer<int8_t>(in.front());
+    const int count = (std::to_integer<int>(in.front()) + 128) % 256 - 128;
     in = in.subspan(1);
     if (count == INT8_MIN) continue;
     const size_t taken = count < 0 ? 1 : std::min<size_t>(count + 1, in.size());

@@ -13,7 +13,7 @@ namespace tensorslice {
 namespace {
 
 // JSON has no numbers that are not finite.
-std::string AsJsonNumber(std::string text) {
+std::string AsJsonNumber(const std::string& text) {
   if (text == "nan" || text == "NaT") return "null";
   if (text == "inf") return R"("Infinity")";
   return text == "-inf" ? R"("-Infinity")" : text;

@@ -92,8 +92,9 @@ absl::Status Summarize(View& view, Summary summary, Shape shape, ReserveBytes re
   std::vector<int64_t> order(rank);
   std::iota(order.begin(), order.end(), 0);
   if (MeasureInput(summary)) {
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) {
-      return summary.input_steps[axis] == 0 ? INT64_MAX : std::abs(summary.input_steps[axis]);
+    std::ranges::sort(order, std::greater(), [&](int64_t axis) {
+      const int64_t step = summary.input_steps[axis];
+      return std::pair(step == 0 ? INT64_MAX : std::abs(step), -axis);
     });
   }
   if (!std::ranges::is_sorted(order))

@@ -41,6 +41,7 @@ class HttpDriver {
   HttpDriver(const HttpOptions& options, const HttpServer::Handler& handler)
       : options_(options), handler_(handler), thread_([this] { Run(); }) {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): only running out of memory throws.
   ~HttpDriver() {
     ForEach(&HttpConnection::Close);
     asio::post(context_, [this] { is_ending_ = true; });

@@ -139,7 +139,7 @@ class OmeReader {
                                ? static_cast<double>(ChildrenNamed(along, "Label").size())
                                : std::round(span / along.attribute("Step").as_double(1)) + 1;
       int64_t& length = planes.axes[axis].length;
-      if (!(count >= 1 && std::fmod(length, count) == 0)) continue;
+      if (count < 1 || std::fmod(length, count) != 0) continue;
       length /= static_cast<int64_t>(count);
       planes.axes.insert(planes.axes.begin() + static_cast<int64_t>(axis) + 1,
                          {along.attribute("Type").as_string("other"), static_cast<int64_t>(count)});

@@ -94,13 +94,7 @@ absl::StatusOr<std::vector<ByteRange>> SegmentsOf(const Directory& directory, co
 
 absl::StatusOr<DataType> Coding::Type() const {
   using enum DataType;
-  enum SampleFormat : uint8_t {
-    kUnsigned = 1,
-    kSigned = 2,
-    kFloat = 3,
-    kUntyped = 4,
-    kComplex = 6
-  };
+  enum SampleFormat : uint8_t { kUnsigned = 1, kSigned = 2, kIeee = 3, kUntyped = 4, kComplex = 6 };
   if (bits == 0 || sample_format == 0)
     return Error(ErrorReason::kUnsupportedType, "its samples differ in type");
   const bool is_unsigned = sample_format == kUnsigned || sample_format == kUntyped;
@@ -113,7 +107,7 @@ absl::StatusOr<DataType> Coding::Type() const {
     if (bits == int64_t{8} * ByteWidth(type) &&
         (kind == TypeKind::kUnsigned ? is_unsigned
                                      : sample_format == (kind == TypeKind::kSigned  ? kSigned
-                                                         : kind == TypeKind::kFloat ? kFloat
+                                                         : kind == TypeKind::kFloat ? kIeee
                                                                                     : kComplex)))
       return type;
   }

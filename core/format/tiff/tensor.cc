@@ -17,14 +17,13 @@ using enum Along;
 // One number for each kind of axis.
 class PerKind {
  public:
-  PerKind(std::array<int64_t, 6> values)
-      : values_(values) {}  // NOLINT(google-explicit-constructor)
+  explicit PerKind(std::array<int64_t, 6> values) : values_(values) {}
 
   int64_t operator[](Along along) const { return values_[static_cast<size_t>(along)]; }
 
   // Takes these for lengths, and returns the row-major strides of elements of that size.
   PerKind Strides(int64_t size) const {
-    PerKind strides = values_;
+    PerKind strides(values_);
     for (size_t i = values_.size(); i-- > 0; size *= values_[i]) strides.values_[i] = size;
     return strides;
   }

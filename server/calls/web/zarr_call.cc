@@ -63,7 +63,7 @@ class ZarrCatalog {
   }
 
   absl::StatusOr<bool> IsGroup(const std::string& folder) const {
-    const absl::Status labels = store_.LabelsOfGroup({folder}, waiters_).status();
+    absl::Status labels = store_.LabelsOfGroup({folder}, waiters_).status();
     if (labels.ok()) return true;
     if (!IsAbsence(labels)) return labels;
     ListQuery query{.prefix = folder, .page_size = 1, .shallow = true};
@@ -147,7 +147,8 @@ class ZarrCatalog {
   Json Consolidated(Json files, Json members) const {
     if (version_ == ZarrVersion::k2) {
       for (const auto& [path, own] : members.items()) {
-        for (const auto& [name, file] : own.items()) files[path + '/' + name] = std::move(file);
+        for (const auto& [name, file] : own.items())
+          files[format::JoinKey(path, name)] = std::move(file);
       }
       return {{"zarr_consolidated_format", 1}, {"metadata", std::move(files)}};
     }
