@@ -29,7 +29,7 @@ def test_views_as_npy(served):
         "[:0]",
         "[[3, 1], ::-7].T",
         ".max(axis=1)",
-        "[7].astype('int16')",
+        "[7].astype('int32')",
     ]
     views += [f"[{chance.randrange(40)}:, ::{chance.randint(-9, -1)}]" for _ in range(10)]
     for view in views:

@@ -193,7 +193,7 @@ def write_with_gdal(path, values, scale, west=0, levels=(), **options):
 @pytest.mark.parametrize("levels", [[[8, 16]], [[4], [2]], [[2, 3, 4]], [[5, 50]]], ids=str)
 def test_gdals_levels_of_any_factors(serve, tmp_path, levels):
     write_with_gdal(tmp_path / "s.tif", np.full((400, 333), 100, "i2"), 0.25, levels=levels)
-    served, factors = serve(), sorted(sum(levels, []))
+    served, factors = serve(), sorted(np.concatenate(levels))
     assert served.names() == ["s", *(f"s/level{n + 1}" for n in range(len(factors)))]
     for number, factor in enumerate(factors, 1):
         level = served[f"s/level{number}"]

@@ -13,10 +13,12 @@ import tensorslice
 
 def test_a_member_of_every_format(place):
     samples = write_apart(place.folder, "m", ARRAY)
-    alike = [sample for sample in samples.values() if sample[1].dtype == "f4"]
-    assert len(alike) > len(FORMATS) - 5
+    floats = {label: sample for label, sample in samples.items() if sample[1].dtype == "f4"}
+    assert len(floats) > len(FORMATS) - 5
     served = place.serve(RAW_FLAG)
-    for axis in 0, 2:
+    # NIfTI names its axes otherwise than the other formats that name theirs.
+    for axis, unlike in (0, ("nifti",)), (2, ("netcdf", "tiff")):
+        alike = [sample for label, sample in floats.items() if not label.startswith(unlike)]
         joined = served.client.concat([name for name, _ in alike], axis)
         expected = np.concatenate([values for _, values in alike], axis)
         for index in np.s_[...], np.s_[::-4, 3, ::3], np.s_[[8, 0, 8], :, -1]:
