@@ -132,8 +132,13 @@ absl::StatusOr<std::span<std::byte>> ChunkDecoder::UndoFrom(
     return Error(ErrorReason::kDamagedFile, "it has %d bytes, far more than a chunk of %d takes",
                  stored.size(), chunking.bytes);
   next_buffer_ = 0;
-  TS_ASSIGN_OR_RETURN(std::span<std::byte> bytes, NextBuffer(chunking, stored.size()));
-  TS_RETURN_IF_ERROR(file.ReadInto(stored.begin, bytes));
+  // A compressor leaves its input as it is, so that need not be a copy.
+  const std::span<const std::byte> at_hand = file.BytesAtHand(stored.begin, stored.size());
+  std::span<std::byte> bytes(const_cast<std::byte*>(at_hand.data()), at_hand.size());
+  if (bytes.empty() || skipped_codecs != 0 || !codecs.back().compresses()) {
+    TS_ASSIGN_OR_RETURN(bytes, NextBuffer(chunking, stored.size()));
+    TS_RETURN_IF_ERROR(file.ReadInto(stored.begin, bytes));
+  }
   for (size_t i = codecs.size(); i-- > first;) {
     if ((skipped_codecs >> i & 1U) != 0) continue;
     const Codec& codec = codecs[i];

@@ -31,7 +31,9 @@ HeaderSource::HeaderSource(std::span<const std::byte> file)
     : HeaderSource(std::ssize(file), [file](int64_t offset, std::span<std::byte> out) {
         CopyBytes(file.subspan(offset, out.size()), out.data());
         return absl::OkStatus();
-      }) {}
+      }) {
+  in_memory_ = file;
+}
 
 absl::Status HeaderSource::Require(int64_t offset, int64_t bytes) const {
   if (offset >= 0 && bytes >= 0 && offset <= size_ && bytes <= size_ - offset)

@@ -142,14 +142,19 @@ absl::Status CellLoader::Decode(const SuppliedCell& chunk, ByteRange needed,
                                 std::span<std::byte> out) {
   const ChunkedArray& array = *source_->chunked();
   const Blob& blob = *chunk.file;
-  const WantedRange stored = chunk.ranges.empty() ? WantedRange{chunk.file} : chunk.ranges.front();
-  const format::HeaderSource file(
-      blob.description().size, [&](int64_t offset, std::span<std::byte> bytes) {
-        return ReadWanted(stored, {offset, offset + std::ssize(bytes)}, bytes);
-      });
+  const ByteRange range = chunk.place->range;
+  const PendingPointer<FetchedBytes> fetch =
+      chunk.ranges.empty() ? nullptr : chunk.ranges.front().fetch;
+  const auto read = [&](int64_t offset, std::span<std::byte> bytes) {
+    return blob.ReadAt(offset, bytes);
+  };
+  const format::HeaderSource file =
+      fetch != nullptr ? format::HeaderSource(fetch->Await()->Narrowed(range).bytes())
+                       : format::HeaderSource(blob.description().size, read);
   ++array.caches().counts.read;
-  const absl::Status status = decoder_.Decode(array.chunking(), file, chunk.place->range, needed,
-                                              out, chunk.place->skipped_codecs);
+  const absl::Status status =
+      decoder_.Decode(array.chunking(), file, fetch != nullptr ? ByteRange{0, range.size()} : range,
+                      needed, out, chunk.place->skipped_codecs);
   if (!blob.is_far()) TS_RETURN_IF_ERROR(blob.Verify());
   if (!status.ok()) return array.Blame(source_->ChunkAt(chunk.cell.number), blob, status);
   ++array.caches().counts.decoded;

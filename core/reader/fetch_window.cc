@@ -64,7 +64,7 @@ int64_t FetchWindow::LeastMemoryBytes(const Source& source) {
 FetchWindow::FetchWindow(const Schedule& schedule, Ticket& ticket, const Workers& waiters)
     : schedule_(schedule),
       waiters_(waiters),
-      max_memory_bytes_(std::min<int64_t>(ticket.limits().memory_bytes / 8, 256 << 20)),
+      max_memory_bytes_(std::min<int64_t>(ticket.limits().memory_bytes / 8, 512 << 20)),
       least_memory_bytes_(LeastMemoryOf(schedule) + 64 * kBytesOfASlot),
       loan_(ticket, least_memory_bytes_) {}
 
@@ -120,7 +120,10 @@ bool FetchWindow::MakeRoom(const Load& load) {
   if (!slots_.empty() &&
       (std::ssize(slots_) == kMaxSlots || total.disk_bytes > kMaxDiskBytesAhead ||
        total.memory_bytes > std::max(max_memory_bytes_, least_memory_bytes_) ||
-       !loan_.GrowTo(total.memory_bytes + std::min(load_.memory_bytes, kMaxJoinedBytes)).ok()))
+       !loan_
+            .GrowTo(total.memory_bytes +
+                    std::min(load_.memory_bytes, MaxJoinedBytesOf(total.memory_bytes)))
+            .ok()))
     return false;
   load_ = total;
   return true;

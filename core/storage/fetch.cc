@@ -17,13 +17,16 @@ void StartFetches(std::span<WantedRange* const> wanted) {
     return std::tie(file_of(*wanted[i]), wanted[i]->range.begin);
   });
 
+  int64_t total_bytes = 0;
+  for (const WantedRange* each : wanted) total_bytes += each->range.size();
+  const int64_t max_bytes = MaxJoinedBytesOf(total_bytes);
   std::vector<WantedRange> requests;
   std::vector<size_t> request_of(wanted.size());
   for (const size_t i : by_place) {
     const WantedRange& next = *wanted[i];
     if (requests.empty() || file_of(next) != file_of(requests.back()) ||
         next.range.begin - requests.back().range.end > kMaxJoinedGapBytes ||
-        next.range.end - requests.back().range.begin > kMaxJoinedBytes)
+        next.range.end - requests.back().range.begin > max_bytes)
       requests.push_back(next);
     requests.back().range.end = std::max(requests.back().range.end, next.range.end);
     request_of[i] = requests.size() - 1;

@@ -10,7 +10,7 @@
 #include "absl/time/time.h"
 #include "credentials.h"
 #include "storage/blob.h"
-#include "tensorslice/tensor.h"
+#include "tensorslice/internal/buffer_pool.h"
 
 namespace tensorslice::remote {
 
@@ -34,7 +34,7 @@ struct HttpRequest {
 
 struct HttpResponse {
   bool is_success() const { return status == 200 || status == 206; }
-  std::span<const std::byte> body() const { return buffer.bytes().first(body_bytes); }
+  std::span<const std::byte> body() const { return buffer.bytes.first(body_bytes); }
   std::string_view text() const {
     return {reinterpret_cast<const char*>(body().data()), body().size()};
   }
@@ -49,7 +49,7 @@ struct HttpResponse {
   // After a success, the body is as much of the portion as the file has.
   int64_t file_bytes = 0;
   int64_t offset = 0;
-  Buffer buffer;
+  SharedBytes buffer;
   int64_t body_bytes = 0;
 };
 

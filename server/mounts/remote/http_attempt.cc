@@ -54,7 +54,7 @@ int AttemptsFor(CURLcode code) {
 // libcurl sends an Authorization header on to no other host, port or scheme. HTTP/2 would put all
 // requests on one connection, and object stores limit the rate of each.
 HttpAttempt::HttpAttempt(const HttpRequest& request, const HttpSettings& settings)
-    : request_(request) {
+    : request_(request), bodies_(*settings.bodies) {
   const auto set = [this](CURLoption option, auto value) {
     curl_easy_setopt(handle(), option, value);
   };
@@ -173,7 +173,7 @@ absl::Status HttpAttempt::BeginBody() {
                  : std::max<int64_t>(response_.file_bytes - response_.offset, 0);
   }
   TS_ASSIGN_OR_RETURN(response_.buffer,
-                      Buffer::Allocate(length < 0 ? room : std::min<int64_t>(length, room)));
+                      bodies_.Acquire(length < 0 ? room : std::min<int64_t>(length, room)));
   return absl::OkStatus();
 }
 
@@ -205,7 +205,7 @@ bool HttpAttempt::Receive(std::span<const std::byte> bytes) {
   const int64_t skipped =
       std::clamp<int64_t>(unwanted_bytes_ - received_bytes_, 0, std::ssize(bytes));
   received_bytes_ += std::ssize(bytes);
-  const std::span<std::byte> room = response_.buffer.bytes().subspan(response_.body_bytes);
+  const std::span<std::byte> room = response_.buffer.bytes.subspan(response_.body_bytes);
   const int64_t kept = std::min(std::ssize(bytes) - skipped, std::ssize(room));
   CopyBytes(bytes.subspan(skipped, kept), room.data());
   response_.body_bytes += kept;
@@ -237,7 +237,7 @@ HttpAttempt::Outcome HttpAttempt::Finish(CURLcode code) && {
   if (response_.file_bytes < 0) {
     response_.file_bytes = received_bytes_;
   } else if (response_.is_success() && request_.portion &&
-             response_.body_bytes < std::ssize(response_.buffer.bytes())) {
+             response_.body_bytes < std::ssize(response_.buffer.bytes)) {
     return {Error(ErrorReason::kIoError, "the server sent fewer bytes than were asked for"),
             AttemptsFor(CURLE_PARTIAL_FILE)};
   }

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "body_pool.h"
 #include "http.h"
 
 namespace tensorslice::remote {
@@ -15,6 +16,7 @@ namespace tensorslice::remote {
 struct HttpSettings {
   absl::Duration timeout;  // For connecting, and for any silence.
   std::string trusted_certificates;
+  std::shared_ptr<BodyPool> bodies;
 };
 
 // One try of a request, as a transfer of libcurl's. It must not move.
@@ -30,7 +32,7 @@ class HttpAttempt {
     Snag snag = Snag::kNone;
   };
 
-  // `request` must outlive the attempt.
+  // The arguments must outlive the attempt.
   HttpAttempt(const HttpRequest& request, const HttpSettings& settings);
 
   CURL* handle() const { return handle_.get(); }
@@ -53,6 +55,7 @@ class HttpAttempt {
   bool Receive(std::span<const std::byte> bytes);
 
   const HttpRequest& request_;
+  BodyPool& bodies_;
   std::array<char, CURL_ERROR_SIZE> error_text_{};
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
                                                                        curl_slist_free_all};

@@ -19,13 +19,6 @@ constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
 constexpr absl::Duration kMaxAskedDelay = absl::Minutes(5);
 constexpr int kTimeoutsOfAnOutage = 3;
 
-CURLM* MakeMulti() {
-  curl_global_init(CURL_GLOBAL_DEFAULT);
-  CURLM* multi = curl_multi_init();
-  curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, static_cast<long>(kMaxRunning));
-  return multi;
-}
-
 }  // namespace
 
 struct HttpClient::Exchange {
@@ -48,7 +41,7 @@ struct HttpClient::Exchange {
 HttpClient::Call::~Call() {
   if (exchange_ == nullptr || IsDone()) return;
   exchange_->is_cancelled = true;
-  curl_multi_wakeup(client_.multi_);
+  client_.loop_.Wake();
 }
 
 bool HttpClient::Call::IsDone() const {
@@ -73,15 +66,14 @@ absl::StatusOr<std::shared_ptr<const HttpResponse>> HttpClient::Call::Await() co
 HttpClient::HttpClient(HttpSettings settings, RequestCounts& counts)
     : settings_(std::move(settings)),
       counts_(counts),
-      multi_(MakeMulti()),
+      loop_(kMaxRunning),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 HttpClient::~HttpClient() {
   thread_.request_stop();
-  curl_multi_wakeup(multi_);
+  loop_.Wake();
   thread_.join();
   while (!running_.empty()) Remove(running_.begin()->first);
-  curl_multi_cleanup(multi_);
 }
 
 HttpClient::Call HttpClient::Start(absl::StatusOr<HttpRequest> request) {
@@ -91,7 +83,7 @@ HttpClient::Call HttpClient::Start(absl::StatusOr<HttpRequest> request) {
     exchange->request = *std::move(request);
     const MutexLock lock(mutex_);
     waiting_.push_back(exchange);
-    if (waiting_.size() == 1) curl_multi_wakeup(multi_);
+    if (waiting_.size() == 1) loop_.Wake();
   } else {
     const MutexLock lock(exchange->mutex);
     exchange->response = request.status();
@@ -101,14 +93,15 @@ HttpClient::Call HttpClient::Start(absl::StatusOr<HttpRequest> request) {
 
 void HttpClient::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "http");
-  while (!stop.stop_requested()) {
-    int still_running = 0;
-    curl_multi_perform(multi_, &still_running);
+  constexpr Clock::duration kIdleTime = std::chrono::seconds(5);
+  for (Clock::time_point last_busy; !stop.stop_requested();) {
     EndAttempts();
     BeginAttempts();
-    const auto rest = std::chrono::ceil<std::chrono::milliseconds>(
-        resting_.empty() ? std::chrono::minutes(1) : resting_.begin()->first - Clock::now());
-    curl_multi_poll(multi_, nullptr, 0, std::max(static_cast<int>(rest.count()), 1), nullptr);
+    const Clock::time_point now = Clock::now();
+    if (!running_.empty()) last_busy = now;
+    if (now - last_busy >= kIdleTime) settings_.bodies->DropIdle();
+    loop_.Turn(resting_.empty() ? now + kIdleTime
+                                : std::min(now + kIdleTime, resting_.begin()->first));
   }
 }
 
@@ -132,14 +125,14 @@ void HttpClient::BeginAttempts() {
     auto attempt = std::make_unique<HttpAttempt>(exchange->request, settings_);
     CURL* handle = attempt->handle();
     running_[handle] = {std::move(exchange), std::move(attempt)};
-    curl_multi_add_handle(multi_, handle);
+    curl_multi_add_handle(loop_.multi(), handle);
     lock.Lock();
   }
 }
 
 void HttpClient::EndAttempts() {
   int left = 0;
-  while (const CURLMsg* message = curl_multi_info_read(multi_, &left)) {
+  while (const CURLMsg* message = curl_multi_info_read(loop_.multi(), &left)) {
     const CURLcode code = message->data.result;
     auto [exchange, attempt] = Remove(message->easy_handle);
     Conclude(std::move(exchange), std::move(*attempt).Finish(code));
@@ -199,7 +192,7 @@ void HttpClient::Conclude(std::shared_ptr<Exchange> exchange, HttpAttempt::Outco
 }
 
 HttpClient::Running HttpClient::Remove(CURL* handle) {
-  curl_multi_remove_handle(multi_, handle);
+  curl_multi_remove_handle(loop_.multi(), handle);
   Running running = std::move(running_.extract(handle).mapped());
   counts_.received_bytes += running.attempt->received_bytes();
   --counts_.under_way;

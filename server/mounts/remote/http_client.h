@@ -8,6 +8,7 @@
 #include <optional>
 #include <thread>
 
+#include "curl_loop.h"
 #include "http_attempt.h"
 #include "remote/counts.h"
 #include "tensorslice/internal/mutex.h"
@@ -68,7 +69,7 @@ class HttpClient {
 
   const HttpSettings settings_;
   RequestCounts& counts_;
-  CURLM* const multi_;
+  CurlLoop loop_;
   Mutex mutex_;
   std::deque<std::shared_ptr<Exchange>> waiting_ ABSL_GUARDED_BY(mutex_);
 

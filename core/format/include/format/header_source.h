@@ -35,6 +35,13 @@ class HeaderSource {
 
   int64_t size() const { return size_; }
 
+  // Returns the bytes if the file is in memory and has them, and otherwise none.
+  std::span<const std::byte> BytesAtHand(int64_t offset, int64_t bytes) const {
+    return offset >= 0 && bytes <= std::ssize(in_memory_) - offset
+               ? in_memory_.subspan(offset, bytes)
+               : in_memory_.first(0);
+  }
+
   // Fails, saying that the file is cut short, unless it has `bytes` bytes from `offset` on.
   absl::Status Require(int64_t offset, int64_t bytes) const;
 
@@ -58,6 +65,7 @@ class HeaderSource {
 
  private:
   int64_t size_;
+  std::span<const std::byte> in_memory_;
   ReadFunction read_;
   ReserveFunction reserve_;
   AnticipateFunction anticipate_;

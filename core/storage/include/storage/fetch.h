@@ -1,6 +1,7 @@
 // Across a network a read costs a round trip, so ranges that lie close share a request.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -8,9 +9,14 @@
 
 namespace tensorslice {
 
-// Ranges that are at most this far apart share a request, as long as that stays within the second.
+// Ranges that are at most this far apart share a request.
 inline constexpr int64_t kMaxJoinedGapBytes = int64_t{32} << 10U;
-inline constexpr int64_t kMaxJoinedBytes = int64_t{4} << 20U;
+
+// Returns the size of such a request, when so much is wanted in all. Each request costs a store
+// time, and yet several must run at once.
+constexpr int64_t MaxJoinedBytesOf(int64_t total_bytes) {
+  return std::clamp<int64_t>(total_bytes / 4, 4 << 20, 32 << 20);
+}
 
 struct WantedRange {
   BlobPointer blob;
