@@ -6,16 +6,18 @@ Neither reaches a store: boto3 stops before it sends, and the server has a proxy
 import json
 import re
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import boto3
 import numpy as np
 import pytest
-from minio import aws_variables
+from minio import KEY, SECRET, aws_variables
 from proxy import Proxy, Reply
 from samples import ARRAY
 from served import assert_same, assert_says
+from waiting import eventually
 
 NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 AT = "endpoint_url = http://{}.invalid:9000\n".format
@@ -208,6 +210,20 @@ def test_a_process_is_run_once_for_many_and_again_after_an_expired_token(bucket,
     assert_same(served.client.stack([(name, 1) for name in names]), np.stack([ARRAY[1]] * 20))
     expired.append(new["SessionToken"])
     assert_says(served.refusal("a0"), "ACCESS_DENIED", "credential_process")
+
+
+def test_a_slow_process_outlasts_the_calls_that_wait_for_it(bucket, tmp_path):
+    np.save(bucket.folder / "a.npy", ARRAY)
+    keys = {"Version": 1, "AccessKeyId": KEY, "SecretAccessKey": SECRET}
+    (answer := tmp_path / "answer").write_text(json.dumps(keys))
+    config = f"[default]\ncredential_process = sh -c 'sleep 2; cat {answer}'\n"
+    client = bucket.serve(**variables_for(tmp_path, config)).client
+
+    def is_served():
+        with suppress(TimeoutError):
+            return client.read("a", timeout=1).shape == ARRAY.shape
+
+    eventually(is_served)
 
 
 def test_anonymous_access_and_requester_pays(bucket):

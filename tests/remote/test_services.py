@@ -1,6 +1,7 @@
 """Stand-ins for what Amazon, Azure, Google and a model hub do, and MinIO and nginx do not."""
 
 import gzip
+import itertools
 import time
 from dataclasses import replace
 
@@ -203,6 +204,43 @@ def test_a_hub_that_asks_for_a_pause_gets_it(hub, serve, status, headers):
     for _ in range(2):
         assert_same(table[7], TABLE[7])
     assert times[1] - times[0] > 1.99
+
+
+def test_a_reset_may_be_a_moment(hub, serve):
+    _, table = table_at(hub, serve)
+    moment = int(time.time()) + 2
+    spent = Reply(429, headers={"RateLimit-Remaining": "0", "RateLimit-Reset": str(moment)})
+    hub.answer = lambda request: spent if time.time() < moment else hub.redirect(request)
+    assert_same(table[7], TABLE[7])
+    assert len(hub.log) <= 3
+
+
+def test_targets_that_work_only_once_are_not_kept(hub, serve):
+    serial, unused = itertools.count(), set()
+
+    def redirect(request):
+        unused.add(path := f"/one{request.path}?{next(serial)}")
+        return Reply(302, headers={"Location": hub.storage.endpoint + path})
+
+    def use(request):
+        reply = request.forward() if request.path in unused else Reply(403)
+        unused.discard(request.path)
+        return reply
+
+    hub.answer, hub.storage.answer = redirect, use
+    _, table = table_at(hub, serve)
+    for _ in range(2):
+        hub.storage.log.clear()
+        assert_same(table[ROWS[:9]], TABLE[ROWS[:9]])
+    assert len(hub.storage.log) <= 9, "none is refused"
+
+
+def test_a_target_that_is_down_is_left_for_the_hubs_next(hub, serve):
+    with Proxy(hub.storage.upstream) as first:
+        hub.storage, second = first, hub.storage
+        _, table = table_at(hub, serve, "--remote-timeout=600")
+    hub.storage = second
+    assert_same(table[7], TABLE[7])
 
 
 def test_a_pause_of_hours_is_an_error(hub, serve):

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "aws_settings.h"
@@ -88,7 +89,7 @@ class Bucket final : public Service {
                                          const std::string& /*target*/) override {
     constexpr std::string_view kHashOfNoBody =
         "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
-    HttpRequest request;
+    HttpRequest request{.outlasts_outages = true};
     TS_ASSIGN_OR_RETURN(request.secrets, credentials_.Get());
     is_anonymous_ = request.secrets.key_id.empty();
     if (!request.secrets.key_id.empty())
@@ -126,7 +127,7 @@ class Bucket final : public Service {
     if (response.status == 404)
       return MakeError(text.ends_with("NoSuchKey") ? ErrorReason::kNotFound : ErrorReason::kIoError,
                        text);
-    if (response.status != 403 && !text.ends_with("Token"))
+    if (response.status != 403 && !absl::StrContains(text, "Token"))
       return MakeError(ErrorReason::kIoError, text);
     credentials_.NoteRefusal();
     const char* hint = is_anonymous_ ? "; the server uses no AWS credentials, and an instance's "

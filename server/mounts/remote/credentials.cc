@@ -17,48 +17,48 @@ namespace {
 
 constexpr absl::Duration kLeastPause = absl::Seconds(1);
 
-// Others wait for the renewal, so it must end in any case.
-absl::StatusOr<Secrets> Ask(const Credentials::Provider& provider) try {
-  return provider();
-} catch (const std::bad_alloc&) {
-  return Error(ErrorReason::kOutOfResources, "there is no memory to renew the credentials");
+bool StillHold(const absl::StatusOr<Secrets>& secrets) {
+  return secrets.ok() && absl::Now() < secrets->expiry;
 }
 
 }  // namespace
 
-// One caller renews the secrets. The others go on with the old ones if those hold, and else wait.
+// Secrets without an expiry may have been replaced, so only those with one serve during a renewal.
 absl::StatusOr<Secrets> Credentials::Get() {
+  const std::stop_token& stop = StopScope::current();
+  const std::stop_callback wake(stop, [this] {
+    const MutexLock lock(mutex_);
+    renewed_signal_.notify_all();
+  });
   MutexLock lock(mutex_);
-  const auto still_hold = [](const absl::StatusOr<Secrets>& secrets) {
-    return secrets.ok() && absl::Now() < secrets->expiry;
-  };
-  while (is_renewing_ && !still_hold(secrets_)) {
-    TS_RETURN_IF_ERROR(StopScope::CheckWanted());
-    lock.Unlock();
-    absl::SleepFor(absl::Milliseconds(5));
-    lock.Lock();
+  if (!is_renewing_ && absl::Now() >= renewal_) {
+    renewer_ = std::jthread([this](const std::stop_token& own) { Renew(own); });
+    is_renewing_ = true;
   }
-  if (is_renewing_ || absl::Now() < renewal_) return secrets_;
-  is_renewing_ = true;
-  lock.Unlock();
-  absl::StatusOr<Secrets> fresh = Ask(provider_);
-  lock.Lock();
-  is_renewing_ = false;
-  renewed_ = absl::Now();
-  if (absl::IsCancelled(fresh.status())) {
-    renewal_ = renewed_;
-    return fresh;
-  }
-  renewal_ = renewed_ + kLeastPause;
-  if (fresh.ok()) {
-    const absl::Duration left = fresh->expiry - renewed_;
-    if (left == absl::InfiniteDuration())
-      renewal_ = renewed_ + absl::Minutes(1);
-    else if (left > absl::ZeroDuration())
-      renewal_ = renewed_ + left / 2;
-  }
-  if (fresh.ok() || !still_hold(secrets_)) secrets_ = std::move(fresh);
+  if (StillHold(secrets_) && secrets_->expiry != absl::InfiniteFuture()) return secrets_;
+  while (is_renewing_ && !stop.stop_requested()) lock.Wait(renewed_signal_);
+  if (is_renewing_) return absl::CancelledError();
   return secrets_;
+}
+
+void Credentials::Renew(const std::stop_token& stop) {
+  const StopScope scope(stop);
+  absl::StatusOr<Secrets> fresh;
+  try {
+    fresh = provider_();
+  } catch (const std::bad_alloc&) {
+    fresh = absl::ResourceExhaustedError("there is no memory to renew the credentials");
+  }
+  const MutexLock lock(mutex_);
+  renewed_ = absl::Now();
+  renewal_ = renewed_ + kLeastPause;
+  if (StillHold(fresh)) {
+    renewal_ = fresh->expiry == absl::InfiniteFuture() ? renewed_ + absl::Minutes(1)
+                                                       : renewed_ + (fresh->expiry - renewed_) / 2;
+  }
+  if (fresh.ok() || !StillHold(secrets_)) secrets_ = std::move(fresh);
+  is_renewing_ = false;
+  renewed_signal_.notify_all();
 }
 
 void Credentials::NoteRefusal() {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -36,13 +38,17 @@ class Credentials {
   bool Replace(const std::string& token);
 
  private:
+  void Renew(const std::stop_token& stop);
+
   const Provider provider_;
+  std::condition_variable renewed_signal_;
   Mutex mutex_;
   bool is_renewing_ ABSL_GUARDED_BY(mutex_) = false;
   std::string expired_token_ ABSL_GUARDED_BY(mutex_);
   absl::StatusOr<Secrets> secrets_ ABSL_GUARDED_BY(mutex_);
   absl::Time renewed_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   absl::Time renewal_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  std::jthread renewer_;  // A thread of its own lets a renewal outlast the call that has begun it.
 };
 
 // Returns the file's one line, without the spaces around it.

@@ -21,6 +21,7 @@ struct HttpRequest {
   std::string form;  // Unless it is empty, the form is posted.
   bool follows_redirects = false;
   bool avoids_proxies = false;
+  bool outlasts_outages = false;
   bool is_redirected = false;  // If so, it goes where the service has sent an earlier one.
 
   // A file that is stored with a Content-Encoding has no ranges, so it is fetched whole and

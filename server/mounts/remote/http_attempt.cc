@@ -110,20 +110,23 @@ std::string HttpAttempt::HeaderOf(const char* name, int request) const {
 absl::Duration HttpAttempt::AskedDelay() const {
   curl_off_t retry_after = 0;
   curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &retry_after);
-  int64_t seconds = response_.is_success() ? 0 : retry_after;
+  if (retry_after > 0 && !response_.is_success()) return absl::Seconds(retry_after);
+  int64_t seconds = 0;
   const std::string limits =
       absl::StrCat(HeaderOf("RateLimit", 0), ";r=", HeaderOf("RateLimit-Remaining", 0),
                    ";t=", HeaderOf("RateLimit-Reset", 0));
   bool is_spent = response_.status == 429;
   for (const auto item : absl::StrSplit(limits, absl::ByAnyChar(";, "))) {
     const std::pair<std::string, std::string> pair = absl::StrSplit(item, '=');
-    int32_t number = 0;
+    int64_t number = 0;
     if (!absl::SimpleAtoi(pair.second, &number)) continue;
     if (pair.first == "r" || pair.first == "remaining") is_spent = number == 0;
     if ((pair.first == "t" || pair.first == "reset") && is_spent)
       seconds = std::max<int64_t>(seconds, number);
   }
-  return absl::Seconds(seconds);
+  constexpr int64_t kLeastUnixTime = 1'000'000'000;  // Some give the moment, and not the wait.
+  return seconds < kLeastUnixTime ? absl::Seconds(seconds)
+                                  : absl::FromUnixSeconds(seconds) - absl::Now();
 }
 
 // A short file is as well taken whole as asked for again.

@@ -30,6 +30,7 @@ struct HttpClient::Exchange {
   HttpRequest request;
   int attempts = 0;
   bool is_repeated = false;
+  absl::Time down_since = absl::InfiniteFuture();  // Its host may be down while others answer.
   int64_t wanted_suffix =
       0;  // If not 0, the request only learns the size, for a suffix of so many bytes.
   std::atomic<bool> is_cancelled = false;
@@ -163,9 +164,11 @@ std::optional<absl::Duration> HttpClient::PauseAfter(Exchange& exchange,
                                                      const HttpAttempt::Outcome& outcome) {
   const double jitter = absl::Uniform(absl::BitGen(), 0.5, 1.0);
   if (outcome.response.ok()) down_since_ = absl::InfiniteFuture();
-  if (outcome.snag == HttpAttempt::Outcome::Snag::kUnreachable) {
+  if (outcome.snag == HttpAttempt::Outcome::Snag::kUnreachable &&
+      exchange.request.outlasts_outages) {
     down_since_ = std::min(down_since_, absl::Now());
-    if (absl::Now() < down_since_ + kTimeoutsOfAnOutage * settings_.timeout)
+    exchange.down_since = std::min(exchange.down_since, down_since_);
+    if (absl::Now() < exchange.down_since + kTimeoutsOfAnOutage * settings_.timeout)
       return 8 * kFirstBackoff * jitter;
   }
   if (outcome.asked_delay > kMaxAskedDelay) return std::nullopt;

@@ -130,17 +130,26 @@ PendingPointer<FetchedBytes> ObjectStore::ObjectBlob::StartFetch(ByteRange range
   const std::string tried = target();
   if (tried.empty()) return StartFetchFrom("", range);
   const PendingPointer<FetchedBytes> first = StartFetchFrom(tried, range);
-  return WithFallback(first, [this, tried, range] {
+  return WithFallback(first, [this, first, tried, range] {
+    absl::Status refusal = first->Await().status();
+    std::string refused = tried;
     if (const std::string newer = target(); newer != tried && !newer.empty()) {
-      if (auto fetched = StartFetchFrom(newer, range)->Await(); fetched.ok()) return fetched;
+      auto fetched = StartFetchFrom(refused = newer, range)->Await();
+      if (fetched.ok()) return fetched;
+      refusal = fetched.status();
     }
-    return StartFetchFrom("", range)->Await();
+    auto fetched = StartFetchFrom("", range)->Await();
+    // A target that is refused when it is new works only right after its redirect.
+    if (fetched.ok() && absl::IsPermissionDenied(refusal) &&
+        (refused != tried || refused == target()))
+      store_.keeps_targets_ = false;
+    return fetched;
   });
 }
 
 std::string ObjectStore::ObjectBlob::target() const {
   const MutexLock lock(mutex_);
-  return target_;
+  return store_.keeps_targets_ ? target_ : "";
 }
 
 // Only the service can tell that the path still leads to this state.

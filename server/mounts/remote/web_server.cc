@@ -19,6 +19,7 @@ class WebServer final : public Service {
     HttpRequest request{.url = target.empty() ? location_.UrlOf(key) : target,
                         .follows_redirects = true};
     request.is_redirected = !request.url.starts_with(location_.origin + '/');
+    request.outlasts_outages = target.empty();
     if (!secrets.token.empty() && !request.is_redirected)
       request.headers.push_back("Authorization: Bearer " + secrets.token);
     return request;

@@ -154,9 +154,9 @@ TEST_P(Fetching, NeighboursShareARequestAcrossCellsAndParts) {
   EXPECT_EQ(caches_.counts.decoded, is_chunked() ? 4 : 0);
 }
 
-TEST_P(Fetching, OnlyChunksAreKeptForTheNextRead) {
+TEST_P(Fetching, WhatIsFetchedIsKeptForTheNextRead) {
   for (int i = 0; i < 2; ++i) ASSERT_TRUE(IsOk(ReadRows({{Open(), {3, kRows - 1}}})));
-  EXPECT_EQ(network_.requests.size(), is_chunked() ? 1 : 4);
+  EXPECT_EQ(network_.requests.size(), is_chunked() ? 1 : 2);
 }
 
 TEST_P(Fetching, WithNoMemoryToBorrowTheWindowIsShort) {

@@ -117,6 +117,7 @@ class ObjectStore {
   std::unique_ptr<Service> service_;
   mutable std::atomic<int64_t> last_replacement_ = 0;
   mutable std::atomic<bool> has_encoded_objects_ = false;
+  mutable std::atomic<bool> keeps_targets_ = true;
 };
 
 }  // namespace tensorslice::remote
