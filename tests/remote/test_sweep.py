@@ -178,10 +178,13 @@ def failing_folder(request, copies, tmp_path_factory):
     flags = [f"--read-mode={mode}", *mount_flags(copies)]
     with ExitStack() as stack:
         served = Served(stack, tmp_path_factory.mktemp("empty"), flags, disk.env)
-        yield served, lambda nth: disk.failing_read(nth, error)
+        yield served, lambda nth: disk.failing_read(nth, error), error
 
 
 @every_format
 def test_failed_reads_of_a_folder(failing_folder, samples, label):
-    _, errors = sweep(*failing_folder, samples[label])
-    assert_all_match(errors, "IO_ERROR .*Input/output error|SOURCE_CHANGED .*truncated")
+    """A look-up that meets an early end starts again, and that may be all that a call reads."""
+    served, failing, error = failing_folder
+    _, errors = sweep(served, failing, samples[label])
+    if errors or error:
+        assert_all_match(errors, "IO_ERROR .*Input/output error|SOURCE_CHANGED .*truncated")
