@@ -61,7 +61,8 @@ void KeepRanges(const Cell& block, std::span<const WantedRange> fetched) {
     const KeptRanges newer = merged;
     for (const FetchedBytes& each : older != nullptr ? *older : KeptRanges()) {
       if (FindRange(newer, each.range) != nullptr) continue;
-      if ((bytes += each.range.size() + kBytesOfARange) > 2 * Source::kBlockBytes) break;
+      bytes += each.range.size() + kBytesOfARange;
+      if (bytes > 2 * Source::kBlockBytes) break;
       TS_RETURN_IF_ERROR(reserve(each.range.size() + kBytesOfARange));
       merged.push_back(each);
     }

@@ -26,7 +26,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename Stored, typename Tag>
 HWY_INLINE auto LoadLanes(Tag /*d*/, const std::byte* from) {
-  return hn::LoadU(hn::Rebind<Stored, Tag>(), reinterpret_cast<const Stored*>(from));
+  using Lanes = hn::Rebind<Stored, Tag>;  // They are loaded as bytes, which need no alignment.
+  if constexpr (hn::MaxLanes(Lanes()) == 1) {
+    Stored one;
+    std::memcpy(&one, from, sizeof(one));
+    return hn::LoadU(Lanes(), &one);
+  } else {
+    return hn::BitCast(Lanes(), hn::LoadU(hn::Repartition<uint8_t, Lanes>(),
+                                          reinterpret_cast<const uint8_t*>(from)));
+  }
 }
 
 template <typename Stored, typename Tag>

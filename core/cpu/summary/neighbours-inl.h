@@ -21,13 +21,17 @@ namespace tensorslice::cpu::HWY_NAMESPACE {
 template <int64_t kCount, typename Tag>
 HWY_INLINE int64_t AddNeighboursFrom(int64_t row, Tag d, Matrix matrix, double* sums) {
   constexpr int64_t kLanes = hn::MaxLanes(Tag());
-  const auto* const from = reinterpret_cast<const double*>(matrix.from);
   for (; matrix.rows - row >= kLanes; row += kLanes) {
+    const std::byte* const bytes = matrix.from + row * kCount * sizeof(double);
+    std::array<double, kCount> aligned{};  // Only whole vectors may be loaded from any address.
+    if constexpr (kLanes == 1) std::memcpy(aligned.data(), bytes, sizeof(aligned));
+    const double* const from =
+        kLanes == 1 ? aligned.data() : reinterpret_cast<const double*>(bytes);
     std::array<hn::Vec<Tag>, kCount> parts;
     if constexpr (kCount == 2) {
-      hn::LoadInterleaved2(d, from + row * kCount, parts[0], parts[1]);
+      hn::LoadInterleaved2(d, from, parts[0], parts[1]);
     } else {
-      hn::LoadInterleaved4(d, from + row * kCount, parts[0], parts[2], parts[1], parts[3]);
+      hn::LoadInterleaved4(d, from, parts[0], parts[2], parts[1], parts[3]);
       parts[0] = hn::Add(parts[0], parts[2]);
       parts[1] = hn::Add(parts[1], parts[3]);
     }
