@@ -79,6 +79,7 @@ def python_client(connect, address, ca=None, **options):
 def cpp_client(address, **options):
     line = [programs.BIN / "scenario-client", address, *(f"{k}={v}" for k, v in options.items())]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    pipes["env"] = programs.environment(programs.FOR_CLIENTS)
     with tempfile.TemporaryDirectory() as folder, subprocess.Popen(line, **pipes) as process:
         yield _Cpp(process, Path(folder) / "tensor")
     assert process.returncode == 0

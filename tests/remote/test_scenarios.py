@@ -13,7 +13,7 @@ from chains import random_chain
 from minio import aws_variables
 from nginx import running_nginx
 from raw_stream import StreamError, stream_messages
-from samples import ARRAY, FILL, FORMATS, RAW_FLAG, backdate, write_apart
+from samples import ARRAY, FILL, FORMATS, LABELS, RAW_FLAG, backdate, write_apart
 from served import Served, assert_same, counting
 
 import tensorslice
@@ -27,7 +27,7 @@ SMALL[2:6, :, :8] = FILL  # Whole chunks and shards are absent.
 LARGE = counting((53, 100, 110), "f4")  # A flat array of this size is read in three blocks.
 LARGE[20:40, 50:] = FILL
 
-every_format = pytest.mark.parametrize("label", FORMATS)
+every_format = pytest.mark.parametrize("label", LABELS)
 
 
 class World:

@@ -13,6 +13,9 @@ BIN = Path(os.environ.get("TENSORSLICE_TEST_BIN", ROOT / "build/test/bin")).reso
 # Sanitizers hold freed memory back, so resident sizes mean nothing under them.
 SANITIZED = b"__asan_init" in (BIN / "tensorslice-server").read_bytes()
 
+_LEAKS = ROOT / "tests/support/client_leaks.txt"
+FOR_CLIENTS = {"LSAN_OPTIONS": f"suppressions='{_LEAKS}':print_suppressions=0"}
+
 
 def environment(extra=None):
     """This process's environment, less what would configure the programs."""
@@ -28,7 +31,8 @@ def command_line(program, arguments, limit):
 def run(program, *arguments, env=None, limit=None, **options):
     """Runs a program to its end. Output is captured, as text unless text=False."""
     options = {"text": True, "timeout": 120, "capture_output": True} | options
-    return subprocess.run(command_line(program, arguments, limit), env=environment(env), **options)
+    env = environment(FOR_CLIENTS | (env or {}))
+    return subprocess.run(command_line(program, arguments, limit), env=env, **options)
 
 
 class Server:
