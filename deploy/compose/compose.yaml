@@ -27,7 +27,7 @@ services:
       TENSORSLICE_WRITABLE: ${WRITABLE:-0}
       TENSORSLICE_JOIN: ${JOIN:-}
       TENSORSLICE_METRICS_LISTEN: 0.0.0.0:9090
-      TENSORSLICE_HTTP_LISTEN: ${HTTP:+0.0.0.0:8080}
+      TENSORSLICE_HTTP_LISTEN: ${HTTP:+0.0.0.0:8082}
     volumes:
       - &data
         type: bind
