@@ -1,5 +1,5 @@
-// Casts, a vector at a time, among the types whose values a float32 holds exactly. The bits are
-// those of tensorslice/cast.h, which does all other casts.
+// Casts, a vector at a time, among the types whose values a float32 holds exactly, and from
+// integers to wider ones. The bits are those of tensorslice/cast.h, which does all other casts.
 #if defined(TENSORSLICE_CPU_CAST_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORSLICE_CPU_CAST_INL_H_
 #undef TENSORSLICE_CPU_CAST_INL_H_
@@ -29,15 +29,16 @@ using Bits = hn::Vec<BitsTag>;
 HWY_INLINE Bits Splat(uint32_t bits) { return hn::Set(BitsTag(), static_cast<int32_t>(bits)); }
 HWY_INLINE auto AsFloats(Bits bits) { return hn::BitCast(hn::RebindToFloat<BitsTag>(), bits); }
 
-template <typename Lane>
-HWY_INLINE Bits LoadWidened(const std::byte* from) {
-  const hn::Rebind<Lane, BitsTag> d;
+// Fills lanes of 32 bits.
+template <typename Lane, typename Tag = BitsTag>
+HWY_INLINE hn::Vec<Tag> LoadWidened(const std::byte* from, Tag tag = {}) {
+  const hn::Rebind<Lane, Tag> d;
   const auto lanes =
       hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, decltype(d)>(), AsLanes(from)));
   if constexpr (sizeof(Lane) == sizeof(float)) {
     return lanes;
   } else {
-    return hn::PromoteTo(BitsTag(), lanes);
+    return hn::PromoteTo(tag, lanes);
   }
 }
 
@@ -71,6 +72,22 @@ HWY_INLINE Bits LoadAsFloat(const std::byte* from) {
 }
 
 template <DataType kFrom, DataType kTo>
+  requires(IsInteger(kTo))
+HWY_INLINE auto CastVector(const std::byte* from) {
+  using Unsigned = hwy::UnsignedFromSize<ByteWidth(kFrom)>;
+  constexpr bool kIsSigned = TraitsOf(kFrom).kind == TypeKind::kSigned;
+  using Lane = std::conditional_t<kIsSigned, std::make_signed_t<Unsigned>, Unsigned>;
+  if constexpr (ByteWidth(kTo) == sizeof(int32_t)) {
+    return LoadWidened<Lane>(from);
+  } else {
+    using Half = std::conditional_t<kIsSigned, int32_t, uint32_t>;
+    const hn::ScalableTag<hwy::MakeWide<Half>> wide;
+    return hn::PromoteTo(wide, LoadWidened<Lane>(from, hn::Rebind<Half, decltype(wide)>()));
+  }
+}
+
+template <DataType kFrom, DataType kTo>
+  requires(!IsInteger(kTo))
 HWY_INLINE auto CastVector(const std::byte* from) {
   constexpr bool kMayBeNan = TraitsOf(kFrom).kind == TypeKind::kFloat;
   const Bits bits = LoadAsFloat<kFrom>(from);
@@ -146,9 +163,40 @@ CastKernel VectorCastFrom(DataType to) {
   }
 }
 
+template <DataType kFrom>
+CastKernel WideningFrom(DataType to) {
+  if (ByteWidth(to) == sizeof(int64_t)) return CastVectors<kFrom, DataType::kInt64>;
+  if constexpr (ByteWidth(kFrom) < sizeof(int32_t)) {
+    if (ByteWidth(to) == sizeof(int32_t)) return CastVectors<kFrom, DataType::kInt32>;
+  }
+  return nullptr;
+}
+
+// `to` is an integer type. The bits are the same whether or not it has a sign.
+inline CastKernel Widening(DataType from, DataType to) {
+  using enum DataType;
+  switch (from) {
+    case kUint8:
+      return WideningFrom<kUint8>(to);
+    case kUint16:
+      return WideningFrom<kUint16>(to);
+    case kUint32:
+      return WideningFrom<kUint32>(to);
+    case kInt8:
+      return WideningFrom<kInt8>(to);
+    case kInt16:
+      return WideningFrom<kInt16>(to);
+    case kInt32:
+      return WideningFrom<kInt32>(to);
+    default:
+      return nullptr;
+  }
+}
+
 // Returns null if there is no kernel for that pair.
 inline CastKernel VectorCast(DataType from, DataType to) {
   using enum DataType;
+  if (IsInteger(to)) return Widening(from, to);
   switch (from) {
     case kUint8:
       return VectorCastFrom<kUint8>(to);
