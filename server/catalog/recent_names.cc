@@ -26,6 +26,7 @@ std::optional<StoredArray> RecentNames::Find(const std::string& name,
       !entry->trail.Holds(checked != nullptr ? &checked->trail : nullptr))
     return std::nullopt;
   if (last != nullptr) *last = entry;
+  mount_.NoteUse(blob->description().path);
   StoredArray array = entry->array;
   array.file = std::move(blob);
   array.tensor.labels = std::move(labels);

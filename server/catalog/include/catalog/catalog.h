@@ -89,7 +89,7 @@ class Catalog {
         formats_(formats),
         caches_(caches),
         prefix_(std::move(prefix)),
-        recent_names_(mount.local_path()) {}
+        recent_names_(mount) {}
 
   Mount& mount() const { return mount_; }
   const format::FormatTable& formats() const { return formats_; }

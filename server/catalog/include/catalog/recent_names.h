@@ -7,6 +7,7 @@
 
 #include "budget/lru_cache.h"
 #include "catalog/trail.h"
+#include "mounts/mount.h"
 #include "reader/source.h"
 
 namespace tensorslice::server {
@@ -14,8 +15,8 @@ namespace tensorslice::server {
 // Remembers where names on a local disk have led, while their files are open. It is thread-safe.
 class RecentNames {
  public:
-  // `root` is a mount's local_path. If that is empty, nothing is remembered.
-  explicit RecentNames(std::string root) : root_(std::move(root)) {}
+  // The mount must outlive this object. If its local_path is empty, nothing is remembered.
+  explicit RecentNames(Mount& mount) : mount_(mount), root_(mount.local_path()) {}
 
   const std::string& root() const { return root_; }
 
@@ -38,6 +39,7 @@ class RecentNames {
     Trail trail;
   };
 
+  Mount& mount_;
   const std::string root_;
   LruCache<Remembered> names_{4096};
 };

@@ -38,6 +38,7 @@ class DirectoryMount final : public Mount {
 
   // Closes the file as soon as no call reads it, which frees its space if it was unlinked.
   void Close(const std::string& path) { open_files_.Erase(path); }
+  void NoteUse(const std::string& path) override { open_files_.Find(path); }
   void CloseFilesUnusedSince(absl::Time time) override { open_files_.DropUnusedSince(time); }
   std::string local_path() const override;
   BlobPointer WithoutDescriptor(BlobPointer file) override;

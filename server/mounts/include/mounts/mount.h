@@ -106,6 +106,8 @@ class Mount {
   // fails, where `file` would go on, once its path leads to another file.
   virtual BlobPointer WithoutDescriptor(BlobPointer file) { return file; }
 
+  // Says that the open file at `path` is in use, although no folder has been asked for it.
+  virtual void NoteUse(const std::string& /*path*/) {}
   virtual void CloseFilesUnusedSince(absl::Time /*time*/) {}
 
  private:
