@@ -84,9 +84,14 @@ absl::Status MemberBatches::OpenNext() {
     const size_t start = end_;
     while (has_more() && cells_[end_].join == first.join && cells_[end_].member == first.member)
       ++end_;
-    members_.push_back({std::span(cells_).subspan(start, end_ - start)});
+    OpenMember& open =
+        members_.emplace_back(OpenMember{std::span(cells_).subspan(start, end_ - start)});
+    if (first.member == Join::kFill) continue;
+    if (auto member = first.join->join()->OpenIfBrief(first.member, first.join->wanted_at(), memo_))
+      open.member = *std::move(member);
   }
   return ForEachMember([](OpenMember& open) -> absl::Status {
+    if (open.member.source != nullptr) return absl::OkStatus();
     const auto [join, number, position] = open.cells.front();
     TS_ASSIGN_OR_RETURN(open.member, join->join()->Open(number, join->wanted_at()));
     return absl::OkStatus();

@@ -78,6 +78,7 @@ class MemberBatches {
   size_t begin_ = 0;             // The batch has the cells from here to end_.
   size_t end_ = 0;
   std::vector<OpenMember> members_;
+  Join::Memo memo_;
   std::atomic<const Source*> culprit_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <utility>
@@ -61,6 +62,13 @@ bool IsWholeChunk(const Transfer& piece, std::span<const std::byte> out, const S
          merged.axes.front().list == nullptr &&
          merged.axes.front().byte_stride == piece.copy.element_bytes &&
          merged.ElementCount() * piece.copy.element_bytes == std::ssize(out);
+}
+
+// Whether the copy reads at most two pages. Finding out whether those are in memory would touch
+// them both, and then take longer than the copy.
+bool IsShortRun(const StridedCopy& copy) {
+  return copy.axes.size() == 1 && copy.axes.front().list == nullptr &&
+         copy.axes.front().count * std::abs(copy.axes.front().byte_stride) <= kPageBytes;
 }
 
 class Reader {
@@ -152,6 +160,8 @@ class Reader {
     absl::Status status = batches.ForEachTransfer(
         [&](const Source& member, const Transfer& transfer, std::span<std::byte> out) {
           member.NoteRead(transfer.copy.ElementCount());
+          if (!member.mapped().empty() && IsShortRun(transfer.copy))
+            return context_.backend.Apply(transfer, member.mapped(), out);
           return RunOrSchedule(member, transfer, out, schedules);
         });
     if (status.ok() && schedules) status = ExecuteAll(*schedules, share * batches.share());

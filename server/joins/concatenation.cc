@@ -183,19 +183,34 @@ int64_t Concatenation::ScalarCountOf(const Part& part) const {
 
 absl::StatusOr<Join::Member> Concatenation::Open(int64_t member, absl::Time wanted_at) const {
   const Stored& name = members_[member];
-  std::optional<StoredArray> array;
   if (maps_members_) {
-    TS_ASSIGN_OR_RETURN(array, joins_.catalogs().of(name.name).FindToRead(name.name, name.version));
-  } else {
-    TS_ASSIGN_OR_RETURN(auto found, joins_.FindMember(name, /*may_lack=*/false));
-    array = std::move(found->array);
+    TS_ASSIGN_OR_RETURN(StoredArray array,
+                        joins_.catalogs().of(name.name).FindToRead(name.name, name.version));
+    return OpenArray(member, std::move(array), wanted_at);
   }
+  TS_ASSIGN_OR_RETURN(auto found, joins_.FindMember(name, /*may_lack=*/false));
+  return OpenArray(member, std::move(found->array), wanted_at);
+}
+
+std::optional<Join::Member> Concatenation::OpenIfBrief(int64_t member, absl::Time wanted_at,
+                                                       Memo& memo) const {
+  if (!maps_members_) return std::nullopt;
+  const Stored& name = members_[member];
+  std::optional<StoredArray> array =
+      joins_.catalogs().of(name.name).recent_names().Find(name.name, &memo);
+  if (!array || array->version != name.version) return std::nullopt;
+  absl::StatusOr<Member> open = OpenArray(member, *std::move(array), wanted_at);
+  return open.ok() ? std::optional(*std::move(open)) : std::nullopt;
+}
+
+absl::StatusOr<Join::Member> Concatenation::OpenArray(int64_t member, StoredArray&& array,
+                                                      absl::Time wanted_at) const {
   // A writer can keep a file's version, and the join's boxes must never meet another shape.
-  if (const TensorSpec& spec = array->tensor.layout.spec;
+  if (const TensorSpec& spec = array.tensor.layout.spec;
       spec.type() != stored_type_ || spec.scalar_count() != ScalarCountOf(parts_[member]))
     return Error(ErrorReason::kSourceChanged, "it has become %s", spec.ToString());
   Member open;
-  TS_ASSIGN_OR_RETURN(open.source, Source::Open(*std::move(array), wanted_at, &joins_.caches()));
+  TS_ASSIGN_OR_RETURN(open.source, Source::Open(std::move(array), wanted_at, &joins_.caches()));
   if (!is_decoded_) return open;
   open.decoding = parts_[member].decoding;
   open.types = {stored_type_};

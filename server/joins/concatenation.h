@@ -29,6 +29,8 @@ class Concatenation final : public Join {
 
   Box BoxOf(int64_t cell) const override;
   absl::StatusOr<Member> Open(int64_t member, absl::Time wanted_at) const override;
+  std::optional<Member> OpenIfBrief(int64_t member, absl::Time wanted_at,
+                                    Memo& memo) const override;
   std::string Describe(int64_t member) const override { return DescribeMember(members_[member]); }
 
  private:
@@ -46,6 +48,7 @@ class Concatenation final : public Join {
   absl::Status LayOut(const TensorSpec& first, DataType type, bool is_new_axis);
   absl::Status TakeLabels(const FoundTensor& first, const JoinAxis& axis);
   int64_t ScalarCountOf(const Part& part) const;
+  absl::StatusOr<Member> OpenArray(int64_t member, StoredArray&& array, absl::Time wanted_at) const;
 
   const Joins& joins_;
   const std::vector<Stored> members_;

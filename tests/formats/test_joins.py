@@ -253,6 +253,28 @@ def test_members_agree_even_where_the_first_says_nothing(tmp_path, serve):
     assert_says(refusal(client, "*/tas"), "'b/tas'", "'c/tas'", "coordinate 'lat'")
 
 
+@pytest.mark.parametrize("change", ["rewrite", "replace", "remove", "move its folder"])
+def test_a_member_that_is_kept_open_shows_a_change_at_once(tmp_path, serve, change):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        save_rows(tmp_path / folder, range(10))
+    joined, path = serve().local.concat("*/d*"), tmp_path / "b/d7.npy"
+    for _ in range(3):
+        assert joined[...].tolist() == [*range(10)] * 2
+    if change == "rewrite":
+        np.save(path, [-1])
+    elif change == "replace":
+        np.save(tmp_path / "new.npy", [-1])
+        (tmp_path / "new.npy").replace(path)
+    elif change == "remove":
+        path.unlink()
+    else:
+        path.parent.rename(tmp_path / "c")
+    with pytest.raises(tensorslice.Error, match="the member 'b/d"):
+        joined[...]
+    assert joined[:10].tolist() == [*range(10)]
+
+
 @pytest.mark.parametrize("count", [3, 200])
 def test_a_member_that_changes_fails_only_the_reads_that_touch_it(tmp_path, serve, count):
     save_rows(tmp_path, range(count))

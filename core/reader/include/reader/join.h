@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,6 +48,14 @@ class Join {
 
   // Fails unless the member is as it was when the join was made. This may block.
   virtual absl::StatusOr<Member> Open(int64_t member, absl::Time wanted_at) const = 0;
+
+  // Does what Open does if that is unlikely to block, and cannot fail.
+  // The members of one read share a `memo`, which starts null and spares repeated checks.
+  using Memo = std::shared_ptr<const void>;
+  virtual std::optional<Member> OpenIfBrief(int64_t /*member*/, absl::Time /*wanted_at*/,
+                                            Memo& /*memo*/) const {
+    return std::nullopt;
+  }
 
   // Returns the words that an error in reading the member starts with.
   virtual std::string Describe(int64_t member) const = 0;
