@@ -25,11 +25,10 @@ void AppendBytes(const T& value, std::string& text) {
 
 }  // namespace
 
-Contents Contents::Of(const StoredTensor& tensor, std::string upload_id) {
+Contents Contents::Of(const StoredTensor& tensor) {
   Contents contents;
   contents.entries_.emplace_back().byte_offset_ = tensor.byte_offset;
   contents.values_.emplace_back(tensor);
-  contents.upload_id_ = std::move(upload_id);
   return contents;
 }
 
@@ -130,10 +129,14 @@ absl::Status Contents::Builder::AddTensor(std::string_view key,
 absl::Status Contents::Builder::AddPart(std::string_view name, const ZipMember& member,
                                         DataType type, std::endian byte_order) {
   TS_ASSIGN_OR_RETURN(TensorSpec spec, TensorSpec::Make(type, {member.bytes / ByteWidth(type)}));
+  return AddPart(
+      name, WithinUncheckedMember({{std::move(spec), AxisOrder::kRowMajor, byte_order}}, member));
+}
+
+absl::Status Contents::Builder::AddPart(std::string_view name,
+                                        const absl::StatusOr<StoredTensor>& tensor) {
   TS_RETURN_IF_ERROR(file_.Reserve(2 * kBytesOfAnEntry));  // A vector is copied as it doubles.
-  TS_RETURN_IF_ERROR(AddTensor(
-      std::string(".file/").append(name),
-      WithinUncheckedMember({{std::move(spec), AxisOrder::kRowMajor, byte_order}}, member)));
+  TS_RETURN_IF_ERROR(AddTensor(std::string(kPartPrefix).append(name), tensor));
   contents_.parts_.push_back(contents_.entries_.back());
   contents_.entries_.pop_back();
   return absl::OkStatus();

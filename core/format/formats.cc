@@ -55,8 +55,8 @@ std::vector<Format> BuiltInFormats() {
   using enum Naming;
   using enum Rank;
   return {
-      {{std::string(kUploadSuffix)}, ReadUpload},
-      {.suffixes = {".npy"}, .read = ReadNpy, .naming = kStemOrFields, .has_mark = LooksLikeNpy},
+      {{std::string(kUploadSuffix)}, ReadUpload, kStemOrKeys},
+      {.suffixes = {".npy"}, .read = ReadNpy, .naming = kStemOrKeys, .has_mark = LooksLikeNpy},
       {{".safetensors.index.json"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors"},
       {{".safetensors.index"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".json"},
       {{".safetensors"}, ReadShardIndex, kStemAndKey, kFirst, ".safetensors", ".index.json"},
@@ -95,7 +95,7 @@ std::vector<Format> BuiltInFormats() {
        .has_mark = LooksLikeTiff},
       {.suffixes = {".nii", ".nii.gz"},
        .read = ReadNifti,
-       .naming = kStemOrFields,
+       .naming = kStemOrKeys,
        .rank = kThird,
        .has_mark = LooksLikeNifti},
       {.suffixes = {""},
@@ -136,8 +136,9 @@ bool MatchesGlob(const std::string& glob, std::string_view folder, std::string_v
 // keeps a listing quick among pictures, text and code. Each extension has a space on both sides.
 constexpr std::string_view kOfArchives = " .7z .bz2 .gz .jar .rar .tar .tgz .whl .xz .zip .zst ";
 constexpr std::string_view kOfOthers =
-    " .arrow .avi .bmp .c .cc .cfg .cpp .crdownload .css .csv .dcm .doc .docx .flac .gif .h .htm"
-    " .html .incomplete .ini .ipynb .jpeg .jpg .js .json .jsonl .lock .log .m .md .md5 .mkv .mov"
+    " .arrow .avi .bmp .c .cc .cfg .cpp .crdownload .css .csv .dcm .distcp .doc .docx .flac .gif .h"
+    " .htm .html .incomplete .ini .ipynb .jpeg .jpg .js .json .jsonl .lock .log .m .md .md5 .mkv "
+    ".mov"
     " .mp3 .mp4 .o .ogg .parquet .part .pdf .png .pptx .py .pyc .r .rst .sh .so .svg .tfrecord"
     " .tmp .toml .tsv .txt .wav .webm .webp .xls .xlsx .xml .yaml .yml ";
 
@@ -184,6 +185,12 @@ FormatTable::FormatTable(std::span<const Format> added) : rows_(BuiltInFormats()
 std::span<const FolderFormat> FormatTable::folder_rows() {
   static const std::array rows = {ZarrFormat()};
   return rows;
+}
+
+const Format& FormatTable::folder_index() {
+  static const Format row = {
+      {".metadata"}, ReadDistributedCheckpoint, Naming::kStemAndKey, Rank::kSecond};
+  return row;
 }
 
 const Format& FormatTable::WithSuffix(std::string_view suffix) const {

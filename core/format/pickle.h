@@ -22,6 +22,8 @@ class Pickle {
     // A global is the text "module.name". None, floats and huge integers are opaque.
     enum class Kind : uint8_t { kOpaque, kInteger, kText, kGlobal, kNode };
 
+    bool is_count() const { return kind == Kind::kInteger && number >= 0; }
+
     Kind kind = Kind::kOpaque;
     int64_t number = 0;  // The integer, or the position of the text or the node.
   };

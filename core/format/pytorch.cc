@@ -18,7 +18,7 @@ namespace {
 
 // Names each tensor by the keys and positions that lead to it, with '/' between them. A key
 // that is neither text nor an integer stands as '#' and its position. The Python client follows the
-// same rules, in _pickled.py, to tell which of a pickle's tensors a name means.
+// same rules, in pickled.py, to tell which of a pickle's tensors a name means.
 class TensorNamer {
  public:
   TensorNamer(const Pickle& pickle, std::endian byte_order, StorageFinder find,

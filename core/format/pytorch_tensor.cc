@@ -54,23 +54,6 @@ std::string_view TorchNameOf(const Pickle& pickle, Pickle::Value global) {
   return text.starts_with("torch.") ? text.substr(text.rfind('.') + 1) : "";
 }
 
-bool IsCount(Pickle::Value value) {
-  return value.kind == Pickle::Value::Kind::kInteger && value.number >= 0;
-}
-
-// A torch.Size is a call with one tuple.
-absl::StatusOr<Shape> CountsOf(const Pickle& pickle, Pickle::Value tuple) {
-  const Values call = pickle.NodeOf(pickle.NodeOf(tuple).arguments).items;
-  const Values items = pickle.NodeOf(call.size() == 1 ? call[0] : tuple).items;
-  if (items.size() > kMaxRank)
-    return Error(ErrorReason::kLimitExceeded, "its rank is above the limit of %d", kMaxRank);
-  if (tuple.kind != Pickle::Value::Kind::kNode || !std::ranges::all_of(items, IsCount))
-    return MalformedTensor();
-  Shape counts;
-  for (const Pickle::Value item : items) counts.push_back(item.number);
-  return counts;
-}
-
 // Sets the tensor's strides, unless a layout can say them, and returns its extent in elements.
 std::optional<int64_t> SetStrides(const Shape& strides, Layout& layout, Packing& packing) {
   const Shape& shape = layout.spec.shape();
@@ -113,17 +96,14 @@ absl::Status SetSigns(const Pickle& pickle, Values flags, DataType type, Packing
 // gradients; in version 3, a type; and then perhaps flags.
 absl::StatusOr<StoredTensor> ParsePlainTensor(const Pickle& pickle, Values arguments, bool has_type,
                                               std::endian byte_order, StorageFinder find) {
-  if (arguments.size() < (has_type ? 7 : 4) || !IsCount(arguments[1])) return MalformedTensor();
+  if (arguments.size() < (has_type ? 7 : 4) || !arguments[1].is_count()) return MalformedTensor();
   TS_ASSIGN_OR_RETURN(const TorchStorage storage,
                       ParseTorchStorage(pickle, pickle.NodeOf(arguments[0])));
-  const absl::StatusOr<DataType> type =
-      has_type ? ParseDataType(TorchNameOf(pickle, arguments[6])) : storage.type;
-  if (!type.ok())
-    return Error(ErrorReason::kUnsupportedType, "the type %s is not supported",
-                 Quote(pickle.TextOf(arguments[6])));
-  TS_ASSIGN_OR_RETURN(const Shape shape, CountsOf(pickle, arguments[2]));
-  TS_ASSIGN_OR_RETURN(const Shape strides, CountsOf(pickle, arguments[3]));
-  absl::StatusOr<TensorSpec> spec = TensorSpec::Make(*type, shape);
+  TS_ASSIGN_OR_RETURN(const DataType type,
+                      has_type ? ParseTorchType(pickle, arguments[6]) : storage.type);
+  TS_ASSIGN_OR_RETURN(const Shape shape, ParseTorchSize(pickle, arguments[2]));
+  TS_ASSIGN_OR_RETURN(const Shape strides, ParseTorchSize(pickle, arguments[3]));
+  absl::StatusOr<TensorSpec> spec = TensorSpec::Make(type, shape);
   if (!spec.ok() || shape.size() != strides.size()) return MalformedTensor();
   TS_ASSIGN_OR_RETURN(const ZipMember member, find(storage.key));
 
@@ -132,21 +112,40 @@ absl::StatusOr<StoredTensor> ParsePlainTensor(const Pickle& pickle, Values argum
   const std::optional<int64_t> extent = SetStrides(strides, tensor.layout, packing);
   const std::optional<int64_t> first =
       extent == 0 ? 0 : CheckedAdd(storage.first_element, arguments[1].number);
-  if (!extent || !first || *first > member.bytes / ByteWidth(*type) - *extent) {
+  if (!extent || !first || *first > member.bytes / ByteWidth(type) - *extent) {
     return Error(
         ErrorReason::kDamagedFile,
         "it is a view of %s from element %d, which reaches outside its storage of %d bytes",
         tensor.layout.spec.ToString(), arguments[1].number, member.bytes);
   }
-  tensor.byte_offset = *first * ByteWidth(*type);
+  tensor.byte_offset = *first * ByteWidth(type);
   if (const size_t flags = has_type ? 7 : 6; arguments.size() > flags)
-    TS_RETURN_IF_ERROR(SetSigns(pickle, pickle.NodeOf(arguments[flags]).pairs, *type, packing));
+    TS_RETURN_IF_ERROR(SetSigns(pickle, pickle.NodeOf(arguments[flags]).pairs, type, packing));
   if (!packing.byte_strides.empty() || packing.negates_real || packing.negates_imaginary)
     tensor.packing = std::make_shared<const Packing>(std::move(packing));
   return WithinUncheckedMember(std::move(tensor), member);
 }
 
 }  // namespace
+
+absl::StatusOr<Shape> ParseTorchSize(const Pickle& pickle, Pickle::Value size) {
+  const Values call = pickle.NodeOf(pickle.NodeOf(size).arguments).items;
+  const Values items = pickle.NodeOf(call.size() == 1 ? call[0] : size).items;
+  if (items.size() > kMaxRank)
+    return Error(ErrorReason::kLimitExceeded, "its rank is above the limit of %d", kMaxRank);
+  if (size.kind != Pickle::Value::Kind::kNode ||
+      !std::ranges::all_of(items, &Pickle::Value::is_count))
+    return MalformedTensor();
+  Shape counts;
+  for (const Pickle::Value item : items) counts.push_back(item.number);
+  return counts;
+}
+
+absl::StatusOr<DataType> ParseTorchType(const Pickle& pickle, Pickle::Value global) {
+  if (auto type = ParseDataType(TorchNameOf(pickle, global)); type.ok()) return type;
+  return Error(ErrorReason::kUnsupportedType, "the type %s is not supported",
+               Quote(pickle.TextOf(global)));
+}
 
 // The id is "storage", a class, a key, a device, a length and, in the legacy layout, a part.
 absl::StatusOr<TorchStorage> ParseTorchStorage(const Pickle& pickle, const Pickle::Node& id) {
@@ -159,7 +158,7 @@ absl::StatusOr<TorchStorage> ParseTorchStorage(const Pickle& pickle, const Pickl
     return Error(ErrorReason::kUnsupportedType, "the type %s is not supported",
                  Quote(pickle.TextOf(fields[1])));
   const Values part = fields.size() > 5 ? pickle.NodeOf(fields[5]).items : Values();
-  if (part.size() > 1 && !IsCount(part[1])) return MalformedTensor();
+  if (part.size() > 1 && !part[1].is_count()) return MalformedTensor();
   return TorchStorage{pickle.TextOf(fields[2]), known->second,
                       part.size() > 1 ? part[1].number : 0};
 }

@@ -12,6 +12,12 @@
 
 namespace tensorslice::format {
 
+// Reads a tuple of counts, or a torch.Size, which is a call with one such tuple.
+absl::StatusOr<Shape> ParseTorchSize(const Pickle& pickle, Pickle::Value size);
+
+// Reads a global such as torch.float32.
+absl::StatusOr<DataType> ParseTorchType(const Pickle& pickle, Pickle::Value global);
+
 // The bytes that tensors are views of. The pickle names a storage by a persistent id.
 struct TorchStorage {
   std::string_view key;  // Points into the pickle.

@@ -126,7 +126,7 @@ class HeaderParser {
     const int64_t json_bytes = data_offset_ - kLengthBytes;
     TS_RETURN_IF_ERROR(WalkJson(file_, kLengthBytes, json_bytes, visit));
     TS_RETURN_IF_ERROR(FinishEntry());
-    TS_RETURN_IF_ERROR(builder_.AddPart("header", {kLengthBytes, json_bytes, json_bytes}));
+    TS_RETURN_IF_ERROR(builder_.AddPart("header", ZipMember{kLengthBytes, json_bytes, json_bytes}));
     if (metadata_bytes_ > 0)
       builder_.SetLabels({.attributes = metadata_bytes_ <= kMaxMetadataBytes
                                             ? EncodeTextAttributes(metadata_)
@@ -238,6 +238,8 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(std::span<const KeyedSpec> t
         return Error(ErrorReason::kUnsupportedType, ".safetensors cannot hold %s", spec.ToString());
       shape.back() *= 2;
     }
+    if (spec.byte_count() > INT64_MAX - offset)
+      return Error(ErrorReason::kInvalidShape, "the tensors' sizes add up to more than 2^63 bytes");
     members.push_back(absl::StrFormat(R"(%s:{"dtype":"%s","shape":[%s],"data_offsets":[%d,%d]})",
                                       QuoteJson(key), known->name, absl::StrJoin(shape, ","),
                                       offset, offset + spec.byte_count()));

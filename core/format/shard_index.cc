@@ -28,7 +28,7 @@ absl::StatusOr<Contents> ReadShardIndex(const HeaderSource& file) {
     return absl::OkStatus();
   }));
   if (!builder) return Error(ErrorReason::kDamagedFile, "the index has no weight_map");
-  TS_RETURN_IF_ERROR(builder->AddPart("index", {0, file.size(), file.size()}));
+  TS_RETURN_IF_ERROR(builder->AddPart("index", ZipMember{0, file.size(), file.size()}));
   return std::move(*builder).Finish();
 }
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "format/attributes.h"
 #include "format/safetensors.h"
 #include "json.h"
+#include "labels.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
@@ -15,6 +17,7 @@ namespace tensorslice::format {
 namespace {
 
 constexpr const char* kTensorKey = "tensor";
+constexpr std::string_view kMarkPrefix = "tensorslice.";
 constexpr const char* kFormatKey = "tensorslice.format";
 constexpr const char* kIdKey = "tensorslice.id";
 constexpr const char* kComplexKey = "tensorslice.complex128";
@@ -99,6 +102,27 @@ absl::Status ApplySecondFormat(Metadata& metadata, StoredTensor& tensor) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Metadata> TextsOf(const std::string& attributes) {
+  Metadata texts;
+  const auto add = [&](JsonPath path, const JsonValue& value) {
+    if (path.empty()) return absl::OkStatus();
+    if (path[0].starts_with(kMarkPrefix))
+      return Error(ErrorReason::kInvalidName, "the attribute %s is reserved", Quote(path[0]));
+    if (value.kind != JsonValue::Kind::kString) {
+      return Error(ErrorReason::kUnsupportedType,
+                   "an upload of several tensors takes only texts as attributes, unlike %s",
+                   Quote(path[0]));
+    }
+    texts[path[0]] = value.text;
+    return absl::OkStatus();
+  };
+  const std::string json = QuoteBareWords(attributes);
+  if (!json.empty())
+    TS_RETURN_IF_ERROR(
+        WalkJson(HeaderSource(std::as_bytes(std::span(json))), 0, std::ssize(json), add));
+  return texts;
+}
+
 }  // namespace
 
 absl::Status CheckUploadId(std::string_view id) {
@@ -140,14 +164,45 @@ absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std
   return EncodeSafetensorsHeader(kTensorKey, stored, metadata);
 }
 
+absl::StatusOr<std::string> EncodeUploadHeader(std::span<const KeyedSpec> members,
+                                               const std::string& id, const Labels& labels) {
+  if (!labels.dimension_names.empty())
+    return Error(ErrorReason::kInvalidShape,
+                 "an upload of several tensors takes no dimension names");
+  std::set<std::string_view> keys;
+  for (const auto& [key, spec] : members) {
+    if (key.empty() || key.starts_with(Contents::kPartPrefix))
+      return Error(ErrorReason::kInvalidName, "the key %s is empty or reserved", Quote(key));
+    if (!keys.insert(key).second)
+      return Error(ErrorReason::kInvalidName, "the key %s comes twice", Quote(key));
+    TS_RETURN_IF_ERROR(
+        WithContext(EncodeSafetensorsHeader(key, spec).status(), "key " + Quote(key)));
+  }
+  TS_RETURN_IF_ERROR(CheckAttributes(labels.attributes.value_or("")));
+  TS_ASSIGN_OR_RETURN(Metadata metadata, TextsOf(labels.attributes.value_or("")));
+  metadata.insert({{kFormatKey, "3"}, {kIdKey, id}});
+  return EncodeSafetensorsHeader(members, metadata);
+}
+
 absl::StatusOr<Contents> ReadUpload(const HeaderSource& file) {
   Metadata metadata;
-  TS_ASSIGN_OR_RETURN(const Contents contents, ReadSafetensorsAndMetadata(file, metadata));
+  TS_ASSIGN_OR_RETURN(Contents contents, ReadSafetensorsAndMetadata(file, metadata));
   const bool is_upload = metadata.contains(kFormatKey);
-  if (is_upload && metadata[kFormatKey] != "1" && metadata[kFormatKey] != "2") {
+  const std::string format = metadata[kFormatKey];
+  const std::string id = metadata[kIdKey];
+  if (is_upload && format != "1" && format != "2" && format != "3") {
     return Error(ErrorReason::kUnsupportedType,
-                 "the upload has format %s, from a newer release; this one reads formats 1 and 2",
-                 Quote(metadata[kFormatKey]));
+                 "the upload has format %s, from a newer release; this one reads formats 1 to 3",
+                 Quote(format));
+  }
+  if (is_upload && !CheckUploadId(id).ok())
+    return Error(ErrorReason::kDamagedFile, "the upload's id is missing or malformed");
+  if (format == "3") {
+    std::erase_if(metadata, [](const auto& item) { return item.first.starts_with(kMarkPrefix); });
+    contents.MarkAsUpload(
+        id, std::make_shared<const Labels>(
+                Labels{.attributes = metadata.empty() ? "" : EncodeTextAttributes(metadata)}));
+    return contents;
   }
   if (contents.From().size() != 1) {
     return Error(ErrorReason::kDamagedFile,
@@ -157,15 +212,14 @@ absl::StatusOr<Contents> ReadUpload(const HeaderSource& file) {
   TS_ASSIGN_OR_RETURN(StoredTensor tensor, contents.TensorOf(contents.From().front()));
   if (!is_upload) return Contents::Of(tensor);
 
-  if (!CheckUploadId(metadata[kIdKey]).ok()) {
-    return Error(ErrorReason::kDamagedFile, "the upload's id is missing or malformed");
-  }
   if (metadata.contains(kComplexKey)) {
     TS_ASSIGN_OR_RETURN(tensor.layout.spec, ComplexSpec(tensor.layout.spec, metadata[kComplexKey]));
   }
   tensor.labels = nullptr;  // The marks are no attributes.
-  if (metadata[kFormatKey] == "2") TS_RETURN_IF_ERROR(ApplySecondFormat(metadata, tensor));
-  return Contents::Of(tensor, metadata[kIdKey]);
+  if (format == "2") TS_RETURN_IF_ERROR(ApplySecondFormat(metadata, tensor));
+  Contents single = Contents::Of(tensor);
+  single.MarkAsUpload(id, nullptr);
+  return single;
 }
 
 }  // namespace tensorslice::format

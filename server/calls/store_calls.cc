@@ -1,9 +1,23 @@
 #include "server/call.h"
+#include "tensorslice/internal/text.h"
 #include "wire/convert.h"
 #include "wire/message.h"
 
 namespace tensorslice::server {
 namespace {
+
+absl::StatusOr<UploadSpec> SpecOf(const v1::UploadHeader& header) {
+  if (header.members().empty()) return wire::FromProto(header.spec());
+  if (header.has_spec())
+    return Error(ErrorReason::kMalformedMessage, "an upload has a spec or members, not both");
+  std::vector<format::KeyedSpec> members;
+  for (const v1::UploadMember& member : header.members()) {
+    const absl::StatusOr<TensorSpec> spec = wire::FromProto(member.spec());
+    TS_RETURN_IF_ERROR(WithContext(spec.status(), "key " + Quote(member.key())));
+    members.push_back({member.key(), *spec});
+  }
+  return members;
+}
 
 class UploadCall final : public Call {
  public:
@@ -21,7 +35,8 @@ class UploadCall final : public Call {
   }
 
   absl::Status Open(const v1::UploadHeader& header) {
-    TS_ASSIGN_OR_RETURN(const TensorSpec spec, wire::FromProto(header.spec()));
+    TS_ASSIGN_OR_RETURN(const UploadSpec spec, SpecOf(header));
+    has_members_ = !header.members().empty();
     const UploadOptions options{header.replace(),
                                 header.if_version(),
                                 header.id(),
@@ -39,10 +54,12 @@ class UploadCall final : public Call {
     TS_ASSIGN_OR_RETURN(const TensorInfo info, upload_->Commit());
     v1::UploadResponse reply;
     *reply.mutable_tensor() = wire::ToProto(info);
+    if (has_members_) reply.mutable_tensor()->clear_spec();
     return FinishWith(wire::Serialize(reply));
   }
 
   std::unique_ptr<Upload> upload_;
+  bool has_members_ = false;
 };
 
 Work WorkOf(const Store& store, const v1::GetTensorInfoRequest& request) {

@@ -98,30 +98,34 @@ absl::StatusOr<std::optional<FoundTensor>> Resolver::TensorLinkedFrom(const Blob
   return Error(ErrorReason::kUnsupportedType, "it is a group, or an array of structures");
 }
 
+absl::StatusOr<BlobPointer> Resolver::FileLinkedFrom(const Blob& holder,
+                                                     const std::string& file) const {
+  TS_ASSIGN_OR_RETURN(const FolderPointer root, catalog_.mount().Root(purpose_));
+  const auto places = PlacesOf(catalog_.mount(), holder.description().path, file);
+  for (const std::string& path : places) {
+    if (!IsPlainPath(path)) continue;
+    TS_ASSIGN_OR_RETURN(const auto opened, OpenBelow(*root, path));
+    if (opened) return opened->blob;
+  }
+  if (IsPlainPath(places.front())) return nullptr;
+  return Error(ErrorReason::kLinkOutsideStore,
+               "it leaves the data directory, so it is not followed");
+}
+
 absl::StatusOr<std::optional<KeyInFile>> Resolver::OpenTarget(const KeyInFile& holder,
                                                               const format::Link& link) const {
   KeyInFile target = holder;
   target.key = link.key;
   target.via.push_back(holder.file.blob);
   if (link.file.empty()) return target;
-  TS_ASSIGN_OR_RETURN(const FolderPointer root, catalog_.mount().Root(purpose_));
-  const auto places = PlacesOf(catalog_.mount(), holder.file.blob->description().path, link.file);
-  std::optional<Folder::File> file;
-  std::string path;
-  for (size_t i = 0; i < places.size() && !file; ++i) {
-    path = places[i];
-    if (!IsPlainPath(path)) continue;
-    TS_ASSIGN_OR_RETURN(file, OpenBelow(*root, path));
-  }
-  if (!file && IsPlainPath(places.front())) return std::nullopt;
-  if (!file)
-    return Error(ErrorReason::kLinkOutsideStore,
-                 "it leaves the data directory, so it is not followed");
+  TS_ASSIGN_OR_RETURN(const BlobPointer file, FileLinkedFrom(*holder.file.blob, link.file));
+  if (file == nullptr) return std::nullopt;
+  const std::string& path = file->description().path;
   target.folder = path.substr(0, path.rfind('/') + 1);
   const auto named = catalog_.formats().Split(target.folder, path.substr(target.folder.size()));
-  TS_ASSIGN_OR_RETURN(target.file, Parse(*file, named && named->format->yields_to_marks
-                                                    ? *named->format
-                                                    : catalog_.formats().unnamed()));
+  TS_ASSIGN_OR_RETURN(target.file, Parse({file}, named && named->format->yields_to_marks
+                                                     ? *named->format
+                                                     : catalog_.formats().unnamed()));
   return target;
 }
 

@@ -208,6 +208,7 @@ class ListingWalk {
       TS_ASSIGN_OR_RETURN(children, MembersOf(*level));
     }
     TS_ASSIGN_OR_RETURN(level->entries, resolver_.EntriesOf(folder, children));
+    AddIndexed(*level);
     if (match_ != nullptr && level->prefix == query_.prefix) return MatchEntries(level);
 
     // The names of the entry "a" go on up to "a/", and so beyond a start of "a-" or "a/b".
@@ -232,6 +233,20 @@ class ListingWalk {
     level->by_whole_name = std::move(guesses.entries);
     EnqueueEntries(level, level->by_whole_name);
     return absl::OkStatus();
+  }
+
+  // Adds the keys of the folder's index, if it has one. A look-up describes those that stay.
+  void AddIndexed(const Level& level) {
+    const std::string& file_name = format::FormatTable::folder_index().suffixes.front();
+    if (level.scope == Scope::kStore || level.entries->With(file_name).empty()) return;
+    const auto index = resolver_.ReadIndex(*level.folder);
+    if (!index.ok()) return page_.Add(level.prefix + file_name, {index.status()});
+    if (!*index) return;
+    for (const auto& item : (*index)->contents->From(page_.StartWithin(level.prefix))) {
+      const std::string name = std::string(level.prefix).append(item.key());
+      if (page_.IsPast(name) || !page_.WantsBelow(level.prefix)) break;
+      page_.Add(name, {.second_rank_path = (*index)->blob->description().path});
+    }
   }
 
   absl::Status MatchEntries(const LevelPointer& level) {

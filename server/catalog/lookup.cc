@@ -72,8 +72,8 @@ class Lookup {
     if (HasVariableText(found.array.tensor))
       TS_RETURN_IF_ERROR(MeasureText(found.array, expected_version, catalog_.caches()));
     if (found.array.tensor.virtual_layout != nullptr)
-      TS_RETURN_IF_ERROR(WithContext(AssembleVirtual(catalog_, name, expected_version, found.array),
-                                     "the virtual dataset " + Quote(name)));
+      TS_RETURN_IF_ERROR(
+          WithContext(AssembleVirtual(catalog_, name, expected_version, found.array), Quote(name)));
     return found;
   }
 
@@ -109,6 +109,7 @@ class Lookup {
   void Descend(const Folder& folder, std::string_view rest, Scope scope) {
     visited.push_back(folder.path());
     if (rest.empty()) return NoteGroup(folder);
+    if (pass_ >= Pass::kAnySpelling && scope != Scope::kStore) SearchIndex(folder, rest);
     const std::string part(rest.substr(0, rest.find('/')));
     if (!IsPlainPath(part)) return;
     const bool is_unlisted = folder.IsUnlisted(part);
@@ -221,7 +222,7 @@ class Lookup {
                                       {asked, pass_ < Pass::kAnySpelling && !whole_files_});
     if (!file.ok() && entry.format->IsOneTensorAsARule()) {
       if (!key) return AddClaim({path, file.status()}, entry.precedence);
-      if (naming == format::Naming::kStemOrFields &&
+      if (naming == format::Naming::kStemOrKeys &&
           (!IsLasting(file.status()) || absl::IsDataLoss(file.status())))
         NoteObstacle(file.status());
       return;
@@ -261,6 +262,16 @@ class Lookup {
         "%s has names such as %s", Quote(path),
         Quote((catalog_.prefix() + folder.path() + entry.label + (has_slash ? "/" : ""))
                   .append(first)));
+  }
+
+  void SearchIndex(const Folder& folder, std::string_view key) {
+    const auto index = resolver_.ReadIndex(folder);
+    NoteObstacle(index.status());
+    if (!index.ok() || !*index) return;
+    const KeyInFile place{**index, folder.path(), std::string(key)};
+    if (place.item() != nullptr)
+      AddClaim({place.file.blob->description().path, Resolver::TensorAt(place)},
+               Precedence::kSecondRank);
   }
 
   void SearchLinked(KeyInFile start, bool is_for_group, const std::string& path, Precedence level) {

@@ -320,6 +320,16 @@ absl::StatusOr<std::optional<format::Labels>> Resolver::ReadGroup(const Folder& 
   return std::nullopt;
 }
 
+absl::StatusOr<std::optional<ParsedFile>> Resolver::ReadIndex(const Folder& folder) const {
+  const Format& row = FormatTable::folder_index();
+  const std::string& name = row.suffixes.front();
+  auto index = Read(folder, name, row);
+  // A web server may deny a file that it lacks.
+  const bool may_be_missing = absl::IsPermissionDenied(index.status()) && folder.IsUnlisted(name);
+  if (may_be_missing || IsSkip(index.status())) return std::nullopt;
+  return index;
+}
+
 absl::StatusOr<format::ContentsPointer> Resolver::ReadMembers(const Folder& folder) const {
   absl::StatusOr<format::ContentsPointer> members;
   for (const FolderFormat& format : FormatTable::folder_rows()) {

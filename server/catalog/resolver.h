@@ -93,6 +93,9 @@ class Resolver {
   absl::StatusOr<std::optional<FoundTensor>> TensorLinkedFrom(const BlobPointer& holder,
                                                               format::Link link) const;
 
+  // Returns the file that a link in `holder` names, or null if that is missing.
+  absl::StatusOr<BlobPointer> FileLinkedFrom(const Blob& holder, const std::string& file) const;
+
   // Returns the tensor of a place that FollowLinks gave, which must have an item.
   static absl::StatusOr<FoundTensor> TensorAt(const KeyInFile& place);
 
@@ -103,6 +106,9 @@ class Resolver {
   // array of structures comes whole.
   absl::StatusOr<std::optional<FoundTensor>> ReadArray(const Folder& folder) const;
   absl::StatusOr<std::optional<format::Labels>> ReadGroup(const Folder& folder) const;
+
+  // Returns no value unless the folder has an index, whose keys are named below the folder.
+  absl::StatusOr<std::optional<format::ParsedFile>> ReadIndex(const Folder& folder) const;
 
   // Returns the paths below a folder that cannot be listed, as groups, if its metadata has them.
   absl::StatusOr<format::ContentsPointer> ReadMembers(const Folder& folder) const;

@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "budget/stop_scope.h"
+#include "format/parse_once.h"
+#include "format/readers.h"
 #include "resolver.h"
 #include "tensorslice/cast.h"
 #include "tensorslice/internal/checked.h"
@@ -19,6 +21,7 @@ namespace {
 
 using format::BlockRange;
 using format::Selection;
+using Sources = format::VirtualLayout::Sources;
 
 constexpr int64_t kMaxVirtualCells = int64_t{1} << 24U;
 constexpr int64_t kMaxOverlap = 8;  // How many mappings may cover a cell, on average.
@@ -66,7 +69,29 @@ absl::StatusOr<std::vector<DataType>> CastsBetween(const TensorSpec& source,
 struct VirtualSource {
   format::Link link;
   StoredArray array;
+
+  // If set, the array has only the right type and shape, and this stretch of its file says where
+  // the elements lie. A rank needs few of a checkpoint's boxes, so each is parsed when it is read.
+  std::optional<format::Stretch> saved_in = {};
 };
+
+absl::StatusOr<StoredArray> ArrayToRead(const VirtualSource& source, Cache& headers) {
+  StoredArray array = source.array;
+  if (!source.saved_in) return array;
+  const auto parse = [&](const format::HeaderSource& file) {
+    return format::ReadSavedTensor(file, *source.saved_in);
+  };
+  const std::string key = absl::StrCat("box ", source.saved_in->offset, " ", source.saved_in->bytes,
+                                       " ", array.file->description().fingerprint);
+  TS_ASSIGN_OR_RETURN(const auto saved,
+                      format::ParseOnce<format::StoredTensor>(headers, key, *array.file, parse));
+  if (saved->layout.spec != array.tensor.layout.spec) {
+    return Error(ErrorReason::kDamagedFile, "it is %s, where the checkpoint's metadata says %s",
+                 saved->layout.spec.ToString(), array.tensor.layout.spec.ToString());
+  }
+  array.tensor = *saved;
+  return array;
+}
 
 // A mapping whose source is open, and whose selections are even and have limits.
 struct BoundMapping {
@@ -103,7 +128,17 @@ class SourceFinder {
   absl::StatusOr<std::optional<int64_t>> Open(const format::Link& link);
   absl::Status Bind(const format::VirtualLayout::Mapping& mapping);
   absl::Status BindNumbered(const format::VirtualLayout::Mapping& mapping, size_t axis);
+  absl::Status BindStretch(const format::VirtualLayout::Mapping& mapping);
   absl::Status Add(int64_t source, Selection from, const Selection& to);
+
+  absl::Status AddSource(VirtualSource source) {
+    constexpr int64_t kBytesOfASource = 2048;
+    TS_RETURN_IF_ERROR(Reserve(kBytesOfASource));
+    source.array.file = catalog_.mount().WithoutDescriptor(std::move(source.array.file));
+    source.array.tensor.labels = nullptr;
+    sources.push_back(std::move(source));
+    return absl::OkStatus();
+  }
 
   absl::Status Reserve(int64_t bytes) {
     memory_bytes += bytes;
@@ -133,7 +168,7 @@ class VirtualArray final : public Join {
                    "its fill value is a text, which this server does not read");
     sources_ = std::move(found.sources);
     needs_.join_depth = 1;
-    for (const auto& [link, array] : sources_) {
+    for (const auto& [link, array, saved_in] : sources_) {
       const auto casts = CastsBetween(array.tensor.layout.spec, spec);
       TS_RETURN_IF_ERROR(WithContext(casts.status(), DescribeSource(link)));
       casts_.push_back(*casts);
@@ -151,7 +186,10 @@ class VirtualArray final : public Join {
       placements_.emplace_back(source, *std::move(placement));
     }
     TS_RETURN_IF_ERROR(CutIntoCells(reserve));
-    return AssignCells();
+    TS_RETURN_IF_ERROR(AssignCells());
+    if (dataset.virtual_layout->sources != Sources::kKeys && std::ranges::count(owners_, kFill) > 0)
+      return Error(ErrorReason::kDamagedFile, "the boxes that were saved do not cover it");
+    return absl::OkStatus();
   }
 
   Box BoxOf(int64_t cell) const override {
@@ -161,8 +199,8 @@ class VirtualArray final : public Join {
   }
 
   absl::StatusOr<Member> Open(int64_t member, absl::Time wanted_at) const override {
-    TS_ASSIGN_OR_RETURN(SourcePointer source,
-                        Source::Open(sources_[member].array, wanted_at, &caches_));
+    TS_ASSIGN_OR_RETURN(StoredArray array, ArrayToRead(sources_[member], caches_.headers));
+    TS_ASSIGN_OR_RETURN(SourcePointer source, Source::Open(std::move(array), wanted_at, &caches_));
     return Member{std::move(source), casts_[member]};
   }
 
@@ -291,7 +329,6 @@ absl::Status SourceFinder::FindAll() {
 }
 
 absl::StatusOr<std::optional<int64_t>> SourceFinder::Open(const format::Link& link) {
-  constexpr int64_t kBytesOfASource = 2048;
   TS_RETURN_IF_ERROR(StopScope::CheckWanted());
   if (const auto known = numbers_.find({link.file, link.key}); known != numbers_.end())
     return known->second;
@@ -316,14 +353,12 @@ absl::StatusOr<std::optional<int64_t>> SourceFinder::Open(const format::Link& li
       nesting_.assembled.emplace(name, array);
     }
   }
-  TS_RETURN_IF_ERROR(Reserve(kBytesOfASource));
-  array.file = catalog_.mount().WithoutDescriptor(std::move(array.file));
-  array.tensor.labels = nullptr;
-  sources.push_back({link, std::move(array)});
+  TS_RETURN_IF_ERROR(AddSource({link, std::move(array)}));
   return numbers_[{link.file, link.key}] = std::ssize(sources) - 1;
 }
 
 absl::Status SourceFinder::Bind(const format::VirtualLayout::Mapping& mapping) {
+  if (dataset_.tensor.virtual_layout->sources != Sources::kKeys) return BindStretch(mapping);
   Selection to = mapping.to.empty() ? AllOf(dataset_.tensor.layout.spec.shape()) : mapping.to;
   const auto open_to = std::ranges::find_if(to, &BlockRange::is_unlimited);
   if (open_to != to.end() && std::ranges::none_of(mapping.from, &BlockRange::is_unlimited))
@@ -332,6 +367,27 @@ absl::Status SourceFinder::Bind(const format::VirtualLayout::Mapping& mapping) {
   TS_ASSIGN_OR_RETURN(const std::optional<int64_t> source, Open(link));
   if (!source) return MissingSource(link);
   return Add(*source, mapping.from, to);
+}
+
+absl::Status SourceFinder::BindStretch(const format::VirtualLayout::Mapping& mapping) {
+  TS_RETURN_IF_ERROR(StopScope::CheckWanted());
+  const auto file = Resolver(catalog_, nullptr, Mount::Purpose::kRead)
+                        .FileLinkedFrom(*dataset_.file, mapping.source.file);
+  TS_RETURN_IF_ERROR(WithContext(file.status(), DescribeSource(mapping.source)));
+  if (*file == nullptr) return MissingSource(mapping.source);
+  const Selection to = mapping.to.empty() ? AllOf(shape) : mapping.to;
+  Shape sides;
+  for (const BlockRange& range : to) sides.push_back(range.block);
+  TS_ASSIGN_OR_RETURN(const TensorSpec spec, dataset_.tensor.layout.spec.WithShape(sides));
+  const Blob::Description& description = (*file)->description();
+  const auto [offset, bytes] = mapping.stretch;
+  if (std::max(bytes, spec.byte_count()) > description.size - offset)
+    return Error(ErrorReason::kDamagedFile, "%s is cut short", DescribeSource(mapping.source));
+  VirtualSource source{mapping.source, {*file, {{spec}, offset}, nullptr, description.version}};
+  if (dataset_.tensor.virtual_layout->sources == Sources::kSavedTensors)
+    source.saved_in = mapping.stretch;
+  TS_RETURN_IF_ERROR(AddSource(std::move(source)));
+  return Add(std::ssize(sources) - 1, {}, to);
 }
 
 // Each block along `axis` has a source of its own. The first that is missing ends them, unless one

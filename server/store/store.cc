@@ -188,7 +188,7 @@ class MountedStore final : public Store {
     return joins_->AddDeclared(std::move(page), query, skipped, waiters);
   }
 
-  absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const TensorSpec& spec,
+  absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name, const UploadSpec& spec,
                                                       const UploadOptions& options) override {
     TS_ASSIGN_OR_RETURN(Uploads* const uploads, UploadsOf(name));
     return uploads->Begin(name, spec, options);

@@ -21,6 +21,10 @@ std::string PathOf(std::string_view name) {
 
 std::string FileNameOf(std::string_view name) { return PathOf(name.substr(name.rfind('/') + 1)); }
 
+std::string NameOfPart(std::string_view name, std::string_view part) {
+  return std::string(name).append("/").append(format::Contents::kPartPrefix).append(part);
+}
+
 size_t DirectoryCount(std::string_view name) { return std::ranges::count(name, '/') + 1; }
 
 absl::Status NotAnUpload(const Claim& claim, std::string_view name) {
@@ -33,6 +37,12 @@ absl::Status NotAnUpload(const Claim& claim, std::string_view name) {
     return Error(ErrorReason::kNotAnUpload,
                  "only a sound upload can be replaced or deleted, so remove this file by hand: %s",
                  error.message());
+  }
+  if (error.ok() && claim.tensor->is_upload && !claim.tensor->key.empty() &&
+      claim.path != PathOf(name)) {
+    return Error(ErrorReason::kNotAnUpload,
+                 "%s is a member of the upload %s, which is replaced or deleted as a whole",
+                 Quote(name), Quote(claim.path));
   }
   return Error(ErrorReason::kNotAnUpload,
                "%s comes from %s, which no upload made, so it cannot be replaced or deleted",
@@ -66,44 +76,39 @@ absl::Status SyncAll(const std::vector<Directory>& directories) {
 class Uploads::PendingUpload final : public Upload {
  public:
   // `staged` is null for the repeat of an upload that got through: its bytes are only counted.
-  PendingUpload(Uploads& uploads, TensorInfo info, UploadOptions options,
-                std::unique_ptr<StagedFile> staged, int64_t data_offset)
-      : uploads_(uploads),
-        info_(std::move(info)),
-        options_(std::move(options)),
-        staged_(std::move(staged)),
-        data_offset_(data_offset) {}
+  PendingUpload(Uploads& uploads, Promise promise, std::unique_ptr<StagedFile> staged)
+      : uploads_(uploads), promise_(std::move(promise)), staged_(std::move(staged)) {}
 
   absl::Status Append(std::span<const std::span<const std::byte>> pieces) override {
     int64_t bytes = 0;
     for (const auto piece : pieces) bytes += std::ssize(piece);
-    if (bytes > info_.spec.byte_count() - received_) {
+    const TensorSpec& spec = promise_.whole.spec;
+    if (bytes > spec.byte_count() - received_) {
       return Error(ErrorReason::kSizeMismatch, "%s takes %d bytes, but more were given",
-                   info_.spec.ToString(), info_.spec.byte_count());
+                   spec.ToString(), spec.byte_count());
     }
-    if (staged_) TS_RETURN_IF_ERROR(staged_->file().WriteAt(data_offset_ + received_, pieces));
+    if (staged_)
+      TS_RETURN_IF_ERROR(staged_->file().WriteAt(std::ssize(promise_.header) + received_, pieces));
     received_ += bytes;
     return absl::OkStatus();
   }
 
   absl::StatusOr<TensorInfo> Commit() override {
-    TS_RETURN_IF_ERROR(info_.spec.CheckByteCount(received_));
+    TS_RETURN_IF_ERROR(promise_.whole.spec.CheckByteCount(received_));
     // There is one attempt: after a failed fsync, a second can succeed without the bytes.
     if (!outcome_) {
       outcome_ = staged_ ? staged_->file().Sync() : absl::OkStatus();
-      if (outcome_->ok()) outcome_ = uploads_.Publish(info_, options_, staged_.get());
+      if (outcome_->ok()) outcome_ = uploads_.Publish(promise_, staged_.get());
       staged_.reset();
     }
     TS_RETURN_IF_ERROR(*outcome_);
-    return info_;
+    return promise_.whole;
   }
 
  private:
   Uploads& uploads_;
-  TensorInfo info_;
-  UploadOptions options_;
+  const Promise promise_;
   std::unique_ptr<StagedFile> staged_;
-  int64_t data_offset_;
   int64_t received_ = 0;
   std::optional<absl::Status> outcome_;
 };
@@ -114,38 +119,99 @@ absl::Status Uploads::Prepare() {
   return Staging::RemoveLeftovers(lock);
 }
 
+absl::StatusOr<Uploads::Promise> Uploads::MakePromise(std::string_view whole_name,
+                                                      const UploadSpec& spec,
+                                                      UploadOptions options) {
+  if (options.id.empty()) options.id = RandomId();
+  TS_RETURN_IF_ERROR(format::CheckUploadId(options.id));
+  const format::Labels labels{options.dimension_names, options.attributes};
+  const std::string name(whole_name);
+  if (const auto* single = std::get_if<TensorSpec>(&spec)) {
+    TS_ASSIGN_OR_RETURN(std::string header,
+                        format::EncodeUploadHeader(*single, options.id, labels));
+    const FoundTensor stored{{.tensor = {{*single}, 0, std::make_shared<format::Labels>(labels)},
+                              .version = options.id}};
+    const TensorInfo info = stored.Describe(name);
+    return Promise{std::move(header), info, {info}, std::move(options)};
+  }
+  const auto& members = std::get<std::vector<format::KeyedSpec>>(spec);
+  TS_ASSIGN_OR_RETURN(std::string header, format::EncodeUploadHeader(members, options.id, labels));
+  if (std::ssize(header) > format::kMaxSafetensorsHeaderBytes)
+    return Error(ErrorReason::kLimitExceeded, "the keys take more than a header's %d bytes",
+                 format::kMaxSafetensorsHeaderBytes);
+  std::vector<TensorInfo> tensors;
+  int64_t bytes = 0;
+  for (const auto& [key, member] : members) {
+    tensors.push_back({format::JoinKey(name, key), member, options.id});
+    TS_RETURN_IF_ERROR(CheckName(tensors.back().name));
+    bytes += member.byte_count();
+  }
+  TS_ASSIGN_OR_RETURN(const TensorSpec all, TensorSpec::Make(DataType::kUint8, {bytes}));
+  return Promise{
+      std::move(header), {name, all, options.id}, std::move(tensors), std::move(options)};
+}
+
 absl::StatusOr<std::unique_ptr<Upload>> Uploads::Begin(std::string_view whole_name,
-                                                       const TensorSpec& spec,
+                                                       const UploadSpec& spec,
                                                        UploadOptions options) {
   const std::string_view name = WithoutPrefix(whole_name);
   TS_RETURN_IF_ERROR(CheckName(whole_name));
   TS_RETURN_IF_ERROR(CheckUploadName(name));
-  if (options.id.empty()) options.id = RandomId();
-  TS_RETURN_IF_ERROR(format::CheckUploadId(options.id));
-  const format::Labels labels{options.dimension_names, options.attributes};
-  TS_ASSIGN_OR_RETURN(const std::string header,
-                      format::EncodeUploadHeader(spec, options.id, labels));
-  const FoundTensor stored{
-      {.tensor = {{spec}, 0, std::make_shared<format::Labels>(labels)}, .version = options.id}};
-  TensorInfo info = stored.Describe(whole_name);
+  TS_ASSIGN_OR_RETURN(Promise promise, MakePromise(whole_name, spec, std::move(options)));
   TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, OpenDirectories(name, false));
   TS_RETURN_IF_ERROR(CheckPlace(name, directories));
-  TS_ASSIGN_OR_RETURN(const Action action, ChooseAction(info, options));
+  TS_ASSIGN_OR_RETURN(const Action action, ChooseAction(promise));
 
   std::unique_ptr<StagedFile> staged;
   if (action != Action::kAlreadyDone) {
-    const int64_t bytes = CheckedAdd(std::ssize(header), spec.byte_count()).value_or(INT64_MAX);
+    const int64_t bytes =
+        CheckedAdd(std::ssize(promise.header), promise.whole.spec.byte_count()).value_or(INT64_MAX);
     TS_ASSIGN_OR_RETURN(staged, staging_.Stage(directories.back(), PathOf(name), bytes));
-    TS_RETURN_IF_ERROR(staged->file().WriteAt(0, std::as_bytes(std::span(header))));
+    TS_RETURN_IF_ERROR(staged->file().WriteAt(0, std::as_bytes(std::span(promise.header))));
   }
-  return std::make_unique<PendingUpload>(*this, std::move(info), std::move(options),
-                                         std::move(staged), std::ssize(header));
+  return std::make_unique<PendingUpload>(*this, std::move(promise), std::move(staged));
 }
 
-absl::StatusOr<Uploads::Action> Uploads::ChooseAction(const TensorInfo& info,
-                                                      const UploadOptions& options) const {
-  const std::string_view name = WithoutPrefix(info.name);
+absl::Status Uploads::CheckRepeat(const Promise& promise) const {
+  for (const TensorInfo& promised : promise.tensors) {
+    const absl::StatusOr<FoundTensor> found = catalog_.Find(promised.name);
+    if (!found.ok() && !IsLasting(found.status())) return found.status();
+    const bool is_member = promised.name != promise.whole.name;
+    if (found.ok() && (is_member ? found->array.tensor.layout.spec == promised.spec
+                                 : found->Describe(promised.name) == promised))
+      continue;
+    return Error(
+        ErrorReason::kAlreadyExists, "the upload id %s was already used for %s as %s",
+        Quote(promised.version), Quote(promised.name),
+        found.ok() ? found->array.tensor.layout.spec.ToString() : "part of other contents");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Uploads::CheckMembers(const Promise& promise) const {
+  const std::string& whole_name = promise.whole.name;
+  if (promise.tensors.front().name == whole_name) return absl::OkStatus();
+  // A client tells a checkpoint by these parts, so no other file may have them.
+  std::vector<std::string> names = {NameOfPart(whole_name, "header"),
+                                    NameOfPart(whole_name, "index")};
+  for (const TensorInfo& member : promise.tensors) names.push_back(member.name);
+  for (const std::string& name : names) {
+    TS_ASSIGN_OR_RETURN(const std::vector<Claim> claims, catalog_.ClaimsAgainstUpload(name));
+    for (const Claim& claim : claims) {
+      if (claim.path != PathOf(WithoutPrefix(whole_name)))
+        return Error(ErrorReason::kAlreadyExists,
+                     "%s already has names that the members of %s need", Quote(claim.path),
+                     Quote(whole_name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Uploads::Action> Uploads::ChooseAction(const Promise& promise) const {
+  const UploadOptions& options = promise.options;
+  const std::string_view name = WithoutPrefix(promise.whole.name);
   TS_ASSIGN_OR_RETURN(const std::vector<Claim> claims, ClaimsAfresh(name));
+  TS_RETURN_IF_ERROR(CheckMembers(promise));
   if (claims.empty()) {
     if (options.if_version.empty()) return Action::kCreate;
     return Error(ErrorReason::kVersionMismatch, "%s does not exist, so it has no version %s",
@@ -154,11 +220,9 @@ absl::StatusOr<Uploads::Action> Uploads::ChooseAction(const TensorInfo& info,
   const Claim& first = claims.front();
   if (DetailsOf(first.tensor.status()).reason == ErrorReason::kOverloaded)
     return first.tensor.status();
-  if (claims.size() == 1 && IsUpload(first, name) && first.tensor->array.version == info.version) {
-    if (first.tensor->Describe(info.name) == info) return Action::kAlreadyDone;
-    return Error(ErrorReason::kAlreadyExists, "the upload id %s was already used for %s as %s",
-                 Quote(info.version), Quote(name),
-                 first.tensor->array.tensor.layout.spec.ToString());
+  if (claims.size() == 1 && IsUpload(first, name) && first.tensor->array.version == options.id) {
+    TS_RETURN_IF_ERROR(CheckRepeat(promise));
+    return Action::kAlreadyDone;
   }
   if (!options.replace && options.if_version.empty()) {
     return Error(ErrorReason::kAlreadyExists, "%s already exists, in %s%s", Quote(name),
@@ -208,7 +272,13 @@ absl::StatusOr<std::vector<Claim>> Uploads::ClaimsAfresh(std::string_view name) 
     directories->back().Revalidate(FileNameOf(name));
   }
   Forget(name);
-  return catalog_.ClaimsAgainstUpload(catalog_.prefix() + std::string(name));
+  const std::string whole_name = catalog_.prefix() + std::string(name);
+  TS_ASSIGN_OR_RETURN(std::vector<Claim> claims, catalog_.ClaimsAgainstUpload(whole_name));
+  TS_ASSIGN_OR_RETURN(const std::vector<Claim> headers,
+                      catalog_.ClaimsAgainstUpload(NameOfPart(whole_name, "header")));
+  std::ranges::copy_if(headers, std::back_inserter(claims),
+                       [&](const Claim& claim) { return claim.path == PathOf(name); });
+  return claims;
 }
 
 bool Uploads::IsUpload(const Claim& claim, std::string_view name) const {
@@ -231,14 +301,13 @@ absl::StatusOr<Staging::Lock> Uploads::LockFor(std::string_view name) {
   return staging_.Acquire(root);
 }
 
-absl::Status Uploads::Publish(const TensorInfo& info, const UploadOptions& options,
-                              StagedFile* staged) {
-  const std::string_view name = WithoutPrefix(info.name);
+absl::Status Uploads::Publish(const Promise& promise, StagedFile* staged) {
+  const std::string_view name = WithoutPrefix(promise.whole.name);
   std::optional<Staging::Lock> lock;
   Action action = Action::kAlreadyDone;
   if (staged != nullptr) {
     TS_ASSIGN_OR_RETURN(lock, LockFor(name));
-    TS_ASSIGN_OR_RETURN(action, ChooseAction(info, options));
+    TS_ASSIGN_OR_RETURN(action, ChooseAction(promise));
   }
   const bool renames = action != Action::kAlreadyDone;
   TS_ASSIGN_OR_RETURN(const std::vector<Directory> directories, OpenDirectories(name, renames));

@@ -124,3 +124,50 @@ def test_what_is_skipped_has_a_reason(connect, start_server, tmp_path):
     assert reasons == {"c.gif": "UNSUPPORTED_FORMAT", "cut": "DAMAGED_FILE"}
     with pytest.raises(KeyError, match=r"c\.gif. is named like a file in another format"):
         client.open("c")
+
+
+def test_a_dict_is_one_upload(client, name):
+    members = {"odd": np.arange(3, dtype="u1"), "a/b": LARGE.T, "none": np.empty((0, 2)), "é": CUBE}
+    first = client.upload(name, members, attrs={"by": "me"}, upload_id="first")
+    assert first == Stored(name, "first") == client.upload(name, members, upload_id="first")
+    listing = list(client.list(name))
+    assert [tensor.name for tensor in listing] == sorted(f"{name}/{key}" for key in members)
+    for tensor in listing:
+        assert (tensor.version, tensor.attrs) == ("first", {"by": "me"})
+        assert_same(tensor.read(), members[tensor.name.removeprefix(f"{name}/")])
+    for taken in members, CUBE:
+        with pytest.raises(FileExistsError):
+            client.upload(name, taken)
+    with pytest.raises(FileExistsError, match="already used"):
+        client.upload(name, {"odd": CUBE}, upload_id="first")
+    for alone in client.delete, partial(client.upload, tensor=CUBE, replace=True):
+        with pytest.raises(PermissionError, match="as a whole"):
+            alone(f"{name}/odd")
+
+    single = client.upload(name, CUBE, if_version="first")
+    assert [tensor.name for tensor in client.list(name)] == [name]
+    last = client.upload(name, {"w": CUBE}, if_version=single.version)
+    assert [tensor.name for tensor in client.list(name)] == [f"{name}/w"]
+    with pytest.raises(tensorslice.VersionError):
+        client.delete(first)
+    client.delete(last)
+    assert not list(client.list(name))
+
+
+def test_a_dict_is_refused_whole(client, name):
+    client.upload(f"{name}/taken", CUBE)
+    for members, attrs, text in [
+        ({"taken": CUBE}, None, "already has names"),
+        ({"": CUBE}, None, "empty or reserved"),
+        ({".file/header": CUBE}, None, "empty or reserved"),
+        ({"__metadata__": CUBE}, None, "reserves"),
+        ({"k" * 1024: CUBE}, None, "longer than"),
+        ({"w": np.zeros(2, "c16")}, None, "'w'.*complex128"),
+        ({}, {"step": 1}, "only texts"),
+        ({}, {"tensorslice.id": "x"}, "reserved"),
+    ]:
+        with pytest.raises(tensorslice.Error, match=text):
+            client.upload(name, {"fine": CUBE} | members, attrs=attrs, replace=True)
+    with pytest.raises(ValueError, match="no tensor"):
+        client.upload(name, {})
+    assert [tensor.name for tensor in client.list(name)] == [f"{name}/taken"]

@@ -1,7 +1,8 @@
 """Uploads of every stored format keep opening.
 
 The files in uploads/1 have the bytes that the server of commit 6734000 writes, and those in
-uploads/2 the bytes that the server of commit 2853bc3 writes. Never make them anew.
+uploads/2 the bytes that the server of commit 2853bc3 writes. Release 0.2.0 writes those in uploads/3.
+Never make them anew.
 """
 
 import json
@@ -31,6 +32,8 @@ ARRAYS = {f"1/{dtype.name}": pattern(dtype, (2, 3)) for dtype in FIRST_TYPES} | 
     "2/durations": pattern("m8[ns]", (2, 2)),
     "2/labelled": pattern("i2", (2, 3)),
     "2/labelled-complex": pattern("c16", (2,)),
+    "3/members/a/b": pattern("f4", (2, 2)),
+    "3/members/odd": pattern("u1", (3,)),
 }
 TIMES = {
     "datetime64[s]": stock.tensor_pb.DATA_TYPE_DATETIME64_SECONDS,
@@ -40,11 +43,13 @@ LABELS = {
     "2/dates": (["time"], {}),
     "2/labelled": (["y", 'x "é"'], {"units": "K", "range": [0, 1.5], "made": {"by": None}}),
     "2/labelled-complex": ([], {"phase": True}),
+    "3/members/a/b": ([], {"by": "é"}),
+    "3/members/odd": ([], {"by": "é"}),
 }
 
 
 def version_of(name):
-    return "id-" + name.replace("/", "-")
+    return "id-" + "-".join(name.split("/")[:2])
 
 
 @pytest.fixture
@@ -69,7 +74,7 @@ def test_each_has_its_elements_version_and_labels(server):
         assert labels == LABELS.get(info.name, ([], {}))
 
 
-@pytest.mark.parametrize("name", ["1/int8", "2/labelled"])
+@pytest.mark.parametrize("name", ["1/int8", "2/labelled", "3/members"])
 def test_they_still_count_as_uploads(server, tmp_path, name):
     output_of(server.command("rm", name, "--if-version", version_of(name)))
     assert not (tmp_path / f"{name}.tensor.safetensors").exists()

@@ -3,6 +3,8 @@
 A row writes a float32 array of three axes into a folder, and returns what each name should hold.
 """
 
+import io
+import itertools
 import json
 import os
 import pickle
@@ -76,24 +78,56 @@ def write_shards(folder, array):
     return {"model/a": array, "model/b": array}
 
 
-def write_checkpoint(path, storage, view):
-    """Does what torch.save({"w": view}) does, without PyTorch. tests/pytorch has the real one."""
+def pickled(*values):
+    """The operations that push each value. Bytes are taken for operations."""
+    parts = (each if isinstance(each, bytes) else pickle.dumps(each, 2)[2:-1] for each in values)
+    return b"".join(parts)
 
-    def pickled(*values):
-        return b"".join(pickle.dumps(value, protocol=2)[2:-1] for value in values)
 
+def torch_archive(storage, view, key=None):
+    """Does what torch.save of `view`, or of {key: view}, does. tests/pytorch has the real one."""
     offset = (view.ctypes.data - storage.ctypes.data) // 4
-    parts = [
-        b"\x80\x02}" + pickled("w") + b"ctorch._utils\n_rebuild_tensor_v2\n((",
-        pickled("storage") + b"ctorch\nFloatStorage\n" + pickled("0", "cpu", storage.size) + b"tQ",
-        pickled(offset, view.shape, tuple(stride // 4 for stride in view.strides), False),
-        b"ccollections\nOrderedDict\n)RtRs.",
-    ]
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("archive/data.pkl", b"".join(parts))
+    tensor = pickled(
+        *(b"ctorch._utils\n_rebuild_tensor_v2\n((", "storage", b"ctorch\nFloatStorage\n"),
+        *("0", "cpu", storage.size, b"tQ", offset, view.shape),
+        *(tuple(stride // 4 for stride in view.strides), False, b"ccollections\nOrderedDict\n)RtR"),
+    )
+    root = tensor if key is None else pickled(b"}", key, tensor, b"s")
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("archive/data.pkl", pickled(b"\x80\x02", root, b"."))
         archive.writestr("archive/data/0", storage.tobytes())
         archive.writestr("archive/version", "3\n")
+    return file.getvalue()
+
+
+def write_checkpoint(path, storage, view):
+    path.write_bytes(torch_archive(storage, view, "w"))
     return {f"{path.stem}/w": view}
+
+
+def write_distributed_checkpoint(folder, array):
+    """Two ranks have some of its planes each."""
+
+    def instance(name, **attributes):
+        pairs = pickled(*itertools.chain(*attributes.items()))
+        return f"ctorch.distributed.checkpoint.metadata\n{name}\n)".encode() + b"\x81}(%bub" % pairs
+
+    (folder / "step").mkdir()
+    boxes, places = b"", b""
+    for first, box in (0, array[:3]), (3, array[3:]):
+        data, path, corner = torch_archive(box, box), f"__{first}_0.distcp", (first, 0, 0)
+        (folder / "step" / path).write_bytes(b"other" + data)
+        boxes += instance("ChunkStorageMetadata", offsets=corner, sizes=box.shape)
+        places += instance("MetadataIndex", fqn="model.w", offset=corner)
+        places += instance("_StorageInfo", relative_path=path, offset=5, length=len(data))
+    properties = instance("TensorProperties", dtype=b"ctorch\nfloat32\n")
+    tensor = instance(
+        "TensorStorageMetadata", properties=properties, size=array.shape, chunks=b"(%bl" % boxes
+    )
+    tensors = pickled(b"(", "model.w", tensor, b"d")
+    metadata = instance("Metadata", state_dict_metadata=tensors, storage_data=b"(%bd" % places)
+    (folder / "step/.metadata").write_bytes(b"\x80\x02%b." % metadata)
+    return {"step/model.w": array}
 
 
 def write_pytorch(folder, array):
@@ -282,6 +316,7 @@ FORMATS = {
     "safetensors-index": write_shards,
     "pytorch": write_pytorch,
     "pytorch-strided": write_strided_pytorch,
+    "pytorch-distributed": write_distributed_checkpoint,
     "upload": write_upload,
     "zarr-2": write_zarr_2,
     "zarr-3": partial(write_zarr_3, "three", None),

@@ -7,11 +7,12 @@ runs the call and returns its outcome.
 import functools
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ._errors import InvalidArgumentError
 from ._foreign import to_read
 from ._operations import Framework, Index, Number, Operation, Range, Source
 from ._options import CallOptions, ClientOptions
@@ -172,7 +173,7 @@ def group_labels(
 def upload(
     self: BaseClient[H],
     name: str,
-    tensor: ArrayLike,
+    tensor: ArrayLike | Mapping[str, ArrayLike],
     *,
     replace: bool = False,
     if_version: str = "",
@@ -181,15 +182,21 @@ def upload(
     attrs: Mapping[str, Any] | None = None,
     **options: Unpack[CallOptions],
 ) -> Call[H]:
-    """Stores a tensor durably.
+    """Stores a tensor durably. A dict of them appears all at once as NAME/KEY, and gives a Stored.
 
     The name must be free, unless `replace` is set or `if_version` is the version to replace.
     `upload_id` becomes the version, and is random by default. Never use one for two contents.
     `dims` and `attrs` are stored too. By default they are the tensor's own, as in xarray.
     """
-    array = to_read(tensor)
     header = pb.UploadHeader(name=checked_name(name), replace=replace)
     header.if_version, header.id = if_version or "", upload_id or os.urandom(16).hex()
+    if isinstance(tensor, Mapping):
+        if dims is not None:
+            raise InvalidArgumentError("dims is for one tensor, not for a dict")
+        encode_labels(None, 0, None, attrs, header)
+        members = {key: to_read(member) for key, member in tensor.items()}
+        return cast(Call[H], Call(self._route, questions.upload_members(header, members), options))
+    array = to_read(tensor)
     encode_labels(tensor, array.ndim, dims, attrs, header)
     return Call(self._route, questions.upload(header, array, self._handle), options)
 

@@ -46,15 +46,22 @@ class Contents {
   };
   using Entries = std::ranges::subrange<std::deque<Entry>::const_iterator>;
 
+  static constexpr std::string_view kPartPrefix = ".file/";
+
   using Links = std::map<std::string, Link, std::less<>>;
 
-  // Returns the contents of a format without keys. `upload_id` is empty unless an upload made the
-  // file. A structure stays whole.
-  static Contents Of(const StoredTensor& tensor, std::string upload_id = "");
+  // Returns the contents of a format without keys. A structure stays whole.
+  static Contents Of(const StoredTensor& tensor);
 
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): a deque's allocates.
   Contents(Contents&&) = default;
   Contents& operator=(Contents&&) = default;
+
+  // Says that an upload has made the file, and gave it these labels, which may be null.
+  void MarkAsUpload(std::string id, std::shared_ptr<const Labels> labels) {
+    upload_id_ = std::move(id);
+    labels_ = std::move(labels);
+  }
 
   // Returns the entries whose keys do not come before `first`, without the parts.
   Entries From(std::string_view first = "") const;
@@ -116,6 +123,7 @@ class Contents::Builder {
   absl::Status AddPart(std::string_view name, const ZipMember& member,
                        DataType type = DataType::kUint8,
                        std::endian byte_order = std::endian::little);
+  absl::Status AddPart(std::string_view name, const absl::StatusOr<StoredTensor>& tensor);
   absl::Status AddGroup(std::string_view key, Labels labels);
   absl::Status AddGroupOfFields(std::string_view key, const StoredTensor& structures);
   absl::Status AddLink(std::string_view key, Link link);

@@ -16,8 +16,8 @@
 namespace tensorslice::format {
 
 // What a file's tensors are named. With kEither, the tensor whose key is empty is named STEM. So it
-// is with kStemOrFields, whose files are taken to have that one tensor until they are opened.
-enum class Naming : uint8_t { kStem, kStemAndKey, kEither, kStemOrFields };
+// is with kStemOrKeys, whose files are taken to have that one tensor until they are opened.
+enum class Naming : uint8_t { kStem, kStemAndKey, kEither, kStemOrKeys };
 
 // Where files of several ranks claim a name, the first wins. Two of one rank are in conflict. The
 // third is that of images, which often lie beside the array that they show, and the last that of
@@ -41,7 +41,7 @@ struct Format {
   }
 
   bool IsOneTensorAsARule() const {
-    return naming == Naming::kStem || naming == Naming::kStemOrFields;
+    return naming == Naming::kStem || naming == Naming::kStemOrKeys;
   }
 
   std::vector<std::string> suffixes;  // In lower case. They match in any case.
@@ -129,6 +129,10 @@ class FormatTable {
   // A file belongs to the first row that fits its name, and a name is looked up in this order.
   std::span<const Format> rows() const { return rows_; }
   static std::span<const FolderFormat> folder_rows();
+
+  // Returns the row of a *folder's index*: a file whose whole name is the row's suffix, and whose
+  // keys are named below its folder, in the second rank.
+  static const Format& folder_index();
 
   // Returns the first row with that suffix, no variant and no glob, which must exist.
   const Format& WithSuffix(std::string_view suffix) const;

@@ -22,6 +22,12 @@ absl::StatusOr<Contents> ReadNpz(const HeaderSource& file);
 absl::StatusOr<Contents> ReadPytorch(const HeaderSource& file);
 bool LooksLikeLegacyPytorch(std::string_view start);
 
+// The .metadata of a folder that torch.distributed.checkpoint has saved. Its tensors are virtual.
+absl::StatusOr<Contents> ReadDistributedCheckpoint(const HeaderSource& file);
+
+// Returns the one tensor that torch.save has written into a stretch of `file`.
+absl::StatusOr<StoredTensor> ReadSavedTensor(const HeaderSource& file, Stretch stretch);
+
 // A PyTorch checkpoint or llm.c's tokens, whichever the file's start says.
 absl::StatusOr<Contents> ReadBin(const HeaderSource& file);
 bool LooksLikeBin(std::string_view start);  // Leaves out zip archives, which may be anything.

@@ -1,12 +1,14 @@
-// An upload is a .safetensors file with one tensor and a few marks in its metadata. docs/store.md
-// specifies the format.
+// An upload is a .safetensors file with a few marks in its metadata. It has one tensor, or
+// *members* under their keys. docs/formats.md specifies the format.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "format/contents.h"
+#include "format/safetensors.h"
 
 namespace tensorslice::format {
 
@@ -18,6 +20,10 @@ absl::Status CheckUploadId(std::string_view id);
 // labels that do not suit the tensor.
 absl::StatusOr<std::string> EncodeUploadHeader(const TensorSpec& spec, const std::string& id,
                                                const Labels& labels = {});
+
+// Does the same for members, whose bytes follow each other. Their attributes must all be texts.
+absl::StatusOr<std::string> EncodeUploadHeader(std::span<const KeyedSpec> members,
+                                               const std::string& id, const Labels& labels);
 
 // The result's upload_id() is empty if the file has one tensor, but no upload made it.
 absl::StatusOr<Contents> ReadUpload(const HeaderSource& file);

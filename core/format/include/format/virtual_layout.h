@@ -29,18 +29,34 @@ struct BlockRange {
 // Has a range for each axis, or none for all of a tensor.
 using Selection = std::vector<BlockRange>;
 
-// A virtual dataset of HDF5. Each mapping pairs the elements of two selections in row-major order,
-// and of two that overlap the later wins. In a source's names, "%b" is the number of a block of an
-// unlimited selection, and "%%" is "%".
+// Some bytes of a file, which may turn out to lack them.
+struct Stretch {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+// A virtual dataset of HDF5, or a tensor of a distributed checkpoint. Each mapping pairs the
+// elements of two selections in row-major order, and of two that overlap the later wins.
 struct VirtualLayout {
+  enum class Sources : uint8_t {
+    // Each is a key of its file. In its names, "%b" is the number of a block of an unlimited
+    // selection, and "%%" is "%". What no mapping covers has the fill value.
+    kKeys,
+    // In these two kinds, each source is a stretch of its file, and together they cover the tensor.
+    kBytes,
+    kSavedTensors,  // As torch.save writes one.
+  };
+
   struct Mapping {
     Link source;
     Selection from;
     Selection to;
+    Stretch stretch = {};
   };
 
   std::vector<Mapping> mappings;
   std::string fill;  // One element, in the tensor's byte order.
+  Sources sources = Sources::kKeys;
 };
 
 }  // namespace tensorslice::format

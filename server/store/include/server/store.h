@@ -72,7 +72,7 @@ class Store : public Opener {
 
   // Refuses at once whatever is already sure to fail. The store must outlive the upload.
   virtual absl::StatusOr<std::unique_ptr<Upload>> BeginUpload(std::string_view name,
-                                                              const TensorSpec& spec,
+                                                              const UploadSpec& spec,
                                                               const UploadOptions& options) = 0;
 
   // Removes an upload. Fails if `if_version` is not empty and is not the tensor's.

@@ -1,7 +1,7 @@
 """The conversations that have one reply."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
@@ -103,6 +103,23 @@ def upload(
     request = pb.UploadRequest(header=header)
     return Question(
         STORE + "Upload", request, pb.UploadResponse, lambda reply: convert(reply.tensor), [array]
+    )
+
+
+def upload_members(header: pb.UploadHeader, members: Mapping[str, Array]) -> Question[Stored]:
+    if not members:
+        raise InvalidArgumentError("there is no tensor to upload")
+    # Wider elements come first, so that each member is aligned in the file, as safetensors needs.
+    keys = sorted(members, key=lambda key: -members[key].itemsize)
+    for key in keys:
+        member = header.members.add(key=checked_name(key))
+        wire.encode_spec(members[key].dtype, members[key].shape, member.spec)
+    return Question(
+        STORE + "Upload",
+        pb.UploadRequest(header=header),
+        pb.UploadResponse,
+        lambda reply: Stored(reply.tensor.name, reply.tensor.version),
+        [members[key] for key in keys],
     )
 
 
