@@ -236,7 +236,11 @@ def test_a_repository_gives_its_one_checkpoint_or_names_several(serve, tmp_path)
 
 
 def test_a_checkpoint_that_is_replaced_meanwhile_is_not_mixed(serve, tmp_path):
-    torch.save({"step": 1, "w": X}, tmp_path / "c.pt")
-    torch.save({"step": 2, "w": -X}, tmp_path / "new")
-    with pytest.raises(tensorslice.VersionError):
-        load(serve().client, "c", lambda *_: os.replace(tmp_path / "new", tmp_path / "c.pt"))
+    torch.save({"a": X, "b": X + 1}, tmp_path / "c.pt")
+    torch.save(new := {"a": -X, "b": -X - 1, "c": X[0]}, tmp_path / "new")
+
+    def replace_once(key, tensor):
+        if key == "b" and (tmp_path / "new").exists():
+            os.replace(tmp_path / "new", tmp_path / "c.pt")
+
+    assert_equal(load(serve().client, "c", cut=replace_once), new)

@@ -2,16 +2,18 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._client import Client, RemoteTensor
 from .._errors import Error, InvalidArgumentError, NotFoundError
 from .._options import CallOptions
+from .._values import Stored
 
 _PARTS = "/.file/"
+_KINDS_OF_PARTS = "header", "index", "pickle", "metadata"
 _MAX_NAMED_CANDIDATES = 20
 
 
@@ -20,6 +22,14 @@ class Checkpoint:
     tensors: dict[str, RemoteTensor]  # By their keys, which are their names below the checkpoint's.
     pickle: RemoteTensor | None = None  # Only a file of torch.save has a pickle.
     branch: str = ""  # The way from the pickle's root to the checkpoint, such as "/run/model".
+    metadata: dict[str, str] = field(default_factory=dict)  # Of a .safetensors file.
+    distributed: RemoteTensor | None = None  # The .metadata of a distributed checkpoint.
+    separator: str = "/"  # What stands between the keys of nested dicts in a tensor's key.
+
+    def value_of(self, key: str) -> Stored:
+        """What torch.save wrote for an entry of a distributed checkpoint that is no tensor."""
+        assert self.distributed is not None
+        return Stored(f"{self.distributed.name.removesuffix('metadata')}value/{key}")
 
     def storage_name(self, key: str) -> str:
         assert self.pickle is not None
@@ -29,9 +39,17 @@ class Checkpoint:
 def find_checkpoint(client: Client, name: str, options: CallOptions) -> Checkpoint:
     """`name` is that of a file, of a branch within one, or of a folder that holds one checkpoint.
 
-    The tensors of any other folder make a checkpoint too. Raises if a tensor cannot be served.
+    The tensors of any other folder make a checkpoint too. Raises if a tensor cannot be served, and
+    VersionError if the checkpoint is replaced meanwhile.
     """
-    return _Search(client, options).find(name.removesuffix("/"))
+    search = _Search(client, options)
+    try:
+        checkpoint = search.find(name.removesuffix("/"))
+    except (NotFoundError, InvalidArgumentError):
+        search.confirm()
+        raise
+    search.confirm(checkpoint.tensors.values())
+    return checkpoint
 
 
 def _raise_fault(_: str, error: Error) -> None:
@@ -45,36 +63,44 @@ class _Search:
         self._parts: dict[str, RemoteTensor | None] = {}
 
     def find(self, name: str) -> Checkpoint:
-        if (offsets := self._offsets_in_headers(name)) is not None:
-            return self._of_keys(name, offsets)
+        index, header = self._part(name, "index"), self._part(name, "header")
+        if index is not None or header is not None:
+            return self._of_headers(name, index, header)
         if (pickle := self._part(name, "pickle")) is not None:
             return self._of_pickle(name, pickle)
+        if (distributed := self._part(name, "metadata")) is not None:
+            return Checkpoint(self._list(name), distributed=distributed, separator=".")
         tensors = self._list(name)
-        if not tensors:
+        found = self._below(name, tensors) or self._above(name, tensors) or self._branch(name)
+        if not (found or tensors):
             self._client.open(name, **self._options)  # The server's own error says most.
             raise NotFoundError(f"{name!r} is one tensor, and no checkpoint", reason="NOT_FOUND")
-        return self._below(name, tensors) or self._above(name, tensors) or Checkpoint(tensors)
+        return found or Checkpoint(tensors)
 
-    def _offsets_in_headers(self, name: str) -> dict[str, Any] | None:
-        """Each key's offsets in a .safetensors header, or none for the keys of a sharded index."""
-        index, header = self._part(name, "index"), self._part(name, "header")
-        offsets: dict[str, Any] = {}
-        if index is not None:
-            offsets = {key: [] for key in self._read_json(index)["weight_map"]}
-        if header is not None:
-            for key, entry in self._read_json(header).items():
-                if key != "__metadata__":
-                    offsets.setdefault(key, entry.get("data_offsets"))
-        return None if index is None and header is None else offsets
+    def confirm(self, tensors: Iterable[RemoteTensor] = ()) -> None:
+        """Raises VersionError if a file that the search has seen was replaced. If all `tensors` have
+        a file's version, they fit it, and reading them will tell the rest."""
+        versions = {tensor.version for tensor in tensors}
+        for part in self._parts.values():
+            if part is not None and versions != {part.version}:
+                self._client.open(part.name, part.version, **self._options)
 
-    def _of_keys(self, name: str, offsets: dict[str, Any]) -> Checkpoint:
-        """Takes only these keys, since other files may have tensors under the name too."""
-        prefix = name + "/"
+    def _of_headers(
+        self, name: str, index: RemoteTensor | None, header: RemoteTensor | None
+    ) -> Checkpoint:
+        """Takes only their keys, since other files may have tensors under the name too."""
+        entries = {} if header is None else self._read_json(header)
+        metadata = entries.pop("__metadata__", None) or {}
+        shards = {} if index is None else self._read_json(index)["weight_map"]
+        offsets: dict[str, Any] = {key: [] for key in shards}
+        for key, entry in entries.items():
+            offsets.setdefault(key, entry.get("data_offsets"))
         listing = self._list(name, on_problem=lambda *_: None)
         for key in offsets:
             if key not in listing:  # The server's own error says why.
-                listing[key] = self._client.open(prefix + key, **self._options)
-        return Checkpoint({key: listing[key] for key in sorted(offsets, key=offsets.__getitem__)})
+                listing[key] = self._client.open(f"{name}/{key}", **self._options)
+        tensors = {key: listing[key] for key in sorted(offsets, key=offsets.__getitem__)}
+        return Checkpoint(tensors, metadata=metadata)
 
     def _of_pickle(self, name: str, pickle: RemoteTensor) -> Checkpoint:
         if not (tensors := self._list(name)):
@@ -112,8 +138,19 @@ class _Search:
                 return Checkpoint(tensors, pickle, name.removeprefix(file))
         return None
 
-    def _is_checkpoint(self, name: str) -> bool:
-        return any(self._part(name, kind) is not None for kind in ("header", "index", "pickle"))
+    def _branch(self, name: str) -> Checkpoint | None:
+        """The keys of one nested dict, if the name leads into a checkpoint that has flat keys."""
+        for file in _folders_of(name):
+            if self._is_checkpoint(file, ("header", "metadata")):
+                whole = self.find(file)
+                start = (name[len(file) + 1 :] + "/").replace("/", whole.separator)
+                keys = [key for key in whole.tensors if key.startswith(start)]
+                if tensors := {key.removeprefix(start): whole.tensors[key] for key in keys}:
+                    return Checkpoint(tensors, separator=whole.separator)
+        return None
+
+    def _is_checkpoint(self, name: str, kinds: tuple[str, ...] = _KINDS_OF_PARTS) -> bool:
+        return any(self._part(name, kind) is not None for kind in kinds)
 
     def _part(self, file: str, kind: str) -> RemoteTensor | None:
         name = file + _PARTS + kind

@@ -11,6 +11,7 @@ from .._errors import InvalidArgumentError, NotFoundError
 from .._types import name_of
 from .._values import Array
 from .checkpoint import find_checkpoint
+from .fetching import Read, fetch
 
 _LETTERS = {"bool": "BOOL", "int": "I", "uint": "U", "float": "F", "bfloat": "BF", "complex": "C"}
 _SMALL_FLOATS = {"float8_e4m3fn": "F8_E4M3", "float8_e8m0fnu": "F8_E8M0", "float4_e2m1fn_x2": "F4"}
@@ -42,14 +43,21 @@ class safe_open:
     """The tensors of a .safetensors file, a sharded checkpoint or a .pt, as they are now."""
 
     def __init__(
-        self, client: Client, name: str, framework: str = "pt", device: Any = "cpu"
+        self,
+        client: Client,
+        name: str,
+        framework: str = "pt",
+        device: Any = "cpu",
+        *,
+        backend: str = "mmap",
     ) -> None:
+        """`backend` has no effect, since the server reads the file."""
         self._wants_torch = framework in ("pt", "torch", "pytorch")
         if self._wants_torch:
             importlib.import_module("torch")
         elif framework not in ("np", "numpy"):
             raise InvalidArgumentError(f"framework must be 'pt' or 'np', not {framework!r}")
-        self._device = device
+        self._client, self._device = client, device
         checkpoint = find_checkpoint(client, name, {})
         self._tensors = checkpoint.tensors
         if checkpoint.pickle is not None and "" in self._tensors:
@@ -58,12 +66,21 @@ class safe_open:
     def keys(self) -> list[str]:
         return sorted(self._tensors)
 
+    def offset_keys(self) -> list[str]:
+        """For a .safetensors file, in the order in which the tensors lie there."""
+        return list(self._tensors)
+
     def metadata(self) -> dict[str, str] | None:
         first = next(iter(self._tensors.values()), None)
         return None if first is None else dict(first.attrs) or None
 
     def get_tensor(self, key: str) -> Any:
         return self.get_slice(key)[...]
+
+    def get_tensors(self) -> dict[str, Any]:
+        """All tensors, in a call for each GiB."""
+        reads = {key: Read.of(tensor.lazy[...]) for key, tensor in self._tensors.items()}
+        return fetch(self._client, reads, self._convert, {})
 
     def get_slice(self, key: str) -> Slice:
         if key not in self._tensors:

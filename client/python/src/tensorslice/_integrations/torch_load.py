@@ -1,7 +1,7 @@
 """A checkpoint as torch.load gives it, with some tensors cut on the server."""
 
-import warnings
-from collections.abc import Callable, Hashable, Mapping
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Unpack
 
@@ -9,43 +9,114 @@ import numpy as np
 import torch
 
 from .._client import Client, RemoteTensor
-from .._errors import InvalidArgumentError, NotFoundError
+from .._errors import InvalidArgumentError, NotFoundError, VersionError
+from .._foreign import to_torch
 from .._options import CallOptions
+from .._values import Array
 from .._view import View
 from .checkpoint import Checkpoint, find_checkpoint
+from .fetching import Read, fetch
 from .pickled import read_pickle
-from .torch_tensors import Read, SavedTensor, Spans, fetch
+from .torch_distributed import restore_distributed
+from .torch_fill import fill, targets_in
+from .torch_save import STRUCTURE, restore
+from .torch_tensors import SavedTensor, Spans
 from .torch_values import NoSuchBranchError, Rebuilder
 
 Cut = Callable[[str, RemoteTensor], Any] | Mapping[str, Any]
+Keys = Callable[[str], object] | Iterable[str]
+
+_MAX_ATTEMPTS = 100
 
 
-def load(client: Client, name: str, cut: Cut | None = None, **options: Unpack[CallOptions]) -> Any:
-    """What `torch.load` or safetensors' `load_file` gives for the CPU, in a call for each GiB.
+def load(
+    client: Client,
+    name: str,
+    cut: Cut | None = None,
+    *,
+    keys: Keys | None = None,
+    device: torch.device | str | int | None = None,
+    into: Any = None,
+    **options: Unpack[CallOptions],
+) -> Any:
+    """What `torch.load` or safetensors' `load_file` gives, in a call for each GiB.
 
     `cut(key, tensor)`, or `cut[key]`, gives a view or an index to take in place of all of a tensor.
     None, or a key that is left out, takes all. A key is a tensor's name below the checkpoint's.
+    `keys`, a list or a test, picks tensors, which then come as a flat dict.
 
-    Nothing in a pickle is run. An object that would need that is an `Unbuilt`, with a warning.
+    `into` is a module, or nested dicts of tensors, which are filled and returned. A DTensor gets
+    this rank's part. Without `into`, the tensors are new, and lie on `device` or else on the CPU.
+
+    If the checkpoint is replaced meanwhile, the load starts again. Nothing in a pickle is run: an
+    object that would need that is an `Unbuilt`, with a warning.
     """
     if not (cut is None or callable(cut) or isinstance(cut, Mapping)):
         raise TypeError(f"cut must be a function or a dict, not {type(cut).__name__}")
+    if into is not None and device is not None:
+        raise TypeError("device is for new tensors, and those of into have their own")
+    if not (keys is None or callable(keys)):
+        keys = [keys] if isinstance(keys, str) else list(keys)
+    attempt = functools.partial(_load_once, client, name, cut, keys, device, into, options)
+    for _ in range(_MAX_ATTEMPTS - 1):
+        with suppress(VersionError):
+            return attempt()
+    return attempt()
+
+
+def _load_once(
+    client: Client,
+    name: str,
+    cut: Cut | None,
+    keys: Keys | None,
+    device: torch.device | str | int | None,
+    into: Any,
+    options: CallOptions,
+) -> Any:
+    def convert(array: Array) -> torch.Tensor:
+        tensor: torch.Tensor = to_torch(array)
+        return tensor if device is None else tensor.to(device)
+
     checkpoint = find_checkpoint(client, name, options)
-    tensors = checkpoint.tensors
+    if isinstance(cut, Mapping):
+        _pick(checkpoint.tensors, cut.keys())
+    tensors = _pick(checkpoint.tensors, keys)
     cuts = {} if cut is None else _views_of(cut, tensors)
-    if checkpoint.pickle is not None:
+    if checkpoint.pickle is not None and keys is None and into is None:
         root = read_pickle(checkpoint.pickle.read(**options).tobytes(), checkpoint.pickle.name)
         # A key such as "a/b" gives the server a folder "a/" that is no object of the pickle.
         with suppress(NoSuchBranchError):
-            return _load_pickled(client, checkpoint, root, cuts, options)
-    views = {key: tensor.lazy[...] for key, tensor in tensors.items()} | cuts
-    return fetch(client, {key: Read.of(view) for key, view in views.items()}, options)
+            return _load_pickled(client, checkpoint, root, cuts, convert, options)
+    views = {key: cuts[key] if key in cuts else each.lazy[...] for key, each in tensors.items()}
+    if into is not None:
+        fill(
+            client,
+            _pick(dict(targets_in(into, checkpoint.separator)), keys, "into"),
+            views,
+            options,
+        )
+        return into
+    loaded = fetch(client, {key: Read.of(view) for key, view in views.items()}, convert, options)
+    if keys is None and checkpoint.distributed is not None:
+        return restore_distributed(client, checkpoint, loaded, options)
+    if keys is None and STRUCTURE in checkpoint.metadata:
+        return restore(checkpoint.metadata[STRUCTURE], loaded)
+    return loaded
+
+
+def _pick(
+    tensors: dict[str, Any], keys: Keys | None, owner: str = "the checkpoint"
+) -> dict[str, Any]:
+    if keys is None:
+        return tensors
+    try:
+        return {key: tensors[key] for key in (filter(keys, tensors) if callable(keys) else keys)}
+    except KeyError as missing:
+        raise NotFoundError(f"{owner} has no tensor {missing}") from None
 
 
 def _views_of(cut: Cut, tensors: Mapping[str, RemoteTensor]) -> dict[str, View]:
     """For the keys of the tensors that are not taken as they are."""
-    if isinstance(cut, Mapping) and (unknown := cut.keys() - tensors.keys()):
-        raise NotFoundError(f"the checkpoint has no tensor {min(unknown, key=str)!r}")
     views = {}
     for key, tensor in tensors.items():
         part = cut.get(key) if isinstance(cut, Mapping) else cut(key, tensor)
@@ -87,6 +158,7 @@ def _load_pickled(
     checkpoint: Checkpoint,
     root: Any,
     cuts_by_key: Mapping[str, View],
+    convert: Callable[[Array], torch.Tensor],
     options: CallOptions,
 ) -> Any:
     """Goes through the pickle twice: to learn what to fetch, and to put that in its places."""
@@ -106,15 +178,12 @@ def _load_pickled(
     spans = Spans(tensor for tensor, path in uses if path not in cuts)
     reads = dict(spans.reads(checkpoint))
     reads |= {identity_of(t, path): Read.of(cuts[path]) for t, path in uses if path in cuts}
-    results = fetch(client, reads, options)
+    results = fetch(client, reads, convert, options)
 
     def elements(tensor: SavedTensor, path: str | None) -> torch.Tensor:
         return results[identity_of(tensor, path)] if path in cuts else spans.view(tensor, results)
 
     rebuilder = Rebuilder(elements, branch, cuts)
     value = rebuilder.rebuild(root)
-    if rebuilder.unbuilt:
-        places = (f"{n} at {p[1:]!r}" if p else n for n, p in rebuilder.unbuilt.items())
-        text = f"nothing in a checkpoint is run, so these are not rebuilt: {', '.join(places)}"
-        warnings.warn(f"{text}; see tensorslice.torch.Unbuilt", RuntimeWarning, stacklevel=3)
+    rebuilder.warn_of_unbuilt()
     return value

@@ -7,17 +7,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._client import Client
-from .._foreign import to_torch
-from .._operations import Operation
-from .._options import CallOptions
 from .._values import Stored
-from .._view import View
 from .checkpoint import Checkpoint
+from .fetching import Read
 from .pickled import STORAGE, Call
-
-# One call's results share their memory, which a local client's pool should be able to hold.
-_MAX_CALL_BYTES, _MAX_CALL_TENSORS = 1 << 30, 4096
 
 TENSOR, PARAMETER = "torch.Tensor", "torch.nn.parameter.Parameter"
 
@@ -67,6 +60,15 @@ class SavedTensor:
             (length - 1) * step for length, step in zip(self.shape, self.strides, strict=True)
         )
         return self.start if 0 in self.shape else self.start + reach + 1
+
+    def within(self, stretch: torch.Tensor | None, first: int) -> torch.Tensor:
+        """The tensor as a view of its storage from element `first` on. An empty one needs none."""
+        if stretch is None or self.start == self.stop:
+            return torch.empty_strided(self.shape, self.strides, dtype=self.storage.dtype)
+        elements = stretch.view(self.storage.dtype)
+        view = elements.as_strided(self.shape, self.strides, self.start - first)
+        view = view.conj() if self.is_conjugated else view
+        return torch._neg_view(view) if self.is_negated else view
 
 
 def parse_tensor(call: Call) -> SavedTensor | None:
@@ -136,40 +138,6 @@ def dtype_of(named: type[Call]) -> torch.dtype | None:
     return value if isinstance(value, torch.dtype) else None
 
 
-class Read(NamedTuple):
-    operation: Operation
-    itemsize: int
-    nbytes: int
-
-    @staticmethod
-    def of(view: View) -> "Read":
-        return Read(view, view.itemsize, view.nbytes)
-
-
-def fetch(
-    client: Client, reads: Mapping[Any, Read], options: CallOptions
-) -> dict[Hashable, torch.Tensor]:
-    """The result of each read under its key, in order, in a call for each GiB."""
-    results: dict[Hashable, torch.Tensor] = dict.fromkeys(reads)
-    # Wider elements come first, so that every result is aligned where it arrives.
-    for batch in _batches(sorted(reads.items(), key=lambda item: -item[1].itemsize)):
-        arrays = client.run(batch.values(), **options)
-        results.update(zip(batch, map(to_torch, arrays), strict=True))
-    return results
-
-
-def _batches(reads: Iterable[tuple[Hashable, Read]]) -> Iterator[dict[Hashable, Operation]]:
-    batch: dict[Hashable, Operation] = {}
-    size = 0
-    for key, read in reads:
-        if batch and (size + read.nbytes > _MAX_CALL_BYTES or len(batch) == _MAX_CALL_TENSORS):
-            yield batch
-            batch, size = {}, 0
-        batch[key], size = read.operation, size + read.nbytes
-    if batch:
-        yield batch
-
-
 class Spans:
     """The stretches of storages that some tensors lie in. Tensors that touch share a stretch."""
 
@@ -194,10 +162,5 @@ class Spans:
     def view(self, tensor: SavedTensor, results: Mapping[Hashable, torch.Tensor]) -> torch.Tensor:
         """One of the tensors, within the results of `reads`."""
         storage, spans = tensor.storage, self._spans[tensor.storage]
-        if tensor.start == tensor.stop:
-            return torch.empty_strided(tensor.shape, tensor.strides, dtype=storage.dtype)
         span = spans[bisect.bisect(spans, tensor.start, key=lambda span: span.start) - 1]
-        elements = results[storage, span.start].view(storage.dtype)
-        view = elements.as_strided(tensor.shape, tensor.strides, tensor.start - span.start)
-        view = view.conj() if tensor.is_conjugated else view
-        return torch._neg_view(view) if tensor.is_negated else view
+        return tensor.within(results.get((storage, span.start)), span.start)

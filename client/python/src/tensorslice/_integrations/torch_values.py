@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -81,6 +82,7 @@ _VALUES: dict[str, Callable[..., Any]] = {
     "torch.Size": torch.Size,
     "torch.device": torch.device,
 }
+_RECORDS = Call | type | dict | list | tuple | set | frozenset  # All else is a scalar.
 _MALFORMED = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -114,6 +116,8 @@ class Rebuilder:
 
     def rebuild(self, root: Any) -> Any:
         """Returns what lies at the branch."""
+        if not (self._branch or isinstance(root, _RECORDS)):
+            return root
         try:
             self._build(root, "")
         except _MALFORMED as error:
@@ -123,8 +127,14 @@ class Rebuilder:
             raise NoSuchBranchError(self._branch)
         return self._at_branch[-1]  # An object shares its path with its state, and ends later.
 
+    def warn_of_unbuilt(self) -> None:
+        if self.unbuilt:
+            places = (f"{n} at {p[1:]!r}" if p else n for n, p in self.unbuilt.items())
+            text = f"nothing in a checkpoint is run, so these are not rebuilt: {', '.join(places)}"
+            warnings.warn(f"{text}; see tensorslice.torch.Unbuilt", RuntimeWarning, stacklevel=5)
+
     def _build(self, record: Any, path: str | None) -> Any:
-        if not isinstance(record, Call | type | dict | list | tuple | set | frozenset):
+        if not isinstance(record, _RECORDS):
             return record
         if not (self._is_wanted(path) or path in self._to_branch):
             return None
