@@ -13,7 +13,9 @@ from kernels.workload import allocate
 
 import tensorslice
 
+from . import first_load
 from .jobs import JOBS, mapped
+from .loaders import LOADERS
 
 
 class Rig(Programs):
@@ -42,10 +44,15 @@ class Rig(Programs):
         return ratios | {"geomean_vs_numpy": geometric_mean(ratios.values())}
 
     def job(self, name: str, rounds: int) -> Figures:
+        if name in LOADERS:
+            return LOADERS[name](self, rounds)
         seconds = race(rounds, JOBS[name](self, self.client))
         ours = seconds["tensorslice"]
         ratios = {f"vs_{peer}": s / ours for peer, s in seconds.items() if peer != "tensorslice"}
         return {f"{way}_us": s * 1e6 for way, s in seconds.items()} | ratios
+
+    def first_load(self, rounds: int) -> Figures:
+        return first_load.measure(self, self.local, rounds)
 
     def small(self, rounds: int) -> Figures:
         """A stored 1 KiB slice."""
@@ -74,11 +81,13 @@ class Rig(Programs):
 
 
 def main() -> None:
-    options = parser_for("local", __doc__, ["slices", *JOBS, "small"]).parse_args()
+    options = parser_for(
+        "local", __doc__, ["slices", "first_load", *JOBS, *LOADERS, "small"]
+    ).parse_args()
     with ExitStack() as stack:
         rig = Rig(stack, options.programs, out_bytes=1 << 20)
         rig.connect()
-        parts = {"slices": rig.slices, "small": rig.small}
+        parts = {"slices": rig.slices, "small": rig.small, "first_load": rig.first_load}
         report(
             options,
             lambda name: (

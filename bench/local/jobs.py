@@ -1,6 +1,7 @@
 """Real jobs, each done through the server and in every way that a local reader might do it."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,19 +42,28 @@ def gpt2_tensors() -> Iterator[tuple[str, tuple[int, ...], int | None]]:
         yield from ((f"{norm}.{part}", (WIDTH,), None) for part in ("weight", "bias"))
 
 
-def checkpoint(programs: Programs, client: tensorslice.Client, is_split: bool) -> Ways:
-    """Every way ends with the tensors in memory of the caller's own."""
+def store_gpt2(programs: Programs) -> Path:
     path, chance = programs.data / "gpt2.safetensors", np.random.default_rng(0)
     if not path.exists():
         save_file(
             {name: chance.random(shape, np.float32) for name, shape, _ in gpt2_tensors()}, path
         )
-    cuts = {
+    return path
+
+
+def gpt2_cuts(is_split: bool) -> dict[str, tuple[slice, ...]]:
+    """The first rank's part of each tensor, or all of it."""
+    return {
         name: (*[slice(None)] * axis, slice(0, shape[axis] // RANKS))
         if is_split and axis is not None
         else (slice(None),)
         for name, shape, axis in gpt2_tensors()
     }
+
+
+def checkpoint(programs: Programs, client: tensorslice.Client, is_split: bool) -> Ways:
+    """Every way ends with the tensors in memory of the caller's own."""
+    path, cuts = store_gpt2(programs), gpt2_cuts(is_split)
     as_numpy, as_torch = safe_open(path, "np"), safe_open(path, "pt")
     operations = [(client[f"gpt2/{name}"], cut) for name, cut in cuts.items()]
     dense = torch.contiguous_format

@@ -4,8 +4,10 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "tensorslice/error.h"
@@ -13,6 +15,27 @@
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
+namespace {
+
+// A client's huge pages are mapped whole only at an address that is aligned as they are.
+void* MapAligned(const io::File& memory, size_t size) {
+  constexpr size_t kHugePageBytes = size_t{2} << 20U;
+  const size_t page_bytes = sysconf(_SC_PAGESIZE);
+  size = (size + page_bytes - 1) / page_bytes * page_bytes;
+  size_t room = size + kHugePageBytes;
+  void* const reserved = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (reserved == MAP_FAILED) return MAP_FAILED;
+  void* start = reserved;
+  std::align(kHugePageBytes, size, start, room);
+  munmap(reserved, size + kHugePageBytes - room);
+  munmap(static_cast<std::byte*>(start) + size, room - size);
+  void* const mapped =
+      mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.descriptor(), 0);
+  if (mapped == MAP_FAILED) munmap(start, size);
+  return mapped;
+}
+
+}  // namespace
 
 absl::StatusOr<int64_t> CheckClientMemory(const io::File& memory) {
   const auto refusal = [](const char* why) {
@@ -72,8 +95,7 @@ std::shared_ptr<ClientMemories::Mapping> ClientMemories::Map(const io::File& mem
     if (auto mapping = entry->second.lock()) return mapping;
   }
   if (mappings_.size() >= kMaxCount) return nullptr;
-  void* const start =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.descriptor(), 0);
+  void* const start = MapAligned(memory, size);
   if (start == MAP_FAILED) return nullptr;
   madvise(start, size, MADV_DONTDUMP);
   auto mapping =

@@ -1,7 +1,8 @@
 """Memory that a local server writes results into.
 
 Fresh pages cost more than filling them, so a result only leases its range, and the range is used
-again once the last array on it has died.
+again once the last array on it has died. Huge pages cost a tenth as much as small ones to make, to
+map and to free, so the pool asks for those.
 
 Once another process may touch the pool unasked, after a fork or a call that was given up, the pool
 is retired: it leases no more, and each of its ranges goes back to the system when its arrays die.
@@ -33,12 +34,14 @@ LOCK = threading.RLock()
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # The builds of Python that conda installs lack os.memfd_create and these constants.
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
-_PUNCH_HOLE_AND_KEEP_SIZE, _MADV_POPULATE_WRITE = 3, 23
+_PUNCH_HOLE_AND_KEEP_SIZE, _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 3, 23, 25
+_HUGE_PAGE, _PAGES_FOR_A_THREAD = 2 << 20, 8
 _COPY_STEP = 64 << 20  # What a copy may take twice for a moment.
 _libc = ctypes.CDLL(None, use_errno=True)
 _mmap = _libc.mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.fallocate.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64]
 
 
@@ -58,8 +61,16 @@ class Pool:
         os.ftruncate(descriptor, size)
         fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK)
         self.descriptor = descriptor
-        self._memory = mmap.mmap(descriptor, size)
-        self._address = np.frombuffer(self._memory, np.uint8).ctypes.data
+        self._size = size
+        # A huge page needs an aligned address, so the file is mapped into some spare room.
+        self._room = mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+        room_address = np.frombuffer(self._room, np.uint8).ctypes.data
+        self._margin = -room_address % _HUGE_PAGE
+        self._address = room_address + self._margin
+        protection = mmap.PROT_READ | mmap.PROT_WRITE
+        flags = mmap.MAP_SHARED | _MAP_FIXED
+        if _mmap(self._address, size, protection, flags, descriptor, 0) != self._address:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         self._allocated = 0  # The pages before this exist.
         self._free = [(0, size)]  # Each range's start and end, in order.
         # Each range's start and end, by the id of the weak reference that watches its array.
@@ -69,7 +80,6 @@ class Pool:
         self._returned: deque[object] = deque()
         # A second remapping would undo the caller's writes. An iterator remaps, and notes that it
         # has, in one step that no exception can part.
-        protection = mmap.PROT_READ | mmap.PROT_WRITE
         flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
         remapping = self._address, size, protection, flags, descriptor, 0
         self._remap_privately = itertools.starmap(_mmap, [remapping])
@@ -89,12 +99,10 @@ class Pool:
             start, free_end = self._free[at]
             end = start + length
             if end > self._allocated:
-                # Pages count against the container of whoever allocates them.
-                os.posix_fallocate(self.descriptor, self._allocated, end - self._allocated)
-                self._allocated = end
+                self._allocate_up_to(end)
             self._free[at : at + 1] = [(end, free_end)] if end < free_end else []
             # NumPy makes this array the base of every view of it.
-            block = np.frombuffer(self._memory, np.uint8, size, start)
+            block = np.frombuffer(self._room, np.uint8, size, self._margin + start)
             watch = weakref.ref(block, self._returned.append)
             self._leases[id(watch)] = start, end, watch
         return Target(self, start, block, is_callers=False)
@@ -102,7 +110,7 @@ class Pool:
     def locate(self, block: Array) -> "Target | None":
         """The caller's own contiguous bytes, if they lie in this pool."""
         offset = block.ctypes.data - self._address
-        if self.is_retired or not 0 <= offset < len(self._memory):
+        if self.is_retired or not 0 <= offset < self._size:
             return None
         return Target(self, offset, block, is_callers=True)
 
@@ -126,6 +134,36 @@ class Pool:
                     weakref.finalize(block, self._release, start, end).atexit = False
             self._is_retirement_done = True
 
+    def _allocate_up_to(self, end: int) -> None:
+        """Pages count against the container of whoever allocates them, so the client does."""
+        start, end = self._allocated, min(end + -end % _HUGE_PAGE, self._size)
+        pages = range(start, end, _HUGE_PAGE)
+        count = max(min(len(pages) // _PAGES_FOR_A_THREAD, len(os.sched_getaffinity(0)), 8), 1)
+        helpers = [
+            threading.Thread(target=self._make_huge, args=[pages[i::count]])
+            for i in range(1, count)
+        ]
+        for helper in helpers:
+            with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
+                helper.start()
+        self._make_huge(pages[::count])
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
+        os.posix_fallocate(self.descriptor, start, end - start)
+        self._allocated = end
+
+    def _make_huge(self, pages: range) -> None:
+        """Shared memory gets no huge page unasked, but from 6.1 on Linux makes one around a small
+        page. ctypes lets other threads run while that is cleared. A failure only costs time."""
+        for offset in pages:
+            _libc.fallocate(self.descriptor, 0, offset, 1)
+            _libc.madvise(
+                self._address + offset, min(_HUGE_PAGE, self._size - offset), _MADV_COLLAPSE
+            )
+
+    def _advise(self, advice: int, offset: int, size: int) -> None:
+        self._room.madvise(advice, self._margin + offset, size)
+
     def _copy_results(self, lent: Sequence["Target"]) -> None:
         """Copies the live results from the file to private pages, which the kernel counts for
         each side of a fork. The file keeps the ranges that the server may still be writing."""
@@ -138,14 +176,14 @@ class Pool:
             for at in range(start, end, _COPY_STEP):
                 size = min(_COPY_STEP, end - at)
                 if block is not None:
-                    self._memory.madvise(_MADV_POPULATE_WRITE, at, size)
+                    self._advise(_MADV_POPULATE_WRITE, at, size)
                 if not is_busy:
                     self._punch(at, size)
             del self._leases[key]
 
     def _release(self, start: int, end: int) -> None:
         """Frees a range of a retired pool that no array of this process is on."""
-        self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+        self._advise(mmap.MADV_DONTNEED, start, end - start)
         if self._owner == os.getpid():
             self._punch(start, end - start)
 
