@@ -63,6 +63,9 @@ constexpr const char* kReasonKey = "tensorslice/reason";
 constexpr const char* kOperationKey = "tensorslice/operation";
 constexpr const char* kSourceKey = "tensorslice/source";
 constexpr const char* kRetryKey = "tensorslice/retry-ms";
+constexpr const char* kIndexKey = "tensorslice/index";
+constexpr const char* kAxisKey = "tensorslice/axis";
+constexpr const char* kEntryKey = "tensorslice/entry";
 
 std::optional<int64_t> GetNumber(const absl::Status& status, const char* key) {
   const auto payload = status.GetPayload(key);
@@ -99,7 +102,10 @@ ErrorDetails DetailsOf(const absl::Status& status) {
   return {.reason = reason ? ParseErrorReason(std::string(*reason)) : kUnknown,
           .operation = GetNumber(status, kOperationKey),
           .source = GetNumber(status, kSourceKey),
-          .retry_delay = std::optional<std::chrono::milliseconds>(GetNumber(status, kRetryKey))};
+          .retry_delay = std::optional<std::chrono::milliseconds>(GetNumber(status, kRetryKey)),
+          .index = GetNumber(status, kIndexKey),
+          .axis = GetNumber(status, kAxisKey),
+          .entry = GetNumber(status, kEntryKey)};
 }
 
 absl::Status WithDetails(absl::Status status, const ErrorDetails& details) {
@@ -108,6 +114,9 @@ absl::Status WithDetails(absl::Status status, const ErrorDetails& details) {
   SetNumber(status, kSourceKey, details.source);
   const auto& delay = details.retry_delay;
   SetNumber(status, kRetryKey, delay ? std::optional(delay->count()) : std::nullopt);
+  SetNumber(status, kIndexKey, details.index);
+  SetNumber(status, kAxisKey, details.axis);
+  SetNumber(status, kEntryKey, details.entry);
   return status;
 }
 

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "out_of_range.h"
 #include "tensorslice/error.h"
 #include "tensorslice/steps.h"
 
@@ -99,8 +100,8 @@ absl::Status ForEachAxisCut(const std::vector<Term>& terms, const Shape& shape, 
     } else if (const auto* position = std::get_if<int64_t>(&term)) {
       const int64_t length = shape[axis];
       if (*position < -length || *position >= length) {
-        return Error(kIndexOutOfRange, "index %d is out of range for axis %d of length %d",
-                     *position, axis, length);
+        return OutOfRange({*position, axis}, "index %d is out of range for axis %d of length %d",
+                          *position, axis, length);
       }
       take(AxisCut{.old_axis = axis++,
                    .start = *position < 0 ? *position + length : *position,

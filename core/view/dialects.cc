@@ -5,6 +5,7 @@
 #include <bitset>
 #include <string_view>
 
+#include "out_of_range.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
@@ -102,8 +103,9 @@ absl::StatusOr<Index> ToIndex(const ArmSlice& slice, const Shape& shape) {
       return Error(kInvalidIndex, "starts[%d] is %d, but cannot be negative", coordinate, start);
     }
     if (shape[axis] > 0 && start >= shape[axis]) {
-      return Error(kIndexOutOfRange, "starts[%d] is %d, out of range for axis %d of length %d",
-                   coordinate, start, axis, shape[axis]);
+      return OutOfRange({start, static_cast<int64_t>(axis), coordinate},
+                        "starts[%d] is %d, out of range for axis %d of length %d", coordinate,
+                        start, axis, shape[axis]);
     }
     index[axis] = Slice{start, end < 0 ? shape[axis] : end};
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "basic_terms.h"
+#include "out_of_range.h"
 #include "remap.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -167,10 +168,10 @@ class Indexer {
       const auto stray =
           std::ranges::find_if(positions, [&](int64_t at) { return at < -length || at >= length; });
       if (stray != positions.end()) {
-        return Error(kIndexOutOfRange,
-                     "%s entry %d: index %d is out of range for axis %d of length %d",
-                     shape.size() == 1 ? "list" : "array", stray - positions.begin(), *stray,
-                     old_axis, length);
+        const int64_t entry = stray - positions.begin();
+        return OutOfRange({*stray, old_axis, entry},
+                          "%s entry %d: index %d is out of range for axis %d of length %d",
+                          shape.size() == 1 ? "list" : "array", entry, *stray, old_axis, length);
       }
       AxisMap& map = maps_[old_axis];
       map.positions = positions.data();
@@ -217,9 +218,9 @@ absl::Status ApplyWindows(View& view, const WindowsStep& step, ReserveBytes rese
     if (axis >= rank || step.starts.empty()) continue;
     for (int64_t i = axis; i < std::ssize(step.starts); i += rank) {
       if (step.starts[i] >= 0 && step.starts[i] <= old_shape[axis] - length) continue;
-      return Error(kIndexOutOfRange,
-                   "window %d, of length %d from %d, does not lie within axis %d of length %d",
-                   i / rank, length, step.starts[i], axis, old_shape[axis]);
+      return OutOfRange({step.starts[i], axis, i},
+                        "window %d, of length %d from %d, does not lie within axis %d of length %d",
+                        i / rank, length, step.starts[i], axis, old_shape[axis]);
     }
     maps[axis].positions = &step.starts[axis];
     maps[axis].strides.resize(old_shape.size() + 1);

@@ -1,8 +1,10 @@
 #include "wire/status.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "codec/standard.pb.h"
@@ -19,8 +21,16 @@ constexpr size_t kMaxTextBytes = 1000;
 constexpr const char* kErrorInfoUrl = "type.googleapis.com/google.rpc.ErrorInfo";
 constexpr const char* kRetryInfoUrl = "type.googleapis.com/google.rpc.RetryInfo";
 constexpr const char* kDomain = "tensorslice";
-constexpr const char* kOperationKey = "operation";
-constexpr const char* kSourceKey = "source";
+
+// The details that travel in an ErrorInfo's metadata, with their keys there.
+constexpr auto kPositions =
+    std::to_array<std::pair<const char*, std::optional<int64_t> ErrorDetails::*>>({
+        {"operation", &ErrorDetails::operation},
+        {"source", &ErrorDetails::source},
+        {"index", &ErrorDetails::index},
+        {"axis", &ErrorDetails::axis},
+        {"entry", &ErrorDetails::entry},
+    });
 
 void SetPosition(RpcErrorInfo& info, const char* key, std::optional<int64_t> position) {
   if (!position) return;
@@ -71,8 +81,7 @@ RpcStatus ToRich(const absl::Status& status) {
   RpcErrorInfo info;
   info.set_reason(std::string(NameOf(details.reason)));
   info.set_domain(kDomain);
-  SetPosition(info, kOperationKey, details.operation);
-  SetPosition(info, kSourceKey, details.source);
+  for (const auto& [key, field] : kPositions) SetPosition(info, key, details.*field);
   AddDetail(rich, kErrorInfoUrl, info);
   if (details.retry_delay) AddDetail(rich, kRetryInfoUrl, RetryInfoOf(*details.retry_delay));
   return rich;
@@ -113,10 +122,10 @@ absl::Status FromGrpc(const grpc::Status& status) {
     RpcErrorInfo info;
     if (detail.type_url() == kErrorInfoUrl && info.ParseFromString(detail.value()) &&
         info.domain() == kDomain) {
-      return WithDetails(plain, {.reason = ParseErrorReason(info.reason()),
-                                 .operation = GetPosition(info, kOperationKey),
-                                 .source = GetPosition(info, kSourceKey),
-                                 .retry_delay = RetryDelayOf(rich)});
+      ErrorDetails details{.reason = ParseErrorReason(info.reason()),
+                           .retry_delay = RetryDelayOf(rich)};
+      for (const auto& [key, field] : kPositions) details.*field = GetPosition(info, key);
+      return WithDetails(plain, details);
     }
   }
   return plain;

@@ -81,6 +81,25 @@ def test_bad_operation(client, operation, code, reason, text):
         assert found.text.startswith("operation 2: ") and text in found.text
 
 
+@pytest.mark.parametrize(
+    ("operation", "stray"),
+    [
+        (index("0, -5"), (-5, 1, None)),
+        (index((-(2**63),)), (-(2**63), 0, None)),
+        (index("[0, 1], 4"), (4, 1, None)),
+        (index(":, [0, 3, 4, 5]"), (4, 1, 2)),
+        (index("[[0, 1], [2, -4]], :"), (-4, 0, 3)),
+        (index(".T[:, [1, 3]]"), (3, 1, 1)),
+        ({"arm_slice": {"starts": [0, 3]}}, (3, 0, 1)),
+        (index("::0"), (None, None, None)),
+    ],
+)
+def test_the_details_name_the_index_out_of_range(client, operation, stray):
+    for call in every_call(client):
+        found = refusal(call, [inline(ARRAY)], [index(":"), operation])
+        assert (found.operation, found.index, found.axis, found.entry) == (1, *stray)
+
+
 def tensor(data_type, shape, size):
     return {"tensor": {"data_type": data_type, "shape": shape, "data": bytes(size)}}
 

@@ -1,5 +1,6 @@
 """Dialects, ranges, batches and where their results go, through both clients."""
 
+import pickle
 import time
 import tracemalloc
 
@@ -199,6 +200,26 @@ def test_errors_name_the_operation_at_fault(client):
             assert (error.value.reason, error.value.operation) == (reason, 2)
     with pytest.raises(TypeError, match="a tuple of a source and an index"):
         client.run(["cube"])
+
+
+@pytest.mark.parametrize(
+    ("read", "stray"),
+    [
+        (lambda cube: cube[0, -6], (-6, 1, None)),
+        (lambda cube: cube[[0, 3, 4, 9]], (4, 0, 2)),
+        (lambda cube: cube[..., np.array([[0, 1], [2, -7]])], (-7, 2, 3)),
+        (lambda cube: cube.windows([0, 3], (2,))[...], (3, 0, 1)),
+        (lambda cube: cube.windows([[0, 0], [2, 4]], (2, 2))[...], (4, 1, 3)),
+    ],
+)
+def test_an_error_names_the_index_out_of_range(blocking, read, stray):
+    with pytest.raises(tensorslice.InvalidIndexError) as caught:
+        read(blocking["cube"])
+    for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+        assert (error.reason, error.index, error.axis, error.entry) == (
+            "INDEX_OUT_OF_RANGE",
+            *stray,
+        )
 
 
 def test_progress(client):

@@ -166,6 +166,9 @@ class Refusal:
     operation: int | None = None
     source: int | None = None
     retry_seconds: float | None = None
+    index: int | None = None
+    axis: int | None = None
+    entry: int | None = None
 
 
 def refusal(call, *arguments):

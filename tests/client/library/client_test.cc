@@ -167,7 +167,14 @@ TEST_F(ClientTest, ErrorsKeepTheirDetailsAndValidateGivesTheSame) {
   const Batch batch{{View(values)}, {{Index{0}}, {Index{1000000}}}};
   const absl::Status error = client_->Run(batch).status();
   EXPECT_TRUE(absl::IsOutOfRange(error));
-  EXPECT_TRUE((DetailsOf(error) == ErrorDetails{ErrorReason::kIndexOutOfRange, 1}));
+  EXPECT_TRUE(
+      (DetailsOf(error) ==
+       ErrorDetails{
+           .reason = ErrorReason::kIndexOutOfRange, .operation = 1, .index = 1000000, .axis = 0}));
+  const Batch list{{View(values)}, {{Index{IndexList{5, 6, -1000001}}}}};
+  const ErrorDetails in_list = DetailsOf(client_->Run(list).status());
+  EXPECT_EQ(in_list.index, -1000001);
+  EXPECT_EQ(in_list.entry, 2);
   EXPECT_EQ(client_->Validate(batch).status(), error);
 
   const Batch outline = Batch::Of(View(values).spec(), Index{Slice{.step = 3}});

@@ -35,9 +35,16 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class InvalidIndexError(Error, IndexError):
-    """An index is malformed, or does not fit its tensor."""
+    """An index is malformed, or does not fit its tensor.
+
+    With the reason "INDEX_OUT_OF_RANGE", `index` is the one at fault and `axis` its axis. `entry`
+    is its flat position in its list, array or starts of windows, and None if it stands alone.
+    """
 
     _usual_code = StatusCode.INVALID_ARGUMENT
+    index: int | None = None
+    axis: int | None = None
+    entry: int | None = None
 
 
 class NotFoundError(Error, KeyError):

@@ -65,6 +65,12 @@ struct ErrorDetails {
   std::optional<int64_t> source;     // Position in its batch of the source at fault.
   std::optional<std::chrono::milliseconds> retry_delay;  // If set, try again after this long.
 
+  // With kIndexOutOfRange: the index at fault, its axis, and its row-major position among its
+  // fellows in a list, an array or the starts of windows.
+  std::optional<int64_t> index;
+  std::optional<int64_t> axis;
+  std::optional<int64_t> entry;
+
   bool operator==(const ErrorDetails&) const = default;
 };
 

@@ -28,7 +28,7 @@ class Status:
     code: StatusCode
     text: str
     reason: str = ""
-    positions: dict[str, int] = field(default_factory=dict)  # Of the "operation" or "source".
+    positions: dict[str, int] = field(default_factory=dict)  # ErrorInfo's metadata.
     retry_delay: float = 0  # In seconds.
 
     @property
@@ -72,7 +72,7 @@ def _read_details(message: pb.RpcStatus, status: Status) -> None:
                 status.positions = {
                     entry.key: int(entry.value)
                     for entry in info.metadata
-                    if entry.value.isdecimal()
+                    if entry.value.removeprefix("-").isdecimal()
                 }
         elif detail.type_url == "type.googleapis.com/google.rpc.RetryInfo":
             delay = pb.RpcRetryInfo.FromString(detail.value).retry_delay

@@ -7,7 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from .._errors import DeadlineError, Error, InvalidArgumentError, UnavailableError, make_error
+from .._errors import (
+    DeadlineError,
+    Error,
+    InvalidArgumentError,
+    InvalidIndexError,
+    UnavailableError,
+    make_error,
+)
 from .._options import CallOptions
 from .._protocol.conversation import Conversation
 from .._protocol.status import Status
@@ -149,6 +156,10 @@ class Call(Generic[T]):
         error.operation = status.positions.get("operation")
         if error.operation is None and "source" in status.positions:
             error.operation = self.conversation.first_operation_on(status.positions["source"])
+        if isinstance(error, InvalidIndexError):
+            error.index, error.axis, error.entry = map(
+                status.positions.get, ("index", "axis", "entry")
+            )
         return self._with_request_id(error)
 
     def _with_request_id(self, error: Error) -> Error:
