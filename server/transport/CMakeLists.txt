@@ -11,8 +11,9 @@ endforeach()
 file(CONFIGURE OUTPUT page_files.inc CONTENT "@rows@" @ONLY)
 
 tensorslice_module(transport
-  SOURCES grpc/reflection_service.cc grpc/service.cc http/peer.cc http/site_rules.cc
-          http/transport.cc local/connection.cc local/transport.cc server.cc settings.cc
+  SOURCES grpc/error_descriptors.cc grpc/reflection_service.cc grpc/service.cc http/peer.cc
+          http/site_rules.cc http/transport.cc local/connection.cc local/transport.cc server.cc
+          settings.cc
   PUBLIC tensorslice::access tensorslice::plan tensorslice::store tensorslice::telemetry absl::time
   PRIVATE tensorslice::calls tensorslice::reflection tensorslice::version)
 target_include_directories(tensorslice_transport PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})

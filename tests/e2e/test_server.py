@@ -9,6 +9,8 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pool, json_format, message_factory
+from google.rpc import error_details_pb2, status_pb2
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
@@ -58,6 +60,18 @@ def test_health_and_reflection(client):
     assert set(services) <= set(reflection.get_services())
     [service] = reflection.FindFileContainingSymbol(services[0]).service
     assert "Exchange" in [method.name for method in service.method]
+
+
+def test_reflection_describes_the_details_of_errors(client):
+    sent = status_pb2.Status(code=8, message="busy")
+    sent.details.add().Pack(
+        error_details_pb2.ErrorInfo(reason="R", domain="d", metadata={"a": "1"})
+    )
+    sent.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": 1, "nanos": 5}))
+    pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(client.channel))
+    reflected = message_factory.GetMessageClass(pool.FindMessageTypeByName("google.rpc.Status"))
+    read = reflected.FromString(sent.SerializeToString())
+    assert json_format.MessageToDict(read, descriptor_pool=pool) == json_format.MessageToDict(sent)
 
 
 @pytest.mark.parametrize("version", ["v1", "v1alpha"])

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "codec/reflection.pb.h"
+#include "error_descriptors.h"
 #include "services.h"
 #include "tensorslice/error.h"
 #include "tensorslice/internal/status_macros.h"
@@ -16,6 +17,7 @@ namespace tensorslice::server {
 namespace {
 
 namespace reflection = grpc::reflection::v1alpha;
+using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
 using Inquiry = reflection::ServerReflectionRequest;
 using Response = reflection::ServerReflectionResponse;
@@ -33,28 +35,34 @@ void AddFile(const FileDescriptor& file, std::set<const FileDescriptor*>& added,
   for (int i = 0; i < file.dependency_count(); ++i) AddFile(*file.dependency(i), added, reply);
 }
 
-// No message of ours has an extension.
+// Returns whether `pool` has what `question` asks about. No message of ours has an extension.
+bool DescribeFrom(const DescriptorPool& pool, const Inquiry& question, Response& reply) {
+  if (const std::string& type = question.all_extension_numbers_of_type();
+      pool.FindMessageTypeByName(type) != nullptr) {
+    reply.mutable_all_extension_numbers_response()->set_base_type_name(type);
+    return true;
+  }
+  const FileDescriptor* file =
+      question.has_file_by_filename()
+          ? pool.FindFileByName(question.file_by_filename())
+          : pool.FindFileContainingSymbol(question.file_containing_symbol());
+  if (file == nullptr) return false;
+  std::set<const FileDescriptor*> added;
+  AddFile(*file, added, reply);
+  return true;
+}
+
 absl::Status Reflect(const Inquiry& question, Response& reply) {
-  const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
   if (question.has_list_services()) {
     auto& list = *reply.mutable_list_services_response();
     list.add_service()->set_name("grpc.reflection.v1alpha.ServerReflection");
     for (const char* name : kServiceNames) list.add_service()->set_name(name);
     return absl::OkStatus();
   }
-  if (const std::string& type = question.all_extension_numbers_of_type();
-      pool.FindMessageTypeByName(type) != nullptr) {
-    reply.mutable_all_extension_numbers_response()->set_base_type_name(type);
-    return absl::OkStatus();
+  for (const DescriptorPool* pool : {DescriptorPool::generated_pool(), &ErrorDescriptors()}) {
+    if (DescribeFrom(*pool, question, reply)) return absl::OkStatus();
   }
-  const FileDescriptor* file =
-      question.has_file_by_filename()
-          ? pool.FindFileByName(question.file_by_filename())
-          : pool.FindFileContainingSymbol(question.file_containing_symbol());
-  if (file == nullptr) return absl::NotFoundError("there is no such file, symbol or extension");
-  std::set<const FileDescriptor*> added;
-  AddFile(*file, added, reply);
-  return absl::OkStatus();
+  return absl::NotFoundError("there is no such file, symbol or extension");
 }
 
 // Answers one question after another, and deletes itself at the end. A refusal is sent as an answer
