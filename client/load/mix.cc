@@ -59,6 +59,15 @@ absl::StatusOr<StoredRead> ParseRead(const Json& entry) {
   } else {
     TS_ASSIGN_OR_RETURN(read.part, StepsOf(entry, "index"));
   }
+  if (entry.contains("skew")) {
+    auto* const rows = std::get_if<RandomRows>(&read.part);
+    if (rows == nullptr) return absl::InvalidArgumentError("'skew' needs 'rows'");
+    rows->skew = entry["skew"].is_number() ? entry["skew"].get<double>() : -1;
+    if (rows->skew < 0 || rows->skew > RandomRows::kMaxSkew) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("'skew' must be a number from 0 to %g", RandomRows::kMaxSkew));
+    }
+  }
   if (entry.contains("concat")) {
     if (read.is_prefix) return absl::InvalidArgumentError("'concat' needs a 'source'");
     TS_ASSIGN_OR_RETURN(const std::string axis, TextOf(entry, "concat"));
@@ -76,7 +85,7 @@ absl::StatusOr<StoredRead> ParseRead(const Json& entry) {
 absl::StatusOr<MixEntry> ParseEntry(const Json& entry) {
   constexpr auto kKeys =
       std::to_array<std::string_view>({"batch", "concat", "index", "prefix", "preset", "rows",
-                                       "source", "view", "weight", "window"});
+                                       "skew", "source", "view", "weight", "window"});
   constexpr double kMaxWeight = 1e15;
   if (!entry.is_object()) return absl::InvalidArgumentError("it must be an object");
   for (const auto& item : entry.items()) {

@@ -110,7 +110,8 @@ absl::StatusOr<Workload> MakeSliceWorkload(Preset preset, DataType type, const S
   } else {
     TS_ASSIGN_OR_RETURN(stored.name, upload(name, data.view()));
   }
-  const auto make = [stored, carried, spec, pick](size_t /*server*/, Random random) {
+  const auto make = [stored, carried, spec, pick](int64_t /*turn*/, size_t /*server*/,
+                                                  Random random) {
     Batch batch{.sources = {carried ? BatchSource(carried->view()) : BatchSource(stored)}};
     for (Index& index : pick(spec.shape(), random)) {
       batch.operations.emplace_back().kind = SliceOperation(std::move(index));
@@ -131,7 +132,7 @@ absl::StatusOr<Workload> MakeSliceWorkload(Preset preset, DataType type, const S
 
 Workload MakeRangeWorkload() {
   static constexpr int64_t kCount = 1024;
-  const auto make = [](size_t /*server*/, Random random) {
+  const auto make = [](int64_t /*turn*/, size_t /*server*/, Random random) {
     const int64_t start = random.Below(1'000'000'000);
     const int64_t delta = 1 + random.Below(1000);
     return Batch::Of(Range{start, start + kCount * delta, delta});

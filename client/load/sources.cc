@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "rows.h"
 #include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/overloaded.h"
 #include "tensorslice/internal/status_macros.h"
@@ -75,22 +76,27 @@ std::string NameOf(const StoredRead& read) {
         return IsChain(index) ? index.text : '[' + index.text + ']';
       },
       [](const RandomWindow& window) { return ", window " + absl::StrJoin(window.lengths, "x"); },
-      [](const RandomRows& rows) { return absl::StrFormat(", %d rows", rows.count); }};
+      [](const RandomRows& rows) {
+        return absl::StrFormat(", %d rows", rows.count) +
+               (rows.skew > 0 ? absl::StrFormat(", skew %g", rows.skew) : "");
+      },
+      [](const ReplayedRows& rows) {
+        return absl::StrFormat(", %d rows of %d ids", rows.count, rows.ids->size());
+      }};
   return read.source + (read.is_prefix ? "*" : "") + std::visit(describe, read.part) +
          (read.view ? ", " + read.view->text : "") +
          (read.batch > 1 ? absl::StrFormat(", %d a batch", read.batch) : "");
 }
 
-Operation PickOperation(const StoredRead& read, const Shape& shape, Random& random) {
-  const Overloaded pick{[](const SpelledSteps& index) { return Operation{.steps = index.steps}; },
-                        [&](const RandomWindow& window) {
-                          return Operation{PickWindow(window.lengths, shape, random)};
-                        },
-                        [&](const RandomRows& rows) {
-                          IndexList list(rows.count);
-                          for (int64_t& row : list) row = random.Below(shape[0]);
-                          return Operation{Index{std::move(list)}};
-                        }};
+// Returns the `turn`th operation of `read`.
+Operation PickOperation(const StoredRead& read, const Shape& shape, int64_t turn, Random& random) {
+  const Overloaded pick{
+      [](const SpelledSteps& index) { return Operation{.steps = index.steps}; },
+      [&](const RandomWindow& window) {
+        return Operation{PickWindow(window.lengths, shape, random)};
+      },
+      [&](const RandomRows& rows) { return Operation{Index{PickIds(rows, shape[0], random)}}; },
+      [&](const ReplayedRows& rows) { return Operation{Index{PickIds(rows, turn)}}; }};
   Operation operation = std::visit(pick, read.part);
   if (read.view)
     operation.steps.insert(operation.steps.end(), read.view->steps.begin(), read.view->steps.end());
@@ -110,10 +116,16 @@ absl::Status CheckFit(const StoredRead& read, const TensorInfo& tensor) {
                           FormatShape(window->lengths), Quote(tensor.name), FormatShape(shape)));
     }
   }
-  if (std::holds_alternative<RandomRows>(read.part) && (shape.empty() || shape[0] == 0))
+  const auto* replayed = std::get_if<ReplayedRows>(&read.part);
+  if ((replayed != nullptr || std::holds_alternative<RandomRows>(read.part)) &&
+      (shape.empty() || shape[0] == 0))
     return absl::InvalidArgumentError(Quote(tensor.name) + " has no rows");
+  if (replayed != nullptr) {
+    TS_RETURN_IF_ERROR(WithContext(Validate(Index{*replayed->ids}, tensor.spec).status(),
+                                   "the ids do not fit " + Quote(tensor.name)));
+  }
   Random random(0);
-  Operation operation = PickOperation(read, shape, random);
+  Operation operation = PickOperation(read, shape, 0, random);
   return WithContext(TurnBackwards(operation, tensor).status(), Quote(NameOf(read)));
 }
 
@@ -159,11 +171,12 @@ absl::StatusOr<Workload> MakeWorkload(const StoredRead& read, std::vector<Copies
   if (tensors.empty()) return first;
 
   const auto all = std::make_shared<const std::vector<Copies>>(std::move(tensors));
-  const auto make = [all, read](size_t server, Random random) {
+  const auto make = [all, read](int64_t turn, size_t server, Random random) {
     const TensorInfo& tensor = (*all)[read.is_prefix ? random.Below(std::ssize(*all)) : 0][server];
     Batch batch{{tensor.stored()}};
     for (int64_t i = 0; i < read.batch; ++i)
-      batch.operations.push_back(PickOperation(read, tensor.spec.shape(), random));
+      batch.operations.push_back(
+          PickOperation(read, tensor.spec.shape(), turn * read.batch + i, random));
     return batch;
   };
   const auto expect = [all](const Batch& request, const AnswerSample& got, const Client& client,

@@ -32,6 +32,7 @@ std::string Difference(const AnswerSample& got, const AnswerSample& expected) {
 }  // namespace
 
 struct Traffic::Request {
+  int64_t turn = 0;
   uint64_t contents_seed = 0;
   uint64_t stretch_seed = 0;
   Answer answer;
@@ -45,6 +46,7 @@ Traffic::Traffic(const Options& options, std::vector<WeightedWorkload> mix,
       call_options_{.timeout = options.timeout, .stop = std::move(stop)},
       mix_(std::move(mix)),
       control_(control),
+      turns_(mix_.size()),
       sampled_(mix_.size()),
       checker_([this](const std::stop_token& closing) { CheckAnswers(closing); }) {
   double sum = 0;
@@ -64,7 +66,7 @@ absl::Status Traffic::Connect(const CallOptions& call_options) const {
   for (const auto& [workload, weight] : mix_) {
     for (size_t server = 0; server < control_.size(); ++server) {
       const auto manifest =
-          control_[server].Validate(workload.make(server, Random(0)), call_options);
+          control_[server].Validate(workload.make(0, server, Random(0)), call_options);
       if (!manifest.ok()) return WithContext(manifest.status(), Quote(workload.name));
     }
   }
@@ -76,8 +78,9 @@ void Traffic::Send(int64_t number, uint64_t seed, std::function<void(const Answe
   const size_t connection = number % connections_.size();
   const size_t server = connection % control_.size();
   const size_t workload = PickWorkload(random);
-  const auto request = std::make_shared<Request>(
-      Request{random.Next(), random.Next(), Answer{.workload = workload, .server = server}});
+  const auto request =
+      std::make_shared<Request>(Request{turns_[workload]++, random.Next(), random.Next(),
+                                        Answer{.workload = workload, .server = server}});
   if (ClaimCheck(workload, random)) request->sample.emplace();
 
   auto finish = [this, request, done = std::move(done)](const absl::StatusOr<Manifest>& outcome) {
@@ -98,8 +101,8 @@ void Traffic::Send(int64_t number, uint64_t seed, std::function<void(const Answe
     done(request->answer);
   };
   connections_[connection].StreamAsync(
-      mix_[workload].workload.make(server, Random(request->contents_seed)), ReceiverFor(*request),
-      call_options_, std::move(finish));
+      mix_[workload].workload.make(request->turn, server, Random(request->contents_seed)),
+      ReceiverFor(*request), call_options_, std::move(finish));
 }
 
 size_t Traffic::PickWorkload(Random& random) const {
@@ -184,9 +187,10 @@ void Traffic::CheckAnswers(const std::stop_token& closing) {
 absl::StatusOr<std::string> Traffic::FindMismatch(const Request& request) const {
   const size_t server = request.answer.server;
   const Workload& workload = mix_[request.answer.workload].workload;
-  TS_ASSIGN_OR_RETURN(const AnswerSample expected,
-                      workload.expect(workload.make(server, Random(request.contents_seed)),
-                                      *request.sample, control_[server], call_options_));
+  TS_ASSIGN_OR_RETURN(
+      const AnswerSample expected,
+      workload.expect(workload.make(request.turn, server, Random(request.contents_seed)),
+                      *request.sample, control_[server], call_options_));
   std::string difference = Difference(*request.sample, expected);
   if (difference.empty()) return difference;
   return absl::StrFormat("%s from %s: %s", Quote(workload.name), Quote(options_.servers[server]),

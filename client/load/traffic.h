@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -60,6 +61,9 @@ class Traffic final : public Target {
   const std::vector<WeightedWorkload> mix_;
   const std::span<const Client> control_;
   std::vector<double> weight_up_to_;  // The running sum of the mix's weights.
+
+  // For each workload, its requests so far. A warm-up counts, so a replay goes on where that ended.
+  std::vector<std::atomic<int64_t>> turns_;
 
   Mutex mutex_;
   std::condition_variable changed_;  // Signals a change of `to_check_` or `open_checks_`.

@@ -36,8 +36,9 @@ struct AnswerSample {
 struct Workload {
   std::string name;
 
-  // Returns a request for the `server`th server. The same arguments always give the same request.
-  std::function<Batch(size_t server, Random random)> make;
+  // Returns the workload's `turn`th request, for the `server`th server. The same arguments always
+  // give the same request.
+  std::function<Batch(int64_t turn, size_t server, Random random)> make;
 
   // Returns what `got` should have been. `client` leads to the server that answered.
   std::function<absl::StatusOr<AnswerSample>(const Batch& request, const AnswerSample& got,

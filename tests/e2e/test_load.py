@@ -36,6 +36,7 @@ def read_only(tmp_path_factory):
     rng = np.random.default_rng(1)
     np.save(folder / "cube.npy", stock.random_array(rng, "float32", (20, 30, 40)))
     np.save(folder / "large.npy", stock.random_array(rng, "complex128", (1100, 1000)))
+    np.save(folder / "own_ids.npy", np.arange(100, dtype=np.uint8))
     np.save(folder / f"{MARKUP}.npy", np.arange(10))
     with programs.Server("--data", folder) as running:
         yield running
@@ -143,13 +144,70 @@ def test_one_wrong_byte_fails_a_preset(writable, preset, size):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--window", "4,5"], ["--index", "[3, 1], 2:9:3"], ["--index", "[0].pad(2).T.astype('f8')"]],
+    [
+        ["--rows", 3, "--skew", 1],
+        ["--window", "4,5"],
+        ["--index", "[3, 1], 2:9:3"],
+        ["--index", "[0].pad(2).T.astype('f8')"],
+    ],
 )
 def test_one_wrong_byte_fails_a_stored_source(read_only, flags):
     with relay(read_only, flip_byte(5)) as spoiled:
         report = load(spoiled, "--source", "cube", *flags, "--rate", 10, *BRIEFLY, status=1)
     assert report["wrong"] == report["checked"] > 0
     assert "byte 5 is" in report["failures"][0]
+
+
+def ids_asked_for(server, *flags):
+    """The ids of each request of a load on a tensor whose rows are their own ids."""
+    answers = []
+    with relay(server, lambda reply, _: answers.append(list(reply.chunk.data))) as address:
+        load(address, "--check", 0, "--max-in-flight", 1, *flags)
+    return [ids for ids in answers if ids]
+
+
+@pytest.mark.parametrize("skew", [0, 0.5, 1, 2.5])
+def test_random_rows_follow_zipfs_law(read_only, skew):
+    flags = ["--source", "own_ids", "--rows", 200_000, "--skew", skew, "--rate", 5, *BRIEFLY]
+    ids = np.concatenate(ids_asked_for(read_only, *flags))
+    counts = np.bincount(ids, minlength=100)
+    weights = np.arange(1.0, 101) ** -skew
+    expected = 200_000 * weights / weights.sum()
+    assert np.all(abs(np.sort(counts)[::-1] - expected) < 4 * np.sqrt(expected))
+    assert np.ptp(np.argsort(counts)[-5:]) > 20, "the popular rows are neighbours"
+
+
+def test_a_mix_takes_a_skew(read_only, tmp_path):
+    (tmp_path / "mix.json").write_text('[{"source": "own_ids", "rows": 20, "skew": 10}]')
+    [ids] = ids_asked_for(read_only, "--mix", tmp_path / "mix.json", "--rate", 5, *BRIEFLY)
+    assert len(ids) == 20 and len(set(ids)) <= 2
+
+
+def test_ids_are_replayed_in_order_across_the_warm_up(read_only, tmp_path):
+    (tmp_path / "ids.csv").write_text("id\r\n5\r\n-1\r\n7\r\n\r\n7\r\n0\r\n")
+    flags = ["--source", "own_ids", "--rows", 3, "--ids", tmp_path / "ids.csv", "--rate", 20]
+    asked = ids_asked_for(read_only, *flags, "--warm-up", "100ms", "--duration", "100ms")
+    assert asked == [[5, 99, 7], [7, 0, 5], [99, 7, 7], [0, 5, 99]]
+
+    report = load(read_only.address, *flags, "--check", 1, *BRIEFLY)
+    assert report["workloads"][0]["name"] == "own_ids, 3 rows of 5 ids"
+    assert (report["checked"], report["wrong"]) == (4, 0)
+    with relay(read_only, flip_byte(0)) as spoiled:
+        assert "byte 0 is" in load(spoiled, *flags, *BRIEFLY, status=1)["failures"][0]
+
+
+@pytest.mark.parametrize(
+    ("ids", "flags", "status", "message"),
+    [
+        ("1\n2\n20\n", "--rows 1", 1, "do not fit 'cube': list entry 2: index 20 is out of range"),
+        ("", "--rows 1", 2, "has no ids"),
+        ("1", "", 2, "need --rows"),
+        ("1", "--rows 1 --skew 1", 2, "--skew does not go with --ids"),
+    ],
+)
+def test_bad_ids_are_refused(read_only, ids, flags, status, message):
+    done = read_only.command("load", "--source", "cube", "--ids", "-", *flags.split(), input=ids)
+    assert done.returncode == status and message in done.stderr
 
 
 def test_a_wrong_shape_fails_the_run(read_only):
@@ -387,6 +445,9 @@ def test_progress_goes_only_to_a_terminal(writable):
         ("--preset ranges --source cube", 2, "only one of"),
         ("--source cube", 2, "either --index or --window"),
         ("--window 1", 2, "need --source"),
+        ("--rows 1", 2, "need --source"),
+        ("--source cube --rows 1 --window 1", 2, "either --index or --window or --rows"),
+        ("--source cube --rows 1 --skew 11", 2, "'11' is not a number from 0 to 10"),
         ("--source cube --window 21", 1, "(21,) does not fit 'cube' of shape (20, 30, 40)"),
         ("--source cube --window 1,1,1,1", 1, "does not fit"),
         ("--source cube --index 20", 1, "'cube[20]': "),
@@ -412,6 +473,8 @@ def test_bad_arguments_are_refused(read_only, flags, status, message):
         ('[{"preset": "inline", "weight": 0}]', "'weight' must be"),
         ('[{"source": "a"}]', "one of 'index' and 'window'"),
         ('[{"source": "a", "window": [1.5]}]', "'window' must be"),
+        ('[{"source": "a", "rows": 1, "skew": "1"}]', "'skew' must be a number from 0 to 10"),
+        ('[{"skew": 1, "source": "a", "window": [1]}]', "'skew' needs 'rows'"),
     ],
     ids=lambda text: text[:30],
 )

@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "arguments/ids.h"
 #include "arguments/values.h"
 #include "streams.h"
 #include "tensorslice/error.h"
@@ -73,6 +74,12 @@ absl::StatusOr<load::SpelledSteps> ReadIndexAndText(const std::string& text) {
   return load::SpelledSteps{std::move(index.steps), text};
 }
 
+absl::StatusOr<std::shared_ptr<const IndexList>> ReadIdsToReplay(const std::string& path) {
+  TS_ASSIGN_OR_RETURN(IndexList ids, ReadIds(path));
+  if (ids.empty()) return Invalid("%s has no ids", Quote(path));
+  return std::make_shared<const IndexList>(std::move(ids));
+}
+
 }  // namespace
 
 const char* const LoadFlags::kHelp =
@@ -86,6 +93,7 @@ Examples:
   tensorslice load
   tensorslice load --preset patches --concurrency 64 --connections 4
   tensorslice load --source scans/a --window 64,64,64 --rate 500 --html load.html
+  tensorslice load --source embeddings --rows 256 --skew 1.1
   tensorslice load --mix day.json --search --max-p99 20ms
 )";
 
@@ -100,7 +108,7 @@ void LoadFlags::Declare(const Syntax& syntax) {
 void LoadFlags::DeclareWorkload(const Syntax& syntax) {
   syntax.Add({"--preset", "patches, shards, embeddings, windows, inline, ranges", "LIST"},
              Into(presets_, ParsePresets));
-  syntax.Add({"--source", "Read this stored tensor, with --index or --window", "NAME"},
+  syntax.Add({"--source", "Read this tensor, by --index, --window or --rows", "NAME"},
              Into(source_, NotEmpty));
   syntax.Add({"--concat", "Join what --source matches along this axis", "AXIS"},
              Into(concat_, JoinAxis::Parse));
@@ -108,6 +116,12 @@ void LoadFlags::DeclareWorkload(const Syntax& syntax) {
              Into(index_, ReadIndexAndText));
   syntax.Add({"--window", "A box of these lengths at random positions", "LIST"},
              Into(window_, ParseIntegers));
+  syntax.Add({"--rows", "This many rows, picked at random", "N"},
+             Into(rows_, IntegerFrom(1, kMaxListEntries)));
+  syntax.Add({"--skew", "Pick them by Zipf's law with this exponent, such as 1.1", "S"},
+             Into(skew_, NumberFrom(0, load::RandomRows::kMaxSkew)));
+  syntax.Add({"--ids", "Replay these ids in order, --rows at a time", "FILE"},
+             Into(ids_, ReadIdsToReplay));
   syntax.Add({"--mix", "Weighted workloads from a JSON file", "FILE"}, Into(mix_, ReadMix));
   syntax.Add({"--seed", "The same seed gives the same requests; by default 0", "N"},
              Into(command_.options.pace.seed, IntegerFrom(0, std::numeric_limits<int64_t>::max())));
@@ -159,18 +173,25 @@ absl::StatusOr<load::Mix> LoadFlags::ChosenMix() const {
   if ((presets_ && mix_) || (source_ && (presets_ || mix_))) {
     return Invalid("give only one of --preset, --source and --mix");
   }
+  if ((skew_ || ids_) && !rows_) return Invalid("--skew and --ids need --rows");
   if (!source_) {
-    if (index_ || window_) return Invalid("--index and --window need --source");
+    if (index_ || window_ || rows_) return Invalid("--index, --window and --rows need --source");
     if (concat_) return Invalid("--concat needs --source");
     return presets_.value_or(mix_.value_or(load::Mix()));
   }
-  if (index_.has_value() == window_.has_value()) {
-    return Invalid("--source needs either --index or --window");
-  }
-  if (window_)
-    return load::Mix{{load::StoredRead{
-        .source = *source_, .concat = concat_, .part = load::RandomWindow{*window_}}}};
-  return load::Mix{{load::StoredRead{.source = *source_, .concat = concat_, .part = *index_}}};
+  load::StoredRead read{.source = *source_, .concat = concat_};
+  TS_ASSIGN_OR_RETURN(read.part, ChosenPart());
+  return load::Mix{{std::move(read)}};
+}
+
+absl::StatusOr<load::StoredRead::Part> LoadFlags::ChosenPart() const {
+  if (index_ && !window_ && !rows_) return *index_;
+  if (window_ && !index_ && !rows_) return load::RandomWindow{*window_};
+  if (!rows_ || index_ || window_)
+    return Invalid("--source needs either --index or --window or --rows");
+  if (skew_ && ids_) return Invalid("--skew does not go with --ids");
+  if (ids_) return load::ReplayedRows{*rows_, ids_};
+  return load::RandomRows{*rows_, skew_.value_or(0)};
 }
 
 absl::StatusOr<load::Pace> LoadFlags::ChosenPace() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ class LoadFlags {
   void DeclarePace(const Syntax& syntax);
   void DeclareChecksAndThresholds(const Syntax& syntax);
   absl::StatusOr<load::Mix> ChosenMix() const;
+  absl::StatusOr<load::StoredRead::Part> ChosenPart() const;
   absl::StatusOr<load::Pace> ChosenPace() const;
 
   LoadCommand command_;  // Flags that depend on no other are parsed straight into this.
@@ -37,6 +39,9 @@ class LoadFlags {
   std::optional<JoinAxis> concat_;
   std::optional<load::SpelledSteps> index_;
   std::optional<std::vector<int64_t>> window_;
+  std::optional<int64_t> rows_;
+  std::optional<double> skew_;
+  std::shared_ptr<const IndexList> ids_;
   std::optional<int64_t> concurrency_;
   std::optional<double> rate_;
   std::optional<int64_t> max_in_flight_;

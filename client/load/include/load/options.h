@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,18 +37,30 @@ struct RandomWindow {
   std::vector<int64_t> lengths;
 };
 
+// The row that is kth in popularity has a chance in proportion to 1 / k^skew.
 struct RandomRows {
+  static constexpr double kMaxSkew = 10;
+
   int64_t count = 1;
+  double skew = 0;
+};
+
+// The next `count` of `ids`, which start again after the last.
+struct ReplayedRows {
+  int64_t count = 1;
+  std::shared_ptr<const IndexList> ids;  // Never null or empty.
 };
 
 // A workload that reads stored tensors.
 struct StoredRead {
+  using Part = std::variant<SpelledSteps, RandomWindow, RandomRows, ReplayedRows>;
+
   static constexpr int64_t kMaxBatch = 100'000;
 
   std::string source;
   bool is_prefix = false;          // If true, each request picks a tensor under `source`.
   std::optional<JoinAxis> concat;  // If set, `source` is the glob of a join.
-  std::variant<SpelledSteps, RandomWindow, RandomRows> part;
+  Part part;
   std::optional<SpelledSteps> view;  // Applied after `part`.
   int64_t batch = 1;                 // A request has this many parts.
 };
