@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed
-from served import counting
+from served import assert_same, counting
 from torch.utils.data import DataLoader
 from waiting import eventually
 
@@ -272,6 +272,27 @@ def test_bad_arguments_are_named(served):
     ]:
         with pytest.raises((ValueError, TypeError), match=words):
             iter(Shuffled(*arguments, **options))
+
+
+def test_shuffled_windows_of_a_join_keep_their_values(serve, tmp_path):
+    chance = np.random.default_rng(0)
+    tokens = chance.integers(-(2**15), 2**15, size=6000, dtype="i2")
+    for number, shard in enumerate(np.split(tokens, 20)):
+        np.save(tmp_path / f"{number}.npy", shard)
+    served, starts = serve(), chance.integers(5900, size=300)
+    for t in (served.client.concat("*"), served.local.concat("*")):
+        for view, values in [
+            (t, tokens),
+            (t.astype("int64"), tokens.astype("i8")),
+            (t.lazy[9:].astype("uint32"), tokens[9:].astype("u4")),
+            (t.astype("uint8").astype("int32"), tokens.astype("u1").astype("i4")),
+            (t.astype("int64").lazy[::-1], tokens[::-1].astype("i8")),
+        ]:
+            batches = Windows(view, starts, 70).batches(32, shuffle=True)
+            orders = Views(range(300)).batches(32, shuffle=True)
+            for batch, order in zip(batches, orders, strict=True):
+                expected = values[starts[order.numpy(), None] + np.arange(70)]
+                assert_same(batch, expected)
 
 
 def test_batches_are_a_loaders_and_are_fetched_ahead(served):

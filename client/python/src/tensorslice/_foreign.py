@@ -1,5 +1,6 @@
 """Other libraries' tensors as NumPy's arrays, and back, over the same memory."""
 
+import functools
 import sys
 from typing import Any
 
@@ -68,11 +69,17 @@ def to_write(out: Any) -> Array:
     )
 
 
+@functools.cache  # NumPy takes longer to name a type than PyTorch does to wrap an array.
+def _name_in_torch(dtype: np.dtype[Any]) -> str:
+    name = name_of(dtype)
+    if dtype.kind in "SU" or not hasattr(sys.modules["torch"], name):
+        raise InvalidArgumentError(f"PyTorch has no type {name}", reason="UNSUPPORTED_TYPE")
+    return name
+
+
 def to_torch(array: Array) -> Any:
     """PyTorch must have been imported."""
-    torch, name = sys.modules["torch"], name_of(array.dtype)
-    if array.dtype.kind in "SU" or not hasattr(torch, name):
-        raise InvalidArgumentError(f"PyTorch has no type {name}", reason="UNSUPPORTED_TYPE")
+    torch, name = sys.modules["torch"], _name_in_torch(array.dtype)
     if name.startswith(_SMALL_FLOATS):
         return torch.from_numpy(array.view(_CARRIERS[array.itemsize])).view(getattr(torch, name))
     return torch.from_numpy(array)

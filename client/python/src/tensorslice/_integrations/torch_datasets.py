@@ -15,13 +15,19 @@ from numpy.typing import ArrayLike
 
 from .._client import Client, RemoteTensor
 from .._foreign import to_torch
+from .._protocol import pb
 from .._values import Array
 from .._view import View
 from .fetch_ahead import Fetch
 from .torch_epochs import Batches, EpochOptions, Share
 
-# Batches of windows share a call up to this size, and with it the opening of a join's members.
-CALL_BYTES = 4 << 20
+# Small batches of windows share a call, and with it the opening of a join's members. Picking a
+# batch out costs a copy, which for a larger one would outweigh that.
+SHARED_CALL_BYTES, MAX_SHARING_BYTES = 16 << 20, 1 << 20
+PLANNING_BYTES = 512  # About what the server holds for each window.
+MAX_DECODED_BYTES = 1 << 30  # Of a shared call whose windows each lie in another chunk.
+
+MOVING_STEPS = {"index", "transpose", "reshape", "pad", "windows"}  # These keep the type.
 
 # Given the samples' positions and each batch's cut of those, prepares their fetch.
 Prepare = Callable[[Array, Iterator[slice]], Fetch[Any]]
@@ -88,8 +94,9 @@ class _SampleBatches(Batches):
         order = np.arange(self._rows)
         if self._shuffle:
             np.random.default_rng(seeds).shuffle(order)
-        for at in range(0, len(batches), self._batches_of_a_fetch):
-            some = batches[at : at + self._batches_of_a_fetch]
+        count = 1  # Fetches grow, so that the first batch comes soon.
+        while some := batches[:count]:
+            batches, count = batches[count:], min(4 * count, self._batches_of_a_fetch)
             positions = share.positions_of(some)
             yield self._prepare(order[positions], share.cuts_of(some, positions.start))
 
@@ -153,27 +160,55 @@ class Windows(torch.utils.data.Dataset[torch.Tensor]):
         return self.__getitems__([position])[0]
 
     def __getitems__(self, positions: Sequence[int]) -> list[torch.Tensor]:
-        return list(to_torch(self._stacked(list(positions)).read()).unbind())
+        view = self._source.windows(self._starts[list(positions)], self._shape)
+        return list(to_torch(view.read()).unbind())
 
     def batches(
         self, batch_size: int, *, shuffle: bool = False, **options: Unpack[EpochOptions]
     ) -> Batches:
-        """What a DataLoader would give, but the next batches are fetched while this one is used.
+        """What a DataLoader would give, but the next batches are fetched while this one is used."""
+        stored = _before_widening(self._source._as_view())
+        window_bytes = _cost_of_a_window(stored.windows(self._starts[:0], self._shape))
+        if window_bytes * batch_size > MAX_SHARING_BYTES:
+            return _SampleBatches(len(self), batch_size, shuffle, self._prepare_one, 1, options)
+        prepare = functools.partial(self._prepare_many, stored)
+        sharing = SHARED_CALL_BYTES // window_bytes
+        return _SampleBatches(len(self), batch_size, shuffle, prepare, sharing, options)
 
-        Small batches share a call and its block of memory, so clone one that is to be kept.
-        """
-        none = self._stacked([])
-        fitting = CALL_BYTES // max(math.prod(none.shape[1:]) * none.itemsize, 1)
-        return _SampleBatches(len(self), batch_size, shuffle, self._prepare, fitting, options)
+    def _prepare_one(self, positions: Array, _: Iterator[slice]) -> Fetch[torch.Tensor]:
+        view = self._source.windows(self._starts[positions], self._shape)
+        return lambda _: iter([to_torch(view.read())])
 
-    def _stacked(self, positions: Array | list[int]) -> View:
-        return self._source.windows(self._starts[positions], self._shape)
-
-    def _prepare(self, positions: Array, cuts: Iterator[slice]) -> Fetch[torch.Tensor]:
-        view = self._stacked(positions)
+    def _prepare_many(
+        self, stored: View, positions: Array, cuts: Iterator[slice]
+    ) -> Fetch[torch.Tensor]:
+        """The windows of several batches travel in their stored order, so that the server does all
+        those of one file or chunk in one step. Each batch is then picked out and widened."""
 
         def fetch(_: threading.Event) -> Iterator[torch.Tensor]:
-            windows = view.read()
-            return (to_torch(windows[cut]) for cut in cuts)
+            starts, dtype = self._starts[positions], self._source.dtype
+            order = starts.reshape(len(starts), -1)[:, 0].argsort()
+            windows, rows = stored.windows(starts[order], self._shape).read(), order.argsort()
+            picked = (windows.take(rows[cut], axis=0) for cut in cuts)
+            return (to_torch(batch.astype(dtype, copy=False)) for batch in picked)
 
         return fetch
+
+
+def _cost_of_a_window(windows: View) -> int:
+    """The bytes of a shared call that one window counts for."""
+    tensor = windows.tensor
+    decoded = math.prod(tensor.chunks) * tensor.itemsize if tensor.chunks else 0
+    own = math.prod(windows.shape[1:]) * windows.itemsize
+    return max(own, PLANNING_BYTES, decoded * SHARED_CALL_BYTES // MAX_DECODED_BYTES)
+
+
+def _before_widening(view: View) -> View:
+    """The view without its last step, if that only casts the stored integers to wider ones."""
+    operation, stored = pb.Operation.FromString(view._operation), view.tensor.dtype
+    kinds = [step.WhichOneof("kind") for step in operation.steps]
+    widens = {stored.kind, view.dtype.kind} <= {"i", "u"} and stored.itemsize < view.itemsize
+    if not widens or kinds[-1:] != ["cast"] or not MOVING_STEPS.issuperset(kinds[:-1]):
+        return view
+    del operation.steps[-1]
+    return View(stored, view.shape, view.tensor, operation.SerializeToString())
