@@ -1,15 +1,19 @@
 """The local transport from Python, beside reading the same files in the caller's own process."""
 
+import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
-from statistics import geometric_mean, median
+from functools import partial
+from statistics import median
 from typing import Any
 
 import numpy as np
 from common.programs import Programs
 from common.report import parser_for, report
-from common.timing import Figures, Ways, interleave, race
+from common.timing import Figures, Ways, interleave, overview, race
 from kernels.cases import SLICES, SliceCase, Source
-from kernels.workload import allocate
+from kernels.peers import ALLOCATING, torch_methods
+from kernels.workload import Workload, allocate
 
 import tensorslice
 
@@ -25,23 +29,36 @@ class Rig(Programs):
         self.client = self.stack.enter_context(tensorslice.connect(self.local))
 
     def slice_ways(self, case: SliceCase) -> Ways:
-        """NumPy has its view ready, and copies into huge pages that it has touched."""
-        view, tensor = mapped(self, case)[case.terms], self.client[case.name]
+        """The peers have their views ready, and copy into huge pages that they have touched.
+        PyTorch has all cores."""
+        source, tensor = mapped(self, case), self.client[case.name]
+        view = source[case.terms]
         out = allocate(view.nbytes).view(view.dtype).reshape(view.shape)
 
-        def copy() -> list[Any]:
-            np.copyto(out, view)
-            return [out]
+        def way(method: Callable[[], Any], returns_result: bool = False) -> Callable[[], list[Any]]:
+            def run() -> list[Any]:
+                result = method()
+                return [result if returns_result else out]
 
-        return {"tensorslice": lambda: [tensor[case.terms]], "numpy": copy}
+            return run
+
+        methods = torch_methods(Workload(case, source, view, out))
+        return {
+            "tensorslice": lambda: [tensor[case.terms]],
+            "numpy": way(partial(np.copyto, out, view)),
+            **{name: way(method, name in ALLOCATING) for name, method in methods},
+        }
 
     def slices(self, rounds: int) -> Figures:
-        ratios = {}
+        figures, ratios, large = {}, [], []
         for case in SLICES:
-            seconds = race(rounds // 2 + 1, self.slice_ways(case))
+            seconds = race(rounds // 2 + 1, ways := self.slice_ways(case))
+            ours = figures[f"{case.name}_ms"] = seconds.pop("tensorslice") * 1e3
+            ratios.append(min(seconds.values()) * 1e3 / ours)
+            figures[f"{case.name}_vs_best"] = ratios[-1]
+            large += ratios[-1:] if ways["numpy"]()[0].nbytes > 1 << 20 else []
             self.path_of(case).unlink()
-            ratios[f"{case.name}_vs_numpy"] = seconds["numpy"] / seconds["tensorslice"]
-        return ratios | {"geomean_vs_numpy": geometric_mean(ratios.values())}
+        return figures | overview(ratios, "best") | {"worst_above_1_mib_vs_best": min(large)}
 
     def job(self, name: str, rounds: int) -> Figures:
         if name in LOADERS:
@@ -81,6 +98,7 @@ class Rig(Programs):
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "The given NumPy array is not writable")
     options = parser_for(
         "local", __doc__, ["slices", "first_load", *JOBS, *LOADERS, "small"]
     ).parse_args()
