@@ -27,6 +27,9 @@ constexpr const char* kTypeKey = "tensorslice.type";
 constexpr const char* kDimensionsKey = "tensorslice.dimensions";
 constexpr const char* kAttributesKey = "tensorslice.attributes";
 
+// The one mark that a client sets, in format 3. It says how the members nest.
+constexpr const char* kStructureKey = "tensorslice.structure";
+
 constexpr size_t kMaxDimensionNameBytes = 1024;
 
 // How the halves of complex128 elements appear in the float64 shape: as a last axis of 2 or, where
@@ -106,7 +109,7 @@ absl::StatusOr<Metadata> TextsOf(const std::string& attributes) {
   Metadata texts;
   const auto add = [&](JsonPath path, const JsonValue& value) {
     if (path.empty()) return absl::OkStatus();
-    if (path[0].starts_with(kMarkPrefix))
+    if (path[0].starts_with(kMarkPrefix) && path[0] != kStructureKey)
       return Error(ErrorReason::kInvalidName, "the attribute %s is reserved", Quote(path[0]));
     if (value.kind != JsonValue::Kind::kString) {
       return Error(ErrorReason::kUnsupportedType,

@@ -12,8 +12,9 @@ from contextlib import ExitStack
 import distributed_ranks
 import pytest
 import torch
+import torch.distributed.checkpoint
 from served import Served, assert_says
-from test_load import bytes_of
+from test_load import bytes_of, train, training
 
 from tensorslice.torch import load, read
 
@@ -127,3 +128,15 @@ def test_another_programs_metadata_is_no_checkpoint(serve, tmp_path):
     (tmp_path / ".metadata").write_text("version = 1")
     torch.save({"w": torch.ones(2)}, tmp_path / "m.pt")
     assert serve().names() == ["m/w"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_optimizer_resumes_beside_other_files(serve, tmp_path):
+    train(*(first := training()))
+    torch.distributed.checkpoint.save({"adam": first[1].state_dict()}, checkpoint_id=tmp_path / "s")
+    torch.save({"sparse": torch.eye(2).to_sparse()}, tmp_path / "s/extra.pt")
+    client = serve().client
+    for state in load(client, "s")["adam"], load(client, "s/adam"):
+        (optimizer := training()[1]).load_state_dict(state)
+        assert facts(optimizer.state_dict()) == facts(first[1].state_dict())
+        assert all(optimizer.state[each] for each in optimizer.param_groups[0]["params"])

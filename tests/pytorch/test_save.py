@@ -37,7 +37,11 @@ def test_a_nested_state_comes_back(served):
     state["loss"] = float("inf")
     save(served.client, "run", state)
     assert_equal(load(served.client, "run"), state)
-    torch.testing.assert_close(load(served.client, "run/model"), state["model"], rtol=0, atol=0)
+    for branch in "model", "optimizer":
+        assert_equal(load(served.client, f"run/{branch}"), state[branch])
+    assert served["run/model/0.bias"].attrs == {"format": "pt"}
+    with pytest.raises(ValueError, match="cannot fill the Adam at 'optimizer'"):
+        load(served.client, "run", into={"model": model, "optimizer": optimizer})
     with pytest.raises(ValueError, match="the object at 'a/1'"):
         save(served.client, "other", {"a": [torch.ones(1), object()]})
     with pytest.raises(ValueError, match="two tensors would have the key 'a/b'"):
@@ -112,3 +116,14 @@ def test_a_models_own_tensors_are_filled(served):
         with pytest.raises(error, match=text):
             load(served.client, "m", into={"0.bias": bias} | other)
     assert not bias.any()
+
+
+def test_a_module_whose_state_is_a_copy_is_filled(served):
+    def as_doubles(_module, state, *_):
+        state.update({key: tensor.double() for key, tensor in state.items()})
+
+    source, model = torch.nn.Linear(2, 3), torch.nn.Linear(2, 3)
+    model.register_state_dict_post_hook(as_doubles)
+    save(served.client, "m", source)
+    load(served.client, "m", into=model)
+    assert torch.equal(model.weight, source.weight)

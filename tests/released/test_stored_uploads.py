@@ -1,8 +1,7 @@
 """Uploads of every stored format keep opening.
 
-The files in uploads/1 have the bytes that the server of commit 6734000 writes, and those in
-uploads/2 the bytes that the server of commit 2853bc3 writes. Release 0.2.0 writes those in uploads/3.
-Never make them anew.
+The server of commit 6734000 wrote the files in uploads/1, that of commit 2853bc3 those in
+uploads/2, and release 0.2.0 those in uploads/3. Never make them anew.
 """
 
 import json

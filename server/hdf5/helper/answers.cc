@@ -43,7 +43,7 @@ Json MappingsOf(const Storage& storage) {
     return ranges;
   };
   Json mappings = Json::array();
-  for (const auto& [source, from, to] : storage.mappings)
+  for (const auto& [source, from, to, stretch] : storage.mappings)
     mappings.push_back(Json::array({source.file, source.key, numbers(from), numbers(to)}));
   return mappings;
 }

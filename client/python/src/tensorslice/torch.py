@@ -9,8 +9,8 @@ from ._client import RemoteTensor
 from ._foreign import to_torch
 from ._integrations.torch_datasets import Views, Windows
 from ._integrations.torch_load import Cut, load
-from ._integrations.torch_shuffled import Shuffled
 from ._integrations.torch_save import save
+from ._integrations.torch_shuffled import Shuffled
 from ._integrations.torch_values import Unbuilt
 from ._options import CallOptions
 from ._view import View

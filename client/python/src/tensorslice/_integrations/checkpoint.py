@@ -3,14 +3,15 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._client import Client, RemoteTensor
 from .._errors import Error, InvalidArgumentError, NotFoundError
 from .._options import CallOptions
 from .._values import Stored
+from .pickled import read_pickle
 
 _PARTS = "/.file/"
 _KINDS_OF_PARTS = "header", "index", "pickle", "metadata"
@@ -22,8 +23,13 @@ class Checkpoint:
     tensors: dict[str, RemoteTensor]  # By their keys, which are their names below the checkpoint's.
     pickle: RemoteTensor | None = None  # Only a file of torch.save has a pickle.
     branch: str = ""  # The way from the pickle's root to the checkpoint, such as "/run/model".
-    metadata: dict[str, str] = field(default_factory=dict)  # Of a .safetensors file.
+    metadata: dict[str, Any] = field(
+        default_factory=dict
+    )  # Of a .safetensors file, or `distributed`.
     distributed: RemoteTensor | None = None  # The .metadata of a distributed checkpoint.
+    prefix: str = (
+        ""  # What the file's own keys have in front, if this is a branch without a pickle.
+    )
     separator: str = "/"  # What stands between the keys of nested dicts in a tensor's key.
 
     def value_of(self, key: str) -> Stored:
@@ -42,14 +48,21 @@ def find_checkpoint(client: Client, name: str, options: CallOptions) -> Checkpoi
     The tensors of any other folder make a checkpoint too. Raises if a tensor cannot be served, and
     VersionError if the checkpoint is replaced meanwhile.
     """
+    with using_checkpoint(client, name, options) as checkpoint:
+        return checkpoint
+
+
+@contextmanager
+def using_checkpoint(client: Client, name: str, options: CallOptions) -> Iterator[Checkpoint]:
+    """Finds it likewise. A key that goes missing because it was replaced is a VersionError too."""
     search = _Search(client, options)
     try:
         checkpoint = search.find(name.removesuffix("/"))
+        search.confirm(checkpoint.tensors.values())
+        yield checkpoint
     except (NotFoundError, InvalidArgumentError):
         search.confirm()
         raise
-    search.confirm(checkpoint.tensors.values())
-    return checkpoint
 
 
 def _raise_fault(_: str, error: Error) -> None:
@@ -69,7 +82,7 @@ class _Search:
         if (pickle := self._part(name, "pickle")) is not None:
             return self._of_pickle(name, pickle)
         if (distributed := self._part(name, "metadata")) is not None:
-            return Checkpoint(self._list(name), distributed=distributed, separator=".")
+            return self._of_distributed(name, distributed)
         tensors = self._list(name)
         found = self._below(name, tensors) or self._above(name, tensors) or self._branch(name)
         if not (found or tensors):
@@ -78,8 +91,8 @@ class _Search:
         return found or Checkpoint(tensors)
 
     def confirm(self, tensors: Iterable[RemoteTensor] = ()) -> None:
-        """Raises VersionError if a file that the search has seen was replaced. If all `tensors` have
-        a file's version, they fit it, and reading them will tell the rest."""
+        """Raises VersionError if a file that the search has seen was replaced. If all tensors
+        have a file's version, they fit it, and reading them will tell the rest."""
         versions = {tensor.version for tensor in tensors}
         for part in self._parts.values():
             if part is not None and versions != {part.version}:
@@ -88,19 +101,33 @@ class _Search:
     def _of_headers(
         self, name: str, index: RemoteTensor | None, header: RemoteTensor | None
     ) -> Checkpoint:
-        """Takes only their keys, since other files may have tensors under the name too."""
         entries = {} if header is None else self._read_json(header)
         metadata = entries.pop("__metadata__", None) or {}
         shards = {} if index is None else self._read_json(index)["weight_map"]
         offsets: dict[str, Any] = {key: [] for key in shards}
         for key, entry in entries.items():
             offsets.setdefault(key, entry.get("data_offsets"))
+        keys = sorted(offsets, key=offsets.__getitem__)
+        return Checkpoint(self._pick(name, keys), metadata=metadata)
+
+    def _of_distributed(self, name: str, part: RemoteTensor) -> Checkpoint:
+        metadata = read_pickle(part.read(**self._options).tobytes(), part.name).state
+        entries = metadata["state_dict_metadata"].items()
+        keys = [key for key, entry in entries if not entry.name.endswith(".BytesStorageMetadata")]
+        return Checkpoint(
+            self._pick(name, keys), metadata=metadata, distributed=part, separator="."
+        )
+
+    def _pick(self, name: str, keys: list[str]) -> dict[str, RemoteTensor]:
+        """Takes only these keys, since other files may have tensors under the name too. If the
+        listing lacks one, the server's own error says why."""
         listing = self._list(name, on_problem=lambda *_: None)
-        for key in offsets:
-            if key not in listing:  # The server's own error says why.
-                listing[key] = self._client.open(f"{name}/{key}", **self._options)
-        tensors = {key: listing[key] for key in sorted(offsets, key=offsets.__getitem__)}
-        return Checkpoint(tensors, metadata=metadata)
+        return {
+            key: listing[key]
+            if key in listing
+            else self._client.open(f"{name}/{key}", **self._options)
+            for key in keys
+        }
 
     def _of_pickle(self, name: str, pickle: RemoteTensor) -> Checkpoint:
         if not (tensors := self._list(name)):
@@ -146,7 +173,7 @@ class _Search:
                 start = (name[len(file) + 1 :] + "/").replace("/", whole.separator)
                 keys = [key for key in whole.tensors if key.startswith(start)]
                 if tensors := {key.removeprefix(start): whole.tensors[key] for key in keys}:
-                    return Checkpoint(tensors, separator=whole.separator)
+                    return replace(whole, tensors=tensors, prefix=start)
         return None
 
     def _is_checkpoint(self, name: str, kinds: tuple[str, ...] = _KINDS_OF_PARTS) -> bool:

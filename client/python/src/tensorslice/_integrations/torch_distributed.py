@@ -23,23 +23,24 @@ def restore_distributed(
     checkpoint: Checkpoint,
     tensors: Mapping[str, torch.Tensor],
     options: CallOptions,
-) -> dict[Any, Any]:
-    """Fetches the values that are no tensors, and nests all as they were."""
-    part = checkpoint.distributed
+) -> Any:
+    """Fetches the other values that have the checkpoint's prefix, and nests all as they were."""
+    part, metadata = checkpoint.distributed, checkpoint.metadata
     assert part is not None
-    metadata = read_pickle(part.read(**options).tobytes(), part.name).state
-    entries, paths = metadata["state_dict_metadata"], metadata.get("planner_data") or {}
+    tensors = {checkpoint.prefix + key: tensor for key, tensor in tensors.items()}
+    entries = [key for key in metadata["state_dict_metadata"] if key.startswith(checkpoint.prefix)]
+    paths = metadata.get("planner_data") or {}
     reads = {k: Read((checkpoint.value_of(k), ...), 1, 0) for k in entries if k not in tensors}
     archives = fetch(client, reads, bytes, options)
     client.open(part.name, part.version, **options)  # The values were read without versions.
-    root: dict[Any, Any] = {}
+    root = _Level()
     for key in entries:
         *steps, last = paths.get(key) or [key]
         parent = root
         for step in steps:
             parent = parent.setdefault(step, _Level())
         parent[last] = tensors[key] if key in tensors else _load_value(archives[key], key)
-    return {key: _with_lists(value) for key, value in root.items()}
+    return _with_lists(root)
 
 
 class _Level(dict[Any, Any]):
@@ -49,9 +50,14 @@ class _Level(dict[Any, Any]):
 def _with_lists(value: Any) -> Any:
     if not isinstance(value, _Level):
         return value
-    if all(isinstance(key, int) for key in value):
+    if value and all(isinstance(key, int) for key in value):
         return [_with_lists(value.get(i)) for i in range(max(value) + 1)]
-    return {key: _with_lists(item) for key, item in value.items()}
+    entries = {key: _with_lists(item) for key, item in value.items()}
+    # An optimizer numbers its parameters, and would take states under texts for those of none.
+    states = entries.get("state") if "param_groups" in entries else None
+    if isinstance(states, dict) and all(key.isdecimal() for key in states):
+        entries["state"] = {int(key): state for key, state in states.items()}
+    return entries
 
 
 def _load_value(data: bytes, key: str) -> Any:

@@ -1,8 +1,9 @@
 """Reads a checkpoint into tensors that exist, such as a model's own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._client import Client
@@ -13,15 +14,36 @@ from .._view import View
 from .fetching import Read, batches
 
 
-def targets_in(value: Any, separator: str, key: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    """The tensors within a module, or within nested dicts and lists, and the key of each."""
-    if isinstance(value, torch.Tensor):
-        yield key, value
-    elif isinstance(value, torch.nn.Module):
-        yield from targets_in(value.state_dict(), separator, key)
-    elif isinstance(value, Mapping | list | tuple):
-        for step, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from targets_in(item, separator, f"{key}{separator}{step}" if key else str(step))
+class Targets:
+    """The tensors within a module, or within nested dicts and lists, by their keys."""
+
+    def __init__(self, into: Any, separator: str) -> None:
+        self.tensors: dict[str, torch.Tensor] = {}
+        self._separator = separator
+        self._copies: list[tuple[torch.nn.Module, dict[str, Any]]] = []
+        self._add(into, "")
+
+    def finish(self) -> None:
+        """Hands their states back to the modules that gave copies, as hooks may."""
+        for module, state in self._copies:
+            module.load_state_dict(state)
+
+    def _add(self, value: Any, key: str) -> None:
+        if isinstance(value, torch.Tensor):
+            self.tensors[key] = value.detach()
+        elif isinstance(value, torch.nn.Module):
+            self._add(state := value.state_dict(keep_vars=True), key)
+            own = {id(tensor) for tensor in (*value.parameters(), *value.buffers())}
+            if not own.issuperset(map(id, state.values())):
+                self._copies.append((value, state))
+        elif isinstance(value, Mapping | list | tuple):
+            for step, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+                self._add(item, f"{key}{self._separator}{step}" if key else str(step))
+        elif hasattr(value, "state_dict") or isinstance(value, np.ndarray):
+            raise InvalidArgumentError(
+                f"into cannot fill the {type(value).__name__} at {key!r}, only modules and "
+                "tensors: load that branch by itself, as for load_state_dict"
+            )
 
 
 def fill(
@@ -59,6 +81,15 @@ def _identity_of(target: torch.Tensor) -> tuple[Any, ...]:
     return local.device, local.data_ptr() or id(target), local.shape, local.stride(), local.dtype
 
 
+def _check_is_one_box(key: str, placements: Any) -> None:
+    """A strided shard is a box only once later shards of its axis have cut it as often."""
+    for position, placement in enumerate(placements):
+        if getattr(placement, "split_factor", 1) > 1 and not any(
+            getattr(later, "dim", None) == placement.dim for later in placements[position + 1 :]
+        ):
+            raise InvalidArgumentError(f"this rank's part of {key!r} is no box: give a cut")
+
+
 def _part_for(key: str, view: View, target: Any) -> tuple[View, torch.Tensor]:
     if target.is_meta:
         raise InvalidArgumentError(f"{key!r} is a meta tensor: give it memory with to_empty()")
@@ -66,8 +97,9 @@ def _part_for(key: str, view: View, target: Any) -> tuple[View, torch.Tensor]:
         text = f"{key!r} has the shape {view.shape}, but is to fill {tuple(target.shape)}"
         raise InvalidArgumentError(text, reason="INVALID_SHAPE")
     if hasattr(target, "to_local"):
+        _check_is_one_box(key, target.placements)
         (box,) = target.__create_chunk_list__()
         view = view.lazy[
             tuple(slice(a, a + n) for a, n in zip(box.offsets, box.sizes, strict=True))
         ]
-    return view, _local(target.detach())
+    return view, _local(target)

@@ -1,7 +1,6 @@
 """A checkpoint as torch.load gives it, with some tensors cut on the server."""
 
-import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Unpack
 
@@ -14,11 +13,11 @@ from .._foreign import to_torch
 from .._options import CallOptions
 from .._values import Array
 from .._view import View
-from .checkpoint import Checkpoint, find_checkpoint
+from .checkpoint import Checkpoint, using_checkpoint
 from .fetching import Read, fetch
 from .pickled import read_pickle
 from .torch_distributed import restore_distributed
-from .torch_fill import fill, targets_in
+from .torch_fill import Targets, fill
 from .torch_save import STRUCTURE, restore
 from .torch_tensors import SavedTensor, Spans
 from .torch_values import NoSuchBranchError, Rebuilder
@@ -57,7 +56,11 @@ def load(
         raise TypeError("device is for new tensors, and those of into have their own")
     if not (keys is None or callable(keys)):
         keys = [keys] if isinstance(keys, str) else list(keys)
-    attempt = functools.partial(_load_once, client, name, cut, keys, device, into, options)
+
+    def attempt() -> Any:
+        with using_checkpoint(client, name, options) as checkpoint:
+            return _load_once(client, checkpoint, cut, keys, device, into, options)
+
     for _ in range(_MAX_ATTEMPTS - 1):
         with suppress(VersionError):
             return attempt()
@@ -66,7 +69,7 @@ def load(
 
 def _load_once(
     client: Client,
-    name: str,
+    checkpoint: Checkpoint,
     cut: Cut | None,
     keys: Keys | None,
     device: torch.device | str | int | None,
@@ -77,7 +80,6 @@ def _load_once(
         tensor: torch.Tensor = to_torch(array)
         return tensor if device is None else tensor.to(device)
 
-    checkpoint = find_checkpoint(client, name, options)
     if isinstance(cut, Mapping):
         _pick(checkpoint.tensors, cut.keys())
     tensors = _pick(checkpoint.tensors, keys)
@@ -89,19 +91,28 @@ def _load_once(
             return _load_pickled(client, checkpoint, root, cuts, convert, options)
     views = {key: cuts[key] if key in cuts else each.lazy[...] for key, each in tensors.items()}
     if into is not None:
-        fill(
-            client,
-            _pick(dict(targets_in(into, checkpoint.separator)), keys, "into"),
-            views,
-            options,
-        )
+        targets = Targets(into, checkpoint.separator)
+        fill(client, _pick(targets.tensors, keys, "into"), views, options)
+        targets.finish()
         return into
     loaded = fetch(client, {key: Read.of(view) for key, view in views.items()}, convert, options)
     if keys is None and checkpoint.distributed is not None:
-        return restore_distributed(client, checkpoint, loaded, options)
-    if keys is None and STRUCTURE in checkpoint.metadata:
-        return restore(checkpoint.metadata[STRUCTURE], loaded)
-    return loaded
+        state = restore_distributed(client, checkpoint, loaded, options)
+    elif keys is None and STRUCTURE in checkpoint.metadata:
+        state = restore(checkpoint.metadata[STRUCTURE], loaded, checkpoint.prefix)
+    else:
+        return loaded
+    return next(_branches(state, checkpoint.prefix, checkpoint.separator), loaded)
+
+
+def _branches(state: Any, prefix: str, separator: str) -> Iterator[Any]:
+    """What the keys in `prefix` lead to. One that ends within a key leads to nothing."""
+    if not prefix:
+        yield state
+    elif isinstance(state, dict | list | tuple):
+        for key, item in state.items() if isinstance(state, dict) else enumerate(state):
+            if prefix.startswith(step := f"{key}{separator}"):
+                yield from _branches(item, prefix.removeprefix(step), separator)
 
 
 def _pick(

@@ -18,7 +18,7 @@ from .._errors import Error, InvalidArgumentError
 from .._options import CallOptions
 from .._values import Stored
 
-STRUCTURE = "tensorslice_structure"
+STRUCTURE = "tensorslice.structure"
 
 
 def save(
@@ -60,6 +60,10 @@ def _encode(value: Any, path: tuple[Any, ...], tensors: dict[str, Any]) -> Any:
         case torch.Tensor() if hasattr(value, "to_local"):
             text = f"{key!r} is a DTensor, of which this rank has a part: save its full_tensor()"
             raise InvalidArgumentError(text)
+        case torch.Tensor() if value.is_meta or value.layout != torch.strided:
+            raise InvalidArgumentError(
+                f"{key!r} is a meta or a sparse tensor, which cannot be saved"
+            )
         case torch.Tensor() | np.ndarray():
             if key in tensors:
                 raise InvalidArgumentError(f"two tensors would have the key {key!r}")
@@ -76,16 +80,18 @@ def _encode(value: Any, path: tuple[Any, ...], tensors: dict[str, Any]) -> Any:
     )
 
 
-def restore(structure: str, tensors: Mapping[str, torch.Tensor]) -> Any:
-    """The state that `save` was given."""
+def restore(structure: str, tensors: Mapping[str, torch.Tensor], prefix: str) -> Any:
+    """The state that `save` was given. Tensors whose keys lack `prefix` are None there."""
 
     def decode(node: dict[str, Any]) -> Any:
         ((kind, content),) = node.items()
         makers: dict[str, Any] = {"dict": dict, "list": list, "tuple": tuple}
-        return tensors[content] if kind == "tensor" else makers[kind](content)
+        if kind != "tensor":
+            return makers[kind](content)
+        return tensors[content.removeprefix(prefix)] if content.startswith(prefix) else None
 
     try:
         return json.loads(structure, object_hook=decode)
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         text = f"the checkpoint's {STRUCTURE} does not fit its tensors: {error!r}"
         raise Error(text, reason="DAMAGED_FILE") from None

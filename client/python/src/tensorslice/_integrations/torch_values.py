@@ -82,7 +82,7 @@ _VALUES: dict[str, Callable[..., Any]] = {
     "torch.Size": torch.Size,
     "torch.device": torch.device,
 }
-_RECORDS = Call | type | dict | list | tuple | set | frozenset  # All else is a scalar.
+_RECORDS = Call, type, dict, list, tuple, set, frozenset  # All else is a scalar.
 _MALFORMED = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -131,7 +131,7 @@ class Rebuilder:
         if self.unbuilt:
             places = (f"{n} at {p[1:]!r}" if p else n for n, p in self.unbuilt.items())
             text = f"nothing in a checkpoint is run, so these are not rebuilt: {', '.join(places)}"
-            warnings.warn(f"{text}; see tensorslice.torch.Unbuilt", RuntimeWarning, stacklevel=5)
+            warnings.warn(f"{text}; see tensorslice.torch.Unbuilt", RuntimeWarning, stacklevel=6)
 
     def _build(self, record: Any, path: str | None) -> Any:
         if not isinstance(record, _RECORDS):
