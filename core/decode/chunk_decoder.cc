@@ -82,7 +82,8 @@ int64_t ChunkDecoder::MemoryBytes(const format::Chunking& chunking) {
 }
 
 bool ChunkDecoder::DecodesInPart(const format::Chunking& chunking) {
-  return chunking.codecs.empty() || chunking.codecs.front().kind == Codec::Kind::kBlosc;
+  return chunking.codecs.empty() || chunking.codecs.front().kind == Codec::Kind::kBlosc ||
+         chunking.codecs.front().kind == Codec::Kind::kBitshuffle;
 }
 
 absl::Status ChunkDecoder::Decode(const format::Chunking& chunking,

@@ -55,28 +55,6 @@ bool FillByLz4(std::span<const std::byte> in, std::span<std::byte> out) {
                              static_cast<int>(out.size())) == std::ssize(out);
 }
 
-// `planes` has, for each bit of an element, that bit of all elements, whose count 8 divides. Eight
-// planes' bytes make a square of bits, which three swaps transpose.
-void GatherBits(std::span<const std::byte> planes, size_t width, std::byte* out) {
-  const size_t plane_bytes = planes.size() / width / 8;
-  for (size_t byte = 0; byte < width; ++byte, planes = planes.subspan(8 * plane_bytes)) {
-    for (size_t group = 0; group < plane_bytes; ++group) {
-      uint64_t square = 0;
-      for (size_t bit = 0; bit < 8; ++bit)
-        square |= std::to_integer<uint64_t>(planes[bit * plane_bytes + group]) << (8 * bit);
-      const auto swap = [&square](uint64_t mask, unsigned distance) {
-        const uint64_t differing = (square ^ square >> distance) & mask;
-        square ^= differing ^ differing << distance;
-      };
-      swap(0x00AA00AA00AA00AA, 7);
-      swap(0x0000CCCC0000CCCC, 14);
-      swap(0x00000000F0F0F0F0, 28);
-      for (size_t element = 0; element < 8; ++element)
-        out[(8 * group + element) * width + byte] = static_cast<std::byte>(square >> (8 * element));
-    }
-  }
-}
-
 // Decodes only the blocks that are needed.
 absl::StatusOr<int64_t> UndoBlosc(std::span<const std::byte> in, ByteRange needed,
                                   std::span<std::byte> out) {
@@ -160,7 +138,7 @@ absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& codec, std::span<
                                           ByteRange needed, std::span<std::byte> out) {
   using enum format::Codec::Kind;
   const format::Codec::Kind kind = codec.kind;
-  if (kind == kBitshuffle) return UndoBitshuffle(codec, in, out);
+  if (kind == kBitshuffle) return UndoBitshuffle(codec, in, needed, out);
   if (kind == kBlosc) return UndoBlosc(in, needed, out);
   if (kind == kJpeg) return UndoJpeg(codec, in, out);
   if (kind == kLz4) return UndoLz4(in, out);
@@ -208,10 +186,10 @@ absl::StatusOr<int64_t> Decompressor::UndoZstd(std::span<const std::byte> in,
 }
 
 // Bitshuffle works in blocks, which are framed as in UndoLz4Blocks if compressed. The last elements
-// that do not make eight are left as they are.
+// that do not make eight are left as they are. Only the blocks that are needed are decoded.
 absl::StatusOr<int64_t> Decompressor::UndoBitshuffle(const format::Codec& codec,
                                                      std::span<const std::byte> in,
-                                                     std::span<std::byte> out) {
+                                                     ByteRange needed, std::span<std::byte> out) {
   enum Compressor : uint8_t { kNone = 0, kLz4 = 2, kZstd = 3 };
   const uint32_t compressor = codec.settings[1];
   const uint64_t width = codec.shuffled_bytes;
@@ -226,6 +204,9 @@ absl::StatusOr<int64_t> Decompressor::UndoBitshuffle(const format::Codec& codec,
     const uint64_t size = std::min(block_bytes, shuffled_bytes - at);
     std::span<const std::byte> planes =
         framing.Take(compressor == kNone ? size : framing.TakeLength(4));
+    if (planes.empty()) return Corrupt("bitshuffle");
+    if (std::cmp_less_equal(at + size, needed.begin) || std::cmp_greater_equal(at, needed.end))
+      continue;
     if (compressor != kNone) {
       scratch.resize(size);
       if (compressor == kLz4

@@ -36,6 +36,10 @@ absl::Status UnpackRows(const format::Codec& codec, std::span<const std::byte> i
 absl::Status PadChunk(const format::Codec& codec, std::span<const std::byte> in,
                       std::span<std::byte> out);
 
+// `planes` has, for each bit of an element of `width` bytes, that bit of all elements, whose count
+// 8 divides. This writes the elements.
+void GatherBits(std::span<const std::byte> planes, size_t width, std::byte* out);
+
 // These return how many bytes they have written. The first two stop once `out` is full.
 absl::StatusOr<int64_t> UndoLzw(std::span<const std::byte> in, std::span<std::byte> out);
 int64_t UndoRunLengths(std::span<const std::byte> in, std::span<std::byte> out);

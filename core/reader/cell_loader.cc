@@ -10,10 +10,9 @@
 namespace tensorslice {
 namespace {
 
-// `part` lies within the wanted range.
-absl::Status ReadWanted(const WantedRange& wanted, ByteRange part, std::span<std::byte> out) {
-  if (wanted.fetch == nullptr) return wanted.blob->ReadAt(part.begin, out);
-  CopyBytes(wanted.fetch->Await()->Narrowed(part).bytes(), out.data());
+absl::Status ReadWanted(const WantedRange& wanted, std::span<std::byte> out) {
+  if (wanted.fetch == nullptr) return wanted.blob->ReadAt(wanted.range.begin, out);
+  CopyBytes(wanted.fetch->Await()->Narrowed(wanted.range).bytes(), out.data());
   return absl::OkStatus();
 }
 
@@ -65,7 +64,7 @@ absl::StatusOr<CellBytes> CellLoader::LoadBlock(const SuppliedCell& block) {
     TS_RETURN_IF_ERROR(StopScope::CheckWanted());
     const std::span<std::byte> span =
         bytes.subspan(wanted.range.begin - hull.begin, wanted.range.size());
-    TS_RETURN_IF_ERROR(ReadWanted(wanted, wanted.range, span));
+    TS_RETURN_IF_ERROR(ReadWanted(wanted, span));
     tensor.FlipSigns(span);
   }
   return CellBytes{bytes, offset};
@@ -78,17 +77,17 @@ absl::StatusOr<CellBytes> CellLoader::LoadChunk(int64_t position, const Supplied
   held_ = chunk.decoded;
   if (held_ != nullptr) {
     ++array.caches().counts.found_in_cache;
-  } else if (!chunk.place) {
-    return LoadAbsentChunk();
-  } else if (keeps_ && array.IsWorthCaching(*chunk.file)) {
-    TS_RETURN_IF_ERROR(DecodeIntoCache(chunk));
+    return CellBytes{held_->bytes.bytes()};
   }
-  if (held_ != nullptr) return CellBytes{held_->bytes.bytes()};
-  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes,
-                      place.empty() ? Scratch(chunking.bytes) : place);
+  if (!chunk.place) return LoadAbsentChunk();
   const ByteRange needed = decode::ChunkDecoder::DecodesInPart(chunking)
                                ? schedule_.HullOf(position)
                                : ByteRange{0, chunking.bytes};
+  if (keeps_ && array.IsWorthCaching(*chunk.file, needed.size()))
+    TS_RETURN_IF_ERROR(DecodeIntoCache(chunk));
+  if (held_ != nullptr) return CellBytes{held_->bytes.bytes()};
+  TS_ASSIGN_OR_RETURN(const std::span<std::byte> bytes,
+                      place.empty() ? Scratch(chunking.bytes) : place);
   TS_RETURN_IF_ERROR(Decode(chunk, needed, bytes));
   return CellBytes{bytes};
 }

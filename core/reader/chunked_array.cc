@@ -22,11 +22,16 @@ ChunkedArray::ChunkedArray(std::shared_ptr<const format::Chunking> chunking, Blo
       own_file_(folder_ != nullptr ? nullptr : std::move(file)) {}
 
 // The page cache already holds a local chunk that is not compressed. Such a chunk can also be
-// written through a mapping, which leaves no trace in its file's times.
-bool ChunkedArray::IsWorthCaching(const Blob& file) const {
-  return !file.description().is_fleeting &&
-         (file.is_far() || MakesChunks() ||
-          std::ranges::any_of(chunking_->codecs, &format::Codec::compresses));
+// written through a mapping, which leaves no trace in its file's times. Bitshuffle's blocks are so
+// small that a region of a large frame costs only its share of the decoding.
+bool ChunkedArray::IsWorthCaching(const Blob& file, int64_t needed_bytes) const {
+  constexpr int64_t kLargeFrameBytes = 1 << 20;
+  if (file.description().is_fleeting) return false;
+  if (file.is_far() || MakesChunks()) return true;
+  const std::vector<format::Codec>& codecs = chunking_->codecs;
+  if (std::ranges::none_of(codecs, &format::Codec::compresses)) return false;
+  return codecs.front().kind != format::Codec::Kind::kBitshuffle ||
+         chunking_->bytes < kLargeFrameBytes || needed_bytes > chunking_->bytes / 4;
 }
 
 absl::StatusOr<std::optional<format::ChunkPlace>> ChunkedArray::Locate(

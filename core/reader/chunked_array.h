@@ -46,8 +46,8 @@ class ChunkedArray {
     return caches_.chunks.Find<DecodedChunk>(KeyOf(chunk));
   }
 
-  // Whether a chunk of `file` would be of use in the cache.
-  bool IsWorthCaching(const Blob& file) const;
+  // Whether a chunk of `file` would be of use in the cache, if a read needs so much of it decoded.
+  bool IsWorthCaching(const Blob& file, int64_t needed_bytes) const;
 
   // Returns the place of one chunk, or no value if it is absent. `file` may be null.
   absl::StatusOr<std::optional<format::ChunkPlace>> Locate(

@@ -84,6 +84,35 @@ def test_large_chunks_in_every_filter(serve, tmp_path):
         assert_same(served[f"f/{i}"][:, 20000:20003], array[:, 20000:20003])
 
 
+def test_bitshuffle_of_every_width_and_remainder(serve, tmp_path):
+    chance = np.random.default_rng(0)
+    types = ["u1", "u2", "S3", "u4", "u8", "S11", "c16"]
+    arrays = [
+        chance.integers(1, 256, count * np.dtype(dtype).itemsize, "u1").view(dtype)
+        for dtype in types
+        for count in (7, 8, 127, 136, 9001)
+    ]
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        for i, array in enumerate(arrays):
+            file.create_dataset(str(i), data=array, chunks=array.shape, **hdf5plugin.Bitshuffle())
+    served = serve("--cache-size=0")
+    for i, array in enumerate(arrays):
+        for index in np.s_[:], np.s_[-3:], np.s_[len(array) // 2 :: 5]:
+            assert_same(served[f"f/{i}"][index], array[index])
+
+
+def test_a_region_of_a_frame_decodes_only_its_blocks(serve, tmp_path):
+    frame = counting((1024, 1024), "u2")
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        x = file.create_dataset("x", data=frame, chunks=frame.shape, **hdf5plugin.Bitshuffle())
+        stored = bytearray(x.id.read_direct_chunk((0, 0))[1])
+        stored[16:24] = bytes(8)  # The first block is then no LZ4.
+        x.id.write_direct_chunk((0, 0), stored)
+    served = serve()
+    assert_same(served["f/x"][500:600, 3:90], frame[500:600, 3:90])
+    assert_says(served.refusal("f/x", np.s_[:2]), "DAMAGED_FILE", "bitshuffle")
+
+
 def test_each_chunk_may_skip_any_of_its_filters(serve, tmp_path):
     array = counting((4, 6), "u2")
     with h5py.File(tmp_path / "f.h5", "w") as file:

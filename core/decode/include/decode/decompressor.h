@@ -31,7 +31,7 @@ class Decompressor {
   absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<std::byte> in, std::span<std::byte> out);
   absl::StatusOr<int64_t> UndoZstd(std::span<const std::byte> in, std::span<std::byte> out);
   absl::StatusOr<int64_t> UndoBitshuffle(const format::Codec& codec, std::span<const std::byte> in,
-                                         std::span<std::byte> out);
+                                         ByteRange needed, std::span<std::byte> out);
 
   std::unique_ptr<inflate_state> inflater_;
   ZSTD_DCtx_s* zstd_ = nullptr;
