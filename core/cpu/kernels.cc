@@ -27,6 +27,7 @@ const Kernels* TargetKernels() {
 #if HWY_TARGET != HWY_SCALAR
       .shuffle = Shuffle,
       .reverse = Reverse,
+      .swap_runs = SwapRuns,
 #endif
       .cast_runs = CastRuns,
       .decode_runs = DecodeRuns,

@@ -31,6 +31,10 @@ struct Kernels {
   // if the instruction set has no vectors.
   void (*reverse)(const Rows& rows);
 
+  // Copies rows as copy_runs does, and reverses each group of `group_bytes`. This pointer is null
+  // if the instruction set has no vectors.
+  void (*swap_runs)(const Rows& rows, int group_bytes);
+
   // Casts rows that are contiguous in the source. A cell is one element.
   void (*cast_runs)(DataType from, DataType to, const Rows& rows);
 

@@ -157,8 +157,10 @@ void RowCopy::ChooseStreaming() {
 }
 
 void RowCopy::ChooseTiles() {
-  stages_tiles_ =
-      transfer_.copy.swap_bytes > 1 || transfer_.types.size() > (kernel_ == Kernel::kRuns ? 2 : 0);
+  const bool swaps_in_one_pass =
+      kernel_ == Kernel::kRuns && transfer_.types.empty() && kernels_.swap_runs != nullptr;
+  stages_tiles_ = (transfer_.copy.swap_bytes > 1 && !swaps_in_one_pass) ||
+                  transfer_.types.size() > (kernel_ == Kernel::kRuns ? 2 : 0);
 
   // Rows that lie closer together than their cells share cache lines, so they go side by side.
   const int64_t pitch = columns_.list != nullptr ? 0 : std::abs(columns_.byte_stride);
@@ -246,8 +248,9 @@ void RowCopy::RunKernel(const Rows& rows) const {
   switch (kernel_) {
     case Kernel::kRuns:
       assert(rows.RowBytes() >= kCacheLineBytes);
-      if (stages_tiles_ || transfer_.types.empty()) return kernels_.copy_runs(rows);
-      return RunCast(transfer_.types, rows);
+      if (stages_tiles_) return kernels_.copy_runs(rows);
+      if (transfer_.copy.swap_bytes > 1) return kernels_.swap_runs(rows, transfer_.copy.swap_bytes);
+      return transfer_.types.empty() ? kernels_.copy_runs(rows) : RunCast(transfer_.types, rows);
     case Kernel::kReverse:
       assert(rows.RowBytes() >= kCacheLineBytes);
       return kernels_.reverse(rows);

@@ -84,14 +84,35 @@ inline void Shuffle(const Rows& rows, const ShufflePattern& pattern) {
   kByLoads[pattern.body.loads - 1](rows, pattern);
 }
 
+// Returns the look-up that gives byte i of each block from its byte i ^ `mask`.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> MirroringLookup(Tag d, int64_t mask) {
+  const auto in_block = hn::And(hn::Iota(d, 0), hn::Set(d, kShuffleBytes - 1));
+  return hn::Xor(in_block, hn::Set(d, static_cast<uint8_t>(mask)));
+}
+
+inline void SwapRuns(const Rows& batch, int group_bytes) {
+  const Rows rows = batch;
+  const hn::CappedTag<uint8_t, kCacheLineBytes> d;
+  const auto lookup = MirroringLookup(d, group_bytes - 1);
+  const Lookahead lookahead(rows.RowBytes(), 1, 1);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const Lookahead::Distances distances = lookahead.ForRow(rows, row);
+    const std::byte* from = rows.From(row);
+    WriteVectors(rows.To(row), rows.RowBytes(), group_bytes, rows.streams,
+                 [&](int64_t at) HWY_ATTR {
+                   Prefetch(from + at, distances.At(at));
+                   return hn::TableLookupBytes(hn::LoadU(d, AsLanes(from + at)), lookup);
+                 });
+  }
+}
+
 // Unlike other shuffles, a reversal can use vectors of any width.
 inline void Reverse(const Rows& batch) {
   const Rows rows = batch;
   const hn::CappedTag<uint8_t, kCacheLineBytes> d;
   const auto vector_bytes = static_cast<int64_t>(hn::Lanes(d));
-  const auto in_block = hn::And(hn::Iota(d, 0), hn::Set(d, kShuffleBytes - 1));
-  const auto lookup =
-      hn::Xor(in_block, hn::Set(d, static_cast<uint8_t>(kShuffleBytes - rows.cell_bytes)));
+  const auto lookup = MirroringLookup(d, kShuffleBytes - rows.cell_bytes);
   const int64_t bytes = rows.RowBytes();
   const Lookahead lookahead(bytes, -1, 1);
   for (int64_t row = 0; row < rows.count; ++row) {
@@ -110,8 +131,7 @@ inline void SwapBytes(std::span<std::byte> bytes, int group_bytes) {
   size_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
   const hn::ScalableTag<uint8_t> d;
-  const auto in_block = hn::And(hn::Iota(d, 0), hn::Set(d, kShuffleBytes - 1));
-  const auto lookup = hn::Xor(in_block, hn::Set(d, static_cast<uint8_t>(group_bytes - 1)));
+  const auto lookup = MirroringLookup(d, group_bytes - 1);
   for (; done + hn::Lanes(d) <= bytes.size(); done += hn::Lanes(d)) {
     uint8_t* at = AsLanes(&bytes[done]);
     hn::StoreU(hn::TableLookupBytes(hn::LoadU(d, at), lookup), d, at);
