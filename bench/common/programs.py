@@ -1,5 +1,6 @@
 """Servers and C++ drivers, and their data in memory."""
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -25,8 +26,10 @@ class Programs:
 
     def start(self, *command: str | Path) -> "subprocess.Popen[str]":
         pipe = subprocess.PIPE
+        # The allocator is tuned only for the peers in this process.
+        environment = {name: text for name, text in os.environ.items() if name != "GLIBC_TUNABLES"}
         process = self.stack.enter_context(
-            subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
         )
         self.stack.callback(process.terminate)
         self.last_started = process.pid

@@ -34,7 +34,7 @@ def report(
             f"{name}: {label}".replace("_", " "): value
             for name, part in figures.items()
             for label, value in part.items()
-            if label.startswith(("vs_", "geomean_vs_"))
+            if label.startswith(("vs_", "median_vs_", "worst_vs_"))
             or (plots_details and "_vs_" in label and len(part) < 12)
         }
         draw(ratios, options.chart)

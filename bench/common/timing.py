@@ -1,7 +1,7 @@
 """Times contenders in turns, so that a noisy machine slows them all alike."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from statistics import median
 from typing import Any
 
@@ -13,7 +13,8 @@ Measure = Callable[[], float]
 # Each way returns a job's arrays. The one called "tensorslice" is the subject.
 Ways = dict[str, Callable[[], list[Any]]]
 
-SAMPLE_SECONDS = 0.15
+SAMPLE_SECONDS = 0.1
+PAUSE_SECONDS = 0.02  # Lets the idle threads of the last contender stop spinning.
 
 
 def timed(work: Callable[[], object], calls: int = 1) -> Measure:
@@ -33,8 +34,15 @@ def interleave(rounds: int, **contenders: Measure) -> Figures:
     samples: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(rounds):
         for name in np.roll(names, turn):
+            time.sleep(PAUSE_SECONDS)
             samples[name].append(contenders[name]())
     return {name: median(values) for name, values in samples.items()}
+
+
+def overview(ratios: Iterable[float], peer: str) -> Figures:
+    """The median of several cases' ratios, and the worst."""
+    values = list(ratios)
+    return {f"median_vs_{peer}": median(values), f"worst_vs_{peer}": min(values)}
 
 
 def race(rounds: int, ways: Ways) -> Figures:

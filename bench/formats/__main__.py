@@ -15,6 +15,7 @@ PARTS = {
     "zarr_cached": chunked.cached,
     "zarr_streamed": chunked.streamed,
     "hdf5": hdf5.deflated,
+    "hdf5_detector": hdf5.detector,
     "hdf5_flat": hdf5.contiguous,
     "hdf5_chunks": hdf5.many_chunks,
     "hdf5_files": hdf5.many_files,

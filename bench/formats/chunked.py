@@ -1,15 +1,14 @@
-"""Zarr arrays, beside TensorStore and zarr-python in the caller's own process."""
+"""Zarr arrays, beside TensorStore, zarrs and zarr-python in the caller's own process."""
 
 import shutil
 import time
 from collections.abc import Callable
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 import tensorstore
 import zarr
-from common.timing import Figures, Ways, race
+from common.timing import Figures, Ways, overview, race
 
 import tensorslice
 
@@ -24,6 +23,7 @@ CODECS = {
     "zstd": {"name": "zstd", "configuration": {"level": 1}},
 }
 STORES = [f"{codec}{layout}" for codec in CODECS for layout in ("", "_sharded")]
+PEERS = "best", "tensorstore", "zarrs", "zarr"
 CORNERS = np.random.default_rng(0).integers(0, 512 - 48, (32, 3)).tolist()
 PATTERNS: dict[str, list[Any]] = {
     "whole": [np.s_[...]],
@@ -84,7 +84,12 @@ def with_tensorstore(array: Any, indexes: list[Any]) -> Ways:
 def peers(path: Any, indexes: list[Any]) -> Ways:
     plain = zarr.open_array(path, mode="r")
     ways = with_tensorstore(open_in_tensorstore(path), indexes)
-    return ways | {"zarr": lambda: [plain[index] for index in indexes]}
+    with zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
+        in_rust = zarr.open_array(path, mode="r")
+    return ways | {
+        "zarr": lambda: [plain[index] for index in indexes],
+        "zarrs": lambda: [in_rust[index] for index in indexes],
+    }
 
 
 def uncached(rig: Rig, rounds: int) -> Figures:
@@ -95,12 +100,12 @@ def uncached(rig: Rig, rounds: int) -> Figures:
             ways = {"tensorslice": through(rig.cold[store], indexes), **peers(path, indexes)}
             seconds = race(rounds // 2 + 1, ways)
             seconds["tensorstore"] = min(seconds["batched"], seconds["reusing"])
+            seconds["best"] = min(seconds["tensorstore"], seconds["zarrs"])
             figures[f"{store}_{pattern}_ms"] = seconds["tensorslice"] * 1e3
-            for peer in ("tensorstore", "zarr"):
+            for peer in PEERS:
                 figures[f"{store}_{pattern}_vs_{peer}"] = seconds[peer] / seconds["tensorslice"]
-    for peer in ("tensorstore", "zarr"):
-        ratios = [value for label, value in figures.items() if label.endswith(f"_vs_{peer}")]
-        figures[f"geomean_vs_{peer}"] = geometric_mean(ratios)
+    for peer in PEERS:
+        figures |= overview((v for k, v in figures.items() if k.endswith(f"_vs_{peer}")), peer)
     return figures
 
 

@@ -1,16 +1,17 @@
-"""HDF5 and netCDF files, beside h5py in the caller's own process."""
+"""HDF5 and netCDF files, beside h5py and hidefix in the caller's own process."""
 
 import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 
 import h5py
+import hdf5plugin
+import hidefix
 import netCDF4
 import numpy as np
-from common.timing import Figures, Measure, Ways, interleave, race, timed
+from common.timing import Figures, Measure, Ways, interleave, overview, race, timed
 
 import tensorslice
 
@@ -27,7 +28,7 @@ def write_deflated(rig: Rig) -> Path:
 
 def with_h5py(dataset: Any, indexes: list[Any]) -> Callable[[], list[Any]]:
     """It reads into memory that it has used before."""
-    outs = [np.ones_like(volume()[index]) for index in indexes]
+    outs = [np.ones_like(np.broadcast_to(dataset.dtype.type(), dataset.shape)[i]) for i in indexes]
 
     def read() -> list[Any]:
         for index, out in zip(indexes, outs, strict=True):
@@ -37,16 +38,53 @@ def with_h5py(dataset: Any, indexes: list[Any]) -> Callable[[], list[Any]]:
     return read
 
 
+def with_hidefix(path: Path, indexes: list[Any]) -> Callable[[], list[Any]]:
+    """It has its index ready and all cores, and takes only slices."""
+    dataset = hidefix.Index(path).dataset("v")
+
+    def box_of(index: Any) -> tuple[slice, ...]:
+        terms = [*(() if index is ... else index), *[slice(None)] * 3][:3]
+        spans = (slice(term, term + 1) if isinstance(term, int) else term for term in terms)
+        return tuple(slice(*span.indices(512)[:2]) for span in spans)
+
+    boxes = list(map(box_of, indexes))
+    return lambda: [dataset[box] for box in boxes]
+
+
 def deflated(rig: Rig, rounds: int) -> Figures:
     figures = {}
-    with h5py.File(write_deflated(rig), rdcc_nbytes=0) as file:
+    with h5py.File(path := write_deflated(rig), rdcc_nbytes=0) as file:
         for pattern, indexes in PATTERNS.items():
-            ours = through(rig.cold["deflated/v"], indexes)
-            seconds = race(rounds // 2 + 1, {"ours": ours, "h5py": with_h5py(file["v"], indexes)})
+            peers = {"h5py": with_h5py(file["v"], indexes), "hidefix": with_hidefix(path, indexes)}
+            seconds = race(
+                rounds // 2 + 1, {"ours": through(rig.cold["deflated/v"], indexes)} | peers
+            )
+            figures[f"{pattern}_ms"] = seconds["ours"] * 1e3
+            figures |= {f"{pattern}_vs_{peer}": seconds[peer] / seconds["ours"] for peer in peers}
+    for peer in peers:
+        figures |= overview((figures[f"{pattern}_vs_{peer}"] for pattern in PATTERNS), peer)
+    return figures
+
+
+def detector(rig: Rig, rounds: int) -> Figures:
+    """Frames of photon counts in bitshuffle with LZ4, a chunk each, as X-ray detectors write."""
+    y, x = np.ogrid[-1083:1084, -1035:1035]
+    rate = 0.2 + 20 * np.exp(-np.hypot(y, x) / 200) * (1 + np.cos(np.hypot(y, x) / 9))
+    chance = np.random.default_rng(0)
+    with h5py.File(path := rig.data / "detector.h5", "w") as file:
+        options = {"chunks": (1, *rate.shape), **hdf5plugin.Bitshuffle(cname="lz4")}
+        frames = file.create_dataset("v", (16, *rate.shape), "u2", **options)
+        for frame in range(len(frames)):
+            frames[frame] = chance.poisson(rate)
+    figures = {}
+    patterns = {"whole": np.s_[...], "frame": np.s_[7], "region": np.s_[:, 900:1156, 900:1156]}
+    with h5py.File(path, rdcc_nbytes=0) as file:
+        for pattern, index in patterns.items():
+            ways = {"ours": through(rig.cold["detector/v"], [index])}
+            seconds = race(rounds, ways | {"h5py": with_h5py(file["v"], [index])})
             figures[f"{pattern}_ms"] = seconds["ours"] * 1e3
             figures[f"{pattern}_vs_h5py"] = seconds["h5py"] / seconds["ours"]
-    ratios = [figures[f"{pattern}_vs_h5py"] for pattern in PATTERNS]
-    return figures | {"geomean_vs_h5py": geometric_mean(ratios)}
+    return figures
 
 
 def contiguous(rig: Rig, rounds: int) -> Figures:

@@ -3,13 +3,12 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from statistics import geometric_mean
 from typing import Any
 
 import h5py
 import numpy as np
 import safetensors.numpy
-from common.timing import Figures, Ways, race
+from common.timing import Figures, Ways, overview, race
 
 import tensorslice
 
@@ -37,7 +36,7 @@ def zarr(rig: Rig, rounds: int) -> Figures:
             ratio = min(seconds["batched"], seconds["reusing"]) / seconds["ours"]
             figures[f"{store}_{pattern}_vs_tensorstore"] = ratio
     ratios = [value for label, value in figures.items() if "_vs_" in label]
-    return figures | {"geomean_vs_tensorstore": geometric_mean(ratios)}
+    return figures | overview(ratios, "tensorstore")
 
 
 def write_checkpoint(rig: Rig) -> list[str]:

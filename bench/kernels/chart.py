@@ -25,7 +25,7 @@ def draw(results: Results, path: Path) -> None:
     axes.set_xlim(min(*speed_ups, 1) * 0.9, max(*speed_ups, *floors) * 1.35)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("times as fast as the best peer (in brackets)")
-    axes.set_title(f"Geometric mean: {results.headline()['geomean_vs_best_peer']:.2f} times")
+    axes.set_title(f"Median: {results.headline()['slices_median_vs_best_peer']:.2f} times")
     axes.margins(y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)

@@ -27,6 +27,10 @@ class CaseResult:
         return self.seconds(self.best_peer) / self.seconds(SUBJECT)
 
     @property
+    def vs_floor(self) -> float:
+        return self.seconds(FLOOR) / self.seconds(SUBJECT)
+
+    @property
     def floor_vs_best_peer(self) -> float:
         return self.seconds(self.best_peer) / self.seconds(FLOOR)
 
@@ -54,13 +58,13 @@ class Results:
 
     def headline(self) -> dict[str, float]:
         figures = dict(self.summaries)
-        for group, prefix in ("slices", ""), ("views", "views_"):
-            if cases := [case for case in self.cases if case.group == group]:
-                ratios = [case.vs_best_peer for case in cases]
-                floors = [case.floor_vs_best_peer for case in cases]
-                figures[f"{prefix}geomean_vs_best_peer"] = statistics.geometric_mean(ratios)
-                figures[f"{prefix}worst_vs_best_peer"] = min(ratios)
-                figures[f"{prefix}geomean_floor_vs_best_peer"] = statistics.geometric_mean(floors)
+        for group in dict.fromkeys(case.group for case in self.cases):
+            ratios = [case.vs_best_peer for case in self.cases if case.group == group]
+            figures[f"{group}_median_vs_best_peer"] = statistics.median(ratios)
+            figures[f"{group}_worst_vs_best_peer"] = min(ratios)
+        if floors := [case.vs_floor for case in self.cases]:
+            figures["median_vs_floor"] = statistics.median(floors)
+            figures["worst_vs_floor"] = min(floors)
         for case in self.cases:
             if COPY in case.timings:
                 figures[f"{case.name}_vs_plain_copy"] = case.seconds(COPY) / case.seconds(SUBJECT)

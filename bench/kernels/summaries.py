@@ -176,7 +176,7 @@ def run(library: Library, cases: list[SummaryCase], rounds: int) -> dict[str, fl
         cells = [milliseconds(seconds[name]) if name in seconds else "-" for name in titles[:-1]]
         print(table_row(case.name, [*cells, f"{gains[-1]:.2f}"]), flush=True)
     return {
-        "summaries_geomean_vs_best_peer": statistics.geometric_mean(gains),
+        "summaries_median_vs_best_peer": statistics.median(gains),
         "summaries_worst_vs_best_peer": min(gains),
-        "summaries_geomean_time_over_floor": statistics.geometric_mean(losses),
+        "summaries_median_time_over_floor": statistics.median(losses),
     }

@@ -6,22 +6,20 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from statistics import geometric_mean, median
+from statistics import median
 from typing import Any
 
 import grpc
 import numpy as np
 from common.programs import Order
 from common.report import parser_for, report
-from common.timing import Figures, Measure, interleave, timed
+from common.timing import Figures, Measure, interleave, overview, timed
 from kernels.cases import SLICES, Array, SliceCase
 
 import tensorslice
 
 from . import long_link, python_client, web
 from .rig import BULK, Rig
-
-Readers = Callable[[Rig, SliceCase], dict[str, Measure]]
 
 
 def check(what: str, actual: Array, expected: Array) -> None:
@@ -39,16 +37,20 @@ def race(rig: Rig, rounds: int, expected: Array, **contenders: Measure) -> Figur
     return interleave(rounds, **contenders)
 
 
-def readers(rig: Rig, case: SliceCase) -> dict[str, Measure]:
-    return {
-        "tensorslice": lambda: rig.order("read", case.name, case.index)[0],
-        "flight": timed(lambda: rig.flight.read(case.name, case.index, rig.out)),
-    }
+def flight(rig: Rig, case: SliceCase) -> Measure:
+    return timed(lambda: rig.flight.read(case.name, case.index, rig.out))
 
 
 def read(rig: Rig, rounds: int) -> Figures:
-    socket = timed(lambda: rig.socket.read(rig.out))
-    seconds = race(rig, rounds, rig.bulk, **readers(rig, BULK), socket=socket)
+    """Flight's client is C++ too, but Python takes each of its batches."""
+    seconds = race(
+        rig,
+        rounds,
+        rig.bulk,
+        tensorslice=lambda: rig.order("read", BULK.name, BULK.index)[0],
+        flight=flight(rig, BULK),
+        socket=timed(lambda: rig.socket.read(rig.out)),
+    )
     return {f"{name}_gb_per_s": rig.bulk.nbytes / s / 1e9 for name, s in seconds.items()} | {
         "vs_flight": seconds["flight"] / seconds["tensorslice"],
         "vs_socket": seconds["socket"] / seconds["tensorslice"],
@@ -77,15 +79,6 @@ def upload(rig: Rig, rounds: int) -> Figures:
         f"vs_{peer}": seconds[peer] / seconds["tensorslice"]
         for peer in ("socket", "socket_to_file")
     }
-
-
-def slices(rig: Rig, rounds: int, readers: Readers = readers) -> Figures:
-    ratios = {}
-    for case in SLICES:
-        seconds = race(rig, rounds // 2 + 1, rig.store(case)[case.terms], **readers(rig, case))
-        rig.path_of(case).unlink()
-        ratios[f"{case.name}_vs_flight"] = seconds["flight"] / seconds["tensorslice"]
-    return ratios | {"geomean_vs_flight": geometric_mean(ratios.values())}
 
 
 def choose_small_call(rig: Rig, order: Order) -> None:
@@ -219,20 +212,25 @@ def python_read(rig: Rig, rounds: int) -> Figures:
             )
             for name, tuning in python_client.TUNINGS.items()
         }
-        seconds = race(rig, rounds, rig.bulk, tensorslice=timed(python), **bare)
+        seconds = race(
+            rig, rounds, rig.bulk, tensorslice=timed(python), flight=flight(rig, BULK), **bare
+        )
     return {f"{name}_gb_per_s": rig.bulk.nbytes / s / 1e9 for name, s in seconds.items()} | {
-        "vs_bare": min(seconds[name] for name in bare) / seconds["tensorslice"]
+        "vs_flight": seconds["flight"] / seconds["tensorslice"],
+        "vs_bare": min(seconds[name] for name in bare) / seconds["tensorslice"],
     }
 
 
 def python_slices(rig: Rig, rounds: int) -> Figures:
+    ratios = {}
     with tensorslice.connect(rig.address) as client:
-
-        def contenders(rig: Rig, case: SliceCase) -> dict[str, Measure]:
-            python = timed(python_client.reader(client, case, rig.out))
-            return readers(rig, case) | {"tensorslice": python}
-
-        return slices(rig, rounds, contenders)
+        for case in SLICES:
+            expected = rig.store(case)[case.terms]
+            ours = timed(python_client.reader(client, case, rig.out))
+            seconds = race(rig, rounds // 2 + 1, expected, ours=ours, flight=flight(rig, case))
+            rig.path_of(case).unlink()
+            ratios[f"{case.name}_vs_flight"] = seconds["flight"] / seconds["ours"]
+    return ratios | overview(ratios.values(), "flight")
 
 
 PARTS: dict[str, Callable[[Rig, int], Figures]] = {
@@ -240,7 +238,6 @@ PARTS: dict[str, Callable[[Rig, int], Figures]] = {
     for part in (
         read,
         upload,
-        slices,
         small,
         batch,
         beside,
