@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tensorslice VERSION 0.1.0 DESCRIPTION "NumPy indexing as a network service" LANGUAGES C CXX)
+project(tensorslice VERSION 0.2.0 DESCRIPTION "NumPy indexing as a network service" LANGUAGES C CXX)
 
 option(TENSORSLICE_BUILD_SERVICE "Build the server, the client and the command (needs gRPC)" ON)
 option(TENSORSLICE_BUILD_PROGRAMS "Build the server and the command, not only libraries" ON)

@@ -2,6 +2,6 @@ apiVersion: v2
 name: tensorslice
 description: NumPy indexing as a gRPC service, as identical replicas on one shared volume
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.27.0-0"

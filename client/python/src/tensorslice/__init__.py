@@ -33,7 +33,7 @@ from ._types import float4_e2m1fn_x2, unpack_float4
 from ._values import Chunk, Manifest, Progress, ServerInfo, Stored, TensorInfo, TensorSpec
 from ._view import View
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Code that a user generates from the .proto files is called tensorslice.v1. Let it be found.
 __path__ = pkgutil.extend_path(__path__, __name__)
