@@ -1,4 +1,4 @@
-"""Measures the store through real servers, and prints the tables of docs/store.md."""
+"""Measures the store through real servers, and prints a table for each part."""
 
 import argparse
 import tempfile

@@ -260,7 +260,9 @@ absl::Status Job::Write(int64_t begin, std::span<std::byte> out, const ReadConte
     return Blame(culprit, cause);
   }
 
-  // The last write vouches for the whole call.
+  // Bytes may be sent only once their files are known to have held still. So even a contiguous
+  // slice is copied: lending gRPC the mapped file would send it unconfirmed, and a truncated file
+  // would break the whole connection. The last write vouches for the whole call.
   absl::InlinedVector<const Source*, 4> read;
   if (end == byte_count()) {
     for (const SourcePointer& source : sources_) read.push_back(source.get());
