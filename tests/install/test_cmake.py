@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import venv
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -83,11 +84,15 @@ def prefix(url, tmp_path_factory):
     )
 
 
-@contextmanager
-def serving(prefix, data):
+def write_grids(data):
     np.save(data / "grid.npy", grid := np.arange(6, dtype=np.int32).reshape(2, 3))
     with h5py.File(data / "file.h5", "w") as file:
         file.create_dataset("grid", data=grid, compression="gzip")
+
+
+@contextmanager
+def serving(prefix, data):
+    write_grids(data)
     command = [prefix / "bin/tensorslice-server", "--listen=127.0.0.1:0", "--data", data]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -215,6 +220,42 @@ def test_fetch_content_gives_every_library(url, address, tmp_path):
     absent = [*without("CLI11", "nlohmann_json"), *NO_SERVER_LIBRARIES]
     options = ["-DTENSORSLICE_BUILD_PROGRAMS=OFF", "-DCMAKE_UNITY_BUILD=ON", *absent]
     check_every_library(consume(tmp_path, f"-DGIT_URL={url}", *options), address)
+
+
+def pip_install(url, folder, *options):
+    """Installs both packages in folder/env. pip clones under `folder`, and the flags are those of
+    scripts/test, for the sake of ccache."""
+    venv.create(folder / "env", with_pip=True, symlinks=True)
+    options = " ".join([CCACHE, "-DTENSORSLICE_WARNINGS_AS_ERRORS=ON", *options])
+    pip = ["env", f"TMPDIR={folder}", f"CMAKE_ARGS={options}", folder / "env/bin/pip"]
+    packages = [f"git+{url}#subdirectory={path}" for path in ("deploy/wheel", "client/python")]
+    return attempt(*pip, "install", "--no-compile", *packages, cwd=folder)
+
+
+USE_FROM_PYTHON = """
+import importlib.metadata, os, tensorslice, tensorslice_server
+assert tensorslice_server.environment() == dict(os.environ)
+print(importlib.metadata.version("tensorslice-server"))
+with tensorslice.open("data") as client:
+    for name in "grid", "file/grid":
+        print(*client[name][::-1, ::2].flat)
+"""
+
+
+def test_pip_builds_the_server_from_a_git_url(url, tmp_path):
+    done = pip_install(url, tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (tmp_path / "data").mkdir()
+    write_grids(tmp_path / "data")
+    printed = output(tmp_path / "env/bin/python", "-I", "-c", USE_FROM_PYTHON, cwd=tmp_path)
+    assert printed.splitlines() == [VERSION, SLICE, SLICE]
+    assert output(tmp_path / "env/bin/tensorslice", "--version").split()[-1] == VERSION
+
+
+def test_pip_names_a_missing_library(url, tmp_path):
+    done = pip_install(url, tmp_path, "-DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local'")
+    assert done.returncode != 0
+    assert '"absl"' in done.stderr and "docs/installing.md lists" in done.stderr
 
 
 def package(prefix, name):

@@ -1,4 +1,4 @@
-"""The programs tensorslice-server and tensorslice, with the libraries that they load."""
+"""The programs tensorslice-server and tensorslice, on bundled libraries or on the system's."""
 
 import os
 import signal
@@ -14,7 +14,9 @@ def path_of(program: str) -> str:
 
 
 def environment() -> dict[str, str]:
-    """This process's, with defaults for the places that the libraries knew only at their build."""
+    """This process's, with defaults for the places that bundled libraries knew at their build."""
+    if not Path(__file__).with_name("lib").exists():
+        return dict(os.environ)
     defaults = {
         "OCL_ICD_VENDORS": "/etc/OpenCL/vendors",
         "OPENSSL_CONF": os.devnull,
