@@ -17,7 +17,8 @@ USE = """
 import json, os, sys, tensorslice
 with tensorslice.open("data") as client:
     values = client["a"][1].tolist(), client["f/v"][1].tolist()
-    [server] = open(f"/proc/self/task/{os.getpid()}/children").read().split()
+    children = open(f"/proc/self/task/{os.getpid()}/children").read().split()
+    [server] = [pid for pid in children if os.readlink(f"/proc/{pid}/exe").endswith("-server")]
     mapped = {line.split()[-1] for line in open(f"/proc/{server}/maps") if ".so" in line}
 print(json.dumps([values, sorted(mapped)]))
 """
