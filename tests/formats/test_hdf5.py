@@ -8,7 +8,6 @@ from random import Random
 import h5py
 import hdf5plugin
 import numpy as np
-import programs
 import pytest
 from chains import random_chain
 from served import assert_same, assert_says, counting
@@ -54,7 +53,7 @@ def write_random_dataset(chance, file, name):
     return expected.astype(dtype.newbyteorder("="))
 
 
-@pytest.mark.parametrize("seed", range(3 if programs.SANITIZED else 9))
+@pytest.mark.parametrize("seed", range(9))
 def test_random_datasets_through_random_views(serve, tmp_path, seed):
     chance = Random(seed)
     block = chance.choice([None, 512, 4096])

@@ -7,7 +7,6 @@ from random import Random
 
 import numcodecs
 import numpy as np
-import programs
 import pytest
 import tensorstore
 import xarray
@@ -17,7 +16,6 @@ from served import assert_same, assert_says, counting
 from zarr import codecs
 
 DTYPES = ["bool", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8", "c16", "M8[ns]", "m8[D]"]
-SEEDS = range(2 if programs.SANITIZED else 6)
 
 
 def random_options(chance, dtype, chunks):
@@ -92,7 +90,7 @@ def write_random_array(chance, path):
     return expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(6))
 def test_random_arrays_through_random_views(serve, tmp_path, seed):
     chance = Random(seed)
     arrays = {f"a{i}": write_random_array(chance, tmp_path / f"a{i}.zarr") for i in range(25)}

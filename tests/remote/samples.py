@@ -342,13 +342,6 @@ FORMATS = {
     "text-hdf5": write_text_of_hdf5,
 }
 
-# A sanitizer is slow, so there the scenarios and sweeps take one row for each way of reading.
-WAYS_OF_READING = [
-    *("npy", "npz-deflated", "pytorch-strided", "zarr-sharded", "zarr-zipped", "hdf5-chunked"),
-    *("hdf5-virtual", "text-zarr", "tiff-tiled", "nifti-gzipped"),
-]
-LABELS = WAYS_OF_READING if programs.SANITIZED else list(FORMATS)
-
 
 def write_every_format(folder):
     """Returns what each name should hold."""

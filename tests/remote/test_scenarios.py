@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from random import Random
 
 import numpy as np
-import programs
 import pytest
 import web
 import zarr
@@ -13,7 +12,7 @@ from chains import random_chain
 from minio import aws_variables
 from nginx import running_nginx
 from raw_stream import StreamError, stream_messages
-from samples import ARRAY, FILL, FORMATS, LABELS, RAW_FLAG, backdate, write_apart
+from samples import ARRAY, FILL, FORMATS, RAW_FLAG, backdate, write_apart
 from served import Served, assert_same, counting
 
 import tensorslice
@@ -27,7 +26,7 @@ SMALL[2:6, :, :8] = FILL  # Whole chunks and shards are absent.
 LARGE = counting((53, 100, 110), "f4")  # A flat array of this size is read in three blocks.
 LARGE[20:40, 50:] = FILL
 
-every_format = pytest.mark.parametrize("label", LABELS)
+every_format = pytest.mark.parametrize("label", FORMATS)
 
 
 class World:
@@ -147,8 +146,7 @@ def large_cuts(rng, view, x):
     ]
 
 
-# Under the sanitizers each takes seconds, so one flat and one chunked format stand for all.
-@pytest.mark.parametrize("label", ["npy", "zarr-sharded"] if programs.SANITIZED else FORMATS)
+@every_format
 def test_cuts_of_a_large_array(world, label, mount, chance):
     """Each cut takes one of the transports, and is either read whole or streamed."""
     rng = np.random.default_rng(chance.getrandbits(32))

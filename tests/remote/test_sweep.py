@@ -15,7 +15,7 @@ from functools import partial
 import pytest
 from minio import aws_variables
 from proxy import Proxy, Reply, Request
-from samples import ARRAY, LABELS, RAW_FLAG, backdate, write_apart
+from samples import ARRAY, FORMATS, RAW_FLAG, backdate, write_apart
 from served import Served, assert_same
 from slow_disk import SlowDisk
 from waiting import eventually
@@ -25,7 +25,7 @@ import tensorslice
 BUCKET = "sweep"
 MOUNT_COUNT = 40  # Each call has a mount of its own, and so finds nothing in a cache.
 
-every_format = pytest.mark.parametrize("label", LABELS)
+every_format = pytest.mark.parametrize("label", FORMATS)
 
 
 @pytest.fixture(scope="module")
