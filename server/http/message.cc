@@ -1,26 +1,15 @@
 #include "http/message.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
-#include <memory>
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/percent_coding.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
 namespace {
-
-using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
-
-std::string PercentDecoded(const std::string& text) {
-  int size = 0;
-  const CurlText plain(curl_easy_unescape(nullptr, text.c_str(), text.size(), &size), curl_free);
-  return plain ? std::string(plain.get(), size) : throw std::bad_alloc();
-}
 
 int HttpStatusOf(const absl::Status& error) {
   using enum absl::StatusCode;
@@ -56,19 +45,12 @@ absl::StatusOr<HttpTarget> HttpTarget::Parse(std::string_view text) {
   const std::string whole(text);
   const Halves halves = absl::StrSplit(whole, absl::MaxSplits('?', 1));
   HttpTarget target{PercentDecoded(halves.first)};
-  const std::string query = absl::StrReplaceAll(halves.second, {{"+", " "}});
-  for (const auto parameter : absl::StrSplit(query, '&', absl::SkipEmpty())) {
+  for (const auto parameter : absl::StrSplit(halves.second, '&', absl::SkipEmpty())) {
     const Halves pair = absl::StrSplit(parameter, absl::MaxSplits('=', 1));
-    if (!target.parameters.emplace(PercentDecoded(pair.first), PercentDecoded(pair.second)).second)
+    if (!target.parameters.emplace(FormDecoded(pair.first), FormDecoded(pair.second)).second)
       return Error(ErrorReason::kMalformedMessage, "%s is given twice", Quote(pair.first));
   }
   return target;
-}
-
-std::string PercentEncoded(std::string_view text) {
-  const CurlText escaped(curl_easy_escape(nullptr, std::string(text).c_str(), text.size()),
-                         curl_free);
-  return escaped ? escaped.get() : throw std::bad_alloc();
 }
 
 HttpReply HttpReply::Of(std::string content_type, std::string body, int status) {
@@ -78,9 +60,12 @@ HttpReply HttpReply::Of(std::string content_type, std::string body, int status) 
 HttpReply HttpReply::OfError(const absl::Status& error, std::optional<int> status) {
   constexpr size_t kMaxTextBytes = 4096;
   const ErrorDetails details = DetailsOf(error);
-  const nlohmann::json body = {{"code", absl::StatusCodeToString(error.code())},
-                               {"reason", NameOf(details.reason)},
-                               {"message", Escape(std::string(error.message()), kMaxTextBytes)}};
+  nlohmann::json body = {{"code", absl::StatusCodeToString(error.code())},
+                         {"reason", NameOf(details.reason)},
+                         {"message", Escape(std::string(error.message()), kMaxTextBytes)}};
+  if (details.index) body["index"] = *details.index;
+  if (details.axis) body["axis"] = *details.axis;
+  if (details.entry) body["entry"] = *details.entry;
   HttpReply reply =
       Of("application/json", body.dump() + '\n', status.value_or(HttpStatusOf(error)));
   reply.head.Add("Cache-Control", "no-store");

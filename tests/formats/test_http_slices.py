@@ -127,6 +127,12 @@ def test_errors(served, name, parameters, words):
     assert_says(served.web.get(f"/slice/{name}", **parameters).refusal, *words)
 
 
+def test_an_error_names_the_index_at_fault(served):
+    error = served.web.get("/slice/cube", view=":, [0, 1, -999]").json
+    assert (error["index"], error["axis"], error["entry"]) == (-999, 1, 2)
+    assert served.web.get("/slice/none").json.keys() == {"code", "reason", "message"}
+
+
 def test_browsing(served, tmp_path):
     (tmp_path / "many").mkdir()
     for number in range(450):

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "format/npy.h"
+#include "tensorslice/internal/percent_coding.h"
 #include "tensorslice/internal/text.h"
 #include "web/view_call.h"
 

@@ -11,6 +11,7 @@
 #include "io/file.h"
 #include "remote/location.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/percent_coding.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -36,8 +37,8 @@ absl::StatusOr<Secrets> AssumeRole(const AwsSettings& settings, const std::strin
   request.form = absl::StrFormat(
       "Action=AssumeRoleWithWebIdentity&Version=2011-06-15&RoleArn=%s&RoleSessionName=%s"
       "&WebIdentityToken=%s",
-      EncodeForUrl(settings.Setting("AWS_ROLE_ARN", "role_arn")),
-      EncodeForUrl(session.empty() ? "tensorslice" : session), EncodeForUrl(token));
+      PercentEncoded(settings.Setting("AWS_ROLE_ARN", "role_arn")),
+      PercentEncoded(session.empty() ? "tensorslice" : session), PercentEncoded(token));
   const auto response = http.Start(std::move(request)).Await();
   if (!response.ok()) return WithContext(response.status(), "cannot reach STS");
   if (!(*response)->is_success()) {

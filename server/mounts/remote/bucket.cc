@@ -5,10 +5,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "aws_settings.h"
 #include "service.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/percent_coding.h"
 #include "tensorslice/internal/status_macros.h"
 #include "tensorslice/internal/text.h"
 
@@ -53,11 +53,8 @@ absl::StatusOr<ObjectPage> ParsePage(std::string_view text) {
   if (has_more) page.next_token = result.child_value("NextContinuationToken");
   if (!is_xml || result == nullptr || (has_more && page.next_token.empty()))
     return Error(ErrorReason::kIoError, "its answer is no listing of S3's second version");
-  // Keys are encoded as in a form, with '+' for a space.
   const bool is_encoded = std::string_view(result.child_value("EncodingType")) == "url";
-  const auto decode = [is_encoded](const char* key) {
-    return is_encoded ? DecodeFromUrl(absl::StrReplaceAll(key, {{"+", " "}})) : key;
-  };
+  const auto decode = [is_encoded](const char* key) { return is_encoded ? FormDecoded(key) : key; };
   for (const pugi::xml_node object : result.children("Contents")) {
     page.objects.push_back({decode(object.child_value("Key")),
                             std::max<int64_t>(object.child("Size").text().as_llong(), 0),
@@ -146,8 +143,8 @@ class Bucket final : public Service {
       TS_ASSIGN_OR_RETURN(HttpRequest request, RequestFor("", ""));
       request.url +=
           absl::StrFormat("?%sdelimiter=%%2F&encoding-type=url&list-type=2&prefix=%s",
-                          token.empty() ? "" : "continuation-token=" + EncodeForUrl(token) + '&',
-                          EncodeForUrl(prefix));
+                          token.empty() ? "" : "continuation-token=" + PercentEncoded(token) + '&',
+                          PercentEncoded(prefix));
       return request;
     };
     TS_ASSIGN_OR_RETURN(const auto response, ServiceCall(*this, http_, make_request).Await());
@@ -169,9 +166,9 @@ class Bucket final : public Service {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name,
+                                                    const AwsSettings& settings,
                                                     const RemoteOptions& options,
                                                     HttpClient& http) {
-  TS_ASSIGN_OR_RETURN(const AwsSettings settings, AwsSettings::Read());
   const std::string endpoint = settings.EndpointOf("s3");
   if (!endpoint.empty() && !endpoint.starts_with("http://") && !endpoint.starts_with("https://"))
     return Error(ErrorReason::kInvalidName,

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tensorslice/error.h"
+#include "tensorslice/internal/percent_coding.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::remote {
@@ -18,7 +19,7 @@ using CurlText = std::unique_ptr<char, decltype([](char* text) { curl_free(text)
 
 absl::StatusOr<Location> ParseBucket(std::string_view rest) {
   const std::string bucket(rest.substr(0, rest.find('/')));
-  if (bucket.empty() || EncodeForUrl(bucket) != bucket || bucket.starts_with('.'))
+  if (bucket.empty() || PercentEncoded(bucket) != bucket || bucket.starts_with('.'))
     return Error(ErrorReason::kInvalidName, "s3:// must be followed by a bucket's name");
   return Location{.bucket = bucket,
                   .shown_origin = "s3://" + bucket,
@@ -38,7 +39,7 @@ absl::StatusOr<Location> ParseHttp(const std::string& text) {
   };
   const std::string path = absl::StrReplaceAll(take(CURLUPART_PATH), {{" ", "%20"}}).substr(1);
   Location location{
-      .path = DecodeFromUrl(path), .query = take(CURLUPART_QUERY), .given_path = path};
+      .path = PercentDecoded(path), .query = take(CURLUPART_QUERY), .given_path = path};
   if (!location.query.empty()) location.query.insert(0, "?");
   take(CURLUPART_FRAGMENT);
   location.origin = take(CURLUPART_URL);
@@ -72,7 +73,7 @@ std::string Location::UrlOf(std::string_view key) const {
   const std::string whole = '/' + std::string(key) + '/';
   size_t matched = 0;
   for (const std::string& part : std::vector<std::string>(absl::StrSplit(given_path, '/'))) {
-    const std::string decoded = '/' + DecodeFromUrl(part) + '/';
+    const std::string decoded = '/' + PercentDecoded(part) + '/';
     if (whole.compare(matched, decoded.size(), decoded) != 0) break;
     url.append("/").append(part);
     matched += decoded.size() - 1;
@@ -80,21 +81,8 @@ std::string Location::UrlOf(std::string_view key) const {
   return url + EncodePath(whole.substr(matched, whole.size() - matched - 1)) + query;
 }
 
-std::string EncodeForUrl(std::string_view text) {
-  if (text.empty()) return "";
-  return CurlText(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size()))).get();
-}
-
 std::string EncodePath(std::string_view path) {
-  return absl::StrReplaceAll(EncodeForUrl(path), {{"%2F", "/"}});
-}
-
-std::string DecodeFromUrl(std::string_view text) {
-  if (text.empty()) return "";
-  int bytes = 0;
-  const CurlText decoded(
-      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &bytes));
-  return {decoded.get(), static_cast<size_t>(bytes)};
+  return absl::StrReplaceAll(PercentEncoded(path), {{"%2F", "/"}});
 }
 
 }  // namespace tensorslice::remote

@@ -22,8 +22,9 @@ absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location
   HttpSettings settings{options.timeout};
   settings.bodies = std::make_shared<BodyPool>(
       std::min<int64_t>(caches.admission->limits().memory_bytes / 16, 256 << 20));
+  AwsSettings aws;
   if (store->can_list()) {
-    TS_ASSIGN_OR_RETURN(const AwsSettings aws, AwsSettings::Read());
+    TS_ASSIGN_OR_RETURN(aws, AwsSettings::Read());
     settings.trusted_certificates = aws.Setting("AWS_CA_BUNDLE", "ca_bundle");
   }
   if (settings.trusted_certificates.empty())
@@ -31,7 +32,7 @@ absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location
   store->http_ = std::make_unique<HttpClient>(std::move(settings), counts);
   TS_ASSIGN_OR_RETURN(store->service_,
                       store->can_list()
-                          ? MakeBucket(store->location_.bucket, options, *store->http_)
+                          ? MakeBucket(store->location_.bucket, aws, options, *store->http_)
                           : MakeWebServer(store->location_, options.token_file));
   return store;
 }

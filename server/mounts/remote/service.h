@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "aws_settings.h"
 #include "http_client.h"
 #include "remote/location.h"
 #include "remote/object_store.h"
@@ -61,6 +62,7 @@ class ServiceCall {
 
 // `http` must outlive the bucket. Neither function touches the network.
 absl::StatusOr<std::unique_ptr<Service>> MakeBucket(const std::string& name,
+                                                    const AwsSettings& settings,
                                                     const RemoteOptions& options, HttpClient& http);
 absl::StatusOr<std::unique_ptr<Service>> MakeWebServer(const Location& location,
                                                        const std::string& token_file);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "tensorslice/error.h"
+#include "tensorslice/internal/percent_coding.h"
 
 namespace tensorslice::test {
 namespace {
@@ -68,6 +69,17 @@ TEST(Escape, TurnsAnyBytesIntoOneLineOfUtf8) {
     ASSERT_TRUE(IsUtf8(escaped));
     ASSERT_EQ(escaped.find_first_of(std::string("\0\n\r\x1B", 4)), std::string::npos);
   }
+}
+
+TEST(PercentCoding, EscapesAllButUnreservedBytes) {
+  const std::string plain("aZ9-._~ /+%\0\xC3\xA9", 14);
+  EXPECT_EQ(PercentEncoded(plain), "aZ9-._~%20%2F%2B%25%00%C3%A9");
+  EXPECT_EQ(PercentDecoded(PercentEncoded(plain)), plain);
+}
+
+TEST(PercentCoding, LeavesWhatIsNoEscape) {
+  EXPECT_EQ(PercentDecoded("%2f%%41%4g%-1%+1%2541%4"), "/%A%4g%-1%+1%41%4");
+  EXPECT_EQ(FormDecoded("a+b%2B"), "a b+");
 }
 
 TEST(FormatBytes, PicksABinaryUnit) {

@@ -22,9 +22,6 @@ struct HttpTarget {
   std::map<std::string, std::string> parameters;
 };
 
-// Returns `text` with all but letters, digits and "-._~" as %NN.
-std::string PercentEncoded(std::string_view text);
-
 struct HttpHead {
   void Add(std::string name, std::string value) {
     headers.emplace_back(std::move(name), std::move(value));

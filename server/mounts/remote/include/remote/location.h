@@ -30,9 +30,7 @@ struct Location {
   std::string given_path = {};  // As `path` was at first, but not decoded.
 };
 
-// Percent-encodes all but letters, digits and "-._~". EncodePath also leaves '/'.
-std::string EncodeForUrl(std::string_view text);
+// Like PercentEncoded, but leaves '/'.
 std::string EncodePath(std::string_view path);
-std::string DecodeFromUrl(std::string_view text);
 
 }  // namespace tensorslice::remote
