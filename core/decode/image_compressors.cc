@@ -7,6 +7,8 @@
 
 // This needs FILE from above.
 #include <jpeglib.h>
+// This needs the version from above.
+#include <jerror.h>
 
 #include "steps.h"
 #include "tensorslice/error.h"
@@ -109,8 +111,7 @@ class JpegDecoder {
 
   absl::StatusOr<int64_t> Run(const format::Codec& codec, std::span<const std::byte> in,
                               std::span<std::byte> out) {
-    if (setjmp(on_error_) != 0)
-      return Error(ErrorReason::kDamagedFile, "JPEG cannot decompress it: %s", message_.data());
+    if (setjmp(on_error_) != 0) return Failure();
     jpeg_create_decompress(&state_);
     if (!codec.tables.empty())
       ReadHeader(std::as_bytes(std::span(codec.tables)), /*has_image=*/FALSE);
@@ -118,8 +119,10 @@ class JpegDecoder {
     const int64_t row_bytes = codec.rows.samples;
     if (state_.num_components != codec.rows.samples_of_a_pixel ||
         int64_t{state_.image_width} * state_.num_components != row_bytes ||
-        state_.image_height > std::ssize(out) / row_bytes || state_.progressive_mode != FALSE)
-      return Error(ErrorReason::kDamagedFile, "its JPEG image has another size, or is progressive");
+        state_.image_height > std::ssize(out) / row_bytes)
+      return Error(ErrorReason::kDamagedFile, "its JPEG image has another size");
+    if (state_.progressive_mode != FALSE)
+      return Error(ErrorReason::kUnsupportedType, "it is progressive JPEG, which is not read");
     const bool converts =
         codec.is_luma_and_chroma || (state_.saw_JFIF_marker != FALSE && state_.num_components == 3);
     state_.jpeg_color_space = converts ? JCS_YCbCr : JCS_UNKNOWN;
@@ -137,6 +140,13 @@ class JpegDecoder {
     auto& self = *static_cast<JpegDecoder*>(state->client_data);
     state->err->format_message(state, self.message_.data());
     std::longjmp(self.on_error_, 1);
+  }
+
+  absl::Status Failure() const {
+    if (errors_.msg_code == JERR_SOF_UNSUPPORTED)
+      return Error(ErrorReason::kUnsupportedType,
+                   "it is lossless or hierarchical JPEG, which is not read");
+    return Error(ErrorReason::kDamagedFile, "JPEG cannot decompress it: %s", message_.data());
   }
 
   void ReadHeader(std::span<const std::byte> bytes, boolean has_image) {

@@ -87,7 +87,13 @@ std::optional<double> NumberIn(const nlohmann::json& value) {
 absl::StatusOr<std::optional<double>> FactorOf(const AttributeTree& attributes, const char* name) {
   const nlohmann::json list = attributes.ListOf(name);
   if (list.empty()) return std::nullopt;
-  const std::optional<double> number = list.size() == 1 ? NumberIn(list[0]) : std::nullopt;
+  if (list.size() > 1) {
+    return Error(
+        ErrorReason::kUnsupportedType,
+        "its %s is not one number but %d, as for bands or pages that differ; read it as stored",
+        name, list.size());
+  }
+  const std::optional<double> number = NumberIn(list[0]);
   if (!number) return Error(ErrorReason::kDamagedFile, "its %s is not one number", name);
   return attributes.IsFloat32(name) ? static_cast<float>(*number) : *number;
 }

@@ -102,6 +102,15 @@ def test_jpeg(serve, tmp_path):
         assert_same(served[name].read(), tifffile.imread(tmp_path / f"{name}.tif"))
 
 
+def test_lossless_jpeg_is_not_called_damaged(serve, tmp_path):
+    options = {"compression": "jpeg", "compressionargs": {"lossless": True, "bitspersample": 8}}
+    tifffile.imwrite(tmp_path / "a.tif", values := noise(4, (20, 30), "u1"), **options)
+    try:
+        assert_same(serve()["a"].read(), values)  # libjpeg-turbo reads it from release 3 on.
+    except tensorslice.Error as error:
+        assert_says(f"{error.reason} {error}", "UNSUPPORTED_TYPE", "lossless")
+
+
 def test_an_ome_bigtiff_with_a_level_and_another_series(serve, tmp_path):
     values, label = noise(5, (2, 4, 64, 96), "u2"), noise(6, (10, 12), "u1")
     metadata = {"axes": "ZCYX", "PhysicalSizeX": 0.25, "Channel": {"Name": list("abcé")}}
@@ -207,8 +216,9 @@ def test_pages_do_not_take_the_first_ones_marks_if_they_have_others(serve, tmp_p
     tensor = serve()["s"]
     assert_same(tensor.read(), tifffile.imread(path))
     assert not {"transform", "_FillValue"} & set(tensor.attrs)
-    with pytest.raises(tensorslice.Error, match="scale_factor"):
+    with pytest.raises(tensorslice.Error, match="scale_factor") as caught:
         tensor.decode().read()
+    assert caught.value.reason == "UNSUPPORTED_TYPE"
 
 
 def test_a_folder_of_planes_is_one_array(serve, tmp_path):
