@@ -136,10 +136,6 @@ Table Remarks(const Report& report) {
   return table;
 }
 
-size_t CharacterCount(std::string_view text) {
-  return std::ranges::count_if(text, [](uint8_t byte) { return (byte & 0xC0U) != 0x80U; });
-}
-
 }  // namespace
 
 std::vector<Table> Tabulate(const Report& report) {

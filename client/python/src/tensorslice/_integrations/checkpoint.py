@@ -23,13 +23,9 @@ class Checkpoint:
     tensors: dict[str, RemoteTensor]  # By their keys, which are their names below the checkpoint's.
     pickle: RemoteTensor | None = None  # Only a file of torch.save has a pickle.
     branch: str = ""  # The way from the pickle's root to the checkpoint, such as "/run/model".
-    metadata: dict[str, Any] = field(
-        default_factory=dict
-    )  # Of a .safetensors file, or `distributed`.
+    metadata: dict[str, Any] = field(default_factory=dict)  # Of .safetensors, or of `distributed`.
     distributed: RemoteTensor | None = None  # The .metadata of a distributed checkpoint.
-    prefix: str = (
-        ""  # What the file's own keys have in front, if this is a branch without a pickle.
-    )
+    prefix: str = ""  # What the file's own keys start with, if this is a branch without a pickle.
     separator: str = "/"  # What stands between the keys of nested dicts in a tensor's key.
 
     def value_of(self, key: str) -> Stored:

@@ -52,6 +52,10 @@ class _Axis:
         )
 
 
+def row_bytes(view: View) -> int:
+    return math.prod(view.shape[1:]) * view.itemsize
+
+
 def chunk_rows(view: View) -> Blocks | None:
     """None if the tensor has no chunks. This guides the order of reads, and never what they give,
     so where the steps are too intricate to follow, it guesses from the sizes."""

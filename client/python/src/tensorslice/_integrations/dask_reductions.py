@@ -18,14 +18,14 @@ _NAMES = {number: name for name, number in pb.values_of("Statistic", "STATISTIC_
 _PARTS = np.dtype([("count", "i8"), ("total", "f8"), ("squares", "f8")])
 
 
-class _Unread:
+class _HeldView:
     """What dask takes for an array, and whose chunks are more of its kind."""
 
     def __init__(self, view: View) -> None:
         self.view, self.shape, self.dtype, self.ndim = view, view.shape, view.dtype, view.ndim
 
-    def __getitem__(self, index: Any) -> "_Unread":
-        return _Unread(self.view.lazy[index])
+    def __getitem__(self, index: Any) -> "_HeldView":
+        return _HeldView(self.view.lazy[index])
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         return "unread", *self.view.__dask_tokenize__()
@@ -38,7 +38,7 @@ def reduce_by_chunks(view: View, chunks: Any, whole: View, split_every: Any) -> 
     if step.data_type and whole.dtype != "f8":
         return None
     meta = np.empty((0,) * view.ndim, view.dtype)
-    unread = _dask.from_array(_Unread(view), chunks, meta=meta, asarray=False, fancy=False)
+    unread = _dask.from_array(_HeldView(view), chunks, meta=meta, asarray=False, fancy=False)
     is_wide = whole.dtype.kind == "f" and statistic not in ("min", "max")
     return _dask.reduction(
         unread,
@@ -57,7 +57,7 @@ def reduce_by_chunks(view: View, chunks: Any, whole: View, split_every: Any) -> 
 
 
 def _of_chunk(
-    chunk: _Unread | Array,
+    chunk: _HeldView | Array,
     axis: Any,
     keepdims: bool,
     statistic: str,

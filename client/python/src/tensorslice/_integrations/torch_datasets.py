@@ -18,6 +18,7 @@ from .._foreign import to_torch
 from .._protocol import pb
 from .._values import Array
 from .._view import View
+from .chunk_rows import row_bytes
 from .fetch_ahead import Fetch
 from .torch_epochs import Batches, EpochOptions, Share
 
@@ -199,8 +200,7 @@ def _cost_of_a_window(windows: View) -> int:
     """The bytes of a shared call that one window counts for."""
     tensor = windows.tensor
     decoded = math.prod(tensor.chunks) * tensor.itemsize if tensor.chunks else 0
-    own = math.prod(windows.shape[1:]) * windows.itemsize
-    return max(own, PLANNING_BYTES, decoded * SHARED_CALL_BYTES // MAX_DECODED_BYTES)
+    return max(row_bytes(windows), PLANNING_BYTES, decoded * SHARED_CALL_BYTES // MAX_DECODED_BYTES)
 
 
 def _before_widening(view: View) -> View:

@@ -75,7 +75,7 @@ class Batches(torch.utils.data.IterableDataset[Any], ABC):
             raise InvalidArgumentError("rank and world_size must be given together")
         self._inherited_place = 0, 1
         self._epoch = torch.zeros((), dtype=torch.int64, device="cpu")
-        self._share_epoch()
+        self._put_epoch_in_shared_memory()
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of the iterations that follow, also in workers that are running."""
@@ -99,7 +99,7 @@ class Batches(torch.utils.data.IterableDataset[Any], ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state
-        self._share_epoch()
+        self._put_epoch_in_shared_memory()
 
     @abstractmethod
     def _fetches(
@@ -107,7 +107,7 @@ class Batches(torch.utils.data.IterableDataset[Any], ABC):
     ) -> Iterator[Fetch[Any]]:
         """What gives those batches of the share. All ranks and workers have the same `seeds`."""
 
-    def _share_epoch(self) -> None:
+    def _put_epoch_in_shared_memory(self) -> None:
         self._epoch.share_memory_()
 
     def _rank_and_world_size(self) -> tuple[int, int]:

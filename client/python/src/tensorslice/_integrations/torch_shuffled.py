@@ -13,7 +13,7 @@ from .._errors import InvalidArgumentError
 from .._foreign import to_torch
 from .._values import Array
 from .._view import View
-from .chunk_rows import Blocks, chunk_rows
+from .chunk_rows import Blocks, chunk_rows, row_bytes
 from .fetch_ahead import Fetch
 from .torch_epochs import Batches, EpochOptions, Share, at_least, part_of
 
@@ -46,8 +46,8 @@ class Shuffled(Batches):
         if len(set(lengths)) != 1:
             raise InvalidArgumentError(f"the sources must have one length, and have {lengths}")
         super().__init__(lengths[0], batch_size, **options)
-        row_bytes = sum(map(_row_bytes, self._views)) + ORDER_BYTES
-        self._rows_of_a_fill = max(at_least(1, "buffer_bytes", buffer_bytes) // 2 // row_bytes, 1)
+        row_cost = sum(map(row_bytes, self._views)) + ORDER_BYTES
+        self._rows_of_a_fill = max(at_least(1, "buffer_bytes", buffer_bytes) // 2 // row_cost, 1)
 
     def _fetches(
         self, share: Share, batches: range, seeds: np.random.SeedSequence
@@ -80,7 +80,7 @@ class Shuffled(Batches):
                     return 1
                 return min(1 + (own.rows - 1) / runs.rows, self._rows / fill)
 
-            weights = [_row_bytes(view) + 1 for view in self._views]
+            weights = [row_bytes(view) + 1 for view in self._views]
             return float(np.average(list(map(times, chunks)), weights=weights))
 
         whole = [own.merged_to(shortest) for own in chunks if own]
@@ -133,7 +133,7 @@ def _read_runs(view: View, starts: Array, lengths: Array, is_unwanted: threading
     free = buffer
     for length in np.unique(lengths).tolist():
         alike = starts[lengths == length]
-        count = max(CALL_BYTES // max(length * _row_bytes(view), 1), FEWEST_RUNS)
+        count = max(CALL_BYTES // max(length * row_bytes(view), 1), FEWEST_RUNS)
         for at in range(0, len(alike), count):
             if is_unwanted.is_set():
                 return buffer
@@ -141,10 +141,6 @@ def _read_runs(view: View, starts: Array, lengths: Array, is_unwanted: threading
             out, free = np.split(free, [len(windows) * length])
             windows.read(out=out.reshape(windows.shape))
     return buffer
-
-
-def _row_bytes(view: View) -> int:
-    return math.prod(view.shape[1:]) * view.itemsize
 
 
 def _checked(source: object) -> View:
