@@ -107,9 +107,10 @@ absl::Status CpuBackend::Apply(const Transfer& transfer, std::span<const std::by
 
 absl::Status CpuBackend::Fill(const Progression& progression, ElementRange range,
                               std::span<std::byte> out) const {
+  const bool streams = std::ssize(out) >= options_.min_streamed_bytes;
   ForEachSpan(out, options_.min_task_bytes, [&](int64_t offset, std::span<std::byte> part) {
     const int64_t first = range.begin + offset / ByteWidth(progression.type);
-    cpu::BestKernels().fill(progression, first, part);
+    cpu::BestKernels().fill(progression, first, part, streams);
   });
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cassert>
 #include <cstring>
+#include <span>
 
 #include "prefetch.h"
 
@@ -28,11 +29,39 @@ struct Cell {
   }
 };
 
+// The list touches most lines of `span`, which counts from a row's origin. So the next row is
+// prefetched in order, which asks for each line once, and lets the hardware help.
+template <typename CellType>
+void GatherDenselyListed(const Rows rows, const CellType cell, ElementRange span) {
+  const auto [count, stride, list] = rows.columns;
+  const int64_t cells_for_a_line = count / (span.size() / kCacheLineBytes + 1);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const std::byte* from = rows.From(row);
+    std::byte* to = rows.To(row);
+    for (int64_t i = 0, ahead = span.begin; i < count; ahead += kCacheLineBytes) {
+      if (ahead <= span.end) Prefetch(rows.From(row + 1), ahead);
+      PrefetchOutput(to);
+      for (const int64_t end = std::min(i + cells_for_a_line, count); i < end;
+           ++i, to += cell.bytes())
+        cell.Move(from + list[i] * stride, to);
+    }
+  }
+}
+
 template <typename CellType>
 void GatherListed(const Rows rows, const CellType cell) {
   constexpr int64_t kCellsAhead = kPrefetchBytes / kCacheLineBytes;
+  constexpr int64_t kMinDenseRows = 4;
+  constexpr int64_t kMaxDenseBytes = 128 << 10;  // Two rows must stay in the cache.
   const auto [count, stride, list] = rows.columns;
   const bool long_list = count > kCellsAhead;
+  if (long_list && rows.count >= kMinDenseRows) {
+    const auto [least, most] = std::ranges::minmax(std::span(list, count));
+    const ElementRange span{std::min(least * stride, most * stride),
+                            std::max(least * stride, most * stride)};
+    if (span.size() < std::min(count * kCacheLineBytes, kMaxDenseBytes))
+      return GatherDenselyListed(rows, cell, span);
+  }
   const int64_t cells_ahead = long_list ? kCellsAhead : 0;
   const int64_t rows_ahead = long_list ? 0 : kCellsAhead / count;
   for (int64_t row = 0; row < rows.count; ++row) {

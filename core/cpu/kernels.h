@@ -48,8 +48,10 @@ struct Kernels {
   // Reverses each group of `group_bytes` in place.
   void (*swap_bytes)(std::span<std::byte> bytes, int group_bytes);
 
-  // Fills `out` with the elements of `progression` from position `first` on.
-  void (*fill)(const Progression& progression, int64_t first, std::span<std::byte> out);
+  // Fills `out` with the elements of `progression` from position `first` on. `streams` is as in
+  // Rows.
+  void (*fill)(const Progression& progression, int64_t first, std::span<std::byte> out,
+               bool streams);
 };
 
 // Returns the kernels for the best instruction set that the CPU has. They last as long as the

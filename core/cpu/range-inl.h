@@ -86,7 +86,14 @@ class FloatFormat {
 // Fills `out` with the vectors that successive calls of `next` return. Inlining it lets their
 // state stay in registers.
 template <typename Next>
-HWY_INLINE void Generate(std::span<std::byte> out, Next next) {
+HWY_INLINE void Generate(std::span<std::byte> out, bool streams, Next next) {
+  if (streams && reinterpret_cast<uintptr_t>(out.data()) % kCacheLineBytes == 0) {
+    for (; out.size() >= kCacheLineBytes; out = out.subspan(kCacheLineBytes)) {
+#pragma GCC unroll 2
+      for (size_t at = 0; at < kCacheLineBytes;) at += StreamBytes(next(), &out[at]);
+    }
+    FinishStreaming();
+  }
   std::array<std::byte, kCacheLineBytes> partial_line;
   for (size_t done = 0; done < out.size(); done += kCacheLineBytes) {
     const bool whole = out.size() - done >= kCacheLineBytes;
@@ -100,7 +107,8 @@ HWY_INLINE void Generate(std::span<std::byte> out, Next next) {
 }
 
 template <typename Lane>
-void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte> out) {
+void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte> out,
+                  bool streams) {
   const hn::ScalableTag<Lane> d;
   HWY_ALIGN std::array<Lane, hn::MaxLanes(hn::ScalableTag<Lane>())> lanes;
   for (size_t i = 0; i < lanes.size(); ++i) {
@@ -108,20 +116,20 @@ void FillIntegers(const IntegerTerms& terms, int64_t first, std::span<std::byte>
   }
   const auto step = hn::Set(d, static_cast<Lane>(lanes.size() * terms.delta));
   auto values = hn::Sub(hn::Load(d, lanes.data()), step);
-  Generate(out, [&]() HWY_ATTR { return values = hn::Add(values, step); });
+  Generate(out, streams, [&]() HWY_ATTR { return values = hn::Add(values, step); });
 }
 
 // Fills `out` from position `first` on. Positions are counted in doubles, where they are exact.
 // `term` maps a vector of positions to lanes of the result, and `encode` maps values to such lanes,
 // for the elements that `terms.first_two` overrides.
 template <typename Term, typename Encode>
-void GenerateFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, Term term,
-                    Encode encode) {
+void GenerateFloats(const FloatTerms& terms, int64_t first, std::span<std::byte> out, bool streams,
+                    Term term, Encode encode) {
   const DoubleTag d;
   const Doubles step = hn::Set(d, static_cast<double>(hn::Lanes(d)));
   Doubles positions =
       hn::Add(hn::Iota(d, 0), hn::Sub(hn::Set(d, static_cast<double>(first)), step));
-  Generate(out, [&]() HWY_ATTR {
+  Generate(out, streams, [&]() HWY_ATTR {
     positions = hn::Add(positions, step);
     return term(positions);
   });
@@ -133,9 +141,9 @@ void GenerateFloats(const FloatTerms& terms, int64_t first, std::span<std::byte>
 }
 
 inline void FillFloats(DataType type, const FloatTerms& terms, int64_t first,
-                       std::span<std::byte> out) {
+                       std::span<std::byte> out, bool streams) {
   const auto fill = [&](auto term, auto encode)
-                        HWY_ATTR { GenerateFloats(terms, first, out, term, encode); };
+                        HWY_ATTR { GenerateFloats(terms, first, out, streams, term, encode); };
   const Doubles start = hn::Set(DoubleTag(), terms.start);
   const Doubles delta = hn::Set(DoubleTag(), terms.delta);
   const auto in_doubles = [=](Doubles i) HWY_ATTR { return hn::Add(start, hn::Mul(i, delta)); };
@@ -164,15 +172,16 @@ inline void FillFloats(DataType type, const FloatTerms& terms, int64_t first,
   }
 }
 
-inline void Fill(const Progression& progression, int64_t first, std::span<std::byte> out) {
+inline void Fill(const Progression& progression, int64_t first, std::span<std::byte> out,
+                 bool streams) {
   if (const auto* terms = std::get_if<FloatTerms>(&progression.terms)) {
-    FillFloats(progression.type, *terms, first, out);
+    FillFloats(progression.type, *terms, first, out, streams);
     return;
   }
   static constexpr std::array kByWidth = {FillIntegers<uint8_t>, FillIntegers<uint16_t>,
                                           FillIntegers<uint32_t>, FillIntegers<uint64_t>};
   kByWidth[std::countr_zero(static_cast<unsigned>(ByteWidth(progression.type)))](
-      std::get<IntegerTerms>(progression.terms), first, out);
+      std::get<IntegerTerms>(progression.terms), first, out, streams);
 }
 
 }  // namespace tensorslice::cpu::HWY_NAMESPACE

@@ -52,15 +52,17 @@ HWY_INLINE void CopyLine(const std::byte* from, std::byte* to) {
 #endif
 }
 
-// Streams `vector` to a multiple of its size, if it is large enough for that.
+// Streams `vector` to a multiple of its size, if it is large enough for that, and returns its size.
 template <typename Vector>
-HWY_INLINE void StreamBytes(Vector vector, std::byte* to) {
+HWY_INLINE size_t StreamBytes(Vector vector, std::byte* to) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (const hn::Repartition<uint8_t, hn::DFromV<Vector>> d;
-                hn::MaxLanes(decltype(d)()) >= 16)
-    return hn::Stream(hn::BitCast(d, vector), d, AsLanes(to));
+                hn::MaxLanes(decltype(d)()) >= 16) {
+    hn::Stream(hn::BitCast(d, vector), d, AsLanes(to));
+    return hn::Lanes(d);
+  }
 #endif
-  StoreBytes(vector, to);
+  return StoreBytes(vector, to);
 }
 
 HWY_INLINE void StreamLine(const std::byte* from, std::byte* to) {
