@@ -31,7 +31,7 @@ if(tensorslice_builds_command)
 endif()
 
 if(tensorslice_builds_server)
-  pkg_check_modules(compressors REQUIRED IMPORTED_TARGET blosc liblz4 libzstd)
+  pkg_check_modules(compressors REQUIRED IMPORTED_TARGET blosc libdeflate liblz4 libzstd)
   find_library(SZIP_LIBRARY sz REQUIRED)
   find_library(LZF_LIBRARY lzf REQUIRED)
   find_path(LZF_INCLUDE_DIRECTORY lzf.h PATH_SUFFIXES liblzf REQUIRED)

@@ -19,6 +19,7 @@ dependencies:
   - libaec=1.1.5
   - libboost-headers=1.91.0
   - libcurl=8.23.0
+  - libdeflate=1.26
   - libgrpc=1.83.1
   - libhwy=1.4.0
   - libjpeg-turbo=3.2.0

@@ -42,7 +42,8 @@ need_packages() {
 # shellcheck disable=SC2120 # Extra packages are optional.
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkg-config libabsl-dev libaec-dev libblosc-dev \
-    libboost1.81-dev libcli11-dev libcurl4-openssl-dev libgrpc++-dev libhdf5-dev libhwy-dev libisal-dev libjpeg-dev \
+    libboost1.81-dev libcli11-dev libcurl4-openssl-dev libdeflate-dev libgrpc++-dev libhdf5-dev \
+    libhwy-dev libisal-dev libjpeg-dev \
     liblz4-dev liblzf-dev libpng-dev libprotobuf-dev libpugixml-dev libspdlog-dev libssl-dev \
     libtbb-dev libzstd-dev nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev \
     protobuf-compiler protobuf-compiler-grpc "$@"

@@ -2,13 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "absl/status/statusor.h"
 #include "format/chunking.h"
 
-struct inflate_state;
+struct libdeflate_decompressor;
 struct ZSTD_DCtx_s;
 
 namespace tensorslice::decode {
@@ -20,6 +19,8 @@ class Decompressor {
   static constexpr int64_t kMemoryBytes = 512 << 10;
 
   Decompressor();
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
   ~Decompressor();
 
   // Returns how many bytes `in` decompresses to, which must fit `out`. Those that are not `needed`
@@ -28,12 +29,13 @@ class Decompressor {
                               std::span<std::byte> out);
 
  private:
-  absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<std::byte> in, std::span<std::byte> out);
+  absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<const std::byte> in,
+                                  std::span<std::byte> out);
   absl::StatusOr<int64_t> UndoZstd(std::span<const std::byte> in, std::span<std::byte> out);
   absl::StatusOr<int64_t> UndoBitshuffle(const format::Codec& codec, std::span<const std::byte> in,
                                          ByteRange needed, std::span<std::byte> out);
 
-  std::unique_ptr<inflate_state> inflater_;
+  libdeflate_decompressor* inflater_ = nullptr;
   ZSTD_DCtx_s* zstd_ = nullptr;
 };
 
