@@ -192,15 +192,19 @@ absl::Status Request::AdmitResults() {
 
 absl::Status Request::StartResults() {
   if (bands_ && destination_.empty()) bands_->ReserveSpool();
-  const ResultStream::Options options{.work = DemandOfResults().work,
+  const Work work = DemandOfResults().work;
+  const bool is_shared = !destination_.empty() && work == Work::kCompute && cost_.band_bytes == 0 &&
+                         cost_.demand.memory_bytes == 0;
+  const ResultStream::Options options{.work = work,
                                       .wanted = wanted_,
                                       .max_slots = SlotCount(),
-                                      .max_tasks = TaskCount(),
+                                      .max_tasks = is_shared ? 1 : TaskCount(),
                                       .bands = bands_ ? &*bands_ : nullptr,
                                       .is_one_slot = IsOneSlot(),
                                       .cuts_slots = goal_ != Goal::kCollect,
                                       .destination = destination_,
-                                      .reports_progress = goal_ != Goal::kCollect};
+                                      .reports_progress = goal_ != Goal::kCollect,
+                                      .is_shared = is_shared};
   results_.emplace(call(), *job_, options, sink_).Start();
   return absl::OkStatus();
 }

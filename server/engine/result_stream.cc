@@ -9,6 +9,29 @@
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::server {
+namespace {
+
+// The kernels write a piece of this size past the caches.
+constexpr int64_t kStreamedPieceBytes = (int64_t{8} << 20U) + (256 << 10);
+constexpr int64_t kLeastPieceBytes = 256 << 10;  // Less is not worth waking a thread.
+
+// Has each of the context's workers write whole pieces. Were the kernels to split the work instead,
+// oneTBB's threads would join and leave the arena between pieces, and keep ours waiting.
+absl::Status WriteInPieces(const Job& job, int64_t begin, std::span<std::byte> out,
+                           const ReadContext& context) {
+  const int64_t bytes = std::ssize(out);
+  const int64_t threads = std::clamp<int64_t>(bytes / kLeastPieceBytes, 1, context.workers.size());
+  const int64_t count = std::max<int64_t>(bytes / kStreamedPieceBytes / threads, 1) * threads;
+  const auto start_of = [&](int64_t piece) {
+    return job.ElementStart(begin + bytes * piece / count);
+  };
+  return context.workers.ForEach(count, [&](int64_t piece) {
+    const int64_t start = start_of(piece);
+    return job.Write(start, out.subspan(start - begin, start_of(piece + 1) - start), context);
+  });
+}
+
+}  // namespace
 
 // A stream that resumes inside an element computes all of it, and sends the rest.
 ResultStream::ResultStream(const CallContext& call, const Job& job, const Options& options,
@@ -40,15 +63,16 @@ void ResultStream::OnDelivered(bool ok) {
   Advance(lock);
 }
 
-// A large destination gets slots that kernels write past the caches, and split among threads.
 int64_t ResultStream::SlotEnd(int64_t begin) const {
-  constexpr int64_t kLargeSlotBytes = (int64_t{8} << 20U) + (256 << 10);
   if (options_.bands != nullptr) return options_.bands->EndOf(begin);
   if (options_.is_one_slot) return job_.byte_count();
-  const int64_t slots = std::ssize(options_.destination) / kLargeSlotBytes;
-  return job_.MessageEnd(
-      begin, slots == 0 ? call_.engine.buffers.buffer_bytes()
-                        : std::ssize(options_.destination) / slots + int64_t{sizeof(Element)});
+  const int64_t bytes = std::ssize(options_.destination);
+  // A shared slot ends after a few milliseconds, so that other calls get the threads.
+  const int64_t pieces = options_.is_shared ? 4 * call_.engine.scheduler.compute_threads() : 1;
+  const int64_t slots =
+      std::max<int64_t>(bytes / (pieces * kStreamedPieceBytes), options_.is_shared ? 1 : 0);
+  return job_.MessageEnd(begin, slots == 0 ? call_.engine.buffers.buffer_bytes()
+                                           : bytes / slots + int64_t{sizeof(Element)});
 }
 
 ResultStream::Slot& ResultStream::AddSlot() {
@@ -82,12 +106,13 @@ void ResultStream::Compute(Slot& slot) {
     const StopScope scope(call_.stop.get_token());
     TS_ASSIGN_OR_RETURN(data, MemoryFor(slot));
     const Scheduler& scheduler = call_.engine.scheduler;
-    return job_.Write(slot.begin, data.bytes,
-                      {.backend = scheduler.BackendFor(options_.work),
-                       .ticket = *call_.ticket,
-                       .workers = scheduler.WorkersFor(options_.work),
-                       .waiters = scheduler.WaitersFor(options_.work),
-                       .on_progress = [this](int64_t elements) { NoteProgress(elements); }});
+    const ReadContext context{.backend = scheduler.BackendFor(options_.work),
+                              .ticket = *call_.ticket,
+                              .workers = scheduler.WorkersFor(options_.work),
+                              .waiters = scheduler.WaitersFor(options_.work),
+                              .on_progress = [this](int64_t elements) { NoteProgress(elements); }};
+    return options_.is_shared ? WriteInPieces(job_, slot.begin, data.bytes, context)
+                              : job_.Write(slot.begin, data.bytes, context);
   });
   MutexLock lock(mutex_);
   --tasks_;

@@ -69,6 +69,7 @@ class ResultStream {
     // If there is one, slots are computed straight into it, and the sink gets only its OnEnd.
     std::span<std::byte> destination;
     bool reports_progress = false;
+    bool is_shared = false;  // If set, the compute threads work on each slot together.
   };
 
   // The references must outlive the stream.
