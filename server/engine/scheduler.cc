@@ -129,8 +129,8 @@ class PoolWorkers final : public Workers {
   absl::Status DoShare(absl::FunctionRef<absl::Status(int)> work, int worker) const {
     if (kind_ != Work::kCompute) return work(worker);
     thread_local tbb::task_arena alone(1);
-    is_sharing = true;
-    const absl::Cleanup done = [] { is_sharing = false; };
+    // Shares nest, as when the piece of a result turns out to need the disk.
+    const absl::Cleanup done = [was = std::exchange(is_sharing, true)] { is_sharing = was; };
     return alone.execute([&] { return work(worker); });
   }
 

@@ -82,5 +82,31 @@ TEST(Scheduler, EveryComputeThreadWorksAtOnce) {
   EXPECT_EQ(in_arena, kThreads);
 }
 
+TEST(Scheduler, AKernelAfterANestedShareWaitsForNoPlaceInTheArena) {
+  const CpuBackend cpu;
+  std::barrier both_working(2);
+  std::atomic<int> copied = 0;
+  {
+    Scheduler scheduler(cpu, 2);
+    const Workers& workers = scheduler.WorkersFor(Work::kCompute);
+    const auto work = [&](int /*worker*/) {
+      both_working.arrive_and_wait();
+      absl::Status status = workers.Share(1, [](int) { return absl::OkStatus(); });
+      const std::array from = {std::byte{7}};
+      std::array<std::byte, 1> to{};
+      status.Update(scheduler.BackendFor(Work::kCompute).Apply(Transfer::Of({}), from, to));
+      copied += to == from ? 1 : 0;
+      return status;
+    };
+    std::latch done(1);
+    scheduler.Post(Work::kCompute, [&] {
+      EXPECT_TRUE(workers.Share(2, work).ok());
+      done.count_down();
+    });
+    done.wait();
+  }
+  EXPECT_EQ(copied, 2);
+}
+
 }  // namespace
 }  // namespace tensorslice::server
