@@ -35,7 +35,7 @@ _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # The builds of Python that conda installs lack os.memfd_create and these constants.
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
 _PUNCH_HOLE_AND_KEEP_SIZE, _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 3, 23, 25
-_HUGE_PAGE, _PAGES_FOR_A_THREAD = 2 << 20, 8
+_HUGE_PAGE = 2 << 20
 _COPY_STEP = 64 << 20  # What a copy may take twice for a moment.
 _libc = ctypes.CDLL(None, use_errno=True)
 _mmap = _libc.mmap
@@ -137,29 +137,13 @@ class Pool:
     def _allocate_up_to(self, end: int) -> None:
         """Pages count against the container of whoever allocates them, so the client does."""
         start, end = self._allocated, min(end + -end % _HUGE_PAGE, self._size)
-        pages = range(start, end, _HUGE_PAGE)
-        count = max(min(len(pages) // _PAGES_FOR_A_THREAD, len(os.sched_getaffinity(0)), 8), 1)
-        helpers = [
-            threading.Thread(target=self._make_huge, args=[pages[i::count]])
-            for i in range(1, count)
-        ]
-        for helper in helpers:
-            with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
-                helper.start()
-        self._make_huge(pages[::count])
-        for helper in filter(threading.Thread.is_alive, helpers):
-            helper.join()
+        # Shared memory gets no huge page unasked, but from 6.1 on Linux makes one around a small
+        # page. ctypes lets other threads run while it is cleared. A failure only costs time.
+        for offset in range(start, end, _HUGE_PAGE):
+            _libc.fallocate(self.descriptor, 0, offset, 1)
+            _libc.madvise(self._address + offset, min(_HUGE_PAGE, end - offset), _MADV_COLLAPSE)
         os.posix_fallocate(self.descriptor, start, end - start)
         self._allocated = end
-
-    def _make_huge(self, pages: range) -> None:
-        """Shared memory gets no huge page unasked, but from 6.1 on Linux makes one around a small
-        page. ctypes lets other threads run while that is cleared. A failure only costs time."""
-        for offset in pages:
-            _libc.fallocate(self.descriptor, 0, offset, 1)
-            _libc.madvise(
-                self._address + offset, min(_HUGE_PAGE, self._size - offset), _MADV_COLLAPSE
-            )
 
     def _advise(self, advice: int, offset: int, size: int) -> None:
         self._room.madvise(advice, self._margin + offset, size)
