@@ -68,8 +68,8 @@ TEST_F(Uploading, TheFileIsAsDocumented) {
   EXPECT_EQ(data_.Read("d/a.tensor.safetensors"), RawSafetensors(json, "xyz"));
   EXPECT_TRUE(Fails(Fetch("d/a.tensor/tensor"), kNotFound));
 
-  data_.Write("new.tensor.safetensors", RawSafetensors(json.replace(39, 1, "3"), "xyz"));
-  EXPECT_TRUE(Fails(Fetch("new"), kUnsupportedType, "format '3', from a newer release"));
+  data_.Write("new.tensor.safetensors", RawSafetensors(json.replace(39, 1, "4"), "xyz"));
+  EXPECT_TRUE(Fails(Fetch("new"), kUnsupportedType, "format '4', from a newer release"));
   EXPECT_TRUE(Fails(store_->Delete("new", ""), kNotAnUpload, "newer release"));
 }
 
