@@ -135,8 +135,9 @@ class MetadataParser {
 }  // namespace
 
 absl::StatusOr<Contents> ReadDistributedCheckpoint(const HeaderSource& file) {
-  constexpr int64_t kStartBytes = 64;
-  TS_ASSIGN_OR_RETURN(const std::string start, file.Read(0, std::min(file.size(), kStartBytes)));
+  constexpr int64_t kSignatureBytes = 64;
+  TS_ASSIGN_OR_RETURN(const std::string start,
+                      file.Read(0, std::min(file.size(), kSignatureBytes)));
   if (!start.starts_with('\x80') || start.find("torch.distributed.") == std::string::npos)
     return Error(ErrorReason::kUnsupportedFormat, "it describes no distributed checkpoint");
   FieldReader fields(file, 0);

@@ -135,7 +135,7 @@ absl::StatusOr<std::shared_ptr<const format::VirtualLayout>> VirtualLayoutOf(
   auto layout = std::make_shared<format::VirtualLayout>();
   layout->fill = std::move(fill);
   for (const Json& fields : mappings) {
-    auto& [source, from, to] = layout->mappings.emplace_back();
+    auto& [source, from, to, stretch] = layout->mappings.emplace_back();
     source = {fields.at(0), fields.at(1)};
     TS_ASSIGN_OR_RETURN(from, SelectionIn(fields.at(2), file));
     TS_ASSIGN_OR_RETURN(to, SelectionIn(fields.at(3), file));
