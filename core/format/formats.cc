@@ -189,7 +189,7 @@ std::span<const FolderFormat> FormatTable::folder_rows() {
 
 const Format& FormatTable::folder_index() {
   static const Format row = {
-      {".metadata"}, ReadDistributedCheckpoint, Naming::kStemAndKey, Rank::kSecond};
+      {".metadata"}, ReadDistributedCheckpoint, Naming::kStemAndKey, Rank::kSecond, ".distcp"};
   return row;
 }
 

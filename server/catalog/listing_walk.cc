@@ -273,6 +273,10 @@ class ListingWalk {
       for (const format::FolderFormat& format : format::FormatTable::folder_rows()) {
         if (std::ranges::count(format.markers, entry.file_name) > 0) return absl::OkStatus();
       }
+      const format::Format& index = format::FormatTable::folder_index();
+      if (entry.file_name.ends_with(index.shard_suffix) &&
+          !level->entries->With(index.suffixes.front()).empty())
+        return absl::OkStatus();
       return Resolver::WhyUnserved(*level->folder, entry);
     }
     if (name.size() > kMaxNameBytes) {
