@@ -166,7 +166,7 @@ CastKernel VectorCastFrom(DataType to) {
 template <DataType kFrom>
 CastKernel WideningFrom(DataType to) {
   if (ByteWidth(to) == sizeof(int64_t)) return CastVectors<kFrom, DataType::kInt64>;
-  if constexpr (ByteWidth(kFrom) < sizeof(int32_t)) {
+  if constexpr (ByteWidth(kFrom) < ByteWidth(DataType::kInt32)) {
     if (ByteWidth(to) == sizeof(int32_t)) return CastVectors<kFrom, DataType::kInt32>;
   }
   return nullptr;

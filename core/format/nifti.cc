@@ -157,11 +157,11 @@ class NiftiHeader {
     for (int64_t axis = IsCifti() ? 5 : 1; axis <= rank; ++axis)
       shape.push_back(Integer(version_.dim, axis));
     // FreeSurfer has two ways around the 16 bits of a length.
-    if (version_.mark == "n+1" && rank >= 3 && shape[1] == 1) {
+    if (version_.mark == "n+1" && shape.size() >= 3 && shape[1] == 1) {
       if (shape[0] == -1 && shape[2] == 1) shape[0] = Integer({144, DataType::kInt32});
       if (shape[0] == 27307 && shape[2] == 6) shape[0] *= std::exchange(shape[2], 1);
     }
-    if (std::ranges::min(shape) >= 0) return shape;
+    if (std::ranges::none_of(shape, [](int64_t length) { return length < 0; })) return shape;
     return Error(ErrorReason::kDamagedFile, "its NIfTI header has a negative length");
   }
 

@@ -9,6 +9,13 @@
 #include "view_transfers.h"
 
 namespace tensorslice {
+
+// Older releases of Abseil may have a tag of their own, and newer ones deprecate its name.
+#if defined(ABSL_LTS_RELEASE_VERSION) && ABSL_LTS_RELEASE_VERSION < 20250512
+using absl::in_place;
+#else
+using std::in_place;
+#endif
 namespace {
 
 class InputInMemory final : public SummaryInput {
@@ -54,7 +61,7 @@ absl::StatusOr<Plan> Plan::FromSteps(const Steps& steps, const Layout& source,
 absl::StatusOr<Plan> Plan::Make(const SliceOperation& slice, const Steps& steps,
                                 const Layout& source, const PerAxis<int64_t>& strides,
                                 ReserveBytes reserve, std::shared_ptr<const Decoding> decoding) {
-  absl::StatusOr<Plan> plan(absl::in_place, Private(), source.spec);
+  absl::StatusOr<Plan> plan(in_place, Private(), source.spec);
   plan->view_.decoding = std::move(decoding);
   if (absl::Status status = plan->view_.Build(slice, steps, strides, reserve); status.ok()) {
     if (const int64_t length = source.spec.text_length(); length > 1) {

@@ -63,7 +63,7 @@ bool AppendRun(const Loop& loop, Run run, Loop& cut) {
   return true;
 }
 
-const IndexList& KeepTable(View& view, IndexList table) {
+const IndexList& KeepTable(View& view, IndexList&& table) {
   return *view.tables.emplace_back(std::make_shared<const IndexList>(std::move(table)));
 }
 

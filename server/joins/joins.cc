@@ -385,9 +385,11 @@ absl::StatusOr<Listing> Joins::AddDeclared(Listing page, const ListQuery& query,
     if (!own.ok() && (absl::IsCancelled(own.status()) ||
                       DetailsOf(own.status()).reason == ErrorReason::kOverloaded))
       return own;
-    if (!own.ok())
-      own = name + '/' > query.page_token ? Listing{.problems = {{name + '/', own.status()}}}
-                                          : Listing();
+    if (!own.ok()) {
+      Listing failed;
+      if (name + '/' > query.page_token) failed.problems.push_back({name + '/', own.status()});
+      own = std::move(failed);
+    }
     MergePages(page, *std::move(own), query.page_size);
   }
   return page;

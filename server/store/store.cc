@@ -123,8 +123,9 @@ class MountedStore final : public Store {
 
   absl::StatusOr<SourcePointer> OpenWithoutDescriptor(const Stored& tensor) override {
     const absl::Time now = absl::Now();
-    TS_ASSIGN_OR_RETURN(auto found, joins_->FindMember(tensor, /*may_lack=*/false));
-    return Source::Open(std::move(found->array), now, &caches_);
+    auto found = joins_->FindMember(tensor, /*may_lack=*/false);
+    if (!found.ok()) return found.status();
+    return Source::Open(std::move(found->value().array), now, &caches_);
   }
 
   SourcePointer OpenIfBrief(const Stored& tensor, Memo* memo) override {

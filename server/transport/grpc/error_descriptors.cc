@@ -5,6 +5,8 @@
 #include <google/protobuf/duration.pb.h>
 #include <google/protobuf/text_format.h>
 
+#include <cassert>
+
 namespace tensorslice::server {
 namespace {
 
@@ -52,7 +54,8 @@ const protobuf::DescriptorPool* BuildPool() {
   protobuf::FileDescriptorSet set;
   protobuf::Any::descriptor()->file()->CopyTo(set.add_file());
   protobuf::Duration::descriptor()->file()->CopyTo(set.add_file());
-  protobuf::TextFormat::MergeFromString(kFiles, &set);
+  [[maybe_unused]] const bool is_sound = protobuf::TextFormat::MergeFromString(kFiles, &set);
+  assert(is_sound);
   auto* const pool = new protobuf::DescriptorPool;
   for (const protobuf::FileDescriptorProto& file : set.file()) pool->BuildFile(file);
   return pool;
