@@ -87,7 +87,9 @@ def _check_is_one_box(key: str, placements: Any) -> None:
         if getattr(placement, "split_factor", 1) > 1 and not any(
             getattr(later, "dim", None) == placement.dim for later in placements[position + 1 :]
         ):
-            raise InvalidArgumentError(f"this rank's part of {key!r} is no box: give a cut")
+            raise InvalidArgumentError(
+                f"this rank's part of {key!r} is no box: load it without into"
+            )
 
 
 def _part_for(key: str, view: View, target: Any) -> tuple[View, torch.Tensor]:
