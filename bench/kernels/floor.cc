@@ -36,7 +36,7 @@ void Touch(const Floor& floor, const uint8_t* source, uint8_t* out, int64_t part
   const int64_t end = writes * (part + 1) / parts;
   const uint32_t* next = &floor.source_lines[reads * first / writes];
   int64_t reads_due = reads * first % writes;
-  auto seen = hn::Zero(d);
+  auto seen = hn::Iota(d, 1);  // Some processors write lines of zeros twice as fast as others.
   for (uint8_t* line = out + first * kLineBytes; line < out + end * kLineBytes;
        line += kLineBytes) {
     for (reads_due += reads; reads_due >= writes; reads_due -= writes, ++next) {
