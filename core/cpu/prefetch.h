@@ -24,6 +24,13 @@ inline constexpr int64_t kPrefetchBytes = 2048;
   Prefetch(to, kPrefetchBytes);
 }
 
+// Asks for the first and the last line of a later row's output, which may not be streamed.
+[[gnu::always_inline]] inline void PrefetchEdges(const Rows& rows, int64_t row) {
+  const std::byte* later = rows.To(std::min(row + 4, rows.count - 1));
+  Prefetch(later, 0);
+  Prefetch(later, rows.RowBytes() - 1);
+}
+
 // Works out, for a kernel that walks each row in equal steps, where it will read kPrefetchBytes
 // later. That is some rows ahead if rows are short, and otherwise further along the row or early in
 // the next.

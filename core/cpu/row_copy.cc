@@ -33,6 +33,10 @@ RowCopy::RowCopy(const Transfer& transfer, const std::byte* source, std::byte* o
       out_(out),
       streams_(streams) {
   ChooseKernel(std::span(transfer.copy.axes).last(transfer.DenseAxisCount()));
+  const bool swaps_in_one_pass =
+      kernel_ == Kernel::kRuns && transfer_.types.empty() && kernels_.swap_runs != nullptr;
+  stages_tiles_ = (transfer_.copy.swap_bytes > 1 && !swaps_in_one_pass) ||
+                  transfer_.types.size() > (kernel_ == Kernel::kRuns ? 2 : 0);
   ChooseStreaming();
   ChooseTiles();
 }
@@ -137,8 +141,8 @@ void RowCopy::ChooseStreaming() {
   for (size_t axis = 0; axis < gapped_axes; ++axis) offsets |= transfer_.out_strides[axis];
   const bool is_in_lines =
       (gapped_axes == 0 || kernel_ == Kernel::kRuns) && offsets % kCacheLineBytes == 0;
-  streams_ =
-      streams_ && (is_in_lines || (piece >= kMinStreamedPiece && kernel_ != Kernel::kTranspose));
+  const bool is_cut_short = kernel_ == Kernel::kTranspose && stages_tiles_;
+  streams_ = streams_ && (is_in_lines || (piece >= kMinStreamedPiece && !is_cut_short));
 
   // Whole lines cost the same wherever they are streamed to, so the rows go in the source's order.
   const auto is_listed = [](const CopyAxis& axis) { return axis.list != nullptr; };
@@ -157,11 +161,6 @@ void RowCopy::ChooseStreaming() {
 }
 
 void RowCopy::ChooseTiles() {
-  const bool swaps_in_one_pass =
-      kernel_ == Kernel::kRuns && transfer_.types.empty() && kernels_.swap_runs != nullptr;
-  stages_tiles_ = (transfer_.copy.swap_bytes > 1 && !swaps_in_one_pass) ||
-                  transfer_.types.size() > (kernel_ == Kernel::kRuns ? 2 : 0);
-
   // Rows that lie closer together than their cells share cache lines, so they go side by side.
   const int64_t pitch = columns_.list != nullptr ? 0 : std::abs(columns_.byte_stride);
   const bool rows_interleave =

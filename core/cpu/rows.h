@@ -12,7 +12,7 @@ inline constexpr int64_t kCacheLineBytes = 64;
 // What a copy kernel is given: a batch of equal rows, each a line of cells. A row is known by its
 // offset alone, so kernels know nothing of ranks, and can prefetch across any axis or list.
 struct Rows {
-  static constexpr int64_t kMaxCount = 256;
+  static constexpr int64_t kMaxCount = 512;
   static constexpr int64_t kLookahead = 32;
 
   const std::byte* source;

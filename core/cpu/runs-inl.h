@@ -87,10 +87,7 @@ inline void StreamRuns(const Rows rows) {
     const std::byte* from = rows.From(row);
     std::byte* to = rows.To(row);
     const auto [begin, end] = WholeLinesOf(to, bytes);
-    if (const int64_t later = std::min(row + 4, rows.count - 1); begin > 0 || end < bytes) {
-      Prefetch(rows.To(later), 0);
-      Prefetch(rows.To(later), bytes - 1);
-    }
+    if (begin > 0 || end < bytes) PrefetchEdges(rows, row);
     if (begin > 0) std::memcpy(to, from, begin);
     for (int64_t at = begin; at < end; at += kCacheLineBytes) {
       Prefetch(from + at, distances.At(at));

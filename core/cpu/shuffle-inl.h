@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "kernels.h"
 #include "prefetch.h"
@@ -34,40 +35,99 @@ HWY_INLINE auto ShuffleVector(const ShuffleTables& tables, int loads, const std:
   return result;
 }
 
+// Joins pieces of up to a vector into the aligned vectors of a row, and writes those that lie
+// wholly within the pieces. It streams the row's whole lines, up to `streamed_bytes`.
+class PieceStream {
+ public:
+  HWY_INLINE PieceStream(std::byte* row, int64_t streamed_bytes)
+      : row_(row),
+        lines_(WholeLinesOf(row, streamed_bytes)),
+        filled_(reinterpret_cast<uintptr_t>(row) % kShuffleBytes),
+        at_(-filled_) {}
+
+  // `piece` has zeros after its first `bytes`.
+  HWY_INLINE void Append(hn::Vec<ShuffleTag> piece, int64_t bytes) {
+    pending_ = hn::Or(pending_, Shifted(piece, filled_));
+    if (filled_ + bytes >= kShuffleBytes) {
+      if (at_ >= lines_.begin && at_ < lines_.end) [[likely]] {
+        StreamBytes(pending_, row_ + at_);
+      } else if (at_ >= 0) {
+        StoreBytes(pending_, row_ + at_);
+      }
+      at_ += kShuffleBytes;
+      filled_ -= kShuffleBytes;
+      pending_ = Shifted(piece, filled_);
+    }
+    filled_ += bytes;
+  }
+
+ private:
+  // Moves each byte up by `places`, or down if that is negative, and brings in zeros.
+  static HWY_INLINE hn::Vec<ShuffleTag> Shifted(hn::Vec<ShuffleTag> vector, int64_t places) {
+    static constexpr auto kLookups = [] {
+      std::array<uint8_t, 3 * kShuffleBytes> lookups{};
+      lookups.fill(ShuffleTables::kZero);
+      std::iota(&lookups[kShuffleBytes], &lookups[2 * kShuffleBytes], 0);
+      return lookups;
+    }();
+    return hn::TableLookupBytesOr0(vector,
+                                   hn::LoadU(ShuffleTag(), &kLookups[kShuffleBytes - places]));
+  }
+
+  std::byte* const row_;
+  const ElementRange lines_;
+  hn::Vec<ShuffleTag> pending_ = hn::Zero(ShuffleTag());
+  int64_t filled_;  // Of the pending vector.
+  int64_t at_;      // Its offset in the row.
+};
+
 // The arguments are copies, so that the compiler may keep them in registers across the stores.
 template <int kLoads>
-void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
+HWY_FLATTEN void ShuffleRows(const Rows rows, const ShufflePattern pattern) {
+  constexpr int64_t kEdge = 2;  // So many pieces fill a vector, since each fills more than half.
   const int64_t from_step = pattern.cells_per_vector * rows.columns.byte_stride;
   const int64_t to_step = pattern.cells_per_vector * rows.cell_bytes;
   const int64_t last_cell = (rows.columns.count - 1) * rows.columns.byte_stride;
   const int64_t last_vector = rows.RowBytes() - kShuffleBytes;
-  const int64_t vectors = last_vector / to_step + 1;
-  const bool has_tail = vectors * to_step < rows.RowBytes();
-  const Lookahead lookahead(vectors, from_step,
+  const int64_t pieces = last_vector / to_step + 1;
+  const bool has_tail = pieces * to_step < rows.RowBytes();
+  const Lookahead lookahead(pieces, from_step,
                             std::clamp(std::abs(from_step), to_step, kLoads * kCacheLineBytes));
 
   for (int64_t row = 0; row < rows.count; ++row) {
     const Lookahead::Distances distances = lookahead.ForRow(rows, row);
     const std::byte* from = rows.From(row);
     std::byte* to = rows.To(row);
-    const bool streams = rows.streams && to_step == kShuffleBytes &&
-                         reinterpret_cast<uintptr_t>(to) % kShuffleBytes == 0;
-    for (int64_t i = 0; i < vectors;) {
-      const int64_t distance = distances.At(i);
-      for (const int64_t end = distances.Until(i, vectors); i < end; ++i) {
-        const std::byte* cell = from + i * from_step;
+    const auto for_each_piece = [&](auto write) HWY_ATTR {
+      for (int64_t i = 0; i < pieces;) {
+        const int64_t distance = distances.At(i);
+        for (const int64_t end = distances.Until(i, pieces); i < end; ++i) {
+          const std::byte* cell = from + i * from_step;
 #pragma GCC unroll 8
-        for (int load = 0; load < kLoads; ++load) {
-          Prefetch(cell, pattern.body.windows[load] + distance);
-        }
-        const auto vector = ShuffleVector(pattern.body, kLoads, cell);
-        if (streams) {
-          StreamBytes(vector, to + i * to_step);
-        } else {
-          PrefetchOutput(to + i * to_step);
-          StoreBytes(vector, to + i * to_step);
+          for (int load = 0; load < kLoads; ++load)
+            Prefetch(cell, pattern.body.windows[load] + distance);
+          write(ShuffleVector(pattern.body, kLoads, cell), to + i * to_step);
         }
       }
+    };
+    const auto store_edge = [&](int64_t first) HWY_ATTR {
+      for (int64_t i = first; i < first + kEdge; ++i)
+        StoreBytes(ShuffleVector(pattern.body, kLoads, from + i * from_step), to + i * to_step);
+    };
+    if (!rows.streams || pieces < kEdge) {
+      for_each_piece([](auto piece, std::byte* place) HWY_ATTR {
+        PrefetchOutput(place);
+        StoreBytes(piece, place);
+      });
+    } else if (to_step == kShuffleBytes && reinterpret_cast<uintptr_t>(to) % kShuffleBytes == 0) {
+      for_each_piece([](auto piece, std::byte* place) HWY_ATTR { StreamBytes(piece, place); });
+    } else {
+      PrefetchEdges(rows, row);
+      store_edge(0);
+      PieceStream stream(to, (pieces - kEdge) * to_step);
+      for_each_piece([&](auto piece, std::byte* /*place*/)
+                         HWY_ATTR { stream.Append(piece, to_step); });
+      store_edge(pieces - kEdge);
     }
     if (has_tail) {
       StoreBytes(ShuffleVector(pattern.tail, pattern.tail.loads, from + last_cell),

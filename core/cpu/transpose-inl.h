@@ -67,12 +67,14 @@ HWY_INLINE int64_t TransposeSquares(const std::byte* from, int64_t from_stride, 
 #endif
 }
 
-// A square of elements of kBytes each, small enough to stay in the first-level cache.
+// A rectangle of elements of kBytes each, which stays in the second-level cache. It is high,
+// because memory takes long runs faster, and because a run that is not aligned has two lines that
+// cannot be streamed.
 template <int64_t kBytes>
 class Tile {
  public:
-  static constexpr int64_t kRowBytes = kBytes == 1 ? 128 : 256;
-  static constexpr int64_t kSide = kRowBytes / kBytes;
+  static constexpr int64_t kWidth = 256 / kBytes;
+  static constexpr int64_t kHeight = std::min(1024 / kBytes, Rows::kMaxCount);
 
   // Loads `height` rows from `first_row` on. Of each row it takes the elements that `columns` leads
   // to, starting `offset` bytes from the row's origin.
@@ -80,60 +82,66 @@ class Tile {
             const CopyAxis columns) {
     const bool contiguous = columns.list == nullptr && columns.byte_stride == kBytes;
     const int64_t width_bytes = columns.count * kBytes;
+    const bool is_in_blocks = contiguous && width_bytes % kBlockBytes == 0;
     std::array<std::byte, kRowBytes> gathered{};
     for (int64_t row = 0; row < height; ++row) {
       const std::byte* from = rows.From(first_row + row) + offset;
       const std::byte* ahead = rows.From(first_row + row + kRowsAhead) + offset;
       if (contiguous) {
         PrefetchRun(ahead, 0, width_bytes);
-        if (width_bytes < kRowBytes) CopyShortRun(from, gathered.data(), width_bytes);
+        if (!is_in_blocks) CopyShortRun(from, gathered.data(), width_bytes);
       } else {
         for (int64_t i = 0; i < columns.count; ++i) {
           Prefetch(ahead, columns.ByteOffset(i));
           std::memcpy(&gathered[i * kBytes], from + columns.ByteOffset(i), kBytes);
         }
       }
-      PutRow(row, contiguous && width_bytes == kRowBytes ? from : gathered.data());
+      PutRow(row, is_in_blocks ? from : gathered.data(), width_bytes);
     }
   }
 
   // Writes the tile's first `width` columns as rows of the output, `stride` bytes apart.
   void WriteTransposed(int64_t height, int64_t width, std::byte* to, int64_t stride,
                        bool streams) const {
-    streams = streams &&
-              (reinterpret_cast<uintptr_t>(to) | stride | height * kBytes) % kCacheLineBytes == 0;
-    std::array<std::byte, kSquare * kRowBytes> edge;
+    const int64_t run_bytes = height * kBytes;
+    const bool is_in_lines =
+        (reinterpret_cast<uintptr_t>(to) | stride | run_bytes) % kCacheLineBytes == 0;
+    alignas(kCacheLineBytes) std::array<std::byte, kSquare * kRunBytes> edge;
     for (int64_t column = 0; column < width; column += kSquare) {
       std::byte* runs = to + column * stride;
       const int64_t run_count = std::min(kSquare, width - column);
-      for (int64_t i = 0; !streams && i < run_count; ++i) {
-        PrefetchRun(runs, (i + kRowsAhead) * stride, height * kBytes);
+      for (int64_t i = 0; i < run_count && !(streams && is_in_lines); ++i) {
+        const int64_t ahead = (i + std::max(kSquare, kRowsAhead)) * stride;
+        PrefetchRun(runs, ahead, streams ? 1 : run_bytes);
+        Prefetch(runs, ahead + run_bytes - 1);
       }
-      const bool whole = !streams && height == kSide && run_count == kSquare;
+      const bool whole = !streams && run_bytes % kCacheLineBytes == 0 && run_count == kSquare;
       const std::byte* strip = &strips_[column / kSquare * kStripPitch];
-      for (int64_t at = 0; at < height * kBytes;) {
-        at += TransposeSquares<kBytes>(strip + at, kRowBytes, (whole ? runs : edge.data()) + at,
-                                       whole ? stride : kRowBytes);
+      for (int64_t at = 0; at < run_bytes;) {
+        at += TransposeSquares<kBytes>(strip + at, kRunBytes, (whole ? runs : edge.data()) + at,
+                                       whole ? stride : kRunBytes);
       }
       for (int64_t i = 0; !whole && i < run_count; ++i) {
-        if (!streams) CopyShortRun(&edge[i * kRowBytes], runs + i * stride, height * kBytes);
-        for (int64_t at = 0; streams && at < height * kBytes; at += kCacheLineBytes)
-          StreamLine(&edge[i * kRowBytes + at], runs + i * stride + at);
+        streams ? StreamRun(&edge[i * kRunBytes], runs + i * stride, run_bytes)
+                : CopyShortRun(&edge[i * kRunBytes], runs + i * stride, run_bytes);
       }
     }
   }
 
  private:
+  static constexpr int64_t kRowBytes = kWidth * kBytes;
+  static constexpr int64_t kRunBytes = kHeight * kBytes;
   static constexpr int64_t kSquare = kBlockBytes / kBytes;
   static constexpr int64_t kStrips = kRowBytes / kBlockBytes;
   // This is deliberately not a power of two, so that strips do not evict each other.
-  static constexpr int64_t kStripPitch = kSquare * kRowBytes + kCacheLineBytes;
+  static constexpr int64_t kStripPitch = kSquare * kRunBytes + kCacheLineBytes;
   static constexpr int64_t kRowsAhead = kPrefetchBytes / kRowBytes;
 
-  HWY_INLINE void PutRow(size_t row, const std::byte* from) {
-    std::byte* to = &strips_[row % kSquare * kRowBytes + row / kSquare * kBlockBytes];
+  HWY_INLINE void PutRow(size_t row, const std::byte* from, int64_t bytes) {
+    std::byte* to = &strips_[row % kSquare * kRunBytes + row / kSquare * kBlockBytes];
 #pragma GCC unroll 16
     for (int64_t strip = 0; strip < kStrips; ++strip) {
+      if (strip * kBlockBytes >= bytes) break;
       std::memcpy(to + strip * kStripPitch, from + strip * kBlockBytes, kBlockBytes);
     }
   }
@@ -141,6 +149,14 @@ class Tile {
   static HWY_INLINE void PrefetchRun(const std::byte* base, int64_t offset, int64_t bytes) {
     for (int64_t at = 0; at < bytes; at += kCacheLineBytes) Prefetch(base, offset + at);
     Prefetch(base, offset + bytes - 1);
+  }
+
+  // The lines that a run shares with its neighbours are written as usual.
+  static HWY_INLINE void StreamRun(const std::byte* from, std::byte* to, int64_t bytes) {
+    const auto [begin, end] = WholeLinesOf(to, bytes);
+    if (begin > 0) CopyShortRun(from, to, begin);
+    for (int64_t at = begin; at < end; at += kCacheLineBytes) StreamLine(from + at, to + at);
+    if (end < bytes) CopyShortRun(from + end, to + end, bytes - end);
   }
 
   // If this were inlined it would become a string instruction, which is slow to start.
@@ -155,13 +171,14 @@ class Tile {
 
 template <int64_t kBytes>
 void TransposeElements(const Rows& rows) {
-  constexpr int64_t kSide = Tile<kBytes>::kSide;
+  constexpr int64_t kWidth = Tile<kBytes>::kWidth;
+  constexpr int64_t kHeight = Tile<kBytes>::kHeight;
   Tile<kBytes> tile;
-  for (int64_t column = 0; column < rows.columns.count; column += kSide) {
+  for (int64_t column = 0; column < rows.columns.count; column += kWidth) {
     CopyAxis columns = rows.columns;
-    const int64_t offset = columns.Narrow(column, std::min(kSide, columns.count - column));
-    for (int64_t row = 0; row < rows.count; row += kSide) {
-      const int64_t height = std::min(kSide, rows.count - row);
+    const int64_t offset = columns.Narrow(column, std::min(kWidth, columns.count - column));
+    for (int64_t row = 0; row < rows.count; row += kHeight) {
+      const int64_t height = std::min(kHeight, rows.count - row);
       tile.Read(rows, row, height, offset, columns);
       tile.WriteTransposed(height, columns.count, rows.To(row) + column * rows.out_column_stride,
                            rows.out_column_stride, rows.streams);

@@ -71,7 +71,8 @@ TEST(Copy, PixelsOfEverySize) {
     for (const int channels : {2, 3, 4, 5, 7, 16, 17}) {
       for (const char* index : {"..., ::-1", "..., 1:", "..., -1", ":, ::-1", "::2, ::2",
                                 ":, ::-1, ::-1", "..., [1, 0, -1]", "..., [0, 0]"}) {
-        ASSERT_TRUE(MatchesModel(Case(type, {5, 171, channels}, index), random));
+        for (const int width : {64, 171})
+          ASSERT_TRUE(MatchesModel(Case(type, {5, width, channels}, index), random));
       }
     }
   }
@@ -89,7 +90,13 @@ TEST(Copy, ColumnMajorSourcesOfSeveralTiles) {
 
 TEST(Copy, ColumnMajorSourceCutIntoBlocksBothWays) {
   Random random(5);
-  EXPECT_TRUE(MatchesModel(Case(kUint8, {523, 531}, "...", AxisOrder::kColumnMajor), random));
+  for (const DataType type : kEveryWidth) {
+    // Rows of the output are whole cache lines, or each starts elsewhere in one.
+    for (const int64_t row_length : {1088, 1043}) {
+      const Shape shape = {272 / ByteWidth(type) + 1, row_length};
+      ASSERT_TRUE(MatchesModel(Case(type, shape, "...", AxisOrder::kColumnMajor), random));
+    }
+  }
 }
 
 TEST(Copy, LongListsOfRowsOfEveryKind) {
