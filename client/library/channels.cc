@@ -33,9 +33,6 @@ void SetKeepalive(const ClientOptions& options, grpc::ChannelArguments& argument
 
 // Returns a channel that connects when it is first used. `has_alternatives` says that the client
 // has other addresses, so that this one should be given up sooner.
-//
-// Setting GRPC_EXPERIMENTS=tcp_frame_size_tuning,tcp_rcv_lowat can make large reads faster. It is
-// experimental and covers the whole process, so the library leaves it to the application.
 std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const ClientOptions& options,
                                            bool has_alternatives) {
   grpc::ChannelArguments arguments;

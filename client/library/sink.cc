@@ -1,11 +1,45 @@
 #include "sink.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include <algorithm>
 #include <cassert>
+#include <cstdint>
 #include <functional>
 
+#include "tensorslice/internal/bytes.h"
 #include "tensorslice/internal/status_macros.h"
 
 namespace tensorslice::client {
+namespace {
+
+constexpr size_t kMinStreamedBytes = size_t{8} << 20U;
+
+// Writes whole cache lines past the caches where the processor can, which saves reading them first.
+void StreamTo(std::byte* out, wire::ByteCursor bytes) {
+#ifdef __SSE2__
+  constexpr size_t kLineBytes = 64;
+  while (!bytes.empty()) {
+    const wire::ByteCursor::Piece piece = bytes.TakePiece(bytes.size());
+    const size_t begin = std::min(-reinterpret_cast<uintptr_t>(out) % kLineBytes, piece.size());
+    const size_t end = piece.size() - (piece.size() - begin) % kLineBytes;
+    CopyBytes(piece.first(begin), out);
+    for (size_t at = begin; at < end; at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(out + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(&piece[at])));
+    }
+    CopyBytes(piece.subspan(end), out + end);
+    out += piece.size();
+  }
+  _mm_sfence();
+#else
+  bytes.CopyTo(out);
+#endif
+}
+
+}  // namespace
 
 bool Sink::Overwrites(std::span<const std::byte> bytes) const {
   constexpr std::less<const std::byte*> kIsBefore;
@@ -41,7 +75,9 @@ absl::Status Sink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor by
   if (!receiver_) {
     const std::span<std::byte> place = out_ ? places_[result] : tensors_[result].bytes();
     assert(byte_offset + bytes.size() <= std::ssize(place));
-    bytes.CopyTo(place.data() + byte_offset);
+    // The pages of a new tensor are in the cache already, since the system has just cleared them.
+    std::byte* const to = place.data() + byte_offset;
+    out_&& place.size() >= kMinStreamedBytes ? StreamTo(to, bytes) : bytes.CopyTo(to);
     return absl::OkStatus();
   }
   if (bytes.size() > std::ssize(aligned_.bytes())) {
