@@ -23,7 +23,7 @@ from .sources import join_of
 _RUN, _STREAM = COMPUTE + "Run", COMPUTE + "Stream"
 
 # Beyond this the short cut gains little, and a call that breaks should resume.
-_MAX_PLACED_BYTES = 4 << 20
+_MAX_PLACED_BYTES = 16 << 20
 
 
 class QuickRun(Conversation[Array]):
