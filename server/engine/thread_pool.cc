@@ -8,22 +8,27 @@
 
 namespace tensorslice::server {
 
-ThreadPool::ThreadPool(const char* name, int threads) : name_(name), usual_threads_(threads) {
+ThreadPool::ThreadPool(const char* name, int threads)
+    : name_(name), usual_threads_(threads), alarms_(threads) {
   const MutexLock lock(mutex_);
-  for (int i = 0; i < threads; ++i) AddThread(/*is_temporary=*/false);
+  sleepers_.reserve(threads);
+  for (std::condition_variable& alarm : alarms_) AddThread(&alarm);
 }
 
 ThreadPool::~ThreadPool() {
   const MutexLock lock(mutex_);
   closing_ = true;
-  changed_.notify_all();
+  for (std::condition_variable& alarm : alarms_) alarm.notify_one();
 }
 
 void ThreadPool::Post(std::function<void()> task) {
   MutexLock lock(mutex_);
   queue_.push_back({std::move(task), Clock::now()});
+  if (sleepers_.empty()) return;
+  std::condition_variable* const alarm = sleepers_.back();
+  sleepers_.pop_back();
   lock.Unlock();
-  changed_.notify_one();
+  alarm->notify_one();
 }
 
 ThreadPool::Clock::duration ThreadPool::Backlog() const {
@@ -41,22 +46,25 @@ void ThreadPool::AddThreadsIfStuck() {
   if (queue_.empty() || Clock::now() - std::max(last_start_, queue_.front().posted) < 50ms) return;
   try {
     for (int i = 0; i < usual_threads_ && std::ssize(threads_) < 8 * usual_threads_; ++i)
-      AddThread(/*is_temporary=*/true);
+      AddThread(/*alarm=*/nullptr);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next call tries again.
   }
 }
 
-void ThreadPool::AddThread(bool is_temporary) {
-  threads_.push_back(
-      std::async(std::launch::async, [this, is_temporary] { RunTasks(is_temporary); }));
+void ThreadPool::AddThread(std::condition_variable* alarm) {
+  threads_.push_back(std::async(std::launch::async, [this, alarm] { RunTasks(alarm); }));
 }
 
-void ThreadPool::RunTasks(bool is_temporary) {
+void ThreadPool::RunTasks(std::condition_variable* alarm) {
   constexpr int kTasksAveraged = 16;
   pthread_setname_np(pthread_self(), name_);
   MutexLock lock(mutex_);
   while (true) {
-    while (queue_.empty() && !closing_ && !is_temporary) lock.Wait(changed_);
+    while (queue_.empty() && !closing_ && alarm != nullptr) {
+      sleepers_.push_back(alarm);
+      lock.Wait(*alarm);
+      std::erase(sleepers_, alarm);  // It may have woken unasked.
+    }
     if (queue_.empty()) return;
     std::function<void()> task = std::move(queue_.front().task);
     queue_.pop_front();

@@ -6,12 +6,14 @@
 #include <functional>
 #include <future>
 #include <list>
+#include <vector>
 
 #include "tensorslice/internal/mutex.h"
 
 namespace tensorslice::server {
 
-// Threads that take tasks first in, first out, and sleep as soon as there is none. Thread-safe.
+// Threads that take tasks first in, first out, and sleep as soon as there is none. The last to fall
+// asleep is woken first, since its stack and its allocator's memory are still cached. Thread-safe.
 class ThreadPool {
  public:
   using Clock = std::chrono::steady_clock;
@@ -38,13 +40,15 @@ class ThreadPool {
     Clock::time_point posted;
   };
 
-  void AddThread(bool is_temporary) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void RunTasks(bool is_temporary);
+  // A thread without an alarm never sleeps: it ends once the queue is empty.
+  void AddThread(std::condition_variable* alarm) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RunTasks(std::condition_variable* alarm);
 
   const char* const name_;
   const int usual_threads_;
   mutable Mutex mutex_;
-  std::condition_variable changed_;
+  std::vector<std::condition_variable> alarms_;  // One for each of the usual threads.
+  std::vector<std::condition_variable*> sleepers_ ABSL_GUARDED_BY(mutex_);
   std::deque<Entry> queue_ ABSL_GUARDED_BY(mutex_);
   Clock::duration usual_task_time_ ABSL_GUARDED_BY(mutex_){};
   Clock::time_point last_start_ ABSL_GUARDED_BY(mutex_);
