@@ -13,7 +13,7 @@ namespace tensorslice::client {
 struct ClientState {
   ServerSet servers;
   // The pool for the tensor data that conversations send.
-  const BufferPool buffers{/*buffer_bytes=*/int64_t{1} << 20U, /*max_idle=*/4};
+  const BufferPool buffers{{.buffer_bytes = 1 << 20, .max_idle_bytes = 4 << 20}};
   SizeHistory sizes;
   // Declared last, because calls use the members above until the transport is destroyed.
   std::unique_ptr<Transport> transport;

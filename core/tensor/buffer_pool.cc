@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cassert>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,8 @@
 namespace tensorslice {
 
 namespace {
+
+constexpr int64_t kReusedByTheAllocatorBytes = 64 << 10;
 
 // Returns the whole pages within `bytes` to the system. Merely freed, they would be kept by the
 // allocator for the thread that asked for them, while other threads take new ones.
@@ -29,39 +32,65 @@ void ReleasePages(std::span<std::byte> bytes) {
 
 // The idle buffers. The pool shares them with every pooled buffer that is in use, so that those can
 // come back after the pool is gone.
-struct BufferPool::FreeList {
-  explicit FreeList(size_t capacity) : max_idle(capacity) { idle.reserve(capacity); }
+class BufferPool::FreeList {
+ public:
+  // The list has its room from the start, since buffers come back in destructors.
+  FreeList(int64_t max_idle_bytes, int64_t least_bytes) : max_idle_bytes_(max_idle_bytes) {
+    idle_.reserve(max_idle_bytes / least_bytes);
+  }
 
-  // Returns the buffer that came back last, whose lines are likeliest to be cached, or an empty one
-  // if none is idle.
-  Buffer Take() ABSL_LOCKS_EXCLUDED(mutex) {
-    const MutexLock lock(mutex);
-    if (idle.empty()) return {};
-    Buffer buffer = std::move(idle.back());
-    idle.pop_back();
+  // Returns the fitting buffer that came back last, whose lines are likeliest to be cached, or an
+  // empty one if there is none.
+  Buffer Take(int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const auto fits = [bytes](const Buffer& buffer) {
+      return std::ssize(buffer.bytes()) >= bytes && std::ssize(buffer.bytes()) <= bytes + bytes / 2;
+    };
+    const MutexLock lock(mutex_);
+    const auto found = std::find_if(idle_.rbegin(), idle_.rend(), fits);
+    if (found == idle_.rend()) return {};
+    Buffer buffer = std::move(*found);
+    idle_.erase(std::prev(found.base()));
+    idle_bytes_ -= std::ssize(buffer.bytes());
     return buffer;
   }
 
   // Keeps `buffer` for reuse, or frees it if enough are idle.
-  void Return(Buffer buffer) ABSL_LOCKS_EXCLUDED(mutex) {
-    {
-      const MutexLock lock(mutex);
-      if (idle.size() < max_idle) return idle.push_back(std::move(buffer));
+  void Return(Buffer buffer) ABSL_LOCKS_EXCLUDED(mutex_) {
+    MutexLock lock(mutex_);
+    if (idle_bytes_ + std::ssize(buffer.bytes()) <= max_idle_bytes_) {
+      idle_bytes_ += std::ssize(buffer.bytes());
+      return idle_.push_back(std::move(buffer));
     }
+    lock.Unlock();
     ReleasePages(buffer.bytes());
   }
 
-  const size_t max_idle;
-  Mutex mutex;
-  std::vector<Buffer> idle ABSL_GUARDED_BY(mutex);
+  void Clear() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
+    idle_.clear();
+    idle_bytes_ = 0;
+  }
+
+ private:
+  const int64_t max_idle_bytes_;
+  Mutex mutex_;
+  std::vector<Buffer> idle_ ABSL_GUARDED_BY(mutex_);
+  int64_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-BufferPool::BufferPool(int64_t buffer_bytes, size_t max_idle)
-    : buffer_bytes_(buffer_bytes), free_list_(std::make_shared<FreeList>(max_idle)) {}
+BufferPool::BufferPool() : BufferPool(Options()) {}
+
+BufferPool::BufferPool(const Options& options)
+    : buffer_bytes_(options.buffer_bytes),
+      max_unpooled_bytes_(buffer_bytes_ > 0 ? buffer_bytes_ / 16 : kReusedByTheAllocatorBytes),
+      free_list_(
+          std::make_shared<FreeList>(options.max_idle_bytes, Footprint(max_unpooled_bytes_ + 1))) {}
+
+void BufferPool::DropIdle() const { free_list_->Clear(); }
 
 absl::StatusOr<SharedBytes> BufferPool::Acquire(int64_t bytes,
                                                 std::shared_ptr<const void> companion) const {
-  assert(bytes >= 0 && bytes <= buffer_bytes_);
+  assert(bytes >= 0 && (buffer_bytes_ == 0 || bytes <= buffer_bytes_));
   struct BufferOwner {
     ~BufferOwner() {
       if (free_list) free_list->Return(std::move(buffer));
@@ -73,7 +102,7 @@ absl::StatusOr<SharedBytes> BufferPool::Acquire(int64_t bytes,
   const bool pooled = IsPooled(bytes);
   auto owner = std::make_shared<BufferOwner>();
   owner->companion = std::move(companion);
-  if (pooled) owner->buffer = free_list_->Take();
+  if (pooled) owner->buffer = free_list_->Take(Footprint(bytes));
   if (owner->buffer.bytes().empty()) {
     TS_ASSIGN_OR_RETURN(owner->buffer, Buffer::Allocate(Footprint(bytes)));
   }

@@ -32,6 +32,10 @@ int64_t LargestGap(const std::vector<int64_t>& seams) {
   return largest;
 }
 
+BufferPool PoolOfSlots(int64_t bytes) {
+  return BufferPool({.buffer_bytes = bytes, .max_idle_bytes = Bands::kSlots * bytes});
+}
+
 }  // namespace
 
 Bands::Bands(const CallContext& call, const Job& job, int64_t band_bytes, int64_t begin,
@@ -40,7 +44,7 @@ Bands::Bands(const CallContext& call, const Job& job, int64_t band_bytes, int64_
       job_(job),
       seams_(SeamsWithin(call.engine, job, band_bytes, begin, end)),
       largest_bytes_(LargestGap(seams_)),
-      buffers_(std::min(largest_bytes_, MaxBytesInMemory(call.engine)), kSlots) {}
+      buffers_(PoolOfSlots(std::min(largest_bytes_, MaxBytesInMemory(call.engine)))) {}
 
 void Bands::ReserveSpool() {
   if (largest_bytes_ <= buffers_.buffer_bytes()) return;

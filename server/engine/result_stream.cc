@@ -95,8 +95,7 @@ absl::StatusOr<SharedBytes> ResultStream::MemoryFor(const Slot& slot) const {
     return SharedBytes{call_.ticket, options_.destination.subspan(slot.begin, bytes)};
   if (options_.bands != nullptr) return options_.bands->MemoryFor(bytes);
   const BufferPool& pool = call_.engine.buffers;
-  return (bytes <= pool.buffer_bytes() ? pool : BufferPool(bytes, /*max_idle=*/0))
-      .Acquire(bytes, call_.ticket);
+  return (bytes <= pool.buffer_bytes() ? pool : BufferPool()).Acquire(bytes, call_.ticket);
 }
 
 void ResultStream::Compute(Slot& slot) {

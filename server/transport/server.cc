@@ -29,8 +29,10 @@ constexpr absl::Duration kTick = absl::Milliseconds(100);
 constexpr absl::Duration kHousekeepingPeriod = absl::Seconds(1);
 constexpr absl::Duration kFileIdleTime = absl::Seconds(3);
 
-size_t MaxIdleBuffers(const ServerOptions& options) {
-  return std::min<int64_t>(64, options.memory_limit / 16 / options.chunk_bytes);
+BufferPool PoolOfMessages(const ServerOptions& options) {
+  return BufferPool(
+      {.buffer_bytes = options.chunk_bytes,
+       .max_idle_bytes = std::min<int64_t>(64 * options.chunk_bytes, options.memory_limit / 16)});
 }
 
 std::vector<std::string> MethodNames() {
@@ -72,8 +74,7 @@ class RunningServer final : public Server {
             .serves_metrics = !options.metrics_listen.empty(),
             .metrics = Metrics(MethodNames()),
             .engine = {
-                *store_, options.spool_directory,
-                BufferPool(options.chunk_bytes, MaxIdleBuffers(options)), std::move(admission),
+                *store_, options.spool_directory, PoolOfMessages(options), std::move(admission),
                 [this](absl::Duration wait) { resources_.metrics.CountQueueWait(wait); },
                 Scheduler(backend, options.threads, store_->WorkToList("") == Work::kFetch)}} {}
 

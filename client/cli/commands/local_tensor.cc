@@ -120,7 +120,7 @@ absl::StatusOr<format::StoredTensor> FindTensor(const Blob& blob, const LocalFil
 }
 
 absl::StatusOr<SharedBytes> AllocateCopy(int64_t bytes) {
-  if (bytes <= kMaxCopyBytesInMemory) return BufferPool(bytes + 1, /*max_idle=*/0).Acquire(bytes);
+  if (bytes <= kMaxCopyBytesInMemory) return BufferPool().Acquire(bytes);
   absl::StatusOr<SharedBytes> mapped = io::MapSpoolFile(TemporaryDirectory(), bytes, nullptr);
   return mapped.ok() ? mapped : WithContext(mapped.status(), "copying to TMPDIR");
 }

@@ -54,7 +54,7 @@ int AttemptsFor(CURLcode code) {
 // libcurl sends an Authorization header on to no other host, port or scheme. HTTP/2 would put all
 // requests on one connection, and object stores limit the rate of each.
 HttpAttempt::HttpAttempt(const HttpRequest& request, const HttpSettings& settings)
-    : request_(request), bodies_(*settings.bodies) {
+    : request_(request), bodies_(settings.bodies) {
   const auto set = [this](CURLoption option, auto value) {
     curl_easy_setopt(handle(), option, value);
   };

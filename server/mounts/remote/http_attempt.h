@@ -8,15 +8,15 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "body_pool.h"
 #include "http.h"
+#include "tensorslice/internal/buffer_pool.h"
 
 namespace tensorslice::remote {
 
 struct HttpSettings {
   absl::Duration timeout;  // For connecting, and for any silence.
   std::string trusted_certificates;
-  std::shared_ptr<BodyPool> bodies;
+  BufferPool bodies;
 };
 
 // One try of a request, as a transfer of libcurl's. It must not move.
@@ -55,7 +55,7 @@ class HttpAttempt {
   bool Receive(std::span<const std::byte> bytes);
 
   const HttpRequest& request_;
-  BodyPool& bodies_;
+  const BufferPool& bodies_;
   std::array<char, CURL_ERROR_SIZE> error_text_{};
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
                                                                        curl_slist_free_all};

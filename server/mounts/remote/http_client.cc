@@ -100,7 +100,7 @@ void HttpClient::Run(const std::stop_token& stop) {
     BeginAttempts();
     const Clock::time_point now = Clock::now();
     if (!running_.empty()) last_busy = now;
-    if (now - last_busy >= kIdleTime) settings_.bodies->DropIdle();
+    if (now - last_busy >= kIdleTime) settings_.bodies.DropIdle();
     loop_.Turn(resting_.empty() ? now + kIdleTime
                                 : std::min(now + kIdleTime, resting_.begin()->first));
   }

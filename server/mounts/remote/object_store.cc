@@ -20,8 +20,8 @@ absl::StatusOr<std::unique_ptr<ObjectStore>> ObjectStore::Make(Location location
   std::unique_ptr<ObjectStore> store(
       new ObjectStore(std::move(location), options.immutable, caches));
   HttpSettings settings{options.timeout};
-  settings.bodies = std::make_shared<BodyPool>(
-      std::min<int64_t>(caches.admission->limits().memory_bytes / 16, 256 << 20));
+  settings.bodies = BufferPool({.max_idle_bytes = std::min<int64_t>(
+                                    caches.admission->limits().memory_bytes / 16, 256 << 20)});
   AwsSettings aws;
   if (store->can_list()) {
     TS_ASSIGN_OR_RETURN(aws, AwsSettings::Read());

@@ -1,1 +1,1 @@
-tensorslice_test(tensor_test SOURCES tensor_test.cc text_test.cc)
+tensorslice_test(tensor_test SOURCES buffer_pool_test.cc tensor_test.cc text_test.cc)

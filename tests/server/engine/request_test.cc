@@ -147,7 +147,7 @@ class Harness final : public Opener, public Request::Sink {
   std::promise<absl::Status> ended_;
 
  public:
-  Engine engine{*this,     spool.path(),          BufferPool(kMessageBytes, 4),
+  Engine engine{*this,     spool.path(),          BufferPool({kMessageBytes, 4 * kMessageBytes}),
                 admission, [](absl::Duration) {}, Scheduler(backend, 4)};
 };
 
