@@ -1,5 +1,7 @@
 # Every dependency is found here; none is vendored or downloaded.
 
+# Other packages set this too, and would then change every command at the second configuration.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 
