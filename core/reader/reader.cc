@@ -39,29 +39,26 @@ absl::Status CopyPiece(const Transfer& piece, CellBytes cell, std::span<std::byt
   return backend.Apply(moved, cell.bytes, out);
 }
 
-// Whether the piece is all that is wanted of a block on a disk, byte for byte.
+// Whether the piece copies one run of its cell to all of `out`, byte for byte.
+bool IsVerbatim(const Transfer& piece, std::span<const std::byte> out) {
+  const StridedCopy& copy = piece.copy;
+  return piece.types.empty() && copy.swap_bytes == 1 && copy.axes.size() == 1 &&
+         copy.axes.front().list == nullptr && copy.axes.front().byte_stride == copy.element_bytes &&
+         copy.ElementCount() * copy.element_bytes == std::ssize(out);
+}
+
+// Whether the piece is all that is wanted of a block on a disk.
 bool IsReadAsItLies(const Transfer& piece, std::span<const std::byte> out,
                     const SuppliedCell& block) {
   const Source& source = *block.cell.source;
-  const auto& loops = piece.copy.axes;
   return source.chunked() == nullptr && source.mapped().empty() && !source.is_far() &&
          !source.tensor().IsNegated() && block.ranges.size() == 1 &&
-         block.ranges.front().range.size() == std::ssize(out) && piece.types.empty() &&
-         piece.copy.swap_bytes == 1 && loops.size() == 1 && loops.front().list == nullptr &&
-         loops.front().byte_stride == piece.copy.element_bytes &&
-         piece.out_strides.front() == piece.copy.element_bytes;
+         block.ranges.front().range.size() == std::ssize(out) && IsVerbatim(piece, out);
 }
 
-// Whether the piece is a whole chunk, byte for byte.
 bool IsWholeChunk(const Transfer& piece, std::span<const std::byte> out, const Source& source) {
-  if (source.chunked() == nullptr || std::ssize(out) != source.chunked()->chunking().bytes)
-    return false;
-  StridedCopy merged;
-  for (const CopyAxis& axis : piece.copy.axes) merged.AppendAxis(axis);
-  return piece.types.empty() && piece.copy.swap_bytes == 1 && merged.axes.size() == 1 &&
-         merged.axes.front().list == nullptr &&
-         merged.axes.front().byte_stride == piece.copy.element_bytes &&
-         merged.ElementCount() * piece.copy.element_bytes == std::ssize(out);
+  return source.chunked() != nullptr && std::ssize(out) == source.chunked()->chunking().bytes &&
+         IsVerbatim(piece, out);
 }
 
 // Whether the copy reads at most two pages. Finding out whether those are in memory would touch
