@@ -114,10 +114,10 @@ def cached(rig: Rig, rounds: int) -> Figures:
     for store in ("zstd", "zstd_sharded"):
         write(rig.data / f"{store}.zarr", store, volume())
         for pattern, indexes in PATTERNS.items():
-            seconds = race(
-                rounds, {name: through(rig.warm[name], indexes) for name in (store, "flat")}
-            )
-            figures[f"{store}_{pattern}_vs_npy"] = seconds["flat"] / seconds[store]
+            for label, client in {"": rig.warm, "immutable_": rig.immutable}.items():
+                ways = {name: through(client[name], indexes) for name in (store, "flat")}
+                seconds = race(rounds, ways)
+                figures[f"{label}{store}_{pattern}_vs_npy"] = seconds["flat"] / seconds[store]
     return figures
 
 

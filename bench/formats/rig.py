@@ -42,3 +42,4 @@ class Rig(Programs):
         np.save(self.data / "flat.npy", volume())
         self.cold = self.connect("cold", "--cache-size=0")
         self.warm = self.connect("warm", "--cache-size=2GiB")
+        self.immutable = self.connect("immutable", "--cache-size=2GiB", "--immutable")
