@@ -1,7 +1,8 @@
 """The figures of a run, as text and as JSON."""
 
-import statistics
 from dataclasses import asdict, dataclass, field
+
+from common.timing import overview
 
 from .measure import Timing
 from .native import FLOOR, SUBJECT
@@ -60,11 +61,9 @@ class Results:
         figures = dict(self.summaries)
         for group in dict.fromkeys(case.group for case in self.cases):
             ratios = [case.vs_best_peer for case in self.cases if case.group == group]
-            figures[f"{group}_median_vs_best_peer"] = statistics.median(ratios)
-            figures[f"{group}_worst_vs_best_peer"] = min(ratios)
+            figures |= {f"{group}_{name}": x for name, x in overview(ratios, "best_peer").items()}
         if floors := [case.vs_floor for case in self.cases]:
-            figures["median_vs_floor"] = statistics.median(floors)
-            figures["worst_vs_floor"] = min(floors)
+            figures |= overview(floors, "floor")
         for case in self.cases:
             if COPY in case.timings:
                 figures[f"{case.name}_vs_plain_copy"] = case.seconds(COPY) / case.seconds(SUBJECT)
