@@ -145,6 +145,26 @@ def test_a_hyperstack_of_imagej(serve, tmp_path, options):
     assert tensor.attrs["pixel_unit_z"] == "um"
 
 
+@pytest.mark.parametrize("shape", [(2, 10, 12), (3, 2, 4)], ids=str)
+def test_a_stack_of_imagej_with_each_directory_after_its_plane(serve, tmp_path, shape):
+    values = noise(7, shape, "u2")
+    text = f"ImageJ=1.54\nimages={len(values)}\nslices={len(values)}\n\0".encode().ljust(40)
+    file, link = bytearray(b"II*\0" + bytes(4) + text), 4
+    for plane in values:
+        numbers = {256: shape[2], 257: shape[1], 258: 16, 262: 1, 273: len(file), 279: plane.nbytes}
+        entries = [(270, 2, len(text), 8), *((tag, 4, 1, n) for tag, n in numbers.items())]
+        file += plane.tobytes()
+        struct.pack_into("<I", file, link, len(file))
+        file += struct.pack("<H", len(entries))
+        file += b"".join(struct.pack("<HHII", *entry) for entry in sorted(entries))
+        link = len(file)
+        file += bytes(4)
+    (tmp_path / "s.tif").write_bytes(file)
+    tensor = serve()["s"]
+    assert_same(tensor.read(), values)
+    assert tensor.dims == ("z", "y", "x")
+
+
 def test_pages_that_were_appended_make_a_stack(serve, tmp_path):
     values = noise(8, (5, 10, 12), "u2")
     for plane in values:

@@ -90,14 +90,14 @@ std::vector<Series> WithLevelsFolded(std::vector<Series> all, bool must_say_so) 
 // Level i has child i of each page.
 void AddLevelsOfChildren(Series& series) {
   for (size_t i = 0; i < series.first().children.size() && !series.is_one_run; ++i) {
-    Series level{series.axes};
+    std::vector<const Page*> children;
     for (const Page* page : series.pages) {
       if (page != nullptr && page->children.size() <= i) return;
-      level.pages.push_back(page != nullptr ? page->children[i] : nullptr);
+      children.push_back(page != nullptr ? page->children[i] : nullptr);
     }
     std::vector<SeriesAxis> leading = series.axes;
     std::erase_if(leading, [](const SeriesAxis& axis) { return axis.along != kPages; });
-    series.levels.push_back(Series::Of(std::move(level.pages), std::move(leading)));
+    series.levels.push_back(Series::Of(std::move(children), std::move(leading)));
   }
 }
 
@@ -235,8 +235,11 @@ SeriesList SeriesOfImagej(const std::string& text, Pages& pages) {
   const int64_t count = axes[0].length * axes[1].length * axes[2].length;
   const std::optional<ByteRange> plane = first.PlainRange();
   const int64_t next = first.directory.next();
-  const int64_t room =
-      !plane ? 0 : ((next > plane->begin ? next : file.size()) - plane->begin) / plane->size();
+  int64_t end = file.size();  // libtiff puts each directory after its plane.
+  for (const int64_t directory : {pages.header().first_directory, next}) {
+    if (plane && directory > plane->begin) end = std::min(end, directory);
+  }
+  const int64_t room = plane ? (end - plane->begin) / plane->size() : 0;
   // A lone plane may have kept the description of the stack that it came from.
   const bool is_one_run = count > 1 && (room >= count || (next == 0 && room > 1));
   if (!is_one_run) {
