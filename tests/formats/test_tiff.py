@@ -132,6 +132,12 @@ def test_an_ome_bigtiff_with_a_level_and_another_series(serve, tmp_path):
     assert served["s/series1"].attrs["name"] == "label"
 
 
+def test_the_name_of_a_single_channel_is_in_a_list(serve, tmp_path):
+    metadata = {"axes": "YX", "Channel": {"Name": ["DAPI"]}}
+    tifffile.imwrite(tmp_path / "s.ome.tif", noise(5, (6, 9), "u2"), metadata=metadata)
+    assert serve()["s"].attrs["channel_names"] == ["DAPI"]
+
+
 @pytest.mark.parametrize("options", [{}, {"truncate": True}, {"compression": "zlib"}], ids=str)
 def test_a_hyperstack_of_imagej(serve, tmp_path, options):
     values = noise(7, (2, 5, 3, 10, 12), "u2")

@@ -180,12 +180,12 @@ absl::StatusOr<Labels> LabelsOf(const Series& series, const Series& level) {
     attributes.AddNumbers("_FillValue", {}, {*page.coding.Type()},
                           std::as_bytes(std::span(*no_data)));
   if (!series.name.empty()) attributes.AddTexts("name", {}, {series.name});
-  if (!series.channel_names.empty())
-    attributes.AddTexts("channel_names", {std::ssize(series.channel_names)}, series.channel_names);
   TS_ASSIGN_OR_RETURN(const std::string description, page.directory.Text(Tag::kDescription));
   if (!description.empty() && description.size() <= kMaxDescriptionBytes)
     attributes.AddTexts("description", {}, {description});
-  attributes.ReadAsNetcdf();
+  attributes.ReadAsNetcdf();  // This makes scalars of single values, and one name is still a list.
+  if (!series.channel_names.empty())
+    attributes.AddTexts("channel_names", {std::ssize(series.channel_names)}, series.channel_names);
   Labels labels = attributes.ToLabels();
   std::set<std::string> taken;
   for (const SeriesAxis& axis : level.axes) {
