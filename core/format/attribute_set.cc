@@ -15,21 +15,14 @@
 namespace tensorslice::format {
 namespace {
 
-template <typename Wide>
-Wide Widen(DataType from, DataType to, std::span<const std::byte> element) {
-  Wide wide{};
-  Cast(from, to, element, reinterpret_cast<std::byte*>(&wide));
-  return wide;
-}
-
 std::string SpellReal(DataType type, std::span<const std::byte> element) {
   const TypeKind kind = TraitsOf(type).kind;
   if (kind == TypeKind::kBool) return element[0] != std::byte{0} ? "true" : "false";
   if (kind == TypeKind::kSigned)
-    return absl::StrCat(Widen<int64_t>(type, DataType::kInt64, element));
+    return absl::StrCat(ElementAs<int64_t>(DataType::kInt64, type, element, 0));
   if (kind == TypeKind::kUnsigned)
-    return absl::StrCat(Widen<uint64_t>(type, DataType::kUint64, element));
-  const auto value = Widen<double>(type, DataType::kFloat64, element);
+    return absl::StrCat(ElementAs<uint64_t>(DataType::kUint64, type, element, 0));
+  const auto value = ElementAs<double>(DataType::kFloat64, type, element, 0);
   if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
   return std::isnan(value) ? "NaN" : nlohmann::json(value).dump();
 }

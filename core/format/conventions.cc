@@ -106,10 +106,7 @@ uint64_t BitsAs(DataType type, DataType from, Number number) {
 }
 
 double ValueOfBits(DataType type, uint64_t bits) {
-  double value = 0;
-  Cast(type, DataType::kFloat64, std::as_bytes(std::span(&bits, 1)).first(ByteWidth(type)),
-       reinterpret_cast<std::byte*>(&value));
-  return value;
+  return ElementAs<double>(DataType::kFloat64, type, std::as_bytes(std::span(&bits, 1)), 0);
 }
 
 // Returns the element that a mark stands for, if any does. A float is rounded to the tensor's type.

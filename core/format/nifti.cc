@@ -104,9 +104,7 @@ class NiftiHeader {
     const size_t width = ByteWidth(field.type);
     std::string stored(bytes_.substr(field.offset + i * width, width));
     StoredType{field.type, order_}.Swap(std::as_writable_bytes(std::span(stored)));
-    Number number = 0;
-    Cast(field.type, as, std::as_bytes(std::span(stored)), reinterpret_cast<std::byte*>(&number));
-    return number;
+    return ElementAs<Number>(as, field.type, std::as_bytes(std::span(stored)), 0);
   }
   int64_t Integer(NiftiField field, size_t i = 0) const {
     return ValueAt<int64_t>(field, i, DataType::kInt64);

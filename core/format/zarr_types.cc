@@ -23,12 +23,9 @@ namespace {
 template <typename Number>
 bool WriteNumber(DataType own_type, Number number, DataType type, std::byte* out) {
   Cast(own_type, type, std::as_bytes(std::span(&number, 1)), out);
-  const TypeKind kind = TraitsOf(type).kind;
-  if (kind != TypeKind::kSigned && kind != TypeKind::kUnsigned) return true;
-  double written = 0;
-  Cast(type, DataType::kFloat64, std::span(out, ByteWidth(type)),
-       reinterpret_cast<std::byte*>(&written));
-  return written == static_cast<double>(number);
+  return !IsInteger(type) ||
+         ElementAs<double>(DataType::kFloat64, type, std::span(out, ByteWidth(type)), 0) ==
+             static_cast<double>(number);
 }
 
 // Takes an element's bits in hexadecimal, or its stored bytes in base64.

@@ -154,10 +154,9 @@ absl::StatusOr<std::optional<std::string>> NoDataOf(const Page& page) {
   if (uint64_t whole = 0; type == DataType::kUint64 && absl::SimpleAtoi(text, &whole))
     return std::string(reinterpret_cast<const char*>(&whole), sizeof(whole));
   Cast(DataType::kFloat64, type, std::as_bytes(std::span(&value, 1)), bytes.data());
-  if (!IsInteger(type)) return element;
-  double kept = 0;
-  Cast(type, DataType::kFloat64, bytes, reinterpret_cast<std::byte*>(&kept));
-  return kept == value ? std::optional(element) : std::nullopt;
+  const bool fits =
+      !IsInteger(type) || ElementAs<double>(DataType::kFloat64, type, bytes, 0) == value;
+  return fits ? std::optional(element) : std::nullopt;
 }
 
 absl::StatusOr<Labels> LabelsOf(const Series& series, const Series& level) {

@@ -12,16 +12,6 @@
 
 namespace tensorslice {
 
-// Returns element `position` of `elements`, which have the type `from`, cast to `to`. `Wide` is the
-// C++ type of `to`. A time gives its count.
-template <typename Wide>
-Wide ElementAs(DataType to, DataType from, std::span<const std::byte> elements, int64_t position) {
-  Wide wide{};
-  Cast(NumberTypeOf(from), to, elements.subspan(position * ByteWidth(from), ByteWidth(from)),
-       reinterpret_cast<std::byte*>(&wide));
-  return wide;
-}
-
 // Whether each element comes to one double, as text, pairs of floats and float128 do not.
 constexpr bool HasMagnitude(DataType type) { return IsTime(type) || NumberTypeOf(type) == type; }
 

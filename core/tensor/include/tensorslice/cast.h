@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "absl/status/status.h"
@@ -18,5 +19,15 @@ absl::Status CheckCast(DataType from, DataType to);
 // Writes the elements of `in` to `out`, which must not overlap it. Neither need be aligned. The
 // cast must have passed CheckCast.
 void Cast(DataType from, DataType to, std::span<const std::byte> in, std::byte* out);
+
+// Returns element `position` of `elements`, which have the type `from`, cast to `to`. `Wide` is the
+// C++ type of `to`. A time gives its count.
+template <typename Wide>
+Wide ElementAs(DataType to, DataType from, std::span<const std::byte> elements, int64_t position) {
+  Wide wide{};
+  Cast(from, to, elements.subspan(position * ByteWidth(from), ByteWidth(from)),
+       reinterpret_cast<std::byte*>(&wide));
+  return wide;
+}
 
 }  // namespace tensorslice
