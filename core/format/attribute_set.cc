@@ -54,8 +54,7 @@ std::string SpellNumber(StoredType stored, std::span<const std::byte> number) {
   stored.Swap(element);
   if (TraitsOf(stored.type).kind != TypeKind::kComplex)
     return SpellReal(NumberTypeOf(stored.type), element);
-  const DataType part =
-      stored.type == DataType::kComplex64 ? DataType::kFloat32 : DataType::kFloat64;
+  const DataType part = PartOf(stored.type);
   return absl::StrCat("[", SpellReal(part, element.first(ByteWidth(part))), ",",
                       SpellReal(part, element.last(ByteWidth(part))), "]");
 }

@@ -19,7 +19,7 @@ absl::StatusOr<Layout> StoredType::LayoutOf(Shape shape) const {
 
 void StoredType::Swap(std::span<std::byte> scalars) const {
   if (byte_order == std::endian::little) return;
-  const size_t width = ByteWidth(type) / (TraitsOf(type).kind == TypeKind::kComplex ? 2 : 1);
+  const size_t width = ByteWidth(PartOf(type));
   for (size_t at = 0; at < scalars.size(); at += width)
     std::ranges::reverse(scalars.subspan(at, width));
 }

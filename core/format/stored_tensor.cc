@@ -81,7 +81,7 @@ int64_t StoredTensor::ExtentBytes() const {
 void StoredTensor::FlipSigns(std::span<std::byte> elements) const {
   if (!IsNegated()) return;
   const TypeTraits& type = TraitsOf(layout.spec.type());
-  const int part_bytes = type.kind == TypeKind::kComplex ? type.bytes / 2 : type.bytes;
+  const int part_bytes = ByteWidth(PartOf(type.type));
   for (size_t at = layout.byte_order == std::endian::big ? 0 : part_bytes - 1; at < elements.size();
        at += type.bytes) {
     if (packing->negates_real) elements[at] ^= std::byte{0x80};

@@ -66,7 +66,7 @@ std::optional<std::string> ParseFillOfNumber(const Json& value, StoredType eleme
   if (TraitsOf(element.type).kind != TypeKind::kComplex) {
     is_sound |= ParseNumber(value, element, fill.data());
   } else {
-    part.type = element.type == DataType::kComplex64 ? DataType::kFloat32 : DataType::kFloat64;
+    part.type = PartOf(element.type);
     const bool is_pair = value.is_array() && value.size() == 2;
     is_sound |= ParseNumber(is_pair ? value[0] : value, part, fill.data()) &&
                 (!is_pair || ParseNumber(value[1], part, &fill[ByteWidth(part.type)]));

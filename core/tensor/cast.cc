@@ -217,7 +217,6 @@ void CastBlock(DataType from, DataType to, const std::byte* in, size_t count, st
 }
 
 bool IsComplex(DataType type) { return TraitsOf(type).kind == TypeKind::kComplex; }
-DataType PartOf(DataType complex) { return complex == kComplex64 ? kFloat32 : kFloat64; }
 
 }  // namespace
 

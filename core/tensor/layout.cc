@@ -83,9 +83,7 @@ PerAxis<int64_t> Layout::ByteStrides() const {
 }
 
 int Layout::SwapBytes() const {
-  if (byte_order == std::endian::little) return 1;
-  const TypeTraits& traits = TraitsOf(spec.type());
-  return traits.kind == TypeKind::kComplex ? traits.bytes / 2 : traits.bytes;
+  return byte_order == std::endian::little ? 1 : ByteWidth(PartOf(spec.type()));
 }
 
 }  // namespace tensorslice

@@ -49,8 +49,7 @@ ElementText StyleFloats(const TensorSpec& spec, std::span<const std::byte> bytes
 }
 
 ElementText StyleComplex(const TensorSpec& spec, std::span<const std::byte> bytes) {
-  const DataType part =
-      spec.type() == DataType::kComplex64 ? DataType::kFloat32 : DataType::kFloat64;
+  const DataType part = PartOf(spec.type());
   std::vector<double> real;
   std::vector<double> imag;
   for (const double value : ToDoubles(part, bytes))

@@ -153,6 +153,12 @@ constexpr const TypeTraits& TraitsOf(DataType type) {
 constexpr std::string_view NameOf(DataType type) { return TraitsOf(type).name; }
 constexpr int ByteWidth(DataType type) { return TraitsOf(type).bytes; }
 
+// Returns the type of each half of a complex number. Any other type is its own part.
+constexpr DataType PartOf(DataType type) {
+  if (type == DataType::kComplex64) return DataType::kFloat32;
+  return type == DataType::kComplex128 ? DataType::kFloat64 : type;
+}
+
 constexpr bool IsText(DataType type) { return TraitsOf(type).kind == TypeKind::kText; }
 constexpr bool IsInteger(DataType type) {
   return TraitsOf(type).kind == TypeKind::kSigned || TraitsOf(type).kind == TypeKind::kUnsigned;
