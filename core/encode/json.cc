@@ -1,11 +1,11 @@
 #include <complex>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "encode/float_text.h"
 #include "encode/numbers.h"
 #include "encoders.h"
+#include "format/attributes.h"
 #include "format/element_type.h"
 #include "tensorslice/internal/status_macros.h"
 
@@ -20,10 +20,7 @@ std::string AsJsonNumber(const std::string& text) {
 }
 
 std::string JsonOfElement(DataType type, std::span<const std::byte> element) {
-  if (IsText(type)) {
-    return nlohmann::json(format::Unpadded(type, element))
-        .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
+  if (IsText(type)) return format::QuoteJson(format::Unpadded(type, element));
   if (type == DataType::kBool) return element.front() != std::byte{0} ? "true" : "false";
   if (TraitsOf(type).kind == TypeKind::kComplex) {
     const auto pair = ElementAs<std::complex<double>>(DataType::kComplex128, type, element, 0);

@@ -71,17 +71,8 @@ class AttributeTree {
   nlohmann::json types = nlohmann::json::object();
 };
 
-// Writers also put a number in a text. In Zarr 3, xarray writes a fill value as a double in base64.
 std::optional<double> NumberIn(const nlohmann::json& value) {
-  if (value.is_number()) return value.get<double>();
-  const std::string text = TextOf(value);
-  double number = 0;
-  if (absl::SimpleAtod(text, &number)) return number;
-  std::string bytes;
-  if (!text.ends_with('=') || !absl::Base64Unescape(text, &bytes) || bytes.size() != sizeof(number))
-    return std::nullopt;
-  std::memcpy(&number, bytes.data(), sizeof(number));
-  return number;
+  return value.is_number() ? value.get<double>() : NumberInText(TextOf(value));
 }
 
 absl::StatusOr<std::optional<double>> FactorOf(const AttributeTree& attributes, const char* name) {
@@ -204,6 +195,16 @@ bool MayBeEncoded(const StoredTensor& tensor) {
 }
 
 }  // namespace
+
+std::optional<double> NumberInText(const std::string& text) {
+  double number = 0;
+  if (absl::SimpleAtod(text, &number)) return number;
+  std::string bytes;
+  if (!text.ends_with('=') || !absl::Base64Unescape(text, &bytes) || bytes.size() != sizeof(number))
+    return std::nullopt;
+  std::memcpy(&number, bytes.data(), sizeof(number));
+  return number;
+}
 
 absl::StatusOr<std::optional<Decoding>> DecodingOf(const StoredTensor& tensor) {
   const DataType declared = tensor.layout.spec.type();

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "format/attributes.h"
 #include "format/header_source.h"
 
 namespace tensorslice::format {
@@ -29,6 +30,11 @@ using JsonPath = std::span<const std::string>;
 absl::Status WalkJson(const HeaderSource& file, int64_t offset, int64_t bytes,
                       absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)> visit);
 
+inline absl::Status WalkJson(std::string_view text,
+                             absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)> visit) {
+  return WalkJson(HeaderSource(std::as_bytes(std::span(text))), 0, std::ssize(text), visit);
+}
+
 // What a backslash starts. A pair of surrogates is one escape. Python also writes lone surrogates,
 // for bytes that were not UTF-8, and the parser refuses those.
 struct JsonEscape {
@@ -41,8 +47,5 @@ struct JsonEscape {
   std::string_view text;
   bool is_lone_surrogate = false;
 };
-
-// Returns `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
-std::string QuoteJson(std::string_view text);
 
 }  // namespace tensorslice::format

@@ -87,13 +87,11 @@ absl::Status CheckAttributes(std::string_view attributes) {
                  kMaxAttributeBytes);
   }
   const std::string text = QuoteBareWords(attributes);
-  const absl::Status walked =
-      WalkJson(HeaderSource(std::as_bytes(std::span(text))), 0, std::ssize(text),
-               [](JsonPath path, const JsonValue& value) {
-                 return path.empty() && value.kind != JsonValue::Kind::kObject
-                            ? absl::UnknownError("it is another value")
-                            : absl::OkStatus();
-               });
+  const absl::Status walked = WalkJson(text, [](JsonPath path, const JsonValue& value) {
+    return path.empty() && value.kind != JsonValue::Kind::kObject
+               ? absl::UnknownError("it is another value")
+               : absl::OkStatus();
+  });
   if (attributes.empty() || walked.ok()) return absl::OkStatus();
   return Error(ErrorReason::kMalformedMessage, "the attributes are no JSON object: %s",
                walked.message());
@@ -111,8 +109,7 @@ absl::StatusOr<nlohmann::json> ParseJsonObject(const HeaderSource& file, std::st
     if (!path.empty() || value.kind == JsonValue::Kind::kObject) return absl::OkStatus();
     return Error(ErrorReason::kDamagedFile, "the JSON is not an object");
   };
-  TS_RETURN_IF_ERROR(
-      WalkJson(HeaderSource(std::as_bytes(std::span(quoted))), 0, std::ssize(quoted), count));
+  TS_RETURN_IF_ERROR(WalkJson(quoted, count));
   TS_RETURN_IF_ERROR(file.Reserve(kBytesOfAMember * values));
   return nlohmann::json::parse(quoted);
 }

@@ -97,9 +97,7 @@ absl::Status ApplySecondFormat(Metadata& metadata, StoredTensor& tensor) {
     if (!path.empty()) labels.dimension_names.emplace_back(value.text);
     return labels.dimension_names.size() <= kMaxRank ? absl::OkStatus() : damaged(kDimensionsKey);
   };
-  if (!names.empty())
-    TS_RETURN_IF_ERROR(
-        WalkJson(HeaderSource(std::as_bytes(std::span(names))), 0, std::ssize(names), add_name));
+  if (!names.empty()) TS_RETURN_IF_ERROR(WalkJson(names, add_name));
   if (!CheckLabels(labels, spec.rank()).ok()) return damaged("list of dimensions or attributes");
   tensor.labels = std::make_shared<const Labels>(std::move(labels));
   return absl::OkStatus();
@@ -120,9 +118,7 @@ absl::StatusOr<Metadata> TextsOf(const std::string& attributes) {
     return absl::OkStatus();
   };
   const std::string json = QuoteBareWords(attributes);
-  if (!json.empty())
-    TS_RETURN_IF_ERROR(
-        WalkJson(HeaderSource(std::as_bytes(std::span(json))), 0, std::ssize(json), add));
+  if (!json.empty()) TS_RETURN_IF_ERROR(WalkJson(json, add));
   return texts;
 }
 

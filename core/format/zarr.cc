@@ -37,8 +37,7 @@ bool IsGroup(std::string_view metadata) {
     if (path.size() == 1 && path[0] == "node_type") is_group = value.text == "group";
     return absl::OkStatus();
   };
-  return WalkJson(HeaderSource(std::as_bytes(std::span(text))), 0, std::ssize(text), look).ok() &&
-         is_group;
+  return WalkJson(text, look).ok() && is_group;
 }
 
 // Within groups, netCDF-C names an array's dimensions only by their paths.

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "encode/numbers.h"
+#include "format/conventions.h"
 #include "format/element_type.h"
 #include "format/npy.h"
 #include "tensorslice/internal/text.h"
@@ -43,17 +44,9 @@ std::string RawBytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-// In version 3, xarray writes a float's fill value as a double in base64.
 std::optional<double> RealOf(const Json& value) {
   if (value.is_number()) return value.get<double>();
-  if (!value.is_string()) return std::nullopt;
-  double number = 0;
-  if (absl::SimpleAtod(value.get<std::string>(), &number)) return number;
-  std::string bytes;
-  if (!absl::Base64Unescape(value.get<std::string>(), &bytes) || bytes.size() != sizeof(number))
-    return std::nullopt;
-  std::memcpy(&number, bytes.data(), sizeof(number));
-  return number;
+  return value.is_string() ? format::NumberInText(value.get<std::string>()) : std::nullopt;
 }
 
 std::string Converted(const std::string& element, DataType from, DataType to) {

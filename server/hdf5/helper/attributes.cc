@@ -1,9 +1,9 @@
 #include <cstring>
-#include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "absl/strings/str_join.h"
 #include "dataset.h"
+#include "format/attributes.h"
 #include "protocol.h"
 #include "tensorslice/catalog.h"
 
@@ -56,10 +56,6 @@ std::optional<NumberType> NumberTypeFor(hid_t type) {
   return NumberType{{DataType::kFloat64}, Id(H5Tcopy(H5T_IEEE_F64LE))};
 }
 
-std::string SpellText(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 // Returns as JSON the array of `shape` at `value`, which has `type` in memory.
 std::string Spell(hid_t type, std::span<const hsize_t> shape, const char* value) {
   size_t bytes = H5Tget_size(type);
@@ -78,14 +74,15 @@ std::string Spell(hid_t type, std::span<const hsize_t> shape, const char* value)
                  static_cast<const char*>(list.p));
   }
   if (kind == H5T_STRING) {
-    if (Checked(H5Tis_variable_str(type)) == 0) return SpellText({value, strnlen(value, bytes)});
+    if (Checked(H5Tis_variable_str(type)) == 0)
+      return format::QuoteJson({value, strnlen(value, bytes)});
     const char* const text = ValuesIn<const char*>({value, bytes}).front();
-    return SpellText(text != nullptr ? text : "");
+    return format::QuoteJson(text != nullptr ? text : "");
   }
   if (HasMembers(type)) {
     for (int i = 0; i < Checked(H5Tget_nmembers(type)); ++i) {
       parts.push_back(
-          SpellText(NameOfMember(type, i)) + ':' +
+          format::QuoteJson(NameOfMember(type, i)) + ':' +
           Spell(Id(H5Tget_member_type(type, i)), {}, value + H5Tget_member_offset(type, i)));
     }
     return '{' + absl::StrJoin(parts, ",") + '}';

@@ -14,4 +14,7 @@ absl::Status CheckAttributes(std::string_view attributes);
 // Returns strict JSON, in which those words have become strings, and lone surrogates U+FFFD.
 std::string QuoteBareWords(std::string_view attributes);
 
+// Returns `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+std::string QuoteJson(std::string_view text);
+
 }  // namespace tensorslice::format

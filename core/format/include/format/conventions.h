@@ -12,6 +12,9 @@
 
 namespace tensorslice::format {
 
+// Writers also put a number in a text. In Zarr 3, xarray writes a fill value as a double in base64.
+std::optional<double> NumberInText(const std::string& text);
+
 // Returns no value if the elements are what they stand for. Fails if an attribute makes no sense.
 absl::StatusOr<std::optional<Decoding>> DecodingOf(const StoredTensor& tensor);
 
