@@ -1,5 +1,5 @@
 tensorslice_module(format
-  SOURCES attribute_set.cc contents.cc conventions.cc element_type.cc formats.cc header_source.cc
+  SOURCES attribute_set.cc chunking.cc contents.cc conventions.cc element_type.cc formats.cc header_source.cc
           inflater.cc json.cc labels.cc member_blob.cc netcdf.cc nifti.cc npy.cc npz.cc
           parse_once.cc pickle.cc pytorch.cc pytorch_distributed.cc pytorch_tensor.cc raw.cc
           safetensors.cc shard_index.cc stored_tensor.cc token_files.cc upload.cc zarr.cc zarr_codecs.cc

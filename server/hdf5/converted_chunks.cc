@@ -139,17 +139,10 @@ absl::StatusOr<format::StoredTensor> InConvertedChunks(format::StoredTensor tens
   if (!field.stored_chunk.empty() && std::ssize(field.stored_chunk) != field.rank)
     return Error(ErrorReason::kDamagedFile, "its chunk shape does not fit it");
   TS_ASSIGN_OR_RETURN(const TensorSpec chunk, spec.WithShape(BoxOf(spec, field)));
-  if (chunk.byte_count() > format::kMaxChunkBytes) {
-    return Error(ErrorReason::kLimitExceeded, "its chunks of %s pass the limit of %s",
-                 FormatShape(chunk.shape()), FormatBytes(format::kMaxChunkBytes));
-  }
+  TS_ASSIGN_OR_RETURN(format::Chunking chunking, format::Chunking::Of(chunk));
   const Shape box(chunk.shape().begin(), chunk.shape().begin() + field.rank);
-  format::Chunking chunking{.shape = chunk.shape(),
-                            .byte_strides = Layout{chunk}.ByteStrides(),
-                            .bytes = chunk.byte_count(),
-                            .widest_bytes = chunk.byte_count(),
-                            .index = std::make_shared<const ConvertedIndex>(field, box, workers),
-                            .listed_shape = field.stored_chunk};
+  chunking.index = std::make_shared<const ConvertedIndex>(field, box, workers);
+  chunking.listed_shape = field.stored_chunk;
   if (spec.type() == DataType::kUnicode)
     chunking.codecs = {{.kind = format::Codec::Kind::kVariableText, .decoded = {spec.type()}}};
   return format::StoredTensor{

@@ -88,19 +88,11 @@ absl::StatusOr<Chunking> ChunkingOf(const Json& record, const TensorSpec& spec, 
       written->rank() != spec.rank() || chunk->element_count() == 0 ||
       record.at("filters").size() > kMaxFilters)
     return DoesNotFit("chunk shape");
-  if (chunk->byte_count() > format::kMaxChunkBytes) {
-    return Error(ErrorReason::kLimitExceeded, "its chunks of %s pass the limit of %s",
-                 FormatShape(chunk->shape()), FormatBytes(format::kMaxChunkBytes));
-  }
-  TS_ASSIGN_OR_RETURN(auto index,
+  TS_ASSIGN_OR_RETURN(Chunking chunking, Chunking::Of(*chunk));
+  chunking.fill = std::move(fill);
+  TS_ASSIGN_OR_RETURN(chunking.index,
                       MakeDatasetIndex(workers, file, record.at("address").get<uint64_t>(),
                                        spec.shape(), chunk->shape(), BytesOf(record, "places")));
-  Chunking chunking{.shape = chunk->shape(),
-                    .byte_strides = Layout{*chunk}.ByteStrides(),
-                    .bytes = chunk->byte_count(),
-                    .widest_bytes = chunk->byte_count(),
-                    .fill = std::move(fill),
-                    .index = std::move(index)};
   if (*written != spec) chunking.written_shape = written->shape();
   for (const std::vector<uint32_t> filter : record.at("filters")) {
     if (filter.empty()) return DoesNotFit("list of filters");

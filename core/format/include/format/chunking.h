@@ -130,6 +130,9 @@ class ChunkIndex {
 // A chunk is a box of *records*. A record is one element, unless the tensor is a field of it: the
 // tensor may then have further axes, which lie within each record.
 struct Chunking {
+  // Returns a chunking of row-major chunks, which has no codec and no index yet.
+  static absl::StatusOr<Chunking> Of(const TensorSpec& chunk);
+
   // Whether each element has a length of its own, and is padded to one that must be measured.
   bool has_variable_text() const {
     return !codecs.empty() && codecs.front().kind == Codec::Kind::kVariableText;

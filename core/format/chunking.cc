@@ -1,0 +1,19 @@
+#include "format/chunking.h"
+
+#include "tensorslice/error.h"
+#include "tensorslice/internal/text.h"
+
+namespace tensorslice::format {
+
+absl::StatusOr<Chunking> Chunking::Of(const TensorSpec& chunk) {
+  if (chunk.byte_count() > kMaxChunkBytes) {
+    return Error(ErrorReason::kLimitExceeded, "its chunks of %s pass the limit of %s",
+                 FormatShape(chunk.shape()), FormatBytes(kMaxChunkBytes));
+  }
+  return Chunking{.shape = chunk.shape(),
+                  .byte_strides = Layout{chunk}.ByteStrides(),
+                  .bytes = chunk.byte_count(),
+                  .widest_bytes = chunk.byte_count()};
+}
+
+}  // namespace tensorslice::format
