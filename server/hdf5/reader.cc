@@ -40,8 +40,8 @@ absl::StatusOr<format::Contents> Describe(WorkerPool& workers, const Blob& blob,
 
 }  // namespace
 
-Reader::Reader(const std::shared_ptr<Admission>& admission)
-    : workers_(std::make_shared<WorkerPool>(admission)) {
+Reader::Reader(const std::shared_ptr<Admission>& admission, int cores)
+    : workers_(std::make_shared<WorkerPool>(admission, cores)) {
   admission->AddEvictor([weak_workers = std::weak_ptr(workers_)] {
     const auto workers = weak_workers.lock();
     return workers != nullptr && workers->EndOneUnusedSince(absl::InfiniteFuture());

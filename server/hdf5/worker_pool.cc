@@ -21,14 +21,15 @@ constexpr size_t kMaxIdle = 8;
 
 }  // namespace
 
-WorkerPool::WorkerPool(std::shared_ptr<Admission> admission)
+WorkerPool::WorkerPool(std::shared_ptr<Admission> admission, int cores)
     : admission_(std::move(admission)),
       ordinary_bytes_(
           std::clamp(admission_->limits().memory_bytes / 128, 4 * kMebibyte, 32 * kMebibyte)),
       largest_bytes_(std::min(admission_->limits().memory_bytes / 2, 1024 * kMebibyte)),
       max_ordinary_(std::clamp<int64_t>(
           admission_->limits().memory_bytes / 4 / (ordinary_bytes_ + kBytesBesideAnAllowance), 1,
-          32)) {}
+          32)),
+      cores_(cores) {}
 
 absl::StatusOr<Answer> WorkerPool::Ask(Question question, const Blob& blob,
                                        const format::HeaderSource& file) {

@@ -16,7 +16,6 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -29,7 +28,7 @@ namespace tensorslice::hdf5 {
 // Thread-safe.
 class WorkerPool {
  public:
-  explicit WorkerPool(std::shared_ptr<Admission> admission);
+  WorkerPool(std::shared_ptr<Admission> admission, int cores);
 
   // Blocks until the answer has come, or the thread's StopScope ends. `file` reads `blob`.
   absl::StatusOr<Answer> Ask(Question question, const Blob& blob, const format::HeaderSource& file);
@@ -73,7 +72,7 @@ class WorkerPool {
   const int64_t ordinary_bytes_;
   const int64_t largest_bytes_;
   const int64_t max_ordinary_;  // Busy and idle ones together.
-  const int64_t cores_ = std::thread::hardware_concurrency();
+  const int64_t cores_;
 
   Mutex mutex_;
   std::condition_variable given_back_;

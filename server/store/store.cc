@@ -52,7 +52,7 @@ class MountedStore final : public Store {
   MountedStore(StoreOptions options, const std::shared_ptr<Admission>& admission)
       : options_(std::move(options)),
         caches_(admission, options_.cache_bytes.value_or(admission->limits().memory_bytes / 4)),
-        hdf5_(admission),
+        hdf5_(admission, options_.cores),
         formats_(AddedRows(options_.declared_formats, hdf5_)) {}
 
   absl::Status MountAll() {

@@ -191,6 +191,7 @@ absl::StatusOr<ServerOptions> WithDefaults(ServerOptions options) {
     options.memory_limit = std::max(allowance.memory_bytes / 2, kMinMemoryLimit);
   }
   if (!options.shared_memory_limit) options.shared_memory_limit = allowance.memory_bytes / 2;
+  options.store.cores = allowance.cores;
   options.store.idle_files = std::clamp<int64_t>(MaxDescriptors() / 8, 1, options.store.idle_files);
   if (!options.spool_limit) {
     // Without the directory there is no limit to set, and the first spool will say what is wrong.

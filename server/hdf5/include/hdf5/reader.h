@@ -18,7 +18,7 @@ class WorkerPool;
 class Reader {
  public:
   // The processes count against the memory of `admission`, which must not have issued tickets yet.
-  explicit Reader(const std::shared_ptr<Admission>& admission);
+  Reader(const std::shared_ptr<Admission>& admission, int cores);
 
   // Returns HDF5's row for the table of formats. The row reads all that a file has, or only one key
   // where that takes less time, and only the former has the root's group. Reading blocks, until the

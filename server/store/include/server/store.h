@@ -39,6 +39,7 @@ struct StoreOptions {
   std::vector<NamedMount> mounts;
   std::vector<NamedJoin> joins;
   remote::RemoteOptions remote;
+  int cores = 1;  // Bounds the processes that read local HDF5 files for one call.
 };
 
 // It is thread-safe. Every call but those that are brief, and the two about work, may block.
