@@ -18,11 +18,6 @@ absl::StatusOr<io::File> OpenInput(const std::string& path) {
   return io::File(dup(STDIN_FILENO), "standard input");
 }
 
-std::string TemporaryDirectory() {
-  const char* chosen = secure_getenv("TMPDIR");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
-}
-
 absl::Status ReadToEnd(const io::File& file,
                        const std::function<absl::Status(std::span<const std::byte>)>& take) {
   std::vector<std::byte> buffer(size_t{256} << 10U);

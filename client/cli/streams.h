@@ -15,9 +15,6 @@ namespace tensorslice::cli {
 // Opens `path` for reading. The path "-" is standard input.
 absl::StatusOr<io::File> OpenInput(const std::string& path);
 
-// Returns TMPDIR, or else /tmp.
-std::string TemporaryDirectory();
-
 // Hands the rest of the file to `take`, piece by piece.
 absl::Status ReadToEnd(const io::File& file,
                        const std::function<absl::Status(std::span<const std::byte>)>& take);

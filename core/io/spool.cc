@@ -12,6 +12,12 @@
 
 namespace tensorslice::io {
 
+std::string TemporaryDirectory() {
+  const char* chosen = secure_getenv("TMPDIR");
+  if (chosen != nullptr && *chosen != '\0') return chosen;
+  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
 absl::StatusOr<File> OpenSpoolFile(const std::filesystem::path& directory,
                                    const std::string& name) {
   int descriptor = open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);

@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "device.h"
+#include "io/spool.h"
 #include "tensorslice/internal/text.h"
 
 namespace tensorslice::server {
@@ -28,13 +29,6 @@ Examples:
   tensorslice-server --data ~/scans
   tensorslice-server --data s3://scans/2026 --mount results=/srv/results --writable
   tensorslice-server --data /srv/tensors --writable --quota 100GiB --listen 0.0.0.0:50051)";
-
-// /tmp is often kept in memory, which would defeat spooling.
-std::string DefaultTemporaryDirectory() {
-  const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): no threads yet.
-  if (chosen != nullptr && *chosen != '\0') return chosen;
-  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
 
 // CLI11 lets a negative size through, and one that int64_t cannot hold.
 CLI::Validator SizeWithUnit() {
@@ -284,7 +278,7 @@ void CheckCompanions(const Flags& flags) {
 std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   Flags flags;
   std::string data;
-  std::string temporary = DefaultTemporaryDirectory();
+  std::string temporary = io::TemporaryDirectory();
 
   CLI::App app("Serves slices of tensors, and ranges, over gRPC.", "tensorslice-server");
   app.footer(kFooter);

@@ -30,7 +30,7 @@ absl::StatusOr<BlobPointer> OpenBlob(const std::string& path) {
   TS_ASSIGN_OR_RETURN(io::File file, OpenInput(path));
   TS_ASSIGN_OR_RETURN(const io::FileStatus status, file.Stat());
   if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) {
-    TS_ASSIGN_OR_RETURN(io::File spool, io::OpenSpoolFile(TemporaryDirectory(), file.name()));
+    TS_ASSIGN_OR_RETURN(io::File spool, io::OpenSpoolFile(io::TemporaryDirectory(), file.name()));
     TS_RETURN_IF_ERROR(ReadToEnd(file, [&](std::span<const std::byte> bytes) {
       return WithContext(WriteAll(spool, bytes), "copying to TMPDIR");
     }));
@@ -121,7 +121,7 @@ absl::StatusOr<format::StoredTensor> FindTensor(const Blob& blob, const LocalFil
 
 absl::StatusOr<SharedBytes> AllocateCopy(int64_t bytes) {
   if (bytes <= kMaxCopyBytesInMemory) return BufferPool().Acquire(bytes);
-  absl::StatusOr<SharedBytes> mapped = io::MapSpoolFile(TemporaryDirectory(), bytes, nullptr);
+  absl::StatusOr<SharedBytes> mapped = io::MapSpoolFile(io::TemporaryDirectory(), bytes, nullptr);
   return mapped.ok() ? mapped : WithContext(mapped.status(), "copying to TMPDIR");
 }
 

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "io/spool.h"
 #include "streams.h"
 
 namespace tensorslice::cli {
@@ -12,7 +13,7 @@ namespace tensorslice::cli {
 EncoderOrError EncoderFor(const OutputOptions& output, std::span<const KeyedSpec> results) {
   return MakeEncoder(
       {ExtensionOf(output.path.value_or("")), output.as_stored, output.shading, output.index_text,
-       TemporaryDirectory(), [](std::string_view advice) { std::cerr << advice << '\n'; }},
+       io::TemporaryDirectory(), [](std::string_view advice) { std::cerr << advice << '\n'; }},
       results);
 }
 

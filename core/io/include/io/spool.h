@@ -11,6 +11,9 @@
 
 namespace tensorslice::io {
 
+// Returns TMPDIR, or else /var/tmp if that is writable, since /tmp is often kept in memory.
+std::string TemporaryDirectory();
+
 // Returns an empty file in `directory`. Errors call the file `name`.
 absl::StatusOr<File> OpenSpoolFile(const std::filesystem::path& directory, const std::string& name);
 
