@@ -108,6 +108,7 @@ def test_from_standard_input(run):
         (b'""\n4\n', "line 1: an id is missing"),
         (b"4,,2\n", "line 1: an id is missing before '2'"),
         (b"4\n#N/A\n2\n", "line 2: '#N/A' is not an integer"),
+        (b"4\n+-5\n", "line 2: '+-5' is not an integer"),
         (b"-\n4\n", "line 1: '-' is not an integer"),
         (b"cat\ndog\n", "line 2: 'dog' is not an integer"),
         (b"id\nfour\n2\n", "line 2: 'four' is not an integer"),

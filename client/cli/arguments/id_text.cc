@@ -96,19 +96,14 @@ bool MayBeRounded(std::string_view number) {
 // Parses an integer, or a whole number that is written as a float, as numpy.savetxt and pandas do.
 // `advice` ends the error for a word that is neither.
 absl::StatusOr<int64_t> ParseId(std::string_view word, std::string_view advice) {
-  const std::string_view number = word.substr(word.starts_with('+') ? 1 : 0);
-  const auto parse = [number](auto& value) {
-    const auto [end, error] = std::from_chars(number.begin(), number.end(), value);
-    return error == std::errc() && end == number.end();
-  };
-  if (int64_t id = 0; parse(id)) return id;
+  if (const std::optional<int64_t> id = ParseNumber<int64_t>(word)) return *id;
   if (word.empty()) return Invalid("%s", kMissingId);
   if (MayHaveThousandsSeparators(word, "., '"))
     return Invalid("%s may have a thousands separator; write ids in digits alone", Quote(word));
-  double real = 0;
-  if (!parse(real) || !(std::abs(real) < 0x1p53) || real != std::trunc(real))
+  const double real = ParseNumber<double>(word).value_or(NAN);
+  if (!(std::abs(real) < 0x1p53) || real != std::trunc(real))
     return Invalid("%s is not an integer%s", Quote(word), advice);
-  if (MayBeRounded(number))
+  if (MayBeRounded(word.substr(word.starts_with('+') ? 1 : 0)))
     return Invalid("%s may have been rounded; write ids with all their digits", Quote(word));
   return static_cast<int64_t>(real);
 }

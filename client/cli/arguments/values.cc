@@ -26,16 +26,6 @@ absl::Status InvalidValue(std::string_view text, std::string_view what) {
   return Invalid("%s is not %s", Quote(text), what);
 }
 
-// Returns the number if all of `text` is one that fits T, and otherwise no value.
-template <typename T, typename... Base>
-std::optional<T> ParseNumber(std::string_view text, Base... base) {
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  T value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return value;
-}
-
 // No list has every format, so a short extension is taken for one unless it is known to be none.
 // A long one is more often a word, or the random end of a temporary file's name.
 bool PromisesAnotherFormat(const std::string& extension) {

@@ -1,7 +1,9 @@
 // Reads the values of command-line arguments. Numbers are exact, or refused.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +17,16 @@
 #include "tensorslice/range.h"
 
 namespace tensorslice::cli {
+
+// Returns the number if all of `text` is one that fits T, and otherwise no value.
+template <typename T, typename... Base>
+std::optional<T> ParseNumber(std::string_view text, Base... base) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
 
 // The size of a file that has the longest list, of the longest integers, on indented lines.
 inline constexpr int64_t kMaxIndexFileBytes = kMaxListEntries * 32;
