@@ -76,8 +76,9 @@ absl::Status Sink::Take(int64_t result, int64_t byte_offset, wire::ByteCursor by
     const std::span<std::byte> place = out_ ? places_[result] : tensors_[result].bytes();
     assert(byte_offset + bytes.size() <= std::ssize(place));
     // The pages of a new tensor are in the cache already, since the system has just cleared them.
-    std::byte* const to = place.data() + byte_offset;
-    out_&& place.size() >= kMinStreamedBytes ? StreamTo(to, bytes) : bytes.CopyTo(to);
+    const bool streams = out_.has_value() && place.size() >= kMinStreamedBytes;
+    streams ? StreamTo(place.data() + byte_offset, bytes)
+            : bytes.CopyTo(place.data() + byte_offset);
     return absl::OkStatus();
   }
   if (bytes.size() > std::ssize(aligned_.bytes())) {

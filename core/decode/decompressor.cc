@@ -142,7 +142,7 @@ Decompressor::~Decompressor() {
   ZSTD_freeDCtx(zstd_);
 }
 
-absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& codec, std::span<std::byte> in,
+absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& codec, std::span<const std::byte> in,
                                           ByteRange needed, std::span<std::byte> out) {
   using enum format::Codec::Kind;
   const format::Codec::Kind kind = codec.kind;

@@ -1,6 +1,4 @@
 // The Decompressor of a client-only build, which links no compressors.
-#include <isa-l/igzip_lib.h>
-
 #include "steps.h"
 #include "tensorslice/error.h"
 
@@ -10,7 +8,7 @@ Decompressor::Decompressor() = default;
 Decompressor::~Decompressor() = default;
 
 absl::StatusOr<int64_t> Decompressor::Run(const format::Codec& /*codec*/,
-                                          std::span<std::byte> /*in*/, ByteRange /*needed*/,
+                                          std::span<const std::byte> /*in*/, ByteRange /*needed*/,
                                           std::span<std::byte> /*out*/) {
   return Error(ErrorReason::kUnsupportedFormat, "a client-only build decompresses no chunks");
 }

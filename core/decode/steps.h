@@ -1,4 +1,4 @@
-// The steps that undo one codec each. Their errors have the reason kDamagedFile.
+// The steps that undo one codec each.
 #pragma once
 
 #include <cstddef>

@@ -9,6 +9,7 @@
 //     "data"             the elements' bytes
 //     "fill"             the bytes of every element that no chunk holds. Chunks add:
 //       "chunks"         a chunk's shape; with "filters", "written_shape", "address" and "places"
+//       "mappings"       what a virtual dataset takes from others
 //     "converted"        the elements come from kConvert; with "chunks", "filters" and "address"
 //
 // An element has "bytes", and then "type", "big_endian" and "text_length"; or the "text" of why it

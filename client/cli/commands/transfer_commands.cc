@@ -66,8 +66,8 @@ absl::Status Output(Subject& subject, std::span<const std::string> keys,
   return absl::OkStatus();
 }
 
-// Does the operation on each tensor that matches. Wider elements come first, which keeps every
-// tensor aligned in the file.
+// Does the operation on each tensor that matches. Wider elements come first, which keeps the
+// tensors aligned in the file unless a step changes their types.
 absl::Status OutputMatches(const NamePattern& pattern, const Operation& operation,
                            const OutputOptions& output, const Context& context) {
   if (!HoldsSeveral(output))

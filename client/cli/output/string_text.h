@@ -1,4 +1,4 @@
-// Elements of the text types, for people and for tables. `element` is all the bytes of one.
+// Elements of the text types, for people. `element` is all the bytes of one.
 #pragma once
 
 #include <cstddef>

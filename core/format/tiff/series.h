@@ -35,7 +35,7 @@ struct Series {
 
   std::vector<SeriesAxis> axes;
 
-  // In row-major order. A null one is all zeros, and at least one is not null.
+  // In row-major order. A null one was never written, and at least one is not null.
   std::vector<const Page*> pages;
 
   // If so, the elements follow each other from the start of the first page, whatever the others

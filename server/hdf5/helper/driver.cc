@@ -183,7 +183,7 @@ void RegisterDriver() {
 
   access_properties = Checked(H5Pcreate(H5P_FILE_ACCESS));
   Checked(H5Pset_driver(access_properties, Checked(H5FDregister(&driver)), nullptr));
-  Checked(H5Pset_cache(access_properties, 0, 0, 0, 0));  // No chunk is read twice.
+  Checked(H5Pset_cache(access_properties, 0, 0, 0, 0));  // No question reads a chunk twice.
 }
 
 // The cache counts an entry's size in the file, and takes up to 20 times that in memory.

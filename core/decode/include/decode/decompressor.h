@@ -25,8 +25,8 @@ class Decompressor {
 
   // Returns how many bytes `in` decompresses to, which must fit `out`. Those that are not `needed`
   // may be left unwritten.
-  absl::StatusOr<int64_t> Run(const format::Codec& codec, std::span<std::byte> in, ByteRange needed,
-                              std::span<std::byte> out);
+  absl::StatusOr<int64_t> Run(const format::Codec& codec, std::span<const std::byte> in,
+                              ByteRange needed, std::span<std::byte> out);
 
  private:
   absl::StatusOr<int64_t> Inflate(bool is_gzip, std::span<const std::byte> in,

@@ -1,7 +1,5 @@
-// The readers of the formats that are never written. docs/formats.md says what each serves.
-//
-// Each fails with kUnsupportedFormat on a sound file that is of another kind. A tensor that cannot
-// be read leaves the others usable.
+// The readers that need no header of their own. docs/formats.md says what each serves. A tensor
+// that cannot be read leaves the others usable.
 #pragma once
 
 #include <string_view>
@@ -19,6 +17,7 @@ absl::StatusOr<Contents> ReadShardIndex(const HeaderSource& file);
 absl::StatusOr<Contents> ReadNpz(const HeaderSource& file);
 
 // What torch.save writes, as a zip archive or in its legacy layout. Nothing in the file is run.
+// Fails with kUnsupportedFormat on a sound file of another kind.
 absl::StatusOr<Contents> ReadPytorch(const HeaderSource& file);
 bool LooksLikeLegacyPytorch(std::string_view start);
 

@@ -28,7 +28,7 @@ absl::StatusOr<Contents> ReadSafetensors(const HeaderSource& file);
 // Does what ReadSafetensors does, and adds the header's "__metadata__" to `metadata`.
 absl::StatusOr<Contents> ReadSafetensorsAndMetadata(const HeaderSource& file, Metadata& metadata);
 
-// Returns what goes in front of the bytes of a file's only tensor. Fails on complex128 and times.
+// Returns what goes in front of the bytes of a file's only tensor. Fails on a type that it lacks.
 absl::StatusOr<std::string> EncodeSafetensorsHeader(std::string_view key, const TensorSpec& spec,
                                                     const Metadata& metadata = {});
 
