@@ -10,10 +10,11 @@ absl::StatusOr<Chunking> Chunking::Of(const TensorSpec& chunk) {
     return Error(ErrorReason::kLimitExceeded, "its chunks of %s pass the limit of %s",
                  FormatShape(chunk.shape()), FormatBytes(kMaxChunkBytes));
   }
-  return Chunking{.shape = chunk.shape(),
-                  .byte_strides = Layout{chunk}.ByteStrides(),
-                  .bytes = chunk.byte_count(),
-                  .widest_bytes = chunk.byte_count()};
+  Chunking chunking;
+  chunking.shape = chunk.shape();
+  chunking.byte_strides = Layout{chunk}.ByteStrides();
+  chunking.bytes = chunking.widest_bytes = chunk.byte_count();
+  return chunking;
 }
 
 }  // namespace tensorslice::format
