@@ -49,6 +49,26 @@ def test_people_get_decoded_values_and_programs_stored_ones(run, tmp_path):
     assert np.load(tmp_path / "t.npy").tolist() == [[280, 275, 270]]
 
 
+def test_a_local_file_is_not_decoded_sooner_than_its_steps_say(serve, tmp_path):
+    with netCDF4.Dataset(tmp_path / "f.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("x", 2)
+        packed = file.createVariable("t", "i2", ("x",))
+        packed[:] = [1, 2]
+        packed.add_offset = 100.0
+    served = serve()
+
+    def save(steps):
+        return served.command("slice", "@f.nc", "--key", "t", steps, "-o", "t.npy", cwd=tmp_path)
+
+    for steps in ".pad(1).decode()", ".astype('f4').decode()", ".max().decode()":
+        done = save(steps)
+        assert done.returncode != 0 and "decode must come before" in done.stderr
+    output_of(save(".decode().pad(1)"))
+    assert np.load(tmp_path / "t.npy").tolist() == [0, 101, 102, 0]
+    output_of(save(".pad(1, 'edge').decode()"))
+    assert np.load(tmp_path / "t.npy").tolist() == [101, 101, 102, 102]
+
+
 def test_show_sums_up_decoded_values(run):
     fields = fields_of(run("show", "gap"))
     assert [fields[key] for key in ("min", "max", "mean", "NaN")] == ["270.0", "290.0", "280", "1"]

@@ -143,9 +143,17 @@ format::Labels LocalTensor::labels() const {
   return source_->tensor().labels ? *source_->tensor().labels : format::Labels();
 }
 
-absl::Status LocalTensor::Decode() {
+absl::Status LocalTensor::Decode(std::span<const Step> earlier) {
   TS_ASSIGN_OR_RETURN(const auto decoding, format::DecodingOf(source_->tensor()));
   if (!decoding) return absl::OkStatus();
+  for (const Step& step : earlier) {
+    const auto* pad = std::get_if<PadStep>(&step);
+    if ((pad != nullptr && pad->mode == PadMode::kConstant) ||
+        std::holds_alternative<CastStep>(step) || IsSummary(step))
+      return Error(
+          ErrorReason::kUnsupportedType,
+          "for a local file, decode must come before any cast, summary or padding with a constant");
+  }
   decoding_ = std::make_shared<const Decoding>(*decoding);
   TS_ASSIGN_OR_RETURN(decoded_spec_, TensorSpec::Make(decoding->result, spec().shape()));
   return absl::OkStatus();

@@ -26,8 +26,8 @@ class LocalTensor {
   format::Labels labels() const;
 
   // From now on the tensor has its decoded values. A server cannot decode it, since it is sent
-  // without its attributes.
-  absl::Status Decode();
+  // without its attributes. Fails if one of the `earlier` steps needs the stored values.
+  absl::Status Decode(std::span<const Step> earlier);
 
   // Returns the elements to send for `operation`, which is a valid slice of this tensor. If these
   // are only a part, rewrites `operation` to the steps that remain for the server: the casts, and

@@ -27,8 +27,15 @@ absl::StatusOr<Subject> Subject::Open(const SourceArgument& source, Operation op
     return Subject({{*stored}, {std::move(operation)}}, context);
   }
   TS_ASSIGN_OR_RETURN(LocalTensor local, LocalTensor::Open(std::get<LocalFile>(source)));
-  if (decodes || Decodes(operation.steps))
-    TS_RETURN_IF_ERROR(WithContext(local.Decode(), "the tensor cannot be decoded"));
+  if (decodes || Decodes(operation.steps)) {
+    const auto first = operation.steps.begin();
+    const auto is_decode = [](const Step& step) {
+      return std::holds_alternative<DecodeStep>(step);
+    };
+    const std::span<const Step> earlier(
+        first, decodes ? first : std::ranges::find_if(operation.steps, is_decode));
+    TS_RETURN_IF_ERROR(WithContext(local.Decode(earlier), "the tensor cannot be decoded"));
+  }
   if (NamesAnAxis(operation.steps)) {
     TS_ASSIGN_OR_RETURN(Steps steps, ToSteps(std::get<SliceOperation>(operation.kind),
                                              operation.steps, local.spec().shape()));
