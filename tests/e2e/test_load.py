@@ -286,12 +286,18 @@ def test_a_mix_follows_its_weights_and_its_seed(read_only, tmp_path):
     assert first == counts(1) != counts(2)
 
 
-def test_servers_share_the_load(writable, start_server):
+@pytest.mark.parametrize("form", ["{},{}", " {}, {},"])
+def test_servers_share_the_load(writable, start_server, form):
     other = start_server()
     flags = ["--preset", "embeddings", "--connections", 3, "--rate", 100, *BRIEFLY]
-    report = load(f"{writable.address},{other.address}", *flags)
+    report = load(form.format(writable.address, other.address), *flags)
     assert [part["requests"] for part in report["servers"]] == [10, 10]
     assert uploads(writable) == uploads(other) == []
+
+
+def test_a_list_in_grpcs_own_form_is_one_server(writable):
+    report = load(f"ipv4:{writable.address},{writable.address}", "--preset", "ranges", *BRIEFLY)
+    assert len(report["servers"]) == 1
 
 
 @pytest.mark.parametrize(

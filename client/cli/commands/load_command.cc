@@ -72,13 +72,13 @@ void ShowProgress(const std::string& line) {
 
 absl::StatusOr<load::Options> WithSettings(load::Options options, const Settings& settings) {
   options.client = settings.client;
-  options.servers = absl::StrSplit(settings.server, ',');
-  for (std::string& server : options.servers) {
-    absl::StripAsciiWhitespace(&server);
-    if (!server.empty()) continue;
-    return absl::InvalidArgumentError(Quote(settings.server) + " has an empty address");
-  }
-  if (options.failover) options.servers = {absl::StrJoin(options.servers, ",")};
+  // Any of these is one address, whatever commas it has. The client refuses an empty list.
+  const std::string& list = settings.server;
+  if (!options.failover && !list.starts_with("ipv4:") && !list.starts_with("ipv6:") &&
+      !list.starts_with("local:"))
+    options.servers = absl::StrSplit(list, ',', absl::SkipWhitespace());
+  if (options.servers.empty()) options.servers = {list};
+  for (std::string& server : options.servers) absl::StripAsciiWhitespace(&server);
   if (settings.timeout != absl::InfiniteDuration()) options.timeout = settings.timeout;
   return options;
 }
