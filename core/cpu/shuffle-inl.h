@@ -164,6 +164,8 @@ inline void SwapRuns(const Rows& batch, int group_bytes) {
                    Prefetch(from + at, distances.At(at));
                    return hn::TableLookupBytes(hn::LoadU(d, AsLanes(from + at)), lookup);
                  });
+    // The last vector may end in a further line.
+    Prefetch(from + rows.RowBytes() - 1, distances.At(rows.RowBytes() - 1));
   }
 }
 
