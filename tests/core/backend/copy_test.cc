@@ -90,6 +90,7 @@ TEST(Copy, ColumnMajorSourcesOfSeveralTiles) {
 
 TEST(Copy, ColumnMajorSourceCutIntoBlocksBothWays) {
   Random random(5);
+  EXPECT_TRUE(MatchesModel(Case(kUint8, {523, 531}, "...", AxisOrder::kColumnMajor), random));
   for (const DataType type : kEveryWidth) {
     // Rows of the output are whole cache lines, or each starts elsewhere in one.
     for (const int64_t row_length : {1088, 1043}) {
